@@ -1,0 +1,121 @@
+"""Results on disk: written whole or not at all, each with its provenance beside it."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from senselens.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+LIBRARIES = {
+    name: name for name in ("senselens", "torch", "transformers", "accelerate", "peft", "datasets", "numpy")
+} | {"sklearn": "scikit-learn"}
+NAME_COLUMNS = ("task", "model", "model_a", "model_b", "base", "recipe")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which becomes `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, sort_keys=True, default=str) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    with atomic(path) as partial, partial.open("w", encoding="utf-8") as lines:
+        lines.writelines(json.dumps(record) + "\n" for record in records)
+
+
+def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
+    """The objects of a JSON Lines file, passing over empty lines."""
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, start=1):
+            if not line.strip():
+                continue
+            try:
+                yield json.loads(line)
+            except ValueError as error:
+                raise UserError(
+                    f"{path}, line {number}: not JSON ({error}). Mend the line, and save the file as UTF-8."
+                ) from None
+
+
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    with atomic(path) as partial:
+        table.to_csv(partial, index=False)
+
+
+def read_csv(path: Path) -> "pd.DataFrame":
+    """A result table. Names stay text, also `007` and `NA`, and numbers keep every digit."""
+    import pandas as pd
+
+    return pd.read_csv(
+        path,
+        dtype=dict.fromkeys(NAME_COLUMNS, str),
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+    )
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def provenance_path(result: Path) -> Path:
+    return result.with_name(f"{result.name}.provenance.json")
+
+
+def library_versions() -> dict[str, str]:
+    """The versions of the libraries that this process has used."""
+    versions = {"python": sys.version.split()[0]}
+    for module, distribution in LIBRARIES.items():
+        if module in sys.modules:
+            try:
+                versions[distribution] = version(distribution)
+            except PackageNotFoundError:
+                versions[distribution] = "not installed"
+    return versions
+
+
+def write_provenance(result: Path, **facts: Any) -> None:
+    """Record how `result` was made. Call it before writing `result`, so that none exists without."""
+    record = {"format_version": FORMAT_VERSION, "libraries": library_versions(), **facts}
+    write_json(provenance_path(result), record)
+
+
+def read_provenance(result: Path) -> dict[str, Any]:
+    path = provenance_path(result)
+    if not path.exists():
+        raise UserError(f"{path} is missing. Delete {result} and run again, to rebuild both.")
+    record: dict[str, Any] = read_json(path)
+    if record["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{result} was written by a newer senselens. Upgrade senselens to read it.")
+    return record

@@ -1,0 +1,1 @@
+"""Models: their names, where their weights lie, and how they load."""

@@ -1,0 +1,1 @@
+"""Tables, figures and the report, made from result files alone. Nothing here imports torch."""

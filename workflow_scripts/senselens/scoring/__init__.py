@@ -1,0 +1,1 @@
+"""Scoring: from items to one log-probability per choice."""

@@ -1,0 +1,48 @@
+"""Intervals and paired tests. Every interval is at 95%."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    n: int
+
+
+def rate(successes: ArrayLike) -> Estimate:
+    """The share of successes, with Wilson's interval. Fractions count in part, as for a tie or a guess."""
+    from statsmodels.stats.proportion import proportion_confint
+
+    outcomes = np.asarray(successes, dtype=float)
+    if not outcomes.size:
+        return Estimate(np.nan, np.nan, np.nan, 0)
+    low, high = proportion_confint(outcomes.sum(), outcomes.size, method="wilson")
+    return Estimate(float(outcomes.mean()), float(low), float(high), outcomes.size)
+
+
+def mean(values: ArrayLike) -> Estimate:
+    """The mean, with Student's interval."""
+    sample = np.asarray(values, dtype=float)
+    if sample.size < 2:
+        return Estimate(float(sample[0]) if sample.size else np.nan, np.nan, np.nan, sample.size)
+    centre, half = float(sample.mean()), float(stats.t.ppf(0.975, sample.size - 1) * stats.sem(sample))
+    return Estimate(centre, centre - half, centre + half, sample.size)
+
+
+def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[Estimate, float]:
+    """The first rate less the second on the same items, and the p-value of McNemar's exact test.
+
+    The interval is Agresti and Min's, which adds half an item to each cell of the two-by-two table, and
+    so has a width even where the two never disagree.
+    """
+    a, b = np.asarray(first, dtype=bool), np.asarray(second, dtype=bool)
+    only_a, only_b, n = int((a & ~b).sum()), int((b & ~a).sum()), a.size
+    centre = (only_a - only_b) / (n + 2)
+    half = stats.norm.ppf(0.975) * np.sqrt(only_a + only_b + 1 - (only_a - only_b) * centre) / (n + 2)
+    p = stats.binomtest(only_a, only_a + only_b).pvalue if only_a + only_b else 1.0
+    return Estimate((only_a - only_b) / n, max(-1.0, centre - half), min(1.0, centre + half), n), float(p)

@@ -1,0 +1,1 @@
+"""Tasks: where items come from. Nothing here imports torch."""

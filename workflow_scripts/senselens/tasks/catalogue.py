@@ -1,0 +1,25 @@
+"""The names of the built-in tasks. A new task is a module beside this one, and a line here."""
+
+from senselens.errors import UserError, suggest
+from senselens.tasks.spec import TaskSpec
+
+BENCHMARKS = {
+    "piqa": "piqa",
+    "winogrande": "winogrande",
+    "hellaswag": "hellaswag",
+    "storycloze": "storycloze",
+    "boolq": "boolq",
+    "openbookqa": "science",
+    "openbookqa-fact": "science",
+    "arc-easy": "science",
+    "arc-challenge": "science",
+}
+STARTERS = ("starter-choice", "starter-blank", "starter-yesno")
+
+
+def find_task(name: str, data_dir: str | None = None, seed: int = 0) -> TaskSpec:
+    if name in BENCHMARKS:
+        return TaskSpec(name, BENCHMARKS[name], {"data_dir": data_dir})
+    if name in STARTERS:
+        return TaskSpec(name, "starter")
+    raise UserError(f"There is no task '{name}'. {suggest(name, [*BENCHMARKS, *STARTERS])}")

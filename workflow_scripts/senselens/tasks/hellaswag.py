@@ -1,0 +1,29 @@
+"""HellaSwag: the start of a video caption or how-to article, and four endings."""
+
+import re
+
+from senselens.items import Item
+from senselens.tasks.sources import Benchmark, Hub, Row, position
+
+WIKIHOW_TAG = re.compile(r"\[.*?\]")
+
+
+def clean(text: str) -> str:
+    """Drop wikiHow's [title]-style tags. The stray spaces that this leaves are part of the usual prompt."""
+    return WIKIHOW_TAG.sub("", ". ".join(text.strip().split(" [title]"))).replace("  ", " ")
+
+
+def to_item(number: int, row: Row) -> Item:
+    context = clean(f"{row['activity_label']}: {row['ctx_a']} {row['ctx_b'].capitalize()}")
+    endings = tuple(clean(ending) for ending in row["endings"])
+    gold = position(row.get("label"), [str(index) for index in range(len(endings))])
+    return Item(number, "{context}", {"context": context}, endings, gold)
+
+
+HELLASWAG = Benchmark(
+    Hub("Rowan/hellaswag"),
+    "hellaswag",
+    {"train": ["hellaswag_train.jsonl"], "eval": ["hellaswag_val.jsonl"]},
+    to_item,
+)
+files, read = HELLASWAG.files, HELLASWAG.read

@@ -1,0 +1,56 @@
+"""OpenBookQA and ARC: school science questions, which their publisher lays out alike."""
+
+from functools import partial
+from pathlib import Path
+
+from senselens.items import Item
+from senselens.tasks.sources import Benchmark, Hub, Row, position
+from senselens.tasks.spec import Split, SplitName, TaskSpec
+
+
+def to_item(template: str, number: int, row: Row) -> Item:
+    if "choices" in row:  # the hub's columns
+        question = row["question_stem"] if "question_stem" in row else row["question"]
+        labels, options = row["choices"]["label"], row["choices"]["text"]
+    else:
+        question = row["question"]["stem"]
+        labels, options = (
+            [choice[key] for choice in row["question"]["choices"]] for key in ("label", "text")
+        )
+    fields = {"context": row["fact1"]} if "{context}" in template else {}
+    gold = position(row.get("answerKey"), labels)
+    return Item(number, template, {**fields, "question": question}, tuple(options), gold)
+
+
+def openbookqa(template: str) -> Benchmark:
+    return Benchmark(
+        Hub("allenai/openbookqa", "additional", "test"),
+        "openbookqa",
+        {"train": ["train_complete.jsonl", "train.jsonl"], "eval": ["test_complete.jsonl", "test.jsonl"]},
+        partial(to_item, template),
+    )
+
+
+def arc(level: str) -> Benchmark:
+    return Benchmark(
+        Hub("allenai/ai2_arc", f"ARC-{level}", "test"),
+        "arc",
+        {"train": [f"**/ARC-{level}-Train.jsonl"], "eval": [f"**/ARC-{level}-Test.jsonl"]},
+        partial(to_item, "Question: {question}\nAnswer:"),
+    )
+
+
+BENCHMARKS = {
+    "openbookqa": openbookqa("{question}"),
+    "openbookqa-fact": openbookqa("Fact: {context}.\n{question}"),
+    "arc-easy": arc("Easy"),
+    "arc-challenge": arc("Challenge"),
+}
+
+
+def files(spec: TaskSpec, split: SplitName) -> list[Path]:
+    return BENCHMARKS[spec.name].files(spec, split)
+
+
+def read(spec: TaskSpec, split: SplitName) -> Split:
+    return BENCHMARKS[spec.name].read(spec, split)

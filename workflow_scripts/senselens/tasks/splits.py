@@ -1,0 +1,95 @@
+"""A task's evaluation and training items, kept apart by content."""
+
+import random
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+from senselens.errors import UserError
+from senselens.files import sha256, write_provenance
+from senselens.items import Item, write_items
+from senselens.tasks.spec import Split, SplitName, TaskSpec
+
+# `heldout` exists for a task without training data: the evaluation items that `train` did not take.
+Part = Literal["eval", "train", "heldout"]
+
+
+def source_files(spec: TaskSpec, part: Part) -> list[Path]:
+    splits: list[SplitName] = ["eval", "train"] if part == "train" and spec.has_train else ["eval"]
+    module = import_module(f"senselens.tasks.{spec.module}")
+    return [path for split in splits for path in module.files(spec, split)]
+
+
+def read_source(spec: TaskSpec, split: SplitName) -> Split:
+    found: Split = import_module(f"senselens.tasks.{spec.module}").read(spec, split)
+    if not found.items:
+        reasons = "".join(f" Left out ({reason}): {count}." for reason, count in found.left_out.items())
+        raise UserError(f"{found.source} gives no items for {spec.name}.{reasons} Check the data.")
+    unlabelled = [item.row for item in found.items if item.gold is None]
+    if 0 < len(unlabelled) < len(found.items):
+        raise UserError(
+            f"{found.source}, row {unlabelled[0]} (counting from 0) has no answer, though others do "
+            f"({len(unlabelled)} such rows). Give every row an answer, or none."
+        )
+    return found
+
+
+def halve(items: list[Item], seed: int) -> tuple[list[Item], list[Item]]:
+    """A seeded half of the items for training, and the rest. A group, or a repeated item, stays together."""
+    keys = [item.group or repr(item.content) for item in items]
+    distinct = list(dict.fromkeys(keys))
+    training = set(random.Random(seed).sample(distinct, len(distinct) // 2))
+    return (
+        [item for item, key in zip(items, keys, strict=True) if key in training],
+        [item for item, key in zip(items, keys, strict=True) if key not in training],
+    )
+
+
+def training_split(spec: TaskSpec, seed: int) -> Split:
+    evaluation = read_source(spec, "eval")
+    if spec.has_train:
+        training, held_out = read_source(spec, "train"), evaluation.items
+    else:
+        half, held_out = halve(evaluation.items, seed)
+        training = Split(half, f"half of {evaluation.source}, drawn with seed {seed}")
+    if any(item.gold is None for item in training.items):
+        raise UserError(f"{training.source} has no answers, which shots and training need. Add them.")
+    evaluated = {item.content for item in held_out}
+    kept = [item for item in training.items if item.content not in evaluated]
+    left_out = {**training.left_out, "also in evaluation": len(training.items) - len(kept)}
+    return Split(kept, training.source, left_out)
+
+
+def load_part(
+    spec: TaskSpec, part: Part, limit: int | None = None, sample: int | None = None, seed: int = 0
+) -> Split:
+    if part == "train":
+        return training_split(spec, seed)
+    found = read_source(spec, "eval")
+    items = found.items
+    if sample is not None and sample < len(items):
+        items = [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), sample))]
+    items = items[:limit]
+    if part == "heldout" and not spec.has_train:
+        training = {item.row for item in halve(found.items, seed)[0]}
+        items = [item for item in items if item.row not in training]
+        if not items:
+            raise UserError(f"All chosen items of {spec.name} went to training. Raise limit or sample.")
+    return replace(found, items=items)
+
+
+def make_items(
+    out: Path, task: TaskSpec, part: Part, limit: int | None = None, sample: int | None = None, seed: int = 0
+) -> None:
+    """Step: one part of a task, as an items file."""
+    found = load_part(task, part, limit, sample, seed)
+    write_provenance(
+        out,
+        settings={"task": task.name, "part": part, "limit": limit, "sample": sample, "seed": seed},
+        source=found.source,
+        source_sha256={str(path): sha256(path) for path in source_files(task, part)},
+        items=len(found.items),
+        left_out=found.left_out,
+    )
+    write_items(out, found.items)
