@@ -1,0 +1,1 @@
+"""Pairs of an item and a changed copy of it, for tests of robustness."""
