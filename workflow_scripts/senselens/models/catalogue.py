@@ -1,0 +1,99 @@
+"""Short names for well-known models, the paper's baselines among them, and their sizes."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from senselens.errors import UserError, suggest
+from senselens.models.spec import ModelSpec
+
+TINY_NEO = "tiny-neo"
+CONVERTED = "The makers published no checkpoint on the hub; this is a third party's conversion."
+
+
+class Entry(NamedTuple):
+    id: str
+    billions: float  # of parameters
+    pickled: bool = False  # the makers' weights may be pickles, which are read with torch's weights_only
+    note: str = ""
+
+
+CATALOGUE = {
+    "gpt-neo-125m": Entry("EleutherAI/gpt-neo-125m", 0.125),
+    "gpt-neo-1.3b": Entry("EleutherAI/gpt-neo-1.3B", 1.3),
+    "gpt-neo-2.7b": Entry("EleutherAI/gpt-neo-2.7B", 2.7),
+    "gpt-j-6b": Entry("EleutherAI/gpt-j-6b", 6.1, pickled=True),
+    "gpt-neox-20b": Entry("EleutherAI/gpt-neox-20b", 20.6),
+    "llama-1-7b": Entry("huggyllama/llama-7b", 6.7, note=CONVERTED),
+    "llama-1-13b": Entry("huggyllama/llama-13b", 13, note=CONVERTED),
+    "llama-1-33b": Entry("huggyllama/llama-30b", 32.5, note=CONVERTED),
+    "llama-1-65b": Entry("huggyllama/llama-65b", 65.3, note=CONVERTED),
+    "llama-2-7b": Entry("meta-llama/Llama-2-7b-hf", 6.7),
+    "llama-2-13b": Entry("meta-llama/Llama-2-13b-hf", 13),
+    "llama-2-70b": Entry("meta-llama/Llama-2-70b-hf", 69),
+    "mpt-7b": Entry("mosaicml/mpt-7b", 6.7, pickled=True),
+    "mpt-30b": Entry("mosaicml/mpt-30b", 30, pickled=True),
+    "falcon-7b": Entry("tiiuae/falcon-7b", 7.2, pickled=True),
+    "falcon-40b": Entry("tiiuae/falcon-40b", 41.8, pickled=True),
+    "fairseq-dense-125m": Entry("KoboldAI/fairseq-dense-125M", 0.125, note=CONVERTED),
+    "fairseq-dense-1.3b": Entry("KoboldAI/fairseq-dense-1.3B", 1.3, note=CONVERTED),
+    "fairseq-dense-2.7b": Entry("KoboldAI/fairseq-dense-2.7B", 2.7, note=CONVERTED),
+    "fairseq-dense-13b": Entry("KoboldAI/fairseq-dense-13B", 13, note=CONVERTED),
+    "bert-base-uncased": Entry("google-bert/bert-base-uncased", 0.11),
+    "bert-large-uncased": Entry("google-bert/bert-large-uncased", 0.34),
+    "roberta-base": Entry("FacebookAI/roberta-base", 0.125),
+    "gpt2": Entry("openai-community/gpt2", 0.124),
+    "distilgpt2": Entry("distilbert/distilgpt2", 0.082),
+    "pythia-70m": Entry("EleutherAI/pythia-70m", 0.07),
+    "smollm2-135m": Entry("HuggingFaceTB/SmolLM2-135M", 0.135),
+}
+UNAVAILABLE = {
+    "gpt-neo-350m": "EleutherAI offers no GPT-Neo 350M checkpoint. If you have one, give its folder as `path`.",
+    "gpt-3": "GPT-3's weights were never released. Give a served model's `url` instead.",
+}
+BY_ID = {entry.id.lower(): entry for entry in CATALOGUE.values()}
+
+
+def from_hub(name: str, hub_id: str) -> ModelSpec:
+    entry = BY_ID.get(hub_id.lower(), Entry(hub_id, 0))
+    return ModelSpec(name, "hub", entry.id, allow_pickle=entry.pickled, note=entry.note)
+
+
+def from_folder(text: str) -> ModelSpec:
+    folder = Path(text).expanduser()
+    if not (folder / "config.json").is_file():
+        raise UserError(f"There is no config.json in {folder}. Give a folder that save_pretrained wrote.")
+    return ModelSpec(folder.absolute().name.lower(), "folder", str(folder))
+
+
+def find_model(text: str) -> ModelSpec:
+    """The model that a folder, a catalogue name or a hub id stands for."""
+    name = text.rstrip("/").rpartition("/")[2].lower()
+    if Path(text, "config.json").is_file():
+        return from_folder(text)
+    if text.lower() == TINY_NEO:
+        return ModelSpec(TINY_NEO, "built-in", TINY_NEO)
+    if text.lower() in CATALOGUE:
+        return from_hub(name, CATALOGUE[name].id)
+    if text.lower() in UNAVAILABLE:
+        raise UserError(UNAVAILABLE[name])
+    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text) and not Path(text).exists():
+        return from_hub(name, text)
+    if "/" in text or Path(text).exists():
+        return from_folder(text)
+    raise UserError(
+        f"There is no model '{text}'. {suggest(text, [*CATALOGUE, TINY_NEO])} "
+        "A hub id is written owner/name, and a folder as its path."
+    )
+
+
+def estimate_billions(spec: ModelSpec) -> float:
+    """A guess at the number of parameters, good enough to ask a cluster for resources."""
+    if spec.place == "folder":  # at two bytes each, the smaller of the usual sizes
+        return sum(path.stat().st_size for path in Path(spec.source).glob("*.safetensors")) / 2e9
+    if spec.place != "hub":
+        return 0.0
+    if spec.source.lower() in BY_ID:
+        return BY_ID[spec.source.lower()].billions
+    size = re.search(r"(\d+(?:\.\d+)?)([bm])(?![a-z])", spec.source.lower())
+    return float(size[1]) / (1000 if size[2] == "m" else 1) if size else 1.0

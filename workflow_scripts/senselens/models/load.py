@@ -1,0 +1,175 @@
+"""From a card to a network and tokenizer in memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+import transformers
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
+from transformers.models.auto import modeling_auto
+
+from senselens.errors import UserError
+from senselens.models.card import HEAD_FILE, Card
+from senselens.models.heads import attach_gates, gates_without
+from senselens.models.kernels import round_linear_layers, speed_up
+from senselens.models.spec import Precision
+from senselens.models.tiny import tiny_config, tiny_tokenizer
+
+DEFAULT_WINDOW = 2048  # for a config that states none, as in lm-eval
+USABLE_MEMORY = 0.9
+
+
+@dataclass(eq=False)
+class Model:
+    card: Card
+    network: transformers.PreTrainedModel
+    tokenizer: transformers.PreTrainedTokenizerBase
+    precision: Precision = "float32"
+    head: nn.Linear | None = None  # of a model fine-tuned to give each choice one logit
+
+    @property
+    def masked(self) -> bool:
+        return is_masked(self.network.config)
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    @cached_property
+    def window(self) -> int:
+        """The most tokens that the network takes at once."""
+        config = self.network.config
+        stated = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
+        # RoBERTa's positions start after its padding index.
+        reserved = getattr(getattr(self.network.base_model, "embeddings", None), "padding_idx", None)
+        return (stated or DEFAULT_WINDOW) - (reserved + 1 if self.masked and reserved is not None else 0)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        sizes = {name: weight.numel() for name, weight in self.network.named_parameters()}
+        if self.precision == "bfloat16" and self.device.type == "cpu":  # where a tied head has been copied
+            tied = getattr(self.network, "all_tied_weights_keys", {})
+            sizes = {name: size for name, size in sizes.items() if name not in tied}
+        return {
+            "name": self.card.name,
+            "source": self.card.source,
+            "revision": self.card.revision,
+            "note": self.card.note,
+            "heads_off": self.card.heads_off,
+            "architecture": self.network.config.model_type,
+            "parameters": sum(sizes.values()),
+            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
+            "threads": torch.get_num_threads(),
+            "dtype": self.precision,
+        }
+
+
+def is_masked(config: transformers.PretrainedConfig) -> bool:
+    known = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return known and not getattr(config, "is_decoder", False)
+
+
+def placement(name: str, parameters: int, precision: Precision) -> dict[str, Any]:
+    """Arguments for from_pretrained: one GPU if the model fits, else all of them; without any, the CPU."""
+    gpus = [torch.cuda.get_device_properties(gpu).total_memory for gpu in range(torch.cuda.device_count())]
+    dtype = torch.bfloat16 if gpus and precision == "bfloat16" else torch.float32
+    needed, there = parameters * dtype.itemsize, sum(gpus) or psutil.virtual_memory().total
+    if needed > USABLE_MEMORY * there:
+        raise UserError(
+            f"{name} needs {needed / 1e9:.0f} GB for its weights, and this job's {'GPUs have' if gpus else 'machine has'} "
+            f"{there / 1e9:.0f} GB. Use more GPUs, `precision: bfloat16` on a GPU, or a served model."
+        )
+    if not gpus:
+        return {"dtype": dtype}
+    fits_one = needed < 0.8 * gpus[0]
+    return {"dtype": dtype, "device_map": {"": torch.cuda.current_device()} if fits_one else "auto"}
+
+
+def build(
+    card: Card, config: transformers.PretrainedConfig, precision: Precision, eager: bool, seed: int | None
+) -> transformers.PreTrainedModel:
+    family = AutoModelForMaskedLM if is_masked(config) else AutoModelForCausalLM
+    options: dict[str, Any] = {"trust_remote_code": card.trust_remote_code}
+    if eager:
+        options["attn_implementation"] = "eager"
+    with torch.device("meta"):
+        parameters = family.from_config(config, **options).num_parameters()
+    where = placement(card.name, parameters, precision)
+    if seed is not None:
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            network = family.from_config(config, dtype=where["dtype"], **options)
+        return network.to("cuda" if "device_map" in where else "cpu")
+    network, report = family.from_pretrained(
+        card.folder,
+        config=config,
+        use_safetensors=None if card.allow_pickle else True,
+        output_loading_info=True,
+        **where,
+        **options,
+    )
+    if missing := sorted(report["missing_keys"]):  # transformers would fill them with random numbers
+        raise UserError(
+            f"{card.source} has no weights for {missing[0]} ({len(missing)} missing in all). "
+            "Give a whole language model, saved with its language-model head."
+        )
+    return network
+
+
+def load(
+    card: Card,
+    precision: Precision = "float32",
+    *,
+    eager: bool = False,
+    random_seed: int | None = None,
+    dropout: float | None = None,
+) -> Model:
+    """`eager` attention can show its weights. With `random_seed`, the same architecture gets random weights."""
+    if card.place == "server":
+        raise UserError(
+            f"{card.name} is a served model, and this needs its weights. Give a hub id or a folder."
+        )
+    if card.folder and not Path(card.folder).is_dir():
+        raise UserError(f"{card.folder} is gone. Delete results/models/{card.name}.json to fetch it again.")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        if card.folder:
+            tokenizer = AutoTokenizer.from_pretrained(card.folder, trust_remote_code=card.trust_remote_code)
+            config = AutoConfig.from_pretrained(card.folder, trust_remote_code=card.trust_remote_code)
+        else:
+            tokenizer = tiny_tokenizer()
+            config, random_seed = tiny_config(tokenizer), random_seed or 0
+        if dropout is not None:
+            rates = [key for key, value in config.to_dict().items() if is_dropout(key, value)]
+            config.update(dict.fromkeys(rates, dropout))
+        network = build(card, config, precision, eager, random_seed).eval()
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"Could not load {card.source} as a language model: {cause}") from None
+    if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers makes of a folder without one
+        raise UserError(f"{card.source} has no tokenizer. Save one there with tokenizer.save_pretrained.")
+    speed_up(network)
+    if precision == "bfloat16" and network.device.type == "cpu":
+        round_linear_layers(network)
+    if card.heads_off:
+        attach_gates(network, gates_without(network, card.heads_off))
+    return Model(card, network, tokenizer, precision, load_head(card, network))
+
+
+def is_dropout(key: str, value: Any) -> bool:
+    return ("dropout" in key or key.endswith("pdrop")) and type(value) in (int, float)
+
+
+def load_head(card: Card, network: transformers.PreTrainedModel) -> nn.Linear | None:
+    if not card.folder or not Path(card.folder, HEAD_FILE).exists():
+        return None
+    head = nn.Linear(network.config.hidden_size, 1, bias=False, device=network.device)
+    head.load_state_dict(load_file(Path(card.folder, HEAD_FILE)))
+    return head

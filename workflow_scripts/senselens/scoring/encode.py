@@ -1,0 +1,110 @@
+"""From an item's text to the tokens that a model is given."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from senselens.errors import UserError
+from senselens.items import Choice, Item
+from senselens.models.load import Model
+from senselens.scoring.shots import preamble
+
+
+class Request(NamedTuple):
+    """One choice's tokens. Its continuation is `tokens[start:]`, less any closing special token."""
+
+    tokens: list[int]
+    start: int
+    words: Sequence[int | None] = ()  # for a masked model: which word each continuation token belongs to
+
+
+class Encoded(NamedTuple):
+    requests: list[Request]
+    shots: int  # how many fitted
+    truncated: bool  # whether the item's own context lost its beginning
+
+
+class Encoder:
+    def __init__(self, model: Model) -> None:
+        self.model, self.tokenizer = model, model.tokenizer
+        self.start_token = next(
+            (
+                token
+                for token in (
+                    self.tokenizer.bos_token_id,
+                    self.tokenizer.eos_token_id,
+                    self.tokenizer.cls_token_id,
+                )
+                if token is not None
+            ),
+            model.network.config.eos_token_id if hasattr(model.network.config, "eos_token_id") else None,
+        )
+        # What goes before a text, between a head's context and choice, and after the text.
+        self.opening: list[int]
+        if model.masked:
+            self.opening = [self.tokenizer.cls_token_id]
+            self.delimiter = self.closing = [self.tokenizer.sep_token_id]
+        elif model.head is not None:
+            self.opening, self.delimiter = [self.start_token], self.ids("\n")
+            self.closing = [self.tokenizer.eos_token_id]
+        else:
+            marked = self.tokenizer("a")["input_ids"]
+            self.opening, self.closing = marked[: marked.index(self.ids("a")[0])], []
+        # A causal model's last token is only predicted, never read.
+        self.longest = model.window + (not self.closing)
+
+    def ids(self, text: str) -> list[int]:
+        return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+
+    def request(self, choice: Choice, known: dict[str, list[int]]) -> Request:
+        # A space belongs to the token after it, so the context's trailing space moves to the continuation.
+        context = choice.context.rstrip()
+        continuation = choice.context[len(context) :] + choice.continuation
+        if context not in known:
+            known[context] = self.ids(context)
+        before = known[context]
+        opening = [] if before[:1] == self.opening[:1] and not self.closing else self.opening
+        if self.model.head is not None:
+            start = [*opening, *before, *self.delimiter]
+            return Request([*start, *self.ids(continuation), *self.closing], len(start))
+        text, cut = (
+            self.tokenizer(context + continuation, add_special_tokens=False, verbose=False),
+            len(before),
+        )
+        if text["input_ids"][:cut] != before:  # a token spans the join, as in hel + lo
+            text, cut = self.tokenizer(continuation, add_special_tokens=False, verbose=False), 0
+        start = [*opening, *before] or self.opening or [self.start_token]
+        words = text.word_ids()[cut:] if self.model.masked else ()
+        return Request([*start, *text["input_ids"][cut:], *self.closing], len(start), words)
+
+    def shorten(self, request: Request, row: int) -> Request:
+        """Cut the context's beginning to fit the window, keeping the opening token."""
+        excess, kept = len(request.tokens) - self.longest, len(self.opening)
+        if excess <= 0:
+            return request
+        if request.start - excess < kept + 1:
+            raise UserError(
+                f"Row {row}: a choice of {len(request.tokens) - request.start} tokens does not fit the "
+                f"{self.model.window}-token window of {self.model.card.name}. Shorten it."
+            )
+        tokens = request.tokens[:kept] + request.tokens[kept + excess :]
+        return request._replace(tokens=tokens, start=request.start - excess)
+
+    def encode(self, item: Item, shots: Sequence[Item] = (), only: int | None = None) -> Encoded:
+        """Every choice of an item, or `only` one. Whole shots go, first to last, until all of them fit."""
+        choices = item.choices if only is None else [item.choices[only]]
+        for dropped in range(len(shots) + 1):
+            before = preamble(shots[dropped:])
+            known: dict[str, list[int]] = {}
+            requests = [self.request(Choice(before + context, text), known) for context, text in choices]
+            if fits := max(len(request.tokens) for request in requests) <= self.longest:
+                break
+        if (
+            any(len(request.tokens) - len(self.closing) == request.start for request in requests)
+            and not self.model.head
+        ):
+            raise UserError(
+                f"Row {item.row}: a choice has no tokens for {self.model.card.name} to score. Fill it in."
+            )
+        return Encoded(
+            [self.shorten(request, item.row) for request in requests], len(shots) - dropped, not fits
+        )
