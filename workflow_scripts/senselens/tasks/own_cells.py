@@ -44,7 +44,7 @@ def column_name(header: str) -> str:
 
 
 def refuse_rows(source: str, faults: Iterable[tuple[int, str]]) -> None:
-    """Raise one error for all (row number, fault) pairs, if there are any. Rows with one fault share a line."""
+    """Raise one error for all (row number, fault) pairs, if any. Rows with the same fault share a line."""
     rows_by_fault: dict[str, list[int]] = {}
     for number, fault in sorted(set(faults)):
         rows_by_fault.setdefault(fault, []).append(number)

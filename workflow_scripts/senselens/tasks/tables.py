@@ -77,7 +77,7 @@ def decode(path: Path) -> tuple[str, str]:
 
 
 def delimited_grid(source: str, text: str, hint: Collection[str]) -> list[list[str]]:
-    """The cells, parted by what a `sep=` line names, or else by the separator that gives the widest header."""
+    """The cells, parted by what a `sep=` line names, or else by what gives the widest header."""
     csv.field_size_limit(MAX_BYTES)
 
     def reader(separator: str, strict: bool) -> Any:
