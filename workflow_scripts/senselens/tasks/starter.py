@@ -1,0 +1,41 @@
+"""The starter set: three small, model-written tasks that ship with the package. They are no benchmark."""
+
+from pathlib import Path
+
+from senselens.files import read_jsonl
+from senselens.items import Item
+from senselens.tasks.sources import Row, convert
+from senselens.tasks.spec import Split, SplitName, TaskSpec
+
+FOLDER = Path(__file__).with_name("starter_data")
+
+
+def choice_item(number: int, row: Row) -> Item:
+    fields = {"question": row["question"]}
+    return Item(number, "Question: {question}\nAnswer:", fields, tuple(row["options"]), row["gold"])
+
+
+def blank_item(number: int, row: Row) -> Item:
+    fields = {"sentence": row["sentence"]}
+    return Item(
+        number, "{sentence}", fields, tuple(row["options"]), row["gold"], "blank", group=row.get("twins", "")
+    )
+
+
+def yes_no_item(number: int, row: Row) -> Item:
+    template = "{context}\nQuestion: {question}?\nAnswer:"
+    fields = {"context": row["context"], "question": row["question"]}
+    return Item(number, template, fields, ("no", "yes"), int(row["answer"]), "yes_no")
+
+
+TO_ITEM = {"starter-choice": choice_item, "starter-blank": blank_item, "starter-yesno": yes_no_item}
+
+
+def files(spec: TaskSpec, split: SplitName) -> list[Path]:
+    return [FOLDER / f"{spec.name.removeprefix('starter-')}-{split}.jsonl"]
+
+
+def read(spec: TaskSpec, split: SplitName) -> Split:
+    (path,) = files(spec, split)
+    source = f"senselens's starter set, {path.name} (model-written, and no benchmark)"
+    return Split(convert(read_jsonl(path), TO_ITEM[spec.name], source), source)
