@@ -3,7 +3,7 @@
 import re
 
 from senselens.errors import UserError, suggest
-from senselens.tasks import kth
+from senselens.tasks import deduction, entailmentbank, kth, proofwriter
 from senselens.tasks.spec import TaskSpec
 
 BENCHMARKS = {
@@ -18,6 +18,41 @@ BENCHMARKS = {
     "arc-challenge": "science",
 }
 STARTERS = ("starter-choice", "starter-blank", "starter-yesno")
+# Each family of reasoning tasks, and the letter of its first parameter. The second is the size, s.
+FAMILIES = {"kth": "k", "deduction": "d", "proofwriter": "d", "entailmentbank": "d"}
+
+
+def require(name: str, possible: bool, mend: str) -> None:
+    if not possible:
+        raise UserError(f"Task {name} is impossible. {mend}")
+
+
+def kth_task(name: str, k: int, size: int, seed: int) -> TaskSpec:
+    require(name, 2 <= size <= kth.MAX_SIZE, f"Choose s from 2 to {kth.MAX_SIZE}.")
+    require(name, 1 <= k <= size, f"A list of {size} numbers allows k from 1 to {size}.")
+    return TaskSpec(name, "kth", {"k": k, "size": size, "seed": seed}, statements="numbers")
+
+
+def proof_task(name: str, family: str, depth: int, size: int, data_dir: str | None, seed: int) -> TaskSpec:
+    least = max(2, depth + 1)
+    require(name, size >= least, f"At depth {depth}, choose s of at least {least}.")
+    settings = {"depth": depth, "size": size, "seed": seed}
+    if family == "deduction":
+        possible = depth <= deduction.MAX_DEPTH and size <= deduction.MAX_SIZE
+        require(name, possible, f"Choose d up to {deduction.MAX_DEPTH}, and s up to {deduction.MAX_SIZE}.")
+        return TaskSpec(name, family, settings, statements="sentences")
+    if family == "entailmentbank":
+        require(name, depth >= 1, "An entailment tree has at least one step, so choose d of at least 1.")
+    if not data_dir:
+        raise UserError(
+            f"Task {name} is read from its publisher's files, not from the hub. "
+            f"Set data_dir (or --data-dir) to a folder that holds them in {family}/."
+        )
+    if family == "proofwriter":
+        training = proofwriter.find_files(data_dir, depth, "train")
+    else:
+        training = entailmentbank.find_files(data_dir, "train")
+    return TaskSpec(name, family, {**settings, "data_dir": data_dir}, bool(training), "sentences")
 
 
 def find_task(name: str, data_dir: str | None = None, seed: int = 0) -> TaskSpec:
@@ -25,11 +60,12 @@ def find_task(name: str, data_dir: str | None = None, seed: int = 0) -> TaskSpec
         return TaskSpec(name, BENCHMARKS[name], {"data_dir": data_dir})
     if name in STARTERS:
         return TaskSpec(name, "starter")
-    if match := re.fullmatch(r"kth-k(\d+)-s(\d+)", name):
-        k, size = map(int, match.groups())
-        if not (2 <= size <= kth.MAX_SIZE and 1 <= k <= size):
-            raise UserError(
-                f"Task {name} is impossible. Choose s from 2 to {kth.MAX_SIZE}, and k from 1 to s."
-            )
-        return TaskSpec(name, "kth", {"k": k, "size": size, "seed": seed}, statements="numbers")
-    raise UserError(f"There is no task '{name}'. {suggest(name, [*BENCHMARKS, *STARTERS])}")
+    # The name is rebuilt from its numbers, so that a task has one spelling and a typo gets a usable hint.
+    numbers = [int(number) for number in re.findall(r"[0-9]+", name)]
+    first, size = numbers if len(numbers) == 2 else (1, 8)
+    families = {f"{family}-{letter}{first}-s{size}": family for family, letter in FAMILIES.items()}
+    if name not in families:
+        raise UserError(f"There is no task '{name}'. {suggest(name, [*BENCHMARKS, *STARTERS, *families])}")
+    if families[name] == "kth":
+        return kth_task(name, first, size, seed)
+    return proof_task(name, families[name], first, size, data_dir, seed)
