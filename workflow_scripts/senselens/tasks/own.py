@@ -1,11 +1,12 @@
 """A user's own questions, from a file or a hub data set."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.items import Item
-from senselens.tasks.own_cells import Table, column_name, from_records, refuse_rows
+from senselens.tasks.own_cells import Table, column_name, from_records, name_rows, refuse_rows
 from senselens.tasks.own_columns import Layout, find_layout, header_hint
 from senselens.tasks.own_labels import MEANINGS, Answer, misfit, position, possible_readings, undecided
 from senselens.tasks.own_rows import BadRow, text_of, to_item, unreadable
@@ -15,6 +16,7 @@ from senselens.tasks.spec import Split, SplitName, TaskSpec
 from senselens.tasks.tables import scan_table
 
 IMPLIED_CHOICES = (("no", "yes"), ("false", "true"))
+INVISIBLE = re.compile("[\xa0\u200b\u202f\ufeff]")  # they come with pasted text, and change its tokens
 
 
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:
@@ -59,10 +61,15 @@ def implied_choices(table: Table, answer: str | None) -> tuple[str, ...]:
     return pair
 
 
-def describe(table: Table, layout: Layout, meaning: str) -> str:
+def describe(table: Table, layout: Layout, items: list[Item], meaning: str) -> str:
     """The source, with all that was decided about it."""
-    unused = ", ".join(column for column in table.columns if column not in layout.used)
-    return f"{table.source} ({meaning}{f'; columns not used: {unused}' if unused else ''})"
+    notes = [meaning]
+    if unused := [column for column in table.columns if column not in layout.used]:
+        notes.append(f"columns not used: {', '.join(unused)}")
+    texts = ("".join((*item.fields.values(), *item.options)) for item in items)
+    if odd := [row.number for row, text in zip(table.rows, texts, strict=True) if INVISIBLE.search(text)]:
+        notes.append(f"non-breaking or zero-width spaces kept in {name_rows(odd)}")
+    return f"{table.source} ({'; '.join(notes)})"
 
 
 def read(spec: TaskSpec, split: SplitName) -> Split:
@@ -101,8 +108,8 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
         table.source, [*faults, *((answer.number, misfit(answer, readings[0])) for answer in misfits)]
     )
     if column is None:
-        return Split(items, describe(table, layout, "no answers"))
+        return Split(items, describe(table, layout, items, "no answers"))
     if len(readings) > 1:
         raise undecided(table.source, readings)
     items = [replace(item, gold=gold) for item, gold in zip(items, golds, strict=True)]
-    return Split(items, describe(table, layout, f"each answer is {MEANINGS[readings[0]]}"))
+    return Split(items, describe(table, layout, items, f"each answer is {MEANINGS[readings[0]]}"))

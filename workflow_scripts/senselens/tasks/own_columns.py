@@ -82,7 +82,7 @@ def find_choices(table: Table, free: list[str]) -> tuple[str, ...]:
             prefix, mark = match.groups()
             place = int(mark) if mark.isdigit() else ascii_lowercase.index(mark) + 1
             series.setdefault((prefix, mark.isdigit()), []).append((place, column))
-    runs = [(column,) for column in free if bare(column) in LIST_NAMES]
+    runs: list[tuple[str, ...]] = [(column,) for column in free if bare(column) in LIST_NAMES]
     for members in map(sorted, series.values()):
         start = min(members[0][0], 1)
         run = tuple(column for index, (place, column) in enumerate(members) if place == start + index)
@@ -94,10 +94,13 @@ def find_choices(table: Table, free: list[str]) -> tuple[str, ...]:
 
 def looks_like_choice(column: str, choices: tuple[str, ...]) -> bool:
     name = bare(column)
+    if name == "answers":  # not the choice lettered S
+        return False
     if len(name) == 1:  # a letter far down the alphabet is rather a count or a coordinate
         return name not in ascii_lowercase[len(choices) + 4 :]
     following = ascii_lowercase[len(choices) : len(choices) + 1]
-    if choices and bare(choices[0]) == "a" and re.fullmatch(rf"{following}+([\W_0-9].*)?", column):
+    lettered = following and choices and bare(choices[0]) == "a"
+    if lettered and re.fullmatch(rf"{following}+([\W_0-9].*)?", column):
         return True
     if CHOICE_NAME.fullmatch(name) or re.fullmatch(r"(opt|ans|distractor)([a-h]|[0-9]+)|distractor", name):
         return True
@@ -117,8 +120,8 @@ def refuse_lookalikes(table: Table, task: OwnTask, layout: Layout, found: Collec
         name = bare(column)
         if "choices" not in task.columns and looks_like_choice(column, layout.choices):
             doubts.append(
-                f"'{column}' looks like a choice. Name choices alike and without a gap (A, B, C or choice1, "
-                "choice2), or list them in the task's `columns.choices`."
+                f"'{column}' looks like a choice. Name the choices alike and without a gap (A, B, C or "
+                "choice1, choice2) and other columns otherwise, or list them in the task's `columns.choices`."
             )
             continue
         for part, pattern in LOOKALIKES.items():
@@ -161,7 +164,7 @@ def find_layout(table: Table, task: OwnTask) -> Layout:
     if len(set(taken)) < len(taken):
         raise UserError(f"`columns` of {task.name} names one column twice. Give each column one part.")
     free = [column for column in table.columns if column not in taken]
-    parts = {part: columns[0] for part, columns in mapped.items() if part != "choices"}
+    parts: dict[Part, str] = {part: columns[0] for part, columns in mapped.items() if part != "choices"}
     for part, names in NAMES.items():
         if part not in task.columns and (column := only(table, part, [c for c in free if bare(c) in names])):
             parts[part] = column

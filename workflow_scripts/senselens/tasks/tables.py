@@ -49,16 +49,17 @@ def scan_table(path: Path, columns_hint: Collection[str], sheet: str | None = No
         raise UserError(f"{path} is not a kind of file that is read. Save it as {', '.join(SUFFIXES)}.")
     if sheet is not None and suffix != ".xlsx":
         raise UserError(f"{path} is not a workbook, so it has no sheet '{sheet}'. Remove that setting.")
+    if not path.stat().st_size:
+        raise UserError(f"{path} is empty. Save the table into it.")
     check_size(str(path), size=path.stat().st_size)
     if suffix == ".xlsx":
         return read_xlsx(path, hint, sheet)
     if suffix == ".parquet":
         return read_parquet(path, hint)
     text, source = decode(path)
-    if suffix == ".json":
-        return from_records(source, json_records(source, text), hint)
-    if suffix in (".jsonl", ".ndjson"):
-        return from_records(source, line_records(source, text), hint)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        whole = suffix == ".json" or text.lstrip().startswith("[")
+        return from_records(source, (json_records if whole else line_records)(source, text), hint)
     return from_grid(source, delimited_grid(source, text, hint), hint)
 
 
@@ -71,7 +72,7 @@ def decode(path: Path) -> tuple[str, str]:
     except OSError as error:
         raise UserError(f"Could not read {path}: {error.strerror}. Check its permissions.") from None
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding
-    if (text and encoding not in ENCODINGS) or decoded.contains_replacement_characters or "\0" in text:
+    if encoding not in ENCODINGS or decoded.contains_replacement_characters or "\0" in text:
         raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return text, f"{path} (read as Windows-1252)" if encoding == "windows-1252" else str(path)
 
