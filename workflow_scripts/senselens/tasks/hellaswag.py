@@ -14,7 +14,11 @@ def clean(text: str) -> str:
 
 
 def to_item(number: int, row: Row) -> Item:
+    if not all(isinstance(row[key], str) for key in ("activity_label", "ctx_a", "ctx_b")):
+        raise ValueError("its activity_label, ctx_a or ctx_b is not text")
     context = clean(f"{row['activity_label']}: {row['ctx_a']} {row['ctx_b'].capitalize()}")
+    if not isinstance(row["endings"], list):
+        raise ValueError("its endings are not a list")
     endings = tuple(clean(ending) for ending in row["endings"])
     gold = position(row.get("label"), [str(index) for index in range(len(endings))])
     return Item(number, "{context}", {"context": context}, endings, gold)

@@ -54,7 +54,7 @@ def find_file(spec: TaskSpec, folder: str, patterns: Sequence[str]) -> Path:
 
 def position(label: Any, labels: Sequence[str]) -> int | None:
     """Which of `labels` a row's label is. The publishers mark a hidden label as empty or -1."""
-    text = "" if label is None else str(label).strip().lower()
+    text = "" if label is None else str(label).strip().lower().removesuffix(".0")
     if text in ("", "-1"):
         return None
     known = [known.lower() for known in labels]
@@ -68,8 +68,9 @@ def convert(rows: Iterable[Row], to_item: Callable[[int, Row], Item], source: st
     for number, row in enumerate(rows):
         try:
             item = to_item(number, row)
-            if not all(isinstance(text, str) for text in (*item.fields.values(), *item.options)):
-                raise ValueError("a question or choice is not text")
+            texts = (*item.fields.values(), *item.options)
+            if not all(isinstance(text, str) and text.strip() for text in texts):
+                raise ValueError("a question or choice is empty or not text")
             if len(item.options) < 2:
                 raise ValueError("it has fewer than two choices")
         except (KeyError, ValueError, TypeError, AttributeError) as error:

@@ -1,6 +1,5 @@
 """StoryCloze: four sentences of a story, and two endings."""
 
-import csv
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from senselens.errors import UserError
 from senselens.files import read_jsonl
 from senselens.items import Item
 from senselens.tasks.sources import Benchmark, Hub, Row, position
+from senselens.tasks.tables import column_name, read_table
 
 CSV_COLUMNS = {
     **{f"InputSentence{n}": f"input_sentence_{n}" for n in range(1, 5)},
@@ -18,20 +18,23 @@ CSV_COLUMNS = {
 
 
 def to_item(number: int, row: Row) -> Item:
-    story = " ".join(row[f"input_sentence_{n}"] for n in range(1, 5))
+    sentences = [row[f"input_sentence_{n}"] for n in range(1, 5)]
+    endings = (row["sentence_quiz1"], row["sentence_quiz2"])
+    if not all((*sentences, *endings)):
+        raise ValueError("a sentence or an ending is empty")
     gold = position(row.get("answer_right_ending"), ["1", "2"])
-    return Item(number, "{context}", {"context": story}, (row["sentence_quiz1"], row["sentence_quiz2"]), gold)
+    return Item(number, "{context}", {"context": " ".join(sentences)}, endings, gold)
 
 
 def file_rows(path: Path) -> Iterable[Row]:
     if path.suffix == ".jsonl":
         return read_jsonl(path)
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as lines:
-            rows = list(csv.DictReader(lines))
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8. Save it as 'CSV UTF-8'.") from None
-    return [{CSV_COLUMNS.get(name, name): cell for name, cell in row.items()} for row in rows]
+    names = {column_name(header): key for header, key in CSV_COLUMNS.items()}
+    table = read_table(path, CSV_COLUMNS)
+    # The 2018 test file has no answers, but any other missing column is a fault.
+    if missing := [header for header in list(CSV_COLUMNS)[:-1] if column_name(header) not in table.columns]:
+        raise UserError(f"{path} has no column {missing[0]}. Restore the publisher's header.")
+    return [{names.get(name, name): cell for name, cell in row.cells.items()} for row in table.rows]
 
 
 STORYCLOZE = Benchmark(

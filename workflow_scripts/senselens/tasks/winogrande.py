@@ -5,7 +5,7 @@ from senselens.tasks.sources import Benchmark, Hub, Row, position
 
 
 def to_item(number: int, row: Row) -> Item:
-    if BLANK not in row["sentence"]:
+    if BLANK not in str(row["sentence"]):
         raise ValueError(f"its sentence has no blank ({BLANK})")
     return Item(
         number,
