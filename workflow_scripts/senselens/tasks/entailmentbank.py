@@ -35,6 +35,7 @@ class Entry:
     depth: int
     useful: Mapping[str, int]  # each fact of the tree, with its height
     useless: Sequence[str]
+    is_tree: bool  # every conclusion on the way is used
 
 
 def keywords(text: str) -> set[str]:
@@ -66,7 +67,8 @@ def to_entry(number: int, row: Row) -> Entry:
     depth, heights = parse_proof(row["proof"])
     useful = {texts[name]: heights[name] for name in sorted(heights, key=heights.__getitem__)}
     useless = [text for text in dict.fromkeys(texts.values()) if text not in useful]
-    return Entry(number, row["id"], question, answer, depth, useful, useless)
+    is_tree = 1 not in Counter(re.findall(r"\bint\d+", row["proof"])).values()
+    return Entry(number, row["id"], question, answer, depth, useful, useless, is_tree)
 
 
 def answer_bins(entries: Sequence[Entry]) -> dict[int, Sequence[Entry]]:
@@ -101,6 +103,8 @@ def to_statement(entry: Entry, text: str) -> Statement:
 
 
 def to_item(entry: Entry, alike: Sequence[Entry], gold: int, spec: TaskSpec) -> Item:
+    if not entry.is_tree:
+        raise LeftOut("proof has an unused step")
     size, seed = spec.settings["size"], spec.settings["seed"]
     rng = random.Random(f"statements {seed} {entry.number}")
     wrong = wrong_choices(entry, alike, rng)  # drawn first, so that they are the same at every size
