@@ -19,7 +19,8 @@ FORMAT_VERSION = 1
 LIBRARIES = {
     name: name for name in ("senselens", "torch", "transformers", "accelerate", "peft", "datasets", "numpy")
 } | {"sklearn": "scikit-learn"}
-NAME_COLUMNS = ("task", "model", "model_a", "model_b", "base", "recipe")
+NAME_COLUMNS = ("task", "model", "model_a", "model_b", "base", "recipe", "method")
+FORMULA = r"^([=+@'-])"
 
 
 @contextmanager
@@ -67,21 +68,23 @@ def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    """A name that a spreadsheet would run as a formula gets an apostrophe, which `read_csv` takes off."""
     with atomic(path) as partial:
-        table.to_csv(partial, index=False)
+        table.replace(dict.fromkeys(NAME_COLUMNS, FORMULA), r"'\1", regex=True).to_csv(partial, index=False)
 
 
 def read_csv(path: Path) -> "pd.DataFrame":
     """A result table. Names stay text, also `007` and `NA`, and numbers keep every digit."""
     import pandas as pd
 
-    return pd.read_csv(
+    table = pd.read_csv(
         path,
         dtype=dict.fromkeys(NAME_COLUMNS, str),
         keep_default_na=False,
         na_values=[""],
         float_precision="round_trip",
     )
+    return table.replace(dict.fromkeys(NAME_COLUMNS, "^'"), "", regex=True)
 
 
 def sha256(path: Path) -> str:

@@ -1,5 +1,6 @@
 """The item: one question with its choices, in the form that every stage works on."""
 
+import random
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -93,6 +94,13 @@ class Item:
     def from_record(cls, record: Mapping[str, Any]) -> "Item":
         statements = tuple(Statement(*statement) for statement in record["statements"])
         return cls(**{**record, "options": tuple(record["options"]), "statements": statements})
+
+
+def sample_items(items: list[Item], count: int | None, seed: int) -> list[Item]:
+    """A seeded sample in the items' own order; all of them if there are no more than `count`."""
+    if count is None or count >= len(items):
+        return items
+    return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), count))]
 
 
 def write_items(path: Path, items: Iterable[Item]) -> None:

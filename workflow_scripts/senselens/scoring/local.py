@@ -12,7 +12,7 @@ from senselens.errors import UserError
 from senselens.items import Item
 from senselens.models.load import Model
 from senselens.scoring import plain, tuned
-from senselens.scoring.encode import Encoder, Request
+from senselens.scoring.encode import Encoded, Encoder, Request
 from senselens.scoring.scored import Scored
 from senselens.scoring.tree_attention import TreeAttention, obstacle
 
@@ -58,27 +58,29 @@ class LocalScorer:
         return (plain.pseudo_log_probs if model.masked else plain.log_probs)(model, requests, budget)
 
     @torch.no_grad()
-    def score(
-        self, items: Sequence[Item], shots: Sequence[Item] = (), label: str | None = None
-    ) -> list[Scored]:
-        if shots and not self.scores_text:
-            raise UserError(
-                f"{self.model.card.name} answers through a fine-tuned head, which takes no shots. Use 0."
-            )
+    def score_encoded(self, items: Sequence[Item], encoded: Sequence[Encoded]) -> list[Scored]:
+        logits = self.logits([request for item in encoded for request in item.requests]).cpu().double()
+        by_item = logits.split([len(item.requests) for item in encoded])
         results = []
+        for item, tokens, values in zip(items, encoded, by_item, strict=True):
+            scores = (values if self.scores_text else values.log_softmax(0)).numpy()
+            if not np.isfinite(scores).all():
+                raise UserError(
+                    f"Row {item.row}: {self.model.card.name} gave a score that is not a number. "
+                    "Check its weights, and use `precision: float32`."
+                )
+            results.append(Scored(scores, tokens.shots, tokens.truncated))
+        return results
+
+    def score(self, items: Sequence[Item], shots: Sequence[Item] = (), label: str | None = None) -> list[Scored]:
+        if shots and not self.scores_text:
+            raise UserError(f"{self.model.card.name} answers through a fine-tuned head, which takes no shots.")
+        results = []
+        # A masked model shares nothing between items, and is slow enough to report on each few.
+        size = GROUP // 32 if self.model.masked and self.scores_text else GROUP
         with tqdm(total=len(items), desc=label, unit="item", disable=label is None) as progress:
-            for first in range(0, len(items), GROUP):
-                group = items[first : first + GROUP]
-                encoded = [self.encoder.encode(item, shots) for item in group]
-                logits = self.logits([request for item in encoded for request in item.requests]).cpu()
-                by_item = logits.double().split([len(item.requests) for item in encoded])
-                for item, tokens, values in zip(group, encoded, by_item, strict=True):
-                    scores = (values if self.scores_text else values.log_softmax(0)).numpy()
-                    if not np.isfinite(scores).all():
-                        raise UserError(
-                            f"Row {item.row}: {self.model.card.name} gave a score that is not a number. "
-                            "Check its weights, and use `precision: float32`."
-                        )
-                    results.append(Scored(scores, tokens.shots, tokens.truncated))
+            for first in range(0, len(items), size):
+                group = items[first : first + size]
+                results += self.score_encoded(group, [self.encoder.encode(item, shots) for item in group])
                 progress.update(len(group))
         return results

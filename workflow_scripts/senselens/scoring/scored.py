@@ -39,6 +39,10 @@ def options_alone(item: Item) -> Item:
     return replace(item, template="", fields={}, statements=(), kind="choice")
 
 
+def scored_texts(item: Item) -> tuple[str, ...]:
+    return tuple(choice.continuation.removeprefix(" ") for choice in item.choices)
+
+
 def scores_table(
     scorer: Scorer, items: Sequence[Item], shots: Sequence[Item] = (), choices_alone: bool = False
 ) -> pd.DataFrame:
@@ -52,7 +56,7 @@ def scores_table(
                 "score": result.scores[index],
                 "gold": None if item.gold is None else int(index == item.gold),
                 "option_chars": len(item.options[index]),
-                "scored_chars": len(item.choices[index].continuation.removeprefix(" ")),
+                "scored_chars": len(scored_texts(item)[index]),
                 "shots": result.shots,
                 "truncated": int(result.truncated),
             }
@@ -63,7 +67,10 @@ def scores_table(
     if choices_alone and scorer.scores_alone:
         alone = scorer.score([options_alone(item) for item in items], label="choices alone")
         table["option_alone"] = np.concatenate([result.scores for result in alone])
-        # Where the text after a blank is scored, the options' own probability is no part of the score.
-        if scorer.scores_text and all(item.kind in ("choice", "yes_no") for item in items):
-            table["pmi"] = table["score"] - table["option_alone"]
+        if scorer.scores_text:
+            # Around a blank, the text that is scored is not the option.
+            texts = [replace(options_alone(item), options=scored_texts(item)) for item in items]
+            if any(text.options != item.options for text, item in zip(texts, items, strict=True)):
+                alone = scorer.score(texts, label="continuations alone")
+            table["score_alone"] = np.concatenate([result.scores for result in alone])
     return table if scorer.scores_text else table.drop(columns="scored_chars")

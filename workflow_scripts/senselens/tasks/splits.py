@@ -8,7 +8,7 @@ from typing import Literal
 
 from senselens.errors import UserError
 from senselens.files import sha256, write_provenance
-from senselens.items import Item, write_items
+from senselens.items import Item, sample_items, write_items
 from senselens.tasks.spec import Split, SplitName, TaskSpec
 
 # `heldout` exists for a task without training data: the evaluation items that `train` did not take.
@@ -54,7 +54,7 @@ def training_split(spec: TaskSpec, seed: int) -> Split:
         half, held_out = halve(evaluation.items, seed)
         training = Split(half, f"half of {evaluation.source}, drawn with seed {seed}")
     if any(item.gold is None for item in training.items):
-        raise UserError(f"{training.source} has no answers, which shots and training need. Add them.")
+        return Split([], training.source, {"no answer": len(training.items)})
     evaluated = {item.content for item in held_out}
     kept = [item for item in training.items if item.content not in evaluated]
     left_out = {**training.left_out, "also in evaluation": len(training.items) - len(kept)}
@@ -67,15 +67,10 @@ def load_part(
     if part == "train":
         return training_split(spec, seed)
     found = read_source(spec, "eval")
-    items = found.items
-    if sample is not None and sample < len(items):
-        items = [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), sample))]
-    items = items[:limit]
+    items = sample_items(found.items, sample, seed)[:limit]
     if part == "heldout" and not spec.has_train:
         training = {item.row for item in halve(found.items, seed)[0]}
         items = [item for item in items if item.row not in training]
-        if not items:
-            raise UserError(f"All chosen items of {spec.name} went to training. Raise limit or sample.")
     return replace(found, items=items)
 
 

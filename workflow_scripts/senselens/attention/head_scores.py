@@ -1,0 +1,84 @@
+"""What kind of head each head is, measured on random tokens repeated twice."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from senselens.attention.archive import HEAD_SCORES, write_arrays
+from senselens.attention.weights import attention_maps
+from senselens.files import write_csv, write_provenance
+from senselens.models.card import read_card
+from senselens.models.heads import gated, gates_without, head_grid
+from senselens.models.load import Model, load
+from senselens.scoring.encode import Encoder
+
+LENGTH = 50
+SEQUENCES = 8
+ABLATED = 5
+CONTROLS = 5
+
+
+def repeated_tokens(model: Model, seed: int) -> Tensor:
+    """[sequence, 1 + 2 * length]: a start token, different random tokens, and the same again."""
+    vocabulary = np.setdiff1d(np.arange(len(model.tokenizer)), model.tokenizer.all_special_ids)
+    length, random = min(LENGTH, (model.window - 1) // 2, len(vocabulary)), np.random.default_rng(seed)
+    once = np.stack([random.choice(vocabulary, length, replace=False) for _ in range(SEQUENCES)])
+    return torch.from_numpy(np.hstack([np.full((SEQUENCES, 1), Encoder(model).start_token), once, once]))
+
+
+def measure(model: Model, sequences: Tensor) -> dict[str, NDArray]:
+    """Each score, as [layer, head]."""
+    length = sequences.shape[1] // 2
+    every = torch.arange(2, 2 * length + 1)  # from where the previous token is not also the first
+    second = torch.arange(length + 1, 2 * length + 1)
+    cells = [(every, every - 1), (every, every * 0), (every, every), (second, second - length), (second, second - length + 1)]
+    totals = torch.zeros(len(cells), *head_grid(model.network))
+    for _, weights in attention_maps(model, sequences.tolist()):
+        totals += torch.stack([weights[:, :, queries, keys].mean(-1) for queries, keys in cells])
+    return dict(zip(HEAD_SCORES, (totals / len(sequences)).numpy(), strict=True))
+
+
+@torch.no_grad()
+def loss_by_position(model: Model, sequences: Tensor, heads_off: NDArray) -> NDArray:
+    """[2 * length]: the mean loss on each token after the start token."""
+    tokens = sequences.to(model.device)
+    with gated(model.network, gates_without(model.network, heads_off.tolist())):
+        logits = model.network(input_ids=tokens, use_cache=False).logits[:, :-1]
+    losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten(), reduction="none")
+    return losses.view(len(tokens), -1).mean(0).cpu().numpy()
+
+
+def ablate(model: Model, ranked: NDArray, seed: int) -> dict[str, NDArray]:
+    """The loss with the top induction heads off, and with as many others off, on other tokens than ranked them."""
+    sequences, random = repeated_tokens(model, seed + 1), np.random.default_rng(seed)
+    count = max(1, min(ABLATED, len(ranked) // 8))
+    controls = np.stack([random.permutation(ranked[count:])[:count] for _ in range(CONTROLS)])
+    return {
+        "induction_heads": ranked[:count],
+        "random_heads": controls,
+        "loss": loss_by_position(model, sequences, ranked[:0]),
+        "loss_without_induction": loss_by_position(model, sequences, ranked[:count]),
+        "loss_without_random": np.stack([loss_by_position(model, sequences, heads) for heads in controls]),
+    }
+
+
+def score_heads(out: Path, induction: Path, model: Path, seed: int) -> None:
+    """Step: every head's scores, and the evidence that the top induction heads do the copying."""
+    loaded = load(read_card(model), eager=True)
+    sequences = repeated_tokens(loaded, seed)
+    scores = measure(loaded, sequences)
+    heads = np.array(list(np.ndindex(head_grid(loaded.network))))
+    ranked = heads[np.argsort(-scores["induction"].ravel(), kind="stable")]
+    _, weights = next(attention_maps(loaded, sequences[:1].tolist()))
+    arrays = {"top_head": ranked[0], "top_map": weights[tuple(ranked[0])].numpy()}
+    if not loaded.masked:  # which predicts no next token
+        arrays |= ablate(loaded, ranked, seed)
+    facts = {"model": loaded.provenance, "settings": {"seed": seed}}
+    write_arrays(induction, arrays, **facts)
+    write_provenance(out, **facts)
+    columns = {name: values.ravel() for name, values in scores.items()}
+    write_csv(out, pd.DataFrame({"layer": heads[:, 0], "head": heads[:, 1], **columns}))

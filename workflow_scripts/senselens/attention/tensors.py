@@ -1,0 +1,90 @@
+"""Step: full attention maps of a few items or texts, and pooled attention over many."""
+
+from pathlib import Path
+
+import numpy as np
+
+from senselens.attention.archive import write_arrays
+from senselens.attention.inputs import Span, mark
+from senselens.attention.pooling import pool
+from senselens.attention.weights import attention_maps
+from senselens.errors import UserError
+from senselens.files import sha256
+from senselens.items import Item, read_items, sample_items
+from senselens.models.card import read_card
+from senselens.models.heads import head_grid
+from senselens.models.load import load
+from senselens.scoring.encode import Encoder
+
+Input = tuple[str, list[int], list[Span]]  # its label, tokens and spans
+
+
+def chosen_rows(encoder: Encoder, items: list[Item], rows: list[int] | None, path: Path) -> list[Input]:
+    by_row = {item.row: item for item in items}
+    inputs = []
+    for row in [items[0].row] if rows is None else rows:
+        if row not in by_row:
+            raise UserError(f"attention.rows names row {row}, which is not in {path}. Choose a row that is.")
+        marked = mark(encoder, by_row[row], answered=True)
+        inputs.append((f"row {row}" + " (truncated)" * marked.truncated, marked.tokens, marked.spans))
+    return inputs
+
+
+def own_text(encoder: Encoder, number: int, text: str) -> Input:
+    ids, model = encoder.ids(text), encoder.model
+    tokens = [*encoder.opening, *ids, *encoder.closing]
+    if not ids or len(tokens) > model.window:
+        raise UserError(
+            f"attention.texts, entry {number}, has {len(ids)} tokens; {model.card.name} takes 1 to {model.window}."
+        )
+    return f"text {number}", tokens, [Span("text", len(encoder.opening), len(encoder.opening) + len(ids))]
+
+
+def save_attention(
+    out: Path,
+    model: Path,
+    items: Path,
+    rows: list[int] | None,
+    texts: list[str],
+    pooled_items: int,
+    max_megabytes: float,
+    seed: int,
+) -> None:
+    loaded, every = load(read_card(model), eager=True), read_items(items)
+    encoder = Encoder(loaded)
+    inputs = chosen_rows(encoder, every, rows, items) + [own_text(encoder, *text) for text in enumerate(texts)]
+    layers, heads = head_grid(loaded.network)
+    megabytes = sum(4 * layers * heads * len(tokens) ** 2 for _, tokens, _ in inputs) / 1e6
+    if megabytes > max_megabytes:
+        raise UserError(
+            f"These attention maps would take {megabytes:,.1f} MB, and attention.max_megabytes is {max_megabytes:g}. "
+            "Choose fewer or shorter rows and texts, or raise it."
+        )
+    arrays = {"labels": np.array([label for label, _, _ in inputs], dtype=str)}
+    for index, weights in attention_maps(loaded, [tokens for _, tokens, _ in inputs]):
+        _, tokens, spans = inputs[index]
+        arrays |= {
+            f"map_{index}": weights.numpy(),
+            f"token_ids_{index}": np.array(tokens),
+            f"tokens_{index}": np.array(token_texts(encoder, tokens)),
+            f"span_names_{index}": np.array([span.name for span in spans], dtype=str),
+            f"spans_{index}": np.array([span[1:] for span in spans]),
+        }
+    with_context = [item for item in every if item.choices[item.gold or 0].context.strip()]
+    if with_context:
+        arrays |= pool(loaded, sample_items(with_context, pooled_items, seed))
+    settings = {"rows": rows, "texts": texts, "items": pooled_items, "seed": seed}
+    counts = {"no_context": len(every) - len(with_context), "truncated": int(np.sum(arrays.get("truncated", 0)))}
+    write_arrays(out, arrays, model=loaded.provenance, settings=settings, counts=counts, items_sha256=sha256(items))
+
+
+def token_texts(encoder: Encoder, tokens: list[int]) -> list[str]:
+    """Each token as text. Tokens that hold only some bytes of a character all show the whole character."""
+    texts: list[str] = []
+    while len(texts) < len(tokens):
+        rest = tokens[len(texts) :]
+        pieces = (encoder.tokenizer.decode(rest[:count]) for count in range(1, min(len(rest), 4) + 1))
+        whole = ((count, text) for count, text in enumerate(pieces, start=1) if not text.endswith("\ufffd"))
+        count, text = next(whole, (1, "\ufffd"))
+        texts += [text] * count
+    return texts

@@ -1,0 +1,1 @@
+"""Fine-tuning: from a model, a task and a recipe to a checkpoint."""

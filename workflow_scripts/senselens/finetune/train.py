@@ -1,0 +1,130 @@
+"""Step: fine-tune a model, and save the best epoch as a folder that transformers loads."""
+
+import hashlib
+import shutil
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from transformers import ProgressCallback, set_seed
+
+from senselens.files import FORMAT_VERSION, library_versions, read_provenance, sha256, write_json
+from senselens.finetune.examples import divide, encode_examples, fill_batches
+from senselens.finetune.objective import Objective
+from senselens.finetune.prepare import choose_weights, optimizers, set_head
+from senselens.finetune.recipe import Recipe
+from senselens.finetune.trainer import (
+    ChoiceTrainer,
+    Safekeeping,
+    discard_other_states,
+    latest_state,
+    training_arguments,
+)
+from senselens.items import Item, read_items
+from senselens.models.card import HEAD_FILE, TRAINING_FILE, folder_revision, read_card
+from senselens.models.load import Model, load
+from senselens.scoring.local import LocalScorer
+from senselens.stats import rate
+
+
+class QuietProgress(ProgressCallback):
+    """The bar alone: the losses go to the checkpoint's record."""
+
+    def on_log(self, *_: Any, **__: Any) -> None:
+        return
+
+
+def outcome(history: list[dict[str, float]], validation: list[Item]) -> dict[str, Any]:
+    best = min((entry for entry in history if "eval_loss" in entry), key=lambda entry: entry["eval_loss"])
+    choices = np.array([len(item.options) for item in validation])
+    chance_loss = float(np.log(choices).mean())
+    beats_guessing = rate([best["eval_accuracy"]] * len(validation)).low > (1 / choices).mean()
+    return {
+        "best_epoch": round(best["epoch"]),
+        "validation_loss": best["eval_loss"],
+        "validation_accuracy": best["eval_accuracy"],
+        "chance_loss": chance_loss,
+        "at_chance": bool(best["eval_loss"] > 0.97 * chance_loss and not beats_guessing),
+        "curve": [
+            {"step": entry["step"], "epoch": entry["epoch"], "split": split, "loss": entry[key]}
+            for entry in history
+            for split, key in (("training", "loss"), ("validation", "eval_loss"))
+            if key in entry
+        ],
+    }
+
+
+def save_checkpoint(model: Model, record: dict[str, Any], staging: Path, out: Path) -> None:
+    model.network.save_pretrained(staging)
+    model.tokenizer.save_pretrained(staging)
+    if model.head is not None:
+        save_file(model.head.state_dict(), staging / HEAD_FILE)
+    write_json(staging / TRAINING_FILE, {**record, "revision": folder_revision(staging)})
+    shutil.rmtree(out, ignore_errors=True)
+    staging.rename(out)
+
+
+def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, code: str = "") -> None:
+    """`code` names the version of this code, so that a run is resumed only by the code that began it."""
+    card, data = read_card(model), sha256(items)
+    key = hashlib.sha256(f"{recipe!r} {seed} {card.revision} {data} {code}".encode()).hexdigest()[:16]
+    states = out.parent / ".resume" / out.name / key  # Snakemake deletes `out` itself after a kill
+    arguments = training_arguments(recipe, seed, states)
+    if arguments.should_save:
+        discard_other_states(states)
+    arguments.distributed_state.wait_for_everyone()
+
+    set_seed(seed)
+    frozen_in_half = recipe.tune == "lora" and arguments.bf16 and torch.cuda.is_available()
+    learner = load(card, "bfloat16" if frozen_in_half else "float32", dropout=recipe.dropout)
+    set_head(learner, recipe)
+    scorer = LocalScorer(learner)
+    base = scorer.provenance
+    finish = choose_weights(learner, recipe)
+    training, validation = divide(read_items(items), recipe, seed)
+    examples = encode_examples(training, scorer.encoder, recipe)
+    batches = fill_batches(examples, recipe.batch_size)
+    trainer = ChoiceTrainer(
+        Objective(scorer, recipe.objective),
+        arguments,
+        data_collator=lambda examples: {"examples": examples},
+        train_dataset=batches,
+        eval_dataset=validation,
+        optimizers=optimizers(learner, recipe, recipe.epochs * len(batches) // recipe.batch_size),
+        callbacks=[Safekeeping(recipe.save_every)],
+    )
+    trainer.remove_callback(ProgressCallback)
+    trainer.add_callback(QuietProgress)
+    resumed, started = latest_state(states), time.perf_counter()
+    if resumed:
+        print(f"Resuming from {resumed}", file=sys.stderr)
+    trainer.train(resume_from_checkpoint=resumed)
+    arguments.distributed_state.wait_for_everyone()
+    if not arguments.should_save:
+        return
+
+    finish()
+    record = {
+        "format_version": FORMAT_VERSION,
+        "libraries": library_versions(),
+        "base": base,
+        "settings": {**recipe.model_dump(), "seed": seed, "processes": arguments.world_size},
+        "items_sha256": data,
+        "training_items": len(training),
+        "validation_items": len(validation),
+        "also_in_evaluation": read_provenance(items)["left_out"]["also in evaluation"],
+        "truncated": sum(example.truncated for example in examples),
+        "resumed": bool(resumed),
+        "seconds": time.perf_counter() - started,
+        **outcome(trainer.state.log_history, validation),
+    }
+    if record["at_chance"]:
+        print(
+            f"Warning: {out.name} is no better than chance on its held-out training items.", file=sys.stderr
+        )
+    save_checkpoint(learner, record, states / "finished", out)
+    shutil.rmtree(states.parent)

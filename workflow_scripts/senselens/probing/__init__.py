@@ -1,0 +1,1 @@
+"""Probing: whether attention holds the reasoning tree."""

@@ -1,0 +1,1 @@
+"""Pruning: accuracy as heads are switched off in some order."""

@@ -1,0 +1,1 @@
+"""Robustness: whether answers survive the changes in a pairs file."""

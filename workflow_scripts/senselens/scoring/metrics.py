@@ -1,0 +1,66 @@
+"""From a scores table to what happened on each item, and to rates with intervals."""
+
+import numpy as np
+import pandas as pd
+
+from senselens.stats import Estimate, mean, rate
+
+BASELINES = ("chance", "majority", "shortest", "longest", "choices_alone")
+SUMMARY_COLUMNS = ["metric", *Estimate._fields]
+
+
+def pick(scores: pd.DataFrame, values: pd.Series) -> pd.Series:
+    """By row: the choice with the highest value, and the first of them in a tie."""
+    return scores.loc[values.groupby(scores["row"], sort=False).idxmax()].set_index("row")["choice"]
+
+
+def log_shares(scores: pd.DataFrame) -> pd.Series:
+    """Each choice's log-probability among its item's choices."""
+    shifted = scores["score"] - scores.groupby("row")["score"].transform("max")
+    return shifted - np.log(np.exp(shifted).groupby(scores["row"]).transform("sum"))
+
+
+def predictions(scores: pd.DataFrame) -> pd.DataFrame:
+    """By row: the model's `prediction`, its `confidence` in it, and the `gold` choice, if known."""
+    return pd.DataFrame(
+        {
+            "prediction": pick(scores, scores["score"]),
+            "confidence": np.exp(log_shares(scores).groupby(scores["row"], sort=False).max()),
+            "gold": scores[scores["gold"] == 1].set_index("row")["choice"].astype("Int64"),
+        }
+    )
+
+
+def outcomes(scores: pd.DataFrame) -> pd.DataFrame:
+    """By row, one column per metric and baseline that the table allows. Empty without answers."""
+    scores = scores.reset_index(drop=True)
+    right = scores["gold"] == 1
+    gold = scores[right].set_index("row")["choice"]
+    if gold.empty:
+        return pd.DataFrame()
+    found = {"acc": scores["score"]}
+    if "scored_chars" in scores:
+        found["acc_norm"] = scores["score"] / scores["scored_chars"].clip(lower=1)
+    if "score_alone" in scores:
+        found["acc_pmi"] = scores["score"] - scores["score_alone"]
+    found |= {"shortest": -scores["option_chars"], "longest": scores["option_chars"]}
+    if "option_alone" in scores:
+        found["choices_alone"] = scores["option_alone"]
+    table = pd.DataFrame({name: pick(scores, values) == gold for name, values in found.items()})
+    return table.assign(
+        cross_entropy=-log_shares(scores)[right].set_axis(gold.index),
+        chance=1 / scores.groupby("row").size(),
+        majority=gold == gold.mode()[0],
+    )
+
+
+def summarise(scores: pd.DataFrame) -> pd.DataFrame:
+    """One line per metric and baseline: `metric, value, low, high, n`, with 95% intervals."""
+    lines = []
+    for name, values in outcomes(scores).items():
+        estimate = (mean if name == "cross_entropy" else rate)(values)
+        if name == "chance":  # known exactly
+            estimate = estimate._replace(low=estimate.value, high=estimate.value)
+        lines.append((name, *estimate))
+    lines.sort(key=lambda line: line[0] in BASELINES)
+    return pd.DataFrame(lines, columns=SUMMARY_COLUMNS)
