@@ -1,0 +1,133 @@
+"""Swap: two people trade roles, or two joined nouns trade places.
+
+Where the two people are the options of a blank, only the sentence changes and the answer flips. Otherwise
+they trade places in the prompt and the options alike, and the answer stays.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from operator import methodcaller
+
+from senselens.items import Item
+from senselens.pairs.bench import REFUSED, UNNATURAL, Bench
+from senselens.pairs.conjuncts import Conjuncts, conjuncts, sameness
+from senselens.pairs.names import GENDERED, PRONOUNS, Gender, exchange, gender, given_names, mentions, other_pronouns, stands_alone
+from senselens.pairs.pair import Pair
+from senselens.pairs.sentences import QUOTED, Edit, asking_field, key_sentences, option_sentences, split
+from senselens.pairs.words import stems
+
+NEEDS = "two people's given names, or two nouns joined by 'and' or 'or'"
+
+LIKELY = 0.001  # the probability of the noun that now comes second
+AS_LIKELY = 0.05  # and its ratio to that of the old one, which is small in a set phrase
+SURE = 0.9
+
+
+def rewrite(item: Item, edit: Callable[[str], str]) -> Item:
+    fields = {name: edit(text) for name, text in item.fields.items()}
+    return replace(item, fields=fields, options=tuple(edit(option) for option in item.options))
+
+
+def genders(first: str, second: str, item: Item, bench: Bench) -> set[Gender | None]:
+    """The genders of two bare given names; with None among them if either is no such name."""
+    texts = [*item.fields.values(), *item.options]
+    if any(mentions(name, item.template) or not stands_alone(name, texts) for name in (first, second)):
+        return {None}
+    return {gender(name, bench.proposer) for name in (first, second)}
+
+
+def interchangeable(found: set[Gender | None], item: Item) -> bool:
+    """Whether every "he" and "sister" still fits after two people of these genders trade roles."""
+    gendered = stems(" ".join([item.prompt, *item.options])) & (GENDERED | PRONOUNS)
+    return found in ({"male"}, {"female"}) or not (None in found or gendered)
+
+
+def flip_options(item: Item, bench: Bench) -> Pair | str:
+    first, second = item.options
+    if not (first.istitle() and interchangeable(genders(first, second, item, bench), item)):
+        # Which of two things is heavy or sharp depends on what they are, and not only on their roles.
+        return "the options are not two interchangeable given names"
+    changed = rewrite(item, partial(exchange, first, second))
+    changed = replace(changed, options=item.options, gold=None if item.gold is None else 1 - item.gold)
+    return Pair(item, changed, "swap", "flipped", f"{first} ↔ {second}, not in the options")
+
+
+def trade_pronouns(item: Item, bench: Bench) -> Item | None:
+    texts = {text: other_pronouns(text, bench.proposer) for text in (*item.fields.values(), *item.options)}
+    return None if None in texts.values() else rewrite(item, lambda text: texts[text] or "")
+
+
+def trade_people(item: Item, bench: Bench) -> Pair | None:
+    capitalised = dict.fromkeys(re.findall(r"\b[A-Z][a-z]+\b", item.prompt))
+    asked = " ".join([item.fields.get(asking_field(item) or "", ""), *item.options])
+    for first, second in combinations(capitalised, 2):
+        if not re.search(rf"\b(?:{first}|{second})\b", asked):
+            continue
+        known = [name for name in capitalised if given_names(bench.proposer).get(name)]
+        found = genders(first, second, item, bench) if first in known or second in known else {None}
+        if None in found:
+            continue
+        changed, edit = rewrite(item, partial(exchange, first, second)), f"{first} ↔ {second}"
+        if interchangeable(found, item):
+            return Pair(item, changed, "swap", "same", edit)
+        alone = set(known) <= {first, second} and not stems(" ".join([item.prompt, *item.options])) & GENDERED
+        if found == {"male", "female"} and alone and (traded := trade_pronouns(changed, bench)):
+            return Pair(item, traded, "swap", "same", f"{edit}, he ↔ she")
+    return None
+
+
+def trade_sides(item: Item, bench: Bench) -> Pair | None:
+    """Turn "is A the same as B" round."""
+    for sentence in key_sentences(item)[:1]:
+        found = sameness(sentence.text) if item.kind == "yes_no" and sentence.asked else None
+        if found is None:
+            continue
+        edit = Edit(found.start, found.start + len(found.phrase), found.swapped)
+        if bench.equivalent(sentence.reading(), sentence.reading(edit), SURE):
+            return Pair(item, sentence.apply(edit), "swap", "same", f"{found.first} ↔ {found.second}")
+    return None
+
+
+def trades_everywhere(found: Conjuncts, item: Item) -> bool:
+    """Whether each mention of the phrase can turn round, and the options have it all or none."""
+    texts = [*item.fields.values(), *item.options]
+    clean = [other for text in texts for _, part in split(text) for other in conjuncts(part)]
+    mentioned = sum(text.count(found.phrase) for text in texts)
+    return (
+        mentioned == sum(other.phrase == found.phrase for other in clean)
+        and len({found.phrase in option for option in item.options}) == 1
+        and not any(found.swapped in text for text in texts)
+    )
+
+
+def trade_nouns(item: Item, bench: Bench) -> Pair | str:
+    reason = "no two names or joined nouns"
+    for sentence in key_sentences(item) + option_sentences(item):
+        text = sentence.text
+        for found in conjuncts(text):
+            if QUOTED.search(text) or bench.overused(found.phrase) or not trades_everywhere(found, item):
+                continue
+            probes = found.probes(text)
+            fillings = bench.proposer.fill([probe for probe, _ in probes])
+            old, new = (fit.get(word, 0) for fit, (_, word) in zip(fillings, probes, strict=True))
+            if new < max(LIKELY, AS_LIKELY * old):
+                reason = UNNATURAL
+            elif bench.equivalent(text, text.replace(found.phrase, found.swapped), SURE):
+                bench.used[found.phrase] += 1
+                changed = rewrite(item, methodcaller("replace", found.phrase, found.swapped))
+                return Pair(item, changed, "swap", "same", f"{found.first} ↔ {found.second}")
+            else:
+                reason = REFUSED
+    return reason
+
+
+def change(item: Item, bench: Bench) -> Pair | str:
+    if item.statements:
+        return "the item has statements, which would have to change too"
+    with_blank = item.kind in ("blank", "ending") and len(item.options) == 2
+    if with_blank and all(mentions(option, item.prompt) for option in item.options):
+        return flip_options(item, bench)
+    return trade_people(item, bench) or trade_sides(item, bench) or trade_nouns(item, bench)

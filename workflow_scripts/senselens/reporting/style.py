@@ -1,0 +1,69 @@
+"""One look for every figure, and the folder of captioned figures that each stage draws."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import cycle
+from pathlib import Path
+
+import matplotlib
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from senselens.files import write_json
+
+CAPTIONS_FILE = "captions.json"
+PALETTE = sns.color_palette("colorblind").as_hex()
+MARKERS = "osD^vPX"  # seven beside ten colours, so that seventy series differ
+SEQUENTIAL, DIVERGING = "viridis", "vlag"
+SETTINGS = {
+    **sns.axes_style("whitegrid"),
+    **sns.plotting_context("paper", font_scale=1.1),
+    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "figure.constrained_layout.use": True,
+    "font.family": "DejaVu Sans",
+    "image.cmap": SEQUENTIAL,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 130,
+    "text.parse_math": False,  # users' names and tokens may hold dollar signs
+}
+
+
+def looks(names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """A colour and a marker for each series, as arguments to matplotlib."""
+    styles = zip(dict.fromkeys(names), cycle(PALETTE), cycle(MARKERS))
+    return {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
+
+
+def file_name(name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9.+_-]+", "_", name)[:120]
+    return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+@dataclass
+class Gallery:
+    folder: Path
+    captions: list[dict[str, str | bool]] = field(default_factory=list)
+
+    def add(self, name: str, figure: Figure, title: str, caption: str, in_report: bool = True) -> None:
+        """Save as PNG and PDF. The caption says how to read the figure."""
+        stem = file_name(name)
+        figure.savefig(self.folder / f"{stem}.png")
+        figure.savefig(self.folder / f"{stem}.pdf", metadata={"CreationDate": None})
+        self.captions.append({"file": f"{stem}.png", "title": title, "caption": caption, "in_report": in_report})
+
+
+@contextmanager
+def gallery(out: Path) -> Iterator[Gallery]:
+    """Make figures inside the block, where the style applies. `out` appears once all are drawn."""
+    drawn = Gallery(out.with_name(f".{out.name}"))
+    shutil.rmtree(drawn.folder, ignore_errors=True)
+    drawn.folder.mkdir(parents=True)
+    with matplotlib.rc_context(SETTINGS):
+        yield drawn
+    write_json(drawn.folder / CAPTIONS_FILE, drawn.captions)
+    shutil.rmtree(out, ignore_errors=True)
+    drawn.folder.rename(out)
