@@ -35,7 +35,13 @@ def measure(model: Model, sequences: Tensor) -> dict[str, NDArray]:
     length = sequences.shape[1] // 2
     every = torch.arange(2, 2 * length + 1)  # from where the previous token is not also the first
     second = torch.arange(length + 1, 2 * length + 1)
-    cells = [(every, every - 1), (every, every * 0), (every, every), (second, second - length), (second, second - length + 1)]
+    cells = [
+        (every, every - 1),
+        (every, every * 0),
+        (every, every),
+        (second, second - length),
+        (second, second - length + 1),
+    ]
     totals = torch.zeros(len(cells), *head_grid(model.network))
     for _, weights in attention_maps(model, sequences.tolist()):
         totals += torch.stack([weights[:, :, queries, keys].mean(-1) for queries, keys in cells])
@@ -48,12 +54,14 @@ def loss_by_position(model: Model, sequences: Tensor, heads_off: NDArray) -> NDA
     tokens = sequences.to(model.device)
     with gated(model.network, gates_without(model.network, heads_off.tolist())):
         logits = model.network(input_ids=tokens, use_cache=False).logits[:, :-1]
-    losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten(), reduction="none")
+    losses = torch.nn.functional.cross_entropy(
+        logits.flatten(0, 1), tokens[:, 1:].flatten(), reduction="none"
+    )
     return losses.view(len(tokens), -1).mean(0).cpu().numpy()
 
 
 def ablate(model: Model, ranked: NDArray, seed: int) -> dict[str, NDArray]:
-    """The loss with the top induction heads off, and with as many others off, on other tokens than ranked them."""
+    """The loss without the top induction heads, or as many others, on other tokens than ranked them."""
     sequences, random = repeated_tokens(model, seed + 1), np.random.default_rng(seed)
     count = max(1, min(ABLATED, len(ranked) // 8))
     controls = np.stack([random.permutation(ranked[count:])[:count] for _ in range(CONTROLS)])

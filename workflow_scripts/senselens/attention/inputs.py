@@ -28,14 +28,14 @@ def mark(encoder: Encoder, item: Item, shots: Sequence[Item] = (), answered: boo
     tokens, start, _ = encoded.requests[choice]
     before = preamble(shots[len(shots) - encoded.shots :])
     text = (before + item.choices[choice].context).rstrip()
-    offsets = encoder.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)[
-        "offset_mapping"
-    ]
+    pieces = encoder.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    offsets = pieces["offset_mapping"]
     end = start - (len(encoder.delimiter) if encoder.model.head is not None else 0)
     first = end - len(offsets)  # below the opening token if the context was truncated
 
     def span(name: str, left: int, right: int) -> Span:
-        left, right = left + len(before), len(text) if name == "sentence" else right + len(before)
+        filled = name == "sentence" and item.kind in ("blank", "ending")  # the context ends inside it
+        left, right = left + len(before), len(text) if filled else right + len(before)
         inside = [first + at for at, (a, b) in enumerate(offsets) if a < right and b > left]
         kept = [at for at in inside if at >= len(encoder.opening)]
         return Span(name, kept[0], kept[-1] + 1) if kept else Span(name, 0, 0)

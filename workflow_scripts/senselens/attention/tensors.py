@@ -35,7 +35,8 @@ def own_text(encoder: Encoder, number: int, text: str) -> Input:
     tokens = [*encoder.opening, *ids, *encoder.closing]
     if not ids or len(tokens) > model.window:
         raise UserError(
-            f"attention.texts, entry {number}, has {len(ids)} tokens; {model.card.name} takes 1 to {model.window}."
+            f"attention.texts, entry {number}, has {len(ids)} tokens, and {model.card.name} takes 1 to "
+            f"{model.window - len(tokens) + len(ids)}. Change the text."
         )
     return f"text {number}", tokens, [Span("text", len(encoder.opening), len(encoder.opening) + len(ids))]
 
@@ -50,15 +51,20 @@ def save_attention(
     max_megabytes: float,
     seed: int,
 ) -> None:
-    loaded, every = load(read_card(model), eager=True), read_items(items)
+    every = read_items(items)
+    if not every:
+        raise UserError(f"{items} has no items. Raise `limit` or `sample`.")
+    loaded = load(read_card(model), eager=True)
     encoder = Encoder(loaded)
-    inputs = chosen_rows(encoder, every, rows, items) + [own_text(encoder, *text) for text in enumerate(texts)]
+    inputs = chosen_rows(encoder, every, rows, items) + [
+        own_text(encoder, *text) for text in enumerate(texts)
+    ]
     layers, heads = head_grid(loaded.network)
     megabytes = sum(4 * layers * heads * len(tokens) ** 2 for _, tokens, _ in inputs) / 1e6
     if megabytes > max_megabytes:
         raise UserError(
-            f"These attention maps would take {megabytes:,.1f} MB, and attention.max_megabytes is {max_megabytes:g}. "
-            "Choose fewer or shorter rows and texts, or raise it."
+            f"These attention maps would take {megabytes:,.1f} MB, and attention.max_megabytes is "
+            f"{max_megabytes:g}. Choose fewer or shorter rows and texts, or raise it."
         )
     arrays = {"labels": np.array([label for label, _, _ in inputs], dtype=str)}
     for index, weights in attention_maps(loaded, [tokens for _, tokens, _ in inputs]):
@@ -74,8 +80,13 @@ def save_attention(
     if with_context:
         arrays |= pool(loaded, sample_items(with_context, pooled_items, seed))
     settings = {"rows": rows, "texts": texts, "items": pooled_items, "seed": seed}
-    counts = {"no_context": len(every) - len(with_context), "truncated": int(np.sum(arrays.get("truncated", 0)))}
-    write_arrays(out, arrays, model=loaded.provenance, settings=settings, counts=counts, items_sha256=sha256(items))
+    counts = {
+        "no_context": len(every) - len(with_context),
+        "truncated": int(np.sum(arrays.get("truncated", 0))),
+    }
+    write_arrays(
+        out, arrays, model=loaded.provenance, settings=settings, counts=counts, items_sha256=sha256(items)
+    )
 
 
 def token_texts(encoder: Encoder, tokens: list[int]) -> list[str]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from senselens.attention.archive import write_arrays
 from senselens.attention.pooling import pool
+from senselens.errors import UserError
 from senselens.files import sha256
 from senselens.items import Item, read_items, sample_items
 from senselens.models.card import read_card
@@ -29,13 +30,17 @@ def with_noise(item: Item, seed: int) -> Item | None:
     return replace(item, statements=tuple(statements))
 
 
-def correctness(scorer: LocalScorer, items: Sequence[Item], shots: Sequence[Item], seed: int) -> dict[str, NDArray]:
+def correctness(
+    scorer: LocalScorer, items: Sequence[Item], shots: Sequence[Item], seed: int
+) -> dict[str, NDArray]:
     """[item]: 1 or 0, as it is and with noise; NaN for an item that admits no noise."""
     versions = {(0, at): item for at, item in enumerate(items)}
     versions |= {(1, at): noisy for at, item in enumerate(items) if (noisy := with_noise(item, seed))}
     order = sorted(versions, key=lambda key: key[1])  # an item shares a prefix with its noisy copy
     correct = np.full((2, len(items)), np.nan)
-    for key, scored in zip(order, scorer.score([versions[key] for key in order], shots, "noise test"), strict=True):
+    for key, scored in zip(
+        order, scorer.score([versions[key] for key in order], shots, "noise test"), strict=True
+    ):
         correct[key] = scored.scores.argmax() == versions[key].gold
     return {"correct": correct[0], "correct_noisy": correct[1]}
 
@@ -44,6 +49,8 @@ def save_features(
     out: Path, model: Path, items: Path, count: int, seed: int, training: Path | None = None, shots: int = 0
 ) -> None:
     card, chosen = read_card(model), sample_items(read_items(items), count, seed)
+    if not chosen or not chosen[0].statements:
+        raise UserError(f"{items} has no items with a reasoning tree. Leave this task out of probing.tasks.")
     examples = draw_shots(read_items(training), shots, seed) if training else []
     # Seed 0 would be tiny-neo's own weights.
     untrained = pool(load(card, eager=True, random_seed=seed + 1), chosen, examples)["features"]

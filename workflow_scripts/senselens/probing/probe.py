@@ -19,7 +19,7 @@ class Probe:
     seed: int
 
     def confusions(self, features: NDArray) -> NDArray | None:
-        """[item, true class, predicted class] counts, out of fold. None with one class, or too few statements."""
+        """[item, true class, predicted class] counts, out of fold. None with one class, or too few."""
         asked = self.labels >= 0
         items, truth = np.nonzero(asked)[0], self.labels[asked]
         groups = self.groups[items]

@@ -25,7 +25,9 @@ def control(probe: Probe, lengths: NDArray) -> dict[str, float]:
     shuffled, asked = probe.labels.copy(), probe.labels >= 0
     shuffled[asked] = np.random.default_rng(probe.seed).permutation(probe.labels[asked])
     everything = np.ones((1, len(lengths)))
-    f1, chance = (macro_f1(p.confusions(features), everything) for p in (probe, replace(probe, labels=shuffled)))
+    f1, chance = (
+        macro_f1(p.confusions(features), everything) for p in (probe, replace(probe, labels=shuffled))
+    )
     return {"f1_{}_control": f1[0], "s_{}_control": gain(f1, chance)[0]}
 
 
@@ -33,7 +35,9 @@ def probe_scores(arrays: Arrays, neighbours: int, folds: int, seed: int) -> tupl
     """One line per layer, for the layers up to it; and one per random subset of items, for all layers."""
     heights, layers = arrays["heights"], arrays["features"].shape[-1]
     size = max(1, round(SUBSET_SHARE * len(heights)))
-    subsets = np.random.default_rng(seed).permuted(np.tile(np.arange(len(heights)) < size, (SUBSETS, 1)), axis=1)
+    subsets = np.random.default_rng(seed).permuted(
+        np.tile(np.arange(len(heights)) < size, (SUBSETS, 1)), axis=1
+    )
     lost = arrays["correct"] - arrays["correct_noisy"]
     noisy = subsets @ np.isfinite(lost).astype(float)
     by_subset = {
@@ -47,11 +51,19 @@ def probe_scores(arrays: Arrays, neighbours: int, folds: int, seed: int) -> tupl
         weights = np.vstack([np.ones(len(heights)), probe.resamples(RESAMPLES)])
         leak = control(probe, arrays["lengths"])
         for layer, line in enumerate(tqdm(lines, desc=f"probe {name}", unit="layer")):
-            found = [probe.confusions(arrays[key][..., : layer + 1]) for key in ("features", "features_random")]
+            found = [
+                probe.confusions(arrays[key][..., : layer + 1]) for key in ("features", "features_random")
+            ]
             f1, untrained = (macro_f1(confusions, weights) for confusions in found)
             scores = gain(f1, untrained)
             low, high = pd.Series(scores[1:]).quantile([0.025, 0.975])
-            values = {"s_{}": scores[0], "s_{}_low": low, "s_{}_high": high, "f1_{}": f1[0], "f1_{}_random": untrained[0]}
+            values = {
+                "s_{}": scores[0],
+                "s_{}_low": low,
+                "s_{}_high": high,
+                "f1_{}": f1[0],
+                "f1_{}_random": untrained[0],
+            }
             line |= {key.format(name): value for key, value in (values | leak).items()}
         by_subset[f"s_{name}"] = gain(*(macro_f1(confusions, subsets) for confusions in found))
     accuracy = rate(arrays["correct"])
@@ -66,7 +78,9 @@ def probe_scores(arrays: Arrays, neighbours: int, folds: int, seed: int) -> tupl
     return by_layer, pd.DataFrame(by_subset)
 
 
-def run_probes(out: Path, subsets: Path, features: list[Path], neighbours: int, folds: int, seed: int) -> None:
+def run_probes(
+    out: Path, subsets: Path, features: list[Path], neighbours: int, folds: int, seed: int
+) -> None:
     """`features` has one file for each number of shots."""
     tables = []
     for path in features:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from tqdm import tqdm
 
+from senselens.errors import UserError
 from senselens.files import sha256, write_csv, write_provenance
 from senselens.items import Item, read_items, sample_items
 from senselens.models.card import read_card
@@ -30,7 +31,10 @@ def rank(priority: NDArray) -> Ranking:
 
 
 def curves(
-    scorer: LocalScorer, items: Sequence[Item], rankings: dict[tuple[str, int], Ranking], fractions: list[float]
+    scorer: LocalScorer,
+    items: Sequence[Item],
+    rankings: dict[tuple[str, int], Ranking],
+    fractions: list[float],
 ) -> pd.DataFrame:
     network, encoded = scorer.model.network, [scorer.encoder.encode(item) for item in items]
 
@@ -39,7 +43,10 @@ def curves(
         with gated(network, gates_without(network, off)):
             answers = list(zip(scorer.score_encoded(items, encoded), items, strict=True))
         accuracy = rate([scored.scores.argmax() == item.gold for scored, item in answers])
-        return (*accuracy, float(np.mean([-log_softmax(scored.scores)[item.gold] for scored, item in answers])))
+        return (
+            *accuracy,
+            float(np.mean([-log_softmax(scored.scores)[item.gold] for scored, item in answers])),
+        )
 
     points = [
         (*order, fraction, frozenset(heads[: round(fraction * len(heads))]))
@@ -67,9 +74,14 @@ def prune(
     measured = sample_items(read_items(items), measured_items, seed)
     choosing = sample_items(read_items(training), order_items, seed)
     if not measured or not choosing or measured[0].gold is None:
-        write_provenance(out, passed_over="it has no items with answers to choose orders on, or none to measure")
+        write_provenance(out, passed_over="it has no answered items to choose orders on, or none to measure")
         write_csv(out, pd.DataFrame(columns=COLUMNS))
         return
+    if both := {item.content for item in measured} & {item.content for item in choosing}:
+        raise UserError(
+            f"{training} and {items} share {len(both)} items, which would both choose the orders and "
+            "measure them. Give items that are held out."
+        )
     loaded = load(read_card(model), precision, eager=True)
     priorities = by_attention(loaded, choosing, orders, seed)
     scorer = LocalScorer(loaded)
@@ -85,7 +97,10 @@ def prune(
         items_sha256=sha256(items),
         measured_rows=[item.row for item in measured],
         order_rows=[item.row for item in choosing],
-        rankings={f"{order} {draw}": " ".join(f"{a}.{b}" for a, b in heads) for (order, draw), heads in rankings.items()},
+        rankings={
+            f"{order} {draw}": " ".join(f"{a}.{b}" for a, b in heads)
+            for (order, draw), heads in rankings.items()
+        },
         unsuited_orders=sorted(set(orders) - set(table["order"])),
         counts={"truncated": sum(scorer.encoder.encode(item).truncated for item in measured)},
     )

@@ -19,13 +19,17 @@ SCORES = {name.replace("_", "-"): name for name in HEAD_SCORES}
 IMPORTANCES = {"least-important": 1, "most-important": -1}
 
 
-def by_attention(model: Model, items: Sequence[Item], orders: Collection[str], seed: int) -> dict[str, NDArray]:
+def by_attention(
+    model: Model, items: Sequence[Item], orders: Collection[str], seed: int
+) -> dict[str, NDArray]:
     """These need eager attention, so they come before a scorer takes the model over."""
     priorities = {}
     with_context = [item for item in items if item.choices[item.gold or 0].context.strip()]
     if with_context and not ENTROPIES.keys().isdisjoint(orders):
         pooled = pool(model, with_context)
-        priorities |= {name: normalised_entropy(pooled[key]) for name, key in ENTROPIES.items() if key in pooled}
+        priorities |= {
+            name: normalised_entropy(pooled[key]) for name, key in ENTROPIES.items() if key in pooled
+        }
     if not SCORES.keys().isdisjoint(orders):
         scores = measure(model, repeated_tokens(model, seed))
         priorities |= {name: -scores[key] for name, key in SCORES.items()}
@@ -33,7 +37,7 @@ def by_attention(model: Model, items: Sequence[Item], orders: Collection[str], s
 
 
 def importance(scorer: LocalScorer, items: Sequence[Item]) -> NDArray:
-    """The mean size of the gradient of an item's loss with respect to a gate on each head (Michel et al. 2019)."""
+    """The mean size of the gradient of an item's loss with respect to a gate on each head."""
     network = scorer.model.network.requires_grad_(False)
     gates = gates_without(network, ()).requires_grad_()
     total = torch.zeros_like(gates)

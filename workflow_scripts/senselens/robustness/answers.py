@@ -15,7 +15,12 @@ from senselens.scoring.scored import Scored, Scorer, options_alone
 from senselens.scoring.steps import open_scorer
 
 SIDE_COLUMNS = ("gold", "prediction", "probability", "alone", "truncated")
-COLUMNS = ["method", "row", "answer", *(f"{name}_{side}" for side in ("before", "after") for name in SIDE_COLUMNS)]
+COLUMNS = [
+    "method",
+    "row",
+    "answer",
+    *(f"{name}_{side}" for side in ("before", "after") for name in SIDE_COLUMNS),
+]
 
 
 def score_once(scorer: Scorer, items: Sequence[Item], label: str) -> list[Scored]:
@@ -26,10 +31,14 @@ def score_once(scorer: Scorer, items: Sequence[Item], label: str) -> list[Scored
 
 
 def answer_pairs(scorer: Scorer, pairs: Sequence[Pair]) -> pd.DataFrame:
-    """One line per pair. `probability` is the right choice's; where that is unknown, the formerly right one's."""
+    """One line per pair. `probability` is the right choice's, or failing that the formerly right one's."""
     items = [item for pair in pairs for item in (pair.original, pair.changed)]
     scored = score_once(scorer, items, "pairs")
-    alone = score_once(scorer, [options_alone(item) for item in items], "choices alone") if scorer.scores_alone else []
+    alone = (
+        score_once(scorer, [options_alone(item) for item in items], "choices alone")
+        if scorer.scores_alone
+        else []
+    )
     lines = []
     for number, pair in enumerate(pairs):
         line = [pair.method, pair.original.row, pair.answer]
