@@ -22,7 +22,8 @@ def rate(successes: ArrayLike) -> Estimate:
     if not outcomes.size:
         return Estimate(np.nan, np.nan, np.nan, 0)
     low, high = proportion_confint(outcomes.sum(), outcomes.size, method="wilson")
-    return Estimate(float(outcomes.mean()), float(low), float(high), outcomes.size)
+    value = float(outcomes.mean())  # at 0 and 1, rounding can leave it just outside its own interval
+    return Estimate(value, max(0.0, min(float(low), value)), min(1.0, max(float(high), value)), outcomes.size)
 
 
 def mean(values: ArrayLike) -> Estimate:
@@ -41,6 +42,10 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[Estimate, fl
     so has a width even where the two never disagree.
     """
     a, b = np.asarray(first, dtype=bool), np.asarray(second, dtype=bool)
+    if a.shape != b.shape:
+        raise ValueError(f"Paired outcomes must be of one length, not {a.size} and {b.size}.")
+    if not a.size:
+        return Estimate(np.nan, np.nan, np.nan, 0), np.nan
     only_a, only_b, n = int((a & ~b).sum()), int((b & ~a).sum()), a.size
     centre = (only_a - only_b) / (n + 2)
     half = stats.norm.ppf(0.975) * np.sqrt(only_a + only_b + 1 - (only_a - only_b) * centre) / (n + 2)

@@ -54,6 +54,5 @@ def fill_batches(examples: list[Example], batch_size: int) -> list[Example]:
     """
     missing = -len(examples) % batch_size
     weight = (len(examples) + missing) / len(examples)
-    return [replace(example, weight=weight) for example in examples] + [
-        replace(examples[0], weight=0)
-    ] * missing
+    fillers = [replace(examples[0], weight=0)] * missing
+    return [replace(example, weight=weight) for example in examples] + fillers

@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from senselens.finetune.trainer import (
 )
 from senselens.items import Item, read_items
 from senselens.models.card import HEAD_FILE, TRAINING_FILE, folder_revision, read_card
+from senselens.models.heads import attach_gates, fold_gates, gates_without
 from senselens.models.load import Model, load
 from senselens.scoring.local import LocalScorer
 from senselens.stats import rate
@@ -59,6 +61,9 @@ def outcome(history: list[dict[str, float]], validation: list[Item]) -> dict[str
 
 
 def save_checkpoint(model: Model, record: dict[str, Any], staging: Path, out: Path) -> None:
+    shutil.rmtree(staging, ignore_errors=True)
+    if model.card.heads_off:
+        fold_gates(model.network, gates_without(model.network, model.card.heads_off))
     model.network.save_pretrained(staging)
     model.tokenizer.save_pretrained(staging)
     if model.head is not None:
@@ -71,21 +76,28 @@ def save_checkpoint(model: Model, record: dict[str, Any], staging: Path, out: Pa
 def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, code: str = "") -> None:
     """`code` names the version of this code, so that a run is resumed only by the code that began it."""
     card, data = read_card(model), sha256(items)
-    key = hashlib.sha256(f"{recipe!r} {seed} {card.revision} {data} {code}".encode()).hexdigest()[:16]
+    also_in_evaluation = read_provenance(items)["left_out"].get("also in evaluation")
+    run = (recipe, seed, card.revision, card.heads_off, data, code)
+    key = hashlib.sha256(repr(run).encode()).hexdigest()[:16]
     states = out.parent / ".resume" / out.name / key  # Snakemake deletes `out` itself after a kill
     arguments = training_arguments(recipe, seed, states)
     if arguments.should_save:
         discard_other_states(states)
     arguments.distributed_state.wait_for_everyone()
 
+    training, validation = divide(read_items(items), recipe, seed)
     set_seed(seed)
     frozen_in_half = recipe.tune == "lora" and arguments.bf16 and torch.cuda.is_available()
-    learner = load(card, "bfloat16" if frozen_in_half else "float32", dropout=recipe.dropout)
+    learner = load(
+        replace(card, heads_off=()), "bfloat16" if frozen_in_half else "float32", dropout=recipe.dropout
+    )
+    learner.card = card
     set_head(learner, recipe)
     scorer = LocalScorer(learner)
     base = scorer.provenance
     finish = choose_weights(learner, recipe)
-    training, validation = divide(read_items(items), recipe, seed)
+    if card.heads_off:  # only now, so that the gates cover LoRA's adapters too
+        attach_gates(learner.network, gates_without(learner.network, card.heads_off))
     examples = encode_examples(training, scorer.encoder, recipe)
     batches = fill_batches(examples, recipe.batch_size)
     trainer = ChoiceTrainer(
@@ -112,11 +124,12 @@ def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, code: 
         "format_version": FORMAT_VERSION,
         "libraries": library_versions(),
         "base": base,
+        "trust_remote_code": card.trust_remote_code,
         "settings": {**recipe.model_dump(), "seed": seed, "processes": arguments.world_size},
         "items_sha256": data,
         "training_items": len(training),
         "validation_items": len(validation),
-        "also_in_evaluation": read_provenance(items)["left_out"]["also in evaluation"],
+        "also_in_evaluation": also_in_evaluation,
         "truncated": sum(example.truncated for example in examples),
         "resumed": bool(resumed),
         "seconds": time.perf_counter() - started,

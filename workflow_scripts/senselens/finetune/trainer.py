@@ -48,8 +48,8 @@ def training_arguments(recipe: Recipe, seed: int, folder: Path) -> TrainingArgum
     parts = arguments.world_size * recipe.accumulation
     if recipe.batch_size % parts:
         raise UserError(
-            f"batch_size {recipe.batch_size} cannot be shared evenly by {arguments.world_size} process(es) with "
-            f"accumulation {recipe.accumulation}. Make it a multiple of {parts}."
+            f"batch_size {recipe.batch_size} cannot be shared evenly by {arguments.world_size} process(es) "
+            f"with accumulation {recipe.accumulation}. Make it a multiple of {parts}."
         )
     arguments.per_device_train_batch_size = recipe.batch_size // parts
     return arguments

@@ -37,6 +37,9 @@ def folder_revision(folder: Path) -> str:
 def read_card(path: Path) -> Card:
     """From a card's file, or from one of the workflow's checkpoints, which describes itself."""
     if path.is_dir():
-        revision = read_json(path / TRAINING_FILE)["revision"]
-        return Card(path.name, "folder", str(path), revision, folder=str(path))
+        record = read_json(path / TRAINING_FILE)
+        trusted = record.get("trust_remote_code", False)  # as its base model was
+        return Card(
+            path.name, "folder", str(path), record["revision"], trust_remote_code=trusted, folder=str(path)
+        )
     return TypeAdapter(Card).validate_python(read_json(path))

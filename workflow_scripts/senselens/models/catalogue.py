@@ -48,7 +48,7 @@ CATALOGUE = {
     "smollm2-135m": Entry("HuggingFaceTB/SmolLM2-135M", 0.135),
 }
 UNAVAILABLE = {
-    "gpt-neo-350m": "EleutherAI offers no GPT-Neo 350M checkpoint. If you have one, give its folder as `path`.",
+    "gpt-neo-350m": "EleutherAI offers no GPT-Neo 350M. If you have a checkpoint, give its folder as `path`.",
     "gpt-3": "GPT-3's weights were never released. Give a served model's `url` instead.",
 }
 BY_ID = {entry.id.lower(): entry for entry in CATALOGUE.values()}
@@ -90,7 +90,9 @@ def find_model(text: str) -> ModelSpec:
 def estimate_billions(spec: ModelSpec) -> float:
     """A guess at the number of parameters, good enough to ask a cluster for resources."""
     if spec.place == "folder":  # at two bytes each, the smaller of the usual sizes
-        return sum(path.stat().st_size for path in Path(spec.source).glob("*.safetensors")) / 2e9
+        folder = Path(spec.source)
+        weights = list(folder.glob("*.safetensors")) or folder.glob("pytorch_model*.bin")
+        return sum(path.stat().st_size for path in weights) / 2e9
     if spec.place != "hub":
         return 0.0
     if spec.source.lower() in BY_ID:

@@ -17,7 +17,7 @@ def hub_fault(spec: ModelSpec, error: BaseException) -> UserError:
 
     if isinstance(error, GatedRepoError):
         return UserError(
-            f"{spec.source} is gated. Accept its terms on its hub page, then run `hf auth login` or set HF_TOKEN."
+            f"{spec.source} is gated. Accept its terms on the hub, then run `hf auth login` or set HF_TOKEN."
         )
     if isinstance(error, RevisionNotFoundError):
         return UserError(
@@ -29,8 +29,8 @@ def hub_fault(spec: ModelSpec, error: BaseException) -> UserError:
         )
     cause = str(error).strip().partition("\n")[0]
     return UserError(
-        f"Could not get {spec.source} from the hub ({cause}). Check its id and the network, or give a folder. "
-        "To use a copy downloaded earlier, set HF_HUB_OFFLINE=1."
+        f"Could not get {spec.source} from the hub ({cause}). Check its id and the network, "
+        "or give a folder. To use a copy downloaded earlier, set HF_HUB_OFFLINE=1."
     )
 
 

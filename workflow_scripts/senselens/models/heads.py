@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
 
 from senselens.errors import UserError
 
@@ -19,12 +21,12 @@ def head_grid(network: PreTrainedModel) -> tuple[int, int]:
     return network.config.num_hidden_layers, network.config.num_attention_heads
 
 
-def output_projections(network: PreTrainedModel) -> list[nn.Module]:
+def output_projections(network: PreTrainedModel) -> list[Any]:
     found = [module for name, module in network.named_modules() if OUTPUT_PROJECTION.search(name)]
     if len(found) != network.config.num_hidden_layers:
         raise UserError(
-            f"The heads of a {network.config.model_type} model cannot be switched off, because its layers do not "
-            "each have one known output projection. Leave it out of `models` under attention and pruning."
+            f"The heads of a {network.config.model_type} model cannot be switched off, because its layers "
+            "do not each have one known output projection. Leave it out of attention and pruning."
         )
     return found
 
@@ -35,8 +37,8 @@ def gates_without(network: PreTrainedModel, heads: Iterable[tuple[int, int]]) ->
     for layer, head in heads:
         if not (0 <= layer < gates.shape[0] and 0 <= head < gates.shape[1]):
             raise UserError(
-                f"heads_off names layer {layer}, head {head}, but the model has {gates.shape[0]} layers of "
-                f"{gates.shape[1]} heads. Both count from 0."
+                f"heads_off names layer {layer}, head {head}, but the model has {gates.shape[0]} layers "
+                f"of {gates.shape[1]} heads. Both count from 0."
             )
         gates[layer, head] = 0
     return gates
@@ -52,6 +54,14 @@ def attach_gates(network: PreTrainedModel, gates: Tensor) -> list[torch.utils.ho
         projection.register_forward_pre_hook(partial(scale_heads, gates, layer))
         for layer, projection in enumerate(output_projections(network))
     ]
+
+
+@torch.no_grad()
+def fold_gates(network: PreTrainedModel, gates: Tensor) -> None:
+    """Put the gates into the weights, so that a saved model keeps its heads off wherever it is loaded."""
+    for layer, projection in enumerate(output_projections(network)):
+        weight = projection.weight.t() if isinstance(projection, Conv1D) else projection.weight  # [out, in]
+        weight.copy_(scale_heads(gates, layer, projection, (weight,)))
 
 
 @contextmanager

@@ -64,7 +64,8 @@ def speed_up(network: nn.Module) -> None:
     """Change no weight, and no result beyond rounding."""
     faster = {nn.Linear: FastLinear, Conv1D: FastConv1D}
     for module in list(network.modules()):
-        module.__class__ = faster.get(type(module), type(module))
+        kind = nn.Linear if type(module).__name__ == "FalconLinear" else type(module)  # the same product
+        module.__class__ = faster.get(kind, kind)
         for name, child in list(module.named_children()):
             if isinstance(child, NewGELUActivation):
                 setattr(module, name, nn.GELU(approximate="tanh"))

@@ -82,8 +82,9 @@ def placement(name: str, parameters: int, precision: Precision) -> dict[str, Any
     needed, there = parameters * dtype.itemsize, sum(gpus) or psutil.virtual_memory().total
     if needed > USABLE_MEMORY * there:
         raise UserError(
-            f"{name} needs {needed / 1e9:.0f} GB for its weights, and this job's {'GPUs have' if gpus else 'machine has'} "
-            f"{there / 1e9:.0f} GB. Use more GPUs, `precision: bfloat16` on a GPU, or a served model."
+            f"{name} needs {needed / 1e9:.0f} GB for its weights, and this job's "
+            f"{'GPUs have' if gpus else 'machine has'} {there / 1e9:.0f} GB. "
+            "Use more GPUs, `precision: bfloat16` on a GPU, or a served model."
         )
     if not gpus:
         return {"dtype": dtype}
@@ -94,6 +95,8 @@ def placement(name: str, parameters: int, precision: Precision) -> dict[str, Any
 def build(
     card: Card, config: transformers.PretrainedConfig, precision: Precision, eager: bool, seed: int | None
 ) -> transformers.PreTrainedModel:
+    if getattr(config, "is_encoder_decoder", False):  # BART would load as a masked model, and score wrongly
+        raise UserError(f"{card.source} is an encoder-decoder model. Give a causal or a masked one.")
     family = AutoModelForMaskedLM if is_masked(config) else AutoModelForCausalLM
     options: dict[str, Any] = {"trust_remote_code": card.trust_remote_code}
     if eager:
@@ -130,7 +133,7 @@ def load(
     random_seed: int | None = None,
     dropout: float | None = None,
 ) -> Model:
-    """`eager` attention can show its weights. With `random_seed`, the same architecture gets random weights."""
+    """`eager` attention can show its weights. With `random_seed`, the architecture gets random weights."""
     if card.place == "server":
         raise UserError(
             f"{card.name} is a served model, and this needs its weights. Give a hub id or a folder."
@@ -147,8 +150,7 @@ def load(
             tokenizer = tiny_tokenizer()
             config, random_seed = tiny_config(tokenizer), random_seed or 0
         if dropout is not None:
-            rates = [key for key, value in config.to_dict().items() if is_dropout(key, value)]
-            config.update(dict.fromkeys(rates, dropout))
+            set_dropout(config, dropout)
         network = build(card, config, precision, eager, random_seed).eval()
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
@@ -163,8 +165,12 @@ def load(
     return Model(card, network, tokenizer, precision, load_head(card, network))
 
 
-def is_dropout(key: str, value: Any) -> bool:
-    return ("dropout" in key or key.endswith("pdrop")) and type(value) in (int, float)
+def set_dropout(config: transformers.PretrainedConfig, rate: float) -> None:
+    for key, value in list(vars(config).items()):
+        if isinstance(value, transformers.PretrainedConfig):  # MPT keeps its one rate in `attn_config`
+            set_dropout(value, rate)
+        elif ("dropout" in key or key.endswith("pdrop")) and type(value) in (int, float):
+            vars(config)[key] = rate
 
 
 def load_head(card: Card, network: transformers.PreTrainedModel) -> nn.Linear | None:

@@ -26,31 +26,33 @@ class Encoded(NamedTuple):
 class Encoder:
     def __init__(self, model: Model) -> None:
         self.model, self.tokenizer = model, model.tokenizer
-        self.start_token = next(
-            (
-                token
-                for token in (
-                    self.tokenizer.bos_token_id,
-                    self.tokenizer.eos_token_id,
-                    self.tokenizer.cls_token_id,
-                )
-                if token is not None
-            ),
-            model.network.config.eos_token_id if hasattr(model.network.config, "eos_token_id") else None,
-        )
         # What goes before a text, between a head's context and choice, and after the text.
         self.opening: list[int]
         if model.masked:
-            self.opening = [self.tokenizer.cls_token_id]
-            self.delimiter = self.closing = [self.tokenizer.sep_token_id]
+            self.opening = [self.special("cls", "bos")]
+            self.delimiter = self.closing = [self.special("sep", "eos")]
         elif model.head is not None:
             self.opening, self.delimiter = [self.start_token], self.ids("\n")
-            self.closing = [self.tokenizer.eos_token_id]
+            self.closing = [self.special("eos")]
         else:
             marked = self.tokenizer("a")["input_ids"]
             self.opening, self.closing = marked[: marked.index(self.ids("a")[0])], []
         # A causal model's last token is only predicted, never read.
         self.longest = model.window + (not self.closing)
+
+    def special(self, *names: str) -> int:
+        """The first of these special tokens that the tokenizer has."""
+        for name in names:
+            if (token := getattr(self.tokenizer, f"{name}_token_id")) is not None:
+                return token
+        raise UserError(
+            f"The tokenizer of {self.model.card.name} has no {names[0]}_token, which is needed to mark where "
+            "a text starts or ends. Set one, and save the tokenizer again."
+        )
+
+    @property
+    def start_token(self) -> int:
+        return self.special("bos", "eos", "cls")
 
     def ids(self, text: str) -> list[int]:
         return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
@@ -66,10 +68,8 @@ class Encoder:
         if self.model.head is not None:
             start = [*opening, *before, *self.delimiter]
             return Request([*start, *self.ids(continuation), *self.closing], len(start))
-        text, cut = (
-            self.tokenizer(context + continuation, add_special_tokens=False, verbose=False),
-            len(before),
-        )
+        text = self.tokenizer(context + continuation, add_special_tokens=False, verbose=False)
+        cut = len(before)
         if text["input_ids"][:cut] != before:  # a token spans the join, as in hel + lo
             text, cut = self.tokenizer(continuation, add_special_tokens=False, verbose=False), 0
         start = [*opening, *before] or self.opening or [self.start_token]
@@ -98,10 +98,8 @@ class Encoder:
             requests = [self.request(Choice(before + context, text), known) for context, text in choices]
             if fits := max(len(request.tokens) for request in requests) <= self.longest:
                 break
-        if (
-            any(len(request.tokens) - len(self.closing) == request.start for request in requests)
-            and not self.model.head
-        ):
+        empty = any(len(request.tokens) - len(self.closing) == request.start for request in requests)
+        if empty and self.model.head is None:
             raise UserError(
                 f"Row {item.row}: a choice has no tokens for {self.model.card.name} to score. Fill it in."
             )

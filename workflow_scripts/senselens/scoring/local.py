@@ -21,7 +21,7 @@ GROUP = 256  # items tokenised at a time, which keeps memory flat
 
 
 class LocalScorer:
-    """The tuned path takes over the model's attention, so a model serves one scorer only."""
+    """The tuned path takes over the model's attention for good: the plain one needs a copy of its own."""
 
     scores_alone = True
 
@@ -29,7 +29,13 @@ class LocalScorer:
         self.model, self.encoder = model, Encoder(model)
         self.budget = budget or TOKEN_BUDGET[model.device.type]
         self.obstacle = obstacle(model.network.config) if use_tree else "it was asked for"
-        self.attention = None if self.obstacle else TreeAttention(model.network)
+        self.attention: TreeAttention | None = getattr(model.network, "tree_attention", None)
+        if self.obstacle and self.attention:
+            raise ValueError(
+                f"{model.card.name} is set up for the tuned path. Load it again for the plain one."
+            )
+        if not self.obstacle and not self.attention:
+            self.attention = TreeAttention(model.network)
 
     @property
     def scores_text(self) -> bool:
@@ -72,9 +78,13 @@ class LocalScorer:
             results.append(Scored(scores, tokens.shots, tokens.truncated))
         return results
 
-    def score(self, items: Sequence[Item], shots: Sequence[Item] = (), label: str | None = None) -> list[Scored]:
+    def score(
+        self, items: Sequence[Item], shots: Sequence[Item] = (), label: str | None = None
+    ) -> list[Scored]:
         if shots and not self.scores_text:
-            raise UserError(f"{self.model.card.name} answers through a fine-tuned head, which takes no shots.")
+            raise UserError(
+                f"{self.model.card.name} answers through a fine-tuned head, which takes no shots."
+            )
         results = []
         # A masked model shares nothing between items, and is slow enough to report on each few.
         size = GROUP // 32 if self.model.masked and self.scores_text else GROUP

@@ -3,10 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from senselens.errors import UserError
 from senselens.stats import Estimate, mean, rate
 
 BASELINES = ("chance", "majority", "shortest", "longest", "choices_alone")
 SUMMARY_COLUMNS = ["metric", *Estimate._fields]
+
+
+def in_order(scores: pd.DataFrame) -> pd.DataFrame:
+    """So that a table which a user has sorted or put together gives the same answers."""
+    if scores.duplicated(["row", "choice"]).any():
+        raise UserError("These scores hold a row's choice twice. Give those of one model on one task.")
+    return scores.sort_values(["row", "choice"], ignore_index=True)
 
 
 def pick(scores: pd.DataFrame, values: pd.Series) -> pd.Series:
@@ -22,6 +30,7 @@ def log_shares(scores: pd.DataFrame) -> pd.Series:
 
 def predictions(scores: pd.DataFrame) -> pd.DataFrame:
     """By row: the model's `prediction`, its `confidence` in it, and the `gold` choice, if known."""
+    scores = in_order(scores)
     return pd.DataFrame(
         {
             "prediction": pick(scores, scores["score"]),
@@ -33,17 +42,21 @@ def predictions(scores: pd.DataFrame) -> pd.DataFrame:
 
 def outcomes(scores: pd.DataFrame) -> pd.DataFrame:
     """By row, one column per metric and baseline that the table allows. Empty without answers."""
-    scores = scores.reset_index(drop=True)
+    scores = in_order(scores)
     right = scores["gold"] == 1
     gold = scores[right].set_index("row")["choice"]
     if gold.empty:
         return pd.DataFrame()
+    answers = right.groupby(scores["row"]).sum()
+    if (answers != 1).any():
+        raise UserError(f"Row {(answers != 1).idxmax()} does not have exactly one gold choice. Give it one.")
     found = {"acc": scores["score"]}
     if "scored_chars" in scores:
         found["acc_norm"] = scores["score"] / scores["scored_chars"].clip(lower=1)
     if "score_alone" in scores:
         found["acc_pmi"] = scores["score"] - scores["score_alone"]
-    found |= {"shortest": -scores["option_chars"], "longest": scores["option_chars"]}
+    if "option_chars" in scores:
+        found |= {"shortest": -scores["option_chars"], "longest": scores["option_chars"]}
     if "option_alone" in scores:
         found["choices_alone"] = scores["option_alone"]
     table = pd.DataFrame({name: pick(scores, values) == gold for name, values in found.items()})

@@ -11,7 +11,8 @@ def draw_shots(training: Sequence[Item], count: int, seed: int) -> list[Item]:
     """`training` holds no evaluation item. With one seed, fewer shots are the last of more."""
     if count > len(training):
         raise UserError(
-            f"{count} shots need {count} training items with answers, and the task has {len(training)}. Lower shots."
+            f"{count} shots need {count} training items with answers, and the task has {len(training)}. "
+            "Lower `shots`."
         )
     return random.Random(seed).sample(training, len(training))[:count][::-1]
 

@@ -33,7 +33,9 @@ def write_scores(out: Path, table: pd.DataFrame, scorer: Scorer, shots: Sequence
         "truncated": int(items["truncated"].sum()),
         "lost_shots": int((items["shots"] < len(shots)).sum()),
     }
-    write_provenance(out, model=scorer.provenance, shot_rows=[shot.row for shot in shots], counts=counts, **facts)
+    write_provenance(
+        out, model=scorer.provenance, shot_rows=[shot.row for shot in shots], counts=counts, **facts
+    )
     write_csv(out, table)
 
 
@@ -52,7 +54,7 @@ def score_items(
     chosen = read_items(items)[shard[0] :: shard[1]]
     if not chosen:
         raise UserError(f"{items} leaves this job no items. Raise `limit` or `sample`, or lower `shards`.")
-    examples = draw_shots(read_items(training), shots, seed) if training else []
+    examples = draw_shots(read_items(training) if training else [], shots, seed)
     scorer = open_scorer(read_card(model), precision)
     write_scores(
         out,
@@ -69,7 +71,15 @@ def merge_shards(out: Path, shards: list[Path], items: Path) -> None:
     records = [read_provenance(shard) for shard in shards]
     counts = {name: sum(record["counts"][name] for record in records) for name in records[0]["counts"]}
     place = {item.row: index for index, item in enumerate(read_items(items))}
-    table = pd.concat(map(read_csv, shards)).sort_values("row", key=lambda rows: rows.map(place), kind="stable")
+    table = pd.concat(map(read_csv, shards))
+    origins = {(record["items_sha256"], record["model"]["revision"]) for record in records}
+    if len(origins) > 1 or sorted(table.loc[table["choice"] == 0, "row"]) != sorted(place):
+        raise UserError(
+            f"The shards of {out} are not one model's scores for {items}. Delete them and run again."
+        )
+    table = table.sort_values("row", key=lambda rows: rows.map(place), kind="stable")
     devices = ", ".join(sorted({record["model"]["device"] for record in records}))
-    write_provenance(out, **{**records[0], "counts": counts, "model": {**records[0]["model"], "device": devices}})
+    write_provenance(
+        out, **{**records[0], "counts": counts, "model": {**records[0]["model"], "device": devices}}
+    )
     write_csv(out, table)

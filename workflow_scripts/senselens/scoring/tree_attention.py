@@ -32,6 +32,7 @@ class TreeAttention:
     def __init__(self, network: PreTrainedModel) -> None:
         self.carried: dict[nn.Module, tuple[Tensor, Tensor]] = {}
         self.masks: dict[tuple[int | None, torch.device, torch.dtype], list[Tensor]] = {}
+        network.tree_attention = self
         if network.config.model_type == "gpt_neo":  # which has no attention interface
             for block in network.base_model.h:
                 block.attn.attention._attn = partial(self.attend_neo, block.attn.attention)

@@ -19,10 +19,9 @@ BLOCK_SIZE = {"cpu": 128, "cuda": 1024}
 def hidden_states(
     model: Model, attention: TreeAttention, tree: Tree, wanted: Indices, budget: int
 ) -> Iterator[tuple[Indices, Tensor, Tensor]]:
-    """For each chunk: which entries of `wanted` lie in it, their distinct nodes' states, and each entry's state."""
-    no_mask = torch.zeros(
-        1, 1, 1, 1, device=model.device
-    )  # a 4-D mask stops transformers from making its own
+    """By chunk: the entries of `wanted` in it, their distinct nodes' states, and each entry's among those."""
+    # A 4-D mask stops transformers from making its own.
+    no_mask = torch.zeros(1, 1, 1, 1, device=model.device)
     for chunk in tree.chunks(budget, BLOCK_SIZE[model.device.type]):
         attention.enter(chunk)
         hidden = model.network.base_model(
