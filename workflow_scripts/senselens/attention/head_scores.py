@@ -1,5 +1,6 @@
 """What kind of head each head is, measured on random tokens repeated twice."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,16 @@ CONTROLS = 5
 def repeated_tokens(model: Model, seed: int) -> Tensor:
     """[sequence, 1 + 2 * length]: a start token, different random tokens, and the same again."""
     vocabulary = np.setdiff1d(np.arange(len(model.tokenizer)), model.tokenizer.all_special_ids)
-    length, random = min(LENGTH, (model.window - 1) // 2, len(vocabulary)), np.random.default_rng(seed)
+    length, random = min(LENGTH, (model.window - 2) // 2, len(vocabulary)), np.random.default_rng(seed)
     once = np.stack([random.choice(vocabulary, length, replace=False) for _ in range(SEQUENCES)])
     return torch.from_numpy(np.hstack([np.full((SEQUENCES, 1), Encoder(model).start_token), once, once]))
+
+
+def sequence_maps(model: Model, sequences: Tensor) -> Iterator[Tensor]:
+    """Each sequence's [layer, head, query, key] weights. A masked model also gets its closing token."""
+    closing, length = Encoder(model).closing if model.masked else [], sequences.shape[1]
+    for _, weights in attention_maps(model, [[*row, *closing] for row in sequences.tolist()]):
+        yield weights[..., :length, :length]
 
 
 def measure(model: Model, sequences: Tensor) -> dict[str, NDArray]:
@@ -43,7 +51,7 @@ def measure(model: Model, sequences: Tensor) -> dict[str, NDArray]:
         (second, second - length + 1),
     ]
     totals = torch.zeros(len(cells), *head_grid(model.network))
-    for _, weights in attention_maps(model, sequences.tolist()):
+    for weights in sequence_maps(model, sequences):
         totals += torch.stack([weights[:, :, queries, keys].mean(-1) for queries, keys in cells])
     return dict(zip(HEAD_SCORES, (totals / len(sequences)).numpy(), strict=True))
 
@@ -81,7 +89,7 @@ def score_heads(out: Path, induction: Path, model: Path, seed: int) -> None:
     scores = measure(loaded, sequences)
     heads = np.array(list(np.ndindex(head_grid(loaded.network))))
     ranked = heads[np.argsort(-scores["induction"].ravel(), kind="stable")]
-    _, weights = next(attention_maps(loaded, sequences[:1].tolist()))
+    weights = next(sequence_maps(loaded, sequences[:1]))
     arrays = {"top_head": ranked[0], "top_map": weights[tuple(ranked[0])].numpy()}
     if not loaded.masked:  # which predicts no next token
         arrays |= ablate(loaded, ranked, seed)

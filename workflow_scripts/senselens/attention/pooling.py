@@ -1,6 +1,6 @@
 """Attention reduced, item by item, to a few numbers per statement and per head."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from senselens.scoring.encode import Encoder
 
 PARTS = 8  # into which a context without statements is cut
 USELESS = -1
+GROUP = 256  # items tokenised at a time, which keeps memory flat
 
 
 def places(marked: Marked, item: Item) -> NDArray:
@@ -38,43 +39,60 @@ def readers(marked: Marked, item: Item) -> slice:
     return slice(start, end)
 
 
+def mark_whole(encoder: Encoder, item: Item, shots: Sequence[Item]) -> Marked:
+    marked = mark(encoder, item, shots)
+    if not marked.context.end or (item.statements and marked.truncated):
+        name = encoder.model.card.name
+        fault = f"does not fit the window of {name}" if marked.truncated else f"has no context for {name}"
+        raise UserError(f"Row {item.row} {fault}, so its attention cannot be pooled. Leave this task out.")
+    return marked
+
+
+def received(
+    model: Model, items: Sequence[Item], shots: Sequence[Item]
+) -> Iterator[tuple[int, Marked, NDArray]]:
+    """Each item's number, its tokens, and the [layer, head, place] attention that its readers give."""
+    encoder = Encoder(model)
+    for first in range(0, len(items), GROUP):
+        group = enumerate(items[first : first + GROUP], first)
+        marked = {at: mark_whole(encoder, item, shots) for at, item in group}
+        for count in sorted({found.shots for found in marked.values()}):
+            alike = [at for at in marked if marked[at].shots == count]  # which all begin with the same shots
+            queries = [readers(marked[at], items[at]) for at in alike]
+            for index, weights in attention_maps(model, [marked[at].tokens for at in alike], queries):
+                at = alike[index]
+                yield at, marked[at], weights.amax(2).numpy() @ places(marked[at], items[at])
+
+
 def pool(model: Model, items: Sequence[Item], shots: Sequence[Item] = ()) -> dict[str, NDArray]:
     """The pooled arrays of an attention file; docs/attention.md describes them."""
-    encoder = Encoder(model)
-    marked = [mark(encoder, item, shots) for item in items]
-    for item, tokens in zip(items, marked, strict=True):
-        if not tokens.context.end or (item.statements and tokens.truncated):
-            fault = f"does not fit the window of {model.card.name}" if tokens.truncated else "has no context"
-            raise UserError(f"Row {item.row} {fault}, so it cannot be pooled. Leave this task out.")
     layers, heads = head_grid(model.network)
-    size = len(items[0].statements)
+    count, size = len(items), len(items[0].statements)
     ranked = bool(size) and items[0].statements[0].rank is not None
     by_position, by_rank = np.zeros((2, layers, heads, size or PARTS))
-    features = np.zeros((len(items), size, layers), dtype=np.float32)
-    maps = attention_maps(model, [tokens.tokens for tokens in marked])
-    for index, weights in tqdm(maps, total=len(items), desc="attention", unit="item"):
-        item, tokens = items[index], marked[index]
-        received = weights[:, :, readers(tokens, item)].amax(2).numpy() @ places(tokens, item)
-        by_position += received / len(items)
+    features = np.zeros((count, size, layers), dtype=np.float32)
+    lengths, fitted, truncated = np.zeros((count, size), int), np.zeros(count, int), np.zeros(count, bool)
+    for at, marked, weights in tqdm(received(model, items, shots), "attention", count, unit="item"):
+        fitted[at], truncated[at] = marked.shots, marked.truncated
+        by_position += weights / count
         if size:
-            features[index] = received.mean(1).T
+            features[at] = weights.mean(1).T
+            lengths[at] = [end - start for name, start, end in marked.spans if name == "statement"]
         if ranked:
-            by_rank[..., [statement.rank for statement in item.statements]] += received / len(items)
-    arrays = {
-        "rows": np.array([item.row for item in items]),
-        "shots": np.array([tokens.shots for tokens in marked]),
-        "truncated": np.array([tokens.truncated for tokens in marked]),
+            by_rank[..., [statement.rank for statement in items[at].statements]] += weights / count
+    rows = np.array([item.row for item in items])
+    arrays: dict[str, NDArray] = {
+        "rows": rows,
+        "shots": fitted,
+        "truncated": truncated,
         "by_position": by_position,
     }
     if size:
+        heights = [[USELESS if s.height is None else s.height for s in item.statements] for item in items]
         arrays |= {
             "features": features,
-            "heights": np.array(
-                [[USELESS if s.height is None else s.height for s in i.statements] for i in items]
-            ),
-            "lengths": np.array(
-                [[s.end - s.start for s in m.spans if s.name == "statement"] for m in marked]
-            ),
+            "heights": np.array(heights),
+            "lengths": lengths,
             "groups": np.array([item.group or f"row {item.row}" for item in items]),
         }
     return {**arrays, "by_rank": by_rank} if ranked else arrays

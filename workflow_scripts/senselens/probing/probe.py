@@ -1,6 +1,7 @@
 """The two probes: is a statement useful, and at what height? Both are k-nearest-neighbour classifiers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +19,42 @@ class Probe:
     folds: int
     seed: int
 
+    @cached_property
+    def splits(self) -> list[tuple[NDArray, NDArray]]:
+        """For each fold, the statements that are fitted and those that are predicted, among those asked."""
+        groups = self.groups[np.nonzero(self.labels >= 0)[0]]
+        if len(np.unique(groups)) < self.folds:
+            return []
+        return list(GroupKFold(self.folds, shuffle=True, random_state=self.seed).split(groups, groups=groups))
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why this probe has no score, or None if it has one."""
+        if len(np.unique(self.labels[self.labels >= 0])) < 2:
+            return "all its statements are of one class"
+        if not self.splits:
+            return f"it has fewer than {self.folds} groups of items, one for each fold"
+        if min(len(fitted) for fitted, _ in self.splits) < self.neighbours:
+            return f"a fold leaves fewer than {self.neighbours} statements as neighbours"
+        return None
+
     def confusions(self, features: NDArray) -> NDArray | None:
-        """[item, true class, predicted class] counts, out of fold. None with one class, or too few."""
+        """[item, true class, predicted class] counts, out of fold; None if there is an obstacle."""
+        if self.obstacle:
+            return None
         asked = self.labels >= 0
         items, truth = np.nonzero(asked)[0], self.labels[asked]
-        groups = self.groups[items]
-        if len(np.unique(truth)) < 2 or len(np.unique(groups)) < self.folds:
-            return None
-        folds = list(GroupKFold(self.folds, shuffle=True, random_state=self.seed).split(truth, groups=groups))
-        if min(len(fitted) for fitted, _ in folds) < self.neighbours:
-            return None
         classifier = KNeighborsClassifier(self.neighbours, weights="distance")
-        predicted = cross_val_predict(classifier, features[asked], truth, cv=folds)
+        predicted = cross_val_predict(classifier, features[asked], truth, cv=self.splits)
         counts = np.zeros((len(self.labels), truth.max() + 1, truth.max() + 1))
         np.add.at(counts, (items, truth, predicted), 1)
         return counts
+
+    def shuffled(self, seed: int) -> "Probe":
+        """The same statements, with their labels dealt out at random."""
+        labels, asked = self.labels.copy(), self.labels >= 0
+        labels[asked] = np.random.default_rng(seed).permutation(labels[asked])
+        return replace(self, labels=labels)
 
     def resamples(self, count: int) -> NDArray:
         """[resample, item]: how often each item is drawn, when whole groups are drawn with replacement."""
