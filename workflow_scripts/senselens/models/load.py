@@ -152,6 +152,8 @@ def load(
         if dropout is not None:
             set_dropout(config, dropout)
         network = build(card, config, precision, eager, random_seed).eval()
+        if config.model_type == "mpt":  # its layers have read the rate; a saved config must hold an integer
+            network.config.attn_config.attn_pdrop = 0
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"Could not load {card.source} as a language model: {cause}") from None
