@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import matplotlib
+
 from senselens.errors import UserError
 from senselens.reporting.attention_files import Scores, grid, open_arrays, read_maps, read_scores
 from senselens.reporting.head_figures import change_figure, induction_figure, scores_figure
@@ -64,7 +66,8 @@ def draw(
         return sorted(paths, key=lambda path: path.stem in bases)
 
     scores = read_scores(base_models_first(heads))
-    with gallery(out) as figures:
+    # These figures place their own panels: a layout engine would double the time, measuring every label.
+    with gallery(out) as figures, matplotlib.rc_context({"figure.constrained_layout.use": False}):
         draw_layers(figures, base_models_first(attention), scores, layer)
         for place, path in enumerate(base_models_first(induction)):
             with open_arrays(path) as arrays:

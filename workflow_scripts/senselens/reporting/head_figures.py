@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from senselens.reporting.attention_files import SCORE_NAMES, Scores
-from senselens.reporting.lettering import heading
+from senselens.reporting.lettering import titled
 from senselens.reporting.style import DIVERGING, SEQUENTIAL, looks
 
 WIDTH = 11.0
@@ -33,6 +33,31 @@ def peak(values: NDArray) -> tuple:
     return np.unravel_index(np.abs(values).argmax(), values.shape)
 
 
+def panels_of(
+    title: str, width: float, height: float, rows: int, widths: list[float]
+) -> tuple[Figure, NDArray]:
+    figure = titled(title, width, height)
+    tall = figure.get_figheight()
+    edges = {
+        "left": 0.7 / width,
+        "right": 1 - 1.0 / width,
+        "bottom": 0.55 / tall,
+        "top": (height - 0.5) / tall,
+    }
+    spacing = {"wspace": 0.14, "hspace": 0.33, "width_ratios": widths}
+    return figure, figure.subplots(rows, len(widths), squeeze=False, gridspec_kw=edges | spacing)
+
+
+def colour_bar(axes: Axes, image: AxesImage, label: str) -> None:
+    axes.figure.colorbar(image, axes.inset_axes((1.05, 0, 0.05, 1)), label=label)
+
+
+def share_scale(panels: NDArray, label: str) -> None:
+    panels[0].set_ylabel(label)
+    for axes in panels[1:]:
+        axes.tick_params(labelleft=False)
+
+
 def head_map(axes: Axes, values: NDArray, low: float, high: float, colours: str) -> AxesImage:
     image = axes.imshow(values, colours, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
     axes.grid(False)
@@ -43,24 +68,23 @@ def head_map(axes: Axes, values: NDArray, low: float, high: float, colours: str)
 
 
 def scores_figure(model: str, scores: Scores) -> tuple[Figure, str, str]:
-    figure, title = Figure((WIDTH, 3.0)), f"Head scores of {model}"
-    panels = figure.subplots(1, len(scores), sharey=True)
+    title = f"Head scores of {model}"
+    figure, (panels,) = panels_of(title, WIDTH, 2.8, 1, [1] * len(scores))
     for axes, (score, values) in zip(panels, scores.items(), strict=True):
         image = head_map(axes, values, 0, 1, SEQUENTIAL)
         axes.set_title(
             f"{SCORE_NAMES[score].capitalize()}\ntop: {head_name(peak(values))} ({values.max():.2f})"
         )
-    panels[0].set_ylabel("Layer")
-    figure.colorbar(image, ax=panels, label="Mean attention", pad=0.015)
-    figure.suptitle(heading(title, WIDTH))
+    share_scale(panels, "Layer")
+    colour_bar(axes, image, "Mean attention")
     return figure, title, f"One cell per head; the highest is named as layer.head. {MEANING}"
 
 
 def change_figure(model: str, base: str, after: Scores, before: Scores) -> tuple[Figure, str, str]:
-    figure, title = Figure((WIDTH, 5.2)), f"How the heads changed from {base} to {model}"
+    title = f"How the heads changed from {base} to {model}"
     changes = {score: after[score] - before[score] for score in after}
     limit = max(LEAST_CHANGE, float(np.abs(list(changes.values())).max()))
-    maps, scatters = figure.subplots(2, len(changes), sharey="row")
+    figure, (maps, scatters) = panels_of(title, WIDTH, 5.1, 2, [1] * len(changes))
     for above, below, (score, change) in zip(maps, scatters, changes.items(), strict=True):
         image = head_map(above, change, -limit, limit, DIVERGING)
         most = (
@@ -70,13 +94,13 @@ def change_figure(model: str, base: str, after: Scores, before: Scores) -> tuple
         below.plot([0, 1], [0, 1], color="0.6", linewidth=0.8)
         below.plot(before[score].ravel(), after[score].ravel(), "o", markersize=3, alpha=0.7)
         below.set(xlabel="Score before", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
-    maps[0].set_ylabel("Layer")
-    scatters[0].set_ylabel("Score after")
-    figure.colorbar(image, ax=maps, label="After − before", pad=0.015)
-    figure.suptitle(heading(title, WIDTH))
+    share_scale(maps, "Layer")
+    share_scale(scatters, "Score after")
+    colour_bar(above, image, "After − before")
     caption = (
         "Above, each head's score after fine-tuning less its score before: red rose, blue fell, and the "
-        f"largest change is named as layer.head. Below, one dot per head; one on the line is unchanged. {MEANING}"
+        "largest change is named as layer.head. Below, one dot per head; one on the line is unchanged. "
+        f"{MEANING}"
     )
     return figure, title, caption
 
@@ -87,47 +111,53 @@ def draw_losses(axes: Axes, arrays: Mapping[str, NDArray]) -> str:
         arrays[f"loss{end}"] for end in ("", "_without_induction", "_without_random")
     )
     heads = [head_name(head) for head in arrays["induction_heads"]]
-    count = f"{len(heads)} {{}}head" + "s" * (len(heads) > 1)
-    names = ["All heads on", f"Top {count.format('induction ')} off", f"{count.format('random ')} off"]
-    on, off, random = ({"label": name, "color": look["color"]} for name, look in looks(names).items())
+    noun = "head" if len(heads) == 1 else "heads"
+    on, off, random = (look["color"] for look in looks(["on", "off", "random"]).values())
     positions, length = np.arange(1, len(intact) + 1), len(intact) // 2
-    axes.plot(positions, intact, zorder=3, **on)
-    axes.plot(positions, without, linestyle="--", **off)
-    axes.fill_between(positions, controls.min(0), controls.max(0), alpha=0.4, **random)
+    # One random draw that hits a vital head breaks the whole model, so the range alone would hide the rest.
+    least, lower, median, upper, most = np.quantile(controls, [0, 0.25, 0.5, 0.75, 1], axis=0)
+    axes.plot(positions, intact, color=on, zorder=3, label="All heads on")
+    axes.plot(positions, without, "--", color=off, zorder=3, label=f"Top {len(heads)} induction {noun} off")
+    axes.plot(positions, median, color=random, label=f"{len(heads)} random {noun} off: median")
+    axes.fill_between(
+        positions, lower, upper, color=random, alpha=0.35, lw=0, label="Middle half of the draws"
+    )
+    axes.fill_between(positions, least, most, color=random, alpha=0.08, lw=0, label="All draws")
     axes.axvline(length + 0.5, color="0.4", linewidth=0.8)
     axes.set(xlabel="Position of the predicted token", ylabel="Loss (nats)", xlim=(0, len(intact)))
     axes.set_ylim(bottom=0)
     axes.set_title("Loss on the first copy, and on the second")
-    axes.legend(loc="lower left")
+    axes.legend(loc="lower left", fontsize="small")
     predictable = np.s_[..., length + 1 :]  # nothing announces the second copy's first token
-    spread = controls[predictable].mean(-1)
+    draws, ablated = controls[predictable].mean(-1), without[predictable].mean()
     return (
         " Right: the loss on each token, averaged over other such sequences. On the second copy, after its "
-        f"first token, it is {intact[predictable].mean():.2f} with all heads on, "
-        f"{without[predictable].mean():.2f} without {', '.join(heads)}, and {spread.min():.2f} to "
-        f"{spread.max():.2f} without as many other heads. The band spans those {len(controls)} random draws."
+        f"first token, it is {intact[predictable].mean():.2f} with all heads on, and {ablated:.2f} without "
+        f"{noun} {', '.join(heads)}. Without as many others, its median over {len(draws)} random draws is "
+        f"{np.median(draws):.2f} (from {draws.min():.2f} to {draws.max():.2f}; at least {ablated:.2f} in "
+        f"{np.sum(draws >= ablated)} of them)."
     )
 
 
 def induction_figure(model: str, arrays: Mapping[str, NDArray]) -> tuple[Figure, str, str]:
     weights, head, predicts = arrays["top_map"], head_name(arrays["top_head"]), "loss" in arrays
-    length, width = len(weights) // 2, WIDTH if predicts else 5.0
-    figure, title = Figure((width, 4.2)), f"Induction in {model}"
-    panels = figure.subplots(1, 1 + predicts, squeeze=False, width_ratios=[2, 3][: 1 + predicts])[0]
+    title, length = f"Induction in {model}", len(weights) // 2
+    width, widths = (WIDTH, [3.1, 0.7, 5.0]) if predicts else (4.8, [1.0])
+    figure, (panels,) = panels_of(title, width, 4.1, 1, widths)
     image = panels[0].imshow(weights, vmin=0, vmax=1, interpolation="nearest")
     panels[0].grid(False)
     panels[0].set(title=f"Head {head}", xlabel="Position looked at", ylabel="Position that looks")
     for line in (panels[0].axhline, panels[0].axvline):
         line(length + 0.5, color="white", linewidth=0.5)
-    figure.colorbar(image, ax=panels[0], label="Attention")
-    figure.suptitle(heading(title, width))
+    colour_bar(panels[0], image, "Attention")
     stripe = np.diagonal(weights, 1 - length)[2:].mean()
     caption = (
-        f"A start token, {length} random tokens, and the same again. The map is of head {head}, which has the "
-        "highest induction score. An induction head draws a stripe in the lower left quarter: from the second "
-        f"copy, it looks at the token that came next in the first. Here the stripe holds {stripe:.0%} of the "
-        "second copy's attention."
+        f"A start token, {length} random tokens, and the same again. The map is of head {head}, which has "
+        "the highest induction score. An induction head draws a stripe in the lower left quarter: from the "
+        "second copy, it looks at the token that came next in the first. Here the stripe holds "
+        f"{stripe:.0%} of the second copy's attention."
     )
     if predicts:
-        return figure, title, caption + draw_losses(panels[1], arrays)
+        panels[1].remove()  # room for the colour bar
+        return figure, title, caption + draw_losses(panels[2], arrays)
     return figure, title, caption + " A masked model predicts no next token, so no loss is drawn."

@@ -9,14 +9,14 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from senselens.reporting.attention_files import SCORE_NAMES, ItemMaps, Scores, visible
-from senselens.reporting.lettering import drawable, heading
+from senselens.reporting.lettering import drawable, titled
+from senselens.reporting.style import PALETTE
 
 MAX_TOKENS = 40
 MAX_LETTERS = 14
 TYPED = 0.5  # a head is named after its highest score if that is at least this
 TOKEN_POINTS = 7.5
-# In inches. The panels are placed by arithmetic: a layout engine would measure every token many times.
-CELL, LEAST_PANEL, GAP, MARGIN, BAR = 0.105, 2.0, 0.3, 1.3, 1.0
+CELL, LEAST_PANEL, GAP, MARGIN, BAR = 0.105, 2.0, 0.3, 1.3, 1.0  # inches
 
 
 def token_label(token: str) -> str:
@@ -61,26 +61,23 @@ def layer_figure(item: ItemMaps, layer: int, scores: Scores | None) -> tuple[Fig
     rows = math.ceil(len(shown) / columns)
     title = f"Layer {layer} of {item.model} on {item.task}, {item.label}"
     width = MARGIN + columns * (panel + GAP) + BAR
-    wrapped = heading(title, width)
-    height = MARGIN + rows * (panel + GAP) + 0.2 * wrapped.count("\n") + 0.4
-
-    figure, norm = Figure((width, height), layout="none"), PowerNorm(0.5, 0, 1)
+    figure = titled(title, width, MARGIN + rows * (panel + GAP))
+    height, norm = figure.get_figheight(), PowerNorm(0.5, 0, 1)
     for head, weights in enumerate(shown):
         row, column = divmod(head, columns)
         left, bottom = MARGIN + column * (panel + GAP), MARGIN + (rows - 1 - row) * (panel + GAP)
         axes = figure.add_axes((left / width, bottom / height, panel / width, panel / height))
-        axes.imshow(weights, norm=norm, interpolation="nearest")
+        axes.imshow(weights, norm=norm, interpolation="nearest", interpolation_stage="rgba")
         axes.set_axis_off()
         axes.set_title(head_title(layer, head, scores), loc="left", y=1, pad=3)
         for index, (at, label) in enumerate(zip(places, labels, strict=True)):
-            font = {"size": TOKEN_POINTS, "weight": "bold" if at in item.choice else "normal"}
+            font = {"size": TOKEN_POINTS, "color": PALETTE[0] if at in item.choice else "0.1"}
             if column == 0:
                 axes.text(-0.8, index, label, font, ha="right", va="center_baseline")
             if head + columns >= len(shown):
                 axes.text(index, len(places) - 0.2, label, font, ha="center", va="top", rotation=90)
     bar = figure.add_axes((1 - BAR / width, MARGIN / height, 0.15 / width, panel / height))
     figure.colorbar(ScalarMappable(norm), bar, label="Attention", ticks=[0, 0.05, 0.25, 0.5, 1])
-    figure.suptitle(wrapped, y=1 - 0.1 / height)
     figure.supxlabel("Token looked at", y=0.05 / height)
     figure.supylabel("Token that looks", x=0.05 / width)
 
@@ -89,7 +86,7 @@ def layer_figure(item: ItemMaps, layer: int, scores: Scores | None) -> tuple[Fig
         "colours follow the square root of the weight. A dot stands for a space."
     )
     if item.choice:
-        caption += " The tokens in bold are the right choice, or the first if the item has no answer."
+        caption += " The tokens in blue are the right choice, or the first if the item has no answer."
     if scores:
         caption += f" A head whose highest head score is at least {TYPED} is marked with it."
     if None in places:

@@ -3,11 +3,13 @@
 import textwrap
 from functools import cache
 
+from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 
 from senselens.reporting.attention_files import code_point
 
-CHARACTERS_PER_INCH = 10
+CHARACTERS_PER_INCH = 9
+LINE_INCHES = 0.22
 
 
 @cache
@@ -20,5 +22,9 @@ def drawable(text: str) -> str:
     return "".join(char if ord(char) in glyphs() else code_point(char) for char in text)
 
 
-def heading(text: str, inches: float) -> str:
-    return textwrap.fill(drawable(text), int(inches * CHARACTERS_PER_INCH))
+def titled(title: str, width: float, height: float) -> Figure:
+    """An empty figure with `height` inches free below its title, however many lines that takes."""
+    lines = textwrap.wrap(drawable(title), int(width * CHARACTERS_PER_INCH))
+    figure = Figure((width, height + LINE_INCHES * len(lines) + 0.1))
+    figure.suptitle("\n".join(lines), y=1 - 0.1 / figure.get_figheight())
+    return figure

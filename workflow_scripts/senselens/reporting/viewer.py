@@ -14,14 +14,12 @@ from senselens.reporting.attention_files import SCORE_NAMES, ItemMaps, read_maps
 
 MAX_MEGABYTES = 25.0  # of packed maps
 LEVELS = 255
-TOLERANCE = 0.004  # rounding the square root by half a level moves a weight by less than 1 / LEVELS
+TOLERANCE = 0.002  # half a level
 
 
 def pack(weights: NDArray) -> str:
-    """Each weight's square root as a byte, which keeps small weights apart; deflated, in base64."""
-    levels = b"".join(
-        np.rint(np.sqrt(layer.clip(0, 1)) * LEVELS).astype(np.uint8).tobytes() for layer in weights
-    )
+    """Each weight as a byte; deflated, in base64."""
+    levels = b"".join(np.rint(layer.clip(0, 1) * LEVELS).astype(np.uint8).tobytes() for layer in weights)
     return base64.b64encode(zlib.compress(levels)).decode()
 
 

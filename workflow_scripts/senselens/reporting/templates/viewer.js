@@ -8,12 +8,13 @@ const THUMBNAIL_PIXELS = 74;
 const TARGETS = 5;
 
 let item; // the item on show
-let levels; // its weights' square roots as bytes: [layer, head, query, key]
+let levels; // its weights as bytes: [layer, head, query, key]
 let query; // the token that looks
 let requests = 0;
 
 const range = (count) => [...Array(count).keys()];
 const distinct = (items, key) => [...new Set(items.map((each) => each[key]))];
+const shadeOf = (level) => Math.sqrt(level / data.levels); // so that small weights show
 const headNumber = () => Number(layer.value) * item.heads + Number(head.value);
 const place = (number) => [Math.floor(number / item.heads), number % item.heads];
 
@@ -53,7 +54,7 @@ function paint(canvas, number, pixels) {
   for (let row = 0; row < count; row++) {
     for (let key = 0; key < count; key++) {
       const alpha = 4 * (bins[row] * side + bins[key]) + 3;
-      image.data[alpha] = Math.max(image.data[alpha], map[row * count + key]);
+      image.data[alpha] = Math.max(image.data[alpha], 255 * shadeOf(map[row * count + key]));
     }
   }
   canvas.width = canvas.height = side;
@@ -65,10 +66,10 @@ function showQuery(position) {
   const count = item.tokens.length;
   query = Math.max(0, Math.min(count - 1, position));
   const row = mapOf(headNumber()).subarray(query * count, (query + 1) * count);
-  const weight = (key) => ((row[key] / data.levels) ** 2).toFixed(2);
+  const weight = (key) => (row[key] / data.levels).toFixed(2);
   const named = (key) => [element("bdi", item.tokens[key]), ` (position ${key})`];
   [...byId("tokens").children].forEach((button, key) => {
-    const shade = row[key] / data.levels;
+    const shade = shadeOf(row[key]);
     button.style.background = `rgb(${INK.join(" ")} / ${shade})`;
     button.style.color = shade > 0.62 ? "#fff" : "";
     button.tabIndex = key === query ? 0 : -1;
@@ -87,7 +88,7 @@ function showHead() {
   const worded = ([name, values]) => `${name.replace("_", " ")} ${values[number].toFixed(2)}`;
   byId("head-name").textContent = `Layer ${layer.value}, head ${head.value}`;
   byId("scores").textContent = scores
-    ? Object.entries(scores).map(worded).join(" · ")
+    ? `Head scores: ${Object.entries(scores).map(worded).join(", ")}`
     : "This model has no head scores, so its heads cannot be sorted by type.";
   for (const button of byId("heads").children) {
     button.setAttribute("aria-pressed", Number(button.value) === number);
@@ -121,7 +122,10 @@ function listTokens() {
   const buttons = item.tokens.map((token, position) => {
     const button = element("button", token);
     button.classList.toggle("choice", item.choice[0] <= position && position < item.choice[1]);
-    button.onmouseenter = button.onfocus = button.onclick = () => showQuery(position);
+    // Not mouseenter: that also fires under a resting pointer when the page scrolls, and undoes a tap or a key.
+    button.onmousemove = button.onfocus = button.onclick = () => {
+      if (position !== query) showQuery(position);
+    };
     return button;
   });
   byId("tokens").replaceChildren(...buttons);
