@@ -4,13 +4,16 @@ Each has 2 layers of 4 heads, a width of 32 and a window of 512 tokens, unless `
 """
 
 import string
+import tempfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
+from senselens.items import Item
 from senselens.models.card import Card
 from senselens.models.catalogue import from_folder
 from senselens.models.fetch import fetch
@@ -87,3 +90,18 @@ def save_tiny(folder, family, seed=0, **config) -> Path:
 def tiny_card(folder, **changes) -> Card:
     """The card that `senselens.models.load.load` takes. `changes` are its fields, such as `heads_off`."""
     return replace(fetch(from_folder(str(folder))), **changes)
+
+
+@cache
+def scratch():
+    return tempfile.TemporaryDirectory(prefix="tiny-models-")
+
+
+@cache
+def kept_card(family, **config) -> Card:
+    """The card of a model that is saved once for the whole test run. Do not change its folder."""
+    return tiny_card(save_tiny(Path(tempfile.mkdtemp(dir=scratch().name), family), family, **config))
+
+
+def question(prompt, *options, gold=0, row=0, **more) -> Item:
+    return Item(row, "{question}", {"question": prompt}, options, gold, **more)

@@ -77,12 +77,11 @@ def read_csv(path: Path) -> "pd.DataFrame":
     """A result table. Names stay text, also `007` and `NA`, and numbers keep every digit."""
     import pandas as pd
 
+    # From 3.1 on, pandas always reads numbers exactly, and warns of this argument.
+    older = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+    exact = {"float_precision": "round_trip"} if older else {}
     table = pd.read_csv(
-        path,
-        dtype=dict.fromkeys(NAME_COLUMNS, str),
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
+        path, dtype=dict.fromkeys(NAME_COLUMNS, str), keep_default_na=False, na_values=[""], **exact
     )
     return table.replace(dict.fromkeys(NAME_COLUMNS, "^'"), "", regex=True)
 

@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
@@ -154,7 +155,7 @@ def load(
         network = build(card, config, precision, eager, random_seed).eval()
         if config.model_type == "mpt":  # its layers have read the rate; a saved config must hold an integer
             network.config.attn_config.attn_pdrop = 0
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError, StrictDataclassError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"Could not load {card.source} as a language model: {cause}") from None
     if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers makes of a folder without one

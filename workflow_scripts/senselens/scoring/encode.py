@@ -37,6 +37,7 @@ class Encoder:
         else:
             marked = self.tokenizer("a")["input_ids"]
             self.opening, self.closing = marked[: marked.index(self.ids("a")[0])], []
+        self.vocabulary = model.network.get_input_embeddings().weight.shape[0]
         # A causal model's last token is only predicted, never read.
         self.longest = model.window + (not self.closing)
 
@@ -98,6 +99,11 @@ class Encoder:
             requests = [self.request(Choice(before + context, text), known) for context, text in choices]
             if fits := max(len(request.tokens) for request in requests) <= self.longest:
                 break
+        if max(max(request.tokens) for request in requests) >= self.vocabulary:
+            raise UserError(
+                f"Row {item.row}: the tokenizer of {self.model.card.name} gives a token beyond the model's "
+                f"{self.vocabulary} tokens. Save the model with its own tokenizer."
+            )
         empty = any(len(request.tokens) - len(self.closing) == request.start for request in requests)
         if empty and self.model.head is None:
             raise UserError(

@@ -14,6 +14,8 @@ def in_order(scores: pd.DataFrame) -> pd.DataFrame:
     """So that a table which a user has sorted or put together gives the same answers."""
     if scores.duplicated(["row", "choice"]).any():
         raise UserError("These scores hold a row's choice twice. Give those of one model on one task.")
+    if (unscored := scores.loc[~np.isfinite(scores["score"]), "row"]).size:
+        raise UserError(f"Row {unscored.iloc[0]} has a score that is not a number. Score it again.")
     return scores.sort_values(["row", "choice"], ignore_index=True)
 
 
