@@ -78,7 +78,7 @@ def test_the_table_and_the_top_head_agree_with_eager_attention(scored):
 
 def test_losses_equal_those_of_a_model_with_the_heads_cut_out(scored):
     model, _, arrays = scored
-    sequences = repeated_tokens(model, 1)  # not those that ranked the heads
+    sequences = repeated_tokens(model, 1)[:3]  # not those that ranked the heads
     assert arrays["induction_heads"].tolist() == [arrays["top_head"].tolist()]
     assert arrays["top_head"].tolist() not in arrays["random_heads"].reshape(-1, 2).tolist()
     for losses, heads in [

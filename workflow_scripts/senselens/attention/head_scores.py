@@ -20,7 +20,9 @@ from senselens.scoring.encode import Encoder
 LENGTH = 50
 SEQUENCES = 8
 ABLATED = 5
-CONTROLS = 5
+# A few heads break a model by themselves, so losses vary far more between draws than between sequences.
+CONTROLS = 20
+LOSS_SEQUENCES = 3
 
 
 def repeated_tokens(model: Model, seed: int) -> Tensor:
@@ -70,7 +72,7 @@ def loss_by_position(model: Model, sequences: Tensor, heads_off: NDArray) -> NDA
 
 def ablate(model: Model, ranked: NDArray, seed: int) -> dict[str, NDArray]:
     """The loss without the top induction heads, or as many others, on other tokens than ranked them."""
-    sequences, random = repeated_tokens(model, seed + 1), np.random.default_rng(seed)
+    sequences, random = repeated_tokens(model, seed + 1)[:LOSS_SEQUENCES], np.random.default_rng(seed)
     count = max(1, min(ABLATED, len(ranked) // 8))
     controls = np.stack([random.permutation(ranked[count:])[:count] for _ in range(CONTROLS)])
     return {

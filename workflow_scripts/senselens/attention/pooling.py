@@ -79,7 +79,7 @@ def pool(model: Model, items: Sequence[Item], shots: Sequence[Item] = ()) -> dic
             features[at] = weights.mean(1).T
             lengths[at] = [end - start for name, start, end in marked.spans if name == "statement"]
         if ranked:
-            by_rank[..., [statement.rank for statement in items[at].statements]] += weights / count
+            by_rank[..., np.array([statement.rank for statement in items[at].statements])] += weights / count
     rows = np.array([item.row for item in items])
     arrays: dict[str, NDArray] = {
         "rows": rows,

@@ -90,7 +90,8 @@ def run_probes(
     out: Path, subsets: Path, features: list[Path], neighbours: int, folds: int, seed: int
 ) -> None:
     """Step: `features` has one file for each number of shots."""
-    tables, undefined = [], {}
+    tables = []
+    undefined: dict[str, str] = {}
     for path in features:
         with np.load(path, allow_pickle=False) as archive:
             arrays = dict(archive)

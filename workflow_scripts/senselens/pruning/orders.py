@@ -23,7 +23,7 @@ def by_attention(
     model: Model, items: Sequence[Item], orders: Collection[str], seed: int
 ) -> dict[str, NDArray]:
     """These need eager attention, so they come before a scorer takes the model over."""
-    priorities = {}
+    priorities: dict[str, NDArray] = {}
     with_context = [item for item in items if item.choices[item.gold or 0].context.strip()]
     if with_context and not ENTROPIES.keys().isdisjoint(orders):
         pooled = pool(model, with_context)
