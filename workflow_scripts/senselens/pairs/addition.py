@@ -7,28 +7,30 @@ from typing import NamedTuple
 from senselens.items import Item
 from senselens.pairs.bench import GAP, REFUSED, UNNATURAL, Bench
 from senselens.pairs.pair import Pair
-from senselens.pairs.sentences import Edit, Sentence, fixed_stems, key_sentences
+from senselens.pairs.sentences import Edit, Sentence, key_sentences, option_sentences
 from senselens.pairs.words import AUXILIARIES, BE, SUBJECTS, Word, stems, usual_tag, verb_of, wordset
 
 NEEDS = "a sentence with room for an adverb"
 
 # Of the adverbs without -ly, most give a place, a time or a link to another sentence.
 PLAIN = wordset("just very quite rather indeed then soon")
+DEGREES = wordset("very quite rather")
 # These deny, doubt, restrict or judge what is said, and the judge lets some of them pass.
 LOADED = wordset(
     """only hardly barely rarely scarcely nearly partly partially mostly largely mainly slightly allegedly
     supposedly reportedly purportedly apparently seemingly presumably possibly probably likely potentially
     previously formerly originally initially accidentally mistakenly wrongly falsely incorrectly unfortunately
-    fortunately luckily sadly overly excessively early relatively occasionally temporarily briefly secretly"""
+    fortunately luckily sadly overly excessively early relatively occasionally temporarily briefly secretly
+    currently recently newly presently lately"""
 )
 # These need an earlier event.
 SEQUELS = wordset("then soon subsequently eventually finally ultimately consequently immediately promptly")
 # Any other word narrows a yes/no question, and can turn its yes into a no.
 EMPHATIC = wordset("actually really truly indeed genuinely")
-LIKELY = 0.02  # the word's probability in the gap
-ROOM = 0.4  # that of all adverbs, which is low where the sentence has no room for one
-SURE = 0.95
-GAPS, TRIALS = 2, 3  # per item
+LIKELY = 0.015  # the word's probability in the gap
+ROOM = 0.3  # that of all adverbs, which is low where the sentence has no room for one
+KEPT, IMPLIED = 0.95, 0.8  # how surely the old sentence follows from the new, and the new from the old
+GAPS, TRIALS = 3, 2  # per item, and per gap
 
 
 class Slot(NamedTuple):
@@ -45,7 +47,9 @@ def takes_adverb(before: Word, word: Word) -> bool:
     if word.lower in AUXILIARIES | {"be", "been", "being"} or not word.text.islower():
         return False
     if before.lower == "to":
-        return word.tag in ("VB", "VBP") and verb_of(word.text, "VB") is not None
+        return verb_of(word.text, "VB") is not None
+    if before.lower in ("and", "then") or before.text == ",":
+        return word.tag in ("VB", "VBD", "VBZ")
     if word.tag == "JJ":
         return subject or before.lower in BE
     return word.tag.startswith("VB") and (subject or before.lower in AUXILIARIES)
@@ -62,9 +66,13 @@ def proposals(slot: Slot, fit: dict[str, float]) -> dict[str, float]:
     if sum(adverbs.values()) < ROOM:
         return {}
     sentence = slot.sentence
-    barred = LOADED | fixed_stems(sentence.item) | stems(sentence.text)
+    barred = LOADED | stems(" ".join([sentence.text, *sentence.item.options]))
     if sentence.start == 0 or slot.before.lower == "to":
         barred |= SEQUELS
+    if slot.word.tag != "JJ":
+        barred |= DEGREES
+    if slot.word.tag != "VB" or slot.before.lower == "to":
+        barred |= {"just"}  # which then means "a moment ago" or "only"
     decides = sentence.item.kind == "yes_no" and sentence.asked
     return {
         word: p
@@ -77,23 +85,21 @@ def proposals(slot: Slot, fit: dict[str, float]) -> dict[str, float]:
 
 
 def change(item: Item, bench: Bench) -> Pair | str:
-    found = [slot for sentence in key_sentences(item) for slot in slots(sentence)]
-    if not found:
-        return "no place for an adverb"
+    found = [slot for sentence in key_sentences(item) + option_sentences(item) for slot in slots(sentence)]
     bench.random(item).shuffle(found)
-    found = sorted(found, key=lambda slot: not slot.sentence.asked)[:GAPS]
-    fillings = bench.proposer.fill([slot.sentence.reading(slot.edit(GAP)) for slot in found])
-    fitting = [
-        (p / (1 + bench.used[word]), slot, word)
-        for slot, fit in zip(found, fillings, strict=True)
-        for word, p in proposals(slot, fit).items()
-        if not bench.overused(word)
-    ]
-    fitting.sort(key=lambda entry: (not entry[1].sentence.asked, -entry[0]))
-    for _, slot, word in fitting[:TRIALS]:
-        sentence = slot.sentence
-        if bench.equivalent(sentence.reading(), sentence.reading(slot.edit(word)), SURE):
-            bench.used[word] += 1
-            edit = f"added '{word}' before '{slot.word.text}'"
-            return Pair(item, sentence.apply(slot.edit(word)), "addition", "same", edit)
-    return REFUSED if fitting else UNNATURAL
+    found.sort(key=lambda slot: not slot.sentence.asked)
+    reason = UNNATURAL if found else "no place for an adverb"
+    for slot in found[:GAPS]:
+        sentence, old = slot.sentence, slot.sentence.reading()
+        fitting = proposals(slot, bench.fillers(sentence.reading(slot.edit(GAP))))
+        ranked = sorted(fitting, key=lambda word: (bench.used[word] > 0, -fitting[word]))
+        for word in [word for word in ranked if not bench.overused(word)][:TRIALS]:
+            new = sentence.reading(slot.edit(word))
+            if bench.follows(old, new, IMPLIED) and bench.follows(new, old, KEPT):
+                bench.used[word] += 1
+                edit = f"added '{word}' before '{slot.word.text}'" + ", in every option" * (
+                    sentence.field is None
+                )
+                return Pair(item, sentence.apply(slot.edit(word)), "addition", "same", edit)
+            reason = REFUSED
+    return reason

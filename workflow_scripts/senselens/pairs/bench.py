@@ -1,13 +1,16 @@
 """What a method works with.
 
 A method's module has a function `change(item, bench)`, which returns a `Pair` or the reason for a skip,
-and a sentence `NEEDS`, which says what an item must have.
+and a phrase `NEEDS`, which says what an item must have. It may have a weaker `fall_back(item, bench)`, which
+is tried on the skipped items if there are too few pairs. Both run several times on an item (see batches.py),
+so they change nothing but `bench.used`, and that only just before they return a pair.
 """
 
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import NamedTuple, Protocol
 
 from senselens.items import Item
@@ -15,6 +18,8 @@ from senselens.items import Item
 GAP = "<gap>"
 REFUSED = "the entailment model refused every edit"
 UNNATURAL = "the masked model found no fitting edit"
+# The words on each side of an edit that the models read. The judge overlooks a change in a long sentence.
+JUDGE_REACH, PROPOSER_REACH = 6, 9
 
 
 class Verdict(NamedTuple):
@@ -23,16 +28,31 @@ class Verdict(NamedTuple):
 
 
 class Judge(Protocol):
-    def relate(self, premise: str, hypothesis: str) -> Verdict:
-        """The probabilities that the hypothesis follows from the premise, and that it contradicts it."""
+    def relate(self, claims: Sequence[tuple[str, str]]) -> list[Verdict]:
+        """For each premise and hypothesis, the probabilities that it follows, and that it contradicts."""
 
 
 class Proposer(Protocol):
     def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
         """For each text with one GAP, the whole words that fit there, with their probabilities."""
 
-    def neighbours(self, word: str) -> Mapping[str, float]:
-        """The words nearest to `word` out of context, with their cosine similarities."""
+    def neighbours(self, words: Sequence[str]) -> Sequence[Mapping[str, float]]:
+        """For each word, those nearest to it out of context, with their cosine similarities."""
+
+
+def around_change(first: str, second: str) -> tuple[str, str]:
+    """The two texts, without the words that are far from where they differ."""
+    old, new = first.split(), second.split()
+    head = len(commonprefix([old, new]))
+    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    start, cut = max(0, head - JUDGE_REACH), max(0, tail - JUDGE_REACH)
+    return " ".join(old[start : len(old) - cut]), " ".join(new[start : len(new) - cut])
+
+
+def around_gap(text: str) -> str:
+    words = text.split()
+    place = next(place for place, word in enumerate(words) if GAP in word)
+    return " ".join(words[max(0, place - PROPOSER_REACH) : place + PROPOSER_REACH + 1])
 
 
 @dataclass(frozen=True)
@@ -50,9 +70,14 @@ class Bench:
         """Whether `word` has had its share: two pairs, and a tenth of those made so far."""
         return self.used[word] >= 2 + self.used.total() / 10
 
+    def fillers(self, text: str) -> dict[str, float]:
+        return self.proposer.fill([around_gap(text)])[0]
+
+    def follows(self, premise: str, hypothesis: str, sure: float) -> bool:
+        return self.judge.relate([around_change(premise, hypothesis)])[0].entailment >= sure
+
     def equivalent(self, first: str, second: str, sure: float) -> bool:
-        """Whether each text follows from the other."""
-        return all(self.judge.relate(a, b).entailment >= sure for a, b in ((first, second), (second, first)))
+        return self.follows(first, second, sure) and self.follows(second, first, sure)
 
     def opposite(self, first: str, second: str) -> bool:
-        return self.judge.relate(first, second).contradiction >= 0.9
+        return self.judge.relate([around_change(first, second)])[0].contradiction >= 0.9

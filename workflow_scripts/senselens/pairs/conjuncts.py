@@ -1,42 +1,59 @@
-"""Two noun phrases that can trade places: joined by "and" or "or", or by "the same as"."""
+"""Two phrases that can trade places: joined by "and" or "or", or by "the same as"."""
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
-from senselens.pairs.bench import GAP
-from senselens.pairs.words import AUXILIARIES, DETERMINERS, Word, lemmas, read_words, verb_of, wordset
+from senselens.pairs.bench import GAP, around_gap
+from senselens.pairs.words import AUXILIARIES, BE, DETERMINERS, Word, lemmas, read_words, verb_of, wordset
 
 # Words that count on the order of the two nouns.
 ORDERED = wordset("respectively former latter first second last order alphabetical")
+BACKWARD = wordset("other another similar same related such additional further various")
 PREPOSITIONS = wordset("in on from between into at to until")  # may come before or after the phrases
-OPENERS = PREPOSITIONS | AUXILIARIES | wordset("with for like as by about together using")
+OPENERS = (
+    PREPOSITIONS | AUXILIARIES | wordset("with for like as by about together using including through some")
+)
+LINKING = BE | wordset(
+    "be been being look looks looked feel feels felt become becomes became seem seems seemed"
+)
+CLOSERS = PREPOSITIONS | wordset(". ? ! , ; ) together because when while before after if so but during")
+# Nouns that are more often a second command, as in "add milk and mix".
+COMMANDS = wordset(
+    """mix cook boil heat place cover freeze chill blend store use rinse wash cut spray scrub wipe brush roll fold
+    press repeat rest sleep work play dance stir shake drink rub pour set seal microwave whisk drain dry turn
+    swirl toss twist grill roast steam broil simmer wrap tape glue staple tie hold start stop check return
+    practice exercise relax walk run move smile smiles laugh laughs waves dances leaves walks turns jumps"""
+)
 SAMENESS = re.compile(
     r"(?:is|are) (.+?) (?:(the same (?:thing )?as|equal to|similar to|different from) (.+?)"
     r"|(and) (.+?) the same(?: thing)?)\??",
     re.IGNORECASE,
 )
 
+Sides = tuple[list[Word], list[Word]]
+
 
 class Conjuncts(NamedTuple):
     start: int
     first: str
-    link: str
+    link: str  # with its spaces
     second: str
 
     @property
     def phrase(self) -> str:
-        return f"{self.first} {self.link} {self.second}"
+        return f"{self.first}{self.link}{self.second}"
 
     @property
     def swapped(self) -> str:
-        return f"{self.second} {self.link} {self.first}"
+        return f"{self.second}{self.link}{self.first}"
 
     def probes(self, text: str) -> list[tuple[str, str]]:
         """`text` in the old order and in the new, each with a gap for the phrase's last word, and that word."""
         before, after = text[: self.start], text[self.start + len(self.phrase) :]
         parts = [phrase.rpartition(" ") for phrase in (self.phrase, self.swapped)]
-        return [(f"{before}{head} {GAP}{after}", last) for head, _, last in parts]
+        return [(around_gap(f"{before}{head} {GAP}{after}"), last) for head, _, last in parts]
 
 
 def is_noun(word: Word) -> bool:
@@ -46,6 +63,8 @@ def is_noun(word: Word) -> bool:
 def noun_phrase(words: list[Word]) -> bool:
     """Whether the words are a noun, after at most a determiner and two modifiers."""
     *modifiers, head = words[1:] if len(words) > 1 and words[0].text in DETERMINERS else words
+    if any(word.lower in BACKWARD for word in modifiers):
+        return False
     describes = all(is_noun(word) or (word.tag == "JJ" and word.text.islower()) for word in modifiers)
     return is_noun(head) and describes and len(modifiers) <= 2
 
@@ -53,9 +72,70 @@ def noun_phrase(words: list[Word]) -> bool:
 def opens_phrase(earlier: list[Word]) -> bool:
     word = earlier[-1]
     if word.text == ",":  # in a list
-        return len(earlier) > 1 and is_noun(earlier[-2]) and any(w.lower in OPENERS for w in earlier)
+        return (
+            len(earlier) > 1 and earlier[-2].tag.startswith("NN") and any(w.lower in OPENERS for w in earlier)
+        )
     command = len(earlier) == 1 and word.tag == "NN" and verb_of(word.text, "VB") is not None
-    return command or word.lower in OPENERS or word.tag in ("VB", "VBP", "VBZ", "VBD")
+    return command or word.lower in OPENERS or word.tag.startswith("VB")
+
+
+def joined_nouns(before: list[Word], after: list[Word]) -> Sides | None:
+    left = next(
+        (before[-size:] for size in (4, 3, 2, 1) if size < len(before) and noun_phrase(before[-size:])), []
+    )
+    right = next((after[:size] for size in (4, 3, 2, 1) if after and noun_phrase(after[:size])), [])
+    if not (left and right) or left[-1].text == right[-1].text:
+        return None
+    bare = len(left) == len(right) == 1 and left[0].tag == right[0].tag
+    if not (opens_phrase(before[: -len(left)]) or (bare and before[-2].text == "of")):
+        return None
+    if before[-len(left) - 1].lower == "some" and right[0].text in DETERMINERS:
+        return None
+    if left[0].text in DETERMINERS and right[0].text not in DETERMINERS:
+        if left[0].text in ("a", "an") or len(left) > 2:
+            return None
+        left = left[1:]  # both share it
+        if lemmas(right[0].text, "VERB") and (len(right) > 1 or left[0].tag != right[0].tag):
+            return None  # "take the lid and cap it"
+    elif right[0].text in DETERMINERS - {"a", "an", "the", left[0].text}:
+        return None  # "a dog and its owner"
+    if right[0].text in COMMANDS or (
+        len(right) > 1 and right[0].tag != "JJ" and lemmas(right[0].text, "VERB")
+    ):
+        return None
+    if (
+        len(left) > 1
+        and len(right) == 1
+        and left[0].text not in DETERMINERS
+        and "NNS" in (left[-1].tag, right[0].tag)
+    ):
+        return None  # "old shirts and socks"
+    return left, right
+
+
+def joined_names(before: list[Word], after: list[Word]) -> Sides | None:
+    def named(word: Word) -> bool:
+        return word.tag == "NNP" and word.text.isalpha()
+
+    left, right = list(takewhile(named, reversed(before)))[::-1], list(takewhile(named, after))
+    earlier = before[: len(before) - len(left)]
+    if not (left and right and earlier) or max(len(left), len(right)) > 2 or len(left) != len(right):
+        return None  # "North and South America"
+    return (left, right) if opens_phrase(earlier) else None
+
+
+def joined_adjectives(before: list[Word], after: list[Word]) -> Sides | None:
+    if (
+        len(before) < 2
+        or not after
+        or before[-2].lower not in LINKING
+        or before[-1].lower in ("nice", "good")
+    ):
+        return None
+    left, right = before[-1], after[0]
+    both = all(word.tag == "JJ" and word.text.islower() for word in (left, right))
+    # What follows may belong to the second alone, as in "small and easy to carry".
+    return ([left], [right]) if both and not (after[1:] and after[1].lower in PREPOSITIONS) else None
 
 
 def conjuncts(text: str) -> Iterator[Conjuncts]:
@@ -64,31 +144,22 @@ def conjuncts(text: str) -> Iterator[Conjuncts]:
     if any(word.lower in ORDERED for word in words):
         return
     for place, link in enumerate(words):
-        if link.text not in ("and", "or"):
+        if link.text not in ("and", "or") or place < 2:
             continue
-        starts = [start for start in range(max(1, place - 4), place) if noun_phrase(words[start:place])]
-        ends = [end for end in range(place + 2, len(words) + 1)[:4] if noun_phrase(words[place + 1 : end])]
-        if not (starts and ends):
+        listed = words[place - 1].text == ","  # "beef, cheese, and lettuce"
+        before, after = words[: place - listed], words[place + 1 :]
+        sides = joined_nouns(before, after) or joined_names(before, after) or joined_adjectives(before, after)
+        if sides is None:
             continue
-        earlier, later = words[: starts[0]], words[ends[-1] :]
-        left, right = words[starts[0] : place], words[place + 1 : ends[-1]]
-        closed = not later or later[0].lower in PREPOSITIONS | {".", "?", "!", ",", ";", "together"}
-        if not (closed and opens_phrase(earlier)) or left[-1].text == right[-1].text:
+        left, right = sides
+        later = after[len(right) :]
+        closers = CLOSERS | (
+            {"with", "for"} if len(left) == len(right) == 1 and left[0].tag != "JJ" else set()
+        )
+        if (later and later[0].lower not in closers) or (listed and before[-len(left) - 1].text != ","):
             continue
-        if left[0].text in DETERMINERS and right[0].text not in DETERMINERS:
-            if left[0].text in ("a", "an") or len(left) > 2:
-                continue
-            left = left[1:]  # both share it
-        elif right[0].text in DETERMINERS - {"a", "an", "the", left[0].text}:
-            continue  # "a dog and its owner"
-        if lemmas(right[0].text, "VERB") and (len(right) > 1 or not left[-1].tag == right[0].tag == "NNS"):
-            continue  # "add milk and mix"
-        if len(left) > 1 and len(right) == 1 and (left[0].tag == "JJ" or left[-1].tag == "NNS"):
-            continue  # "old shirts and socks"
         first, second = text[left[0].start : left[-1].end], text[right[0].start : right[-1].end]
-        found = Conjuncts(left[0].start, first, link.text, second)
-        if text.startswith(found.phrase, found.start):
-            yield found
+        yield Conjuncts(left[0].start, first, text[left[-1].end : right[0].start], second)
 
 
 def sameness(question: str) -> Conjuncts | None:
@@ -96,7 +167,8 @@ def sameness(question: str) -> Conjuncts | None:
     match = SAMENESS.fullmatch(question)
     if match is None:
         return None
-    found = Conjuncts(match.start(1), *(part for part in match.groups() if part))
+    first, link, second = (part for part in match.groups() if part)
+    found = Conjuncts(match.start(1), first, f" {link} ", second)
     sides = [read_words(found.first), read_words(found.second)]
     for words in sides:
         inner = words[1:] if words[0].lower in ("a", "an", "the") else words

@@ -2,20 +2,28 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm import tqdm
 
 from senselens.errors import UserError, suggest
 from senselens.files import read_json, write_provenance
-from senselens.items import read_items
+from senselens.items import Item, read_items
+from senselens.pairs.batches import Batched, Pending
 from senselens.pairs.bench import Bench, Judge, Proposer, Verdict
 from senselens.pairs.methods import METHODS
 from senselens.pairs.pair import Pair, write_pairs
+
+Change = Callable[[Item, Bench], Pair | str]
+
+AHEAD = 32  # items whose questions to the models are answered together
+STATEMENTS = "the item reasons from statements, which an edit would have to keep in step"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,38 +44,74 @@ class LazyTools:
 
         return MaskedModel(self.folders["proposer"])
 
-    def relate(self, premise: str, hypothesis: str) -> Verdict:
-        return self.judge.relate(premise, hypothesis)
+    def relate(self, claims: Sequence[tuple[str, str]]) -> list[Verdict]:
+        return self.judge.relate(claims)
 
     def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
         return self.proposer.fill(texts)
 
-    def neighbours(self, word: str) -> Mapping[str, float]:
-        return self.proposer.neighbours(word)
+    def neighbours(self, words: Sequence[str]) -> Sequence[Mapping[str, float]]:
+        return self.proposer.neighbours(words)
 
 
-def collect(method: str, bench: Bench, count: int) -> tuple[list[Pair], Counter[str]]:
-    """Try the items in a seeded order until `count` give a pair. Also returns the skips, by reason."""
-    change = import_module(f"senselens.pairs.{method}").change
+class Collected(NamedTuple):
+    pairs: list[Pair]
+    skipped: Counter[str]  # by reason
+    fallbacks: int  # how many of the pairs the method's `fall_back` made
+
+
+def outcomes(
+    change: Change, items: Sequence[Item], bench: Bench, tools: Batched, ahead: int
+) -> Iterator[tuple[Item, Pair | str]]:
+    """What `change` makes of each item in turn. When it must wait, the next items put their questions too."""
+    rehearsed: set[int] = set()
+    place = 0
+    while place < len(items):
+        try:
+            found = change(items[place], bench)
+        except Pending:
+            for later in range(place + 1, min(place + ahead, len(items))):
+                if later not in rehearsed:
+                    with suppress(Pending):
+                        change(items[later], replace(bench, used=bench.used.copy()))
+                        rehearsed.add(later)
+            tools.catch_up()
+        else:
+            yield items[place], found
+            place += 1
+
+
+def collect(method: str, bench: Bench, count: int) -> Collected:
+    """Try the items in a seeded order until `count` give a pair."""
+    module = import_module(f"senselens.pairs.{method}")
+    tools = Batched(bench.judge, bench.proposer)
+    bench = replace(bench, judge=tools, proposer=tools)
+    order = random.Random(bench.seed).sample(bench.items, len(bench.items))
     pairs: list[Pair] = []
-    skipped: Counter[str] = Counter()
+    reasons = {item.row: STATEMENTS for item in order if item.statements}
     paired: set[int] = set()  # a twin serves once, so that pairs are independent
-    with tqdm(total=min(count, len(bench.items)), desc=method, unit="pair", mininterval=1) as progress:
-        for item in random.Random(bench.seed).sample(bench.items, len(bench.items)):
-            if len(pairs) == count:
-                break
+
+    def gather(change: Change) -> int:
+        rest = [item for item in order if item.row not in paired and not item.statements]
+        for item, found in outcomes(change, rest, bench, tools, min(AHEAD, count)):
             if item.row in paired:
                 continue
-            found = change(item, bench)
-            if isinstance(found, str):
-                skipped[found] += 1
-            elif found.changed.choices == item.choices:
-                skipped["the edit changed nothing"] += 1
-            else:
-                pairs.append(found)
-                paired.add(found.changed.row)
-                progress.update()
-    return sorted(pairs, key=lambda pair: pair.original.row), skipped
+            if isinstance(found, str) or found.changed.choices == item.choices:
+                reasons.setdefault(item.row, found if isinstance(found, str) else "the edit changed nothing")
+                continue
+            pairs.append(found)
+            paired.update((item.row, found.changed.row))
+            progress.update()
+            if len(pairs) == count:
+                break
+        return len(pairs)
+
+    with tqdm(total=min(count, len(order)), desc=method, unit="pair", mininterval=1) as progress:
+        proper = gather(module.change)
+        if proper < count and hasattr(module, "fall_back"):
+            gather(module.fall_back)
+    skipped = Counter(reason for row, reason in reasons.items() if row not in paired)
+    return Collected(sorted(pairs, key=lambda pair: pair.original.row), skipped, len(pairs) - proper)
 
 
 def make_pairs(
@@ -90,14 +134,17 @@ def make_pairs(
         raise UserError(f"The method {method} needs a {' and a '.join(missing)}. Name a model for each.")
     tools = LazyTools({role: Path(model["folder"]) for role, model in models.items()})
     bench = Bench(read_items(items), tools, tools, seed)
-    pairs, skipped = collect(method, bench, count)
+    pairs, skipped, fallbacks = collect(method, bench, count)
     needs = import_module(f"senselens.pairs.{method}").NEEDS
+    if set(skipped) == {STATEMENTS}:
+        needs = "items of plain text, and these reason from statements"
     write_provenance(
         out,
         settings={"method": method, "count": count, "seed": seed},
         items=len(bench.items),
         tried=len(pairs) + skipped.total(),
         pairs=len(pairs),
+        fallbacks=fallbacks,
         skipped=dict(skipped),
         unsuited=None if pairs else f"No item gave a valid pair: {method} needs {needs}.",
         tools={role: f"{model['source']}@{model['revision']}" for role, model in models.items()},

@@ -21,8 +21,17 @@ LOPSIDED = 3  # how many times likelier as one than as the other
 SHE = 0.6  # the probability of "she" after a name that is not in the model's vocabulary
 CLEAR = 20  # how many times likelier "his" is than "him", or the reverse
 NEARBY = 60  # characters
-NOT_NAMES = wordset("april june may mom dad mum mommy daddy god jesus santa baby junior prince princess miss")
-OTHER_PRONOUN = {"he": "she", "she": "he", "him": "her", "his": "her", "himself": "herself", "herself": "himself"}
+NOT_NAMES = wordset(
+    "april june may mom dad mum mommy daddy god jesus santa baby junior prince princess miss christmas eve german christian easter"
+)
+OTHER_PRONOUN = {
+    "he": "she",
+    "she": "he",
+    "him": "her",
+    "his": "her",
+    "himself": "herself",
+    "herself": "himself",
+}
 PRONOUNS = frozenset({*OTHER_PRONOUN, "her", "hers"})
 GENDERED = wordset(
     """man woman boy girl guy lady gentleman husband wife boyfriend girlfriend father mother dad mom son
@@ -70,7 +79,9 @@ def stands_alone(name: str, texts: list[str]) -> bool:
     for text in texts:
         if any(mention[0] != name for mention in mentions(name, text)):
             return False
-        if re.search(rf"\b{name}(?:s\b|'(?!s|ll|d)|-| [A-Z]\w)|(?:-|\b(?:Mr|Mrs|Ms|Dr|St)\.? ){name}\b", text):
+        if re.search(
+            rf"\b{name}(?:s\b|'(?!s|ll|d)|-| [A-Z]\w)|(?:-|\b(?:Mr|Mrs|Ms|Dr|St)\.? ){name}\b", text
+        ):
             return False
         words = read_words(text)
         for before, word in zip(words, words[1:], strict=False):
@@ -93,7 +104,9 @@ def other_pronouns(text: str, proposer: Proposer) -> str | None:
             return None
         if new is None:
             before, after = "".join(changed[:place]), "".join(pieces[place + 1 :])
-            (fit,) = proposer.fill([f"{before[-NEARBY:]}{GAP}{after[:NEARBY]}"]) if old.islower() else [{"his": 1}]
+            (fit,) = (
+                proposer.fill([f"{before[-NEARBY:]}{GAP}{after[:NEARBY]}"]) if old.islower() else [{"his": 1}]
+            )
             owner, target = fit.get("his", 0), fit.get("him", 0)
             if max(owner, target) <= CLEAR * min(owner, target):
                 return None

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from senselens.items import BLANK
 from senselens.pairs.bench import GAP
 from senselens.pairs.sentences import Edit, Sentence
-from senselens.pairs.words import BE, DO, HAVE, MODALS, SUBJECTS, Word, inflect, verb_of, wordset
+from senselens.pairs.words import BE, DETERMINERS, DO, HAVE, MODALS, SUBJECTS, Word, inflect, verb_of, wordset
 
 # Words that are at home in only one polarity, or that make the reach of a "not" unclear.
 POLAR = wordset(
     """any anyone anybody anything anywhere anymore ever yet either even until longer much all both every
     everyone everybody everything each some someone somebody something somewhere several few already still also
     only just almost nearly finally quite rather pretty somewhat fairly instead without unless sometimes
-    suddenly eventually luckily fortunately unfortunately however"""
+    suddenly eventually luckily fortunately unfortunately however less fewer"""
 )
 CLAUSE_STARTS = wordset("because since so but although though while when if as after before")
 AFFIRMED = {"can't": "can", "cannot": "can", "won't": "will", "shan't": "shall"}
@@ -81,13 +81,34 @@ def deny(words: list[Word], place: int) -> Reversal | None:
 def avoid(sentence: Sentence) -> Reversal | None:
     """Turn "how to do" into "how not to do", and "how do I do" into "how do I avoid doing"."""
     match = HOW_TO.match(sentence.text)
-    if match is None or not verb_of(match[2], "VB") or match[2].lower() in ("avoid", "prevent", "stop", "keep"):
+    if (
+        match is None
+        or not verb_of(match[2], "VB")
+        or match[2].lower() in ("avoid", "prevent", "stop", "keep")
+    ):
         return None
     if match[1].lower() == "how to":
         return Reversal(Edit(len("how "), len("how "), "not "))
-    if has_second_verb(sentence.words, "VB") or not match[2].islower():
+    runs_on = match[1].lower() == "to" and sentence.words[-1].tag == "VB"  # "To grow plants require"
+    if runs_on or has_second_verb(sentence.words, "VB") or not match[2].islower():
         return None
     return Reversal(Edit(*match.span(2), f"avoid {inflect(match[2], 'VBG')[0]}"))
+
+
+def deny_inverted(clause: list[Word]) -> Reversal | None:
+    """Turn "what do people eat" into "what do people not eat", where the subject is plain."""
+    if len(clause) < 4 or clause[1].lower not in (DO | MODALS) - {"may", "might"} or clause[0].lower == "how":
+        return None
+    place = 3 if clause[2].lower in SUBJECTS | {"people"} else 4 if clause[2].lower in DETERMINERS else 0
+    if (
+        not 0 < place < len(clause)
+        or clause[place].tag not in ("VB", "VBP")
+        or not is_subject(clause[place - 1])
+    ):
+        return None
+    if not verb_of(clause[place].text, "VB") or has_second_verb(clause[place:], "VB"):
+        return None
+    return Reversal(Edit(clause[place].start, clause[place].start, "not "))
 
 
 def clauses(words: list[Word]) -> list[list[Word]]:
@@ -108,7 +129,8 @@ def reversals(sentence: Sentence) -> Iterator[Reversal]:
         elif HOW_TO.match(sentence.text):
             found = avoid(sentence)
         else:
-            found = deny_first_verb(clause)
+            found = deny_inverted(clause) if clause[0].tag.startswith("W") else None
+            found = found or deny_first_verb(clause)
         if found:
             yield found
 
@@ -121,7 +143,8 @@ def deny_first_verb(clause: list[Word]) -> Reversal | None:
         if not (is_subject(before) and word.text.islower()):
             continue
         if word.tag in ("VBD", "VBN", "VBZ", "VBP", "VB", "MD") or (word.tag, before.tag) == ("NNS", "NN"):
-            inverted = clause[0].tag.startswith("W") and word.lower in BE | DO | HAVE | MODALS
+            asks = any(first.tag.startswith("W") for first in clause[: 1 + (clause[0].tag in ("IN", "TO"))])
+            inverted = asks and word.lower in BE | DO | HAVE | MODALS
             if inverted and (following.tag.startswith(("NN", "PRP", "DT")) or place > 2):
                 return None
             return deny(clause, place) if following.text[0].isalnum() else None

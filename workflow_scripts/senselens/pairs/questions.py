@@ -45,6 +45,23 @@ def predicate_start(sentence: Sentence, bench: Bench) -> Word | None:
         for before, word in zip(words[1 : LONGEST_SUBJECT + 1], words[2:], strict=False)
         if starts_predicate(auxiliary, before, word)
     ]
+    # A name, or a determiner and a noun, before the only word that can open the predicate.
+    short = 3 if words[1].lower in DETERMINERS else 2 if words[1].text.istitle() else 0
+    if (
+        auxiliary not in BE
+        and short
+        and starts == words[short : short + 1]
+        and starts[:1]
+        and starts[0].tag != "NN"
+    ):
+        return starts[0]
+    if (
+        auxiliary in BE
+        and short
+        and len(text.split()) == short + 1
+        and words[short].tag in ("JJ", "RB", "VBG", "VBN")
+    ):
+        return words[short]
     probes = [f"{text[words[1].start : word.start]}{GAP} {text[word.start :]}." for word in starts]
     fillings = bench.proposer.fill([probe[0].upper() + probe[1:] for probe in probes])
     # The question's own form of "be" must fit, so that a fault of agreement is not carried into the statement.

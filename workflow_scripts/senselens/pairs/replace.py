@@ -1,6 +1,7 @@
 """Replace: one word gives way to another of the same meaning. The answer stays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -18,19 +19,21 @@ TAGS = wordset("NN NNS VB VBD VBG VBZ JJ JJR JJS RB")
 STRUCTURAL = AUXILIARIES | wordset(
     """be been being having doing done not never also too only even still just so very more most less least
     much many few several other same own such first last next then now there here back again ever always
-    often usually sometimes rarely tiny huge enormous massive giant gigantic immense"""
+    instead rather lot often usually sometimes rarely tiny huge enormous massive giant gigantic immense"""
 )
-NEAR, NEARER = 0.45, 0.55  # cosines of the two words: the least, and what is tried first
-LIKELY = 0.01  # the new word's probability in the gap
-AS_LIKELY = 0.05  # and its ratio to the old word's, which is small in a set phrase
-SURE = 0.95
-GAPS, TRIALS = 3, 2  # per item
+NEAR = 0.43  # the least cosine of the two words
+NEARER = 0.58  # the same where the word decides: in a yes/no question, or as a comparative
+LIKELY = 0.0005  # the new word's probability in the gap
+AS_LIKELY = 0.004  # and its ratio to the old word's, which is small in a set phrase
+SURE_ALONE, SURE = 0.9, 0.95  # the judge's, of the two words and of the two sentences
+SYNONYMS = 2  # per word
+CANDIDATES, GAPS = 8, 3  # per item
 
 
 class Target(NamedTuple):
     sentence: Sentence
+    before: Word
     word: Word
-    synonyms: dict[str, float]
 
     def edit(self, text: str) -> Edit:
         return Edit(self.word.start, self.word.end, text)
@@ -40,57 +43,62 @@ def form(tag: str) -> str:
     return FORMS.get(tag, tag)
 
 
-def targets(sentence: Sentence, bench: Bench) -> Iterator[Target]:
-    """The words that could go, each with its neighbours of the same part of speech and inflection."""
-    item, present = sentence.item, stems(sentence.text)
-    fixed = stems(item.prompt) if sentence.field is None else fixed_stems(item)
-    for before, word in zip(sentence.words, sentence.words[1:], strict=False):
+def targets(sentence: Sentence) -> Iterator[Target]:
+    fixed = fixed_stems(sentence.item)
+    for before, word in pairwise(sentence.words):
         if not (word.text.isalpha() and word.text.islower() and form(word.tag) in TAGS):
             continue
-        repeated = sum(bool(stems(other.text) & stems(word.text)) for other in sentence.words) > 1
-        if word.text in STRUCTURAL or stems(word.text) & fixed or repeated or sentence.protected(word):
-            continue
-        synonyms = {
-            new: cosine
-            for new, cosine in bench.proposer.neighbours(word.text).items()
-            if cosine >= NEAR
-            and new.islower()
-            and new not in STRUCTURAL
-            and form(usual_tag(new)) == form(word.tag)
-            and len(commonprefix([new, word.text])) < 4  # another spelling or form of the same word
-            and not stems(new) & (fixed | present)
-            and suits_article(before.lower, new)
-            and not bench.overused(new)
-        }
-        if synonyms:
-            yield Target(sentence, word, synonyms)
+        repeated = sum(other.lower == word.text for other in sentence.words) > 1
+        if not (word.text in STRUCTURAL or stems(word.text) & fixed or repeated or sentence.protected(word)):
+            yield Target(sentence, before, word)
+
+
+def synonyms(target: Target, near: Mapping[str, float], bench: Bench) -> list[str]:
+    """The word's nearest neighbours of the same part of speech and inflection."""
+    present = stems(" ".join([target.sentence.text, *target.sentence.item.options]))
+    decides = target.word.tag == "JJR" or (target.sentence.item.kind == "yes_no" and target.sentence.asked)
+    return [
+        new
+        for new, cosine in near.items()
+        if cosine >= (NEARER if decides else NEAR)
+        and new not in STRUCTURAL
+        and form(usual_tag(new)) == form(target.word.tag)
+        and len(commonprefix([new, target.word.text])) < 4  # another spelling or form of the same word
+        and not stems(new) & present
+        and suits_article(target.before.lower, new)
+        and not bench.overused(new)
+    ][:SYNONYMS]
+
+
+def alike_alone(candidates: list[tuple[Target, str]], bench: Bench) -> list[tuple[Target, str]]:
+    """Alone, two words cannot hide their difference behind a long shared sentence."""
+    for step in (1, -1):
+        claims = [(target.word.text, new)[::step] for target, new in candidates]
+        verdicts = bench.judge.relate([(first, second) for first, second in claims])
+        judged = zip(candidates, verdicts, strict=True)
+        candidates = [candidate for candidate, verdict in judged if verdict.entailment >= SURE_ALONE]
+    return candidates
 
 
 def change(item: Item, bench: Bench) -> Pair | str:
-    sentences = key_sentences(item) + option_sentences(item)
-    found = [target for sentence in sentences for target in targets(sentence, bench)]
-    if not found:
-        return "no word with a near synonym"
-    bench.random(item).shuffle(found)
-    found.sort(key=lambda target: (not target.sentence.asked, max(target.synonyms.values()) < NEARER))
-    found = found[:GAPS]
-    fillings = bench.proposer.fill([target.sentence.reading(target.edit(GAP)) for target in found])
-    fitting = [
-        (cosine, target, new)
-        for target, fit in zip(found, fillings, strict=True)
-        for new, cosine in target.synonyms.items()
-        if fit.get(new, 0) >= max(LIKELY, AS_LIKELY * fit.get(target.word.text, 0))
+    found = [
+        target for sentence in key_sentences(item) + option_sentences(item) for target in targets(sentence)
     ]
-    fitting.sort(key=lambda entry: (not entry[1].sentence.asked, bench.used[entry[2]], -entry[0]))
-    trials = 0
-    for _, target, new in fitting[: 3 * TRIALS]:
+    near = bench.proposer.neighbours([target.word.text for target in found])
+    ranked = [
+        ((not target.sentence.asked, bench.used[new] > 0, -cosines[new]), target, new)
+        for target, cosines in zip(found, near, strict=True)
+        for new in synonyms(target, cosines, bench)
+    ]
+    ranked.sort(key=lambda entry: entry[0])
+    reason = REFUSED if ranked else "no word with a near synonym"
+    for target, new in alike_alone([entry[1:] for entry in ranked[:CANDIDATES]], bench)[:GAPS]:
         sentence, old = target.sentence, target.word.text
-        # Alone, the two words cannot hide their difference behind a long shared sentence.
-        if trials == TRIALS or not bench.equivalent(old, new, SURE):
-            continue
-        trials += 1
-        if bench.equivalent(sentence.reading(), sentence.reading(target.edit(new)), SURE):
+        fit = bench.fillers(sentence.reading(target.edit(GAP)))
+        if fit.get(new, 0) < max(LIKELY, AS_LIKELY * fit.get(old, 0)):
+            reason = UNNATURAL
+        elif bench.equivalent(sentence.reading(), sentence.reading(target.edit(new)), SURE):
             bench.used[new] += 1
             edit = f"{old} → {new}" + ", in every option" * (sentence.field is None)
             return Pair(item, sentence.apply(target.edit(new)), "replace", "same", edit)
-    return REFUSED if fitting else UNNATURAL
+    return reason

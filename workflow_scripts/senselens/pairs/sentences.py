@@ -121,8 +121,8 @@ def split(text: str) -> Iterator[tuple[int, str]]:
         start = max(start, following)
 
 
-def key_sentences(item: Item) -> list[Sentence]:
-    """The asking field's last sentences, from its end; then the background sentence that is most like them."""
+def key_sentences(item: Item, background: int = 1) -> list[Sentence]:
+    """The asking field's last sentences, from its end; then the background sentences most like them."""
     asking = asking_field(item)
     if asking is None:
         return []
@@ -136,8 +136,8 @@ def key_sentences(item: Item) -> list[Sentence]:
     def shared(sentence: Sentence) -> int:
         return len({word.lower for word in sentence.words if is_content(word) and stems(word.text) & topic})
 
-    nearest = max((sentence for found in by_field.values() for sentence in found), key=shared, default=None)
-    return [*asked, nearest] if nearest is not None and shared(nearest) else asked
+    others = sorted((sentence for found in by_field.values() for sentence in found), key=shared, reverse=True)
+    return asked + [sentence for sentence in others[:background] if shared(sentence)]
 
 
 def option_sentences(item: Item) -> list[Sentence]:
@@ -147,5 +147,5 @@ def option_sentences(item: Item) -> list[Sentence]:
 
 
 def fixed_stems(item: Item) -> set[str]:
-    """The words that tie the prompt to the options or to the statements, and so must stay as they are."""
-    return stems(" ".join([*item.options, *(statement.text for statement in item.statements)]))
+    """The words of short options, which the prompt must go on calling by the same name."""
+    return stems(" ".join(option for option in item.options if len(option.split()) <= SHORTEST))

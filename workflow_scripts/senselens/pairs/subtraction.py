@@ -43,13 +43,15 @@ def change(item: Item, bench: Bench) -> Pair | str:
     for sentence in sentences:
         for edit, probe in reversals(sentence):
             if probe:
-                (fit,) = bench.proposer.fill([sentence.reading(probe)])
+                fit = bench.fillers(sentence.reading(probe))
                 if sum(p for word, p in fit.items() if word in AUXILIARIES) < FINITE:
                     reason = UNNATURAL
                     continue
             if bench.opposite(sentence.reading(), sentence.reading(edit)):
                 old = sentence.text[edit.start : edit.end]
                 described = f"{old} → {edit.text}" if old else f"added '{edit.text.strip()}'"
-                return Pair(item, replace(sentence.apply(edit), gold=None), "subtraction", "unknown", described)
+                return Pair(
+                    item, replace(sentence.apply(edit), gold=None), "subtraction", "unknown", described
+                )
             reason = REFUSED
     return reason

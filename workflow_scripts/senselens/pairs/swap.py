@@ -1,7 +1,8 @@
-"""Swap: two people trade roles, or two joined nouns trade places.
+"""Swap: two people trade roles, or two joined nouns or adjectives trade places.
 
 Where the two people are the options of a blank, only the sentence changes and the answer flips. Otherwise
-they trade places in the prompt and the options alike, and the answer stays.
+they trade places in the prompt and the options alike, and the answer stays. If that gives too few pairs, an
+item's person trades places with a person from another item.
 """
 
 import re
@@ -14,16 +15,27 @@ from operator import methodcaller
 from senselens.items import Item
 from senselens.pairs.bench import REFUSED, UNNATURAL, Bench
 from senselens.pairs.conjuncts import Conjuncts, conjuncts, sameness
-from senselens.pairs.names import GENDERED, PRONOUNS, Gender, exchange, gender, given_names, mentions, other_pronouns, stands_alone
+from senselens.pairs.names import (
+    GENDERED,
+    PRONOUNS,
+    Gender,
+    exchange,
+    gender,
+    given_names,
+    mentions,
+    other_pronouns,
+    stands_alone,
+)
 from senselens.pairs.pair import Pair
 from senselens.pairs.sentences import QUOTED, Edit, asking_field, key_sentences, option_sentences, split
 from senselens.pairs.words import stems
 
-NEEDS = "two people's given names, or two nouns joined by 'and' or 'or'"
+NEEDS = "a person's given name, or two nouns or adjectives joined by 'and' or 'or'"
 
-LIKELY = 0.001  # the probability of the noun that now comes second
-AS_LIKELY = 0.05  # and its ratio to that of the old one, which is small in a set phrase
+LIKELY = 0.0005  # the probability of the noun that now comes second
+AS_LIKELY = 0.02  # and its ratio to that of the old one, which is small in a set phrase
 SURE = 0.9
+BACKGROUND = 3  # sentences of a passage that count as bearing on the question
 
 
 def rewrite(item: Item, edit: Callable[[str], str]) -> Item:
@@ -92,21 +104,20 @@ def trade_sides(item: Item, bench: Bench) -> Pair | None:
 
 
 def trades_everywhere(found: Conjuncts, item: Item) -> bool:
-    """Whether each mention of the phrase can turn round, and the options have it all or none."""
+    """Whether each mention of the phrase can turn round, without making one option into another."""
     texts = [*item.fields.values(), *item.options]
     clean = [other for text in texts for _, part in split(text) for other in conjuncts(part)]
     mentioned = sum(text.count(found.phrase) for text in texts)
-    return (
-        mentioned == sum(other.phrase == found.phrase for other in clean)
-        and len({found.phrase in option for option in item.options}) == 1
-        and not any(found.swapped in text for text in texts)
+    return mentioned == sum(other.phrase == found.phrase for other in clean) and not any(
+        found.swapped in text for text in texts
     )
 
 
 def trade_nouns(item: Item, bench: Bench) -> Pair | str:
     reason = "no two names or joined nouns"
-    for sentence in key_sentences(item) + option_sentences(item):
-        text = sentence.text
+    right = [sentence.text for sentence in key_sentences(item, BACKGROUND) + option_sentences(item)]
+    wrong = [text for option in item.options for _, text in split(option)]
+    for text in dict.fromkeys(right + wrong):
         for found in conjuncts(text):
             if QUOTED.search(text) or bench.overused(found.phrase) or not trades_everywhere(found, item):
                 continue
@@ -125,9 +136,35 @@ def trade_nouns(item: Item, bench: Bench) -> Pair | str:
 
 
 def change(item: Item, bench: Bench) -> Pair | str:
-    if item.statements:
-        return "the item has statements, which would have to change too"
     with_blank = item.kind in ("blank", "ending") and len(item.options) == 2
     if with_blank and all(mentions(option, item.prompt) for option in item.options):
         return flip_options(item, bench)
     return trade_people(item, bench) or trade_sides(item, bench) or trade_nouns(item, bench)
+
+
+def people(item: Item, bench: Bench) -> dict[str, Gender | None]:
+    """The bare given names in what the item asks, of those that are clearly a man's or a woman's."""
+    known = given_names(bench.proposer)
+    capitalised = dict.fromkeys(re.findall(r"\b[A-Z][a-z]+\b", item.fields.get(asking_field(item) or "", "")))
+    texts = [*item.fields.values(), *item.options]
+    return {
+        name: known[name]
+        for name in capitalised
+        if known.get(name) in ("male", "female")
+        and not mentions(name, item.template)
+        and stands_alone(name, texts)
+        and len(mentions(name, " ".join(texts))) > 1  # one who is named once may be famous
+    }
+
+
+def fall_back(item: Item, bench: Bench) -> Pair | str:
+    name, kind = next(iter(people(item, bench).items()), ("", None))
+    others = bench.random(item).sample(bench.items, len(bench.items)) if name else []
+    text = " ".join([item.prompt, *item.options])
+    for other in others:
+        for new, new_kind in people(other, bench).items():
+            if new_kind == kind and not mentions(new, text) and not bench.overused(new):
+                bench.used[new] += 1
+                changed = rewrite(item, partial(exchange, name, new))
+                return Pair(item, changed, "swap", "same", f"{name} ↔ {new} of row {other.row}")
+    return "no person"

@@ -12,8 +12,8 @@ from senselens.errors import UserError
 from senselens.models.kernels import speed_up
 from senselens.pairs.bench import GAP, Verdict
 
-LEAST_PROBABILITY = 1e-6
-NEIGHBOURS = 24
+LEAST_PROBABILITY = 1e-5
+NEIGHBOURS = 12
 WORD_STARTS = ("Ġ", "▁")  # byte-level BPE, SentencePiece
 
 
@@ -40,7 +40,7 @@ class Remembering(torch.nn.Module):
         self.table = self.projected = torch.empty(0)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if inputs.shape[1] != self.rows:
+        if inputs.shape[:2] != (1, self.rows):
             return self.projection(inputs)
         if not torch.equal(inputs, self.table):
             self.table, self.projected = inputs, self.projection(inputs)
@@ -67,9 +67,10 @@ class EntailmentModel:
         self.columns = [labels[name] for name in Verdict._fields]
 
     @torch.inference_mode()
-    def relate(self, premise: str, hypothesis: str) -> Verdict:
-        logits = self.model(**self.tokenizer(premise, hypothesis, return_tensors="pt")).logits
-        return Verdict(*logits[0].softmax(-1)[self.columns].tolist())
+    def relate(self, claims: Sequence[tuple[str, str]]) -> list[Verdict]:
+        premises, hypotheses = map(list, zip(*claims, strict=True))
+        logits = self.model(**self.tokenizer(premises, hypotheses, padding=True, return_tensors="pt")).logits
+        return [Verdict(*row) for row in logits.softmax(-1)[:, self.columns].tolist()]
 
 
 class MaskedModel:
@@ -84,14 +85,16 @@ class MaskedModel:
         }
         self.words = [word for word in words if word.isascii() and word.isalpha()]
         self.ids = torch.tensor([words[word] for word in self.words])
-        self.places = {word: place for place, word in enumerate(self.words)}
-        self.near: dict[str, dict[str, float]] = {}
+        self.lower = [word for word in self.words if word.islower()]
+        self.lower_ids = torch.tensor([words[word] for word in self.lower])
+        self.places = {word: place for place, word in enumerate(self.lower)}
 
     @torch.inference_mode()
     def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
         if not texts:
             return []
-        masked = [text.replace(GAP, self.tokenizer.mask_token) for text in texts]
+        mask = self.tokenizer.mask_token  # an item may quote it, or GAP
+        masked = [text.replace(mask, "mask").replace(GAP, mask, 1) for text in texts]
         batch = self.tokenizer(masked, padding=True, return_tensors="pt")
         gaps = batch["input_ids"] == self.tokenizer.mask_token_id
         # Only the gaps are projected onto the vocabulary: [texts, tokens, width] -> [texts, width].
@@ -100,17 +103,22 @@ class MaskedModel:
         fillings = []
         for row in probabilities:
             kept = (row >= LEAST_PROBABILITY).nonzero()[:, 0]
-            fillings.append({self.words[i]: p for i, p in zip(kept.tolist(), row[kept].tolist(), strict=True)})
+            fillings.append(
+                {self.words[i]: p for i, p in zip(kept.tolist(), row[kept].tolist(), strict=True)}
+            )
         return fillings
 
     @cached_property
     def directions(self) -> torch.Tensor:
-        vectors = self.model.get_input_embeddings().weight.detach()[self.ids]
+        vectors = self.model.get_input_embeddings().weight.detach()[self.lower_ids]
         return torch.nn.functional.normalize(vectors - vectors.mean(0), dim=1)
 
-    def neighbours(self, word: str) -> dict[str, float]:
-        if word in self.places and word not in self.near:
-            cosines, places = (self.directions @ self.directions[self.places[word]]).topk(NEIGHBOURS + 1)
-            nearest = zip(places.tolist()[1:], cosines.tolist()[1:], strict=True)
-            self.near[word] = {self.words[place]: cosine for place, cosine in nearest}
-        return self.near.get(word, {})
+    def neighbours(self, words: Sequence[str]) -> list[dict[str, float]]:
+        known = [word for word in words if word in self.places]
+        similarities = self.directions[[self.places[word] for word in known]] @ self.directions.T
+        cosines, places = similarities.topk(min(NEIGHBOURS + 1, len(self.lower)))
+        near = {
+            word: {self.lower[place]: cosine for place, cosine in zip(row[1:], values[1:], strict=True)}
+            for word, row, values in zip(known, places.tolist(), cosines.tolist(), strict=True)
+        }
+        return [near.get(word, {}) for word in words]

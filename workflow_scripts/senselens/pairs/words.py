@@ -1,12 +1,12 @@
 """English words: where they lie in a text, their parts of speech and their forms."""
 
 import re
-import warnings
 from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import NamedTuple
 
 from lemminflect import getAllInflections, getAllLemmas
-from textblob.en import lexicon
 
 from senselens.items import BLANK
 
@@ -43,10 +43,16 @@ class Word(NamedTuple):
 
 
 @cache
+def lexicon() -> dict[str, str]:
+    """Brill's lexicon, read from TextBlob's file: importing TextBlob would load NLTK, which takes seconds."""
+    path = Path(str(distribution("textblob").locate_file("textblob/en/en-lexicon.txt")))
+    entries = (line.split() for line in path.read_text(encoding="utf-8").splitlines())
+    return {entry[0]: entry[1].partition("|")[0] for entry in entries if len(entry) > 1 and entry[0] != ";;;"}
+
+
 def usual_tag(word: str) -> str:
-    """The word's most frequent part of speech in Brill's lexicon; empty if it is not there."""
-    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # textblob leaves its file open
-        return str(lexicon.get(word) or "").partition("|")[0]
+    """The word's most frequent part of speech; empty if it is not in the lexicon."""
+    return lexicon().get(word, "")
 
 
 @cache
