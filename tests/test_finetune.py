@@ -189,7 +189,7 @@ def test_attention_and_mlp_divide_the_layers_matrices_between_them(family):
 @pytest.mark.parametrize("family", ["gpt2", "llama", "falcon", "bert"])
 def test_lora_is_merged_into_an_ordinary_checkpoint(family, tune):
     card = kept_card(family)
-    out = tune(card, name="lora", lora_rank=2, epochs=1, learning_rate=1e-2)
+    out = tune(card, name="lora", lora_rank=2, epochs=2, learning_rate=1e-2)
     assert_scores_as_validated(read_card(out), out)
     before, after = load_file(f"{card.folder}/model.safetensors"), load_file(out / "model.safetensors")
     assert before.keys() == after.keys()
@@ -197,10 +197,9 @@ def test_lora_is_merged_into_an_ordinary_checkpoint(family, tune):
     assert {torch.linalg.matrix_rank(change, atol=1e-5).item() for change in changes} == {2}
 
 
-@pytest.mark.parametrize(("family", "part"), [("gpt2", "layers"), ("gpt_neo", "lora")])
-def test_heads_that_were_off_in_training_stay_off(family, part, tune):
-    out = tune(replace(kept_card(family), heads_off=((0, 1), (1, 3))), tune=part, epochs=1)
-    assert_scores_as_validated(tiny_card(out), out)
+def test_a_model_with_heads_off_is_refused(tune):
+    with pytest.raises(UserError, match="heads switched off"):
+        tune(replace(kept_card("gpt2"), heads_off=((0, 1),)))
 
 
 def test_mixed_precision_trains_float32_weights(tune):

@@ -18,7 +18,7 @@ from senselens.models import kernels
 from senselens.models.card import Card, read_card
 from senselens.models.catalogue import CATALOGUE, estimate_billions, find_model
 from senselens.models.fetch import fetch, fetch_model
-from senselens.models.heads import fold_gates, gates_without, output_projections
+from senselens.models.heads import output_projections
 from senselens.models.load import load, placement
 from senselens.scoring.local import LocalScorer
 from tiny_models import FAMILIES, kept_card, question, save_tiny, tiny_card
@@ -200,13 +200,11 @@ def test_random_weights_follow_their_seed():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_head_that_is_off_passes_nothing_on(family):
-    by_hand, folded = load(kept_card(family)), load(kept_card(family))
+    by_hand = load(kept_card(family))
     whole, weight = scores(by_hand), output_projections(by_hand.network)[1].weight.data
     (weight.t() if family == "gpt2" else weight)[:, 16:24] = 0
-    fold_gates(folded.network, gates_without(folded.network, [(1, 2)]))
     expected = scores(by_hand)
     assert scores(load(replace(kept_card(family), heads_off=((1, 2),)))) == pytest.approx(expected, abs=1e-5)
-    assert scores(folded) == pytest.approx(expected, abs=1e-5)
     assert np.abs(whole - expected).max() > 0.01
 
 

@@ -4,7 +4,6 @@ import hashlib
 import shutil
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 from safetensors.torch import save_file
 from transformers import ProgressCallback, set_seed
 
+from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, library_versions, read_provenance, sha256, write_json
 from senselens.finetune.examples import divide, encode_examples, fill_batches
 from senselens.finetune.objective import Objective
@@ -27,7 +27,6 @@ from senselens.finetune.trainer import (
 )
 from senselens.items import Item, read_items
 from senselens.models.card import HEAD_FILE, TRAINING_FILE, folder_revision, read_card
-from senselens.models.heads import attach_gates, fold_gates, gates_without
 from senselens.models.load import Model, load
 from senselens.scoring.local import LocalScorer
 from senselens.stats import rate
@@ -62,8 +61,6 @@ def outcome(history: list[dict[str, float]], validation: list[Item]) -> dict[str
 
 def save_checkpoint(model: Model, record: dict[str, Any], staging: Path, out: Path) -> None:
     shutil.rmtree(staging, ignore_errors=True)
-    if model.card.heads_off:
-        fold_gates(model.network, gates_without(model.network, model.card.heads_off))
     model.network.save_pretrained(staging)
     model.tokenizer.save_pretrained(staging)
     if model.head is not None:
@@ -76,8 +73,10 @@ def save_checkpoint(model: Model, record: dict[str, Any], staging: Path, out: Pa
 def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, code: str = "") -> None:
     """`code` names the version of this code, so that a run is resumed only by the code that began it."""
     card, data = read_card(model), sha256(items)
+    if card.heads_off:  # the checkpoint would have them on again
+        raise UserError(f"{card.name} has heads switched off, and cannot be fine-tuned. Use the whole model.")
     also_in_evaluation = read_provenance(items)["left_out"].get("also in evaluation")
-    run = (recipe, seed, card.revision, card.heads_off, data, code)
+    run = (recipe, seed, card.revision, data, code)
     key = hashlib.sha256(repr(run).encode()).hexdigest()[:16]
     states = out.parent / ".resume" / out.name / key  # Snakemake deletes `out` itself after a kill
     arguments = training_arguments(recipe, seed, states)
@@ -88,16 +87,11 @@ def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, code: 
     training, validation = divide(read_items(items), recipe, seed)
     set_seed(seed)
     frozen_in_half = recipe.tune == "lora" and arguments.bf16 and torch.cuda.is_available()
-    learner = load(
-        replace(card, heads_off=()), "bfloat16" if frozen_in_half else "float32", dropout=recipe.dropout
-    )
-    learner.card = card
+    learner = load(card, "bfloat16" if frozen_in_half else "float32", dropout=recipe.dropout)
     set_head(learner, recipe)
     scorer = LocalScorer(learner)
     base = scorer.provenance
     finish = choose_weights(learner, recipe)
-    if card.heads_off:  # only now, so that the gates cover LoRA's adapters too
-        attach_gates(learner.network, gates_without(learner.network, card.heads_off))
     examples = encode_examples(training, scorer.encoder, recipe)
     batches = fill_batches(examples, recipe.batch_size)
     trainer = ChoiceTrainer(

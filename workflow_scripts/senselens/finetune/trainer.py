@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.special import log_softmax
-from transformers import Trainer, TrainerCallback, TrainingArguments
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainingArguments
 
 from senselens.errors import UserError
 from senselens.finetune.recipe import Recipe
@@ -90,6 +90,8 @@ def discard_other_states(folder: Path) -> None:
 
 
 class ChoiceTrainer(Trainer):
+    control: TrainerControl
+
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
         """Score the held-out items as the finished model would be scored, whatever the objective."""
         self.model.eval()

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
-from transformers.pytorch_utils import Conv1D
 
 from senselens.errors import UserError
 
@@ -21,7 +19,7 @@ def head_grid(network: PreTrainedModel) -> tuple[int, int]:
     return network.config.num_hidden_layers, network.config.num_attention_heads
 
 
-def output_projections(network: PreTrainedModel) -> list[Any]:
+def output_projections(network: PreTrainedModel) -> list[nn.Module]:
     found = [module for name, module in network.named_modules() if OUTPUT_PROJECTION.search(name)]
     if len(found) != network.config.num_hidden_layers:
         raise UserError(
@@ -54,14 +52,6 @@ def attach_gates(network: PreTrainedModel, gates: Tensor) -> list[torch.utils.ho
         projection.register_forward_pre_hook(partial(scale_heads, gates, layer))
         for layer, projection in enumerate(output_projections(network))
     ]
-
-
-@torch.no_grad()
-def fold_gates(network: PreTrainedModel, gates: Tensor) -> None:
-    """Put the gates into the weights, so that a saved model keeps its heads off wherever it is loaded."""
-    for layer, projection in enumerate(output_projections(network)):
-        weight = projection.weight.t() if isinstance(projection, Conv1D) else projection.weight  # [out, in]
-        weight.copy_(scale_heads(gates, layer, projection, (weight,)))
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def log_probs(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
 
 def summaries(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
     """[request, width]: the hidden state that a head reads; a masked model's first, a causal one's last."""
-    states = {}
+    states: dict[int, Tensor] = {}
     for chosen, inputs in batches(model, [request.tokens for request in requests], budget):
         if getattr(model.network.config, "type_vocab_size", 1) > 1:  # BERT marks its second segment
             starts = torch.tensor([requests[index].start for index in chosen])
