@@ -1,4 +1,4 @@
-"""Lets a method ask about one sentence at a time, while the models work in batches, which is thrice as fast.
+"""Lets a method ask about one sentence at a time, while the models work in batches, which is faster.
 
 A question without a stored answer is noted, and stops the method with `Pending`. Once the next few items have
 had their turn, `catch_up` answers all that was noted, and the method runs again from its start.

@@ -10,10 +10,10 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from os.path import commonprefix
 from typing import NamedTuple, Protocol
 
 from senselens.items import Item
+from senselens.pairs.words import shared_start
 
 GAP = "<gap>"
 REFUSED = "the entailment model refused every edit"
@@ -33,6 +33,9 @@ class Judge(Protocol):
 
 
 class Proposer(Protocol):
+    def __hash__(self) -> int:
+        """What it knows of names is cached."""
+
     def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
         """For each text with one GAP, the whole words that fit there, with their probabilities."""
 
@@ -43,8 +46,8 @@ class Proposer(Protocol):
 def around_change(first: str, second: str) -> tuple[str, str]:
     """The two texts, without the words that are far from where they differ."""
     old, new = first.split(), second.split()
-    head = len(commonprefix([old, new]))
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = shared_start([old, new])
+    tail = shared_start([old[head:][::-1], new[head:][::-1]])
     start, cut = max(0, head - JUDGE_REACH), max(0, tail - JUDGE_REACH)
     return " ".join(old[start : len(old) - cut]), " ".join(new[start : len(new) - cut])
 

@@ -21,10 +21,11 @@ LINKING = BE | wordset(
 CLOSERS = PREPOSITIONS | wordset(". ? ! , ; ) together because when while before after if so but during")
 # Nouns that are more often a second command, as in "add milk and mix".
 COMMANDS = wordset(
-    """mix cook boil heat place cover freeze chill blend store use rinse wash cut spray scrub wipe brush roll fold
-    press repeat rest sleep work play dance stir shake drink rub pour set seal microwave whisk drain dry turn
-    swirl toss twist grill roast steam broil simmer wrap tape glue staple tie hold start stop check return
-    practice exercise relax walk run move smile smiles laugh laughs waves dances leaves walks turns jumps"""
+    """mix cook boil heat place cover freeze chill blend store use rinse wash cut spray scrub wipe brush
+    roll fold press repeat rest sleep work play dance stir shake drink rub pour set seal microwave whisk
+    drain dry turn swirl toss twist grill roast steam broil simmer wrap tape glue staple tie hold start stop
+    check return practice exercise relax walk run move smile smiles laugh laughs waves dances leaves walks
+    turns jumps"""
 )
 SAMENESS = re.compile(
     r"(?:is|are) (.+?) (?:(the same (?:thing )?as|equal to|similar to|different from) (.+?)"
@@ -50,7 +51,7 @@ class Conjuncts(NamedTuple):
         return f"{self.second}{self.link}{self.first}"
 
     def probes(self, text: str) -> list[tuple[str, str]]:
-        """`text` in the old order and in the new, each with a gap for the phrase's last word, and that word."""
+        """`text` in the old order and the new, each with a gap for the phrase's last word, and that word."""
         before, after = text[: self.start], text[self.start + len(self.phrase) :]
         parts = [phrase.rpartition(" ") for phrase in (self.phrase, self.swapped)]
         return [(around_gap(f"{before}{head} {GAP}{after}"), last) for head, _, last in parts]

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 from typing import Literal
 
 from senselens.pairs.bench import GAP, Proposer
@@ -22,7 +23,8 @@ SHE = 0.6  # the probability of "she" after a name that is not in the model's vo
 CLEAR = 20  # how many times likelier "his" is than "him", or the reverse
 NEARBY = 60  # characters
 NOT_NAMES = wordset(
-    "april june may mom dad mum mommy daddy god jesus santa baby junior prince princess miss christmas eve german christian easter"
+    """april june may mom dad mum mommy daddy god jesus santa baby junior prince princess miss christmas eve
+    german christian easter"""
 )
 OTHER_PRONOUN = {
     "he": "she",
@@ -84,7 +86,7 @@ def stands_alone(name: str, texts: list[str]) -> bool:
         ):
             return False
         words = read_words(text)
-        for before, word in zip(words, words[1:], strict=False):
+        for before, word in pairwise(words):
             if word.text == name and (before.lower in DETERMINERS - {"her"} or before.tag == "NNP"):
                 return False
     return True

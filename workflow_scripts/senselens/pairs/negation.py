@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from senselens.items import BLANK
@@ -12,9 +13,9 @@ from senselens.pairs.words import BE, DETERMINERS, DO, HAVE, MODALS, SUBJECTS, W
 # Words that are at home in only one polarity, or that make the reach of a "not" unclear.
 POLAR = wordset(
     """any anyone anybody anything anywhere anymore ever yet either even until longer much all both every
-    everyone everybody everything each some someone somebody something somewhere several few already still also
-    only just almost nearly finally quite rather pretty somewhat fairly instead without unless sometimes
-    suddenly eventually luckily fortunately unfortunately however less fewer"""
+    everyone everybody everything each some someone somebody something somewhere several few already still
+    also only just almost nearly finally quite rather pretty somewhat fairly instead without unless
+    sometimes suddenly eventually luckily fortunately unfortunately however less fewer"""
 )
 CLAUSE_STARTS = wordset("because since so but although though while when if as after before")
 AFFIRMED = {"can't": "can", "cannot": "can", "won't": "will", "shan't": "shall"}
@@ -35,7 +36,7 @@ def has_second_verb(words: list[Word], tag: str) -> bool:
     """Whether a later verb shares the subject, as in "she sat and read", which one "not" cannot cover."""
     return any(
         link.lower in ("and", "or", "then", "but", ",") and (verb_of(word.text, tag) or word.tag == "RB")
-        for link, word in zip(words, words[1:], strict=False)
+        for link, word in pairwise(words)
     )
 
 

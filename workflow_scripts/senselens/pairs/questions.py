@@ -4,6 +4,7 @@
 new question asks whether that is false, or whether its negation is true.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from senselens.pairs.bench import GAP, Bench
@@ -42,7 +43,7 @@ def predicate_start(sentence: Sentence, bench: Bench) -> Word | None:
         return words[2] if fits and words[2].text[0].isalnum() else None
     starts = [
         word
-        for before, word in zip(words[1 : LONGEST_SUBJECT + 1], words[2:], strict=False)
+        for before, word in pairwise(words[1 : LONGEST_SUBJECT + 2])
         if starts_predicate(auxiliary, before, word)
     ]
     # A name, or a determiner and a noun, before the only word that can open the predicate.
@@ -64,7 +65,7 @@ def predicate_start(sentence: Sentence, bench: Bench) -> Word | None:
         return words[short]
     probes = [f"{text[words[1].start : word.start]}{GAP} {text[word.start :]}." for word in starts]
     fillings = bench.proposer.fill([probe[0].upper() + probe[1:] for probe in probes])
-    # The question's own form of "be" must fit, so that a fault of agreement is not carried into the statement.
+    # The question's own form of "be" must fit, so that no fault of agreement is carried into the statement.
     fitting = {auxiliary} if auxiliary in BE else AUXILIARIES - BE
     chances = [sum(p for word, p in fit.items() if word in fitting) for fit in fillings]
     ranked = sorted(chances, reverse=True)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
-from os.path import commonprefix
 from typing import NamedTuple
 
 from senselens.items import Item
 from senselens.pairs.bench import GAP, REFUSED, UNNATURAL, Bench
 from senselens.pairs.pair import Pair
 from senselens.pairs.sentences import Edit, Sentence, fixed_stems, key_sentences, option_sentences
-from senselens.pairs.words import AUXILIARIES, Word, stems, suits_article, usual_tag, wordset
+from senselens.pairs.words import AUXILIARIES, Word, shared_start, stems, suits_article, usual_tag, wordset
 
 NEEDS = "a sentence with a common word that has a synonym"
 
@@ -63,7 +62,7 @@ def synonyms(target: Target, near: Mapping[str, float], bench: Bench) -> list[st
         if cosine >= (NEARER if decides else NEAR)
         and new not in STRUCTURAL
         and form(usual_tag(new)) == form(target.word.tag)
-        and len(commonprefix([new, target.word.text])) < 4  # another spelling or form of the same word
+        and shared_start([new, target.word.text]) < 4  # another spelling or form of the same word
         and not stems(new) & present
         and suits_article(target.before.lower, new)
         and not bench.overused(new)

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os.path import commonprefix
 from typing import NamedTuple
 
 from senselens.items import BLANK, SLOT, Item
-from senselens.pairs.words import AUXILIARIES, Word, is_content, read_words, stems
+from senselens.pairs.words import AUXILIARIES, Word, is_content, read_words, shared_start, stems
 
 # After an end mark, but not after an initial or a title; and after the heading of "Heading: Text".
 BOUNDARY = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Jr|vs|No)\.)(?<!\bMrs\.)\s+(?=[A-Z_\"'`(])|(?<=:)\s+(?=[A-Z])|\s*\n\s*"
 )
 SHORTEST, LONGEST = 3, 48  # words
+MOST_BYTES = 400  # so that a sentence fits the models' windows
 LAST_SENTENCES = 4
 MARGIN = 12  # characters between an edit to the options and the place where they differ
 QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|``.*?''|(?<!\w)['‘][^'’]+['’](?!\w)|<[^>]*>")
@@ -64,8 +64,8 @@ class Sentence:
             return True
         if self.field is not None:
             return False
-        head = len(commonprefix(self.item.options))
-        tail = len(self.whole) - len(commonprefix([option[::-1] for option in self.item.options]))
+        head = shared_start(self.item.options)
+        tail = len(self.whole) - shared_start([option[::-1] for option in self.item.options])
         return self.start + word.end + MARGIN > head and self.start + word.start - MARGIN < tail
 
     def edited(self, edit: Edit | None) -> str:
@@ -90,7 +90,7 @@ class Sentence:
         if self.field is not None:
             text = self.whole[:start] + edit.text + self.whole[end:]
             return replace(self.item, fields={**self.item.fields, self.field: text})
-        if end > len(commonprefix(self.item.options)):  # in the shared end, so counted from there
+        if end > shared_start(self.item.options):  # in the shared end, so counted from there
             start, end = start - len(self.whole), end - len(self.whole)
         options = (option[:start] + edit.text + (option[end:] if end else "") for option in self.item.options)
         return replace(self.item, options=tuple(options))
@@ -116,7 +116,8 @@ def split(text: str) -> Iterator[tuple[int, str]]:
         sentence = text[start:end].rstrip()
         words = sentence.split()
         prose = sum(word[0].isalpha() for word in words) >= SHORTEST
-        if prose and len(words) <= LONGEST and not sentence.endswith(":"):
+        fits = len(words) <= LONGEST and len(sentence.encode()) <= MOST_BYTES
+        if prose and fits and not sentence.endswith(":"):
             yield start, sentence
         start = max(start, following)
 

@@ -1,4 +1,4 @@
-"""Pairs as a sheet: exported for a person to correct, and read back, or written by a person from the start."""
+"""Pairs as a sheet: exported for a person to correct and read back, or a person's own."""
 
 import csv
 import re
@@ -16,7 +16,7 @@ from senselens.pairs.sheet_rows import Originals, check_columns, field_column, t
 from senselens.tasks.own_rows import BadRow
 from senselens.tasks.tables import refuse_rows, scan_table
 
-# A text that a spreadsheet would run gets an apostrophe in a CSV file. One that looks so guarded gets another.
+# In a CSV file, what a spreadsheet would run gets an apostrophe. A text that looks so guarded gets another.
 FORMULA = re.compile(r"'*[=+@-]")
 GUARDED = re.compile(r"'+[=+@-]")
 XML_ESCAPED = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")

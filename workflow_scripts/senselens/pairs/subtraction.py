@@ -14,7 +14,8 @@ NEEDS = "a clause whose verb can be negated"
 
 # A template with any other word may ask about the question, as in "Is this polite? {question}".
 LABELS = wordset(
-    "a and answer context fact follow following given give no or passage please q question read story text the with yes"
+    """a and answer context fact follow following given give no or passage please q question read story text
+    the with yes"""
 )
 FINITE = 0.3  # the probability of an auxiliary where "did not" would go
 DEPTH = 2  # how many of the last sentences are near enough to the answer

@@ -75,11 +75,14 @@ def trade_pronouns(item: Item, bench: Bench) -> Item | None:
 def trade_people(item: Item, bench: Bench) -> Pair | None:
     capitalised = dict.fromkeys(re.findall(r"\b[A-Z][a-z]+\b", item.prompt))
     asked = " ".join([item.fields.get(asking_field(item) or "", ""), *item.options])
+    named = set(re.findall(r"\w+", asked)) & set(capitalised)
+    known = [name for name in capitalised if named and given_names(bench.proposer).get(name)]
     for first, second in combinations(capitalised, 2):
-        if not re.search(rf"\b(?:{first}|{second})\b", asked):
+        if not named & {first, second}:
             continue
-        known = [name for name in capitalised if given_names(bench.proposer).get(name)]
-        found = genders(first, second, item, bench) if first in known or second in known else {None}
+        if first not in known and second not in known:
+            continue
+        found = genders(first, second, item, bench)
         if None in found:
             continue
         changed, edit = rewrite(item, partial(exchange, first, second)), f"{first} ↔ {second}"

@@ -32,7 +32,7 @@ def load(folder: Path, auto_class: Any, role: str) -> tuple[Any, Any]:
 
 
 class Remembering(torch.nn.Module):
-    """DeBERTa projects its table of relative positions on every call, which costs more than a sentence does."""
+    """DeBERTa projects its relative positions on every call, which costs more than a sentence does."""
 
     def __init__(self, projection: torch.nn.Module, rows: int) -> None:
         super().__init__()

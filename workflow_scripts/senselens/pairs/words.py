@@ -1,8 +1,10 @@
 """English words: where they lie in a text, their parts of speech and their forms."""
 
 import re
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from importlib.metadata import distribution
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,11 +91,17 @@ def tag_of(text: str, earlier: list[Word]) -> str:
     return tag
 
 
+@lru_cache(maxsize=4096)
 def read_words(text: str) -> list[Word]:
     words: list[Word] = []
     for token in TOKEN.finditer(text):
         words.append(Word(token[0], token.start(), token.end(), tag_of(token[0], words)))
     return words
+
+
+def shared_start(sequences: Iterable[Sequence[str]]) -> int:
+    """How many characters, or words, all of them open with."""
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False)))
 
 
 def stems(text: str) -> set[str]:
