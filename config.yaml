@@ -1,0 +1,58 @@
+# The default study. docs/config.md describes every key. Paths start from the folder that the workflow runs in.
+
+# What a bare run builds, before the report.
+stages: [accuracy, finetune, robustness, attention, pruning, probing]
+
+# Hub ids, catalogue names or folders; or entries such as {name: mine, path: ckpt/step-900}.
+models: [EleutherAI/gpt-neo-125m]
+
+# The starter tasks are model-written, and no benchmark. The real ones are piqa, winogrande, hellaswag,
+# storycloze, boolq, openbookqa, openbookqa-fact, arc-easy and arc-challenge.
+# Your own questions: {name: mine, eval: questions.xlsx}
+tasks: [starter-choice, starter-blank, starter-yesno]
+
+data_dir: null  # a folder with the benchmarks' files; without one they come from the hub
+limit: null     # the first N evaluation items
+sample: null    # a seeded sample of N evaluation items, which is fairer than the first N
+shots: [0]
+seed: 0
+precision: float32  # bfloat16 is faster on some processors, and changes a few answers
+
+# Each entry makes a model, which joins every analysis of its task.
+# Left as it is, this list loses the entries for models and tasks that you have replaced above.
+finetune:
+  - {model: gpt-neo-125m, task: starter-choice, recipe: quick}
+  - {model: tiny-neo, task: kth-k2-s4, recipe: scratch}
+
+recipes: {}  # your own, such as {short: {base: quick, epochs: 1}}
+
+# Each section below can also narrow the study with `models` and `tasks`.
+accuracy:
+  choices_alone: true  # also score the choices without their question: a baseline, and acc_pmi
+  shards: null         # how many jobs share one evaluation; without a number, as its size needs
+
+robustness:
+  methods: [addition, subtraction, swap, replace, twins]
+  count: 100  # pairs per task and method
+  pairs: []   # your own, such as {name: checked, task: piqa, file: checked.xlsx}
+
+attention:
+  rows: null           # the items that get full maps; without a list, the first
+  texts: []            # texts of your own that get them too
+  items: 64            # over which attention is pooled
+  layer: null          # the one to draw; without a number, the middle one
+  max_megabytes: 1024  # of one file's maps
+
+pruning:
+  tasks: [starter-choice, kth]  # left as it is, this narrows only the default study
+  orders: [random, position-entropy, size-entropy, least-important, most-important, induction]
+  fractions: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
+  random_seeds: 3
+  items: 100       # evaluation items that measure each point
+  order_items: 64  # training items that choose the orders
+
+probing:
+  shots: [0]
+  items: 1024
+  neighbours: 8
+  folds: 5

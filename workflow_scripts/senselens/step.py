@@ -32,11 +32,11 @@ def run(job: dict[str, Any], arguments: list[str]) -> None:
     function(**vars(parser.parse_args(arguments)), **settings)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("job", type=json.loads)
     parser.add_argument("--threads", default="1")
-    known, files = parser.parse_known_args()
+    known, files = parser.parse_known_args(arguments)
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = known.threads  # read when torch and numpy are first imported, below
     try:

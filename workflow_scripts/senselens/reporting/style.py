@@ -53,7 +53,9 @@ class Gallery:
         stem = file_name(name)
         figure.savefig(self.folder / f"{stem}.png")
         figure.savefig(self.folder / f"{stem}.pdf", metadata={"CreationDate": None})
-        self.captions.append({"file": f"{stem}.png", "title": title, "caption": caption, "in_report": in_report})
+        self.captions.append(
+            {"file": f"{stem}.png", "title": title, "caption": caption, "in_report": in_report}
+        )
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""What the Snakefile needs to plan a study: its config, its targets and what makes them stale."""
+"""The plan of a study: its config, the jobs that make each result, and what makes them stale."""
