@@ -14,8 +14,8 @@ quick:
   epochs: 2
   batch_size: 16
   accumulation: 1
-  max_items: 1500
-  validation_items: 200
+  max_items: 1000
+  validation_items: 100
   mixed_precision: never
   gradient_checkpointing: false
   save_every: 50
@@ -56,7 +56,7 @@ scratch:
   tune: all
   learning_rate: 2.0e-3
   weight_decay: 0.01
-  epochs: 5
+  epochs: 3
   batch_size: 128
   max_items: null
   validation_items: 512

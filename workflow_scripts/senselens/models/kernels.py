@@ -1,10 +1,10 @@
 """Faster kernels for the same arithmetic, put inside transformers' own modules.
 
 PyTorch sends float32 matrix products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, which
-PyTorch also ships, uses it everywhere.
+PyTorch also ships, uses it there too. On Intel's own processors MKL is the faster.
 """
 
-import platform
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+CPU_INFO = Path("/proc/cpuinfo")
+ONEDNN = torch.backends.mkldnn.is_available() and CPU_INFO.exists() and "AuthenticAMD" in CPU_INFO.read_text()
 SMALLEST_WEIGHT = 1 << 16  # below this many entries, a call to oneDNN costs more than it saves
 
 

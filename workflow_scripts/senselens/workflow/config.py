@@ -108,7 +108,7 @@ class Attention(Narrowed):
 
 
 class Pruning(Narrowed):
-    tasks: Many[str] | None = ["starter-choice", "kth"]
+    tasks: Many[str] | None = ["kth"]
     orders: Some[Order] = [
         "random",
         "position-entropy",
