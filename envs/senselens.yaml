@@ -7,3 +7,26 @@ dependencies:
   - pip
   - pip:
       - accelerate==1.16.0
+      - beautifulsoup4==4.15.0
+      - datasets==5.2.0
+      - jinja2==3.1.6
+      - lemminflect==0.2.3
+      - matplotlib==3.11.2
+      - numpy==2.4.6
+      - openai==3.76.1
+      - openpyxl==3.1.5
+      - pandas==3.1.2
+      - peft==0.22.0
+      - psutil==7.2.2
+      - pyarrow==27.0.0
+      - pydantic==2.14.4
+      - python-calamine==0.11.0
+      - pyyaml==6.0.5
+      - scikit-learn==1.9.1
+      - scipy==1.17.1
+      - seaborn==0.13.2
+      - statsmodels==0.15.0
+      - textblob==0.20.1
+      - torch==2.13.0
+      - tqdm==4.70.2
+      - transformers==5.27.1

@@ -1,1 +1,19 @@
-"""senselens."""
+"""How well a language model answers commonsense questions, and why.
+
+The public Python interface is the names in `__all__`. Every other module and name may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from senselens.api import UserError, load_model, load_task, score, summarise
+
+__all__ = ["UserError", "load_model", "load_task", "score", "summarise"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use, so that planning a workflow does not wait for pandas."""
+    if name not in __all__:
+        raise AttributeError(f"module 'senselens' has no attribute '{name}'")
+    return getattr(import_module("senselens.api"), name)

@@ -1,7 +1,9 @@
 """The one error that users are meant to see."""
 
 import difflib
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(Exception):
@@ -13,3 +15,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     nearest = difflib.get_close_matches(word.lower(), names, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    """End the program with the message alone, for bad input and for a file that cannot be used."""
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"senselens: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"senselens: {error.filename}: {error.strerror}. Check the path and its permissions.")

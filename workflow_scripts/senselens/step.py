@@ -5,17 +5,17 @@ name its files. The function's annotations turn both into Python values.
 """
 
 import argparse
+import gc
 import inspect
 import json
 import os
-import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 
-from senselens.errors import UserError
+from senselens.errors import without_traceback
 
 PATH_TYPES = {Path: None, Path | None: "?", list[Path]: "*"}
 
@@ -39,10 +39,12 @@ def main(arguments: list[str] | None = None) -> None:
     known, files = parser.parse_known_args(arguments)
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = known.threads  # read when torch and numpy are first imported, below
-    try:
+    # Importing torch and transformers makes a million lasting objects, which the collector would go over
+    # again and again, and once more on the way out.
+    gc.set_threshold(200_000)
+    with without_traceback():
         run(known.job, files)
-    except UserError as error:
-        sys.exit(f"senselens: {error}")
+    gc.freeze()
 
 
 if __name__ == "__main__":

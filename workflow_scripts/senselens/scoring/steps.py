@@ -26,7 +26,10 @@ def open_scorer(card: Card, precision: Precision = "float32") -> Scorer:
     return LocalScorer(load(card, precision))
 
 
-def write_scores(out: Path, table: pd.DataFrame, scorer: Scorer, shots: Sequence[Item], **facts: Any) -> None:
+def write_scores(
+    out: Path, table: pd.DataFrame, scorer: Scorer, shots: Sequence[Item], **facts: Any
+) -> dict[str, int]:
+    """Returns the counts that the provenance records."""
     items = table.drop_duplicates("row")
     counts = {
         "items": len(items),
@@ -37,6 +40,7 @@ def write_scores(out: Path, table: pd.DataFrame, scorer: Scorer, shots: Sequence
         out, model=scorer.provenance, shot_rows=[shot.row for shot in shots], counts=counts, **facts
     )
     write_csv(out, table)
+    return counts
 
 
 def score_items(

@@ -1,16 +1,14 @@
 """A job: one step with its inputs and settings, and the directives that a rule takes from it."""
 
 import json
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from senselens.errors import UserError
+from senselens.errors import without_traceback
 from senselens.workflow.fingerprint import code_hash, content_hash
 from senselens.workflow.resources import Work
 from senselens.workflow.study import Study
@@ -44,14 +42,6 @@ class Job:
         return json.dumps(to_jsonable_python(job), sort_keys=True)
 
 
-@contextmanager
-def without_traceback() -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        sys.exit(f"senselens: {error}")
-
-
 def file_arguments(wildcards: Any, input: Any, output: Any) -> list[str]:
     arguments = []
     for flag, files in (*input.items(), *((f"--{name}", path) for name, path in output.items())):
@@ -76,6 +66,10 @@ class Wiring:
                 self.planned[key] = self.plan(self.study, **dict(wildcards.items()))
         return self.planned[key]
 
+    def job_json(self, wildcards: Any) -> str:
+        with without_traceback():
+            return self.job(wildcards).to_json()
+
     def inputs(self, wildcards: Any) -> dict[str, str | Sequence[str]]:
         """By flag, because Snakemake keeps some plain names, such as `items`, for itself."""
         return {f"--{name}": files for name, files in self.job(wildcards).inputs.items()}
@@ -87,7 +81,7 @@ class Wiring:
     def params(self) -> dict[str, Callable[..., Any]]:
         """Snakemake compares only `job` between runs, as the others take more than the wildcards."""
         return {
-            "job": lambda wildcards: self.job(wildcards).to_json(),
+            "job": self.job_json,
             "launcher": lambda wildcards, resources: [
                 self.python,
                 "-P",

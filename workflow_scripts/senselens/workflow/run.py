@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from senselens.errors import UserError, suggest
+from senselens.errors import UserError, suggest, without_traceback
 from senselens.models.catalogue import CATALOGUE
 from senselens.models.fetch import look_up
-from senselens.workflow.job import Job, Wiring, without_traceback
+from senselens.workflow.job import Job, Wiring
 from senselens.workflow.read_config import read_config
 from senselens.workflow.resources import visible_gpus
 from senselens.workflow.study import Study

@@ -1,0 +1,99 @@
+"""Model time of senselens beside lm-eval's, on the same requests and in one process.
+
+Both are timed from text to scores, with the model already loaded. A GPU is used if there is one.
+"""
+
+import logging
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import numpy as np
+import torch
+import typer
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from numpy.typing import NDArray
+
+import senselens
+from senselens.api import Task
+from senselens.scoring.scored import Scorer
+from senselens.scoring.shots import preamble
+
+T = TypeVar("T")
+TASKS = ["piqa", "winogrande", "hellaswag", "storycloze", "boolq", "openbookqa"]
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    """Both tools return numbers on the CPU, so a GPU has finished when they do."""
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def theirs(model: HFLM, task: Task, batch_size: int) -> NDArray:
+    model.batch_size_per_gpu = batch_size
+    pairs = [(preamble(task.shots) + context, text) for item in task.items for context, text in item.choices]
+    requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+    return np.array([score for score, _ in model.loglikelihood(requests, disable_tqdm=True)])
+
+
+def ours(model: Scorer, task: Task) -> NDArray:
+    return np.concatenate([scored.scores for scored in model.score(task.items, task.shots)])
+
+
+def answers(scores: NDArray, task: Task) -> NDArray:
+    ends = np.cumsum([len(item.options) for item in task.items])
+    return np.array([item.argmax() for item in np.split(scores, ends[:-1])])
+
+
+def main(
+    data_dir: Path | None = None,
+    model: str = "EleutherAI/gpt-neo-125m",
+    tasks: Annotated[list[str], typer.Option("--task")] = TASKS,
+    items: int = 100,
+    shots: int = 0,
+    batch_sizes: Annotated[list[int] | None, typer.Option("--batch-size")] = None,
+    bfloat16: Annotated[bool, typer.Option(help="Also time both tools in bfloat16.")] = False,
+) -> None:
+    logging.disable(logging.WARNING)
+    sizes = batch_sizes or ([1, 4, 16] if DEVICE == "cpu" else [16, 64, 256])
+    precisions = ["float32", "bfloat16"] if bfloat16 else ["float32"]
+    scorers = {name: senselens.load_model(model, precision=name) for name in precisions}  # type: ignore[arg-type]
+    rivals = {name: HFLM(model, dtype=name, device=DEVICE) for name in precisions}
+    warm_up = senselens.load_task("starter-choice", limit=4)
+    for name in precisions:
+        ours(scorers[name], warm_up)
+        theirs(rivals[name], warm_up, sizes[0])
+    print(f"{model}, {items} items, {shots} shots, {DEVICE}, {torch.get_num_threads()} threads\n")
+    print(
+        "| Task | Tool | Seconds | Times lm-eval's float32 speed | Largest score difference | Answers changed |"
+    )
+    print("|---|---|---|---|---|---|")
+    ratios: dict[str, list[float]] = {}
+    for name in tasks:
+        task = senselens.load_task(name, data_dir=data_dir, limit=items, shots=shots)
+        runs = {}
+        for precision in precisions:
+            tried = {size: timed(partial(theirs, rivals[precision], task, size)) for size in sizes}
+            best = min(tried, key=lambda size: tried[size][0])
+            runs[f"lm-eval {precision}"] = (*tried[best], f", batch size {best}")
+            runs[f"senselens {precision}"] = (*timed(partial(ours, scorers[precision], task)), "")
+        reference_seconds, reference, _ = runs["lm-eval float32"]
+        for tool, (seconds, scores, note) in runs.items():
+            ratios.setdefault(tool, []).append(reference_seconds / seconds)
+            changed = (answers(scores, task) != answers(reference, task)).sum()
+            figures = (
+                f"{seconds:.1f} | {ratios[tool][-1]:.2f} | {abs(scores - reference).max():.1e} | {changed}"
+            )
+            print(f"| {name} | {tool}{note} | {figures} |", flush=True)
+    for tool, found in ratios.items():
+        print(f"| geometric mean | {tool} | | {statistics.geometric_mean(found):.2f} | | |")
+
+
+if __name__ == "__main__":
+    typer.run(main)

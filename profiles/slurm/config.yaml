@@ -1,0 +1,20 @@
+# A Slurm cluster with a shared file system: snakemake --profile profiles/slurm
+# Needs senselens[slurm]. Copy this folder to set your partition and account.
+executor: slurm
+jobs: 100
+local-cores: 2
+retries: 2  # each retry asks for as much memory and time again
+latency-wait: 60
+slurm-requeue: true  # after pre-emption
+
+# The GPUs that the whole run may hold at once. On a cluster without any: --resources gpu=0
+resources:
+  gpu: 16
+
+# default-resources:
+#   slurm_partition: gpu
+#   slurm_account: my-project
+
+# To fine-tune each model on several GPUs, give it a process for each:
+# set-resources:
+#   fine_tune: {gpu: 4, processes: 4}

@@ -1,0 +1,89 @@
+"""The public functions: load a task, load a model, score, summarise."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+import pandas as pd
+
+from senselens.errors import UserError, suggest
+from senselens.items import Item
+from senselens.models.catalogue import find_model
+from senselens.models.fetch import fetch
+from senselens.models.spec import Precision
+from senselens.scoring import metrics
+from senselens.scoring.scored import Scorer, scores_table
+from senselens.scoring.shots import draw_shots
+from senselens.scoring.steps import open_scorer
+from senselens.tasks.catalogue import find_task
+from senselens.tasks.own_spec import Labels, OwnTask
+from senselens.tasks.spec import TaskSpec
+from senselens.tasks.splits import load_part
+
+__all__ = ["UserError", "load_model", "load_task", "score", "summarise"]
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Task:
+    """Evaluation items, and the shots that go before each. Pass it to `score`; its fields are not public."""
+
+    spec: TaskSpec
+    source: str
+    left_out: dict[str, int]
+    items: list[Item] = field(repr=False)
+    shots: list[Item] = field(repr=False)
+
+
+def check_choice(setting: str, value: str, allowed: tuple[str, ...]) -> None:
+    if value not in allowed:
+        raise UserError(f"There is no {setting} '{value}'. {suggest(value, allowed)}")
+
+
+def load_task(
+    task: Place,
+    *,
+    data_dir: Place | None = None,
+    limit: int | None = None,
+    sample: int | None = None,
+    shots: int = 0,
+    seed: int = 0,
+    labels: Labels | None = None,
+    template: str | None = None,
+) -> Task:
+    """A built-in task by its name, or a file of questions. The arguments mean what they do in a config."""
+    for setting, value, least in (("limit", limit, 1), ("sample", sample, 1), ("shots", shots, 0)):
+        if value is not None and value < least:
+            raise UserError(f"{setting} is {value}. Make it at least {least}.")
+    name = os.fspath(task)
+    if labels is not None:
+        check_choice("kind of labels", labels, get_args(Labels))
+    if Path(name).suffix:
+        spec = OwnTask(name=Path(name).stem, eval=name, labels=labels, template=template).spec()
+    elif labels or template:
+        raise UserError(f"`labels` and `template` are for a file of questions. Leave them out for {name}.")
+    else:
+        spec = find_task(name, None if data_dir is None else os.fspath(data_dir), seed)
+    found = load_part(spec, "heldout" if shots else "eval", limit, sample, seed)
+    if not found.items:
+        raise UserError(f"The shots' half of {name} leaves no item to score. Raise `limit` or `sample`.")
+    examples = draw_shots(load_part(spec, "train", seed=seed).items, shots, seed) if shots else []
+    halved = "; only the half that gave no shots" if shots and not spec.has_train else ""
+    return Task(spec, found.source + halved, found.left_out, found.items, examples)
+
+
+def load_model(model: Place, *, precision: Precision = "float32") -> Scorer:
+    """A model by its catalogue name, hub id or folder, on a GPU if there is one. Pass it to `score`."""
+    check_choice("precision", precision, get_args(Precision))
+    return open_scorer(fetch(find_model(os.fspath(model))), precision)
+
+
+def score(model: Scorer, task: Task, *, choices_alone: bool = False) -> pd.DataFrame:
+    """One line per choice, as in a scores file. `choices_alone` adds what that baseline and acc_pmi need."""
+    return scores_table(model, task.items, task.shots, choices_alone)
+
+
+def summarise(scores: pd.DataFrame) -> pd.DataFrame:
+    """One line per metric and baseline: `metric, value, low, high, n`, with 95% intervals."""
+    return metrics.summarise(scores)

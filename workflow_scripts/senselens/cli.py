@@ -1,0 +1,105 @@
+"""The `senselens` command."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from senselens.errors import UserError, without_traceback
+from senselens.files import sha256, write_text
+from senselens.models.spec import Precision
+from senselens.tasks.own_spec import Labels
+
+PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the workflow inside the package. In a checkout it lies at the root.
+WORKFLOW = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
+
+app = typer.Typer(
+    help="How well a language model answers commonsense questions, and why.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+def bundled(argument: str) -> str:
+    """A profile or study that this folder lacks is the workflow's own."""
+    flag, equals, value = argument.rpartition("=")
+    ours = value.startswith(("profiles/", "studies/")) and (not flag or flag.startswith("--"))
+    if ours and not Path(value).exists() and (WORKFLOW / value).exists():
+        return f"{flag}{equals}{WORKFLOW / value}"
+    return argument
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(context: typer.Context) -> None:
+    """Run the study in config.yaml. Takes Snakemake's arguments: senselens run --cores 2 accuracy"""
+    snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
+    os.execv(sys.executable, [*snakemake, *map(bundled, context.args)])
+
+
+@app.command()
+def init() -> None:
+    """Write a commented config.yaml into this folder."""
+    with without_traceback():
+        if Path("config.yaml").exists():
+            raise UserError("There is a config.yaml here already. Edit it, or move it away first.")
+        write_text(Path("config.yaml"), (WORKFLOW / "config.yaml").read_text(encoding="utf-8"))
+    print("Wrote config.yaml. Name your models and tasks in it, then: senselens run --cores 2")
+
+
+def check_out(out: Path, task: str) -> None:
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise UserError(f"--out {out} is not a CSV file's name. End it in .csv.")
+    if out.resolve() == Path(task).resolve():
+        raise UserError(f"--out would overwrite the questions in {task}. Choose another file.")
+
+
+@app.command()
+def score(
+    model: Annotated[str, typer.Option(help="A catalogue name, a hub id or a folder.")],
+    task: Annotated[str, typer.Option(help="A task's name, or a file of questions.")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write, with one line per choice.")],
+    data_dir: Annotated[Path | None, typer.Option(help="The benchmarks' files; else the hub's.")] = None,
+    limit: Annotated[int | None, typer.Option(help="Score the first N items.")] = None,
+    sample: Annotated[int | None, typer.Option(help="Score a seeded sample of N items.")] = None,
+    shots: Annotated[int, typer.Option(help="Worked examples before each item.")] = 0,
+    seed: Annotated[int, typer.Option(help="Draws the sample and the shots.")] = 0,
+    precision: Annotated[Precision, typer.Option(help="bfloat16 changes a few answers.")] = "float32",
+    choices_alone: Annotated[bool, typer.Option(help="Add that baseline, and acc_pmi.")] = False,
+    labels: Annotated[Labels | None, typer.Option(help="How a file's answers name a choice.")] = None,
+    template: Annotated[str | None, typer.Option(help="The prompt for a file's questions.")] = None,
+) -> None:
+    """Score one model on one task, without the workflow."""
+    from senselens import api
+    from senselens.scoring.steps import write_scores
+    from senselens.tasks.splits import source_files
+
+    with without_traceback():
+        check_out(out, task)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        settings = {"limit": limit, "sample": sample, "shots": shots, "seed": seed}
+        loaded = api.load_task(task, data_dir=data_dir, labels=labels, template=template, **settings)  # type: ignore[arg-type]
+        scorer = api.load_model(model, precision=precision)
+        table = api.score(scorer, loaded, choices_alone=choices_alone)
+        files = source_files(loaded.spec, "train" if shots else "eval")
+        counts = write_scores(
+            out,
+            table,
+            scorer,
+            loaded.shots,
+            settings={**settings, "choices_alone": choices_alone, "task": loaded.spec.name},
+            source=loaded.source,
+            source_sha256={str(path): sha256(path) for path in files},
+            left_out=loaded.left_out,
+        )
+    summary = api.summarise(table)
+    notes = {f"Left out ({reason})": count for reason, count in loaded.left_out.items()}
+    notes |= {"Cut to fit the window": counts["truncated"], "With fewer shots, to fit": counts["lost_shots"]}
+    typer.echo(f"Items: {loaded.source}")
+    typer.echo("".join(f"{note}: {count}\n" for note, count in notes.items() if count), nl=False)
+    no_answers = "The items have no answers, so there are scores and no accuracy."
+    typer.echo(no_answers if summary.empty else summary.to_string(index=False, float_format="%.3f"))
+    typer.echo(f"Scores: {out}")
