@@ -3,13 +3,13 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test lint format benchmark test-slurm test-conda
+.PHONY: run test lint format benchmark test-conda test-install test-kills test-slurm
 
 run: .venv/installed
 	$(BIN)/snakemake --cores $(CORES) $(ARGS)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -25,11 +25,12 @@ benchmark: .venv/installed
 	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[benchmark]'
 	$(BIN)/python benchmarks/scoring.py $(ARGS)
 
-test-slurm: .venv/installed
-	tests/deployment/slurm.sh
+# Slow checks, each described in docs/development.md.
+test-conda test-install test-kills: test-%: .venv/installed
+	$(BIN)/pytest tests/deployment/check_$*.py
 
-test-conda: .venv/installed
-	tests/deployment/conda.sh
+test-slurm: .venv/installed
+	unshare --net --mount $(BIN)/pytest tests/deployment/check_slurm.py
 
 .venv/installed: pyproject.toml envs/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -44,7 +44,7 @@ attention:
   max_megabytes: 1024  # of one file's maps
 
 pruning:
-  tasks: [kth]  # left as it is, this narrows only the default study
+  tasks: [kth-k2-s4]  # keeps the default study short; in a study without this task it has no effect
   orders: [random, position-entropy, size-entropy, least-important, most-important, induction]
   fractions: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
   random_seeds: 3

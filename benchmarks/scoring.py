@@ -70,9 +70,7 @@ def main(
         ours(scorers[name], warm_up)
         theirs(rivals[name], warm_up, sizes[0])
     print(f"{model}, {items} items, {shots} shots, {DEVICE}, {torch.get_num_threads()} threads\n")
-    print(
-        "| Task | Tool | Seconds | Times lm-eval's float32 speed | Largest score difference | Answers changed |"
-    )
+    print("| Task | Tool | Seconds | Speed-up over lm-eval float32 | Score difference | Answers changed |")
     print("|---|---|---|---|---|---|")
     ratios: dict[str, list[float]] = {}
     for name in tasks:

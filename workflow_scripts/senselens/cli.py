@@ -3,9 +3,10 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from senselens.errors import UserError, without_traceback
 from senselens.files import sha256, write_text
@@ -33,7 +34,17 @@ def bundled(argument: str) -> str:
     return argument
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+class Unparsed(TyperCommand):
+    """Keeps a command's arguments as they were typed, `--` too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args == ["--help"]:
+            return super().parse_args(ctx, args)
+        ctx.args = args
+        return args
+
+
+@app.command(cls=Unparsed)
 def run(context: typer.Context) -> None:
     """Run the study in config.yaml. Takes Snakemake's arguments: senselens run --cores 2 accuracy"""
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]

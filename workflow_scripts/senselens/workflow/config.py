@@ -17,11 +17,17 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+def no_switch(value: Any) -> Any:
+    if isinstance(value, bool):  # which would count as 0 or 1
+        raise ValueError("this takes a number, not true or false.")
+    return value
+
+
 Many = Annotated[list[T], BeforeValidator(as_list)]
 Some = Annotated[list[T], Field(min_length=1), BeforeValidator(as_list)]
-Count = Annotated[int, Field(ge=1)]
-Index = Annotated[int, Field(ge=0)]
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(no_switch)]
+Index = Annotated[int, Field(ge=0), BeforeValidator(no_switch)]
+Seed = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(no_switch)]
 Stage = Literal["accuracy", "finetune", "robustness", "attention", "pruning", "probing"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
@@ -108,7 +114,7 @@ class Attention(Narrowed):
 
 
 class Pruning(Narrowed):
-    tasks: Many[str] | None = ["kth"]
+    tasks: Many[str] | None = ["kth-k2-s4"]
     orders: Some[Order] = [
         "random",
         "position-entropy",

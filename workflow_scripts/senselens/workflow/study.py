@@ -67,7 +67,9 @@ class Study:
                 with self.checking(f"finetune[{index}]"):
                     self.add_tunings(entry)
         self.narrowed = {stage: getattr(config, stage) for stage in STAGES if stage != "finetune"}
-        if config.pruning.tasks == default.pruning.tasks and not self.is_default:
+        if config.pruning.tasks == default.pruning.tasks and self.tasks.keys().isdisjoint(
+            config.pruning.tasks or ()
+        ):
             self.narrowed["pruning"] = config.pruning.model_copy(update={"tasks": None})
         self.check_sections(check_names=not self.faults)
         if self.faults:

@@ -1,0 +1,204 @@
+"""From a config to a study and its jobs, without Snakemake."""
+
+import json
+import multiprocessing
+import os
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from senselens.errors import UserError
+from senselens.workflow import fingerprint, jobs, launch, summaries
+from senselens.workflow.config import STAGES, Config
+from senselens.workflow.read_config import read_config
+from senselens.workflow.study import Cell, Study
+from small_study import ROOT, planned
+
+SERVED = {"id": "big/Model", "url": "http://127.0.0.1:1/v1"}
+
+
+def study(**config):
+    return Study(read_config([ROOT / "config.yaml"], config))
+
+
+def test_the_commented_config_holds_the_defaults():
+    assert read_config([ROOT / "config.yaml"], {}) == Config()
+
+
+def test_the_constraints_and_the_conda_environment_agree():
+    pins = yaml.safe_load((ROOT / "envs/senselens.yaml").read_text())["dependencies"][-1]["pip"]
+    assert set(pins) <= set((ROOT / "envs/constraints.txt").read_text().splitlines())
+
+
+def test_later_layers_win_and_lists_are_replaced(tmp_path):
+    (tmp_path / "own.yaml").write_bytes(
+        "\ufeffshots: [1, 2]\r\nseed: 3\r\npruning: {items: 7}\r\nprobing:\r\n".encode()
+    )
+    config = read_config(
+        [ROOT / "config.yaml", tmp_path / "own.yaml"], {"shots": 5, "pruning": {"order_items": "9"}}
+    )
+    assert (config.shots, config.seed, config.pruning.items, config.pruning.order_items) == ([5], 3, 7, 9)
+
+
+def test_a_rate_that_yaml_reads_as_text_is_a_number():
+    found = study(recipes=yaml.safe_load("slow: {learning_rate: 1e-6}"))
+    assert jobs.fine_tune(found, "gpt2+piqa+slow").settings["recipe"].learning_rate == 1e-6
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"modles": []}, "modles: there is no such key. Did you mean 'models'?"),
+        ({"pruning": {"order": []}}, "pruning.order: there is no such key. Did you mean 'orders'?"),
+        (
+            {"models": [{"name": "a", "pth": "b"}]},
+            "models[0].pth: there is no such key. Did you mean 'path'?",
+        ),
+        ({"tasks": [{"name": "a", "evl": "b"}]}, "Did you mean 'eval'?"),
+        ({"stages": ["acuracy"]}, "Did you mean 'accuracy'?"),
+        ({"tasks": ["hellaswagg"]}, "tasks[0]: There is no task 'hellaswagg'. Did you mean 'hellaswag'?"),
+        ({"models": ["gpt-neo-125"]}, "Did you mean 'gpt-neo-125m'?"),
+        ({"models": ["a/same", "b/Same"]}, "Two entries have the name 'same'"),
+        ({"models": [{"id": "gpt2", "name": "../up"}]}, "cannot name a file"),
+        ({"models": [{"id": "gpt2", "heads_off": [[0, 1]]}]}, "Give it a `name`"),
+        ({"models": [{"id": "m", "url": "http://me:secret@127.0.0.1/v1"}]}, "key_variable"),
+        ({"tasks": [{"name": "piqa", "eval": "a.csv"}]}, "piqa is a built-in task"),
+        ({"tasks": [{"family": "kth", "k": [2, 9], "size": 8}]}, "kth-k9-s8 is impossible"),
+        ({"tasks": [{"family": "kth", "depth": 1, "size": 8}]}, "takes `k` and `size`"),
+        ({"finetune": [{"model": "gpt2", "task": "piqa", "recipe": "quik"}]}, "Did you mean 'quick'?"),
+        ({"recipes": {"mine": {"epoch": 1}}}, "mine.epoch: there is no such key. Did you mean 'epochs'?"),
+        ({"recipes": {"quick": {"epochs": 1}}}, "'quick' is built in"),
+        ({"attention": {"models": ["gpt-neo"]}}, "attention.models: the study has no 'gpt-neo'"),
+        ({"robustness": {"methods": ["swop"]}}, "Did you mean 'swap'?"),
+        ({"limit": 0}, "limit: Input should be greater than or equal to 1, not 0."),
+        ({"limit": True}, "limit:"),
+    ],
+)
+def test_faults_name_the_key_and_the_mend(config, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        study(**config)
+
+
+def test_all_faults_are_reported_together():
+    with pytest.raises(UserError, match=r"(?s)models\[0\].*tasks\[1\]"):
+        study(models=["gpt"], tasks=["piqa", "bolq"])
+
+
+def test_broken_yaml_names_the_file_and_line(tmp_path):
+    (tmp_path / "c.yaml").write_text("seed: 1\nmodels: [a\n")
+    with pytest.raises(UserError, match=r"(?s)c\.yaml is not valid YAML.*line 2"):
+        read_config([tmp_path / "c.yaml"], {})
+
+
+def test_the_default_study_has_work_in_every_stage():
+    assert all(study().cells(stage) for stage in STAGES)
+
+
+@pytest.mark.parametrize(
+    "config", [{"models": ["gpt2"], "tasks": ["piqa"]}, {"models": ["gpt2"]}, {"tasks": ["piqa"]}]
+)
+def test_no_default_lingers_in_a_study_of_other_models_or_tasks(config):
+    found = study(**config)
+    wanted = {
+        Cell(task, found.base(model).name) for task in found.config.tasks for model in found.config.models
+    }
+    for stage in ("accuracy", "robustness", "attention", "pruning"):
+        assert set(found.cells(stage)) == wanted
+    assert not found.tunings
+
+
+def test_lists_in_a_finetune_entry_expand_and_each_model_joins_only_its_task():
+    grid = {"family": "kth", "k": [1, 2], "size": 8}
+    found = study(
+        models=["gpt2"], tasks=["piqa"], finetune=[{"model": "gpt2", "task": grid, "seeds": [1, 2]}]
+    )
+    assert len(found.tunings) == 4
+    assert [model for task, model in found.cells("probing") if task == "kth-k2-s8"] == [
+        "gpt2",
+        "gpt2+kth-k2-s8+quick+seed1",
+        "gpt2+kth-k2-s8+quick+seed2",
+    ]
+    assert [model for task, model in found.cells("accuracy") if task == "piqa"] == ["gpt2"]
+    assert found.tuning("gpt2+boolq+paper+seed7") == ("gpt2", "boolq", "paper", 7)
+
+
+def test_stages_that_need_weights_pass_over_a_served_model_and_say_so():
+    found = study(models=[SERVED], tasks=["kth-k2-s8"], finetune=[{"model": "model", "task": "piqa"}])
+    assert found.cells("accuracy") == [("kth-k2-s8", "model")]
+    said = {line["stage"] for line in found.passed_over() if "served" in line["reason"]}
+    assert said == {"finetune", "attention", "pruning", "probing"}
+    assert not any(found.cells(stage) for stage in said)
+
+
+def test_a_seed_reaches_only_the_jobs_that_use_it():
+    def changed(plan, *wildcards):
+        return plan(study(seed=0), *wildcards).to_json() != plan(study(seed=1), *wildcards).to_json()
+
+    assert changed(jobs.score_items, "piqa", "gpt2", "5")
+    assert changed(jobs.fine_tune, "gpt2+piqa+quick")
+    assert not changed(jobs.score_items, "piqa", "gpt2", "0")
+    assert not changed(jobs.make_items, "piqa", "eval")
+
+
+def test_a_long_evaluation_is_sharded_and_a_large_model_asks_for_more():
+    small, large = (jobs.score_items(study(), "hellaswag", model, "0") for model in ("gpt2", "llama-2-70b"))
+    assert "shards" not in small.inputs
+    assert len(large.inputs["shards"]) > 10
+    shard = jobs.score_shard(study(), "hellaswag", "llama-2-70b", "0", "0", "30").work
+    assert shard.gpus(available=16) * 40 > 69 * 4
+    assert shard.megabytes() > 69_000 * 4
+    assert (small.work.gpus(available=16), small.work.gpus(available=0)) == (1, 0)
+
+
+def test_a_large_files_hash_is_remembered_until_its_content_could_have_changed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(fingerprint, "LARGE", 1)
+    path, hashed = Path("weights"), fingerprint.file_hash.__wrapped__
+    path.write_bytes(b"old")
+    before, status = hashed(path), path.stat()
+    while path.stat().st_ctime_ns == status.st_ctime_ns:
+        path.write_bytes(b"new")
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as `cp -p` would
+    after = hashed(path)
+    monkeypatch.setattr(fingerprint, "sha256", None)
+    assert hashed(path) == after != before
+
+
+def test_the_report_is_given_only_the_stages_chosen():
+    job = summaries.write_report(study(stages=["accuracy"]))
+    assert json.loads(job.to_json())["settings"]["stages"] == ["accuracy"]
+    assert not any(job.inputs[name] for name in ("checkpoints", "pairs", "answers", "others"))
+
+
+def claim_one(found):
+    found.put(list(launch.claim(["0", "1", "2"], 1)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_jobs_on_one_machine_get_different_gpus(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    held, processes = launch.claim(["0", "1", "2"], 2), multiprocessing.get_context("fork")
+    found = processes.Queue()
+    processes.Process(target=claim_one, args=[found]).start()
+    assert (list(held), found.get(timeout=60)) == (["0", "1"], ["2"])
+
+
+def test_the_papers_study_passes_a_dry_run(tmp_path):
+    plan = planned(tmp_path, "--configfile", ROOT / "studies/paper.yaml")
+    assert plan["fine_tune"] == 6 * (3 * 3 + 2)
+    assert plan["score_shard"]
+
+
+def test_the_probe_papers_grid_passes_a_dry_run(tmp_path, shared):
+    plan = planned(
+        tmp_path, "--configfile", ROOT / "studies/probing.yaml", "--config", f"data_dir={shared}/data"
+    )
+    assert plan["run_probes"] == 2 * 8 + 14 + 14 + 12
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "studies").glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_study_is_valid(path, tmp_path):
+    found = Study(read_config([ROOT / "config.yaml", path], {"data_dir": str(tmp_path)}))
+    assert all(found.cells(stage) for stage in found.config.stages)
