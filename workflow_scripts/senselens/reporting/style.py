@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from senselens.errors import UserError
 from senselens.files import write_json
 
 CAPTIONS_FILE = "captions.json"
@@ -30,9 +32,10 @@ SETTINGS = {
     "savefig.dpi": 130,
     "text.parse_math": False,  # users' names and tokens may hold dollar signs
 }
+Looks = dict[str, dict[str, Any]]
 
 
-def looks(names: Iterable[str]) -> dict[str, dict[str, str]]:
+def looks(names: Iterable[str]) -> Looks:
     """A colour and a marker for each series, as arguments to matplotlib."""
     styles = zip(dict.fromkeys(names), cycle(PALETTE), cycle(MARKERS))
     return {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
@@ -51,8 +54,12 @@ class Gallery:
     def add(self, name: str, figure: Figure, title: str, caption: str, in_report: bool = True) -> None:
         """Save as PNG and PDF. The caption says how to read the figure."""
         stem = file_name(name)
+        if (self.folder / f"{stem}.png").exists():
+            raise UserError(f"Two figures would both be saved as {stem}.png. Rename one's model or task.")
         figure.savefig(self.folder / f"{stem}.png")
-        figure.savefig(self.folder / f"{stem}.pdf", metadata={"CreationDate": None})
+        with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)  # the layout is the slow part, and the PNG's serves again
+            figure.savefig(self.folder / f"{stem}.pdf", metadata={"CreationDate": None})
         self.captions.append(
             {"file": f"{stem}.png", "title": title, "caption": caption, "in_report": in_report}
         )

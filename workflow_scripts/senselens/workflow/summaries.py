@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from senselens.tasks.catalogue import BENCHMARKS
 from senselens.workflow.config import Stage
 from senselens.workflow.fingerprint import PACKAGE
 from senselens.workflow.job import Job
@@ -138,10 +139,19 @@ def write_report(study: Study) -> Job:
         path for stage in stages if stage in ("accuracy", "finetune") for path in scores_files(study, stage)
     ]
     tasks = dict.fromkeys(task for stage in stages for task in tasks_of(study, stage))
+    trained_on = dict.fromkeys(
+        cell.task
+        for stage in stages
+        for cell in study.cells(stage)
+        if stage == "pruning"
+        or cell.model in study.tunings
+        or (stage == "accuracy" and any(study.shots(cell)))
+    )
     inputs = {
         "tables": [path for stage in stages for path in tables(stage).values()],
         "figures": [f"results/figures/{stage}" for stage in stages],
-        "items": [items_file(task, "eval") for task in tasks],
+        "items": [items_file(task, "eval") for task in tasks]
+        + [items_file(task, "train") for task in trained_on],
         "scores": list(dict.fromkeys(scored)),
         "checkpoints": if_chosen("finetune", checkpoints(study)),
         "pairs": if_chosen("robustness", all_pairs(study)),
@@ -149,9 +159,10 @@ def write_report(study: Study) -> Job:
         "others": [
             *if_chosen("attention", cell_files(study, "attention", "attention", "npz")),
             *if_chosen("pruning", cell_files(study, "pruning", "pruning")),
-            *if_chosen("probing", all_features(study)),
+            *if_chosen("probing", all_features(study) + cell_files(study, "probing", "probes")),
         ],
     }
-    settings = {"stages": stages, "passed_over": study.passed_over()}
+    benchmarks = [task for task in tasks if BENCHMARKS.get(task) == study.task(task).module]
+    settings = {"stages": stages, "passed_over": study.passed_over(), "benchmarks": benchmarks}
     quoted = PACKAGE.glob("reporting/*.csv")
     return Job("reporting.report.write", inputs, settings, reads=[*templates("report"), *sorted(quoted)])

@@ -1,0 +1,157 @@
+"""What the accuracy and fine-tuning tables say, in plain sentences."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from senselens.reporting import verdicts
+from senselens.reporting.results import Results
+from senselens.reporting.verdicts import Standing, standings
+from senselens.reporting.wording import (
+    BASELINES,
+    counted,
+    direction,
+    estimate,
+    interval,
+    listed,
+    p_value,
+    percent,
+    series_name,
+)
+
+SPELLED_OUT = 2  # up to so many runs of a task get a sentence each
+GROUPS = {
+    verdicts.BEATS_ALL: "Above chance and every no-reasoning baseline",
+    verdicts.BEATS_CHANCE: "Above chance, but not shown to beat every baseline",
+    verdicts.UNCLEAR: "Cannot be told from chance",
+    verdicts.BELOW: "Below chance",
+}
+
+
+class Finding(NamedTuple):
+    subject: str
+    text: str
+
+
+def corrected_p(line: Any) -> str:
+    p = p_value(line.p_holm)
+    return f"p < {p[1:]}" if p.startswith("<") else f"p = {p}"
+
+
+def run_sentence(run: Any, name: str, standing: Standing) -> str:
+    chance = f"chance ({percent(run.chance)})"
+    unbeaten = (
+        f"{BASELINES[baseline]} ({percent(getattr(run, baseline))})" for baseline in standing.unbeaten
+    )
+    verdict = {
+        verdicts.BEATS_ALL: f"beats {chance} and every no-reasoning baseline",
+        verdicts.BEATS_CHANCE: f"beats {chance}, but is not shown to beat {listed(unbeaten, last='or')}",
+        verdicts.UNCLEAR: f"cannot be told from {chance}",
+        verdicts.BELOW: f"is below {chance}",
+    }[standing.verdict]
+    accuracy = interval(run.acc, run.low, run.high, unit="%")
+    return f"{name} gets {accuracy} of {counted(run.n, 'item')} right, which {verdict}."
+
+
+def against_baselines(results: Results, runs: list[Any], found: dict[Any, Standing]) -> Iterator[str]:
+    """`runs` are one task's, the most accurate first."""
+    standing = [found[run.task, run.model, run.shots] for run in runs]
+    names = [results.run_name(run) for run in runs]
+    if len(runs) <= SPELLED_OUT:
+        yield from map(run_sentence, runs, names, standing)
+        return
+    yield f"The highest of {len(runs)} results: {run_sentence(runs[0], names[0], standing[0])}"
+    for verdict, heading in GROUPS.items():
+        group = [name for name, own in zip(names, standing, strict=True) if own.verdict == verdict]
+        if group:
+            yield f"{heading}: {f'all {len(runs)}' if len(group) == len(runs) else listed(group, 3)}."
+
+
+def between_models(tests: pd.DataFrame, best: Any) -> Iterator[str]:
+    lines = list(tests.itertuples())
+    if len(lines) == 1:
+        (line,) = lines
+        first, second = (series_name(line.task, model) for model in (line.model_a, line.model_b))
+        first, second = (first, second) if line.difference >= 0 else (second, first)
+        setting = f"With {counted(line.shots, 'shot')}, the" if line.shots else "The"
+        verdict = "is real" if direction(line) else "may be noise"
+        lead = f"{setting} {100 * abs(line.difference):.1f}-point lead of {first} over {second} {verdict}"
+        yield f"{lead} ({corrected_p(line)})." if line.difference else f"{first} and {second} are level."
+    elif lines:
+        real = sum(bool(direction(line)) for line in lines)
+        rest = "" if real == len(lines) else "; the rest may be noise" if real else "; all may be noise"
+        yield f"Of {len(lines)} differences between models, {real} {'is' if real == 1 else 'are'} real{rest}."
+        close = [
+            series_name(line.task, line.model_b if line.model_a == best.model else line.model_a)
+            for line in lines
+            if line.shots == best.shots and best.model in (line.model_a, line.model_b) and not direction(line)
+        ]
+        if close and real:
+            yield f"{series_name(best.task, best.model)} cannot be told from {listed(close, 3, 'or')}."
+
+
+def from_shots(tests: pd.DataFrame) -> Iterator[str]:
+    lines = list(tests.itertuples())
+    for sign, verb in ((1, "help"), (-1, "hurt")):
+        changed = [
+            f"{line.model} ({100 * line.difference:+.1f} points with {line.shots})"
+            for line in lines
+            if direction(line) == sign
+        ]
+        if changed:
+            yield f"Shots {verb} {listed(changed, 3)}."
+    if unclear := sum(not direction(line) for line in lines):
+        cases = "" if unclear == len(lines) else f" in the other {counted(unclear, 'case')}"
+        yield f"What shots change may be noise{cases}."
+
+
+def accuracy(results: Results) -> Iterator[Finding]:
+    baselines, compared = results.tables["baselines"], results.tables["comparisons"]
+    if "finetune" in results.tables:  # which has its own test of each model against its base
+        tuned = {frozenset((line.model, line.base)) for line in results.tables["finetune"].itertuples()}
+        others = [frozenset((line.model_a, line.model_b)) not in tuned for line in compared.itertuples()]
+        compared = compared.loc[others]
+    found = standings(baselines)
+    for task, own in results.runs.groupby("task", sort=False):
+        runs = list(own.sort_values("acc", ascending=False, kind="stable").itertuples())
+        sentences = [
+            *against_baselines(results, runs, found),
+            *between_models(compared[compared["task"] == task], runs[0]),
+            *from_shots(baselines[(baselines["task"] == task) & (baselines["baseline"] == "zero_shot")]),
+        ]
+        yield Finding(task, " ".join(sentences))
+    for task in results.tables["predictions"]["task"].unique():
+        if task not in set(results.runs["task"]):
+            yield Finding(task, "The items have no answers, so there are predictions and no accuracy.")
+
+
+def tuning_sentence(results: Results, run: Any) -> str:
+    verdict = {1: "a real gain", -1: "a real loss", 0: "which may be noise"}[direction(run)]
+    sentence = (
+        f"{results.run_name(run)} goes from {percent(run.base_accuracy)} to {percent(run.accuracy)}: "
+        f"{estimate(run, 'difference', '+.1f', unit=' points')}, {verdict} ({corrected_p(run)})."
+    )
+    if run.base_acc_norm > run.base_accuracy:
+        sentence += f" Scored per character, its base model already gets {percent(run.base_acc_norm)}."
+    return sentence
+
+
+def finetune(results: Results) -> Iterator[Finding]:
+    for task, own in results.tables["finetune"].groupby("task", sort=False):
+        measured = own.dropna(subset="accuracy").sort_values("difference", ascending=False, kind="stable")
+        runs = list(measured.itertuples())
+        if not runs:
+            sentences = ["The evaluation items have no answers, so the gain cannot be measured."]
+        elif len(runs) <= SPELLED_OUT:
+            sentences = [tuning_sentence(results, run) for run in runs]
+        else:
+            signs = [direction(run) for run in runs]
+            sentences = [
+                f"Of {len(runs)} runs, {signs.count(1)} gave a real gain, {signs.count(-1)} a real loss, and "
+                f"{signs.count(0)} a change that may be noise.",
+                f"The best change: {tuning_sentence(results, runs[0])}",
+            ]
+        if flagged := [series_name(task, run.model) for run in own.itertuples() if run.at_chance]:
+            sentences.append(f"Flagged as at chance on held-out training items: {listed(flagged)}.")
+        yield Finding(task, " ".join(sentences))
