@@ -19,7 +19,7 @@ from senselens.workflow.job import Job
 from senselens.workflow.resources import SHARD_FLOPS, Work, task_size
 from senselens.workflow.study import Cell, Study
 
-TINY_BILLIONS = 0.001  # a small network is slower than its arithmetic
+LEAST_BILLIONS = 0.0003  # about the size of tiny-neo
 
 
 def items_file(task: str, part: Part) -> str:
@@ -41,7 +41,7 @@ def model_file(study: Study, model: str) -> str:
 def work(study: Study, model: str, task: str | None, items: float, bytes_per_parameter: float = 4) -> Work:
     spec = study.base(model)
     tokens = items * (task_size(study.task(task))[2] if task else 100)
-    billions = 0 if spec.place == "server" else max(TINY_BILLIONS, estimate_billions(spec))
+    billions = 0 if spec.place == "server" else max(LEAST_BILLIONS, estimate_billions(spec))
     return Work(billions, tokens, bytes_per_parameter)
 
 
