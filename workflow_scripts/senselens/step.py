@@ -39,6 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
     known, files = parser.parse_known_args(arguments)
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = known.threads  # read when torch and numpy are first imported, below
+    # Idle threads that spin for long make a job many times slower as soon as another program takes a core.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Importing torch and transformers makes a million lasting objects, which the collector would go over
     # again and again, and once more on the way out.
     gc.set_threshold(200_000)
