@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -33,15 +32,15 @@ SIZE = (
 
 
 def against_chance(runs: pd.DataFrame, axes: Axes) -> None:
-    rows = np.arange(len(runs))
+    names = list(runs["series"])
+    rows = panels.name_rows(axes, names)
     axes.hlines(rows, runs["low"], runs["high"], color=PALETTE[0], linewidth=1.6)
     axes.plot(runs["acc"], rows, "o", color=PALETTE[0], label="accuracy", zorder=3)
-    panels.chance_marks(axes, runs["chance"])
+    panels.chance_marks(axes, names, runs["chance"])
     for name, marker in BASELINE_MARKERS.items():
         if runs[name].notna().any():
-            look = {"color": "0.35", "fillstyle": "none", "markersize": 4, "markeredgewidth": 0.8}
-            axes.plot(runs[name], rows + 0.28, marker, label=BASELINES[name], **look)
-    panels.name_rows(axes, list(runs["series"]))
+            y = rows + panels.BELOW
+            axes.plot(runs[name], y, marker, label=BASELINES[name], color="0.35", ms=4, mfc="none", mew=0.8)
     panels.percent_axis(axes, "x", "accuracy")
 
 
@@ -68,11 +67,10 @@ def size_label(size: float, _: int) -> str:
 
 def against_size(runs: pd.DataFrame, look: Looks, axes: Axes) -> None:
     for (base, tuned), own in runs.groupby(["base", runs["base"] != runs["model"]], sort=False):
-        style = {"markerfacecolor": "white"} if tuned else {"label": panels.legend_label(base)}
+        style = look[base] | ({"markerfacecolor": "white"} if tuned else {"label": panels.legend_label(base)})
         if tuned and base not in set(runs["model"]):
             style["label"] = panels.legend_label(f"{base}, fine-tuned")
-        values = (own[column] for column in ("parameters", "acc", "low", "high"))
-        panels.whiskers(axes, *values, linestyle="", **look[base], **style)
+        panels.whiskers(axes, own["parameters"], own["acc"], own["low"], own["high"], linestyle="", **style)
     least, most = runs["parameters"].min(), runs["parameters"].max()
     axes.set(xscale="log", xlabel="parameters", xlim=(least / 1.7, most * 1.7))
     axes.xaxis.set_major_locator(LogLocator(subs=(1,) if most > 50 * least else (1, 2, 5)))

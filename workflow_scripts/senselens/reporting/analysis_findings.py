@@ -76,7 +76,8 @@ def where_it_stays(lines: pd.DataFrame) -> Iterator[str]:
                 f"and the intervals set it apart for {clear[method] or 'none'} of them."
             )
     lowest = min((each.worst[0] for each in found), key=lambda line: line.kept_if_correct)
-    yield f"{'The' if tally else 'the'} lowest rate: {lowest.series} keeps {kept(lowest)} under {lowest.method}."
+    opening = "The" if tally else "the"
+    yield f"{opening} lowest rate: {lowest.series} keeps {kept(lowest)} under {lowest.method}."
 
 
 def span(values: pd.Series) -> str:
@@ -92,7 +93,7 @@ def robustness(results: Results) -> Iterator[Finding]:
             sentences.append(f"Where the answer should stay, {' '.join(where_it_stays(stays))}")
         elif len(same := lines[lines["answer"] == "same"]):
             sentences.append(
-                f"Where the answer should stay, the choice stays in {span(same['same_answer'])}."
+                f"Where the answer should stay, the choice stays in {span(same['same_answer'])} of pairs."
             )
         if len(flips):
             sentences.append(
@@ -158,8 +159,8 @@ def probe_sentence(lines: pd.DataFrame, score: str) -> str:
         verb = "shows" if above else "does not clearly show"
         return f"Attention {verb} {PROBES[score]}: {score} is {value}."
     return (
-        f"{score} ({PROBES[score]}) is clearly above {PROBE_NOISE} in {above} of {counted(len(defined), 'task')}, "
-        f"and runs from {defined[score].min():z.2f} to {defined[score].max():z.2f}."
+        f"Attention shows {PROBES[score]} in {above} of {counted(len(defined), 'task')}: "
+        f"{score} runs from {defined[score].min():z.2f} to {defined[score].max():z.2f}."
     )
 
 
@@ -169,9 +170,7 @@ def probing(results: Results) -> Iterator[Finding]:
         sentences = [probe_sentence(lines, score) for score in PROBES]
         leaks = lines[(lines[["s_p1_control_low", "s_p2_control_low"]] > PROBE_NOISE).any(axis=1)]
         if len(leaks):
-            sentences.append(
-                f"On {listed(leaks['task'])} the control scores too, so position and length leak."
-            )
+            sentences.append(f"On {listed(leaks['task'])} position and length leak: the control scores too.")
         yield Finding(
             f"{model} on {lines['task'].iloc[0] if len(lines) == 1 else family}", " ".join(sentences)
         )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from senselens.scoring.metrics import predictions
 
 MISTAKES, PREDICTIONS = 3, 50  # shown of each run
 TEXT_CHARACTERS, UNCHANGED_CHARACTERS = 1200, 300
+WORDS = re.compile(r"\s*\w+|\s*\S|\s+")
 Marked = list[tuple[str, bool]]  # pieces of a text, and whether the edit touched each
 
 
@@ -51,7 +53,7 @@ class Group(NamedTuple):
 
     task: str
     model: str
-    count: str
+    tally: str
     examples: list[Any]
 
 
@@ -97,16 +99,28 @@ def from_scores(results: Results) -> tuple[list[Group], list[Table]]:
     return groups, tables
 
 
+def shared_start(old: list[str], new: list[str]) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
+
+
+def differences(old: list[str], new: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Stretches of both, alike and unlike. The shared ends come off first, as matching is quadratic."""
+    start = shared_start(old, new)
+    end = shared_start(old[start:][::-1], new[start:][::-1])
+    first, second = old[start : len(old) - end], new[start : len(new) - end]
+    yield old[:start], new[:start]
+    for _, a, b, c, d in SequenceMatcher(None, first, second).get_opcodes():
+        yield first[a:b], second[c:d]
+    yield old[len(old) - end :], new[len(new) - end :]
+
+
 def marked(before: str, after: str) -> tuple[Marked, Marked]:
     """Both texts, cut into the words that they share and those that they do not."""
-    old, new = (re.findall(r"\w+|\s+|.", text) for text in (before, after))
     sides: tuple[Marked, Marked] = ([], [])
-    for action, a, b, c, d in SequenceMatcher(str.isspace, old, new, autojunk=len(old) > 2000).get_opcodes():
-        for side, words in zip(sides, (old[a:b], new[c:d]), strict=True):
-            if text := "".join(words):
-                side.append(
-                    (shortened(text, UNCHANGED_CHARACTERS), False) if action == "equal" else (text, True)
-                )
+    for old, new in differences(WORDS.findall(before), WORDS.findall(after)):
+        for side, text in zip(sides, map("".join, (old, new)), strict=True):
+            if text:
+                side.append((shortened(text, UNCHANGED_CHARACTERS), False) if old == new else (text, True))
     return sides
 
 

@@ -132,6 +132,8 @@ def tuning_sentence(results: Results, run: Any) -> str:
         f"{results.run_name(run)} goes from {percent(run.base_accuracy)} to {percent(run.accuracy)}: "
         f"{estimate(run, 'difference', '+.1f', unit=' points')}, {verdict} ({corrected_p(run)})."
     )
+    if run.low <= run.chance <= run.high:
+        sentence += f" Its interval holds chance ({percent(run.chance)})."
     if run.base_acc_norm > run.base_accuracy:
         sentence += f" Scored per character, its base model already gets {percent(run.base_acc_norm)}."
     return sentence

@@ -33,17 +33,15 @@ def row_names(runs: pd.DataFrame) -> list[str]:
 
 
 def against_base(runs: pd.DataFrame, axes: Axes) -> None:
-    rows, flagged = np.arange(len(runs)), runs["at_chance"].to_numpy(bool)
-    hollow = {"color": "0.3", "markerfacecolor": "white", "markeredgewidth": 1}
+    rows, flagged = panels.name_rows(axes, row_names(runs)), runs["at_chance"].to_numpy(bool)
     axes.hlines(rows, runs["base_accuracy"], runs["accuracy"], color="0.7", linewidth=0.8)
-    axes.plot(runs["base_accuracy"], rows, "o", label="base model", markersize=7, **hollow)
+    axes.plot(runs["base_accuracy"], rows, "o", label="base model", color="0.3", ms=7, mfc="white", mew=1)
     kinds = [(~flagged, "o", TUNED, "fine-tuned"), (flagged, "X", FLAG, "fine-tuned, at chance")]
     for chosen, marker, colour, name in kinds:
         if chosen.any():
             axes.hlines(rows[chosen], runs["low"][chosen], runs["high"][chosen], color=colour, linewidth=1.6)
             axes.plot(runs["accuracy"][chosen], rows[chosen], marker, color=colour, label=name)
-    panels.chance_marks(axes, runs["chance"])
-    panels.name_rows(axes, row_names(runs))
+    panels.chance_marks(axes, row_names(runs), runs["chance"])
     panels.percent_axis(axes, "x", "accuracy")
 
 
@@ -52,13 +50,12 @@ def recipe_names(spread: pd.DataFrame) -> list[str]:
 
 
 def over_seeds(spread: pd.DataFrame, runs: pd.DataFrame, axes: Axes) -> None:
-    for row, line in enumerate(spread.itertuples()):
+    for row, line in zip(panels.name_rows(axes, recipe_names(spread)), spread.itertuples(), strict=True):
         own = runs[
             (runs["task"] == line.task) & (runs["base"] == line.base) & (runs["recipe"] == line.recipe)
         ]
-        axes.plot(own["accuracy"], np.full(len(own), row + 0.25), ".", color="0.35", label="one seed")
+        axes.plot(own["accuracy"], np.full(len(own), row + panels.BELOW), ".", color="0.35", label="one seed")
         axes.errorbar(line.accuracy, row, xerr=line.accuracy_sd, fmt="D", color=TUNED, label="mean")
-    panels.name_rows(axes, recipe_names(spread))
     panels.percent_axis(axes, "x", "accuracy")
 
 

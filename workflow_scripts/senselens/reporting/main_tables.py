@@ -13,6 +13,7 @@ from senselens.reporting.verdicts import real_or_noise, standings
 from senselens.reporting.wording import (
     ANSWERS,
     BASELINES,
+    direction,
     estimate,
     hundredths,
     interval,
@@ -51,7 +52,7 @@ def accuracy(results: Results) -> Iterator[Table]:
     runs, found = list(results.runs.itertuples()), standings(results.tables["baselines"])
     yield from table(
         "accuracy",
-        "Accuracy",
+        "Accuracy against chance",
         f"{RATES} The verdict comes from exact tests against chance and each baseline, with Holm's "
         "correction over a task's results. A name with + is a model and the recipe that fine-tuned it.",
         (
@@ -107,14 +108,15 @@ def accuracy(results: Results) -> Iterator[Table]:
 
 
 def tuning_verdict(run: Any) -> str:
-    verdict = "no answers" if pd.isna(run.accuracy) else real_or_noise(run)
+    verdicts = {1: "real gain", -1: "real loss", 0: "may be noise"}
+    verdict = "no answers" if pd.isna(run.accuracy) else verdicts[direction(run)]
     return f"{verdict}; at chance" if run.at_chance else verdict
 
 
 def finetune(results: Results) -> Iterator[Table]:
     yield from table(
         "finetune",
-        "Fine-tuning",
+        "Accuracy before and after fine-tuning",
         f"{RATES} The base model is zero-shot, on the same items. p is from McNemar's exact test, with "
         "Holm's correction over a task's runs. A run at chance did no better than guessing on its held-out "
         "training items.",
@@ -169,12 +171,12 @@ def robustness(results: Results) -> Iterator[Table]:
             f"robustness_{answer}",
             f"Robustness where the answer {'is unknown' if answer == 'unknown' else happens}",
             f"{RATES} In parentheses is what the model gets from the choices alone. {advice[answer]} "
-            "Probability is the mean change, in points, of the probability of the right choice"
+            "Right before counts pairs. Probability is the mean change, in points, for the right choice"
             + (" before the edit." if answer == "unknown" else "."),
             (
                 names(line)
                 | {"Method": line.method, "n": whole(line.n)}
-                | {"Right before": number(line.accuracy_before, ".0f", 100)}
+                | {"Right before": whole(round(line.accuracy_before * line.n, 0))}
                 | {title: beside_alone(line, rate) for title, rate in counted.items()}
                 | {"Probability": estimate(line, "probability_change", "+.0f")}
                 for line in rates[rates["answer"] == answer].itertuples()
@@ -213,7 +215,7 @@ def attention(results: Results) -> Iterator[Table]:
 def pruning(results: Results) -> Iterator[Table]:
     yield from table(
         "pruning",
-        "Pruning",
+        "Accuracy with heads switched off",
         f"{RATES} Each order is shown at the point nearest to half of the heads. The random order is a mean "
         "over its seeds. Orders are chosen on other items than those that measure them.",
         (

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
-from numpy.typing import ArrayLike
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from numpy.typing import ArrayLike, NDArray
 
 from senselens.reporting.lettering import drawable
 from senselens.reporting.style import Gallery
 
 WIDTH, LONE_WIDTH, PAGE_HEIGHT = 8.6, 6.4, 9.0  # inches
-LINE = 0.15
+ROW, LINE = 0.26, 0.15  # inches: a row with a name of one line, and each further line
+BELOW = 0.075  # from the middle of a row to its lesser marks
 ROW_CHARACTERS, LEGEND_CHARACTERS = 26, 44
 TUNED = "A name with “+ recipe” is that model, fine-tuned on the task."
 
@@ -26,7 +28,10 @@ class Panel(NamedTuple):
 
 
 def label(text: str, width: int) -> str:
-    return "\n".join(textwrap.wrap(drawable(text), width))
+    """Wrapped and never cut, since two long names may differ anywhere."""
+    text = drawable(text)
+    too_long = any(len(word) > width for word in text.split())
+    return "\n".join(textwrap.wrap(text, width, break_on_hyphens=too_long))
 
 
 def legend_label(name: str) -> str:
@@ -35,28 +40,36 @@ def legend_label(name: str) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def rows_height(names: Sequence[str]) -> float:
-    """Of a panel with one row for each name."""
-    lines = max(label(name, ROW_CHARACTERS).count("\n") + 1 for name in names)
-    return 0.8 + len(names) * (0.11 + LINE * lines)
+def row_edges(names: Sequence[str], least: float = ROW) -> NDArray:
+    """In inches from the top, for one row for each name. A row is as tall as its wrapped name needs."""
+    heights = [max(least, ROW + LINE * label(name, ROW_CHARACTERS).count("\n")) for name in names]
+    return np.cumsum([0, *heights])
 
 
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), [label(name, ROW_CHARACTERS) for name in names], fontsize=8)
-    axes.set_ylim(len(names) - 0.5, -0.5)
+def rows_height(names: Sequence[str], least: float = ROW) -> float:
+    return 0.9 + float(row_edges(names, least)[-1])
+
+
+def name_rows(axes: Axes, names: Sequence[str], least: float = ROW) -> NDArray:
+    """Returns each row's middle."""
+    edges = row_edges(names, least)
+    rows = (edges[:-1] + edges[1:]) / 2
+    axes.set_yticks(rows, [label(name, ROW_CHARACTERS) for name in names], fontsize=8)
+    axes.set_ylim(edges[-1], 0)
     axes.grid(False, axis="y")
+    return rows
 
 
-def chance_marks(axes: Axes, chance: ArrayLike) -> None:
+def chance_marks(axes: Axes, names: Sequence[str], chance: ArrayLike) -> None:
     """One for each row, since rows may be measured on different items."""
-    rows = np.arange(np.size(chance))
-    axes.vlines(chance, rows - 0.5, rows + 0.5, color="black", linestyle=":", label="chance")
+    edges = row_edges(names)
+    axes.vlines(chance, edges[:-1], edges[1:], color="black", linestyle=":", label="chance")
 
 
 def percent_axis(axes: Axes, which: str, title: str) -> None:
     axis = axes.xaxis if which == "x" else axes.yaxis
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:z.4g}%"))
     axis.set_label_text(title)
     low, high = axis.get_view_interval()
     axes.set(**{f"{which}lim": (max(low, -0.02), min(high, 1.02))})
@@ -72,7 +85,8 @@ def whiskers(
 def dodge(place: int, count: int, steps: ArrayLike) -> float:
     """A small shift along x, so that the intervals of several series do not hide each other."""
     gaps = np.diff(np.unique(steps))
-    return (place - (count - 1) / 2) * min(0.04, 0.4 / count) * (gaps.min() if gaps.size else 1)
+    room = min(0.4 * gaps.min(), 0.12 * gaps.sum()) if gaps.size else 0.8
+    return float((place - (count - 1) / 2) * room / max(count, 6))
 
 
 def add_legend(figure: Figure) -> None:
@@ -85,19 +99,20 @@ def add_legend(figure: Figure) -> None:
         return
     widest = max(len(line) for name in found for line in name.splitlines())
     columns = min(len(found), max(1, int(figure.get_figwidth() / (0.55 + 0.07 * widest))))
-    lines = max(name.count("\n") + 1 for name in found)
+    lines = -(-len(found) // columns) + sum(name.count("\n") for name in found)
     figure.legend(found.values(), found, loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
-    figure.set_figheight(figure.get_figheight() + 0.15 + -(-len(found) // columns) * (0.04 + LINE * lines))
+    figure.set_figheight(figure.get_figheight() + 0.15 + lines * (0.03 + LINE))
 
 
-def lay_out(title: str, rows: Sequence[Sequence[Panel]]) -> Figure:
+def lay_out(title: str, rows: Sequence[Sequence[Panel]], lone_width: float = LONE_WIDTH) -> Figure:
     columns = len(rows[0])
-    width = WIDTH if columns > 1 else LONE_WIDTH
+    width = WIDTH if columns > 1 else lone_width
     titles = [[label(panel.title, {1: 48, 2: 34}.get(columns, 28)) for panel in row] for row in rows]
     heights = [max(panel.height for panel in row) for row in rows]
-    heading = label(title, int(9 * width))
+    heading = label(title, int(8 * width))
     more_lines = heading.count("\n") + sum(max(text.count("\n") for text in row) for row in titles)
-    figure = Figure((width, sum(heights) + 0.35 + 0.18 * more_lines))
+    size = (width, sum(heights) + 0.4 + 0.18 * more_lines)
+    figure = Figure(size, layout=ConstrainedLayoutEngine(h_pad=0.07, w_pad=0.07))
     figure.suptitle(heading)
     grid = figure.add_gridspec(len(rows), columns, height_ratios=[height - 0.7 for height in heights])
     for y, row in enumerate(rows):

@@ -60,7 +60,7 @@ def scores_by(lines: pd.DataFrame, x: str, measure: str, look: Looks, axes: Axes
         axes.set_xticks(steps)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
-    margin = max(0.5, 0.05 * (steps[-1] - steps[0]))
+    margin = max(0.5, 0.08 * (steps[-1] - steps[0]))
     axes.set(xlabel=PARAMETERS.get(x, x), xlim=(steps[0] - margin, steps[-1] + margin))
     if measure == "accuracy":
         axes.set_ylim(-0.02, 1.02)

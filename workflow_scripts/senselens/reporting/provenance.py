@@ -57,7 +57,7 @@ def data_rows(results: Results) -> Iterator[list[str]]:
 
 
 def setting_rows(results: Results) -> Iterator[list[str]]:
-    by_stage = defaultdict(list)
+    by_stage: dict[str, list[tuple[str, Any]]] = defaultdict(list)
     for found in results.origins:
         by_stage[found.stage] += found.record.get("settings", {}).items()
     for record in map(read_provenance, results.pairs):

@@ -34,7 +34,7 @@ def curves(points: pd.DataFrame, measure: str, look: Looks, axes: Axes) -> None:
         axes.vlines(first["fraction"], first["low"], first["high"], color="black", linewidth=2, zorder=3)
         panels.percent_axis(axes, "y", f"accuracy (n = {first['n']})")
     else:
-        axes.set_ylabel("cross-entropy")
+        axes.set(ylabel="cross-entropy", ylim=(0, 1.05 * axes.get_ylim()[1]))
 
 
 def draw(out: Path, pruning: Path) -> None:

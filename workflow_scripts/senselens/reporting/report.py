@@ -19,9 +19,16 @@ from senselens.reporting.results import Results, origin
 from senselens.reporting.style import CAPTIONS_FILE
 from senselens.reporting.wording import counted
 
-TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 SUMMARY_ROWS = 24
-Findings, Tables = Callable[[Results], Iterator[Finding]], Callable[[Results], Iterator[Table]]
+Findings = Callable[[Results], Iterator[Finding]]
+Tables = Callable[[Results], Iterator[Table]]
 STAGES: dict[str, tuple[str, Findings, Tables]] = {
     "accuracy": ("Accuracy", findings.accuracy, main_tables.accuracy),
     "finetune": ("Fine-tuning", findings.finetune, main_tables.finetune),
@@ -100,14 +107,7 @@ def write(
     sections = [section(results, stage, folders.get(stage)) for stage in STAGES if stage in stages]
     quoted = list(published_tables(results, benchmarks or [])) if "accuracy" in stages else []
     mistakes, unanswered = examples.from_scores(results)
-    environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("report.html").render(
+    page = TEMPLATES.get_template("report.html").render(
         models=counted(len({found.model for found in results.origins}), "model"),
         tasks=counted(len(results.evaluated), "task"),
         sections=sections,

@@ -1,5 +1,6 @@
 """Step: for each model, task-by-method heat maps of the robustness rates."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +16,7 @@ from senselens.reporting.style import gallery
 from senselens.reporting.wording import ANSWERS, with_series
 
 IN_REPORT = 2  # models
+CELL = 0.33  # inches high
 GAP = 0.3  # between the groups of columns, in cells
 RATES = {  # each one's title, and the column that counts its pairs
     "both_correct": ("Right both before and after", "n"),
@@ -32,38 +34,38 @@ Column = tuple[str, str]  # what happens to the answer, and the method
 
 def columns_of(table: pd.DataFrame) -> list[Column]:
     found = dict.fromkeys(zip(table["answer"], table["method"], strict=True))
-    return sorted(found, key=lambda column: list(ANSWERS).index(column[0]))
+    return sorted(found, key=lambda column: (list(ANSWERS).index(column[0]), column[1]))
 
 
 def heat_map(
     rate: str, lines: pd.DataFrame, tasks: list[str], unsuited: set[tuple[str, str]], axes: Axes
 ) -> None:
     columns, cells = columns_of(lines), lines.set_index(["task", "answer", "method"]).to_dict("index")
-    ticks, left = [], 0.0
+    rows, right = panels.name_rows(axes, tasks, CELL), -GAP
+    ticks: dict[float, str] = {}
+    write: Callable[..., object] = partial(axes.text, ha="center", va="center", size=7.5, in_layout=False)
     for answer, group in groupby(columns, key=lambda column: column[0]):
         methods = [method for _, method in group]
+        edges = right + GAP + np.arange(len(methods) + 1)
+        right = edges[-1]
+        if lines.loc[lines["answer"] == answer, rate].isna().all():
+            continue
         values = np.full((len(tasks), len(methods)), np.nan)
         for y, x in np.ndindex(values.shape):
-            cell, centre = cells.get((tasks[y], answer, methods[x])), (left + x + 0.5, y)
+            cell = cells.get((tasks[y], answer, methods[x]))
             if cell and pd.notna(cell[rate]):
                 values[y, x] = cell[rate]
-                text, colour = (
-                    f"{cell[rate]:.0%}\nn={cell[RATES[rate][1]]}",
-                    "w" if cell[rate] < 0.55 else "k",
-                )
-                axes.text(*centre, text, color=colour, ha="center", va="center", size=7.5, in_layout=False)
+                text = f"{cell[rate]:.0%}\nn={cell[RATES[rate][1]]}"
+                write(edges[x] + 0.5, rows[y], text, color="white" if cell[rate] < 0.55 else "black")
             elif (tasks[y], methods[x]) in unsuited:
-                axes.text(*centre, "none", color="0.4", ha="center", va="center", size=7.5, in_layout=False)
-        edges = left + np.arange(len(methods) + 1), np.arange(len(tasks) + 1) - 0.5
-        axes.pcolormesh(*edges, values, vmin=0, vmax=1, edgecolor="0.9", linewidth=0.5)
-        axes.text(edges[0].mean(), -0.56, f"answer\n{ANSWERS[answer]}", ha="center", va="bottom", size=8)
-        ticks += list(edges[0][:-1] + 0.5)
-        left += len(methods) + GAP
-    names = [panels.label(method, max(11, 70 // len(columns))) for _, method in columns]
-    axes.set_xticks(ticks, names, fontsize=7.5, rotation=0 if len(columns) <= 7 else 90)
-    panels.name_rows(axes, tasks)
+                write(edges[x] + 0.5, rows[y], "none", color="0.4")
+        axes.pcolormesh(edges, panels.row_edges(tasks, CELL), values, vmin=0, vmax=1, ec="0.9", lw=0.5)
+        axes.text(edges.mean(), -0.02, f"answer\n{ANSWERS[answer]}", ha="center", va="bottom", size=8)
+        ticks |= zip(edges[:-1] + 0.5, methods, strict=True)
+    names = [panels.label(method, max(11, 70 // len(columns))) for method in ticks.values()]
+    axes.set_xticks(list(ticks), names, fontsize=7.5, rotation=0 if len(columns) <= 7 else 90)
     axes.set_title(RATES[rate][0], fontsize=9.5, pad=28)
-    axes.set_xlim(0, left - GAP)
+    axes.set_xlim(0, right)
     axes.set_frame_on(False)
     axes.grid(False)
 
@@ -74,13 +76,12 @@ def draw(out: Path, robustness: Path, pairs: Path) -> None:
     with gallery(out) as figures:
         for place, (model, lines) in enumerate(table.groupby("series", sort=False)):
             tasks = list(lines["task"].unique())
-            height = 0.4 + max(panels.rows_height(tasks), 0.8 + 0.33 * len(tasks))
+            height = 0.3 + panels.rows_height(tasks, CELL)
             maps = [
                 [Panel("", partial(heat_map, rate, lines, tasks, unsuited), height)]
                 for rate in RATES
                 if lines[rate].notna().any()
             ]
             title = f"Robustness of {model}"
-            figure = panels.lay_out(title, maps)
-            figure.set_figwidth(7.4)
+            figure = panels.lay_out(title, maps, lone_width=7.4)
             figures.add(f"rates_{model.replace(' + ', '++')}", figure, title, CAPTION, place < IN_REPORT)

@@ -12,24 +12,27 @@ from typing import Any
 
 import matplotlib
 import seaborn as sns
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from senselens.errors import UserError
 from senselens.files import write_json
 
 CAPTIONS_FILE = "captions.json"
+DPI = 130
 PALETTE = sns.color_palette("colorblind").as_hex()
 MARKERS = "osD^vPX"  # seven beside ten colours, so that seventy series differ
 SEQUENTIAL, DIVERGING = "viridis", "vlag"
 SETTINGS = {
     **sns.axes_style("whitegrid"),
     **sns.plotting_context("paper", font_scale=1.1),
-    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "figure.constrained_layout.use": True,
     "font.family": "DejaVu Sans",
     "image.cmap": SEQUENTIAL,
     "pdf.fonttype": 42,
-    "savefig.dpi": 130,
+    "savefig.dpi": DPI,
     "text.parse_math": False,  # users' names and tokens may hold dollar signs
 }
 Looks = dict[str, dict[str, Any]]
@@ -46,6 +49,16 @@ def file_name(name: str) -> str:
     return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
+def lay_out_once(figure: Figure) -> None:
+    """Left to itself, matplotlib lays a figure out anew and draws it twice for each file."""
+    FigureCanvasAgg(figure)
+    figure.set_dpi(DPI)
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
+
+
 @dataclass
 class Gallery:
     folder: Path
@@ -56,10 +69,9 @@ class Gallery:
         stem = file_name(name)
         if (self.folder / f"{stem}.png").exists():
             raise UserError(f"Two figures would both be saved as {stem}.png. Rename one's model or task.")
+        lay_out_once(figure)
         figure.savefig(self.folder / f"{stem}.png")
-        with matplotlib.rc_context({"figure.constrained_layout.use": False}):
-            figure.set_layout_engine(None)  # the layout is the slow part, and the PNG's serves again
-            figure.savefig(self.folder / f"{stem}.pdf", metadata={"CreationDate": None})
+        figure.savefig(self.folder / f"{stem}.pdf", metadata={"CreationDate": None})
         self.captions.append(
             {"file": f"{stem}.png", "title": title, "caption": caption, "in_report": in_report}
         )

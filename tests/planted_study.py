@@ -1,0 +1,235 @@
+"""A results folder of planted per-model files, on which the real table, figure and report steps run."""
+
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from bs4 import BeautifulSoup
+
+from senselens.attention.archive import HEAD_SCORES, write_arrays
+from senselens.files import sha256, write_csv, write_json, write_provenance
+from senselens.items import Item, read_items, write_items
+from senselens.pairs.pair import Pair, write_pairs
+from senselens.reporting import report
+from senselens.workflow.summaries import TABLES
+
+HOSTILE = r"""=<img src=x>$a^$ 5% _&|\x"y'"""
+OPTIONS = ("no", "yes", "never", "always")
+
+
+@dataclass
+class Planted:
+    root: Path
+    tunings: dict = field(default_factory=dict)
+
+    def files(self, *patterns):
+        return [path for pattern in patterns for path in sorted(self.root.glob(pattern))]
+
+    def task(self, name, n=100, gold=lambda row: row % 4, question="Is {} so?", part="eval", **facts):
+        items = [Item(row, "{q}", {"q": question.format(row)}, OPTIONS, gold(row)) for row in range(n)]
+        path = self.root / f"items/{name}/{part}.jsonl"
+        record = {"source": f"{name}.csv", "source_sha256": {"file": "c0ffee"}, "left_out": {}, "items": n}
+        write_provenance(path, settings={"limit": None, "sample": None, "seed": 0}, **record | facts)
+        write_items(path, items)
+
+    def items(self, task):
+        return read_items(self.root / f"items/{task}/eval.jsonl")
+
+    def result(self, path, task, lines, **facts):
+        hashed = sha256(self.root / f"items/{task}/eval.jsonl")
+        write_provenance(self.root / path, **{"model": {"source": "planted"}, "items_sha256": hashed} | facts)
+        write_csv(self.root / path, pd.DataFrame(lines))
+
+    def scores(self, task, model, right, shots=0, half=False, margin=lambda row: 1, size=10**8, **facts):
+        """The model is right on the rows in `right`, and elsewhere takes the choice after the right one."""
+        lines = [
+            {
+                "row": item.row,
+                "choice": choice,
+                "score": -margin(item.row) * (choice != ((item.gold or 0) + (item.row not in right)) % 4),
+                "gold": None if item.gold is None else int(choice == item.gold),
+                "option_chars": len(option),
+                "scored_chars": 1,
+                "option_alone": -abs(choice - 2),
+            }
+            for item in self.items(task)[:: 1 + half]
+            for choice, option in enumerate(item.options)
+        ]
+        record = {
+            "model": {"source": "planted", "parameters": size} | facts.pop("about", {}),
+            "settings": {"shots": shots},
+            "items": f"results/items/{task}/{'heldout' if half else 'eval'}.jsonl",
+        } | ({"items_sha256": "of the half"} if half else {})
+        self.result(f"scores/{task}/{model}/k{shots}.csv", task, lines, **record | facts)
+
+    def tuned(self, task, base, right, recipe="quick", seed=None, at_chance=False, **facts):
+        name = f"{base}+{task}+{recipe}" + ("" if seed is None else f"+seed{seed}")
+        self.tunings[name] = {"base": base, "task": task, "recipe": recipe, "seed": seed or 0}
+        losses = {"training": [1.3, 0.7, 0.2], "validation": [1.2, 0.9, 1.5]}
+        curve = [
+            {"split": split, "epoch": epoch, "step": 10 * epoch, "loss": loss}
+            for split, values in losses.items()
+            for epoch, loss in enumerate(values, start=1)
+        ]
+        record = {"training_items": 40, "validation_items": 8, "also_in_evaluation": 3, "truncated": 0}
+        record |= {"best_epoch": 2, "validation_accuracy": 0.5, "validation_loss": 0.9, "chance_loss": 1.39}
+        record |= {"at_chance": at_chance, "curve": curve, "settings": {"epochs": 3}, "libraries": {}}
+        write_json(self.root / f"checkpoints/{name}/training.json", record)
+        self.scores(task, name, right, **facts)
+        return name
+
+    def pairs(self, task, method, answer="same", count=40, **facts):
+        golds = {"same": lambda gold: gold, "flipped": lambda gold: (gold + 1) % 4, "unknown": lambda _: None}
+        pairs = [
+            Pair(
+                item,
+                replace(
+                    item, fields={"q": item.prompt.replace("so", "truly so")}, gold=golds[answer](item.gold)
+                ),
+                method,
+                answer,
+                "+ truly",
+            )
+            for item in self.items(task)[:count]
+        ]
+        path = self.root / f"pairs/{task}/{method}.jsonl"
+        record = {"items": 100, "tried": 50, "pairs": count, "skipped": {}, "unsuited": None, "tools": {}}
+        write_provenance(path, settings={"method": method}, **record | facts)
+        write_pairs(path, pairs)
+        return pairs
+
+    def answers(self, task, model, pairs, changes, **facts):
+        """Right before each edit; then another choice, on the first `changes[method]` rows."""
+        lines = []
+        for pair in pairs:
+            row, first = pair.original.row, pair.original.gold or 0
+            moved = row < changes.get(pair.method, 0)
+            sides = {
+                "before": (pair.original.gold, first, 0.9, 2, 0),
+                "after": (pair.changed.gold, (first + moved) % 4, 0.4 - row / 200 if moved else 0.8, 2, 0),
+            }
+            names = ("gold", "prediction", "probability", "alone", "truncated")
+            values = {f"{x}_{side}": sides[side][at] for side in sides for at, x in enumerate(names)}
+            lines.append({"method": pair.method, "row": row, "answer": pair.answer} | values)
+        self.result(f"robustness/{task}/{model}.csv", task, lines, **facts)
+
+    def heads(self, model):
+        table = pd.DataFrame(np.ndindex(2, 3), columns=["layer", "head"]).assign(
+            **dict.fromkeys(HEAD_SCORES, 0.1)
+        )
+        table.loc[4, "induction"], table.loc[2, "previous_token"] = 0.9, 0.8
+        write_csv(self.root / f"heads/{model}.csv", table)
+
+    def pruning(self, task, model, **facts):
+        falls = [("random", 0, 0.3), ("random", 1, 0.5), ("most-important", 0, 0.9), ("induction", 0, 0.1)]
+        lines = [
+            {"order": order, "seed": seed, "fraction": off, "heads_off": int(10 * off), "n": 100}
+            | {"accuracy": 0.9 - fall * off, "cross_entropy": 0.2 + fall * off}
+            for order, seed, fall in falls
+            for off in (0, 0.2, 0.5, 0.8)
+        ]
+        self.result(f"pruning/{task}/{model}.csv", task, lines, **facts)
+
+    def probes(self, task, model, score, control=0.0, layers=3, **facts):
+        """`score` is s_p1 at the last layer. s_p2 is half of it, or undefined where k is 1."""
+        height = np.nan if "-k1-" in task else 0.5
+        lines = []
+        for layer in range(layers):
+            grown = score * (layer + 1) / layers
+            values = {
+                "s_p1": grown,
+                "s_p2": grown * height,
+                "s_p1_control": control,
+                "s_p2_control": 0 * height,
+            }
+            values |= {"accuracy": 0.3 + score / 2, "accuracy_lost": 0.05}
+            ends = {"": 0, "_low": -0.05, "_high": 0.05}
+            spread = {
+                f"{name}{end}": value + step for name, value in values.items() for end, step in ends.items()
+            }
+            lines.append({"layer": layer, "shots": 0, "n": 100} | spread)
+        self.result(f"probes/{task}/{model}.csv", task, lines, **facts)
+        share = np.linspace(0, 1, 20)
+        subsets = {"shots": 0, "n": 12, "accuracy": share, "accuracy_lost": 0.1 - share / 10}
+        self.result(f"noise/{task}/{model}.csv", task, subsets | {"s_p1": share, "s_p2": share * height})
+
+    def features(self, task, model, **arrays):
+        write_arrays(self.root / f"attention/{task}/{model}/k0.npz", arrays, settings={"shots": 0})
+
+    def tables(self, stage):
+        return {name: self.root / f"tables/{name}.csv" for name in TABLES[stage]}
+
+    def tabulate(self, stage):
+        scores = self.files("scores/*/*/k0.csv" if stage == "finetune" else "scores/*/*/*.csv")
+        inputs = {
+            "accuracy": {"scores": scores},
+            "finetune": {
+                "scores": scores,
+                "checkpoints": self.files("checkpoints/*"),
+                "tunings": self.tunings,
+            },
+            "robustness": {
+                "answers": self.files("robustness/*/*.csv"),
+                "pair_files": self.files("pairs/*/*l"),
+            },
+            "attention": {"scores": self.files("heads/*.csv"), "bases": {}},
+            "pruning": {"curves": self.files("pruning/*/*.csv")},
+            "probing": {"probes": self.files("probes/*/*.csv"), "subsets": self.files("noise/*/*.csv")},
+        }
+        module = import_module(f"senselens.reporting.tables.{'heads' if stage == 'attention' else stage}")
+        with mock.patch("gc.collect"):  # statsmodels collects after each Holm family, for most of the time
+            module.build(**self.tables(stage), **inputs[stage])
+
+    def draw(self, stage):
+        self.tabulate(stage)
+        inputs = self.tables(stage)
+        if stage == "accuracy":
+            inputs = {
+                "accuracy": inputs["accuracy"],
+                "bases": {x: t["base"] for x, t in self.tunings.items()},
+            }
+        if stage == "probing":
+            inputs |= {"features": self.files("attention/*/*/*.npz"), "subsets": self.files("noise/*/*.csv")}
+        import_module(f"senselens.reporting.{stage}_figures").draw(self.root / "figures" / stage, **inputs)
+        return self.root / "figures" / stage
+
+    def report(self, *stages, passed_over=(), benchmarks=()):
+        for stage in stages:
+            if not (self.root / "figures" / stage).exists():
+                self.tabulate(stage)
+        report.write(
+            self.root / "report.html",
+            self.root / "summary.txt",
+            self.root / "exports",
+            tables=[path for stage in stages for path in self.tables(stage).values()],
+            figures=self.files("figures/*"),
+            items=self.files("items/*/*.jsonl"),
+            scores=self.files("scores/*/*/*.csv"),
+            checkpoints=self.files("checkpoints/*"),
+            pairs=self.files("pairs/*/*.jsonl"),
+            answers=self.files("robustness/*/*.csv"),
+            others=self.files("pruning/*/*.csv", "attention/*/*/*.npz", "probes/*/*.csv"),
+            stages=list(stages),
+            passed_over=list(passed_over),
+            benchmarks=list(benchmarks),
+        )
+        return Page((self.root / "report.html").read_text(encoding="utf-8"))
+
+
+class Page:
+    def __init__(self, html):
+        self.soup = BeautifulSoup(html, "html.parser")
+
+    def texts(self, selector):
+        return [" ".join(found.get_text().split()) for found in self.soup.select(selector)]
+
+    def rows(self, name):
+        lines = self.soup.select(f"table.{name} tbody tr")
+        return [[" ".join(cell.get_text().split()) for cell in line.select("td")] for line in lines]
+
+    @property
+    def findings(self):
+        return self.texts(".findings li")
