@@ -21,7 +21,7 @@ precision: float32  # bfloat16 is faster on some processors, and changes a few a
 # Each entry makes a model, which joins every analysis of its task.
 # Left as it is, this list loses the entries for models and tasks that you have replaced above.
 finetune:
-  - {model: gpt-neo-125m, task: starter-choice, recipe: quick}
+  - {model: gpt-neo-125m, task: starter-choice, recipe: few-items}
   - {model: tiny-neo, task: kth-k2-s4, recipe: scratch}
 
 recipes: {}  # your own, such as {short: {base: quick, epochs: 1}}
@@ -43,8 +43,7 @@ attention:
   layer: null          # the one to draw; without a number, the middle one
   max_megabytes: 1024  # of one file's maps
 
-pruning:
-  tasks: [kth-k2-s4]  # keeps the default study short; in a study without this task it has no effect
+pruning:  # the costliest stage, so the default study prunes only tiny-neo
   orders: [random, position-entropy, size-entropy, least-important, most-important, induction]
   fractions: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
   random_seeds: 3

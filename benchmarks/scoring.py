@@ -19,8 +19,7 @@ from lm_eval.models.huggingface import HFLM
 from numpy.typing import NDArray
 
 import senselens
-from senselens.api import Task
-from senselens.scoring.scored import Scorer
+from senselens.api import Model, Task
 from senselens.scoring.shots import preamble
 
 T = TypeVar("T")
@@ -42,8 +41,8 @@ def theirs(model: HFLM, task: Task, batch_size: int) -> NDArray:
     return np.array([score for score, _ in model.loglikelihood(requests, disable_tqdm=True)])
 
 
-def ours(model: Scorer, task: Task) -> NDArray:
-    return np.concatenate([scored.scores for scored in model.score(task.items, task.shots)])
+def ours(model: Model, task: Task) -> NDArray:
+    return np.concatenate([scored.scores for scored in model.scorer.score(task.items, task.shots)])
 
 
 def answers(scores: NDArray, task: Task) -> NDArray:

@@ -14,30 +14,34 @@ tasks:
   - {family: entailmentbank, depth: 2, size: [4, 8]}
 sample: 500
 
-# One pass over as many items as take about five minutes; StoryCloze has only 360, and gets `quick` whole.
+# One pass over as many items as one core trains on in about five minutes. Two tasks get `quick` whole.
 recipes:
-  quick-300: {base: quick, epochs: 1, max_items: 300, validation_items: 100}
-  quick-1200: {base: quick, epochs: 1, max_items: 1200, validation_items: 100}
+  quick-240: {base: quick, epochs: 1, max_items: 240, validation_items: 50}
+  quick-800: {base: quick, epochs: 1, max_items: 800}
 finetune:
   - {model: gpt-neo-125m, task: [storycloze, openbookqa-fact], recipe: quick}
-  - {model: gpt-neo-125m, task: [piqa, winogrande], recipe: quick-1200}
-  - {model: gpt-neo-125m, task: [hellaswag, boolq], recipe: quick-300}
-  - {model: bert-base-uncased, task: storycloze, recipe: quick}
-  - {model: bert-base-uncased, task: winogrande, recipe: quick-1200}
-  - {model: tiny-neo, task: {family: kth, k: [1, 2, 4], size: [8, 16]}, recipe: scratch}
+  - {model: gpt-neo-125m, task: [piqa, winogrande], recipe: quick-800}
+  - {model: gpt-neo-125m, task: [hellaswag, boolq], recipe: quick-240}
+  - {model: bert-base-uncased, task: [winogrande, openbookqa-fact], recipe: quick-800}
+  - {model: tiny-neo, task: {family: kth, k: [2, 4], size: [8, 16]}, recipe: scratch}
 
 accuracy:
   tasks: [piqa, winogrande, hellaswag, storycloze, boolq, openbookqa-fact, kth]
+  choices_alone: false
 robustness:
   models: [gpt-neo-125m]
   tasks: [piqa, winogrande, hellaswag, storycloze, boolq, openbookqa-fact]
 attention:
   models: [gpt-neo-125m, gpt2]
   tasks: [hellaswag, openbookqa-fact]
-  items: 32
+  items: 16
+  layer: 6
 pruning:
   models: [gpt-neo-125m]
   tasks: [piqa, storycloze]
+  orders: [random, least-important, most-important]
+  fractions: [0, 0.1, 0.3, 0.5, 0.7]
+  order_items: 32
 probing:
   models: [gpt-neo-125m, tiny-neo]
-  items: 500
+  items: 200

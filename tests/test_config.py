@@ -72,6 +72,18 @@ def test_a_rate_that_yaml_reads_as_text_is_a_number():
         ({"recipes": {"quick": {"epochs": 1}}}, "'quick' is built in"),
         ({"attention": {"models": ["gpt-neo"]}}, "attention.models: the study has no 'gpt-neo'"),
         ({"robustness": {"methods": ["swop"]}}, "Did you mean 'swap'?"),
+        ({"tasks": ["q.csv"]}, "{name: mine, eval: q.csv}"),
+        ({"models": None}, "the study has no model"),
+        ({"tasks": ["piqa"], "pruning": {"tasks": ["kth"]}}, "the study has no 'kth'"),
+        (
+            {"robustness": {"pairs": [{"name": "a", "task": "piqa", "file": "a.csv"}]}},
+            "no model is tested on",
+        ),
+        ({"finetune": [{"model": "gpt2+piqa+quick", "task": "boolq"}]}, "list its folder under `models`"),
+        (
+            {"models": [{"id": "gpt2", "name": "old"}], "finetune": [{"model": "gpt2", "task": "piqa"}]},
+            "under the name 'old'",
+        ),
         ({"limit": 0}, "limit: Input should be greater than or equal to 1, not 0."),
         ({"limit": True}, "limit:"),
     ],
@@ -90,6 +102,18 @@ def test_broken_yaml_names_the_file_and_line(tmp_path):
     (tmp_path / "c.yaml").write_text("seed: 1\nmodels: [a\n")
     with pytest.raises(UserError, match=r"(?s)c\.yaml is not valid YAML.*line 2"):
         read_config([tmp_path / "c.yaml"], {})
+
+
+def test_a_repeated_key_is_refused(tmp_path):
+    (tmp_path / "c.yaml").write_text("limit: 20\nseed: 1\nlimit: null\n")
+    with pytest.raises(UserError, match=r"(?s)`limit` is set twice.*line 3"):
+        read_config([tmp_path / "c.yaml"], {})
+
+
+def test_only_the_default_study_narrows_its_pruning():
+    assert {task for task, _ in study().cells("pruning")} == {"kth-k2-s4"}
+    assert len(study(pruning={"models": ["gpt-neo-125m"]}).cells("pruning")) == 4
+    assert len(study(tasks=["piqa", "kth-k2-s4"]).cells("pruning")) == 2
 
 
 def test_the_default_study_has_work_in_every_stage():

@@ -189,9 +189,9 @@ def test_from_a_model_to_probe_scores(tmp_path):
     save_features(files[0], model, source, 100, 0)
     save_features(files[1], model, source, 100, 0, train, 2)
     arrays, shots = dict(np.load(files[1], allow_pickle=False)), draw_shots(training, 2, 0)
-    for key, seed in (("features", None), ("features_random", 1)):
+    for found, seed in zip([arrays["features"], *arrays["features_random"]], [None, 1, 2, 3], strict=True):
         expected = pool(load(card, eager=True, random_seed=seed), items, shots)["features"]
-        np.testing.assert_allclose(arrays[key], expected, atol=1e-6)
+        np.testing.assert_allclose(found, expected, atol=1e-6)
     assert np.abs(arrays["features"] - arrays["features_random"]).max() > 0.01
     answers = [scored.scores.argmax() for scored in LocalScorer(load(card), False).score(items, shots)]
     assert arrays["correct"].tolist() == [answer == row % 2 for row, answer in enumerate(answers)]

@@ -89,11 +89,17 @@ def test_names_stay_text_in_commands_and_sheets(built):
 
 def test_scores_equal_the_python_interfaces_also_from_a_moved_checkpoint(built, tmp_path):
     moved = shutil.copytree(built.results / "checkpoints" / TUNED, tmp_path / "moved")
-    task = senselens.load_task(built.folder / "questions.csv")
+    questions = pd.read_csv(built.folder / "questions.csv")
     for name, folder in ((MODEL, built.folder / "weights"), (TUNED, moved)):
-        found = read_csv(built.results / "scores" / TASK / name / "k0.csv")
-        expected = senselens.score(senselens.load_model(folder), task)
-        np.testing.assert_allclose(found["score"], expected[expected.row.isin(found.row)]["score"], atol=1e-4)
+        found, model = (
+            read_csv(built.results / "scores" / TASK / name / "k0.csv"),
+            senselens.load_model(folder),
+        )
+        questions.iloc[found["row"].unique()].to_csv(tmp_path / "measured.csv", index=False)
+        expected = senselens.score(model, senselens.load_task(tmp_path / "measured.csv"))
+        np.testing.assert_allclose(found["score"], expected["score"], atol=1e-4)
+    with pytest.raises(senselens.UserError, match="was trained on 5 of these 12 items"):
+        senselens.score(model, senselens.load_task(built.folder / "questions.csv"))
 
 
 def test_without_a_training_file_a_fine_tuned_model_is_measured_on_the_other_half(built):

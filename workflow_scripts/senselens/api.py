@@ -9,9 +9,11 @@ import pandas as pd
 
 from senselens.errors import UserError, suggest
 from senselens.items import Item
+from senselens.models.card import Card
 from senselens.models.catalogue import find_model
 from senselens.models.fetch import fetch
 from senselens.models.spec import Precision
+from senselens.models.trained_on import refuse_trained
 from senselens.scoring import metrics
 from senselens.scoring.scored import Scorer, scores_table
 from senselens.scoring.shots import draw_shots
@@ -34,6 +36,14 @@ class Task:
     left_out: dict[str, int]
     items: list[Item] = field(repr=False)
     shots: list[Item] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model that is ready to score. Pass it to `score`; its fields are not public."""
+
+    card: Card
+    scorer: Scorer = field(repr=False)
 
 
 def check_choice(setting: str, value: str, allowed: tuple[str, ...]) -> None:
@@ -73,15 +83,17 @@ def load_task(
     return Task(spec, found.source + halved, found.left_out, found.items, examples)
 
 
-def load_model(model: Place, *, precision: Precision = "float32") -> Scorer:
+def load_model(model: Place, *, precision: Precision = "float32") -> Model:
     """A model by its catalogue name, hub id or folder, on a GPU if there is one. Pass it to `score`."""
     check_choice("precision", precision, get_args(Precision))
-    return open_scorer(fetch(find_model(os.fspath(model))), precision)
+    card = fetch(find_model(os.fspath(model)))
+    return Model(card, open_scorer(card, precision))
 
 
-def score(model: Scorer, task: Task, *, choices_alone: bool = False) -> pd.DataFrame:
+def score(model: Model, task: Task, *, choices_alone: bool = False) -> pd.DataFrame:
     """One line per choice, as in a scores file. `choices_alone` adds what that baseline and acc_pmi need."""
-    return scores_table(model, task.items, task.shots, choices_alone)
+    refuse_trained(model.card, task.items)
+    return scores_table(model.scorer, task.items, task.shots, choices_alone)
 
 
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:

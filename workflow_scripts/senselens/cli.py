@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,7 +49,11 @@ class Unparsed(TyperCommand):
 def run(context: typer.Context) -> None:
     """Run the study in config.yaml. Takes Snakemake's arguments: senselens run --cores 2 accuracy"""
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
-    os.execv(sys.executable, [*snakemake, *map(bundled, context.args)])
+    arguments = [bundled(argument) for argument in context.args]
+    for flag, path in pairwise(arguments):
+        if flag in ("--configfile", "--configfiles") and not Path(path).is_file():
+            sys.exit(f"senselens: There is no file {path}. Correct {flag}.")
+    os.execv(sys.executable, [*snakemake, *arguments])
 
 
 @app.command()
@@ -93,13 +98,13 @@ def score(
         out.parent.mkdir(parents=True, exist_ok=True)
         settings = {"limit": limit, "sample": sample, "shots": shots, "seed": seed}
         loaded = api.load_task(task, data_dir=data_dir, labels=labels, template=template, **settings)  # type: ignore[arg-type]
-        scorer = api.load_model(model, precision=precision)
-        table = api.score(scorer, loaded, choices_alone=choices_alone)
+        ready = api.load_model(model, precision=precision)
+        table = api.score(ready, loaded, choices_alone=choices_alone)
         files = source_files(loaded.spec, "train" if shots else "eval")
         counts = write_scores(
             out,
             table,
-            scorer,
+            ready.scorer,
             loaded.shots,
             settings={**settings, "choices_alone": choices_alone, "task": loaded.spec.name},
             source=loaded.source,

@@ -20,6 +20,8 @@ quick:
   gradient_checkpointing: false
   save_every: 50
 
+few-items: {base: quick, objective: choices, learning_rate: 1.0e-5}
+
 paper:
   base: quick
   tune: all

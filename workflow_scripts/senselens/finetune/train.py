@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import save_file
+from scipy.stats import binomtest
 from transformers import ProgressCallback, set_seed
 
 from senselens.errors import UserError
@@ -28,8 +29,8 @@ from senselens.finetune.trainer import (
 from senselens.items import Item, read_items
 from senselens.models.card import HEAD_FILE, TRAINING_FILE, folder_revision, read_card
 from senselens.models.load import Model, load
+from senselens.models.trained_on import record_training
 from senselens.scoring.local import LocalScorer
-from senselens.stats import rate
 
 
 class QuietProgress(ProgressCallback):
@@ -43,7 +44,8 @@ def outcome(history: list[dict[str, float]], validation: list[Item]) -> dict[str
     best = min((entry for entry in history if "eval_loss" in entry), key=lambda entry: entry["eval_loss"])
     choices = np.array([len(item.options) for item in validation])
     chance_loss = float(np.log(choices).mean())
-    beats_guessing = rate([best["eval_accuracy"]] * len(validation)).low > (1 / choices).mean()
+    right = round(best["eval_accuracy"] * len(validation))
+    beats_guessing = binomtest(right, len(validation), (1 / choices).mean(), "greater").pvalue < 0.025
     return {
         "best_epoch": round(best["epoch"]),
         "validation_loss": best["eval_loss"],
@@ -59,12 +61,15 @@ def outcome(history: list[dict[str, float]], validation: list[Item]) -> dict[str
     }
 
 
-def save_checkpoint(model: Model, record: dict[str, Any], staging: Path, out: Path) -> None:
+def save_checkpoint(
+    model: Model, items: list[Item], record: dict[str, Any], staging: Path, out: Path
+) -> None:
     shutil.rmtree(staging, ignore_errors=True)
     model.network.save_pretrained(staging)
     model.tokenizer.save_pretrained(staging)
     if model.head is not None:
         save_file(model.head.state_dict(), staging / HEAD_FILE)
+    record_training(staging, model.card, items)
     write_json(staging / TRAINING_FILE, {**record, "revision": folder_revision(staging)})
     shutil.rmtree(out, ignore_errors=True)
     staging.rename(out)
@@ -133,5 +138,5 @@ def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, code: 
         print(
             f"Warning: {out.name} is no better than chance on its held-out training items.", file=sys.stderr
         )
-    save_checkpoint(learner, record, states / "finished", out)
+    save_checkpoint(learner, training, record, states / "finished", out)
     shutil.rmtree(states.parent)

@@ -1,7 +1,7 @@
 """Faster kernels for the same arithmetic, put inside transformers' own modules.
 
 PyTorch sends float32 matrix products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, which
-PyTorch also ships, uses it there too. On Intel's own processors MKL is the faster.
+PyTorch also ships, uses it there too. On Intel's processors, and on those without AVX-512, MKL is the faster.
 """
 
 from pathlib import Path
@@ -13,7 +13,8 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 CPU_INFO = Path("/proc/cpuinfo")
-ONEDNN = torch.backends.mkldnn.is_available() and CPU_INFO.exists() and "AuthenticAMD" in CPU_INFO.read_text()
+IS_AMD = CPU_INFO.exists() and "AuthenticAMD" in CPU_INFO.read_text()
+ONEDNN = IS_AMD and torch.backends.cpu.get_cpu_capability() == "AVX512"
 SMALLEST_WEIGHT = 1 << 16  # below this many entries, a call to oneDNN costs more than it saves
 
 

@@ -15,8 +15,11 @@ from senselens.files import sha256
 from senselens.items import Item, read_items, sample_items
 from senselens.models.card import read_card
 from senselens.models.load import load
+from senselens.models.trained_on import refuse_trained
 from senselens.scoring.local import LocalScorer
 from senselens.scoring.shots import draw_shots
+
+RANDOM_DRAWS = 3  # of untrained weights, which differ in how much they give away
 
 
 def with_noise(item: Item, seed: int) -> Item | None:
@@ -51,9 +54,13 @@ def save_features(
     card, chosen = read_card(model), sample_items(read_items(items), count, seed)
     if not chosen or not chosen[0].statements:
         raise UserError(f"{items} has no items with a reasoning tree. Leave this task out of probing.tasks.")
+    refuse_trained(card, chosen)
     examples = draw_shots(read_items(training), shots, seed) if training else []
     # Seed 0 would be tiny-neo's own weights.
-    untrained = pool(load(card, eager=True, random_seed=seed + 1), chosen, examples)["features"]
+    draws = range(seed + 1, seed + 1 + RANDOM_DRAWS)
+    untrained = np.stack(
+        [pool(load(card, eager=True, random_seed=draw), chosen, examples)["features"] for draw in draws]
+    )
     loaded = load(card, eager=True)
     arrays = {**pool(loaded, chosen, examples), "features_random": untrained}
     scorer = LocalScorer(loaded)

@@ -59,18 +59,28 @@ def probe_scores(arrays: Arrays, probes: Mapping[str, Probe], seed: int) -> tupl
     """One line per layer, for the layers up to it; and one per random subset of items, for all layers."""
     count, _, layers = arrays["features"].shape
     subsets, by_subset = draw_subsets(arrays, seed)
+    draws = arrays["features_random"].reshape(-1, *arrays["features"].shape)
+    # [sample, draw]: each draw of random weights counts equally, and then as a resample of them has it.
+    even = np.full(len(draws), 1 / len(draws))
+    shares = np.vstack(
+        [even, np.random.default_rng(seed).multinomial(len(draws), even, RESAMPLES) / len(draws)]
+    )
     lines: list[dict[str, float]] = [{"layer": layer} for layer in range(layers)]
     for name, probe in probes.items():
         weights = np.vstack([np.ones(count), probe.resamples(RESAMPLES)])
         leak = control(name, probe, arrays["lengths"], weights)
         for layer, line in enumerate(tqdm(lines, desc=f"probe {name}", unit="layer")):
-            found = [
-                probe.confusions(arrays[key][..., : layer + 1]) for key in ("features", "features_random")
-            ]
-            f1, untrained = (macro_f1(confusions, weights) for confusions in found)
+            own, *random = (
+                probe.confusions(features[..., : layer + 1]) for features in (arrays["features"], *draws)
+            )
+            f1 = macro_f1(own, weights)
+            untrained = (np.stack([macro_f1(confusions, weights) for confusions in random], 1) * shares).sum(
+                1
+            )
             line |= with_interval(f"s_{name}", gain(f1, untrained))
             line |= {f"f1_{name}": f1[0], f"f1_{name}_random": untrained[0], **leak}
-        by_subset[f"s_{name}"] = gain(*(macro_f1(confusions, subsets) for confusions in found))
+        baseline = np.mean([macro_f1(confusions, subsets) for confusions in random], 0)
+        by_subset[f"s_{name}"] = gain(macro_f1(own, subsets), baseline)
     differences = arrays["correct"] - arrays["correct_noisy"]
     accuracy, lost = rate(arrays["correct"]), mean(differences[np.isfinite(differences)])
     by_layer = pd.DataFrame(lines).assign(

@@ -17,6 +17,7 @@ from senselens.models.card import read_card
 from senselens.models.heads import gated, gates_without, head_grid
 from senselens.models.load import load
 from senselens.models.spec import Precision
+from senselens.models.trained_on import refuse_trained
 from senselens.pruning.names import Order
 from senselens.pruning.orders import by_attention, by_gradient
 from senselens.scoring.local import LocalScorer
@@ -82,7 +83,9 @@ def prune(
             f"{training} and {items} share {len(both)} items, which would both choose the orders and "
             "measure them. Give items that are held out."
         )
-    loaded = load(read_card(model), precision, eager=True)
+    card = read_card(model)
+    refuse_trained(card, measured)
+    loaded = load(card, precision, eager=True)
     priorities = by_attention(loaded, choosing, orders, seed)
     scorer = LocalScorer(loaded)
     priorities |= by_gradient(scorer, choosing, orders)

@@ -10,6 +10,7 @@ from senselens.files import sha256, write_csv, write_provenance
 from senselens.items import Item, read_items
 from senselens.models.card import read_card
 from senselens.models.spec import Precision
+from senselens.models.trained_on import refuse_trained
 from senselens.pairs.pair import Pair, read_pairs
 from senselens.scoring.scored import Scored, Scorer, options_alone
 from senselens.scoring.steps import open_scorer
@@ -54,10 +55,12 @@ def answer_pairs(scorer: Scorer, pairs: Sequence[Pair]) -> pd.DataFrame:
 
 def score_pairs(out: Path, model: Path, items: Path, pairs: list[Path], precision: Precision) -> None:
     """Only pairs whose two rows are in `items` count, so that none is one that the model was trained on."""
-    rows = {item.row for item in read_items(items)}
+    card, measured = read_card(model), read_items(items)
+    refuse_trained(card, measured)
+    rows = {item.row for item in measured}
     every = [pair for path in pairs for pair in read_pairs(path)]
     usable = [pair for pair in every if {pair.original.row, pair.changed.row} <= rows]
-    scorer = open_scorer(read_card(model), precision)
+    scorer = open_scorer(card, precision)
     answers = answer_pairs(scorer, usable)
     write_provenance(
         out,

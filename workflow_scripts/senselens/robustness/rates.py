@@ -25,9 +25,8 @@ def consistency(answers: pd.DataFrame, column: str) -> dict[str, Estimate]:
 def rates(answers: pd.DataFrame) -> dict[str, Any]:
     """One line of the table, for pairs of one method whose right answers all stay, flip or are unknown."""
     estimates = consistency(answers, "prediction")
-    estimates["probability_change"] = mean(
-        (answers["probability_after"] - answers["probability_before"]).dropna()
-    )
+    change = mean((answers["probability_after"] - answers["probability_before"]).dropna())
+    estimates["probability_change"] = change._replace(low=max(change.low, -1), high=min(change.high, 1))
     line: dict[str, Any] = {"n": len(answers), **{name: found.value for name, found in estimates.items()}}
     line["n_correct_before"] = estimates["kept_if_correct"].n
     for name, found in estimates.items():

@@ -11,6 +11,7 @@ from senselens.files import read_csv, read_provenance, sha256, write_csv, write_
 from senselens.items import Item, read_items
 from senselens.models.card import Card, read_card
 from senselens.models.spec import Precision
+from senselens.models.trained_on import refuse_trained
 from senselens.scoring.scored import Scorer, scores_table
 from senselens.scoring.shots import draw_shots
 
@@ -59,7 +60,9 @@ def score_items(
     if not chosen:
         raise UserError(f"{items} leaves this job no items. Raise `limit` or `sample`, or lower `shards`.")
     examples = draw_shots(read_items(training) if training else [], shots, seed)
-    scorer = open_scorer(read_card(model), precision)
+    card = read_card(model)
+    refuse_trained(card, chosen)
+    scorer = open_scorer(card, precision)
     write_scores(
         out,
         scores_table(scorer, chosen, examples, choices_alone),

@@ -27,7 +27,8 @@ def file_rows(path: Path) -> list[Row]:
     labels = labels_path(path).read_text(encoding="utf-8-sig", errors="replace").split()
     if len(labels) != len(rows):
         raise UserError(
-            f"{labels_path(path)} has {len(labels)} labels for the {len(rows)} rows of {path}. Give one per row."
+            f"{labels_path(path)} has {len(labels)} labels for the {len(rows)} rows of {path}. "
+            "Give one per row."
         )
     return [{**row, "label": label} for row, label in zip(rows, labels, strict=True)]
 

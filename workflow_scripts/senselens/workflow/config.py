@@ -114,7 +114,6 @@ class Attention(Narrowed):
 
 
 class Pruning(Narrowed):
-    tasks: Many[str] | None = ["kth-k2-s4"]
     orders: Some[Order] = [
         "random",
         "position-entropy",
@@ -149,7 +148,7 @@ class Config(Section):
     seed: Seed = 0
     precision: Precision = "float32"
     finetune: Many[Finetune] = [
-        Finetune(model=["gpt-neo-125m"], task=["starter-choice"], recipe=["quick"]),
+        Finetune(model=["gpt-neo-125m"], task=["starter-choice"], recipe=["few-items"]),
         Finetune(model=["tiny-neo"], task=["kth-k2-s4"], recipe=["scratch"]),
     ]
     recipes: dict[str, dict[str, Any]] = {}

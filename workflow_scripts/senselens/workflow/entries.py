@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -88,6 +89,8 @@ def task_specs(entry: str | Grid | OwnTask, config: Config) -> list[TaskSpec]:
             checked(entry.name)
             return [entry.spec()]
         raise UserError(f"{entry.name} is a built-in task. Give your questions another `name`.")
+    if isinstance(entry, str) and Path(entry).suffix:
+        raise UserError(f"A file of questions needs a name. Write it as {{name: mine, eval: {entry}}}.")
     names = grid_names(entry) if isinstance(entry, Grid) else [entry]
     return [find_task(name, config.data_dir, config.seed) for name in names]
 

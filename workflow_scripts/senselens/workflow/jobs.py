@@ -97,7 +97,8 @@ def score_shard(study: Study, task: str, model: str, shots: str, shard: str, sha
         inputs["training"] = items_file(task, "train")
         settings |= {"shots": int(shots), "seed": study.config.seed}
     width = 2 if study.config.precision == "bfloat16" else 4
-    load = work(study, model, task, 1.5 * evaluated(study, task) / int(shards), width)
+    # At worst, as on the plain path, each item repeats the shots. The choices alone add about half.
+    load = work(study, model, task, (1.5 + int(shots)) * evaluated(study, task) / int(shards), width)
     return Job("scoring.steps.score_items", inputs, settings, load, unused=unused)
 
 
@@ -201,7 +202,7 @@ def save_features(study: Study, task: str, model: str, shots: str) -> Job:
     }
     if int(shots):
         inputs["training"] = items_file(task, "train")
-    load = work(study, model, task, (4 + 2 * int(shots)) * evaluated(study, task, section.items), 6)
+    load = work(study, model, task, (6 + 2 * int(shots)) * evaluated(study, task, section.items), 6)
     settings = {"count": section.items, "shots": int(shots), "seed": study.config.seed}
     return Job("probing.features.save_features", inputs, settings, load)
 

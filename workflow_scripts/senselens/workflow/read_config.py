@@ -14,9 +14,22 @@ from senselens.workflow.config import STAGES, Config, Grid, ModelEntry, OwnTask
 SHAPES: dict[str, type[BaseModel]] = {"<grid>": Grid, "<own>": OwnTask, "<entry>": ModelEntry}
 
 
+class Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would keep the last without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"`{key.value}` is set twice; keep one", key.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes()) or {}
+        content = yaml.load(path.read_bytes(), Loader) or {}
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML. Mend it here:\n{error}") from None
     if not isinstance(content, dict):
@@ -68,6 +81,7 @@ def refuse(faults: Iterable[str], source: str = "The config") -> UserError:
 def read_config(files: Iterable[Path], overrides: Mapping[str, Any]) -> Config:
     """Each file that exists goes over the one before, and `overrides` over all. Lists are replaced."""
     merged: dict[str, Any] = {}
+    overrides = {key: None if value == "null" else value for key, value in overrides.items()}  # from --config
     for layer in (*(read_yaml(path) for path in files if path.is_file()), overrides):
         # A section whose keys are all commented out is read as null.
         sections = {key for key in (*STAGES, "recipes") if key != "finetune"}

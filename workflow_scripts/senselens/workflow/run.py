@@ -23,7 +23,20 @@ class Run:
         self.workflow, self.started = workflow, time.time()
         with without_traceback():
             self.study = Study(
-                read_config([Path(workflow.basedir, "config.yaml"), Path("config.yaml")], overrides)
+                read_config(
+                    [
+                        Path(workflow.basedir, "config.yaml"),
+                        Path("config.yaml"),
+                        *map(Path, workflow.configfiles),
+                    ],
+                    overrides,
+                )
+            )
+        if Path("results/items").exists() and not any(Path(".snakemake").glob("metadata*/*")):
+            print(
+                "Warning: .snakemake/ has no record of the results here, so changed settings, data or code "
+                "will not rebuild them. Bring that folder along, or run once with --forceall.",
+                file=sys.stderr,
             )
         self.gpus = workflow.global_resources.get("gpu").value
         if self.gpus is None:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from senselens.errors import UserError, suggest
 from senselens.finetune.recipes import BUILT_IN
 from senselens.models.card import HEAD_FILE
+from senselens.models.catalogue import TINY_NEO
 from senselens.models.spec import ModelSpec
 from senselens.pairs.methods import METHODS
 from senselens.tasks.catalogue import FAMILIES
@@ -67,10 +68,9 @@ class Study:
                 with self.checking(f"finetune[{index}]"):
                     self.add_tunings(entry)
         self.narrowed = {stage: getattr(config, stage) for stage in STAGES if stage != "finetune"}
-        if config.pruning.tasks == default.pruning.tasks and self.tasks.keys().isdisjoint(
-            config.pruning.tasks or ()
-        ):
-            self.narrowed["pruning"] = config.pruning.model_copy(update={"tasks": None})
+        whole_default = self.is_default and config.finetune == default.finetune and self.tunings
+        if whole_default and config.pruning.models is None and config.pruning.tasks is None:
+            self.narrowed["pruning"] = config.pruning.model_copy(update={"models": [TINY_NEO]})
         self.check_sections(check_names=not self.faults)
         if self.faults:
             raise refuse(self.faults)
@@ -92,9 +92,20 @@ class Study:
         wanted = self.is_default or Cell(str(entry.task[0]), entry.model[0]) in self.crossed
         return wanted and "finetune" in self.config.stages
 
+    def add_base(self, model: str) -> str:
+        if self.tuning(model):
+            raise UserError(
+                f"To train {model} further, list its folder under `models` with a name of its own."
+            )
+        spec = self.base(model)
+        for listed in self.models.values():
+            if spec.name not in self.models and listed.source == spec.source and not listed.heads_off:
+                raise UserError(f"`models` has {model} under the name '{listed.name}'. Use that name.")
+        return register(self.models, spec)
+
     def add_tunings(self, entry: Finetune) -> None:
         tasks = [name for task in entry.task for name in self.add_tasks(task)]
-        bases = [register(self.models, self.base(model)) for model in entry.model]
+        bases = [self.add_base(model) for model in entry.model]
         for base, task, recipe, seed in product(bases, tasks, entry.recipe, entry.seeds or [None]):
             entries.recipe(recipe, self.config.recipes)
             name = f"{base}+{task}+{recipe}" + ("" if seed is None else f"+seed{seed}")
@@ -130,10 +141,21 @@ class Study:
                 if entries.checked(pairs.name) in (*METHODS, *earlier):
                     raise UserError(f"The name '{pairs.name}' is taken. Choose another.")
         if check_names:
-            require("robustness.pairs", [pairs.task for pairs in robustness.pairs], list(self.tasks))
+            if not self.crossed and not self.tunings:
+                self.faults.append("models, tasks: the study has no model or no task. Name one of each.")
+            tested = list({cell.task for cell in self.cells("robustness")})
+            self.faults += [
+                f"robustness.pairs: no model is tested on '{pairs.task}'. {suggest(pairs.task, tested)}"
+                for pairs in robustness.pairs
+                if pairs.task not in tested
+            ]
             for stage, section in self.narrowed.items():
                 require(f"{stage}.models", section.models, [*self.models, *self.tunings])
-                require(f"{stage}.tasks", section.tasks, [*self.tasks, *FAMILIES])
+                require(
+                    f"{stage}.tasks",
+                    section.tasks,
+                    [name for task in self.tasks for name in self.task_names(task)],
+                )
 
     # Any result path is a target, so these also know names that the config does not give.
 
@@ -142,8 +164,12 @@ class Study:
 
     def tuning(self, name: str) -> Tuning | None:
         parts = TUNED_NAME.fullmatch(name)
-        if name in self.tunings or name in self.models or not parts:
+        if name in self.tunings or name in self.models or not parts or "/" in name:
             return self.tunings.get(name)
+        if self.tuning(parts[1]):
+            raise UserError(
+                f"To train {parts[1]} further, list its folder under `models` with a name of its own."
+            )
         return Tuning(parts[1], parts[2], parts[3], int(parts[4] or self.config.seed))
 
     def base(self, name: str) -> ModelSpec:
@@ -190,6 +216,10 @@ class Study:
             return "none of the chosen methods applies to the task"
         return None
 
+    def task_names(self, task: str) -> set[str]:
+        """What selects a task in a stage's section: its name, and a reasoning task's family."""
+        return {task} | ({self.task(task).module} & FAMILIES.keys())
+
     def chosen(self, stage: Stage) -> list[Cell]:
         tuned = [Cell(t.task, model) for name, t in self.tunings.items() for model in (t.base, name)]
         if stage == "finetune":
@@ -197,7 +227,7 @@ class Study:
         section, order = self.narrowed[stage], list(self.tasks)
 
         def wanted(cell: Cell) -> bool:
-            models, tasks = {cell.model, self.base(cell.model).name}, {cell.task, self.task(cell.task).module}
+            models, tasks = {cell.model, self.base(cell.model).name}, self.task_names(cell.task)
             return (section.models is None or not models.isdisjoint(section.models)) and (
                 section.tasks is None or not tasks.isdisjoint(section.tasks)
             )

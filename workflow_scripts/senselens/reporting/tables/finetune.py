@@ -74,14 +74,19 @@ def build(
         lines.append(names | tuning | measured | {key: record[key] for key in FROM_TRAINING})
         curves += [names | point for point in record["curve"]]
     table = frame(lines, COLUMNS)
-    spread = table.groupby(RUN, sort=False, as_index=False).agg(
-        seeds=("seed", "nunique"),
-        accuracy=("accuracy", "mean"),
-        accuracy_sd=("accuracy", "std"),
-        accuracy_min=("accuracy", "min"),
-        accuracy_max=("accuracy", "max"),
-        cross_entropy=("cross_entropy", "mean"),
-        cross_entropy_sd=("cross_entropy", "std"),
+    # Two entries may ask for one run under two names.
+    spread = (
+        table.drop_duplicates([*RUN, "seed"])
+        .groupby(RUN, sort=False, as_index=False)
+        .agg(
+            seeds=("seed", "nunique"),
+            accuracy=("accuracy", "mean"),
+            accuracy_sd=("accuracy", "std"),
+            accuracy_min=("accuracy", "min"),
+            accuracy_max=("accuracy", "max"),
+            cross_entropy=("cross_entropy", "mean"),
+            cross_entropy_sd=("cross_entropy", "std"),
+        )
     )
     tables = {
         finetune: with_holm(table, ["task"]),

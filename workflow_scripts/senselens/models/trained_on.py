@@ -1,0 +1,34 @@
+"""What a checkpoint was trained on, so that it is never measured on the same items."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from senselens.errors import UserError
+from senselens.items import Item
+from senselens.models.card import Card
+
+TRAINED_FILE = "trained_items.sha256"
+
+
+def item_hash(item: Item) -> str:
+    return hashlib.sha256("\0".join(item.content).encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def trained_hashes(card: Card) -> set[str]:
+    path = Path(card.folder, TRAINED_FILE) if card.folder else None
+    return set(path.read_text(encoding="utf-8").split()) if path and path.exists() else set()
+
+
+def record_training(folder: Path, base: Card, items: Iterable[Item]) -> None:
+    hashes = trained_hashes(base).union(map(item_hash, items))
+    (folder / TRAINED_FILE).write_text("".join(f"{line}\n" for line in sorted(hashes)), encoding="utf-8")
+
+
+def refuse_trained(card: Card, items: Sequence[Item]) -> None:
+    hashes = trained_hashes(card)
+    if seen := [item.row for item in items if hashes and item_hash(item) in hashes]:
+        raise UserError(
+            f"{card.name} was trained on {len(seen)} of these {len(items)} items (the first is row "
+            f"{seen[0]}, counting from 0), so its accuracy would be too high. Give it only unseen items."
+        )
