@@ -15,7 +15,7 @@ from senselens.files import read_csv
 
 ROOT = Path(__file__).resolve().parents[1]
 # Names that a shell, a page, a figure or a spreadsheet could take for commands.
-MODEL = "=m <b>&\"$x$\" 'q' $(touch pwned)"
+MODEL = "=m <B>&\"$x$\" 'q' $(touch pwned)"
 TASK = "my `touch pwned`; 100%_#"
 TUNED = f"{MODEL}+{TASK}+short"
 

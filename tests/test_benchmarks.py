@@ -210,12 +210,12 @@ def test_missing_file_and_missing_labels_are_named(tmp_path):
         load("piqa", tmp_path)
 
 
-def test_unlabelled_split_has_no_gold_and_cannot_train(tmp_path):
+def test_unlabelled_split_has_no_gold_and_gives_nothing_to_train_on(tmp_path):
     write_jsonl(tmp_path / "piqa/valid.jsonl", [PIQA])
     put_piqa(tmp_path, "train", [PIQA], [-1])
     assert [item.gold for item in load("piqa", tmp_path).items] == [None]
-    with pytest.raises(UserError, match="has no answers"):
-        load("piqa", tmp_path, "train")
+    training = load("piqa", tmp_path, "train")
+    assert (training.items, training.left_out) == ([], {"no answer": 1})
 
 
 def test_training_items_that_are_evaluated_go_by_content(tmp_path):

@@ -62,6 +62,7 @@ def test_a_rate_that_yaml_reads_as_text_is_a_number():
         ({"models": ["gpt-neo-125"]}, "Did you mean 'gpt-neo-125m'?"),
         ({"models": ["a/same", "b/Same"]}, "Two entries have the name 'same'"),
         ({"models": [{"id": "gpt2", "name": "../up"}]}, "cannot name a file"),
+        ({"models": [{"id": "gpt2", "name": "a<logs>"}]}, "takes <logs> in"),
         ({"models": [{"id": "gpt2", "heads_off": [[0, 1]]}]}, "Give it a `name`"),
         ({"models": [{"id": "m", "url": "http://me:secret@127.0.0.1/v1"}]}, "key_variable"),
         ({"tasks": [{"name": "piqa", "eval": "a.csv"}]}, "piqa is a built-in task"),

@@ -28,6 +28,10 @@ def checked(name: str) -> str:
         raise UserError(
             f"{name!r} cannot name a file. Give a `name` with no slash, brace, leading dot or outer space."
         )
+    if variable := re.search(r"<[a-z][a-z0-9_]*>", name):
+        raise UserError(
+            f"Snakemake takes {variable[0]} in {name!r} for a variable. Give a `name` without it."
+        )
     if len(name.encode()) > LONGEST_NAME:
         raise UserError(f"{name!r} is too long for a name. Give a `name` of at most {LONGEST_NAME} bytes.")
     return name

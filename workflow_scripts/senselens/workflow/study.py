@@ -106,7 +106,8 @@ class Study:
     def add_tunings(self, entry: Finetune) -> None:
         tasks = [name for task in entry.task for name in self.add_tasks(task)]
         bases = [self.add_base(model) for model in entry.model]
-        for base, task, recipe, seed in product(bases, tasks, entry.recipe, entry.seeds or [None]):
+        seeds: list[int | None] = [*entry.seeds] if entry.seeds else [None]
+        for base, task, recipe, seed in product(bases, tasks, entry.recipe, seeds):
             entries.recipe(recipe, self.config.recipes)
             name = f"{base}+{task}+{recipe}" + ("" if seed is None else f"+seed{seed}")
             if name in self.models:
