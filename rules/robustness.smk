@@ -35,9 +35,11 @@ rule export_pairs:
     input:
         unpack(export_pairs.inputs),
     output:
-        out="results/pairs/{task}/{method}.xlsx",
+        out="results/pairs/{task}/{method}.{suffix}",
     log:
-        "logs/pairs/{task}/{method}.xlsx.log",
+        "logs/pairs/{task}/{method}.{suffix}.log",
+    wildcard_constraints:
+        suffix="xlsx|csv",
     localrule: True
     conda:
         "../envs/senselens.yaml"

@@ -129,7 +129,7 @@ def test_spans_point_at_their_tokens(models, family, shots, head):
 def test_only_a_sentence_with_a_blank_runs_to_the_end_of_the_context(models):
     model = models["gpt2"]
     blank = mark(Encoder(model), BLANK, answered=True)
-    assert span_texts(model, blank) == [("sentence", "Ann fed Bo, so Bo"), ("choice", "ate.")]
+    assert span_texts(model, blank) == [("sentence", "Ann fed Bo, so Bo"), ("choice", "Bo")]
     named = replace(PLAIN, template="{sentence} Why?", fields={"sentence": "It fell."})
     assert span_texts(model, mark(Encoder(model), named)) == [("sentence", "It fell.")]
 

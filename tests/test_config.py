@@ -42,6 +42,22 @@ def test_later_layers_win_and_lists_are_replaced(tmp_path):
     assert (config.shots, config.seed, config.pruning.items, config.pruning.order_items) == ([5], 3, 7, 9)
 
 
+def test_one_entry_is_replaced_whole_and_null_works_at_any_depth(tmp_path):
+    (tmp_path / "own.yaml").write_text("models: {name: less, id: gpt2, heads_off: [[5, 5]]}")
+    overrides = {"models": {"id": "gpt2"}, "accuracy": {"shards": "null"}}
+    config = read_config([ROOT / "config.yaml", tmp_path / "own.yaml"], overrides)
+    assert (config.models[0].name, config.models[0].heads_off, config.accuracy.shards) == (None, [], None)
+
+
+def test_a_checkpoint_that_the_study_can_rebuild_is_not_listed_in_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = Path("results/checkpoints/gpt2+piqa+quick")
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text("{}")
+    with pytest.raises(UserError, match="List a copy"):
+        study(models=[{"name": "mine", "path": str(folder)}], finetune=[{"model": "gpt2", "task": "piqa"}])
+
+
 def test_a_rate_that_yaml_reads_as_text_is_a_number():
     found = study(recipes=yaml.safe_load("slow: {learning_rate: 1e-6}"))
     assert jobs.fine_tune(found, "gpt2+piqa+slow").settings["recipe"].learning_rate == 1e-6
@@ -62,6 +78,8 @@ def test_a_rate_that_yaml_reads_as_text_is_a_number():
         ({"models": ["gpt-neo-125"]}, "Did you mean 'gpt-neo-125m'?"),
         ({"models": ["a/same", "b/Same"]}, "Two entries have the name 'same'"),
         ({"models": [{"id": "gpt2", "name": "../up"}]}, "cannot name a file"),
+        ({"models": [{"id": "m", "url": "http://127.0.0.1:1v1"}]}, "the server's address"),
+        ({"models": [{"path": "~nobody-at-all/x"}]}, "no config.json"),
         ({"models": [{"id": "gpt2", "name": "a<logs>"}]}, "takes <logs> in"),
         ({"models": [{"id": "gpt2", "heads_off": [[0, 1]]}]}, "Give it a `name`"),
         ({"models": [{"id": "m", "url": "http://me:secret@127.0.0.1/v1"}]}, "key_variable"),
@@ -80,7 +98,7 @@ def test_a_rate_that_yaml_reads_as_text_is_a_number():
             {"robustness": {"pairs": [{"name": "a", "task": "piqa", "file": "a.csv"}]}},
             "no model is tested on",
         ),
-        ({"finetune": [{"model": "gpt2+piqa+quick", "task": "boolq"}]}, "list its folder under `models`"),
+        ({"finetune": [{"model": "gpt2+piqa+quick", "task": "boolq"}]}, "copy its folder out of results/"),
         (
             {"models": [{"id": "gpt2", "name": "old"}], "finetune": [{"model": "gpt2", "task": "piqa"}]},
             "under the name 'old'",

@@ -42,9 +42,10 @@ def curve(out, split):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's sums are not repeatable")
 def test_a_killed_run_resumes_and_a_changed_recipe_starts_afresh(tmp_path):
     inputs = write_inputs(tmp_path, kept_card("gpt_neo"))
-    # 7 steps an epoch, with dropout, and slow enough that the last epoch is the best.
+    # 7 steps an epoch, with dropout, and slow enough that the last epoch is the best. A point of the
+    # training curve takes two steps, so the kill comes in the middle of one.
     settings = recipe(
-        batch_size=4, epochs=6, dropout=0.1, save_every=9, learning_rate=1e-4, head_learning_rate=1e-3
+        batch_size=4, epochs=15, dropout=0.1, save_every=9, learning_rate=2e-5, head_learning_rate=2e-4
     )
     out, states = tmp_path / "out", tmp_path / ".resume" / "out"
     with subprocess.Popen([sys.executable, *step(out, *inputs, settings)]) as process:
@@ -61,7 +62,7 @@ def test_a_killed_run_resumes_and_a_changed_recipe_starts_afresh(tmp_path):
     train(out, *inputs, settings, seed=0)
     train(tmp_path / "unbroken", *inputs, settings, seed=0)
     record = read_json(out / "training.json")
-    assert record["resumed"] and record["best_epoch"] == 6
+    assert record["resumed"] and record["best_epoch"] == 15
     torch.testing.assert_close(weights(out), weights(tmp_path / "unbroken"), atol=0, rtol=0)
     for split in ("training", "validation"):
         assert curve(out, split) == pytest.approx(curve(tmp_path / "unbroken", split))

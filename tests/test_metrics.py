@@ -76,3 +76,9 @@ def test_the_four_fixed_columns_are_enough():
 def test_a_table_that_would_mislead_is_refused(table, message):
     with pytest.raises(UserError, match=message):
         summarise(table)
+
+
+def test_a_table_filtered_by_line_is_refused():
+    right_choices = pd.DataFrame({"row": [0, 1], "choice": [0, 1], "score": [-1.0, -2.0], "gold": [1, 1]})
+    with pytest.raises(UserError, match="lacks some choices"):
+        summarise(right_choices)

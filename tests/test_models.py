@@ -14,12 +14,15 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, Revi
 from safetensors.torch import load_file, save_file
 
 from senselens.errors import UserError
+from senselens.files import read_json, write_json
+from senselens.items import Item
 from senselens.models import kernels
 from senselens.models.card import Card, read_card
 from senselens.models.catalogue import CATALOGUE, estimate_billions, find_model
 from senselens.models.fetch import fetch, fetch_model
 from senselens.models.heads import output_projections
 from senselens.models.load import load, placement
+from senselens.models.trained_on import record_training, refuse_trained
 from senselens.scoring.local import LocalScorer
 from tiny_models import FAMILIES, kept_card, question, save_tiny, tiny_card
 
@@ -155,6 +158,21 @@ def test_a_damaged_folder_is_refused(folder, damage, message):
     damage(folder)
     with pytest.raises(UserError, match=message):
         load(card)
+
+
+def test_a_classifier_is_not_scored_as_a_language_model(folder):
+    config = read_json(folder / "config.json") | {"architectures": ["GPTNeoForSequenceClassification"]}
+    write_json(folder / "config.json", config)
+    with pytest.raises(UserError, match="classifier would be ignored"):
+        load(tiny_card(folder))
+
+
+def test_a_checkpoint_knows_its_training_items_under_another_template(folder):
+    item = Item(0, "Question: {question}\nAnswer:", {"question": "Why?"}, ("this", "that"), 0)
+    record_training(folder, tiny_card(folder), [item])
+    refuse_trained(tiny_card(folder), [replace(item, fields={"question": "How?"})])
+    with pytest.raises(UserError, match="was trained on 1 of"):
+        refuse_trained(tiny_card(folder), [replace(item, template="Q: {question}\nA:")])
 
 
 def test_a_tokenizer_larger_than_its_model_is_refused(tmp_path):

@@ -71,6 +71,11 @@ def test_choices_in_one_cell(read, choices):
     assert (item.options, item.gold) == (("x", "1.50"), 1)
 
 
+def test_choices_that_no_comma_parts_are_not_joined(read):
+    with pytest.raises(UserError, match="not a list of texts"):
+        read([{"question": "q", "choices": "['wet' 'dry', 'cold']", "answer": "A"}])
+
+
 def test_letters_follow_the_choices_own(read):
     assert golds(read([{"question": "q", "choices": {"B": "y", "A": "x"}, "answer": "A"}])) == [1]
 

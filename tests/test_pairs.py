@@ -12,6 +12,8 @@ from senselens.pairs import addition, names
 from senselens.pairs.bench import GAP, REFUSED, UNNATURAL, Bench, Verdict, around_change
 from senselens.pairs.make import STATEMENTS, collect
 from senselens.pairs.methods import METHODS
+from senselens.pairs.negation import reversals
+from senselens.pairs.sentences import key_sentences
 from senselens.tasks.catalogue import find_task
 from senselens.tasks.splits import load_part
 
@@ -265,3 +267,9 @@ def test_any_text_gives_a_sound_pair_or_a_skip(drawn):
         assert len(found.pairs) + found.skipped.total() == len(items)
         for pair in found.pairs:
             check_pair(pair)
+
+
+@pytest.mark.parametrize("question", ["How do I can tomatoes at home?", "How do I beware of scams?"])
+def test_a_verb_that_lacks_forms_is_not_negated(question):
+    item = Item(0, "{question}", {"question": question}, ("with care", "in haste"), 0)
+    assert [found for sentence in key_sentences(item) for found in reversals(sentence)] == []

@@ -152,9 +152,12 @@ def test_pairs_of_items_outside_a_sample_are_counted(tmp_path):
     assert read_provenance(tmp_path / "out.jsonl")["skipped"] == {LEFT_OUT: 1}
 
 
+def test_a_twin_that_is_no_item_is_refused(tmp_path):
+    with pytest.raises(UserError, match="twin_row 99 is no row"):
+        own(tmp_path, "original,changed,answer,twin_row\ndid she run?,did she jog?,same,99\n")
+
+
 def test_what_excel_cannot_hold_is_refused(tmp_path):
-    with pytest.raises(UserError, match=r"\.xlsx or \.csv"):
-        export(tmp_path, ".xls")
     with pytest.raises(UserError, match="Excel's limit"):
         export(tmp_path, ".xlsx", [Pair(ITEMS[2], edited(2, 1, context="x" * 40_000), "m", "same", "")])
     assert not (tmp_path / "sheet.xlsx").exists()

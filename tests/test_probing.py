@@ -32,7 +32,7 @@ def planted(count=400, tree=(0, 1, -1, -1, -1, -1)):
     return {
         "heights": heights,
         "features": marks + 0.1 * random.random(marks.shape),
-        "features_random": random.random(marks.shape),
+        "features_random": random.random((1, *marks.shape)),
         "lengths": random.integers(3, 9, heights.shape),
         "groups": np.arange(count).astype(str),
         "correct": np.ones(count),
@@ -64,7 +64,7 @@ def test_shuffled_labels_score_zero():
 def test_what_random_weights_give_too_does_not_count():
     arrays = planted(100)
     arrays["features"] += np.random.default_rng(1).normal(0, 0.4, arrays["features"].shape)
-    last = scores(arrays | {"features_random": arrays["features"]})[0].iloc[-1]
+    last = scores(arrays | {"features_random": arrays["features"][None]})[0].iloc[-1]
     assert last["f1_p1"] > 0.8 and last["s_p1"] == 0
     assert np.isnan(gain(np.ones(1), np.ones(1))).all()
 
@@ -83,11 +83,12 @@ def test_the_control_shows_a_planted_leak(leak):
 def test_a_group_stays_in_one_fold():
     """Each item comes ten times over, so a probe that met a copy in training would be perfect."""
     arrays = {name: values.repeat(10, 0) for name, values in planted(60).items()}
+    noise = planted(60)["features_random"][0].repeat(10, 0)
     grouped = make_probes(arrays, 8, 5, 0)["p1"]
     owners = arrays["groups"].repeat(6)
     assert all(set(owners[fitted]).isdisjoint(owners[held]) for fitted, held in grouped.splits)
     f1 = [
-        macro_f1(probe.confusions(arrays["features_random"]), np.ones((1, 600)))[0]
+        macro_f1(probe.confusions(noise), np.ones((1, 600)))[0]
         for probe in (grouped, replace(grouped, groups=np.arange(600)))
     ]
     assert f1[0] < 0.6 and f1[1] == 1
@@ -139,12 +140,14 @@ def test_an_undefined_score_is_empty_and_says_why(tmp_path, arrays, undefined):
 def test_the_noise_test_finds_a_planted_relation():
     """Half of the items have no tree in their attention, and only those lose their answer to the noise."""
     arrays, blind = planted(200), np.arange(200) % 2 == 0
-    arrays["features"][blind] = 5 + arrays["features_random"][blind]
+    arrays["features"][blind] = 5 + arrays["features_random"][0, blind]
     arrays["correct_noisy"] = np.where(np.arange(200) < 160, ~blind, np.nan)
     by_layer, by_subset = scores(arrays)
     last = by_layer.iloc[-1]
     assert (last["n"], last["accuracy"], last["n_noisy"], last["accuracy_lost"]) == (200, 1, 160, 0.5)
-    assert last["accuracy_lost_low"] == pytest.approx(0.5 - 1.975 * 0.5 / 159**0.5, abs=1e-3)
+    lost, gained = 80.5 / 162, 0.5 / 162  # with half an item more in each cell
+    spread = ((lost + gained - (lost - gained) ** 2) / 162) ** 0.5
+    assert last["accuracy_lost_low"] == pytest.approx(lost - gained - 1.96 * spread, abs=1e-4)
     assert len(by_subset) == 500 and (by_subset["n"] == 25).all() and (by_subset["accuracy"] == 1).all()
     assert by_subset["accuracy_lost"].mean() == pytest.approx(0.5, abs=0.02)
     assert by_subset["s_p1"].corr(by_subset["accuracy_lost"]) < -0.4

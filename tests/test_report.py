@@ -69,7 +69,9 @@ def test_twelve_models_take_a_few_sentences(study):
         study.scores("t", model, range(right))
     (finding,) = study.report("accuracy").findings
     assert "The highest of 12 results: a gets 95.0%" in finding
-    assert "baseline: a, b and 7 more. Cannot be told from chance: k and j. Below chance: l." in finding
+    assert (
+        "baseline measured: a, b and 7 more. Cannot be told from chance: k and j. Below chance: l." in finding
+    )
     # Not real: a with b, j with k, and the 21 pairs among the seven equal models.
     assert finding.endswith("43 are real; the rest may be noise. a cannot be told from b.")
     assert len(finding) < 500
@@ -239,7 +241,24 @@ def test_heads_pruning_and_probing(study):
     assert tuned.startswith("m + scratch on kth. Attention shows which statements are useful in 1 of 2 tasks")
     assert "leak" not in tuned
     assert "does not clearly show which statements are useful: s_p1 is 0.08 [0.03, 0.13]" in base
-    assert "On kth-k2-s4 position and length leak" in base
+    assert "On kth-k2-s4 position and length leak: alone they give s_p1 up to 0.40" in base
+
+
+def test_a_probe_score_below_its_control_is_no_evidence(study):
+    study.task("kth-k2-s4")
+    study.probes("kth-k2-s4", "m", 0.3, control=0.9)
+    assert "does not clearly show which statements are useful" in study.report("probing").findings[0]
+
+
+def test_an_order_that_a_random_draw_reaches_may_be_luck(study):
+    points = [("random", 0, 0.25), ("random", 1, 0.9), ("random", 2, 0.9), ("most-important", 0, 0.4)]
+    lines = [
+        {"order": order, "seed": seed, "accuracy": accuracy}
+        | {"fraction": 0.5, "heads_off": 5, "n": 100, "cross_entropy": 1}
+        for order, seed, accuracy in points
+    ]
+    study.result("pruning/t/m.csv", "t", lines)
+    assert "so the gap may be luck" in study.report("pruning").findings[0]
 
 
 def test_all_that_was_left_out_is_told(study):
@@ -251,7 +270,7 @@ def test_all_that_was_left_out_is_told(study):
     pairs = study.pairs("t", "replace", skipped={"no verb": 10})
     study.pairs("t", "swap", count=0, unsuited="swap needs names.")
     study.answers("t", "a", pairs, {}, counts={"used_in_training": 5})
-    study.pruning("t", "a", unsuited_orders=["size-entropy"], items_sha256="of the half")
+    study.pruning("t", "a", unsuited_orders=["size-entropy"], items="heldout.jsonl", items_sha256="half")
     study.result("pruning/t/b.csv", "t", {"order": [], "fraction": []}, passed_over="it has no answers")
     study.task("kth-k1-s4")
     study.probes("kth-k1-s4", "a", 0.5, undefined={"s_p2": "there is one class"})

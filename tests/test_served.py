@@ -177,7 +177,6 @@ def test_items_that_a_server_cannot_score_exactly_are_refused(server, item, mess
 @pytest.mark.parametrize(
     ("changes", "key", "message"),
     [
-        ({"heads_off": ((0, 0),)}, KEY, "Remove `heads_off`"),
         ({"url": None}, KEY, "Give its `url`"),
         ({"key_variable": "FAR_KEY"}, "", r"\$FAR_KEY, which is not set"),
         ({"key_variable": "FAR_KEY"}, "two\nlines", "the key alone"),

@@ -208,11 +208,11 @@ def test_the_sheet_is_the_only_one_that_fits_or_is_named(book):
 
     assert contents(read_table(book([["Read me"]], add), ["question"])) == [(2, "b")]
     path = book([["question"], ["a"]], add)
-    assert contents(read_table(path, ["question"], sheet="more")) == [(2, "b")]
+    assert contents(scan_table(path, ["question"], sheet="more")) == [(2, "b")]
     with pytest.raises(UserError, match=r"Sheet, more.*`sheet`"):
         read_table(path, ["question"])
     with pytest.raises(UserError, match="no sheet 'less'"):
-        read_table(path, ["question"], sheet="less")
+        scan_table(path, ["question"], sheet="less")
 
 
 def test_size_limits(tmp_path, book, read, monkeypatch):

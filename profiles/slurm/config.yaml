@@ -11,6 +11,9 @@ slurm-requeue: true  # after pre-emption
 resources:
   gpu: 16
 
+# If the nodes have fewer than 8 cores:
+# max-threads: 4
+
 # default-resources:
 #   slurm_partition: gpu
 #   slurm_account: my-project

@@ -8,13 +8,14 @@ import psutil
 
 from small_study import assert_same_tables, command, make_study, snakemake
 
-# Each kill comes when the first file like this appears: while fetching, training, scoring and so on.
+# Each kill comes when a new file like this appears: while fetching, training, scoring and so on.
 MOMENTS = ["logs/models/*", "results/checkpoints/.resume/*/*/*/whole", "logs/scores/*/*+*/*", "logs/tables/*"]
 
 
 def kill_when(folder, pattern):
+    before = set(folder.glob(pattern))
     run = psutil.Popen(command("--cores=2"), cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while not any(folder.glob(pattern)):
+    while not set(folder.glob(pattern)) - before:
         assert run.poll() is None, f"the run ended before {pattern} appeared"
         time.sleep(0.02)
     run.suspend()

@@ -30,9 +30,9 @@ MinJobAge=600
 NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000
 PartitionName=debug Nodes=ALL Default=YES State=UP
 """
-# This cluster has no GPU and no accounting.
+# This cluster has two cores, no GPU and no accounting.
 PROFILE = [
-    *("--profile", ROOT / "profiles/slurm", "--resources", "gpu=0"),
+    *("--profile", ROOT / "profiles/slurm", "--resources", "gpu=0", "--max-threads=2"),
     *("--slurm-status-command=squeue", "--slurm-no-account"),
     *("--slurm-init-seconds-before-status-checks=2", "--seconds-between-status-checks=2"),
 ]

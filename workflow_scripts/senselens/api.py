@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import get_args
 
@@ -64,8 +65,8 @@ def load_task(
 ) -> Task:
     """A built-in task by its name, or a file of questions. The arguments mean what they do in a config."""
     for setting, value, least in (("limit", limit, 1), ("sample", sample, 1), ("shots", shots, 0)):
-        if value is not None and value < least:
-            raise UserError(f"{setting} is {value}. Make it at least {least}.")
+        if value is not None and not (isinstance(value, Integral) and value >= least):
+            raise UserError(f"{setting} is {value!r}. Make it a whole number, at least {least}.")
     name = os.fspath(task)
     if labels is not None:
         check_choice("kind of labels", labels, get_args(Labels))
@@ -92,6 +93,8 @@ def load_model(model: Place, *, precision: Precision = "float32") -> Model:
 
 def score(model: Model, task: Task, *, choices_alone: bool = False) -> pd.DataFrame:
     """One line per choice, as in a scores file. `choices_alone` adds what that baseline and acc_pmi need."""
+    if not (isinstance(model, Model) and isinstance(task, Task)):
+        raise UserError("`score` takes what `load_model` and `load_task` return, in that order.")
     refuse_trained(model.card, task.items)
     return scores_table(model.scorer, task.items, task.shots, choices_alone)
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
+HUB_TIMEOUT_SECONDS = 10
 LIBRARIES = {
     name: name for name in ("senselens", "torch", "transformers", "accelerate", "peft", "datasets", "numpy")
 } | {"sklearn": "scikit-learn"}
@@ -33,6 +35,17 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which replaces `path` only if the block ends well."""
+    partial = path.with_name(f".{path.name}")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    yield partial
+    shutil.rmtree(path, ignore_errors=True)
+    partial.rename(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -60,11 +73,14 @@ def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
             if not line.strip():
                 continue
             try:
-                yield json.loads(line)
+                record = json.loads(line)
             except ValueError as error:
                 raise UserError(
                     f"{path}, line {number}: not JSON ({error}). Mend the line, and save the file as UTF-8."
                 ) from None
+            if not isinstance(record, dict):
+                raise UserError(f"{path}, line {number}: not a JSON object. Write one on each line.")
+            yield record
 
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
@@ -84,6 +100,11 @@ def read_csv(path: Path) -> "pd.DataFrame":
         path, dtype=dict.fromkeys(NAME_COLUMNS, str), keep_default_na=False, na_values=[""], **exact
     )
     return table.replace(dict.fromkeys(NAME_COLUMNS, "^'"), "", regex=True)
+
+
+def user_path(text: str) -> Path:
+    """Unlike Path.expanduser, this leaves a `~name` that is nobody's as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def sha256(path: Path) -> str:

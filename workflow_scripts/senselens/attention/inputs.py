@@ -41,7 +41,9 @@ def mark(encoder: Encoder, item: Item, shots: Sequence[Item] = (), answered: boo
         return Span(name, kept[0], kept[-1] + 1) if kept else Span(name, 0, 0)
 
     spans = [span(*part) for part in item.spans]
-    if answered:
+    if answered and item.kind == "blank":  # the choice ends the context, and the text after it is scored
+        spans.append(span("choice", len(text) - len(before) - len(item.options[choice].rstrip()), len(text)))
+    elif answered:
         spans.append(Span("choice", start, len(tokens) - len(encoder.closing)))
     else:
         tokens = tokens[:end] + (encoder.closing if encoder.model.masked else [])

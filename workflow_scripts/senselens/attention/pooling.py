@@ -64,6 +64,10 @@ def received(
                 yield at, marked[at], weights.amax(2).numpy() @ places(marked[at], items[at])
 
 
+def has_context(item: Item) -> bool:
+    return bool(item.choices[item.gold or 0].context.strip())
+
+
 def pool(model: Model, items: Sequence[Item], shots: Sequence[Item] = ()) -> dict[str, NDArray]:
     """The pooled arrays of an attention file; docs/attention.md describes them."""
     layers, heads = head_grid(model.network)

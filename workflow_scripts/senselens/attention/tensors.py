@@ -6,7 +6,7 @@ import numpy as np
 
 from senselens.attention.archive import write_arrays
 from senselens.attention.inputs import Span, mark
-from senselens.attention.pooling import pool
+from senselens.attention.pooling import has_context, pool
 from senselens.attention.weights import attention_maps
 from senselens.errors import UserError
 from senselens.files import sha256
@@ -24,7 +24,10 @@ def chosen_rows(encoder: Encoder, items: list[Item], rows: list[int] | None, pat
     inputs = []
     for row in [items[0].row] if rows is None else rows:
         if row not in by_row:
-            raise UserError(f"attention.rows names row {row}, which is not in {path}. Choose a row that is.")
+            raise UserError(
+                f"attention.rows names row {row}, which is not in {path}; `limit` and `sample` leave rows "
+                f"out. Choose one that is there, such as {', '.join(map(str, list(by_row)[:5]))}."
+            )
         marked = mark(encoder, by_row[row], answered=True)
         inputs.append((f"row {row}" + " (truncated)" * marked.truncated, marked.tokens, marked.spans))
     return inputs
@@ -76,7 +79,7 @@ def save_attention(
             f"span_names_{index}": np.array([span.name for span in spans], dtype=str),
             f"spans_{index}": np.array([span[1:] for span in spans]),
         }
-    with_context = [item for item in every if item.choices[item.gold or 0].context.strip()]
+    with_context = list(filter(has_context, every))
     if with_context:
         arrays |= pool(loaded, sample_items(with_context, pooled_items, seed))
     settings = {"rows": rows, "texts": texts, "items": pooled_items, "seed": seed}
@@ -85,7 +88,13 @@ def save_attention(
         "truncated": int(np.sum(arrays.get("truncated", 0))),
     }
     write_arrays(
-        out, arrays, model=loaded.provenance, settings=settings, counts=counts, items_sha256=sha256(items)
+        out,
+        arrays,
+        model=loaded.provenance,
+        settings=settings,
+        counts=counts,
+        items=str(items),
+        items_sha256=sha256(items),
     )
 
 

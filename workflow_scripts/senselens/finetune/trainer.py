@@ -65,6 +65,8 @@ class Safekeeping(TrainerCallback):
         # An epoch's last step is saved after its validation, which resuming from here would skip.
         ends_epoch = state.global_step % (state.max_steps // state.num_train_epochs) == 0
         control.should_save |= state.global_step % self.every == 0 and not ends_epoch
+        # A saved state lacks the running loss, so a point of the curve must never span one.
+        control.should_log |= control.should_save or ends_epoch
 
     def on_save(self, args: TrainingArguments, state: Any, control: Any, **_: Any) -> None:
         args.distributed_state.wait_for_everyone()

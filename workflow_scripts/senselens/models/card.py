@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from senselens.files import read_json, sha256
 from senselens.models.spec import ModelSpec
 
+TRAINED_FILE = "trained_items.sha256"
 HEAD_FILE = "choice_head.safetensors"
 TRAINING_FILE = "training.json"
 MODEL_SUFFIXES = (".json", ".safetensors", ".txt", ".model", ".py", ".tiktoken")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from senselens.errors import UserError, suggest
+from senselens.files import user_path
 from senselens.models.spec import ModelSpec
 
 TINY_NEO = "tiny-neo"
@@ -60,7 +61,7 @@ def from_hub(name: str, hub_id: str) -> ModelSpec:
 
 
 def from_folder(text: str) -> ModelSpec:
-    folder = Path(text).expanduser()
+    folder = user_path(text)
     if not (folder / "config.json").is_file():
         raise UserError(f"There is no config.json in {folder}. Give a folder that save_pretrained wrote.")
     return ModelSpec(folder.absolute().name.lower(), "folder", str(folder))

@@ -5,11 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from senselens.errors import UserError
-from senselens.files import FORMAT_VERSION, write_json
-from senselens.models.card import MODEL_SUFFIXES, Card, folder_revision
+from senselens.files import FORMAT_VERSION, HUB_TIMEOUT_SECONDS, write_json
+from senselens.models.card import MODEL_SUFFIXES, TRAINED_FILE, Card, folder_revision
 from senselens.models.spec import ModelSpec
-
-HUB_TIMEOUT_SECONDS = 10
 
 
 def hub_fault(spec: ModelSpec, error: BaseException) -> UserError:
@@ -51,7 +49,7 @@ def download(spec: ModelSpec) -> Path:
     import huggingface_hub
 
     commit, names = look_up(spec)
-    patterns = [f"*{suffix}" for suffix in MODEL_SUFFIXES]
+    patterns = [TRAINED_FILE, *(f"*{suffix}" for suffix in MODEL_SUFFIXES)]
     if spec.allow_pickle and not any(name.endswith(".safetensors") for name in names):
         patterns.append("pytorch_model*.bin")
     try:

@@ -24,6 +24,7 @@ from senselens.models.tiny import tiny_config, tiny_tokenizer
 
 DEFAULT_WINDOW = 2048  # for a config that states none, as in lm-eval
 USABLE_MEMORY = 0.9
+CLASSIFIERS = ("Classification", "MultipleChoice", "QuestionAnswering")
 
 
 @dataclass(eq=False)
@@ -98,6 +99,11 @@ def build(
 ) -> transformers.PreTrainedModel:
     if getattr(config, "is_encoder_decoder", False):  # BART would load as a masked model, and score wrongly
         raise UserError(f"{card.source} is an encoder-decoder model. Give a causal or a masked one.")
+    if (saved_as := (config.architectures or [""])[0]).endswith(CLASSIFIERS):
+        raise UserError(
+            f"{card.source} is a {saved_as}, whose classifier would be ignored. "
+            "Give a language model, or fine-tune one in this workflow."
+        )
     family = AutoModelForMaskedLM if is_masked(config) else AutoModelForCausalLM
     options: dict[str, Any] = {"trust_remote_code": card.trust_remote_code}
     if eager:
@@ -153,6 +159,7 @@ def load(
         if dropout is not None:
             set_dropout(config, dropout)
         network = build(card, config, precision, eager, random_seed).eval()
+        head = load_head(card, network)
         if config.model_type == "mpt":  # its layers have read the rate; a saved config must hold an integer
             network.config.attn_config.attn_pdrop = 0
     except (OSError, ValueError, RuntimeError, SafetensorError, StrictDataclassError) as error:
@@ -165,7 +172,7 @@ def load(
         round_linear_layers(network)
     if card.heads_off:
         attach_gates(network, gates_without(network, card.heads_off))
-    return Model(card, network, tokenizer, precision, load_head(card, network))
+    return Model(card, network, tokenizer, precision, head)
 
 
 def set_dropout(config: transformers.PretrainedConfig, rate: float) -> None:

@@ -2,16 +2,18 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.items import Item
-from senselens.models.card import Card
-
-TRAINED_FILE = "trained_items.sha256"
+from senselens.models.card import TRAINED_FILE, Card
 
 
 def item_hash(item: Item) -> str:
+    """Without the template where that is mere wording, so that another one does not hide the item."""
+    if not item.statements:
+        item = replace(item, template=" ".join(f"{{{slot}}}" for slot in sorted(item.fields)))
     return hashlib.sha256("\0".join(item.content).encode(errors="surrogatepass")).hexdigest()[:16]
 
 

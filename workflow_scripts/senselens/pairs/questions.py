@@ -90,6 +90,8 @@ def opposite(sentence: Sentence, bench: Bench) -> Opposite | str:
         if has_second_verb(words[words.index(start) :], "VB"):
             return "the question has two verbs"
         forms = inflect(start.lower, {"do": "VB", "does": "VBZ", "did": "VBD"}[auxiliary])
+        if not forms:
+            return "the question's verb is unclear"
         statement = f"{subject} {forms[0]}{text[start.end :]}"
     denial = f"{subject} {'cannot' if auxiliary == 'can' else auxiliary + ' not'} {predicate}"
     if subject.lower() == "there" and auxiliary in BE and start.lower in ("a", "an"):

@@ -12,9 +12,10 @@ from senselens.files import atomic, provenance_path, read_provenance, sha256, wr
 from senselens.items import read_items
 from senselens.pairs.pair import Pair, read_pairs, write_pairs
 from senselens.pairs.sentences import shown_fields
-from senselens.pairs.sheet_rows import Originals, check_columns, field_column, to_pair
+from senselens.pairs.sheet_rows import Originals, check_columns, field_column, to_pair, whole_number
+from senselens.tasks.own_cells import refuse_rows
 from senselens.tasks.own_rows import BadRow
-from senselens.tasks.tables import refuse_rows, scan_table
+from senselens.tasks.tables import scan_table
 
 # In a CSV file, what a spreadsheet would run gets an apostrophe. A text that looks so guarded gets another.
 FORMULA = re.compile(r"'*[=+@-]")
@@ -80,9 +81,7 @@ def write_workbook(path: Path, grid: Sequence[Sequence[str]]) -> None:
 
 def export_sheet(out: Path, pairs: Path) -> None:
     """Step: a pairs file as a sheet, with one pair in each row."""
-    write = {".csv": write_delimited, ".xlsx": write_workbook}.get(out.suffix.lower())
-    if write is None:
-        raise UserError(f"Pairs cannot be exported to {out}. End its name in .xlsx or .csv.")
+    write = {".csv": write_delimited, ".xlsx": write_workbook}[out.suffix]
     rows = [to_cells(pair) for pair in read_pairs(pairs)]
     columns = list(dict.fromkeys(column for row in rows for column in row)) or [
         "original",
@@ -116,7 +115,11 @@ def import_sheet(out: Path, items: Path, sheet: Path, method: str) -> None:
                 raise BadRow("a cell holds a list or an object. Make it one text.")
             cells = {name: text[1:] if GUARDED.match(text) else text for name, text in row.cells.items()}
             item = originals.find(cells)
-            if item is None:
+            twin = whole_number(cells, "twin_row")
+            lacks_twin = twin is not None and twin not in originals.rows
+            if lacks_twin and not originals.is_part:
+                raise BadRow(f"its twin_row {twin} is no row of the task. Correct it, or empty the cell.")
+            if item is None or lacks_twin:
                 skipped[LEFT_OUT] += 1
             elif pairs.setdefault(item.row, pair := to_pair(item, cells, method)) is not pair:
                 raise BadRow(

@@ -11,9 +11,8 @@ from senselens.items import BLANK, Item
 from senselens.pairs.pair import Answer, Pair
 from senselens.pairs.sentences import asking_field, shown_fields
 from senselens.pairs.twins import difference
-from senselens.tasks.own_cells import to_cell
+from senselens.tasks.own_cells import Table, column_name, to_cell
 from senselens.tasks.own_rows import BadRow, mark_blank
-from senselens.tasks.tables import Table, column_name
 
 Cells = Mapping[str, str]
 
@@ -95,6 +94,7 @@ class Originals:
             rows = " or ".join(str(item.row) for item in found[:5])
             raise BadRow(
                 f"its original is the item in row {rows}, counting from 0. Put that in the column 'row'."
+                + " For a double of it that `limit` or `sample` leaves out, delete the row." * self.is_part
             )
         return matching[0]
 

@@ -91,8 +91,6 @@ class MaskedModel:
 
     @torch.inference_mode()
     def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
-        if not texts:
-            return []
         mask = self.tokenizer.mask_token  # an item may quote it, or GAP
         masked = [text.replace(mask, "mask").replace(GAP, mask, 1) for text in texts]
         batch = self.tokenizer(masked, padding=True, return_tensors="pt")

@@ -70,8 +70,9 @@ def inflect(verb: str, tag: str) -> tuple[str, ...]:
 
 
 def verb_of(word: str, tag: str) -> str | None:
-    """The verb that has `word` as its form `tag`, if there is one."""
-    return next((verb for verb in lemmas(word, "VERB") if word.lower() in inflect(verb, tag)), None)
+    """The verb that has `word` as its form `tag`, if there is one and it has all forms, as "can" has not."""
+    verbs = (verb for verb in lemmas(word, "VERB") if word.lower() in inflect(verb, tag))
+    return next((verb for verb in verbs if all(inflect(verb, form) for form in ("VBD", "VBZ", "VBG"))), None)
 
 
 def tag_of(text: str, earlier: list[Word]) -> str:

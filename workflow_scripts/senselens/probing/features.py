@@ -69,6 +69,7 @@ def save_features(
         arrays | correctness(scorer, chosen, examples, seed),
         model=scorer.provenance,
         settings={"items": count, "shots": shots, "seed": seed},
+        items=str(items),
         items_sha256=sha256(items),
         counts={"items": len(chosen), "lost_shots": int((arrays["shots"] < shots).sum())},
     )

@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from senselens.attention.archive import open_arrays
 from senselens.files import read_provenance, sha256, write_csv, write_provenance
 from senselens.probing.probe import Probe, gain, macro_f1
-from senselens.stats import mean, rate
+from senselens.stats import paired_difference, rate
 
 RESAMPLES = 1000
 SHUFFLES = 5
@@ -59,7 +60,7 @@ def probe_scores(arrays: Arrays, probes: Mapping[str, Probe], seed: int) -> tupl
     """One line per layer, for the layers up to it; and one per random subset of items, for all layers."""
     count, _, layers = arrays["features"].shape
     subsets, by_subset = draw_subsets(arrays, seed)
-    draws = arrays["features_random"].reshape(-1, *arrays["features"].shape)
+    draws = arrays["features_random"]
     # [sample, draw]: each draw of random weights counts equally, and then as a resample of them has it.
     even = np.full(len(draws), 1 / len(draws))
     shares = np.vstack(
@@ -74,15 +75,14 @@ def probe_scores(arrays: Arrays, probes: Mapping[str, Probe], seed: int) -> tupl
                 probe.confusions(features[..., : layer + 1]) for features in (arrays["features"], *draws)
             )
             f1 = macro_f1(own, weights)
-            untrained = (np.stack([macro_f1(confusions, weights) for confusions in random], 1) * shares).sum(
-                1
-            )
+            by_draw = np.stack([macro_f1(confusions, weights) for confusions in random], 1)
+            untrained = (by_draw * shares).sum(1)
             line |= with_interval(f"s_{name}", gain(f1, untrained))
             line |= {f"f1_{name}": f1[0], f"f1_{name}_random": untrained[0], **leak}
         baseline = np.mean([macro_f1(confusions, subsets) for confusions in random], 0)
         by_subset[f"s_{name}"] = gain(macro_f1(own, subsets), baseline)
-    differences = arrays["correct"] - arrays["correct_noisy"]
-    accuracy, lost = rate(arrays["correct"]), mean(differences[np.isfinite(differences)])
+    accuracy, noisy = rate(arrays["correct"]), np.isfinite(arrays["correct_noisy"])
+    lost, _ = paired_difference(arrays["correct"][noisy], arrays["correct_noisy"][noisy])
     by_layer = pd.DataFrame(lines).assign(
         n=accuracy.n,
         accuracy=accuracy.value,
@@ -103,7 +103,7 @@ def run_probes(
     tables = []
     undefined: dict[str, str] = {}
     for path in features:
-        with np.load(path, allow_pickle=False) as archive:
+        with open_arrays(path) as archive:
             arrays = dict(archive)
         probes, shots = (
             make_probes(arrays, neighbours, folds, seed),

@@ -97,6 +97,7 @@ def prune(
         out,
         model=scorer.provenance,
         settings={"orders": orders, "fractions": fractions, "random_seeds": random_seeds, "seed": seed},
+        items=str(items),
         items_sha256=sha256(items),
         measured_rows=[item.row for item in measured],
         order_rows=[item.row for item in choosing],

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from senselens.attention.archive import HEAD_SCORES, normalised_entropy
 from senselens.attention.head_scores import measure, repeated_tokens
-from senselens.attention.pooling import pool
+from senselens.attention.pooling import has_context, pool
 from senselens.items import Item
 from senselens.models.heads import gated, gates_without
 from senselens.models.load import Model
@@ -24,7 +24,7 @@ def by_attention(
 ) -> dict[str, NDArray]:
     """These need eager attention, so they come before a scorer takes the model over."""
     priorities: dict[str, NDArray] = {}
-    with_context = [item for item in items if item.choices[item.gold or 0].context.strip()]
+    with_context = list(filter(has_context, items))
     if with_context and not ENTROPIES.keys().isdisjoint(orders):
         pooled = pool(model, with_context)
         priorities |= {

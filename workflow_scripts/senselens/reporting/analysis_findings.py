@@ -14,8 +14,8 @@ from senselens.reporting.results import Results
 from senselens.reporting.wording import counted, estimate, interval, listed, percent, with_series
 
 PROBES = {"s_p1": "which statements are useful", "s_p2": "their height in the tree"}
-# A probe's interval covers the draw of items, but not that of the random weights or shuffled labels that
-# it is measured against. Those alone move an untrained model's score by up to about this much.
+# A probe is measured against a few draws of random weights or shuffled labels, too few to show all their
+# spread. They alone move an untrained model's score by up to about this much.
 PROBE_NOISE = 0.1
 
 
@@ -143,6 +143,8 @@ def pruning(results: Results) -> Iterator[Finding]:
             text += " in every order." if len(ranked) > 1 else f" in the {worst.order} order."
         else:
             verdict = "do not overlap" if worst.high < best.low else "overlap, so the gap may be noise"
+            if worst.high < best.low and worst.accuracy_max >= best.accuracy_min:
+                verdict += ", but a random draw reaches the other order, so the gap may be luck"
             text += f" at worst ({worst.order}) and {high} at best ({best.order}); the intervals {verdict}."
         yield Finding(
             task, text + (f" With all heads it gets {percent(whole.iloc[0])}." if len(whole) else "")
@@ -151,7 +153,9 @@ def pruning(results: Results) -> Iterator[Finding]:
 
 def probe_sentence(lines: pd.DataFrame, score: str) -> str:
     defined = lines.dropna(subset=score)
-    above = int((defined[f"{score}_low"] > PROBE_NOISE).sum())
+    # What position and length alone can earn is no evidence.
+    floor = defined[f"{score}_control"].clip(lower=PROBE_NOISE).fillna(PROBE_NOISE)
+    above = int((defined[f"{score}_low"] > floor).sum())
     if defined.empty:
         return f"{score} is undefined."
     if len(lines) == 1:
@@ -168,9 +172,12 @@ def probing(results: Results) -> Iterator[Finding]:
     table = with_series(results.tables["probing"])
     for (family, model), lines in table.groupby(["family", "series"], sort=False):
         sentences = [probe_sentence(lines, score) for score in PROBES]
-        leaks = lines[(lines[["s_p1_control_low", "s_p2_control_low"]] > PROBE_NOISE).any(axis=1)]
-        if len(leaks):
-            sentences.append(f"On {listed(leaks['task'])} position and length leak: the control scores too.")
+        for score in PROBES:
+            if len(leaks := lines[lines[f"{score}_control_low"] > PROBE_NOISE]):
+                sentences.append(
+                    f"On {listed(leaks['task'])} position and length leak: alone they give {score} "
+                    f"up to {leaks[f'{score}_control'].max():.2f}."
+                )
         yield Finding(
             f"{model} on {lines['task'].iloc[0] if len(lines) == 1 else family}", " ".join(sentences)
         )

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import matplotlib
 
+from senselens.attention.archive import open_arrays
 from senselens.errors import UserError
-from senselens.reporting.attention_files import Scores, grid, open_arrays, read_maps, read_scores
+from senselens.reporting.attention_files import Scores, grid, read_maps, read_scores
 from senselens.reporting.head_figures import change_figure, induction_figure, scores_figure
 from senselens.reporting.layer_figure import layer_figure
 from senselens.reporting.style import Gallery, gallery
@@ -23,7 +24,7 @@ def draw_layers(
         if layer is not None and not 0 <= layer < layers:
             raise UserError(
                 f"attention.layer is {layer}, but {item.model} has layers 0 to {layers - 1}. "
-                "Choose one of those, or leave it unset for each model's middle layer."
+                "Choose one of those, leave it unset, or leave the model out with attention.models."
             )
         name = f"layer_{item.task}_{item.model}_{'-'.join(item.label.split()[:2])}"
         while name.casefold() in names:  # task a_b with model c, and task a with model b_c

@@ -1,21 +1,17 @@
 """Reads the attention stage's result files, for its figures and its viewer."""
 
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from senselens.attention.archive import HEAD_SCORES
+from senselens.attention.archive import HEAD_SCORES, REBUILD, open_arrays
 from senselens.errors import UserError
-from senselens.files import FORMAT_VERSION, read_csv
+from senselens.files import read_csv
 
 SCORE_NAMES = {score: score.replace("_", " ") for score in HEAD_SCORES}
-REBUILD = "Delete it and run again, to rebuild it."
 INVISIBLE = {"\n": "↵", "\t": "⇥"}
 
 Scores = dict[str, NDArray]  # each head score, as [layer, head]
@@ -29,18 +25,6 @@ class ItemMaps:
     tokens: list[str]
     choice: range  # the tokens of the answer; empty for a user's own text
     weights: NDArray  # [layer, head, query, key]
-
-
-@contextmanager
-def open_arrays(path: Path) -> Iterator[Mapping[str, NDArray]]:
-    """The archive's arrays, each read when it is asked for."""
-    try:
-        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
-            if arrays["format_version"] > FORMAT_VERSION:
-                raise UserError(f"{path} was written by a newer senselens. Upgrade senselens to read it.")
-            yield arrays
-    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"{path} is damaged or of another kind ({error}). {REBUILD}") from None
 
 
 def read_maps(paths: list[Path], scores: dict[str, Scores]) -> Iterator[ItemMaps]:

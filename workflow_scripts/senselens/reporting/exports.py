@@ -1,12 +1,11 @@
 """A table of text cells, and its Markdown, LaTeX and plain-text forms."""
 
 import re
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from senselens.files import write_text
+from senselens.files import atomic_folder, write_text
 
 MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|$&~#=@:!]")
 LATEX = {
@@ -91,12 +90,7 @@ def to_text(table: Table, most: int) -> str:
 
 
 def write_exports(out: Path, tables: Iterable[Table]) -> None:
-    """`out` appears once it holds them all."""
-    partial = out.with_name(f".{out.name}")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
-    for table in tables:
-        write_text(partial / f"{table.name}.md", to_markdown(table))
-        write_text(partial / f"{table.name}.tex", to_latex(table))
-    shutil.rmtree(out, ignore_errors=True)
-    partial.rename(out)
+    with atomic_folder(out) as folder:
+        for table in tables:
+            write_text(folder / f"{table.name}.md", to_markdown(table))
+            write_text(folder / f"{table.name}.tex", to_latex(table))

@@ -22,7 +22,7 @@ from senselens.reporting.wording import (
 
 SPELLED_OUT = 2  # up to so many runs of a task get a sentence each
 GROUPS = {
-    verdicts.BEATS_ALL: "Above chance and every no-reasoning baseline",
+    verdicts.BEATS_ALL: "Above chance and every no-reasoning baseline measured",
     verdicts.BEATS_CHANCE: "Above chance, but not shown to beat every baseline",
     verdicts.UNCLEAR: "Cannot be told from chance",
     verdicts.BELOW: "Below chance",
@@ -44,8 +44,9 @@ def run_sentence(run: Any, name: str, standing: Standing) -> str:
     unbeaten = (
         f"{BASELINES[baseline]} ({percent(getattr(run, baseline))})" for baseline in standing.unbeaten
     )
+    measured = "" if standing.tested == len(BASELINES) else " measured (the choices alone were not)"
     verdict = {
-        verdicts.BEATS_ALL: f"beats {chance} and every no-reasoning baseline",
+        verdicts.BEATS_ALL: f"beats {chance} and every no-reasoning baseline{measured}",
         verdicts.BEATS_CHANCE: f"beats {chance}, but is not shown to beat {listed(unbeaten, last='or')}",
         verdicts.UNCLEAR: f"cannot be told from {chance}",
         verdicts.BELOW: f"is below {chance}",
@@ -107,11 +108,7 @@ def from_shots(tests: pd.DataFrame) -> Iterator[str]:
 
 
 def accuracy(results: Results) -> Iterator[Finding]:
-    baselines, compared = results.tables["baselines"], results.tables["comparisons"]
-    if "finetune" in results.tables:  # which has its own test of each model against its base
-        tuned = {frozenset((line.model, line.base)) for line in results.tables["finetune"].itertuples()}
-        others = [frozenset((line.model_a, line.model_b)) not in tuned for line in compared.itertuples()]
-        compared = compared.loc[others]
+    baselines, compared = results.tables["baselines"], results.comparisons
     found = standings(baselines)
     for task, own in results.runs.groupby("task", sort=False):
         runs = list(own.sort_values("acc", ascending=False, kind="stable").itertuples())

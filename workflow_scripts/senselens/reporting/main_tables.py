@@ -83,7 +83,7 @@ def accuracy(results: Results) -> Iterator[Table]:
         ),
         range(2, 12),
     )
-    compared = results.tables["comparisons"]
+    compared = results.comparisons
     yield from table(
         "comparisons",
         "Differences between models",

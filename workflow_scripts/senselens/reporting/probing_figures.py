@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from senselens.attention.archive import normalised_entropy
+from senselens.attention.archive import normalised_entropy, open_arrays
 from senselens.files import read_csv
 from senselens.reporting import panels
 from senselens.reporting.panels import Panel, add_panels
@@ -95,7 +94,7 @@ def layer_map(values: NDArray, x: str, top: float | None, axes: Axes) -> None:
 
 def attention_maps(path: Path) -> Iterator[Panel]:
     kinds = [("by_rank", "size", "size rank (0 is the smallest)"), ("by_position", "position", "position")]
-    with np.load(path, allow_pickle=False) as arrays:
+    with open_arrays(path) as arrays:
         for key, name, x in kinds:
             if key in arrays:
                 pooled = arrays[key]  # [layer, head, statement]

@@ -38,10 +38,13 @@ def published_tables(results: Results, benchmarks: list[str]) -> Iterator[Table]
     tasks = {task: name for task, name in names.items() if name in set(published["task"])}
     if not tasks:
         return
+    with_head = {
+        found.model for found in results.scores if found.record["model"].get("score") == "linear head"
+    }
     cells: dict[tuple[str, str, str], dict[str, str]] = {}
     for run in results.runs[results.runs["task"].isin(tasks)].itertuples():
         name = series_name(run.task, run.model)
-        setting = f"{run.shots}-shot" if name == run.model else "fine-tuned"
+        setting = "fine-tuned" if name != run.model or run.model in with_head else f"{run.shots}-shot"
         cells.setdefault((MEASURED, name, setting), {})[run.task] = (
             f"{hundredths(run.acc)} (n={whole(run.n)})"
         )

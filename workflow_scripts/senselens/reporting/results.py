@@ -57,6 +57,14 @@ class Results:
         return accuracy_runs(self.tables["accuracy"])
 
     @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """Without those of a model and its base, where the fine-tuning table gives their verdict."""
+        compared, trained = self.tables["comparisons"], self.tables.get("finetune", pd.DataFrame())
+        tuned = {frozenset((line.model, line.base)) for line in trained.itertuples()}
+        others = [frozenset((line.model_a, line.model_b)) not in tuned for line in compared.itertuples()]
+        return compared.loc[others]
+
+    @cached_property
     def trainings(self) -> dict[str, dict[str, Any]]:
         return {path.name: read_json(path / TRAINING_FILE) for path in self.checkpoints}
 
@@ -74,7 +82,7 @@ class Results:
         for found in self.origins:
             if found.record.get("items_sha256") in (None, hashes[found.task]):
                 continue
-            if Path(found.record.get("items", "heldout")).stem != "heldout":
+            if Path(found.record["items"]).stem != "heldout":
                 raise UserError(
                     f"{found.path} was made from other items than {self.evaluated[found.task]} now holds. "
                     "Delete it and run again."

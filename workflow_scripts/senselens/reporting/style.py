@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from senselens.errors import UserError
-from senselens.files import write_json
+from senselens.files import atomic_folder, write_json
 
 CAPTIONS_FILE = "captions.json"
 DPI = 130
@@ -80,11 +79,7 @@ class Gallery:
 @contextmanager
 def gallery(out: Path) -> Iterator[Gallery]:
     """Make figures inside the block, where the style applies. `out` appears once all are drawn."""
-    drawn = Gallery(out.with_name(f".{out.name}"))
-    shutil.rmtree(drawn.folder, ignore_errors=True)
-    drawn.folder.mkdir(parents=True)
-    with matplotlib.rc_context(SETTINGS):
+    with atomic_folder(out) as folder, matplotlib.rc_context(SETTINGS):
+        drawn = Gallery(folder)
         yield drawn
-    write_json(drawn.folder / CAPTIONS_FILE, drawn.captions)
-    shutil.rmtree(out, ignore_errors=True)
-    drawn.folder.rename(out)
+        write_json(folder / CAPTIONS_FILE, drawn.captions)

@@ -7,7 +7,7 @@ import pandas as pd
 from senselens.reporting.runs import RUN
 from senselens.reporting.wording import BASELINES, direction
 
-BEATS_ALL = "beats chance and baselines"
+BEATS_ALL = "beats chance and measured baselines"
 BEATS_CHANCE = "beats chance, not all baselines"
 UNCLEAR = "may be chance"
 BELOW = "below chance"
@@ -16,6 +16,7 @@ BELOW = "below chance"
 class Standing(NamedTuple):
     verdict: str
     unbeaten: list[str]  # the no-reasoning baselines that the run is not shown to beat
+    tested: int  # how many of them were measured: the choices alone need not be
 
 
 def standings(baselines: pd.DataFrame) -> dict[tuple[Any, ...], Standing]:
@@ -25,7 +26,7 @@ def standings(baselines: pd.DataFrame) -> dict[tuple[Any, ...], Standing]:
         signs = {test.baseline: direction(test) for test in tests.itertuples()}
         unbeaten = [name for name in BASELINES if signs.get(name, 1) < 1]
         verdicts = {1: BEATS_CHANCE if unbeaten else BEATS_ALL, 0: UNCLEAR, -1: BELOW}
-        found[run] = Standing(verdicts[signs["chance"]], unbeaten)
+        found[run] = Standing(verdicts[signs["chance"]], unbeaten, len(signs.keys() & BASELINES))
     return found
 
 

@@ -12,10 +12,15 @@ SUMMARY_COLUMNS = ["metric", *Estimate._fields]
 
 def in_order(scores: pd.DataFrame) -> pd.DataFrame:
     """So that a table which a user has sorted or put together gives the same answers."""
+    if missing := [column for column in ("row", "choice", "score", "gold") if column not in scores]:
+        raise UserError(f"These scores have no column '{missing[0]}'. Give a table as `score` returns it.")
     if scores.duplicated(["row", "choice"]).any():
         raise UserError("These scores hold a row's choice twice. Give those of one model on one task.")
     if (unscored := scores.loc[~np.isfinite(scores["score"]), "row"]).size:
         raise UserError(f"Row {unscored.iloc[0]} has a score that is not a number. Score it again.")
+    choices = scores.groupby("row")["choice"].agg(["size", "max"])
+    if (cut := (choices["size"] < 2) | (choices["size"] != choices["max"] + 1)).any():
+        raise UserError(f"Row {cut.idxmax()} lacks some choices. Keep or drop an item's lines together.")
     return scores.sort_values(["row", "choice"], ignore_index=True)
 
 

@@ -39,10 +39,6 @@ class ServedScorer:
     scores_alone = False  # a prompt's first token has no log-probability, and only the server knows its BOS
 
     def __init__(self, spec: ModelSpec) -> None:
-        if spec.heads_off:
-            raise UserError(
-                f"{spec.name} is a served model, whose heads cannot be reached. Remove `heads_off`."
-            )
         if not spec.url:  # the client would choose a server of its own
             raise UserError(f"{spec.name} is a served model without an address. Give its `url`.")
         self.spec = spec

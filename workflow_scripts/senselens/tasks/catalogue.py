@@ -1,9 +1,9 @@
 """The names of the built-in tasks. A new task is a module beside this one, and a line here."""
 
 import re
-from pathlib import Path
 
 from senselens.errors import UserError, suggest
+from senselens.files import user_path
 from senselens.tasks import deduction, entailmentbank, kth, proofwriter
 from senselens.tasks.spec import TaskSpec
 
@@ -57,7 +57,7 @@ def proof_task(name: str, family: str, depth: int, size: int, data_dir: str | No
 
 
 def find_task(name: str, data_dir: str | None = None, seed: int = 0) -> TaskSpec:
-    data_dir = str(Path(data_dir).expanduser()) if data_dir else None
+    data_dir = str(user_path(data_dir)) if data_dir else None
     if name in BENCHMARKS:
         return TaskSpec(name, BENCHMARKS[name], {"data_dir": data_dir})
     if name in STARTERS:

@@ -14,9 +14,9 @@ from pathlib import Path
 from senselens.errors import UserError
 from senselens.files import read_jsonl
 from senselens.items import Item, Statement
-from senselens.tasks.sources import Row
+from senselens.tasks.sources import Row, reading
 from senselens.tasks.spec import Split, SplitName, TaskSpec
-from senselens.tasks.trees import DENIAL, LeftOut, draw, reading, shuffled_split
+from senselens.tasks.trees import DENIAL, LeftOut, draw, shuffled_split
 
 TEMPLATE = "{statements}\nQuestion: {question}\nAnswer:"
 WRONG_CHOICES = 3

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from senselens.errors import UserError
+from senselens.files import user_path
 from senselens.items import Item
 from senselens.tasks.own_cells import Table, column_name, from_records, name_rows, refuse_rows
 from senselens.tasks.own_columns import Layout, find_layout, header_hint
@@ -22,7 +23,7 @@ INVISIBLE = re.compile("[\xa0\u200b\u202f\ufeff]")  # they come with pasted text
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:
     if dataset := spec.settings.get("dataset"):  # a local folder serves as one, and can change
         return sorted(path for path in Path(dataset).rglob("*") if path.is_file())
-    path = Path(spec.settings[split]).expanduser()
+    path = user_path(spec.settings[split])
     if not path.is_file():
         raise UserError(
             f"Task {spec.name} needs the file {path}, which is not there (seen from {Path.cwd()}). "

@@ -12,6 +12,7 @@ from senselens.tasks.tables import parse_json
 MAX_CHOICES = 100
 MAX_CHARACTERS = 100_000  # of an item's fields and choices together
 TEMPLATES = {"question": "Question: {question}\nAnswer:", "sentence": "{sentence}"}
+QUOTED = re.compile(r"""(['"])(?:(?!\1)[^\\]|\\.)*\1""")
 BLANKS = re.compile(r"(?i)_+(?: _+)*|[\[<{(](?:blank|mask|_+)[\]>})]")
 
 
@@ -40,6 +41,10 @@ def parse_list(text: str) -> Any:
     if not isinstance(node, ast.List) or not all(type(part) in (str, int, float) for part in parts):
         return None
     spelt = [ast.get_source_segment(text, element) for element in node.elts]
+    if not all(
+        QUOTED.fullmatch(raw or "") for part, raw in zip(parts, spelt, strict=True) if isinstance(part, str)
+    ):
+        return None  # Python joins strings that no comma parts
     return [to_cell(part if isinstance(part, str) else raw) for part, raw in zip(parts, spelt, strict=True)]
 
 

@@ -11,9 +11,9 @@ from senselens.errors import UserError
 from senselens.files import read_jsonl
 from senselens.items import Item, Statement
 from senselens.tasks.chaining import Clause, Literal, closure, entities, failures, ground, parse
-from senselens.tasks.sources import Row
+from senselens.tasks.sources import Row, reading
 from senselens.tasks.spec import Split, SplitName, TaskSpec
-from senselens.tasks.trees import DENIAL, TRUE_OR_FALSE, TRUTH_VALUES, LeftOut, draw, reading, shuffled_split
+from senselens.tasks.trees import DENIAL, TRUE_OR_FALSE, TRUTH_VALUES, LeftOut, draw, shuffled_split
 
 RELEASE_DEPTHS = (0, 1, 2, 3, 5)
 PROOF_TOKEN = re.compile(r"[()]|triple\d+|rule\d+")

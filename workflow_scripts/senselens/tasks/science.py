@@ -23,10 +23,11 @@ def to_item(template: str, number: int, row: Row) -> Item:
 
 
 def openbookqa(template: str) -> Benchmark:
+    endings = ["_complete.jsonl"] if "{context}" in template else ["_complete.jsonl", ".jsonl"]  # with facts
     return Benchmark(
         Hub("allenai/openbookqa", "additional", "test"),
         "openbookqa",
-        {"train": ["train_complete.jsonl", "train.jsonl"], "eval": ["test_complete.jsonl", "test.jsonl"]},
+        {"train": [f"train{end}" for end in endings], "eval": [f"test{end}" for end in endings]},
         partial(to_item, template),
     )
 

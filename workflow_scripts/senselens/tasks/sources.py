@@ -1,17 +1,17 @@
 """A benchmark's rows, from its publisher's files in `data_dir` or from the Hugging Face hub."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from senselens.errors import UserError
-from senselens.files import read_jsonl
+from senselens.files import HUB_TIMEOUT_SECONDS, read_jsonl
 from senselens.items import Item
 from senselens.tasks.spec import Split, SplitName, TaskSpec
 
 Row = Mapping[str, Any]
-HUB_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -63,21 +63,28 @@ def position(label: Any, labels: Sequence[str]) -> int | None:
     return known.index(text)
 
 
+@contextmanager
+def reading(source: Path | str, number: int) -> Iterator[None]:
+    """Report a fault in a publisher's row as the user's to mend."""
+    try:
+        yield
+    except (KeyError, ValueError, TypeError, AttributeError, IndexError) as error:
+        fault = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise UserError(
+            f"{source}, row {number} (counting from 0): {fault}. Restore the publisher's row."
+        ) from None
+
+
 def convert(rows: Iterable[Row], to_item: Callable[[int, Row], Item], source: str) -> list[Item]:
     items = []
     for number, row in enumerate(rows):
-        try:
+        with reading(source, number):
             item = to_item(number, row)
             texts = (*item.fields.values(), *item.options)
             if not all(isinstance(text, str) and text.strip() for text in texts):
                 raise ValueError("a question or choice is empty or not text")
             if len(item.options) < 2:
                 raise ValueError("it has fewer than two choices")
-        except (KeyError, ValueError, TypeError, AttributeError) as error:
-            fault = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise UserError(
-                f"{source}, row {number} (counting from 0): {fault}. Restore the publisher's row."
-            ) from None
         items.append(item)
     return items
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from senselens.errors import UserError
 from senselens.files import read_jsonl
 from senselens.items import Item
+from senselens.tasks.own_cells import column_name
 from senselens.tasks.sources import Benchmark, Hub, Row, position
-from senselens.tasks.tables import column_name, read_table
+from senselens.tasks.tables import read_table
 
 CSV_COLUMNS = {
     **{f"InputSentence{n}": f"input_sentence_{n}" for n in range(1, 5)},

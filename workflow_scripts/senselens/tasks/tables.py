@@ -14,7 +14,6 @@ from senselens.errors import UserError
 from senselens.tasks.own_cells import (
     MAX_BYTES,
     TITLE_ROWS,
-    Row,
     Table,
     Unreadable,
     check_size,
@@ -27,15 +26,13 @@ from senselens.tasks.own_cells import (
 )
 from senselens.tasks.own_xlsx import read_xlsx
 
-__all__ = ["SUFFIXES", "Row", "Table", "column_name", "read_table", "refuse_rows", "scan_table"]
-
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
 ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
 
 
-def read_table(path: Path, columns_hint: Collection[str], sheet: str | None = None) -> Table:
+def read_table(path: Path, columns_hint: Collection[str]) -> Table:
     """The table whose header names at least one of `columns_hint`. Empty rows and a title are passed over."""
-    table = scan_table(path, columns_hint, sheet)
+    table = scan_table(path, columns_hint)
     refuse_rows(table.source, ((row.number, fault) for row in table.rows for fault in row.faults.values()))
     return table
 
@@ -67,10 +64,7 @@ def decode(path: Path) -> tuple[str, str]:
     """A file's text, and its name for people, which tells if it was taken for Windows-1252."""
     from bs4 import UnicodeDammit
 
-    try:
-        decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-    except OSError as error:
-        raise UserError(f"Could not read {path}: {error.strerror}. Check its permissions.") from None
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding
     if encoding not in ENCODINGS or decoded.contains_replacement_characters or "\0" in text:
         raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")

@@ -2,11 +2,8 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
-from senselens.errors import UserError
 from senselens.items import Item
 from senselens.tasks.spec import Split
 
@@ -28,18 +25,6 @@ def draw(useful: Sequence[str], useless: Sequence[str], size: int, rng: random.R
     drawn = [*useful, *rng.sample(useless, len(useless))][:size]
     rng.shuffle(drawn)
     return drawn
-
-
-@contextmanager
-def reading(path: Path, number: int) -> Iterator[None]:
-    """Report a fault in a publisher's row as the user's to mend."""
-    try:
-        yield
-    except (KeyError, ValueError, TypeError, AttributeError, IndexError) as error:
-        fault = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise UserError(
-            f"{path}, row {number} (counting from 0): {fault}. Restore the publisher's row."
-        ) from None
 
 
 def shuffled_split(items: Iterable[Item], source: str, left_out: Counter[str], seed: int) -> Split:

@@ -4,9 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-from pydantic import ValidationError
+from pydantic import HttpUrl, ValidationError
 
 from senselens.errors import UserError
 from senselens.finetune.recipe import Recipe
@@ -38,9 +37,10 @@ def checked(name: str) -> str:
 
 
 def served_spec(entry: ModelEntry) -> ModelSpec:
-    url = urlsplit(entry.url or "")
-    if url.scheme not in ("http", "https") or not url.hostname:
-        raise UserError("`url` must be the server's address, such as http://localhost:8000/v1.")
+    try:
+        url = HttpUrl(entry.url or "")
+    except ValidationError:
+        raise UserError("`url` must be the server's address, such as http://localhost:8000/v1.") from None
     if url.username or url.password or url.query:
         raise UserError("`url` is written to results. Put the key in the variable that `key_variable` names.")
     if entry.key_variable and not re.fullmatch(r"[A-Za-z_]\w*", entry.key_variable):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from senselens.errors import UserError, suggest
+from senselens.files import user_path
 from senselens.models.card import model_files
 from senselens.models.catalogue import estimate_billions
 from senselens.models.spec import ModelSpec
@@ -104,9 +105,9 @@ def score_shard(study: Study, task: str, model: str, shots: str, shard: str, sha
 
 def score_items(study: Study, task: str, model: str, shots: str) -> Job:
     whole = score_shard(study, task, model, shots, "0", "1")
-    shards = min(
-        study.config.accuracy.shards or math.ceil(whole.work.flops / SHARD_FLOPS), evaluated(study, task)
-    )
+    # The size of a user's task is only a guess, and a shard must not come out empty.
+    needed = 1 if study.task(task).module == "own" else math.ceil(whole.work.flops / SHARD_FLOPS)
+    shards = min(study.config.accuracy.shards or needed, evaluated(study, task))
     if shards <= 1:
         return whole
     files = [f"results/shards/{task}/{model}/k{shots}.{shard}-of-{shards}.csv" for shard in range(shards)]
@@ -133,7 +134,7 @@ def make_pairs(study: Study, task: str, method: str) -> Job:
     robustness, inputs = study.config.robustness, {"items": items_file(task, "eval")}
     for pairs in robustness.pairs:
         if (pairs.task, pairs.name) == (task, method):
-            sheet = Path(pairs.file).expanduser()
+            sheet = user_path(pairs.file)
             if not sheet.is_file():
                 raise UserError(f"There is no file {sheet}. Correct `file` under robustness.pairs.")
             return Job("pairs.sheet.import_sheet", inputs, {"sheet": sheet, "method": method}, reads=[sheet])
@@ -148,7 +149,7 @@ def make_pairs(study: Study, task: str, method: str) -> Job:
     )
 
 
-def export_pairs(study: Study, task: str, method: str) -> Job:
+def export_pairs(study: Study, task: str, method: str, suffix: str) -> Job:
     return Job("pairs.sheet.export_sheet", {"pairs": f"results/pairs/{task}/{method}.jsonl"})
 
 

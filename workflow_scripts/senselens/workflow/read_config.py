@@ -13,6 +13,8 @@ from senselens.workflow.config import STAGES, Config, Grid, ModelEntry, OwnTask
 
 SHAPES: dict[str, type[BaseModel]] = {"<grid>": Grid, "<own>": OwnTask, "<entry>": ModelEntry}
 
+LISTS = ("models", "tasks", "finetune", "pairs")  # the keys whose entries can be mappings
+
 
 class Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which YAML would keep the last without a word."""
@@ -78,14 +80,27 @@ def refuse(faults: Iterable[str], source: str = "The config") -> UserError:
     return UserError(f"{source} needs mending:" + "".join(f"\n  {fault}" for fault in dict.fromkeys(faults)))
 
 
+def with_nulls(value: Any) -> Any:
+    """`--config` passes null on as a word."""
+    if isinstance(value, Mapping):
+        return {key: with_nulls(part) for key, part in value.items()}
+    return None if value == "null" else value
+
+
+def with_lists(layer: Mapping[str, Any]) -> dict[str, Any]:
+    """One entry in place of a list becomes a list, so that it is replaced whole and never merged."""
+    nested = {key: value for key, value in layer.items() if isinstance(value, Mapping) and key != "recipes"}
+    return {**layer, **{key: [value] if key in LISTS else with_lists(value) for key, value in nested.items()}}
+
+
 def read_config(files: Iterable[Path], overrides: Mapping[str, Any]) -> Config:
     """Each file that exists goes over the one before, and `overrides` over all. Lists are replaced."""
     merged: dict[str, Any] = {}
-    overrides = {key: None if value == "null" else value for key, value in overrides.items()}  # from --config
-    for layer in (*(read_yaml(path) for path in files if path.is_file()), overrides):
+    for layer in (*(read_yaml(path) for path in files if path.is_file()), with_nulls(overrides)):
         # A section whose keys are all commented out is read as null.
         sections = {key for key in (*STAGES, "recipes") if key != "finetune"}
-        update_config(merged, {k: v for k, v in layer.items() if not (v is None and k in sections)})
+        given = {key: value for key, value in layer.items() if not (value is None and key in sections)}
+        update_config(merged, with_lists(given))
     try:
         return Config.model_validate(merged)
     except ValidationError as error:

@@ -67,6 +67,12 @@ class Study:
             if config.finetune != default.finetune or self.keeps_default(entry):
                 with self.checking(f"finetune[{index}]"):
                     self.add_tunings(entry)
+        rebuilt = {Path("results/checkpoints", name).resolve() for name in self.tunings}
+        self.faults += [
+            f"models: this study can rebuild {spec.source} while it is read. List a copy of that folder."
+            for spec in self.models.values()
+            if spec.place == "folder" and Path(spec.source).resolve() in rebuilt
+        ]
         self.narrowed = {stage: getattr(config, stage) for stage in STAGES if stage != "finetune"}
         whole_default = self.is_default and config.finetune == default.finetune and self.tunings
         if whole_default and config.pruning.models is None and config.pruning.tasks is None:
@@ -95,7 +101,7 @@ class Study:
     def add_base(self, model: str) -> str:
         if self.tuning(model):
             raise UserError(
-                f"To train {model} further, list its folder under `models` with a name of its own."
+                f"To train {model} further, copy its folder out of results/, and list that under `models`."
             )
         spec = self.base(model)
         for listed in self.models.values():
@@ -169,7 +175,7 @@ class Study:
             return self.tunings.get(name)
         if self.tuning(parts[1]):
             raise UserError(
-                f"To train {parts[1]} further, list its folder under `models` with a name of its own."
+                f"To train {parts[1]} further, copy its folder out of results/, and list that under `models`."
             )
         return Tuning(parts[1], parts[2], parts[3], int(parts[4] or self.config.seed))
 

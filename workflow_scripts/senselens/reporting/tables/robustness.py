@@ -22,11 +22,12 @@ COLUMNS = [
 
 def supply(path: Path) -> dict[str, Any]:
     record = read_provenance(path)
+    generated = record["tried"] and "source" not in record  # a sheet does not say how many items were tried
     return {
         "task": path.parent.name,
         "method": path.stem,
         **{key: record[key] for key in ("items", "tried", "pairs")},
-        "coverage": record["pairs"] / record["tried"] if record["tried"] else None,
+        "coverage": record["pairs"] / record["tried"] if generated else None,
         "unsuited": record["unsuited"],
     }
 
