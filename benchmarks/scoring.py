@@ -54,7 +54,7 @@ def main(
     data_dir: Path | None = None,
     model: str = "EleutherAI/gpt-neo-125m",
     tasks: Annotated[list[str], typer.Option("--task")] = TASKS,
-    items: int = 100,
+    items: int = 50,
     shots: int = 0,
     batch_sizes: Annotated[list[int] | None, typer.Option("--batch-size")] = None,
     bfloat16: Annotated[bool, typer.Option(help="Also time both tools in bfloat16.")] = False,

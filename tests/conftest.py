@@ -1,3 +1,4 @@
+import threading
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,14 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("../shared is absent")
     return SHARED
+
+
+@pytest.fixture
+def server(request, monkeypatch):
+    from loopback import Server
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Server(getattr(request, "param", "gpt_neo")) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()

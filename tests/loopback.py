@@ -1,0 +1,69 @@
+"""A small server on loopback over a tiny model, which replies in the shape that vLLM does."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from senselens.models.spec import ModelSpec
+from tiny_models import kept_card
+
+KEY = "made-up-key-0123456789"
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self, family):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.card = kept_card(family)
+        self.network = AutoModelForCausalLM.from_pretrained(self.card.folder)
+        self.tokenizer = AutoTokenizer.from_pretrained(self.card.folder)
+        self.spec = ModelSpec("far", "server", "tiny", url=f"http://127.0.0.1:{self.server_port}/v1")
+        self.lock, self.requests, self.waiting, self.most_waiting = threading.Lock(), [], set(), 0
+        self.faults = []  # what befalls the next requests: a status, "drop" or "hang"
+        self.alter = lambda reply: reply
+
+    @torch.no_grad()
+    def complete(self, prompts):
+        choices = []
+        for index, prompt in enumerate(prompts):
+            tokens = self.tokenizer(prompt).input_ids
+            predicted = self.network(torch.tensor([tokens])).logits[0].log_softmax(-1)
+            logprobs = {
+                "tokens": [self.tokenizer.decode(token) for token in tokens],
+                "token_logprobs": [None, *predicted[range(len(tokens) - 1), tokens[1:]].tolist()],
+            }
+            choices.append({"index": index, "text": prompt, "logprobs": logprobs, "finish_reason": "length"})
+        usage = {"prompt_tokens": sum(len(choice["logprobs"]["tokens"]) for choice in choices)}
+        return {"object": "text_completion", "choices": choices[::-1], "usage": usage}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.waiting.add(self)
+        with server.lock:
+            server.most_waiting = max(server.most_waiting, len(server.waiting))
+            server.requests.append((self.path, self.headers["Authorization"], body))
+            status = server.faults.pop(0) if server.faults else 200
+            reply = {"error": {"message": f"Refused {self.headers['Authorization']}"}}
+            if status == 200:
+                reply = server.alter(server.complete(body["prompt"]))
+            server.waiting.remove(self)
+        if status == "hang":
+            self.rfile.read(1)  # until the client gives up
+        if status in ("drop", "hang"):
+            return
+        content = reply.encode() if isinstance(reply, str) else json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.send_header("Retry-After-Ms", "1")
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        return
