@@ -106,7 +106,7 @@ def test_fine_tuning(study):
     (finding,) = page.findings
     assert "m + good goes from 60.0% to 85.0%: +25.0 points" in finding
     assert finding.index("a real gain") < finding.index("m + stuck") < finding.index("a real loss")
-    assert finding.endswith("chance (25.0%). Flagged as at chance on held-out training items: m + stuck.")
+    assert finding.endswith("(25.0%). Flagged as at chance on held-out training items: m + stuck (8 items).")
     assert [row[-1] for row in page.rows("finetune")] == ["real gain", "real loss; at chance"]
     assert [
         "finetune",
@@ -235,7 +235,7 @@ def test_heads_pruning_and_probing(study):
         study.probes(task, f"m+{task}+scratch", score)
     study.probes("kth-k2-s4", "m", 0.08, control=0.4)
     heads, pruning, tuned, base = study.report("attention", "pruning", "probing").findings
-    assert "1.1 (0.90) scores highest for induction, and 0.2 (0.80) for the previous token" in heads
+    assert "1.1 (0.90) scores highest for induction, and head 0.2 (0.80) for the previous token" in heads
     assert "45.0% [35.6, 54.8] at worst (most-important) and 85.0%" in pruning
     assert "do not overlap. With all heads it gets 90.0%." in pruning
     assert tuned.startswith("m + scratch on kth. Attention shows which statements are useful in 1 of 2 tasks")

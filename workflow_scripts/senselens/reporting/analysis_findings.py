@@ -113,7 +113,7 @@ def top_head(heads: pd.DataFrame, score: str) -> str:
     if heads[score].isna().all():
         return "n/a"
     top = heads.loc[heads[score].idxmax()]
-    return f"{top['layer']}.{top['head']} ({top[score]:.2f})"
+    return f"head {top['layer']}.{top['head']} ({top[score]:.2f})"
 
 
 def attention(results: Results) -> Iterator[Finding]:

@@ -151,6 +151,11 @@ def finetune(results: Results) -> Iterator[Finding]:
                 f"{signs.count(0)} a change that may be noise.",
                 f"The best change: {tuning_sentence(results, runs[0])}",
             ]
-        if flagged := [series_name(task, run.model) for run in own.itertuples() if run.at_chance]:
+        flagged = [
+            f"{series_name(task, run.model)} ({counted(run.validation_items, 'item')})"
+            for run in own.itertuples()
+            if run.at_chance
+        ]
+        if flagged:
             sentences.append(f"Flagged as at chance on held-out training items: {listed(flagged)}.")
         yield Finding(task, " ".join(sentences))

@@ -127,7 +127,7 @@ def draw_losses(axes: Axes, arrays: Mapping[str, NDArray]) -> str:
     axes.set(xlabel="Position of the predicted token", ylabel="Loss (nats)", xlim=(0, len(intact)))
     axes.set_ylim(bottom=0)
     axes.set_title("Loss on the first copy, and on the second")
-    axes.legend(loc="lower left", fontsize="small")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False)
     predictable = np.s_[..., length + 1 :]  # nothing announces the second copy's first token
     draws, ablated = controls[predictable].mean(-1), without[predictable].mean()
     return (
