@@ -113,15 +113,15 @@ def top_head(heads: pd.DataFrame, score: str) -> str:
     if heads[score].isna().all():
         return "n/a"
     top = heads.loc[heads[score].idxmax()]
-    return f"head {top['layer']}.{top['head']} ({top[score]:.2f})"
+    return f"{top['layer']}.{top['head']} ({top[score]:.2f})"
 
 
 def attention(results: Results) -> Iterator[Finding]:
     for model, heads in results.tables["heads"].groupby("model", sort=False):
         yield Finding(
             model,
-            f"Of {counted(len(heads), 'head')}, {top_head(heads, 'induction')} scores highest for induction, "
-            f"and {top_head(heads, 'previous_token')} for the previous token.",
+            f"Of {counted(len(heads), 'head')}, head {top_head(heads, 'induction')} scores highest for "
+            f"induction, and head {top_head(heads, 'previous_token')} for the previous token.",
         )
 
 

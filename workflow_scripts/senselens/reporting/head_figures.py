@@ -125,9 +125,9 @@ def draw_losses(axes: Axes, arrays: Mapping[str, NDArray]) -> str:
     axes.fill_between(positions, least, most, color=random, alpha=0.08, lw=0, label="All draws")
     axes.axvline(length + 0.5, color="0.4", linewidth=0.8)
     axes.set(xlabel="Position of the predicted token", ylabel="Loss (nats)", xlim=(0, len(intact)))
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.25 * axes.get_ylim()[1])  # room for the legend
     axes.set_title("Loss on the first copy, and on the second")
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False)
+    axes.legend(loc="upper center", ncols=2, fontsize="small", framealpha=1)
     predictable = np.s_[..., length + 1 :]  # nothing announces the second copy's first token
     draws, ablated = controls[predictable].mean(-1), without[predictable].mean()
     return (
