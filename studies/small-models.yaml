@@ -40,8 +40,8 @@ pruning:
   models: [gpt-neo-125m]
   tasks: [piqa, storycloze]
   orders: [random, least-important, most-important]
-  fractions: [0, 0.1, 0.3, 0.5, 0.7]
+  fractions: [0, 0.1, 0.3, 0.5]
   order_items: 32
 probing:
   models: [gpt-neo-125m, tiny-neo]
-  items: 200
+  items: 128
