@@ -6,12 +6,11 @@ from pathlib import Path
 # In a checkout, the package lies beside this file. In an installed copy it is already on the path.
 sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
 
-from senselens.workflow import jobs, summaries
-from senselens.workflow.job import STEP
+from senselens.paths import REPORT
 from senselens.workflow.run import Run
 
 this_run = Run(workflow, config)
-wire = this_run.wire
+study = this_run.study
 
 
 report: "rules/captions/workflow.rst"
@@ -27,18 +26,20 @@ wildcard_constraints:
 rule report:
     """The default: the stages that the config chooses, and their report."""
     input:
-        "results/report.html",
-        [summaries.stage_targets(stage) for stage in this_run.study.config.stages],
+        REPORT,
     localrule: True
 
 
+include: "rules/common.smk"
 include: "rules/inputs.smk"
-include: "rules/accuracy.smk"
-include: "rules/finetune.smk"
-include: "rules/robustness.smk"
-include: "rules/attention.smk"
-include: "rules/pruning.smk"
-include: "rules/probing.smk"
+
+
+# One file for each stage that workflow_scripts/senselens/stages/__init__.py names.
+for stage_name in study.stages:
+
+    include: f"rules/{stage_name}.smk"
+
+
 include: "rules/report.smk"
 
 
@@ -47,8 +48,10 @@ onstart:
 
 
 onsuccess:
+    this_run.set_aside_outdated()
     this_run.show_results()
 
 
 onerror:
-    this_run.show_faults()
+    this_run.set_aside_outdated()
+    this_run.show_errors()

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 import senselens
 from senselens.api import Model, Task
-from senselens.scoring.shots import preamble
+from senselens.scoring.prompts import render
 
 T = TypeVar("T")
 TASKS = ["piqa", "winogrande", "hellaswag", "storycloze", "boolq", "openbookqa"]
@@ -36,7 +36,7 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 
 def theirs(model: HFLM, task: Task, batch_size: int) -> NDArray:
     model.batch_size_per_gpu = batch_size
-    pairs = [(preamble(task.shots) + context, text) for item in task.items for context, text in item.choices]
+    pairs = [prompt[:2] for item in task.items for prompt in render(item, task.shots)]
     requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
     return np.array([score for score, _ in model.loglikelihood(requests, disable_tqdm=True)])
 

@@ -14,15 +14,14 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, PrinterCallback, Trainer, TrainingArguments
 
-from senselens.finetune.examples import Example, encode_examples
-from senselens.finetune.objective import Objective
-from senselens.finetune.prepare import choose_weights, set_head
-from senselens.finetune.recipe import Recipe
-from senselens.finetune.recipes import recipe_settings
 from senselens.models.catalogue import find_model
 from senselens.models.fetch import fetch
 from senselens.models.load import load
 from senselens.scoring.local import LocalScorer
+from senselens.stages.finetune.examples import Example, encode_examples
+from senselens.stages.finetune.objective import Objective
+from senselens.stages.finetune.prepare import choose_weights, set_head
+from senselens.stages.finetune.recipes import Recipe, recipe_settings
 from senselens.tasks.catalogue import find_task
 from senselens.tasks.splits import load_part
 
@@ -82,18 +81,19 @@ def main(
     tasks: Annotated[list[str], typer.Option("--task")] = ["storycloze", "openbookqa-fact"],  # noqa: B006
     items: int = 96,
 ) -> None:
-    card, recipe = fetch(find_model(model)), Recipe(**recipe_settings("quick", {}))
+    resolved, recipe = fetch(find_model(model)), Recipe(**recipe_settings("quick", {}))
     print("| Task | Stock, items/s | senselens, items/s | Times faster | Mean loss: stock, senselens |")
     print("|---|---|---|---|---|")
     for task in tasks:
-        learner = load(card, dropout=recipe.dropout)
+        learner = load(resolved, dropout=recipe.dropout)
         set_head(learner, recipe)
         scorer = LocalScorer(learner)
         choose_weights(learner, recipe)
         training = load_part(find_task(task, str(data_dir) if data_dir else None), "train").items[:items]
         examples = encode_examples(training, scorer.encoder, recipe)
-        ours, our_loss = train(Objective(scorer, recipe.objective), examples, recipe)
-        stock, stock_loss = train(Stock(card.folder), examples, recipe)
+        with scorer.running():
+            ours, our_loss = train(Objective(scorer, recipe.objective), examples, recipe)
+        stock, stock_loss = train(Stock(resolved.folder), examples, recipe)
         print(
             f"| {task} | {stock:.2f} | {ours:.2f} | {ours / stock:.2f} | {stock_loss:.4f}, {our_loss:.4f} |"
         )

@@ -8,6 +8,7 @@ dependencies:
       - accelerate==1.16.0
       - beautifulsoup4==4.15.0
       - datasets==5.2.0
+      - huggingface-hub==2.8.0
       - jinja2==3.1.6
       - lemminflect==0.2.3
       - matplotlib==3.11.2
@@ -21,11 +22,13 @@ dependencies:
       - pydantic==2.14.4
       - python-calamine==0.11.0
       - pyyaml==6.0.5
+      - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1
       - seaborn==0.13.2
       - statsmodels==0.15.0
       - textblob==0.20.1
+      - tokenizers==0.23.3
       - torch==2.13.0
       - tqdm==4.70.2
       - transformers==5.27.1

@@ -1,75 +1,116 @@
-# Items and a model to scores, and scores to the accuracy tables.
+# Items and a model to scores, and scores to the accuracy tables and figures.
+
+from senselens.stages.accuracy.plan import SCORES, SHARD, scores_files, scores_work, shard_files, shard_work
+
+ACCURACY = study.sections["accuracy"]
 
 
 rule accuracy:
     input:
-        summaries.stage_targets("accuracy"),
+        table("accuracy"),
+        table("comparisons"),
+        table("baselines"),
+        table("predictions"),
+        figures("accuracy"),
     localrule: True
 
 
-score_items = wire(jobs.score_items)
-
-
 rule score_items:
-    """Scores all items or, if they are many, merges their shards."""
+    """A log-probability for each choice. For a long evaluation, it merges the shards."""
     input:
-        unpack(score_items.inputs),
+        model=model_file,
+        evaluation=measured_items,
+        training=shot_items,
+        shards=lambda w: shard_files(study, w.task, w.model, w.shots),
     output:
-        out="results/scores/{task}/{model}/k{shots}.csv",
+        SCORES,
     log:
-        "logs/scores/{task}/{model}/k{shots}.log",
+        log_of(SCORES),
     conda:
-        "../envs/senselens.yaml"
-    threads: score_items.threads
+        ENVIRONMENT
+    threads: threads_for(scores_work)
     resources:
-        **score_items.resources,
+        **resources_for(scores_work),
     params:
-        **score_items.params,
+        options=options(
+            precision=precision,
+            choices_alone=ACCURACY.choices_alone,
+            shots=shot_count,
+            seed=lambda w: study.config.seed if shot_count(w) else 0,
+        ),
     shell:
-        STEP
-
-
-score_shard = wire(jobs.score_shard)
+        model_step(
+            "score-items --model {input.model:q} --items {input.evaluation:q} --training {input.training:q}"
+            " --merge {input.shards:q} --out {output:q} {params.options:q}"
+        )
 
 
 rule score_shard:
+    """The scores of every n-th item of a long evaluation."""
     input:
-        unpack(score_shard.inputs),
+        model=model_file,
+        evaluation=measured_items,
+        training=shot_items,
     output:
-        out="results/shards/{task}/{model}/k{shots}.{shard}-of-{shards}.csv",
+        SHARD,
     log:
-        "logs/shards/{task}/{model}/k{shots}.{shard}-of-{shards}.log",
+        log_of(SHARD),
     wildcard_constraints:
         shard="[0-9]+",
         shards="[1-9][0-9]*",
     conda:
-        "../envs/senselens.yaml"
-    threads: score_shard.threads
+        ENVIRONMENT
+    threads: threads_for(shard_work)
     resources:
-        **score_shard.resources,
+        **resources_for(shard_work),
     params:
-        **score_shard.params,
+        options=options(
+            precision=precision,
+            choices_alone=ACCURACY.choices_alone,
+            shots=shot_count,
+            seed=lambda w: study.config.seed if shot_count(w) else 0,
+            shard=lambda w: [int(w.shard), int(w.shards)],
+        ),
     shell:
-        STEP
-
-
-accuracy_tables = wire(summaries.accuracy_tables)
+        model_step(
+            "score-items --model {input.model:q} --items {input.evaluation:q} --training {input.training:q}"
+            " --out {output:q} {params.options:q}"
+        )
 
 
 rule accuracy_tables:
+    """Accuracy with its baselines, paired tests between models, and every prediction."""
     input:
-        unpack(accuracy_tables.inputs),
+        scores_files(study),
     output:
-        **summaries.tables("accuracy"),
+        accuracy=table("accuracy"),
+        comparisons=table("comparisons"),
+        baselines=table("baselines"),
+        predictions=table("predictions"),
     log:
-        "logs/tables/accuracy.log",
+        log_of(table("accuracy")),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: accuracy_tables.threads
-    resources:
-        **accuracy_tables.resources,
-    params:
-        **accuracy_tables.params,
+        ENVIRONMENT
     shell:
-        STEP
+        step(
+            "accuracy-tables --scores {input:q} --accuracy {output.accuracy:q} --comparisons {output.comparisons:q}"
+            " --baselines {output.baselines:q} --predictions {output.predictions:q}"
+        )
+
+
+rule accuracy_figures:
+    """Accuracy against chance, shots and model size."""
+    input:
+        table("accuracy"),
+    output:
+        figures_output("accuracy"),
+    log:
+        log_of(figures("accuracy")),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        options=options(bases=study.bases("accuracy")),
+    shell:
+        step("accuracy-figures --accuracy {input:q} --out {output:q} {params.options:q}")

@@ -1,94 +1,120 @@
-# Items and a model to attention tensors and head scores, and those to a table and the viewer.
+# Items and a model to attention maps and head scores, and those to a table, figures and the viewer.
+
+from senselens.stages.attention.plan import HEAD_SCORES_FILE, INDUCTION, MAPS, VIEWER, heads_work, maps_work
+
+ATTENTION = study.sections["attention"]
 
 
 rule attention:
     input:
-        summaries.stage_targets("attention"),
+        table("heads"),
+        figures("attention"),
+        VIEWER,
     localrule: True
-
-
-save_attention = wire(jobs.save_attention)
 
 
 rule save_attention:
+    """Full attention maps of a few items, and attention pooled over many."""
     input:
-        unpack(save_attention.inputs),
+        model=model_file,
+        evaluation=items("eval"),
     output:
-        out="results/attention/{task}/{model}.npz",
+        MAPS,
     log:
-        "logs/attention/{task}/{model}.log",
+        log_of(MAPS),
     conda:
-        "../envs/senselens.yaml"
-    threads: save_attention.threads
+        ENVIRONMENT
+    threads: threads_for(maps_work)
     resources:
-        **save_attention.resources,
+        **resources_for(maps_work),
     params:
-        **save_attention.params,
+        options=options(
+            rows=ATTENTION.rows,
+            texts=ATTENTION.texts,
+            pooled_items=ATTENTION.items,
+            max_megabytes=ATTENTION.max_megabytes,
+            seed=study.config.seed,
+        ),
     shell:
-        STEP
-
-
-score_heads = wire(jobs.score_heads)
+        model_step(
+            "save-attention --model {input.model:q} --items {input.evaluation:q} --out {output:q}"
+            " {params.options:q}"
+        )
 
 
 rule score_heads:
+    """What kind of head each head is, measured on repeated random tokens."""
     input:
-        unpack(score_heads.inputs),
+        model_file,
     output:
-        out="results/heads/{model}.csv",
-        induction="results/heads/{model}.npz",
+        scores=HEAD_SCORES_FILE,
+        induction=INDUCTION,
     log:
-        "logs/heads/{model}.log",
+        log_of(HEAD_SCORES_FILE),
     conda:
-        "../envs/senselens.yaml"
-    threads: score_heads.threads
+        ENVIRONMENT
+    threads: threads_for(heads_work)
     resources:
-        **score_heads.resources,
+        **resources_for(heads_work),
     params:
-        **score_heads.params,
+        options=options(seed=study.config.seed),
     shell:
-        STEP
-
-
-heads_table = wire(summaries.heads_table)
+        model_step(
+            "score-heads --model {input:q} --out {output.scores:q} --induction {output.induction:q}"
+            " {params.options:q}"
+        )
 
 
 rule heads_table:
+    """Every head's scores, and how fine-tuning changed them."""
     input:
-        unpack(heads_table.inputs),
+        study.files("attention", HEAD_SCORES_FILE),
     output:
-        **summaries.tables("attention"),
+        table("heads"),
     log:
-        "logs/tables/attention.log",
+        log_of(table("heads")),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: heads_table.threads
-    resources:
-        **heads_table.resources,
+        ENVIRONMENT
     params:
-        **heads_table.params,
+        options=options(bases=study.bases("attention")),
     shell:
-        STEP
+        step("heads-table --scores {input:q} --heads {output:q} {params.options:q}")
 
 
-build_viewer = wire(summaries.build_viewer)
+rule attention_figures:
+    """One layer's attention maps, the head scores, and the induction test."""
+    input:
+        maps=study.files("attention", MAPS),
+        scores=study.files("attention", HEAD_SCORES_FILE),
+        induction=study.files("attention", INDUCTION),
+    output:
+        figures_output("attention"),
+    log:
+        log_of(figures("attention")),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        options=options(layer=ATTENTION.layer, bases=study.bases("attention")),
+    shell:
+        step(
+            "attention-figures --maps {input.maps:q} --scores {input.scores:q}"
+            " --induction {input.induction:q} --out {output:q} {params.options:q}"
+        )
 
 
 rule build_viewer:
+    """The offline page for exploring attention maps."""
     input:
-        unpack(build_viewer.inputs),
+        maps=study.files("attention", MAPS),
+        scores=study.files("attention", HEAD_SCORES_FILE),
     output:
-        out=report(summaries.VIEWER, caption="captions/viewer.rst", category="attention"),
+        report(VIEWER, caption="captions/viewer.rst", category="attention"),
     log:
-        "logs/viewer.log",
+        log_of(VIEWER),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: build_viewer.threads
-    resources:
-        **build_viewer.resources,
-    params:
-        **build_viewer.params,
+        ENVIRONMENT
     shell:
-        STEP
+        step("build-viewer --maps {input.maps:q} --scores {input.scores:q} --out {output:q}")

@@ -1,50 +1,90 @@
-# A model and training items to a checkpoint, and its scores to the fine-tuning tables.
+# A model and training items to a checkpoint, and its scores to the fine-tuning tables and figures.
+
+from senselens.paths import CHECKPOINT, FINE_TUNED_MODEL
+from senselens.stages.accuracy.plan import SCORES
+from senselens.stages.finetune.plan import find_recipe, training_work, tuning_of
 
 
 rule finetune:
     input:
-        summaries.stage_targets("finetune"),
+        table("finetune"),
+        table("seeds"),
+        table("training"),
+        figures("finetune"),
     localrule: True
-
-
-fine_tune = wire(jobs.fine_tune)
 
 
 rule fine_tune:
+    """Trains results/checkpoints/{model}, unless it is there already from the same base, items and settings.
+
+    The checkpoint is not an output, because Snakemake would delete it before its replacement is whole.
+    """
     input:
-        unpack(fine_tune.inputs),
+        base=lambda w: study.model_file(tuning_of(study, w.model).base),
+        training=lambda w: ITEMS.format(task=tuning_of(study, w.model).task, part="train"),
     output:
-        out=directory("results/checkpoints/{model}"),
+        FINE_TUNED_MODEL,
     log:
-        "logs/checkpoints/{model}.log",
+        log_of(CHECKPOINT),
     conda:
-        "../envs/senselens.yaml"
-    threads: fine_tune.threads
+        ENVIRONMENT
+    threads: threads_for(training_work)
     resources:
-        **fine_tune.resources,
+        **resources_for(training_work),
+        processes=1,
     params:
-        **fine_tune.params,
+        options=options(
+            checkpoint=lambda w: CHECKPOINT.format(model=w.model),
+            recipe=lambda w: find_recipe(study, tuning_of(study, w.model).recipe),
+            seed=lambda w: tuning_of(study, w.model).seed,
+        ),
     shell:
-        STEP
-
-
-finetune_tables = wire(summaries.finetune_tables)
+        model_step(
+            "fine-tune --model {input.base:q} --items {input.training:q} --out {output:q}"
+            " {params.options:q}",
+            processes="{resources.processes}",
+        )
 
 
 rule finetune_tables:
+    """Each fine-tuned model against its base, the spread over seeds, and the training curves."""
     input:
-        unpack(finetune_tables.inputs),
+        models=[study.model_file(name) for name in study.tunings],
+        scores=study.files("finetune", SCORES, shots=0),
     output:
-        **summaries.tables("finetune"),
+        finetune=table("finetune"),
+        seeds=table("seeds"),
+        training=table("training"),
     log:
-        "logs/tables/finetune.log",
+        log_of(table("finetune")),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: finetune_tables.threads
-    resources:
-        **finetune_tables.resources,
+        ENVIRONMENT
     params:
-        **finetune_tables.params,
+        options=options(tunings={name: tuning._asdict() for name, tuning in study.tunings.items()}),
     shell:
-        STEP
+        step(
+            "finetune-tables --models {input.models:q} --scores {input.scores:q}"
+            " --finetune {output.finetune:q} --seeds {output.seeds:q} --training {output.training:q}"
+            " {params.options:q}"
+        )
+
+
+rule finetune_figures:
+    """The gains, their spread over seeds, and the training curves."""
+    input:
+        finetune=table("finetune"),
+        seeds=table("seeds"),
+        training=table("training"),
+    output:
+        figures_output("finetune"),
+    log:
+        log_of(figures("finetune")),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    shell:
+        step(
+            "finetune-figures --finetune {input.finetune:q} --seeds {input.seeds:q}"
+            " --training {input.training:q} --out {output:q}"
+        )

@@ -1,70 +1,40 @@
-# Sources to items, and models to cards. These rules run on the machine that has the network.
+# Data to items, and models' names to their files. These rules run on the machine that has the network.
 
-make_items = wire(jobs.make_items)
+from senselens.paths import MODEL
 
 
 rule make_items:
-    input:
-        unpack(make_items.inputs),
+    """One part of a task, read from its files or from the hub."""
     output:
-        out="results/items/{task}/{part}.jsonl",
+        ITEMS,
     log:
-        "logs/items/{task}/{part}.log",
+        log_of(ITEMS),
     wildcard_constraints:
         part="eval|train|heldout",
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: make_items.threads
-    resources:
-        **make_items.resources,
+        ENVIRONMENT
     params:
-        **make_items.params,
+        options=options(
+            task=lambda w: study.task(w.task),
+            limit=lambda w: None if w.part == "train" else study.config.limit,
+            sample=lambda w: None if w.part == "train" else study.config.sample,
+            seed=items_seed,
+        ),
     shell:
-        STEP
-
-
-fetch_model = wire(jobs.fetch_model)
+        step("make-items --part {wildcards.part} --out {output:q} {params.options:q}")
 
 
 rule fetch_model:
-    input:
-        unpack(fetch_model.inputs),
+    """Downloads a model if it is on the hub, and records where it lies and its revision."""
     output:
-        out="results/models/{model}.json",
+        MODEL,
     log:
-        "logs/models/{model}.log",
+        log_of(MODEL),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: fetch_model.threads
-    resources:
-        **fetch_model.resources,
+        ENVIRONMENT
     params:
-        **fetch_model.params,
+        options=options(model=lambda w: study.base(w.model)),
     shell:
-        STEP
-
-
-fetch_tool = wire(jobs.fetch_tool)
-
-
-rule fetch_tool:
-    input:
-        unpack(fetch_tool.inputs),
-    output:
-        out="results/tools/{role}.json",
-    log:
-        "logs/tools/{role}.log",
-    wildcard_constraints:
-        role="judge|proposer",
-    localrule: True
-    conda:
-        "../envs/senselens.yaml"
-    threads: fetch_tool.threads
-    resources:
-        **fetch_tool.resources,
-    params:
-        **fetch_tool.params,
-    shell:
-        STEP
+        step("fetch-model --out {output:q} {params.options:q}")

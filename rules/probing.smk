@@ -1,72 +1,104 @@
-# Reasoning items and a model to pooled attention, that to probe scores, and those to tables.
+# Reasoning items and a model to pooled attention, that to probe scores, and those to tables and figures.
+
+from senselens.stages.probing.plan import FEATURES, NOISE_SUBSETS, PROBES, features_files, features_work
+
+PROBING = study.sections["probing"]
 
 
 rule probing:
     input:
-        summaries.stage_targets("probing"),
+        table("probing"),
+        table("probing_layers"),
+        table("noise"),
+        figures("probing"),
     localrule: True
-
-
-save_features = wire(jobs.save_features)
 
 
 rule save_features:
+    """The attention that each statement gets, from the model and from untrained copies of it."""
     input:
-        unpack(save_features.inputs),
+        model=model_file,
+        evaluation=measured_items,
+        training=shot_items,
     output:
-        out="results/attention/{task}/{model}/k{shots}.npz",
+        FEATURES,
     log:
-        "logs/attention/{task}/{model}/k{shots}.log",
+        log_of(FEATURES),
     conda:
-        "../envs/senselens.yaml"
-    threads: save_features.threads
+        ENVIRONMENT
+    threads: threads_for(features_work)
     resources:
-        **save_features.resources,
+        **resources_for(features_work),
     params:
-        **save_features.params,
+        options=options(count=PROBING.items, shots=shot_count, seed=study.config.seed),
     shell:
-        STEP
-
-
-run_probes = wire(jobs.run_probes)
+        model_step(
+            "save-features --model {input.model:q} --items {input.evaluation:q} --training {input.training:q}"
+            " --out {output:q} {params.options:q}"
+        )
 
 
 rule run_probes:
+    """Probe scores by layer, and the noise test. It runs no model."""
     input:
-        unpack(run_probes.inputs),
+        lambda w: features_files(study, w.task, w.model),
     output:
-        out="results/probes/{task}/{model}.csv",
-        subsets="results/noise/{task}/{model}.csv",
+        probes=PROBES,
+        subsets=NOISE_SUBSETS,
     log:
-        "logs/probes/{task}/{model}.log",
+        log_of(PROBES),
     conda:
-        "../envs/senselens.yaml"
-    threads: run_probes.threads
+        ENVIRONMENT
     resources:
-        **run_probes.resources,
+        **resources_for(),
     params:
-        **run_probes.params,
+        options=options(neighbours=PROBING.neighbours, folds=PROBING.folds, seed=study.config.seed),
     shell:
-        STEP
-
-
-probing_tables = wire(summaries.probing_tables)
+        step(
+            "run-probes --features {input:q} --out {output.probes:q} --subsets {output.subsets:q}"
+            " {params.options:q}"
+        )
 
 
 rule probing_tables:
+    """Probe scores over all layers and by layer, and how they go with accuracy."""
     input:
-        unpack(probing_tables.inputs),
+        probes=study.files("probing", PROBES),
+        subsets=study.files("probing", NOISE_SUBSETS),
     output:
-        **summaries.tables("probing"),
+        probing=table("probing"),
+        probing_layers=table("probing_layers"),
+        noise=table("noise"),
     log:
-        "logs/tables/probing.log",
+        log_of(table("probing")),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: probing_tables.threads
-    resources:
-        **probing_tables.resources,
-    params:
-        **probing_tables.params,
+        ENVIRONMENT
     shell:
-        STEP
+        step(
+            "probing-tables --probes {input.probes:q} --subsets {input.subsets:q}"
+            " --probing {output.probing:q} --probing-layers {output.probing_layers:q} --noise {output.noise:q}"
+        )
+
+
+rule probing_figures:
+    """Probe scores over the grid and by layer, where attention goes, and the noise test."""
+    input:
+        probing=table("probing"),
+        probing_layers=table("probing_layers"),
+        noise=table("noise"),
+        features=[path for cell in study.cells("probing") for path in features_files(study, *cell)],
+        subsets=study.files("probing", NOISE_SUBSETS),
+    output:
+        figures_output("probing"),
+    log:
+        log_of(figures("probing")),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    shell:
+        step(
+            "probing-figures --probing {input.probing:q} --probing-layers {input.probing_layers:q}"
+            " --noise {input.noise:q} --features {input.features:q} --subsets {input.subsets:q}"
+            " --out {output:q}"
+        )

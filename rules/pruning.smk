@@ -1,50 +1,74 @@
-# Items and a model to pruning curves, and those to a table.
+# Items and a model to pruning curves, and those to a table and figures.
+
+from senselens.stages.pruning.plan import CURVES, pruning_work
+
+PRUNING = study.sections["pruning"]
 
 
 rule pruning:
     input:
-        summaries.stage_targets("pruning"),
+        table("pruning"),
+        figures("pruning"),
     localrule: True
-
-
-prune_heads = wire(jobs.prune_heads)
 
 
 rule prune_heads:
+    """Accuracy as more and more attention heads are switched off."""
     input:
-        unpack(prune_heads.inputs),
+        model=model_file,
+        evaluation=lambda w: study.measured_items(w.task, w.model, uses_training=True),
+        training=items("train"),
     output:
-        out="results/pruning/{task}/{model}.csv",
+        CURVES,
     log:
-        "logs/pruning/{task}/{model}.log",
+        log_of(CURVES),
     conda:
-        "../envs/senselens.yaml"
-    threads: prune_heads.threads
+        ENVIRONMENT
+    threads: threads_for(pruning_work)
     resources:
-        **prune_heads.resources,
+        **resources_for(pruning_work),
     params:
-        **prune_heads.params,
+        options=options(
+            orders=PRUNING.orders,
+            fractions=PRUNING.fractions,
+            random_seeds=PRUNING.random_seeds,
+            measured_items=PRUNING.items,
+            order_items=PRUNING.order_items,
+            precision=precision,
+            seed=study.config.seed,
+        ),
     shell:
-        STEP
-
-
-pruning_table = wire(summaries.pruning_table)
+        model_step(
+            "prune-heads --model {input.model:q} --items {input.evaluation:q} --training {input.training:q}"
+            " --out {output:q} {params.options:q}"
+        )
 
 
 rule pruning_table:
+    """All curves, with the random order's seeds as a mean and a range."""
     input:
-        unpack(pruning_table.inputs),
+        study.files("pruning", CURVES),
     output:
-        **summaries.tables("pruning"),
+        table("pruning"),
     log:
-        "logs/tables/pruning.log",
+        log_of(table("pruning")),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: pruning_table.threads
-    resources:
-        **pruning_table.resources,
-    params:
-        **pruning_table.params,
+        ENVIRONMENT
     shell:
-        STEP
+        step("pruning-table --curves {input:q} --pruning {output:q}")
+
+
+rule pruning_figures:
+    """Accuracy and cross-entropy against the share of heads that are off."""
+    input:
+        table("pruning"),
+    output:
+        figures_output("pruning"),
+    log:
+        log_of(figures("pruning")),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    shell:
+        step("pruning-figures --pruning {input:q} --out {output:q}")

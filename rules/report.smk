@@ -1,53 +1,34 @@
-# Tables to figures, and both to the report.
+# The chosen stages' tables and figures to the report.
 
-draw_figures = wire(summaries.draw_figures)
+from senselens.paths import EXPORTS, REPORT, SUMMARY
+from senselens.tasks.catalogue import BENCHMARKS
 
-
-rule draw_figures:
-    input:
-        unpack(draw_figures.inputs),
-    output:
-        out=report(
-            directory("results/figures/{stage}"),
-            patterns=["{figure}.png"],
-            caption="captions/figure.rst",
-            category="{stage}",
-        ),
-    log:
-        "logs/figures/{stage}.log",
-    wildcard_constraints:
-        stage="|".join(summaries.TABLES),
-    localrule: True
-    conda:
-        "../envs/senselens.yaml"
-    threads: draw_figures.threads
-    resources:
-        **draw_figures.resources,
-    params:
-        **draw_figures.params,
-    shell:
-        STEP
-
-
-write_report = wire(summaries.write_report)
+CHOSEN_STAGES = [name for name in study.stages if name in study.config.stages]
+REPORTED_TASKS = list(dict.fromkeys(cell.task for name in CHOSEN_STAGES for cell in study.cells(name)))
 
 
 rule write_report:
+    """One offline page, its tables as Markdown and LaTeX, and a summary for the terminal."""
     input:
-        unpack(write_report.inputs),
+        [getattr(rules, name).input for name in CHOSEN_STAGES],
+        [ITEMS.format(task=task, part="eval") for task in REPORTED_TASKS],
     output:
-        out=report("results/report.html", caption="captions/report.rst", category="report"),
-        summary="results/summary.txt",
-        exports=directory("results/exports"),
+        page=report(REPORT, caption="captions/report.rst", category="report"),
+        summary=SUMMARY,
+        exports=directory(EXPORTS),
     log:
-        "logs/report.log",
+        log_of(REPORT),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: write_report.threads
-    resources:
-        **write_report.resources,
+        ENVIRONMENT
     params:
-        **write_report.params,
+        options=options(
+            stages=CHOSEN_STAGES,
+            passed_over=study.passed_over(),
+            benchmarks=[task for task in REPORTED_TASKS if task in BENCHMARKS],
+        ),
     shell:
-        STEP
+        step(
+            "write-report --results {input:q} --out {output.page:q} --summary {output.summary:q}"
+            " --exports {output.exports:q} {params.options:q}"
+        )

@@ -1,95 +1,156 @@
-# Items to pairs, pairs and a model to answers, and answers to the robustness tables.
+# Items to reworded pairs, pairs and a model to answers, and answers to the robustness tables and figures.
+
+from senselens.stages.robustness.pairs.methods import METHODS
+from senselens.stages.robustness.plan import PAIR_ANSWERS, PAIRS, PAIRS_SHEET, TOOL
+from senselens.stages.robustness.plan import answering_work, editing_work, pairs_files, sheet_of, tool_file
+from senselens.study.entries import model_spec
+
+ROBUSTNESS = study.sections["robustness"]
+
+
+ruleorder: make_pairs > import_pairs
 
 
 rule robustness:
     input:
-        summaries.stage_targets("robustness"),
+        table("robustness"),
+        table("pairs"),
+        figures("robustness"),
     localrule: True
 
 
-make_pairs = wire(jobs.make_pairs)
+rule fetch_tool:
+    """The model that proposes edits, or the one that judges them."""
+    output:
+        TOOL,
+    log:
+        log_of(TOOL),
+    wildcard_constraints:
+        role="judge|proposer",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        options=options(model=lambda w: model_spec(getattr(ROBUSTNESS, w.role))),
+    shell:
+        step("fetch-model --out {output:q} {params.options:q}")
 
 
 rule make_pairs:
+    """Items and reworded copies of them, by a built-in method."""
     input:
-        unpack(make_pairs.inputs),
+        evaluation=items("eval"),
+        judge=lambda w: tool_file(w.method, "judge"),
+        proposer=lambda w: tool_file(w.method, "proposer"),
     output:
-        out="results/pairs/{task}/{method}.jsonl",
+        PAIRS,
     log:
-        "logs/pairs/{task}/{method}.log",
+        log_of(PAIRS),
+    wildcard_constraints:
+        method="|".join(METHODS),
     conda:
-        "../envs/senselens.yaml"
-    threads: make_pairs.threads
+        ENVIRONMENT
+    threads: threads_for(editing_work)
     resources:
-        **make_pairs.resources,
+        **resources_for(editing_work),
     params:
-        **make_pairs.params,
+        options=options(method=lambda w: w.method, count=ROBUSTNESS.count, seed=study.config.seed),
     shell:
-        STEP
+        step(
+            "make-pairs --items {input.evaluation:q} --judge {input.judge:q} --proposer {input.proposer:q}"
+            " --out {output:q} {params.options:q}"
+        )
 
 
-export_pairs = wire(jobs.export_pairs)
+rule import_pairs:
+    """Pairs from a sheet that the config lists under robustness.pairs."""
+    input:
+        items("eval"),
+    output:
+        PAIRS,
+    log:
+        log_of(PAIRS),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        options=options(method=lambda w: w.method, sheet=lambda w: sheet_of(study, w.task, w.method)),
+    shell:
+        step("import-pairs --items {input:q} --out {output:q} {params.options:q}")
 
 
 rule export_pairs:
+    """Pairs as a sheet, for a person to check."""
     input:
-        unpack(export_pairs.inputs),
+        PAIRS,
     output:
-        out="results/pairs/{task}/{method}.{suffix}",
+        PAIRS_SHEET,
     log:
         "logs/pairs/{task}/{method}.{suffix}.log",
     wildcard_constraints:
         suffix="xlsx|csv",
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: export_pairs.threads
-    resources:
-        **export_pairs.resources,
-    params:
-        **export_pairs.params,
+        ENVIRONMENT
     shell:
-        STEP
-
-
-score_pairs = wire(jobs.score_pairs)
+        step("export-pairs --pairs {input:q} --out {output:q}")
 
 
 rule score_pairs:
+    """A model's answers to both items of each pair."""
     input:
-        unpack(score_pairs.inputs),
+        model=model_file,
+        evaluation=measured_items,
+        pairs=lambda w: pairs_files(study, w.task),
     output:
-        out="results/robustness/{task}/{model}.csv",
+        PAIR_ANSWERS,
     log:
-        "logs/robustness/{task}/{model}.log",
+        log_of(PAIR_ANSWERS),
     conda:
-        "../envs/senselens.yaml"
-    threads: score_pairs.threads
+        ENVIRONMENT
+    threads: threads_for(answering_work)
     resources:
-        **score_pairs.resources,
+        **resources_for(answering_work),
     params:
-        **score_pairs.params,
+        options=options(precision=precision),
     shell:
-        STEP
-
-
-robustness_tables = wire(summaries.robustness_tables)
+        model_step(
+            "score-pairs --model {input.model:q} --items {input.evaluation:q} --pairs {input.pairs:q}"
+            " --out {output:q} {params.options:q}"
+        )
 
 
 rule robustness_tables:
+    """The robustness rates, and how many items each method could change."""
     input:
-        unpack(robustness_tables.inputs),
+        answer_files=study.files("robustness", PAIR_ANSWERS),
+        pair_files=pairs_files(study),
     output:
-        **summaries.tables("robustness"),
+        robustness=table("robustness"),
+        pairs=table("pairs"),
     log:
-        "logs/tables/robustness.log",
+        log_of(table("robustness")),
     localrule: True
     conda:
-        "../envs/senselens.yaml"
-    threads: robustness_tables.threads
-    resources:
-        **robustness_tables.resources,
-    params:
-        **robustness_tables.params,
+        ENVIRONMENT
     shell:
-        STEP
+        step(
+            "robustness-tables --answer-files {input.answer_files:q} --pair-files {input.pair_files:q}"
+            " --robustness {output.robustness:q} --pairs {output.pairs:q}"
+        )
+
+
+rule robustness_figures:
+    """Each model's rates, by task and method."""
+    input:
+        robustness=table("robustness"),
+        pairs=table("pairs"),
+    output:
+        figures_output("robustness"),
+    log:
+        log_of(figures("robustness")),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    shell:
+        step("robustness-figures --robustness {input.robustness:q} --pairs {input.pairs:q} --out {output:q}")

@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from senselens.models.spec import ModelSpec
-from tiny_models import kept_card
+from tiny_models import kept_model
 
 KEY = "made-up-key-0123456789"
 
@@ -18,9 +18,9 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, family):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.card = kept_card(family)
-        self.network = AutoModelForCausalLM.from_pretrained(self.card.folder)
-        self.tokenizer = AutoTokenizer.from_pretrained(self.card.folder)
+        self.resolved = kept_model(family)
+        self.network = AutoModelForCausalLM.from_pretrained(self.resolved.folder)
+        self.tokenizer = AutoTokenizer.from_pretrained(self.resolved.folder)
         self.spec = ModelSpec("far", "server", "tiny", url=f"http://127.0.0.1:{self.server_port}/v1")
         self.lock, self.requests, self.waiting, self.most_waiting = threading.Lock(), [], set(), 0
         self.faults = []  # what befalls the next requests: a status, "drop" or "hang"

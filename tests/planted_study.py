@@ -9,15 +9,24 @@ import numpy as np
 import pandas as pd
 from bs4 import BeautifulSoup
 
-from senselens.attention.archive import HEAD_SCORES, write_arrays
 from senselens.files import sha256, write_csv, write_json, write_provenance
 from senselens.items import Item, read_items, write_items
-from senselens.pairs.pair import Pair, write_pairs
-from senselens.reporting import report
-from senselens.workflow.summaries import TABLES
+from senselens.report.page import write_page
+from senselens.report.results import Results
+from senselens.stages import STAGES
+from senselens.stages.attention.archive import HEAD_SCORES, write_arrays
+from senselens.stages.robustness.pairs.pair import Pair, write_pairs
 
 HOSTILE = r"""=<img src=x>$a^$ 5% _&|\x"y'"""
 OPTIONS = ("no", "yes", "never", "always")
+TABLES = {
+    "accuracy": ("accuracy", "comparisons", "baselines", "predictions"),
+    "finetune": ("finetune", "seeds", "training"),
+    "robustness": ("robustness", "pairs"),
+    "attention": ("heads",),
+    "pruning": ("pruning",),
+    "probing": ("probing", "probing_layers", "noise"),
+}
 
 
 @dataclass
@@ -78,6 +87,7 @@ class Planted:
         record |= {"best_epoch": 2, "validation_accuracy": 0.5, "validation_loss": 0.9, "chance_loss": 1.39}
         record |= {"at_chance": at_chance, "curve": curve, "settings": {"epochs": 3}, "libraries": {}}
         write_json(self.root / f"checkpoints/{name}/training.json", record)
+        write_json(self.root / f"fine-tuned/{name}.json", {"folder": self.root / "checkpoints" / name})
         self.scores(task, name, right, **facts)
         return name
 
@@ -179,7 +189,7 @@ class Planted:
             "pruning": {"curves": self.files("pruning/*/*.csv")},
             "probing": {"probes": self.files("probes/*/*.csv"), "subsets": self.files("noise/*/*.csv")},
         }
-        module = import_module(f"senselens.reporting.tables.{'heads' if stage == 'attention' else stage}")
+        module = import_module(f"senselens.stages.{stage}.tables")
         with mock.patch("gc.collect"):  # statsmodels collects after each Holm family, for most of the time
             module.build(**self.tables(stage), **inputs[stage])
 
@@ -193,29 +203,20 @@ class Planted:
             }
         if stage == "probing":
             inputs |= {"features": self.files("attention/*/*/*.npz"), "subsets": self.files("noise/*/*.csv")}
-        import_module(f"senselens.reporting.{stage}_figures").draw(self.root / "figures" / stage, **inputs)
+        import_module(f"senselens.stages.{stage}.figures").draw(self.root / "figures" / stage, **inputs)
         return self.root / "figures" / stage
 
     def report(self, *stages, passed_over=(), benchmarks=()):
         for stage in stages:
             if not (self.root / "figures" / stage).exists():
                 self.tabulate(stage)
-        report.write(
-            self.root / "report.html",
-            self.root / "summary.txt",
-            self.root / "exports",
-            tables=[path for stage in stages for path in self.tables(stage).values()],
-            figures=self.files("figures/*"),
-            items=self.files("items/*/*.jsonl"),
-            scores=self.files("scores/*/*/*.csv"),
-            checkpoints=self.files("checkpoints/*"),
-            pairs=self.files("pairs/*/*.jsonl"),
-            answers=self.files("robustness/*/*.csv"),
-            others=self.files("pruning/*/*.csv", "attention/*/*/*.npz", "probes/*/*.csv"),
-            stages=list(stages),
-            passed_over=list(passed_over),
-            benchmarks=list(benchmarks),
-        )
+        tables = [path for stage in stages for path in self.tables(stage).values()]
+        others = self.files("figures/*", "fine-tuned/*", "[!ct]*/*/**/*.*")
+        files = tables + [path for path in others if "provenance" not in path.name]
+        results = Results(self.root, files, list(benchmarks))
+        sections = {stage.name: stage.report_section(results) for stage in STAGES if stage.name in stages}
+        pages = (self.root / name for name in ("report.html", "summary.txt", "exports"))
+        write_page(*pages, results, sections, list(passed_over))
         return Page((self.root / "report.html").read_text(encoding="utf-8"))
 
 

@@ -8,7 +8,7 @@ import senselens
 from senselens import cli
 from senselens.files import read_csv, read_provenance
 from small_study import ROOT, write_questions
-from tiny_models import kept_card
+from tiny_models import kept_model
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +17,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def score(*arguments, task="starter-choice", out="out.csv"):
-    model = kept_card("gpt2").folder
+    model = kept_model("gpt2").folder
     return CliRunner().invoke(cli.app, ["score", "--model", model, "--task", task, "--out", out, *arguments])
 
 
@@ -31,7 +31,7 @@ def test_score_writes_the_scores_and_prints_their_accuracy(tmp_path):
     assert len(read_provenance(tmp_path / "out.csv")["shot_rows"]) == 2
     task = senselens.load_task("starter-choice", limit=8, shots=2)
     np.testing.assert_allclose(
-        senselens.score(senselens.load_model(kept_card("gpt2").folder), task).score, table.score
+        senselens.score(senselens.load_model(kept_model("gpt2").folder), task).score, table.score
     )
 
 

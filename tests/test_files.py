@@ -1,6 +1,8 @@
 """Results are written whole, read back exactly, and carry their provenance."""
 
 import csv
+import hashlib
+import os
 
 import numpy as np
 import pandas as pd
@@ -57,3 +59,18 @@ def test_provenance(tmp_path):
     files.write_provenance(result, format_version=files.FORMAT_VERSION + 1)
     with pytest.raises(UserError, match="newer senselens"):
         files.read_provenance(result)
+
+
+def test_a_large_files_hash_is_remembered_until_its_content_could_have_changed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(files, "LARGE_FILE", 1)
+    (tmp_path / ".snakemake").mkdir()
+    path = tmp_path / "weights"
+    path.write_bytes(b"old")
+    before, status = files.sha256(path), path.stat()
+    while path.stat().st_ctime_ns == status.st_ctime_ns:
+        path.write_bytes(b"new")
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as `cp -p` would
+    after = files.sha256(path)
+    monkeypatch.setattr(files, "hash_bytes", None)
+    assert files.sha256(path) == after == hashlib.sha256(b"new").hexdigest() != before

@@ -1,26 +1,29 @@
-"""Imports point one way, and planning and reporting never wait for torch."""
+"""Imports point one way. Planning imports no large library, and tables, figures and pages no torch."""
 
 import subprocess
 import sys
 
-from senselens.workflow.fingerprint import PACKAGE, parse
+import pytest
+
+from senselens.code_hash import PACKAGE, read_module
 
 LAYERS = [
-    {"errors", "files", "items", "stats", "step"},
+    {"errors", "files", "items", "stats", "paths", "step", "code_hash", "lineage"},
     {"tasks"},
     {"models"},
     {"scoring"},
-    {"finetune", "pairs", "attention"},
-    {"robustness", "pruning", "probing"},
-    {"reporting"},
+    {"report"},
+    {"study"},
+    {"stages"},
     {"workflow", "api"},
     {"cli"},
 ]
 MODULES = [
-    ".".join(path.relative_to(PACKAGE).with_suffix("").parts)
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
     for path in PACKAGE.rglob("*.py")
-    if path.stem != "__init__"
+    if path != PACKAGE / "__init__.py"
 ]
+SHOWN = [name for name in MODULES if name.endswith(("tables", "figures", "section", "viewer", "page"))]
 
 
 def test_no_module_imports_from_a_layer_above_its_own():
@@ -28,14 +31,21 @@ def test_no_module_imports_from_a_layer_above_its_own():
     upward = [
         (module, other)
         for module in MODULES
-        for other in parse(module)[1]
-        if level[other.partition(".")[0]] > level[module.partition(".")[0]]
+        for other in read_module(module)[1]
+        if level[other.split(".")[1]] > level[module.split(".")[1]]
     ]
     assert not upward
 
 
-def test_planning_and_reporting_import_no_torch():
-    light = ", ".join(f"senselens.{name}" for name in MODULES if name.startswith(("workflow.", "reporting.")))
-    subprocess.run(
-        [sys.executable, "-c", f"import sys, {light}; assert 'torch' not in sys.modules"], check=True
-    )
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [
+        (["senselens.workflow.run"], {"torch", "pandas", "matplotlib"}),
+        (["senselens.workflow.steps", "senselens.lineage"], {"snakemake", "datasets", "numpy"}),
+        (SHOWN, {"torch"}),
+    ],
+    ids=["planning", "launching", "reporting"],
+)
+def test_what_is_not_imported(modules, unwanted):
+    code = f"import sys, {', '.join(modules)}; assert not {unwanted} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -14,9 +14,9 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from senselens.items import Item
-from senselens.models.card import Card
 from senselens.models.catalogue import from_folder
 from senselens.models.fetch import fetch
+from senselens.models.resolved import ResolvedModel
 
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 512}
 GROUPED = {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8}
@@ -35,7 +35,7 @@ FAMILIES = {
     "bert": {"intermediate_size": 64},
     "roberta": {"intermediate_size": 64, "type_vocab_size": 1},
 }
-TUNED = ("gpt_neo", "gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
+PREFIX_TREE_FAMILIES = ("gpt_neo", "gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
 MASKED = ("bert", "roberta")
 CAUSAL = tuple(family for family in FAMILIES if family not in MASKED)
 ADDS_BOS = ("llama", "mistral", "xglm")
@@ -87,8 +87,8 @@ def save_tiny(folder, family, seed=0, **config) -> Path:
     return Path(folder)
 
 
-def tiny_card(folder, **changes) -> Card:
-    """The card that `senselens.models.load.load` takes. `changes` are its fields, such as `heads_off`."""
+def resolve_folder(folder, **changes) -> ResolvedModel:
+    """The resolved that `senselens.models.load.load` takes. `changes` are its fields, such as `heads_off`."""
     return replace(fetch(from_folder(str(folder))), **changes)
 
 
@@ -98,9 +98,9 @@ def scratch():
 
 
 @cache
-def kept_card(family, **config) -> Card:
-    """The card of a model that is saved once for the whole test run. Do not change its folder."""
-    return tiny_card(save_tiny(Path(tempfile.mkdtemp(dir=scratch().name), family), family, **config))
+def kept_model(family, **config) -> ResolvedModel:
+    """The resolved of a model that is saved once for the whole test run. Do not change its folder."""
+    return resolve_folder(save_tiny(Path(tempfile.mkdtemp(dir=scratch().name), family), family, **config))
 
 
 def question(prompt, *options, gold=0, row=0, **more) -> Item:

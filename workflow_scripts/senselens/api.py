@@ -10,17 +10,17 @@ import pandas as pd
 
 from senselens.errors import UserError, suggest
 from senselens.items import Item
-from senselens.models.card import Card
 from senselens.models.catalogue import find_model
 from senselens.models.fetch import fetch
+from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring import metrics
+from senselens.scoring.prompts import draw_shots
 from senselens.scoring.scored import Scorer, scores_table
-from senselens.scoring.shots import draw_shots
-from senselens.scoring.steps import open_scorer
+from senselens.scoring.scores_file import open_scorer
 from senselens.tasks.catalogue import find_task
-from senselens.tasks.own_spec import Labels, OwnTask
+from senselens.tasks.questions.entry import Labels, OwnTask
 from senselens.tasks.spec import TaskSpec
 from senselens.tasks.splits import load_part
 
@@ -43,7 +43,7 @@ class Task:
 class Model:
     """A model that is ready to score. Pass it to `score`; its fields are not public."""
 
-    card: Card
+    resolved: ResolvedModel
     scorer: Scorer = field(repr=False)
 
 
@@ -87,15 +87,15 @@ def load_task(
 def load_model(model: Place, *, precision: Precision = "float32") -> Model:
     """A model by its catalogue name, hub id or folder, on a GPU if there is one. Pass it to `score`."""
     check_choice("precision", precision, get_args(Precision))
-    card = fetch(find_model(os.fspath(model)))
-    return Model(card, open_scorer(card, precision))
+    resolved = fetch(find_model(os.fspath(model)))
+    return Model(resolved, open_scorer(resolved, precision))
 
 
 def score(model: Model, task: Task, *, choices_alone: bool = False) -> pd.DataFrame:
     """One line per choice, as in a scores file. `choices_alone` adds what that baseline and acc_pmi need."""
     if not (isinstance(model, Model) and isinstance(task, Task)):
         raise UserError("`score` takes what `load_model` and `load_task` return, in that order.")
-    refuse_trained(model.card, task.items)
+    refuse_trained(model.resolved, task.items)
     return scores_table(model.scorer, task.items, task.shots, choices_alone)
 
 

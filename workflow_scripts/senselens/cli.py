@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 from senselens.errors import UserError, without_traceback
 from senselens.files import sha256, write_text
 from senselens.models.spec import Precision
-from senselens.tasks.own_spec import Labels
+from senselens.tasks.questions.entry import Labels
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workflow inside the package. In a checkout it lies at the root.
@@ -90,7 +90,7 @@ def score(
 ) -> None:
     """Score one model on one task, without the workflow."""
     from senselens import api
-    from senselens.scoring.steps import write_scores
+    from senselens.scoring.scores_file import write_scores
     from senselens.tasks.splits import source_files
 
     with without_traceback():

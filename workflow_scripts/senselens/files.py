@@ -23,6 +23,12 @@ LIBRARIES = {
 } | {"sklearn": "scikit-learn"}
 NAME_COLUMNS = ("task", "model", "model_a", "model_b", "base", "recipe", "method")
 FORMULA = r"^([=+@'-])"
+REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")
+LARGE_FILE = 1 << 24  # bytes, from which a file's hash is remembered between runs
+
+
+class DamagedResult(UserError):
+    """A result whose provenance is missing or cannot be read."""
 
 
 @contextmanager
@@ -107,9 +113,33 @@ def user_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def sha256(path: Path) -> str:
+def digest(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+def hash_bytes(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def sha256(path: Path) -> str:
+    """In a study's folder, a large file is read again only if it could have changed."""
+    status = path.stat()
+    if status.st_size < LARGE_FILE or not Path(".snakemake").is_dir():
+        return hash_bytes(path)
+    # The change time moves even when a copy keeps the size and the modification time.
+    stamp = [path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    remembered = REMEMBERED_HASHES / digest(map(str, stamp))
+    if not remembered.exists():
+        write_text(remembered, hash_bytes(path))
+    return remembered.read_text(encoding="utf-8")
+
+
+def content_hash(path: Path) -> str:
+    """The hash of a file, or of a folder's files and their names. Hidden files do not count."""
+    if not path.is_dir():
+        return sha256(path)
+    return digest(f"{part.name} {content_hash(part)}" for part in sorted(path.glob("[!.]*")))
 
 
 def provenance_path(result: Path) -> Path:
@@ -136,9 +166,13 @@ def write_provenance(result: Path, **facts: Any) -> None:
 
 def read_provenance(result: Path) -> dict[str, Any]:
     path = provenance_path(result)
-    if not path.exists():
-        raise UserError(f"{path} is missing. Delete {result} and run again, to rebuild both.")
-    record: dict[str, Any] = read_json(path)
-    if record["format_version"] > FORMAT_VERSION:
+    try:
+        record: dict[str, Any] = read_json(path)
+        is_newer = record["format_version"] > FORMAT_VERSION
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise DamagedResult(
+            f"{path} is missing or damaged. Run the workflow again, which rebuilds it."
+        ) from None
+    if is_newer:
         raise UserError(f"{result} was written by a newer senselens. Upgrade senselens to read it.")
     return record

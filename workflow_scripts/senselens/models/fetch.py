@@ -5,9 +5,17 @@ from dataclasses import asdict
 from pathlib import Path
 
 from senselens.errors import UserError
-from senselens.files import FORMAT_VERSION, HUB_TIMEOUT_SECONDS, write_json
-from senselens.models.card import MODEL_SUFFIXES, TRAINED_FILE, Card, folder_revision
+from senselens.files import HUB_TIMEOUT_SECONDS
+from senselens.models.resolved import (
+    MODEL_SUFFIXES,
+    TRAINED_FILE,
+    ResolvedModel,
+    folder_revision,
+    model_files,
+    write_resolved,
+)
 from senselens.models.spec import ModelSpec
+from senselens.step import Output, reads
 
 
 def hub_fault(spec: ModelSpec, error: BaseException) -> UserError:
@@ -62,11 +70,11 @@ def download(spec: ModelSpec) -> Path:
         raise hub_fault(spec, error) from None
 
 
-def fetch(spec: ModelSpec) -> Card:
+def fetch(spec: ModelSpec) -> ResolvedModel:
     if spec.note:
         print(f"{spec.name} is {spec.source}. {spec.note}", file=sys.stderr)
     if spec.place not in ("hub", "folder"):
-        return Card(**asdict(spec))
+        return ResolvedModel(**asdict(spec))
     folder = download(spec) if spec.place == "hub" else Path(spec.source)
     if not any(folder.glob("*.safetensors")) and not spec.allow_pickle:
         raise UserError(
@@ -74,9 +82,10 @@ def fetch(spec: ModelSpec) -> Card:
             "save_pretrained or, if you trust it, set `allow_pickle: true` for this model in the config."
         )
     revision = folder.name if spec.place == "hub" else folder_revision(folder)
-    return Card(**{**asdict(spec), "revision": revision}, folder=str(folder))
+    return ResolvedModel(**{**asdict(spec), "revision": revision}, folder=str(folder))
 
 
-def fetch_model(out: Path, model: ModelSpec) -> None:
-    """Step: fetch a model, and write its card."""
-    write_json(out, {"format_version": FORMAT_VERSION, **asdict(fetch(model))})
+@reads(lambda model, **_: model_files(Path(model.source)) if model.place == "folder" else [])
+def fetch_model(out: Output, model: ModelSpec) -> None:
+    """Download a model if it is on the hub, and record where it lies and its revision."""
+    write_resolved(out, fetch(model))

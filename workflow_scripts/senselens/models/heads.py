@@ -47,16 +47,12 @@ def scale_heads(gates: Tensor, layer: int, _: nn.Module, inputs: tuple[Tensor, .
     return (by_head * gates[layer, :, None].to(by_head)).flatten(-2)
 
 
-def attach_gates(network: PreTrainedModel, gates: Tensor) -> list[torch.utils.hooks.RemovableHandle]:
-    return [
+@contextmanager
+def gated(network: PreTrainedModel, gates: Tensor) -> Iterator[None]:
+    hooks = [
         projection.register_forward_pre_hook(partial(scale_heads, gates, layer))
         for layer, projection in enumerate(output_projections(network))
     ]
-
-
-@contextmanager
-def gated(network: PreTrainedModel, gates: Tensor) -> Iterator[None]:
-    hooks = attach_gates(network, gates)
     try:
         yield
     finally:

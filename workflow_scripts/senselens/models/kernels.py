@@ -1,9 +1,11 @@
-"""Faster kernels for the same arithmetic, put inside transformers' own modules.
+"""Faster kernels for the same arithmetic, which stand in for transformers' own while a model runs.
 
 PyTorch sends float32 matrix products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, which
 PyTorch also ships, uses it there too. On Intel's processors, and on those without AVX-512, MKL is the faster.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
+
+from senselens.models.overrides import Override
 
 CPU_INFO = Path("/proc/cpuinfo")
 IS_AMD = CPU_INFO.exists() and "AuthenticAMD" in CPU_INFO.read_text()
@@ -50,32 +54,29 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return nn.functional.linear(inputs, weight, bias)
 
 
-class FastLinear(nn.Linear):
-    def forward(self, inputs: Tensor) -> Tensor:
-        return linear(inputs, self.weight, self.bias)
+def is_linear(module: nn.Module) -> bool:
+    """Subclasses may compute something else, as quantised layers do. Falcon's computes the same product."""
+    return type(module) in (nn.Linear, Conv1D) or type(module).__name__ == "FalconLinear"
 
 
-class FastConv1D(Conv1D):
-    """GPT-2's linear layer, whose weight is stored transposed."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return linear(inputs, self.weight.t(), self.bias)
+def linear_forward(module: Any, inputs: Tensor) -> Tensor:
+    is_transposed = isinstance(module, Conv1D)  # GPT-2's linear layer
+    return linear(inputs, module.weight.t() if is_transposed else module.weight, module.bias)
 
 
-def speed_up(network: nn.Module) -> None:
-    """Change no weight, and no result beyond rounding."""
-    faster = {nn.Linear: FastLinear, Conv1D: FastConv1D}
-    for module in list(network.modules()):
-        kind = nn.Linear if type(module).__name__ == "FalconLinear" else type(module)  # the same product
-        module.__class__ = faster.get(kind, kind)
-        for name, child in list(module.named_children()):
-            if isinstance(child, NewGELUActivation):
-                setattr(module, name, nn.GELU(approximate="tanh"))
+def fast_kernels(network: nn.Module) -> Iterator[Override]:
+    """These change no weight, and no result beyond rounding."""
+    for module in network.modules():
+        if "forward" in vars(module):  # replaced already: by an outer block, or by accelerate
+            continue
+        if is_linear(module):
+            yield module, "forward", partial(linear_forward, module)
+        elif isinstance(module, NewGELUActivation):
+            yield module, "forward", partial(nn.functional.gelu, approximate="tanh")
 
 
 def round_linear_layers(network: nn.Module) -> None:
-    """Run the linear layers in bfloat16. Embeddings, norms, attention and the residual stay in float32."""
-    for module in network.modules():
-        if isinstance(module, FastLinear | FastConv1D):
-            for name, parameter in list(module.named_parameters(recurse=False)):
-                setattr(module, name, nn.Parameter(parameter.detach().bfloat16()))  # unties a tied head
+    """Store the linear layers in bfloat16. Embeddings, norms, attention and the residual stay in float32."""
+    for module in filter(is_linear, network.modules()):
+        for name, parameter in list(module.named_parameters(recurse=False)):
+            setattr(module, name, nn.Parameter(parameter.detach().bfloat16()))  # unties a tied head

@@ -1,5 +1,7 @@
-"""From a card to a network and tokenizer in memory."""
+"""From a resolved model to a network and tokenizer in memory."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +18,10 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM,
 from transformers.models.auto import modeling_auto
 
 from senselens.errors import UserError
-from senselens.models.card import HEAD_FILE, Card
-from senselens.models.heads import attach_gates, gates_without
-from senselens.models.kernels import round_linear_layers, speed_up
+from senselens.models.heads import gated, gates_without
+from senselens.models.kernels import fast_kernels, round_linear_layers
+from senselens.models.overrides import overridden
+from senselens.models.resolved import HEAD_FILE, ResolvedModel
 from senselens.models.spec import Precision
 from senselens.models.tiny import tiny_config, tiny_tokenizer
 
@@ -29,11 +32,15 @@ CLASSIFIERS = ("Classification", "MultipleChoice", "QuestionAnswering")
 
 @dataclass(eq=False)
 class Model:
-    card: Card
+    resolved: ResolvedModel
     network: transformers.PreTrainedModel
     tokenizer: transformers.PreTrainedTokenizerBase
     precision: Precision = "float32"
     head: nn.Linear | None = None  # of a model fine-tuned to give each choice one logit
+
+    @property
+    def name(self) -> str:
+        return self.resolved.name
 
     @property
     def masked(self) -> bool:
@@ -42,6 +49,14 @@ class Model:
     @property
     def device(self) -> torch.device:
         return self.network.device
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Call the network inside this block, where it has the fast kernels and its `heads_off` are off."""
+        with overridden(fast_kernels(self.network)), ExitStack() as hooks:
+            if self.resolved.heads_off:
+                hooks.enter_context(gated(self.network, gates_without(self.network, self.resolved.heads_off)))
+            yield
 
     @cached_property
     def window(self) -> int:
@@ -59,11 +74,11 @@ class Model:
             tied = getattr(self.network, "all_tied_weights_keys", {})
             sizes = {name: size for name, size in sizes.items() if name not in tied}
         return {
-            "name": self.card.name,
-            "source": self.card.source,
-            "revision": self.card.revision,
-            "note": self.card.note,
-            "heads_off": self.card.heads_off,
+            "name": self.resolved.name,
+            "source": self.resolved.source,
+            "revision": self.resolved.revision,
+            "note": self.resolved.note,
+            "heads_off": self.resolved.heads_off,
             "architecture": self.network.config.model_type,
             "parameters": sum(sizes.values()),
             "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
@@ -95,45 +110,49 @@ def placement(name: str, parameters: int, precision: Precision) -> dict[str, Any
 
 
 def build(
-    card: Card, config: transformers.PretrainedConfig, precision: Precision, eager: bool, seed: int | None
+    resolved: ResolvedModel,
+    config: transformers.PretrainedConfig,
+    precision: Precision,
+    eager: bool,
+    seed: int | None,
 ) -> transformers.PreTrainedModel:
     if getattr(config, "is_encoder_decoder", False):  # BART would load as a masked model, and score wrongly
-        raise UserError(f"{card.source} is an encoder-decoder model. Give a causal or a masked one.")
+        raise UserError(f"{resolved.source} is an encoder-decoder model. Give a causal or a masked one.")
     if (saved_as := (config.architectures or [""])[0]).endswith(CLASSIFIERS):
         raise UserError(
-            f"{card.source} is a {saved_as}, whose classifier would be ignored. "
+            f"{resolved.source} is a {saved_as}, whose classifier would be ignored. "
             "Give a language model, or fine-tune one in this workflow."
         )
     family = AutoModelForMaskedLM if is_masked(config) else AutoModelForCausalLM
-    options: dict[str, Any] = {"trust_remote_code": card.trust_remote_code}
+    options: dict[str, Any] = {"trust_remote_code": resolved.trust_remote_code}
     if eager:
         options["attn_implementation"] = "eager"
     with torch.device("meta"):
         parameters = family.from_config(config, **options).num_parameters()
-    where = placement(card.name, parameters, precision)
+    where = placement(resolved.name, parameters, precision)
     if seed is not None:
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             network = family.from_config(config, dtype=where["dtype"], **options)
         return network.to("cuda" if "device_map" in where else "cpu")
     network, report = family.from_pretrained(
-        card.folder,
+        resolved.folder,
         config=config,
-        use_safetensors=None if card.allow_pickle else True,
+        use_safetensors=None if resolved.allow_pickle else True,
         output_loading_info=True,
         **where,
         **options,
     )
     if missing := sorted(report["missing_keys"]):  # transformers would fill them with random numbers
         raise UserError(
-            f"{card.source} has no weights for {missing[0]} ({len(missing)} missing in all). "
+            f"{resolved.source} has no weights for {missing[0]} ({len(missing)} missing in all). "
             "Give a whole language model, saved with its language-model head."
         )
     return network
 
 
 def load(
-    card: Card,
+    resolved: ResolvedModel,
     precision: Precision = "float32",
     *,
     eager: bool = False,
@@ -141,38 +160,41 @@ def load(
     dropout: float | None = None,
 ) -> Model:
     """`eager` attention can show its weights. With `random_seed`, the architecture gets random weights."""
-    if card.place == "server":
+    if resolved.place == "server":
         raise UserError(
-            f"{card.name} is a served model, and this needs its weights. Give a hub id or a folder."
+            f"{resolved.name} is a served model, and this needs its weights. Give a hub id or a folder."
         )
-    if card.folder and not Path(card.folder).is_dir():
-        raise UserError(f"{card.folder} is gone. Delete results/models/{card.name}.json to fetch it again.")
+    if resolved.folder and not Path(resolved.folder).is_dir():
+        raise UserError(
+            f"{resolved.folder} is gone. Delete results/models/{resolved.name}.json to fetch it again."
+        )
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        if card.folder:
-            tokenizer = AutoTokenizer.from_pretrained(card.folder, trust_remote_code=card.trust_remote_code)
-            config = AutoConfig.from_pretrained(card.folder, trust_remote_code=card.trust_remote_code)
+        if resolved.folder:
+            tokenizer = AutoTokenizer.from_pretrained(
+                resolved.folder, trust_remote_code=resolved.trust_remote_code
+            )
+            config = AutoConfig.from_pretrained(resolved.folder, trust_remote_code=resolved.trust_remote_code)
         else:
             tokenizer = tiny_tokenizer()
             config, random_seed = tiny_config(tokenizer), random_seed or 0
         if dropout is not None:
             set_dropout(config, dropout)
-        network = build(card, config, precision, eager, random_seed).eval()
-        head = load_head(card, network)
+        network = build(resolved, config, precision, eager, random_seed).eval()
+        head = load_head(resolved, network)
         if config.model_type == "mpt":  # its layers have read the rate; a saved config must hold an integer
             network.config.attn_config.attn_pdrop = 0
     except (OSError, ValueError, RuntimeError, SafetensorError, StrictDataclassError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise UserError(f"Could not load {card.source} as a language model: {cause}") from None
+        raise UserError(f"Could not load {resolved.source} as a language model: {cause}") from None
     if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers makes of a folder without one
-        raise UserError(f"{card.source} has no tokenizer. Save one there with tokenizer.save_pretrained.")
-    speed_up(network)
+        raise UserError(f"{resolved.source} has no tokenizer. Save one there with tokenizer.save_pretrained.")
     if precision == "bfloat16" and network.device.type == "cpu":
         round_linear_layers(network)
-    if card.heads_off:
-        attach_gates(network, gates_without(network, card.heads_off))
-    return Model(card, network, tokenizer, precision, head)
+    if resolved.heads_off:
+        gates_without(network, resolved.heads_off)  # refuses a head that the network does not have
+    return Model(resolved, network, tokenizer, precision, head)
 
 
 def set_dropout(config: transformers.PretrainedConfig, rate: float) -> None:
@@ -183,9 +205,9 @@ def set_dropout(config: transformers.PretrainedConfig, rate: float) -> None:
             vars(config)[key] = rate
 
 
-def load_head(card: Card, network: transformers.PreTrainedModel) -> nn.Linear | None:
-    if not card.folder or not Path(card.folder, HEAD_FILE).exists():
+def load_head(resolved: ResolvedModel, network: transformers.PreTrainedModel) -> nn.Linear | None:
+    if not resolved.folder or not Path(resolved.folder, HEAD_FILE).exists():
         return None
     head = nn.Linear(network.config.hidden_size, 1, bias=False, device=network.device)
-    head.load_state_dict(load_file(Path(card.folder, HEAD_FILE)))
+    head.load_state_dict(load_file(Path(resolved.folder, HEAD_FILE)))
     return head

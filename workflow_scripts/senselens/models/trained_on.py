@@ -7,7 +7,7 @@ from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.items import Item
-from senselens.models.card import TRAINED_FILE, Card
+from senselens.models.resolved import TRAINED_FILE, ResolvedModel
 
 
 def item_hash(item: Item) -> str:
@@ -17,20 +17,20 @@ def item_hash(item: Item) -> str:
     return hashlib.sha256("\0".join(item.content).encode(errors="surrogatepass")).hexdigest()[:16]
 
 
-def trained_hashes(card: Card) -> set[str]:
-    path = Path(card.folder, TRAINED_FILE) if card.folder else None
+def trained_hashes(resolved: ResolvedModel) -> set[str]:
+    path = Path(resolved.folder, TRAINED_FILE) if resolved.folder else None
     return set(path.read_text(encoding="utf-8").split()) if path and path.exists() else set()
 
 
-def record_training(folder: Path, base: Card, items: Iterable[Item]) -> None:
+def record_training(folder: Path, base: ResolvedModel, items: Iterable[Item]) -> None:
     hashes = trained_hashes(base).union(map(item_hash, items))
     (folder / TRAINED_FILE).write_text("".join(f"{line}\n" for line in sorted(hashes)), encoding="utf-8")
 
 
-def refuse_trained(card: Card, items: Sequence[Item]) -> None:
-    hashes = trained_hashes(card)
+def refuse_trained(resolved: ResolvedModel, items: Sequence[Item]) -> None:
+    hashes = trained_hashes(resolved)
     if seen := [item.row for item in items if hashes and item_hash(item) in hashes]:
         raise UserError(
-            f"{card.name} was trained on {len(seen)} of these {len(items)} items (the first is row "
+            f"{resolved.name} was trained on {len(seen)} of these {len(items)} items (the first is row "
             f"{seen[0]}, counting from 0), so its accuracy would be too high. Give it only unseen items."
         )

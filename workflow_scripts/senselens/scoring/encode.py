@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from senselens.errors import UserError
-from senselens.items import Choice, Item
+from senselens.items import Item
 from senselens.models.load import Model
-from senselens.scoring.shots import preamble
+from senselens.scoring.prompts import Prompt, render
 
 
 class Request(NamedTuple):
@@ -47,7 +47,7 @@ class Encoder:
             if (token := getattr(self.tokenizer, f"{name}_token_id")) is not None:
                 return token
         raise UserError(
-            f"The tokenizer of {self.model.card.name} has no {names[0]}_token, which is needed to mark where "
+            f"The tokenizer of {self.model.name} has no {names[0]}_token, which is needed to mark where "
             "a text starts or ends. Set one, and save the tokenizer again."
         )
 
@@ -58,10 +58,9 @@ class Encoder:
     def ids(self, text: str) -> list[int]:
         return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
 
-    def request(self, choice: Choice, known: dict[str, list[int]]) -> Request:
-        # A space belongs to the token after it, so the context's trailing space moves to the continuation.
-        context = choice.context.rstrip()
-        continuation = choice.context[len(context) :] + choice.continuation
+    def request(self, prompt: Prompt, known: dict[str, list[int]]) -> Request:
+        """`known` keeps the tokens of the contexts seen so far, which an item's choices often share."""
+        context, continuation = prompt.context, prompt.continuation
         if context not in known:
             known[context] = self.ids(context)
         before = known[context]
@@ -85,29 +84,28 @@ class Encoder:
         if request.start - excess < kept + 1:
             raise UserError(
                 f"Row {row}: a choice of {len(request.tokens) - request.start} tokens does not fit the "
-                f"{self.model.window}-token window of {self.model.card.name}. Shorten it."
+                f"{self.model.window}-token window of {self.model.name}. Shorten it."
             )
         tokens = request.tokens[:kept] + request.tokens[kept + excess :]
         return request._replace(tokens=tokens, start=request.start - excess)
 
     def encode(self, item: Item, shots: Sequence[Item] = (), only: int | None = None) -> Encoded:
-        """Every choice of an item, or `only` one. Whole shots go, first to last, until all of them fit."""
-        choices = item.choices if only is None else [item.choices[only]]
+        """Every choice of an item, or `only` one. Shots are dropped from the start until the text fits."""
         for dropped in range(len(shots) + 1):
-            before = preamble(shots[dropped:])
+            prompts = render(item, shots[dropped:])
             known: dict[str, list[int]] = {}
-            requests = [self.request(Choice(before + context, text), known) for context, text in choices]
+            requests = [self.request(each, known) for each in (prompts if only is None else [prompts[only]])]
             if fits := max(len(request.tokens) for request in requests) <= self.longest:
                 break
         if max(max(request.tokens) for request in requests) >= self.vocabulary:
             raise UserError(
-                f"Row {item.row}: the tokenizer of {self.model.card.name} gives a token beyond the model's "
+                f"Row {item.row}: the tokenizer of {self.model.name} gives a token beyond the model's "
                 f"{self.vocabulary} tokens. Save the model with its own tokenizer."
             )
         empty = any(len(request.tokens) - len(self.closing) == request.start for request in requests)
         if empty and self.model.head is None:
             raise UserError(
-                f"Row {item.row}: a choice has no tokens for {self.model.card.name} to score. Fill it in."
+                f"Row {item.row}: a choice has no tokens for {self.model.name} to score. Fill it in."
             )
         return Encoded(
             [self.shorten(request, item.row) for request in requests], len(shots) - dropped, not fits

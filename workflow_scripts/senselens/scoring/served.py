@@ -13,8 +13,8 @@ from tqdm import tqdm
 from senselens.errors import UserError
 from senselens.items import Item
 from senselens.models.spec import ModelSpec
+from senselens.scoring.prompts import render
 from senselens.scoring.scored import Scored
-from senselens.scoring.shots import preamble
 
 CONCURRENCY = 8
 RETRIES = 6
@@ -87,8 +87,7 @@ class ServedScorer:
 
     def score_item(self, shots: Sequence[Item], item: Item) -> Scored:
         """The context is sent alone too, because its token count says where the continuation starts."""
-        before = preamble(shots)
-        pairs = [((before + context).rstrip(), before + context + text) for context, text in item.choices]
+        pairs = [(each.context, each.context + each.continuation) for each in render(item, shots)]
         if not all(context for context, _ in pairs):
             raise UserError(f"Row {item.row} has no context, which a served model needs. Add some words.")
         prompts = list(dict.fromkeys(text for pair in pairs for text in pair))

@@ -1,5 +1,6 @@
 """Attention over a prefix tree, in place of the one function of a network that mixes tokens."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -8,39 +9,41 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, PretrainedConfig, PreTrainedModel
 
+from senselens.models.overrides import Override
 from senselens.scoring.tree import Chunk
 
 ARCHITECTURES = ("gpt_neo", "gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
 IMPLEMENTATION = "senselens_tree"
 
 
-def obstacle(config: PretrainedConfig) -> str | None:
+def unsupported_reason(config: PretrainedConfig) -> str | None:
     """Why a tree would not give this model's exact scores, or None if it would."""
     if config.model_type not in ARCHITECTURES or getattr(config, "auto_map", None):
-        return f"the tuned path does not cover this {config.model_type} model"
+        return f"the prefix tree does not cover this {config.model_type} model"
     if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
         return "its rotary positions depend on the length of the batch"
     return None
 
 
 class TreeAttention:
-    """Takes over a network's attention. Call `enter` before each forward pass.
+    """Stands in for a network's attention while `overrides` apply. Call `enter` before each forward pass.
 
     The chunk stays in place afterwards, because gradient checkpointing runs the layers again.
     """
 
-    def __init__(self, network: PreTrainedModel) -> None:
+    def __init__(self) -> None:
         self.carried: dict[nn.Module, tuple[Tensor, Tensor]] = {}
         self.masks: dict[tuple[int | None, torch.device, torch.dtype], list[Tensor]] = {}
-        network.tree_attention = self
+
+    def overrides(self, network: PreTrainedModel) -> Iterator[Override]:
         if network.config.model_type == "gpt_neo":  # which has no attention interface
             for block in network.base_model.h:
-                block.attn.attention._attn = partial(self.attend_neo, block.attn.attention)
-        else:
-            network.config._attn_implementation = IMPLEMENTATION
-            for module in network.modules():
-                if hasattr(module, "layer_idx"):
-                    module.tree_attention = self
+                yield block.attn.attention, "_attn", partial(self.attend_neo, block.attn.attention)
+            return
+        yield network.config, "_attn_implementation_internal", IMPLEMENTATION
+        for module in network.modules():
+            if hasattr(module, "layer_idx"):
+                yield module, "tree_attention", self
 
     def enter(self, chunk: Chunk) -> None:
         if chunk.nodes.start == 0:

@@ -1,22 +1,34 @@
-"""The names of the built-in tasks. A new task is a module beside this one, and a line here."""
+"""The names of the built-in tasks. A new benchmark is a module in benchmarks/, and a line here."""
 
 import re
 
 from senselens.errors import UserError, suggest
 from senselens.files import user_path
-from senselens.tasks import deduction, entailmentbank, kth, proofwriter
-from senselens.tasks.spec import TaskSpec
+from senselens.tasks import starter
+from senselens.tasks.benchmarks import boolq, hellaswag, piqa, science, storycloze, winogrande
+from senselens.tasks.questions import reader as questions
+from senselens.tasks.reasoning import deduction, entailmentbank, kth, proofwriter
+from senselens.tasks.spec import Reader, TaskSpec
 
 BENCHMARKS = {
-    "piqa": "piqa",
-    "winogrande": "winogrande",
-    "hellaswag": "hellaswag",
-    "storycloze": "storycloze",
-    "boolq": "boolq",
-    "openbookqa": "science",
-    "openbookqa-fact": "science",
-    "arc-easy": "science",
-    "arc-challenge": "science",
+    "piqa": piqa.PIQA,
+    "winogrande": winogrande.WINOGRANDE,
+    "hellaswag": hellaswag.HELLASWAG,
+    "storycloze": storycloze.STORYCLOZE,
+    "boolq": boolq.BOOLQ,
+    "openbookqa": science.OPENBOOKQA,
+    "openbookqa-fact": science.OPENBOOKQA_WITH_FACT,
+    "arc-easy": science.ARC_EASY,
+    "arc-challenge": science.ARC_CHALLENGE,
+}
+READERS: dict[str, Reader] = {
+    **BENCHMARKS,
+    "starter": starter,
+    "questions": questions,
+    "kth": kth,
+    "deduction": deduction,
+    "proofwriter": proofwriter,
+    "entailmentbank": entailmentbank,
 }
 STARTERS = ("starter-choice", "starter-blank", "starter-yesno")
 # Each family of reasoning tasks, and the letter of its first parameter. The second is the size, s.
@@ -59,7 +71,7 @@ def proof_task(name: str, family: str, depth: int, size: int, data_dir: str | No
 def find_task(name: str, data_dir: str | None = None, seed: int = 0) -> TaskSpec:
     data_dir = str(user_path(data_dir)) if data_dir else None
     if name in BENCHMARKS:
-        return TaskSpec(name, BENCHMARKS[name], {"data_dir": data_dir})
+        return TaskSpec(name, name, {"data_dir": data_dir})
     if name in STARTERS:
         return TaskSpec(name, "starter")
     # The name is rebuilt from its numbers, so that a task has one spelling and a typo gets a usable hint.

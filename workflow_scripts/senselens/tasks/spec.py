@@ -1,13 +1,8 @@
-"""What names a task, and what a task's module must offer.
-
-A task's module has two functions:
-
-    files(spec, split) -> list[Path]   the files that the split is read from, whose content makes it stale
-    read(spec, split) -> Split         its items, in the source's order
-"""
+"""What names a task, and what reads one."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
 
 from senselens.items import Item
 
@@ -17,8 +12,8 @@ SplitName = Literal["train", "eval"]
 @dataclass(frozen=True)
 class TaskSpec:
     name: str
-    module: str  # under senselens.tasks
-    settings: dict[str, Any] = field(default_factory=dict)  # all that the module needs, as JSON values
+    reader: str  # a key of READERS in catalogue.py
+    settings: dict[str, Any] = field(default_factory=dict)  # all that the reader needs, as JSON values
     has_train: bool = True  # if not, a seeded part of the evaluation items is set aside for training
     statements: Literal["numbers", "sentences"] | None = None  # what its reasoning trees are made of
 
@@ -28,3 +23,23 @@ class Split:
     items: list[Item]
     source: str  # where they came from, for people
     left_out: dict[str, int] = field(default_factory=dict)  # how many rows gave no item, by reason
+
+
+class Size(NamedTuple):
+    """A rough size, from which jobs estimate their memory and time."""
+
+    eval_items: int
+    train_items: int
+    tokens: int  # of one item with its choices
+
+
+class Reader(Protocol):
+    """A `Benchmark`, or a module with these three functions."""
+
+    def files(self, spec: TaskSpec, split: SplitName) -> list[Path]:
+        """The files that the split is read from. A change in them makes its items stale."""
+
+    def read(self, spec: TaskSpec, split: SplitName) -> Split:
+        """The split's items, in the source's order."""
+
+    def size(self, spec: TaskSpec) -> Size: ...

@@ -2,13 +2,14 @@
 
 import random
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
 from senselens.errors import UserError
 from senselens.files import sha256, write_provenance
 from senselens.items import Item, sample_items, write_items
+from senselens.step import Output, reads
+from senselens.tasks.catalogue import READERS
 from senselens.tasks.spec import Split, SplitName, TaskSpec
 
 # `heldout` exists for a task without training data: the evaluation items that `train` did not take.
@@ -17,12 +18,11 @@ Part = Literal["eval", "train", "heldout"]
 
 def source_files(spec: TaskSpec, part: Part) -> list[Path]:
     splits: list[SplitName] = ["eval", "train"] if part == "train" and spec.has_train else ["eval"]
-    module = import_module(f"senselens.tasks.{spec.module}")
-    return [path for split in splits for path in module.files(spec, split)]
+    return [path for split in splits for path in READERS[spec.reader].files(spec, split)]
 
 
 def read_source(spec: TaskSpec, split: SplitName) -> Split:
-    found: Split = import_module(f"senselens.tasks.{spec.module}").read(spec, split)
+    found = READERS[spec.reader].read(spec, split)
     if not found.items:
         reasons = "".join(f" Left out ({reason}): {count}." for reason, count in found.left_out.items())
         raise UserError(f"{found.source} gives no items for {spec.name}.{reasons} Check the data.")
@@ -74,10 +74,16 @@ def load_part(
     return replace(found, items=items)
 
 
+@reads(lambda task, part, **_: source_files(task, part))
 def make_items(
-    out: Path, task: TaskSpec, part: Part, limit: int | None = None, sample: int | None = None, seed: int = 0
+    out: Output,
+    task: TaskSpec,
+    part: Part,
+    limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
 ) -> None:
-    """Step: one part of a task, as an items file."""
+    """Write one part of a task as an items file."""
     found = load_part(task, part, limit, sample, seed)
     write_provenance(
         out,

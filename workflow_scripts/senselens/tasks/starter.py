@@ -5,7 +5,7 @@ from pathlib import Path
 from senselens.files import read_jsonl
 from senselens.items import Item
 from senselens.tasks.sources import Row, convert
-from senselens.tasks.spec import Split, SplitName, TaskSpec
+from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
 
 FOLDER = Path(__file__).with_name("starter_data")
 
@@ -29,6 +29,10 @@ def yes_no_item(number: int, row: Row) -> Item:
 
 
 TO_ITEM = {"starter-choice": choice_item, "starter-blank": blank_item, "starter-yesno": yes_no_item}
+
+
+def size(spec: TaskSpec) -> Size:
+    return Size(eval_items=60, train_items=40, tokens=40)
 
 
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:

@@ -1,1 +1,1 @@
-"""The plan of a study: its config, the jobs that make each result, and what makes them stale."""
+"""Where the stages meet Snakemake: the whole config, starting a step, and deciding what is stale."""

@@ -1,19 +1,30 @@
-"""Starts a step for a rule: `python -P launch.py GPUS PROCESSES` and then the step's arguments.
+"""Runs one step of the workflow. Put --help after a step's name to see its arguments.
 
-It loads the package that it lies in, whatever is installed, so that the code that runs is the code that was
-hashed. A conda environment therefore needs only the libraries.
+It loads the package that it lies in, whatever is installed, so a conda environment needs only the libraries.
 """
 
+import argparse
+import atexit
 import fcntl
+import gc
 import os
 import resource
+import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import IO
 
 LOCKS = Path(".snakemake/senselens/gpus")
+PARSER = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+PARSER.add_argument("--threads", type=int, default=1)
+PARSER.add_argument("--gpus", type=int, default=0)
+PARSER.add_argument("--processes", type=int, default=1, help="that share the training")
+PARSER.add_argument("--log", type=Path, help="a file that gets a copy of the output")
+PARSER.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)  # one of several processes
+PARSER.add_argument("step", nargs=argparse.REMAINDER, help="a step's name, and its arguments")
 
 
 def load_package() -> None:
@@ -23,7 +34,7 @@ def load_package() -> None:
     spec.loader.exec_module(sys.modules["senselens"])
 
 
-def claim(gpus: list[str], count: int) -> dict[str, IO[str]]:
+def claim_gpus(gpus: list[str], count: int) -> dict[str, IO[str]]:
     """Wait for `count` GPUs that no other job holds. They are held until their files close."""
     LOCKS.mkdir(parents=True, exist_ok=True)
     held: dict[str, IO[str]] = {}
@@ -43,31 +54,77 @@ def claim(gpus: list[str], count: int) -> dict[str, IO[str]]:
             time.sleep(0.5)
 
 
-def main() -> None:
-    load_package()
-    from senselens import step
-    from senselens.workflow.resources import visible_gpus
+def copy_output_to(log: Path) -> None:
+    log.parent.mkdir(parents=True, exist_ok=True)
+    tee = subprocess.Popen(["tee", "-i", "--", log], stdin=subprocess.PIPE)
+    assert tee.stdin
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(tee.stdin.fileno(), stream.fileno())
+    tee.stdin.close()
 
-    gpus, processes, arguments = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]
-    if processes == 0:  # one of several, whose parent holds the GPUs
-        step.main(arguments)
+    @atexit.register
+    def finish() -> None:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        with suppress(subprocess.TimeoutExpired):  # a library's helper process may hold the pipe open
+            tee.wait(timeout=2)
+
+
+def set_threads(count: int) -> None:
+    """torch and numpy read these when they are first imported."""
+    os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(count))
+    # Idle threads that spin for long make a job many times slower as soon as another program takes a core.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+
+
+def run_workers(options: argparse.Namespace) -> None:
+    from torch.distributed import run
+
+    threads = max(1, options.threads // options.processes)
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    worker = [sys.executable, "-P", __file__, "--worker", f"--threads={threads}", *options.step]
+    run.main([*rendezvous, f"--nproc-per-node={options.processes}", "--no-python", "--", *worker])
+
+
+def launch(options: argparse.Namespace) -> None:
+    from senselens.lineage import recording
+    from senselens.step import parse_call
+    from senselens.study.resources import visible_gpus
+    from senselens.workflow.steps import STEPS
+
+    call, started = parse_call(STEPS, options.step), time.perf_counter()
+    if options.worker:  # its parent holds the GPUs, and records the lineage
+        call.run()
         return
-    started = time.perf_counter()
-    held = claim(visible_gpus(), gpus) if gpus and "SLURM_JOB_ID" not in os.environ else {}
-    if held or not gpus:  # under Slurm, the scheduler has chosen them
+    if options.log:
+        copy_output_to(options.log)
+    held = (
+        claim_gpus(visible_gpus(), options.gpus) if options.gpus and "SLURM_JOB_ID" not in os.environ else {}
+    )
+    if held or not options.gpus:  # under Slurm, the scheduler has chosen them
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(held)
-    if processes > 1:
-        from torch.distributed import run
-
-        at = arguments.index("--threads") + 1
-        arguments[at] = str(max(1, int(arguments[at]) // processes))
-        rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        worker = [sys.executable, "-P", __file__, "0", "0", *arguments]
-        run.main([*rendezvous, f"--nproc-per-node={processes}", "--no-python", "--", *worker])
-    else:
-        step.main(arguments)
+    with recording(call):
+        if options.processes > 1:
+            run_workers(options)
+        else:
+            call.run()
     used, seconds = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter() - started
     print(f"Took {seconds:.0f} s, with {used.ru_utime + used.ru_stime:.0f} s of processor time.")
+
+
+def main() -> None:
+    options = PARSER.parse_args()
+    set_threads(options.threads)
+    # Importing torch and transformers makes a million objects that last. The garbage collector would go over
+    # them again and again, and once more at the exit.
+    gc.set_threshold(200_000)
+    load_package()
+    from senselens.errors import without_traceback
+
+    with without_traceback():
+        launch(options)
+    gc.freeze()
 
 
 if __name__ == "__main__":

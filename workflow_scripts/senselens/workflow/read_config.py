@@ -1,19 +1,27 @@
-"""From the layers of YAML to one checked config, with all its faults reported together."""
+"""From the layers of YAML to one checked config, with every stage's keys."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError, create_model
 from snakemake.utils import update_config
 
-from senselens.errors import UserError, suggest
-from senselens.workflow.config import STAGES, Config, Grid, ModelEntry, OwnTask
-
-SHAPES: dict[str, type[BaseModel]] = {"<grid>": Grid, "<own>": OwnTask, "<entry>": ModelEntry}
+from senselens.errors import UserError
+from senselens.stages import STAGES
+from senselens.study.config import Config, Many
+from senselens.study.config_errors import config_error, describe
 
 LISTS = ("models", "tasks", "finetune", "pairs")  # the keys whose entries can be mappings
+NAMES = tuple(stage.name for stage in STAGES)
+STAGE_KEYS: dict[str, Any] = {key: field for stage in STAGES for key, field in stage.config_keys.items()}
+WholeConfig = create_model(
+    "WholeConfig",
+    __base__=Config,
+    stages=(Many[Literal[NAMES]], list(NAMES)),  # type: ignore[valid-type]
+    **STAGE_KEYS,
+)
 
 
 class Loader(yaml.SafeLoader):
@@ -39,47 +47,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
-def section_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(section_in, get_args(annotation))), None)
-
-
-def keys_at(section: type[BaseModel], place: Iterable[str | int]) -> list[str]:
-    for key in place:
-        if key in SHAPES:
-            section = SHAPES[str(key)]
-        elif key in section.model_fields:
-            section = section_in(section.model_fields[str(key)].annotation) or section
-    return list(section.model_fields)
-
-
-def describe(error: ValidationError, section: type[BaseModel], within: str = "") -> list[str]:
-    faults = []
-    for fault in error.errors():
-        place = fault["loc"]
-        key = "".join(
-            f"[{p}]" if isinstance(p, int) else f".{p}" for p in place if not str(p).startswith("<")
-        )
-        if fault["type"] == "extra_forbidden":
-            text = f"there is no such key. {suggest(str(place[-1]), keys_at(section, place[:-1]))}"
-        elif fault["type"] == "literal_error":
-            allowed = fault["ctx"]["expected"].split("'")[1::2]
-            text = f"there is no '{fault['input']}'. {suggest(str(fault['input']), allowed)}"
-        elif fault["type"] == "missing":
-            text = "this key is needed. Add it."
-        elif fault["type"] == "value_error":
-            text = str(fault["ctx"]["error"])
-        else:
-            text = f"{fault['msg']}, not {fault['input']!r}."
-        faults.append(f"{(within + key).lstrip('.')}: {text}")
-    return faults
-
-
-def refuse(faults: Iterable[str], source: str = "The config") -> UserError:
-    return UserError(f"{source} needs mending:" + "".join(f"\n  {fault}" for fault in dict.fromkeys(faults)))
-
-
 def with_nulls(value: Any) -> Any:
     """`--config` passes null on as a word."""
     if isinstance(value, Mapping):
@@ -98,10 +65,10 @@ def read_config(files: Iterable[Path], overrides: Mapping[str, Any]) -> Config:
     merged: dict[str, Any] = {}
     for layer in (*(read_yaml(path) for path in files if path.is_file()), with_nulls(overrides)):
         # A section whose keys are all commented out is read as null.
-        sections = {key for key in (*STAGES, "recipes") if key != "finetune"}
+        sections = STAGE_KEYS.keys() - LISTS
         given = {key: value for key, value in layer.items() if not (value is None and key in sections)}
         update_config(merged, with_lists(given))
     try:
-        return Config.model_validate(merged)
+        return WholeConfig.model_validate(merged)
     except ValidationError as error:
-        raise refuse(describe(error, Config)) from None
+        raise config_error(describe(error, WholeConfig)) from None

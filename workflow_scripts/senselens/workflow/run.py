@@ -1,52 +1,77 @@
-"""One run of the workflow: what the Snakefile does before the first job and after the last."""
+"""One run of the workflow: what the rules use, and what happens before the first job and after the last."""
 
+import json
 import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from senselens.errors import UserError, suggest, without_traceback
 from senselens.models.catalogue import CATALOGUE
 from senselens.models.fetch import look_up
-from senselens.workflow.job import Job, Wiring
+from senselens.paths import EXPORTS, OUTDATED, REPORT, SUMMARY
+from senselens.stages import STAGES
+from senselens.study.resources import Work, visible_gpus
+from senselens.study.study import Study
+from senselens.workflow import launch
 from senselens.workflow.read_config import read_config
-from senselens.workflow.resources import visible_gpus
-from senselens.workflow.study import Study
+from senselens.workflow.staleness import is_outdated, judge_by_content, set_aside
 
-REPORT = Path("results/report.html")
-SUMMARY = Path("results/summary.txt")
+Estimate = Callable[..., Work]  # from the study and a job's wildcards
+
+
+def options(**values: Any) -> Callable[[Any], list[str]]:
+    """A step's settings as `--name=value` words. A value may be a function of the wildcards."""
+
+    def word(name: str, value: Any) -> str:
+        plain = to_jsonable_python(value)
+        return f"--{name.replace('_', '-')}={plain if isinstance(plain, str) else json.dumps(plain)}"
+
+    @without_traceback()
+    def words(wildcards: Any) -> list[str]:
+        return [word(name, value(wildcards) if callable(value) else value) for name, value in values.items()]
+
+    return lambda wildcards: words(wildcards)  # Snakemake reads the names of this function's parameters
 
 
 class Run:
     def __init__(self, workflow: Any, overrides: Mapping[str, Any]) -> None:
         self.workflow, self.started = workflow, time.time()
+        layers = [
+            Path(workflow.basedir, "config.yaml"),
+            Path("config.yaml"),
+            *map(Path, workflow.configfiles),
+        ]
         with without_traceback():
-            self.study = Study(
-                read_config(
-                    [
-                        Path(workflow.basedir, "config.yaml"),
-                        Path("config.yaml"),
-                        *map(Path, workflow.configfiles),
-                    ],
-                    overrides,
-                )
-            )
-        if Path("results/items").exists() and not any(Path(".snakemake").glob("metadata*/*")):
-            print(
-                "Warning: .snakemake/ has no record of the results here, so changed settings, data or code "
-                "will not rebuild them. Bring that folder along, or run once with --forceall.",
-                file=sys.stderr,
-            )
+            self.study = Study(read_config(layers, overrides), STAGES)
         self.gpus = workflow.global_resources.get("gpu").value
         if self.gpus is None:
             self.gpus = len(visible_gpus()) if workflow.local_exec else 0
             workflow.register_resource("gpu", self.gpus)
-        own_environments = {method.name for method in workflow.deployment_settings.deployment_method}
-        self.python = "python" if "CONDA" in own_environments else sys.executable
+        uses_conda = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
+        self.launcher = ["python" if uses_conda else sys.executable, "-P", launch.__file__]
+        if workflow.is_main_process:  # a job on a cluster reads the Snakefile too, and has nothing to decide
+            judge_by_content(workflow, self.study)
 
-    def wire(self, plan: Callable[..., Job]) -> Wiring:
-        return Wiring(self.study, self.gpus, self.python, plan)
+    @without_traceback()
+    def work(self, estimate: Estimate | None, wildcards: Any) -> Work:
+        return estimate(self.study, **dict(wildcards.items())) if estimate else Work()
+
+    def threads_for(self, estimate: Estimate) -> Callable[..., int]:
+        return lambda wildcards: self.work(estimate, wildcards).threads(self.gpus)
+
+    def resources_for(self, estimate: Estimate | None = None) -> dict[str, Callable[..., int]]:
+        """The second attempt at a job gets twice the memory and time, and the third three times."""
+        return {
+            "gpu": lambda wildcards: self.work(estimate, wildcards).gpus(self.gpus),
+            "mem_mb": lambda wildcards, attempt: attempt * self.work(estimate, wildcards).megabytes(),
+            "runtime": lambda wildcards, threads, attempt: (
+                attempt * self.work(estimate, wildcards).minutes(self.gpus, threads)
+            ),
+        }
 
     def check_hub_ids(self) -> None:
         """Ask the hub about the models that this run will fetch, so that a mistyped one costs no work."""
@@ -63,18 +88,32 @@ class Run:
                     mistyped = spec.name not in CATALOGUE and hint.startswith("Did")
                     raise UserError(f"{error} {hint}" if mistyped else str(error)) from None
 
-    def show_results(self) -> None:
-        if SUMMARY.exists() and SUMMARY.stat().st_mtime >= self.started:
-            print(f"\n{SUMMARY.read_text(encoding='utf-8')}\nReport: {REPORT.resolve()}\n")
+    def set_aside_outdated(self) -> None:
+        """Tables, figures and pages that disagree with the results, or that the new report leaves out."""
+        planned = {Path(file) for job in self.workflow.dag.jobs for file in job.output}
+        summaries = [Path(file) for stage in STAGES for file in self.workflow.get_rule(stage.name).input]
+        outdated = [
+            path
+            for path in [*summaries, Path(REPORT)]
+            if path.exists() and (is_outdated(path) or (Path(REPORT) in planned and path not in planned))
+        ]
+        if outdated:
+            set_aside([*outdated, *(map(Path, (SUMMARY, EXPORTS)) if Path(REPORT) in outdated else ())])
+            names = ", ".join(str(path.relative_to("results")) for path in outdated)
+            print(f"\nFrom an earlier run, and moved to {OUTDATED}/: {names}", file=sys.stderr)
 
-    def show_faults(self) -> None:
+    def show_results(self) -> None:
+        if (summary := Path(SUMMARY)).exists() and summary.stat().st_mtime >= self.started:
+            print(f"\n{summary.read_text(encoding='utf-8')}\nReport: {Path(REPORT).resolve()}\n")
+
+    def show_errors(self) -> None:
         """Repeat each failed step's message, which other jobs' output may have pushed off the screen."""
-        faults = {}
+        errors = {}
         for log in sorted(Path("logs").rglob("*.log")):
             if log.stat().st_mtime >= self.started:
-                _, found, fault = log.read_text(encoding="utf-8", errors="replace").rpartition("senselens: ")
+                _, found, error = log.read_text(encoding="utf-8", errors="replace").rpartition("senselens: ")
                 if found:
-                    faults[fault.strip()] = log
-        for fault, log in faults.items():
-            print(f"\nsenselens: {fault}\n(from {log})", file=sys.stderr)
+                    errors[error.strip()] = log
+        for error, log in errors.items():
+            print(f"\nsenselens: {error}\n(from {log})", file=sys.stderr)
         print("\nFinished results are kept. Mend the cause, and run the same command again.", file=sys.stderr)

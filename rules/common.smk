@@ -1,0 +1,73 @@
+# What all rule files use. They share one namespace, so give each new name to one thing only.
+
+import shlex
+
+from senselens.paths import FIGURES, ITEMS, TABLE
+from senselens.workflow.run import options
+
+LAUNCHER = shlex.join(this_run.launcher).replace("{", "{{").replace("}", "}}")
+ENVIRONMENT = "../envs/senselens.yaml"
+threads_for, resources_for = this_run.threads_for, this_run.resources_for
+
+
+def step(command, gpus="0", processes="1"):
+    """The shell command that runs a step. `snakemake -p` prints it, and it runs by itself."""
+    return f"{LAUNCHER} --threads {{threads}} --gpus {gpus} --processes {processes} --log {{log:q}} {command}"
+
+
+def model_step(command, processes="1"):
+    """As `step`, on the job's GPUs."""
+    return step(command, "{resources.gpu}", processes)
+
+
+def log_of(result):
+    """For example, results/heads/{model}.csv has the log logs/heads/{model}.log."""
+    return result.replace("results/", "logs/", 1).rsplit(".", 1)[0] + ".log"
+
+
+def items(part):
+    return ITEMS.replace("{part}", part)
+
+
+def table(name):
+    return TABLE.format(name=name)
+
+
+def figures(stage):
+    return FIGURES.format(stage=stage)
+
+
+def figures_output(stage):
+    """The stage's folder of figures, which `snakemake --report` shows too."""
+    folder = directory(figures(stage))
+    return report(folder, patterns=["{figure}.png"], caption="captions/figure.rst", category=stage)
+
+
+def model_file(wildcards):
+    return study.model_file(wildcards.model)
+
+
+def measured_items(wildcards):
+    """The evaluation items, less any that the model is fine-tuned on or is shown as shots."""
+    return study.measured_items(wildcards.task, wildcards.model, uses_training=shot_count(wildcards) > 0)
+
+
+def shot_count(wildcards):
+    return int(wildcards.get("shots", 0))
+
+
+def shot_items(wildcards):
+    """The training items, if there are shots to draw from them."""
+    return ITEMS.format(task=wildcards.task, part="train") if shot_count(wildcards) else []
+
+
+def precision(wildcards):
+    """A server computes in its own precision, so the setting must not make its results stale."""
+    return "float32" if study.base(wildcards.model).place == "server" else study.config.precision
+
+
+def items_seed(wildcards):
+    """The seed, if it draws a sample or halves the task. Otherwise it must not make the items stale."""
+    is_sampled = wildcards.part != "train" and study.config.sample
+    is_halved = wildcards.part != "eval" and not study.task(wildcards.task).has_train
+    return study.config.seed if is_sampled or is_halved else 0

@@ -1,0 +1,91 @@
+"""Exported tables keep users' text as text, in Markdown, LaTeX and the terminal."""
+
+import re
+import string
+
+import pytest
+from bs4 import BeautifulSoup
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from planted_study import HOSTILE
+from senselens.report.exports import Table, latex_text, to_latex, to_markdown, to_text, write_exports
+from senselens.report.wording import interval, listed, p_value, series_name
+
+names = st.text(string.punctuation + "ab1 \né", min_size=1).filter(str.strip)
+COMMANDS = {"backslash": "\\", "asciitilde": "~", "asciicircum": "^", "less": "<", "greater": ">", "bar": "|"}
+COMMANDS |= {"quotedbl": '"', "quotesingle": "'", "asciigrave": "`"}
+
+
+def table(name):
+    return Table(
+        "t", name, name, ["Model", name], [[name, "-1.5 [-2.0, +0.5]"], ["x", "<0.001"]], range(1, 2)
+    )
+
+
+def typeset(source):
+    """What LaTeX would print. A character with a meaning of its own there is an error."""
+    printed = []
+    for token in re.finditer(r"\\text(\w+)\{\}|\\([&%$#_{}])|\{([\[\]*]?)\}|(--|,,|.)", source):
+        command, escaped, grouped, plain = token.groups()
+        assert plain not in (*"\\&%$#_{}~^<>|\"'`[*", "--", ",,")
+        printed.append(COMMANDS[command] if command else escaped or grouped or plain or "")
+    return "".join(printed)
+
+
+@given(names)
+@example(HOSTILE)
+@example("a\\|b **c** [d](e) &amp; ~~f~~ `g` \\")
+def test_a_markdown_parser_gives_the_cells_back(name):
+    parser = pytest.importorskip("markdown_it").MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    page = BeautifulSoup(parser.render(to_markdown(table(name))), "html.parser")
+    text = " ".join(name.split())
+    cells = page.select("th, td")
+    assert [cell.get_text() for cell in cells] == ["Model", text, text, "-1.5 [-2.0, +0.5]", "x", "<0.001"]
+    assert not any(cell.find(True) for cell in cells)
+    assert page.p.get_text().endswith(text)
+
+
+def test_markdown_starts_no_formula_and_no_mathematics():
+    assert "| \\=\\$x\\$ |" in to_markdown(table("=$x$"))
+
+
+@given(names)
+@example(HOSTILE)
+@example(r"\input{secret} a--b ,, [1]")
+def test_latex_prints_the_text_as_it_is(name):
+    assert typeset(latex_text(name)) == " ".join(name.split())
+
+
+def test_a_latex_table_has_its_columns_and_true_minus_signs():
+    lines = to_latex(table("a&b-c")).splitlines()
+    assert r"\begin{longtable}{lr}" in lines
+    assert r"a\&b-c & $-$1.5 {[}$-$2.0, +0.5{]} \\" in lines
+
+
+def test_the_text_table_is_aligned_and_says_what_it_leaves_out():
+    short = Table(
+        "t", "Title", "", ["Model", "n"], [["a", "1,000"], ["longer one", "5"], ["c", "6"]], range(1, 2)
+    )
+    expected = [
+        "Title",
+        "Model           n",
+        "a           1,000",
+        "longer one      5",
+        "and 1 more in the report",
+    ]
+    assert to_text(short, 2).splitlines() == expected
+
+
+def test_exports_replace_those_of_an_earlier_run(tmp_path):
+    write_exports(tmp_path / "exports", [Table("old", "", "", ["a"], [["b"]])])
+    write_exports(tmp_path / "exports", [table("a")])
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["exports", "t.md", "t.tex"]
+
+
+def test_wording():
+    assert [p_value(p) for p in (0.0004, 0.0499, 0.05, float("nan"))] == ["<0.001", "0.049", "0.050", "n/a"]
+    assert interval(-0.0001, -0.02, 0.02, "+.1f") == "+0.0 [-2.0, +2.0]"
+    assert [listed("abcde"[:count]) for count in (1, 2, 5)] == ["a", "a and b", "a, b, c and 2 more"]
+    assert series_name("t", "m+t+quick+seed1") == "m + quick+seed1"
+    assert series_name("other", "m+t+quick", 5) == "m+t+quick, 5-shot"

@@ -1,0 +1,321 @@
+"""The report's sentences, tables and examples, against planted answers."""
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from planted_study import Planted
+from senselens.stages import STAGES
+from senselens.stages.accuracy.published import PUBLISHED
+from senselens.stages.robustness.failures import marked
+
+
+@pytest.fixture
+def study(tmp_path):
+    planted = Planted(tmp_path)
+    planted.task("t")
+    return planted
+
+
+@pytest.mark.parametrize(
+    ("right", "verdict"),
+    [
+        (90, "90.0% [82.6, 94.5] of 100 items right, which beats chance (25.0%) and every no-reasoning"),
+        (30, "cannot be told from chance (25.0%)"),
+        (5, "is below chance (25.0%)"),
+    ],
+)
+def test_one_model_against_chance(study, right, verdict):
+    study.scores("t", "m", range(right))
+    (finding,) = study.report("accuracy").findings
+    assert verdict in finding
+    assert f" {right}.0 [" in (study.root / "summary.txt").read_text()
+
+
+def test_beating_chance_is_not_beating_the_majority(study):
+    study.task("t", gold=lambda row: 1 if row < 70 else 2)
+    study.scores("t", "m", range(72))
+    verdict = "beats chance (25.0%), but is not shown to beat the majority label (70.0%)."
+    assert study.report("accuracy").findings[0].endswith(verdict)
+
+
+def test_verdicts_go_by_the_corrected_p(study):
+    """35 of 100 has p = 0.028 against a quarter: enough alone, and not as one of four such."""
+    study.scores("t", "a", range(35))
+    assert "beats chance" in study.report("accuracy").findings[0]
+    for model in "bcd":
+        study.scores("t", model, range(35))
+    finding = study.report("accuracy").findings[0]
+    assert "Cannot be told from chance: all 4." in finding
+    assert "Of 6 differences between models, 0 are real; all may be noise." in finding
+
+
+@pytest.mark.parametrize(
+    ("second", "sentence"),
+    [
+        (80, "The 20.0-point lead of b over a is real (p < 0.001)."),
+        (57, "The 3.0-point lead of a over b may be noise (p = 0.250)."),
+    ],
+)
+def test_two_models(study, second, sentence):
+    study.scores("t", "a", range(60))
+    study.scores("t", "b", range(second))
+    assert study.report("accuracy").findings[0].endswith(sentence)
+
+
+def test_twelve_models_take_a_few_sentences(study):
+    for model, right in zip("abcdefghijkl", [95, 94, *[70] * 7, 25, 26, 2], strict=True):
+        study.scores("t", model, range(right))
+    (finding,) = study.report("accuracy").findings
+    assert "The highest of 12 results: a gets 95.0%" in finding
+    assert (
+        "baseline measured: a, b and 7 more. Cannot be told from chance: k and j. Below chance: l." in finding
+    )
+    # Not real: a with b, j with k, and the 21 pairs among the seven equal models.
+    assert finding.endswith("43 are real; the rest may be noise. a cannot be told from b.")
+    assert len(finding) < 500
+
+
+def test_shots_on_the_held_out_half(study):
+    study.scores("t", "m", range(40))
+    study.scores("t", "m", range(80), shots=5, half=True)
+    page = study.report("accuracy")
+    assert "m (5-shot, held-out half) gets 80.0%" in page.findings[0]
+    assert "Shots help m (+40.0 points with 5)." in page.findings[0]
+    assert [row[3] for row in page.rows("accuracy")] == ["100", "50*"]
+    assert [(row[0], row[3]) for row in page.rows("notes") if "no training file" in row[2]] == [
+        ("accuracy", "m, 5-shot")
+    ]
+    for name in ("summary.txt", "exports/accuracy.md", "exports/accuracy.tex"):
+        assert "held-out half" in (study.root / name).read_text()
+
+
+def test_fine_tuning(study):
+    study.scores("t", "m", range(60))
+    study.tuned("t", "m", range(85), "good")
+    study.tuned("t", "m", range(25), "stuck", at_chance=True)
+    page = study.report("finetune")
+    (finding,) = page.findings
+    assert "m + good goes from 60.0% to 85.0%: +25.0 points" in finding
+    assert finding.index("a real gain") < finding.index("m + stuck") < finding.index("a real loss")
+    assert finding.endswith(
+        "chance (25.0%). Flagged as at chance on held-out training items: m + stuck (8 items)."
+    )
+    assert [row[-1] for row in page.rows("finetune")] == ["real gain", "real loss; at chance"]
+    assert [
+        "finetune",
+        "t",
+        "Removed, as also evaluated: 3 training items.",
+        "m + good; m + stuck",
+    ] in page.rows("notes")
+    assert (study.root / "summary.txt").read_text().startswith("Accuracy before and after")
+
+
+def test_seeds(study):
+    study.scores("t", "m", range(60))
+    for seed, right in enumerate((62, 72, 82)):
+        study.tuned("t", "m", range(right), seed=seed)
+    page = study.report("finetune")
+    assert (
+        "Of 3 runs, 2 gave a real gain, 0 a real loss, and 1 a change that may be noise." in page.findings[0]
+    )
+    assert page.rows("seeds") == [["t", "m", "quick", "3", "72.0", "10.0", "62.0", "82.0"]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "sentence"),
+    [
+        (
+            {"addition": 1, "replace": 20},
+            "replace hurts m most, beyond noise: it keeps 50.0% [35.2, 64.8] of 40",
+        ),
+        (
+            {"addition": 5, "replace": 4},
+            "cannot tell which method hurts m most; it keeps least under addition",
+        ),
+        ({"addition": 4, "replace": 4}, "addition and replace hurt m equally: it keeps 90.0% under each"),
+        ({}, "m keeps all its right answers under addition and replace"),
+    ],
+)
+def test_which_method_hurts_most(study, changes, sentence):
+    """Swap has the lowest rate each time, but its answer flips, so it is never ranked with the others."""
+    pairs = study.pairs("t", "addition") + study.pairs("t", "replace") + study.pairs("t", "swap", "flipped")
+    study.answers("t", "m", pairs, changes | {"swap": 4})
+    (finding,) = study.report("robustness").findings
+    assert sentence in finding
+    assert finding.endswith("Where it flips (swap), 10.0% of right answers follow it.")
+
+
+def test_robustness_of_several_models(study):
+    pairs = study.pairs("t", "addition") + study.pairs("t", "replace")
+    for model, lost in {"a": 30, "b": 3, "c": 1}.items():
+        study.answers("t", model, pairs, {"addition": 2, "replace": lost})
+    (finding,) = study.report("robustness").findings
+    assert "replace hurts most for 2 of 3 models, and the intervals set it apart for 1 of them." in finding
+    assert "The lowest rate: a keeps 25.0%" in finding
+
+
+def test_robustness_tables_and_failures(study):
+    pairs = study.pairs("t", "addition") + study.pairs("t", "subtraction", "unknown")
+    study.answers("t", "m", pairs, {"addition": 10, "subtraction": 30})
+    page = study.report("robustness")
+    assert "the choice changes in 75.0% of pairs" in page.findings[0]
+    # The choices alone always give choice 2, which is right a quarter of the time.
+    assert page.rows("robustness_same")[0][5:8] == [
+        "75 [60, 86] (25)",
+        "75 [60, 86] (100)",
+        "75 [60, 86] (100)",
+    ]
+    assert page.texts("#robustness summary") == ["t: m 10 failures in 80 pairs"]
+    assert page.texts("#robustness .item") == ["Is 9 so?", "Is 9 truly so?"]
+    assert page.texts("ins, del") == ["truly"]
+    assert page.texts("#robustness li:has(.tag)") == ["yes right chosen", "yes right", "never chosen"]
+
+
+@given(st.text("ab <\n.", max_size=40), st.text("ab <\n.", max_size=40))
+def test_marking_an_edit_loses_no_text_and_marks_all_that_differs(before, after):
+    old, new = marked(before, after)
+    assert ["".join(text for text, _ in side) for side in (old, new)] == [before, after]
+    assert [text for text, edited in old if not edited] == [text for text, edited in new if not edited]
+
+
+def test_a_swap_marks_the_two_names_only():
+    sides = marked("Ann stayed calm, but Bo ran.", "Bo stayed calm, but Ann ran.")
+    assert [[text.strip() for text, edited in side if edited] for side in sides] == [
+        ["Ann", "Bo"],
+        ["Bo", "Ann"],
+    ]
+
+
+def test_a_long_passage_is_shortened_around_its_edit():
+    passage = "word " * 300
+    _, after = marked(f"{passage}is so", f"{passage}is not so")
+    assert "characters not shown" in after[0][0]
+    assert [text.strip() for text, edited in after if edited] == ["not"]
+
+
+def test_the_most_confident_mistakes(study):
+    study.scores("t", "m", range(50), margin=lambda row: {7: 9, 61: 5, 99: 4, 72: 3}.get(row, 1))
+    page = study.report("accuracy")
+    assert page.texts("#mistakes .item") == ["Is 61 so?", "Is 99 so?", "Is 72 so?"]
+    assert page.texts("#mistakes article > p")[0].startswith("Row 61: 98.0% confident")  # 1 / (1 + 3 / e^5)
+    assert page.texts("#mistakes li")[:2] == ["never chosen", "yes right"]
+
+
+def test_without_answers_there_are_predictions_and_no_accuracy(study):
+    study.task("t", gold=lambda row: None)
+    study.scores("t", "m", [0])
+    study.tuned("t", "m", [0])
+    study.answers("t", "m", study.pairs("t", "addition"), {"addition": 4})
+    page = study.report("accuracy", "finetune", "robustness")
+    assert page.findings == [
+        "t. The items have no answers, so there are predictions and no accuracy.",
+        "t. The evaluation items have no answers, so the gain cannot be measured.",
+        "t. Where the answer should stay, the choice stays in 90.0% of pairs.",
+    ]
+    assert [row[:3] for row in page.rows("predictions")[:2]] == [
+        ["0", "Is 0 so?", "no"],
+        ["1", "Is 1 so?", "yes"],
+    ]
+    assert "The first 50 of 100 items." in page.texts("#predictions")[0]
+    assert not page.rows("accuracy") and not page.texts("#mistakes")
+
+
+def test_heads_pruning_and_probing(study):
+    study.heads("m")
+    study.pruning("t", "m")
+    for task, score in {"kth-k1-s4": 0.9, "kth-k2-s4": 0.12}.items():
+        study.task(task)
+        study.probes(task, f"m+{task}+scratch", score)
+    study.probes("kth-k2-s4", "m", 0.08, control=0.4)
+    heads, pruning, tuned, base = study.report("attention", "pruning", "probing").findings
+    assert "1.1 (0.90) scores highest for induction, and head 0.2 (0.80) for the previous token" in heads
+    assert "45.0% [35.6, 54.8] at worst (most-important) and 85.0%" in pruning
+    assert "do not overlap. With all heads it gets 90.0%." in pruning
+    assert tuned.startswith("m + scratch on kth. Attention shows which statements are useful in 1 of 2 tasks")
+    assert "leak" not in tuned
+    assert "does not clearly show which statements are useful: s_p1 is 0.08 [0.03, 0.13]" in base
+    assert "On kth-k2-s4 position and length leak: alone they give s_p1 up to 0.40" in base
+
+
+def test_a_probe_score_below_its_control_is_no_evidence(study):
+    study.task("kth-k2-s4")
+    study.probes("kth-k2-s4", "m", 0.3, control=0.9)
+    assert "does not clearly show which statements are useful" in study.report("probing").findings[0]
+
+
+def test_an_order_that_a_random_draw_reaches_may_be_luck(study):
+    points = [("random", 0, 0.25), ("random", 1, 0.9), ("random", 2, 0.9), ("most-important", 0, 0.4)]
+    lines = [
+        {"order": order, "seed": seed, "accuracy": accuracy}
+        | {"fraction": 0.5, "heads_off": 5, "n": 100, "cross_entropy": 1}
+        for order, seed, accuracy in points
+    ]
+    study.result("pruning/t/m.csv", "t", lines)
+    assert "so the gap may be luck" in study.report("pruning").findings[0]
+
+
+def test_all_that_was_left_out_is_told(study):
+    study.task("t", source="model-written, and no benchmark", left_out={"several proofs": 7, "never": 0})
+    study.task("t", part="train", left_out={"also in evaluation": 2})
+    about = {"note": "A conversion.", "path": "padded, because it has ALiBi", "revision": "abc123"}
+    for model in "ab":
+        study.scores("t", model, [], counts={"items": 100, "truncated": 4, "lost_shots": 1}, about=about)
+    pairs = study.pairs("t", "replace", skipped={"no verb": 10})
+    study.pairs("t", "swap", count=0, unsuited="swap needs names.")
+    study.answers("t", "a", pairs, {}, counts={"used_in_training": 5})
+    study.pruning("t", "a", unsuited_orders=["size-entropy"], items="heldout.jsonl", items_sha256="half")
+    study.result("pruning/t/b.csv", "t", {"order": [], "fraction": []}, passed_over="it has no answers")
+    study.task("kth-k1-s4")
+    study.probes("kth-k1-s4", "a", 0.5, undefined={"s_p2": "there is one class"})
+    passed = [{"stage": "probing", "task": "t", "model": "a", "reason": "the task has no tree"}]
+    page = study.report("accuracy", "robustness", "pruning", "probing", passed_over=passed)
+    notes = {text: (stage, models) for stage, _, text, models in page.rows("notes")}
+    assert notes.pop(next(text for text in notes if "held-out half" in text)) == ("pruning", "a")
+    assert notes == {
+        "Left out of the evaluation items: several proofs (7).": ("items", ""),
+        "Left out of the training items: also in evaluation (2).": ("items", ""),
+        "Cut to fit the model's window: 4 items.": ("accuracy", "a; b"),
+        "Given fewer shots than asked, to fit the model's window: 1 item.": ("accuracy", "a; b"),
+        "A conversion.": ("models", "a; b"),
+        "The scoring path is padded, because it has ALiBi.": ("models", "a; b"),
+        "Left out, because the model was trained on their items: 5 pairs.": ("robustness", "a"),
+        "replace skipped 10 of 50 tried: no verb (10).": ("robustness", ""),
+        "swap needs names.": ("robustness", ""),
+        "Orders that do not apply: size-entropy.": ("pruning", "a"),
+        "Passed over: it has no answers.": ("pruning", "b"),
+        "s_p2 is undefined: there is one class.": ("probing", "a"),
+        "Passed over: the task has no tree.": ("probing", "a"),
+    }
+    assert ["t", "100", "all", "model-written, and no benchmark"] in page.rows("tasks")
+    assert all(fact in page.texts("#provenance")[0] for fact in ("abc123", "c0ffee", "python"))
+
+
+def test_quoted_figures_stand_beside_real_benchmarks_only(study):
+    for task in ("boolq", "openbookqa-fact", "piqa"):  # this piqa is a user's own
+        study.task(task)
+        study.scores(task, "m", range(63))
+    page = study.report("accuracy", benchmarks=["boolq", "openbookqa-fact"])
+    measured, *others = page.rows("published")
+    assert measured == ["measured", "m", "0-shot", "63.0 (n=100)", "63.0 (n=100)"]
+    assert all(row[0].startswith("quoted, Table") for row in others)
+    assert ["quoted, Table 2", "GPT-Neo 2.7B", "fine-tuned", "59.3", "46.3"] in others
+    assert ["quoted, Table 5", "GPT-NeoX 20B", "", "", "32.6"] in others
+    for text in (page.texts("#published")[0], (study.root / "exports/published.tex").read_text()):
+        assert "arXiv 2211.15593" in text and "62.17" in text and "PIQA" not in text
+    assert not study.report("accuracy").texts("#published")
+
+
+def test_the_quoted_figures_are_the_reference_s(shared):
+    shipped = pd.read_csv(PUBLISHED, dtype=str).drop(columns="source")
+    assert shipped.equals(pd.read_csv(shared / "reference/published.csv", dtype=str))
+
+
+@pytest.mark.parametrize("stages", [(), tuple(stage.name for stage in STAGES)])
+def test_stages_without_results(tmp_path, stages):
+    page = Planted(tmp_path).report(*stages)
+    assert "gave no results" in page.texts("#findings")[0]
+    assert "gave no results" in (tmp_path / "summary.txt").read_text()
+    assert list((tmp_path / "exports").iterdir()) == []
+    assert all(page.soup.select(link["href"]) for link in page.soup.select("a"))

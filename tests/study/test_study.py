@@ -1,0 +1,226 @@
+"""From a config to a study and its jobs, without Snakemake."""
+
+import multiprocessing
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from senselens.errors import UserError
+from senselens.stages import STAGES
+from senselens.stages.accuracy.plan import scores_work, shard_files, shard_work
+from senselens.stages.finetune.plan import find_recipe
+from senselens.study.study import Cell, Study
+from senselens.workflow import launch
+from senselens.workflow.read_config import WholeConfig, read_config
+from small_study import ROOT, planned, snakemake
+
+SERVED = {"id": "big/Model", "url": "http://127.0.0.1:1/v1"}
+
+
+def study(**config):
+    return Study(read_config([ROOT / "config.yaml"], config), STAGES)
+
+
+def test_the_commented_config_holds_the_defaults():
+    assert read_config([ROOT / "config.yaml"], {}) == WholeConfig()
+
+
+def test_the_constraints_and_the_conda_environment_agree():
+    pins = yaml.safe_load((ROOT / "envs/senselens.yaml").read_text())["dependencies"][-1]["pip"]
+    assert set(pins) <= set((ROOT / "envs/constraints.txt").read_text().splitlines())
+
+
+def test_later_layers_win_and_lists_are_replaced(tmp_path):
+    (tmp_path / "own.yaml").write_bytes(
+        "\ufeffshots: [1, 2]\r\nseed: 3\r\npruning: {items: 7}\r\nprobing:\r\n".encode()
+    )
+    config = read_config(
+        [ROOT / "config.yaml", tmp_path / "own.yaml"], {"shots": 5, "pruning": {"order_items": "9"}}
+    )
+    assert (config.shots, config.seed, config.pruning.items, config.pruning.order_items) == ([5], 3, 7, 9)
+
+
+def test_one_entry_is_replaced_whole_and_null_works_at_any_depth(tmp_path):
+    (tmp_path / "own.yaml").write_text("models: {name: less, id: gpt2, heads_off: [[5, 5]]}")
+    overrides = {"models": {"id": "gpt2"}, "accuracy": {"shards": "null"}}
+    config = read_config([ROOT / "config.yaml", tmp_path / "own.yaml"], overrides)
+    assert (config.models[0].name, config.models[0].heads_off, config.accuracy.shards) == (None, [], None)
+
+
+def test_a_checkpoint_that_the_study_can_rebuild_is_not_listed_in_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = Path("results/checkpoints/gpt2+piqa+quick")
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text("{}")
+    with pytest.raises(UserError, match="List a copy"):
+        study(models=[{"name": "mine", "path": str(folder)}], finetune=[{"model": "gpt2", "task": "piqa"}])
+
+
+def test_a_rate_that_yaml_reads_as_text_is_a_number():
+    found = study(recipes=yaml.safe_load("slow: {learning_rate: 1e-6}"))
+    assert find_recipe(found, "slow").learning_rate == 1e-6
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"modles": []}, "modles: there is no such key. Did you mean 'models'?"),
+        ({"pruning": {"order": []}}, "pruning.order: there is no such key. Did you mean 'orders'?"),
+        (
+            {"models": [{"name": "a", "pth": "b"}]},
+            "models[0].pth: there is no such key. Did you mean 'path'?",
+        ),
+        ({"tasks": [{"name": "a", "evl": "b"}]}, "Did you mean 'eval'?"),
+        ({"stages": ["acuracy"]}, "Did you mean 'accuracy'?"),
+        ({"tasks": ["hellaswagg"]}, "tasks[0]: There is no task 'hellaswagg'. Did you mean 'hellaswag'?"),
+        ({"models": ["gpt-neo-125"]}, "Did you mean 'gpt-neo-125m'?"),
+        ({"models": ["a/same", "b/Same"]}, "Two entries have the name 'same'"),
+        ({"models": [{"id": "gpt2", "name": "../up"}]}, "cannot name a file"),
+        ({"models": [{"id": "m", "url": "http://127.0.0.1:1v1"}]}, "the server's address"),
+        ({"models": [{"path": "~nobody-at-all/x"}]}, "no config.json"),
+        ({"models": [{"id": "gpt2", "name": "a<logs>"}]}, "takes <logs> in"),
+        ({"models": [{"id": "gpt2", "heads_off": [[0, 1]]}]}, "Give it a `name`"),
+        ({"models": [{"id": "m", "url": "http://me:secret@127.0.0.1/v1"}]}, "key_variable"),
+        ({"tasks": [{"name": "piqa", "eval": "a.csv"}]}, "piqa is a built-in task"),
+        ({"tasks": [{"family": "kth", "k": [2, 9], "size": 8}]}, "kth-k9-s8 is impossible"),
+        ({"tasks": [{"family": "kth", "depth": 1, "size": 8}]}, "takes `k` and `size`"),
+        ({"finetune": [{"model": "gpt2", "task": "piqa", "recipe": "quik"}]}, "Did you mean 'quick'?"),
+        ({"recipes": {"mine": {"epoch": 1}}}, "mine.epoch: there is no such key. Did you mean 'epochs'?"),
+        ({"recipes": {"quick": {"epochs": 1}}}, "'quick' is built in"),
+        ({"attention": {"models": ["gpt-neo"]}}, "attention.models: the study has no 'gpt-neo'"),
+        ({"robustness": {"methods": ["swop"]}}, "Did you mean 'swap'?"),
+        ({"tasks": ["q.csv"]}, "{name: mine, eval: q.csv}"),
+        ({"models": None}, "the study has no model"),
+        ({"tasks": ["piqa"], "pruning": {"tasks": ["kth"]}}, "the study has no 'kth'"),
+        (
+            {"robustness": {"pairs": [{"name": "a", "task": "piqa", "file": "a.csv"}]}},
+            "no model is tested on",
+        ),
+        ({"finetune": [{"model": "gpt2+piqa+quick", "task": "boolq"}]}, "copy its folder out of results/"),
+        (
+            {"models": [{"id": "gpt2", "name": "old"}], "finetune": [{"model": "gpt2", "task": "piqa"}]},
+            "under the name 'old'",
+        ),
+        ({"limit": 0}, "limit: Input should be greater than or equal to 1, not 0."),
+        ({"limit": True}, "limit:"),
+    ],
+)
+def test_faults_name_the_key_and_the_mend(config, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        study(**config)
+
+
+def test_all_faults_are_reported_together():
+    with pytest.raises(UserError, match=r"(?s)The config has 2 errors:.*models\[0\].*tasks\[1\]"):
+        study(models=["gpt"], tasks=["piqa", "bolq"])
+
+
+def test_broken_yaml_names_the_file_and_line(tmp_path):
+    (tmp_path / "c.yaml").write_text("seed: 1\nmodels: [a\n")
+    with pytest.raises(UserError, match=r"(?s)c\.yaml is not valid YAML.*line 2"):
+        read_config([tmp_path / "c.yaml"], {})
+
+
+def test_a_repeated_key_is_refused(tmp_path):
+    (tmp_path / "c.yaml").write_text("limit: 20\nseed: 1\nlimit: null\n")
+    with pytest.raises(UserError, match=r"(?s)`limit` is set twice.*line 3"):
+        read_config([tmp_path / "c.yaml"], {})
+
+
+def test_only_the_default_study_narrows_its_pruning():
+    assert {task for task, _ in study().cells("pruning")} == {"kth-k2-s4"}
+    assert len(study(pruning={"models": ["gpt-neo-125m"]}).cells("pruning")) == 4
+    assert len(study(tasks=["piqa", "kth-k2-s4"]).cells("pruning")) == 2
+
+
+def test_the_default_study_has_work_in_every_stage():
+    assert all(study().cells(stage.name) for stage in STAGES)
+
+
+@pytest.mark.parametrize(
+    "config", [{"models": ["gpt2"], "tasks": ["piqa"]}, {"models": ["gpt2"]}, {"tasks": ["piqa"]}]
+)
+def test_no_default_lingers_in_a_study_of_other_models_or_tasks(config):
+    found = study(**config)
+    wanted = {
+        Cell(task, found.base(model).name) for task in found.config.tasks for model in found.config.models
+    }
+    for stage in ("accuracy", "robustness", "attention", "pruning"):
+        assert set(found.cells(stage)) == wanted
+    assert not found.tunings
+
+
+def test_lists_in_a_finetune_entry_expand_and_each_model_joins_only_its_task():
+    grid = {"family": "kth", "k": [1, 2], "size": 8}
+    found = study(
+        models=["gpt2"], tasks=["piqa"], finetune=[{"model": "gpt2", "task": grid, "seeds": [1, 2]}]
+    )
+    assert len(found.tunings) == 4
+    assert [model for task, model in found.cells("probing") if task == "kth-k2-s8"] == [
+        "gpt2",
+        "gpt2+kth-k2-s8+quick+seed1",
+        "gpt2+kth-k2-s8+quick+seed2",
+    ]
+    assert [model for task, model in found.cells("accuracy") if task == "piqa"] == ["gpt2"]
+    assert found.tuning("gpt2+boolq+paper+seed7") == ("gpt2", "boolq", "paper", 7)
+
+
+def test_stages_that_need_weights_pass_over_a_served_model_and_say_so():
+    found = study(models=[SERVED], tasks=["kth-k2-s8"], finetune=[{"model": "model", "task": "piqa"}])
+    assert found.cells("accuracy") == [("kth-k2-s8", "model")]
+    said = {line["stage"] for line in found.passed_over() if "served" in line["reason"]}
+    assert said == {"finetune", "attention", "pruning", "probing"}
+    assert not any(found.cells(stage) for stage in said)
+
+
+def test_a_seed_reaches_only_the_jobs_that_use_it(tmp_path):
+    targets = [f"results/scores/piqa/{name}.csv" for name in ("gpt2/k0", "gpt2/k5", "gpt2+piqa+quick/k0")]
+    output = snakemake(tmp_path, "--dry-run", "-p", *targets, "--config", "seed=7").stdout
+    assert set(re.findall(r"--out (\S+) .*--seed=7", output)) == {
+        "results/scores/piqa/gpt2/k5.csv",
+        "results/fine-tuned/gpt2+piqa+quick.json",
+    }
+
+
+def test_a_long_evaluation_is_sharded_and_a_large_model_asks_for_more():
+    assert not shard_files(study(), "hellaswag", "gpt2", "0")
+    assert len(shard_files(study(), "hellaswag", "llama-2-70b", "0")) > 10
+    shard = shard_work(study(), "hellaswag", "llama-2-70b", "0", "0", "30")
+    assert shard.gpus(available=16) * 40 > 69 * 4
+    assert shard.megabytes() > 69_000 * 4
+    small = scores_work(study(), "hellaswag", "gpt2", "0")
+    assert (small.gpus(available=16), small.gpus(available=0)) == (1, 0)
+
+
+def claim_one(found):
+    found.put(list(launch.claim_gpus(["0", "1", "2"], 1)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_jobs_on_one_machine_get_different_gpus(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    held, processes = launch.claim_gpus(["0", "1", "2"], 2), multiprocessing.get_context("fork")
+    found = processes.Queue()
+    processes.Process(target=claim_one, args=[found]).start()
+    assert (list(held), found.get(timeout=60)) == (["0", "1"], ["2"])
+
+
+def test_the_papers_study_passes_a_dry_run(tmp_path):
+    plan = planned(tmp_path, "--configfile", ROOT / "studies/paper.yaml")
+    assert plan["fine_tune"] == 6 * (3 * 3 + 2)
+    assert plan["score_shard"]
+
+
+def test_the_probe_papers_grid_passes_a_dry_run(tmp_path, shared):
+    plan = planned(
+        tmp_path, "--configfile", ROOT / "studies/probing.yaml", "--config", f"data_dir={shared}/data"
+    )
+    assert plan["run_probes"] == 2 * 8 + 14 + 14 + 12
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "studies").glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_study_is_valid(path, tmp_path):
+    found = Study(read_config([ROOT / "config.yaml", path], {"data_dir": str(tmp_path)}), STAGES)
+    assert all(found.cells(stage) for stage in found.config.stages)

@@ -1,1 +1,0 @@
-"""Attention: full maps, pooled features, and what kind of head each head is."""

@@ -1,1 +1,0 @@
-"""Fine-tuning: from a model, a task and a recipe to a checkpoint."""

@@ -1,0 +1,110 @@
+"""What each result was made from, recorded by content and checked by content.
+
+After a step has run, the provenance of its outputs gets a `lineage`: the step, its arguments, and hashes of
+its code, its sources, its inputs and its outputs. The planner rebuilds a result whose lineage is not what
+it would be today. A step refuses an input whose lineage does not match the files that are there.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from senselens.code_hash import code_hash
+from senselens.errors import UserError
+from senselens.files import (
+    DamagedResult,
+    content_hash,
+    digest,
+    read_provenance,
+    write_provenance,
+)
+from senselens.step import Call, command_name
+
+Lineage = dict[str, Any]
+# The parts of a lineage that say how a result was made, and what it means if one differs.
+CHANGES = {
+    "arguments": "its settings have changed",
+    "sources": "the data or weights that it was made from have changed",
+    "inputs": "a result that it was made from has changed",
+    "code": "the code that makes it has changed",
+}
+
+
+def hashes(paths: Iterable[Path]) -> dict[str, str | None]:
+    return {str(path): content_hash(path) if path.exists() else None for path in paths}
+
+
+def lineage_before(call: Call) -> Lineage:
+    """The part of a lineage that is known before the step runs."""
+    return {
+        "arguments": {"step": command_name(call.step), **to_jsonable_python(call.arguments)},
+        # By content alone: the starter tasks lie in the package, which may be installed anywhere.
+        "sources": digest(map(content_hash, call.sources())),
+        "inputs": hashes(call.files("input")),
+        "code": code_hash(call.step),
+    }
+
+
+def provenance_if_any(path: Path) -> dict[str, Any]:
+    try:
+        return read_provenance(path)
+    except DamagedResult:
+        return {}
+
+
+def recorded_lineage(path: Path) -> Lineage | None:
+    return provenance_if_any(path).get("lineage")
+
+
+def reason_to_rebuild(call: Call) -> str | None:
+    """Why this call's outputs must be made again, or None if they are up to date."""
+    expected, outputs = lineage_before(call), hashes(call.files("output", "extra output"))
+    for path in call.files("output", "editable output"):
+        recorded = recorded_lineage(path)
+        if not recorded:
+            return "it has no record of what it was made from"
+        if recorded["outputs"] != outputs or not path.exists():
+            return "it is not as its step wrote it"
+        for part, reason in CHANGES.items():
+            if recorded[part] != expected[part]:
+                return reason
+    return None
+
+
+def ancestry(paths: Iterable[Path]) -> dict[Path, Lineage | None]:
+    """These results, then their inputs, then the inputs of those, and so on."""
+    found: dict[Path, Lineage | None] = {}
+    waiting = list(paths)
+    for path in waiting:
+        if path not in found and path.exists():
+            lineage = found[path] = recorded_lineage(path)
+            waiting += map(Path, lineage["inputs"] if lineage else ())
+    return found
+
+
+def mismatch(paths: Iterable[Path]) -> str | None:
+    """The first disagreement between these results, their ancestors and their lineages, in a sentence."""
+    for path, lineage in ancestry(paths).items():
+        if not lineage:  # a file that the user made, or one from release 1, which the planner rebuilds
+            continue
+        if lineage["outputs"].get(str(path)) != content_hash(path):
+            return f"{path} is not as its step wrote it: it was cut short, edited or replaced."
+        for source, recorded in lineage["inputs"].items():
+            if Path(source).exists() and content_hash(Path(source)) != recorded:
+                return f"{path} was made from another version of {source}."
+    return None
+
+
+@contextmanager
+def recording(call: Call) -> Iterator[None]:
+    """Check the call's inputs, let the block run it, and record the lineage of its outputs."""
+    if found := mismatch(call.files("input")):
+        raise UserError(f"{found} Run the workflow again, which rebuilds it.")
+    before = lineage_before(call)
+    yield
+    lineage = {**before, "outputs": hashes(call.files("output", "extra output"))}
+    for path in call.files("output", "editable output"):
+        write_provenance(path, **{**provenance_if_any(path), "lineage": lineage})

@@ -1,0 +1,20 @@
+"""Changes to a network that last for one `with` block, so that scoring leaves it as it was."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+Override = tuple[object, str, Any]  # an object, the name of one of its attributes, and the value to give it
+
+
+@contextmanager
+def overridden(overrides: Iterable[Override]) -> Iterator[None]:
+    with ExitStack() as undo:
+        for owner, name, value in overrides:
+            attributes = vars(owner)
+            if name in attributes:
+                undo.callback(attributes.__setitem__, name, attributes[name])
+            else:
+                undo.callback(attributes.pop, name)
+            attributes[name] = value
+        yield

@@ -1,1 +1,0 @@
-"""Probing: whether attention holds the reasoning tree."""

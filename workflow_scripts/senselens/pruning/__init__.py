@@ -1,1 +1,0 @@
-"""Pruning: accuracy as heads are switched off in some order."""

@@ -1,0 +1,73 @@
+"""What was skipped, left out, passed over or truncated, from the provenance beside each result."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from senselens.paths import ITEMS
+from senselens.report.exports import Table
+from senselens.report.results import Result, Results
+from senselens.report.section import Note, Section
+from senselens.report.wording import counted, series_name, whole
+
+PARTS = {"eval": "evaluation", "train": "training"}
+COUNTS = {
+    "truncated": "Cut to fit the model's window",
+    "lost_shots": "Given fewer shots than asked, to fit the model's window",
+    "no_context": "Left out, for having no context",
+    "used_in_training": "Left out, because the model was trained on their items",
+}
+HELD_OUT = (
+    "Measured on the held-out half of the items. The task has no training file, so a seeded half served for "
+    "shots, fine-tuning and pruning orders."
+)
+
+
+def with_reasons(counts: dict[str, int]) -> str:
+    return "; ".join(f"{reason} ({whole(count)})" for reason, count in counts.items() if count)
+
+
+def item_files(results: Results) -> Iterator[tuple[Result, str]]:
+    """Each file of items, and the name of its part. A held-out half is a part of the evaluation items."""
+    return ((items, PARTS[items.path.stem]) for items in results.find(ITEMS) if items.path.stem in PARTS)
+
+
+def on_items(results: Results) -> Iterator[Note]:
+    for items, part in item_files(results):
+        if reasons := with_reasons(items.record["left_out"]):
+            yield Note("items", items.task, f"Left out of the {part} items: {reasons}.")
+
+
+def on_result(stage: str, result: Result) -> Iterator[Note]:
+    counts, model = result.record.get("counts", {}), result.record.get("model", {})
+    unit = "pair" if "pairs" in counts else "item"
+    texts = [f"{text}: {counted(counts[key], unit)}." for key, text in COUNTS.items() if counts.get(key)]
+    if result.is_held_out:
+        texts.append(HELD_OUT)
+    if reason := result.record.get("passed_over"):
+        texts.append(f"Passed over: {reason}.")
+    yield from (
+        Note(stage, result.task, x, series_name(result.task, result.model, result.shots)) for x in texts
+    )
+    if model.get("note"):
+        yield Note("models", "", model["note"], result.model)
+    if model.get("path", "").startswith("padded"):
+        yield Note("models", "", f"The scoring path is {model['path']}.", result.model)
+
+
+def notes_table(
+    results: Results, sections: Mapping[str, Section], passed_over: list[dict[str, str]]
+) -> Table:
+    """Notes that differ only in their model share a line."""
+    notes = list(on_items(results))
+    for stage, section in sections.items():
+        notes += (note for result in section.measured for note in on_result(stage, result))
+        notes += section.notes
+    notes += (
+        Note(x["stage"], x["task"], f"Passed over: {x['reason']}.", series_name(x["task"], x["model"]))
+        for x in passed_over
+    )
+    models: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    for note in notes:
+        models[note[:3]][note.model] = None
+    rows = [[*key, "; ".join(names)] for key, names in models.items()]
+    return Table("notes", "", "", ["Stage", "Task", "What happened", "Models"], rows)

@@ -1,0 +1,77 @@
+"""Where the report's items, models and numbers came from."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from senselens.paths import ITEMS
+from senselens.report.exports import Table
+from senselens.report.notes import item_files
+from senselens.report.results import Result, Results
+from senselens.report.section import Section
+from senselens.report.wording import whole
+
+MODEL_FACTS = ("source", "revision", "architecture", "parameters", "score", "path", "device", "dtype")
+
+
+def selection(record: dict[str, Any]) -> str:
+    settings = record["settings"]
+    steps = (
+        [f"a sample of up to {settings['sample']:,}, seed {settings['seed']}"] if settings["sample"] else []
+    )
+    steps += [f"at most the first {settings['limit']:,}"] if settings["limit"] else []
+    return ", then ".join(steps) or "all"
+
+
+def sources_table(results: Results) -> Table:
+    records = {task: items.record for task, items in results.evaluated.items()}
+    rows = [[task, whole(x["items"]), selection(x), x["source"]] for task, x in records.items()]
+    return Table("tasks", "", "", ["Task", "Items", "Selection", "Source"], rows, range(1, 2))
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key}: {value}" for key, value in settings.items() if value not in (None, "", []))
+
+
+def distinct(facts: Iterable[tuple[str, Any]]) -> dict[str, str]:
+    """Every value that each key takes, as results may come from several machines."""
+    found: dict[str, dict[str, None]] = defaultdict(dict)
+    for key, value in facts:
+        found[key][str(value)] = None
+    return {key: " / ".join(values) for key, values in found.items()}
+
+
+def model_rows(measured: Iterable[Result]) -> Iterator[list[str]]:
+    records = defaultdict(list)
+    for found in measured:
+        records[found.model].append(found.record.get("model", {}))
+    for model, own in records.items():
+        keys = (*MODEL_FACTS, "heads_off", "url")
+        yield [model, settings_text(distinct((key, x[key]) for key in keys for x in own if x.get(key)))]
+
+
+def data_rows(results: Results) -> Iterator[list[str]]:
+    for items, part in item_files(results):
+        hashes = [f"{file} has SHA-256 {digest}" for file, digest in items.record["source_sha256"].items()]
+        yield [f"{items.task}, {part} items", "; ".join([items.record["source"], *hashes])]
+
+
+def setting_rows(sections: Mapping[str, Section]) -> Iterator[list[str]]:
+    for stage, section in sections.items():
+        own = [fact for result in section.measured for fact in result.record.get("settings", {}).items()]
+        for name, facts in [(stage, own), *section.settings]:
+            if text := settings_text(distinct(fact for fact in facts if fact[1] not in (None, []))):
+                yield [name, text]
+
+
+def provenance_tables(results: Results, sections: Mapping[str, Section]) -> list[Table]:
+    measured = [result for section in sections.values() for result in section.measured]
+    records = (result.record for result in [*measured, *results.find(ITEMS)])
+    libraries = distinct(sorted(fact for record in records for fact in record["libraries"].items()))
+    parts = {
+        "Models": list(model_rows(measured)),
+        "Data": list(data_rows(results)),
+        "Settings": list(setting_rows(sections)),
+        "Software": [["versions", settings_text(libraries)]] if libraries else [],
+    }
+    return [Table(title.lower(), title, "", [], rows) for title, rows in parts.items() if rows]

@@ -1,0 +1,79 @@
+"""Everything that the report is made from: the stages' tables and figures, and all that is behind them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from senselens.files import read_csv, read_provenance
+from senselens.items import Item, read_items
+from senselens.paths import ITEMS, TABLE, path_regex
+from senselens.report.wording import series_name, whole
+
+
+@dataclass
+class Result:
+    """A result file, with the wildcards of its path."""
+
+    path: Path
+    task: str = ""
+    model: str = ""
+    shots: int = 0
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return read_provenance(self.path)
+
+    @property
+    def is_held_out(self) -> bool:
+        """Whether it is measured on half of its task's items."""
+        return Path(str(self.record.get("items"))).stem == "heldout"
+
+
+class Results:
+    def __init__(self, folder: Path, files: list[Path], benchmarks: list[str]) -> None:
+        """`folder` is results/, and `benchmarks` names those of the tasks that are published benchmarks."""
+        self.names = {path: path.relative_to(folder).as_posix() for path in files}
+        self.benchmarks = benchmarks
+        self.found: dict[str, list[Result]] = {}
+        self.rows: dict[str, dict[int, Item]] = {}
+
+    def find(self, pattern: str) -> list[Result]:
+        """The files whose paths fit a pattern, such as ITEMS."""
+        if pattern not in self.found:
+            matches = ((path, path_regex(pattern).fullmatch(name)) for path, name in self.names.items())
+            self.found[pattern] = [
+                Result(path, names.get("task", ""), names.get("model", ""), int(names.get("shots", 0)))
+                for path, match in matches
+                if match and (names := match.groupdict())
+            ]
+        return self.found[pattern]
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {table.path.stem: read_csv(table.path) for table in self.find(TABLE)}
+
+    @cached_property
+    def evaluated(self) -> dict[str, Result]:
+        return {items.task: items for items in self.find(ITEMS) if items.path.stem == "eval"}
+
+    def item(self, task: str, row: int) -> Item:
+        if task not in self.rows:
+            self.rows[task] = {item.row: item for item in read_items(self.evaluated[task].path)}
+        return self.rows[task][row]
+
+    def is_held_out(self, pattern: str, line: Any) -> bool:
+        """Whether the file behind a table's line, which is named like `pattern`, is for half of the items."""
+        wanted = (line.task, line.model, getattr(line, "shots", 0))
+        return any(x.is_held_out for x in self.find(pattern) if (x.task, x.model, x.shots) == wanted)
+
+    def n_cell(self, pattern: str, line: Any) -> str:
+        return whole(line.n) + ("*" if self.is_held_out(pattern, line) else "")
+
+    def run_name(self, pattern: str, line: Any) -> str:
+        name = series_name(line.task, line.model)
+        details = [f"{line.shots}-shot"] if getattr(line, "shots", 0) else []
+        details += ["held-out half"] if self.is_held_out(pattern, line) else []
+        return f"{name} ({', '.join(details)})" if details else name

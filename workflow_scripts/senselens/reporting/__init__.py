@@ -1,1 +1,0 @@
-"""Tables, figures and the report, made from result files alone. Nothing here imports torch."""

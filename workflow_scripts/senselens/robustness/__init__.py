@@ -1,1 +1,0 @@
-"""Robustness: whether answers survive the changes in a pairs file."""

@@ -1,0 +1,73 @@
+"""Scoring with one padded row per request, through the network's own attention. It suits every model."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from senselens.models.load import Model
+from senselens.scoring.encode import Request
+
+
+def batches(
+    model: Model, rows: Sequence[list[int]], budget: int
+) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
+    """Which rows, and their inputs: longest first, padded on the right, within `budget` tokens a batch."""
+    order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+    padding = getattr(model.network.config, "pad_token_id", None) or 0
+    done = 0
+    while done < len(order):
+        chosen = order[done : done + max(1, budget // len(rows[order[done]]))]
+        done += len(chosen)
+        tokens = [torch.tensor(rows[index]) for index in chosen]
+        inputs = {
+            "input_ids": pad_sequence(tokens, batch_first=True, padding_value=padding),
+            "attention_mask": pad_sequence([torch.ones_like(row) for row in tokens], batch_first=True),
+        }
+        yield chosen, {name: tensor.to(model.device) for name, tensor in inputs.items()}
+
+
+def log_probs(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
+    """[request]: the summed log-probability of each continuation."""
+    scores = {}
+    for chosen, inputs in batches(model, [request.tokens[:-1] for request in requests], budget):
+        for index, logits in zip(chosen, model.network(**inputs, use_cache=False).logits, strict=True):
+            tokens, start, _ = requests[index]
+            predicted = logits[start - 1 : len(tokens) - 1].float().log_softmax(-1)
+            scores[index] = predicted[range(len(predicted)), tokens[start:]].sum()
+    return torch.stack([scores[index] for index in range(len(requests))])
+
+
+def last_hidden_states(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
+    """[request, width]: the hidden state that a head reads; a masked model's first, a causal one's last."""
+    states: dict[int, Tensor] = {}
+    for chosen, inputs in batches(model, [request.tokens for request in requests], budget):
+        if getattr(model.network.config, "type_vocab_size", 1) > 1:  # BERT marks its second segment
+            starts = torch.tensor([requests[index].start for index in chosen])
+            second = torch.arange(inputs["input_ids"].shape[1]) >= starts[:, None]
+            inputs["token_type_ids"] = second.long().to(model.device)
+        hidden = model.network.base_model(**inputs, use_cache=False).last_hidden_state
+        places = [0 if model.masked else len(requests[index].tokens) - 1 for index in chosen]
+        states.update(zip(chosen, hidden[range(len(chosen)), places], strict=True))
+    return torch.stack([states[index] for index in range(len(requests))])
+
+
+def pseudo_log_probs(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
+    """[request]: for a masked model, the sum over tokens, each masked along with the rest of its word."""
+    scores = []
+    for tokens, start, words in requests:
+        rows = []
+        for offset, word in enumerate(words):
+            hidden = words[offset:].count(word)
+            place = start + offset
+            rows.append(
+                [*tokens[:place], *[model.tokenizer.mask_token_id] * hidden, *tokens[place + hidden :]]
+            )
+        terms = []
+        for chosen, inputs in batches(model, rows, budget):
+            places = [start + offset for offset in chosen]
+            predicted = model.network(**inputs).logits[range(len(chosen)), places].float().log_softmax(-1)
+            terms.append(predicted[range(len(chosen)), [tokens[place] for place in places]])
+        scores.append(torch.cat(terms).sum())
+    return torch.stack(scores)

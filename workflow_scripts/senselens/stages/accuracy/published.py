@@ -1,0 +1,66 @@
+"""The paper's Tables 2 and 5, beside what was measured on the same benchmarks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from senselens.report.exports import Table
+from senselens.report.results import Results
+from senselens.report.section import Appendix, render_html
+from senselens.report.wording import hundredths, series_name, whole
+
+from .plan import SCORES
+
+PUBLISHED = Path(__file__).with_name("published.csv")
+AS_PUBLISHED = {"openbookqa-fact": "openbookqa"}
+MEASURED = "measured"
+READING = (
+    "Accuracy in percent. Rows marked quoted are copied from Tables 2 and 5 of GPT-Neo for commonsense "
+    "reasoning ({source}), and were not measured here. They have no intervals, and their prompts, metrics "
+    "and splits may differ from the measured ones."
+)
+CAUTIONS = [  # each with the published tasks that it concerns
+    (
+        {"piqa", "hellaswag", "winogrande"},
+        "For PIQA, HellaSwag and WinoGrande, Table 5 gives GPT-Neo 2.7B the zero-shot figures that "
+        "EleutherAI published, which are not those of Table 2.",
+    ),
+    ({"openbookqa"}, "In Table 5, GPT-Neo 2.7B has the same figure for OpenBookQA as for WinoGrande."),
+    ({"openbookqa"}, "The paper shows each OpenBookQA question with its fact, as openbookqa-fact does."),
+    ({"boolq", "storycloze"}, "Table 2 puts GPT-Neo 125M under chance on BoolQ and on StoryCloze."),
+    ({"boolq"}, "Always answering yes gets 62.17% on BoolQ, which is more than any quoted GPT-Neo figure."),
+    ({"storycloze"}, "The paper's StoryCloze figures are for the 2016 test split; see this task's source."),
+]
+
+
+def published_appendix(results: Results, runs: pd.DataFrame) -> Iterator[Appendix]:
+    published = pd.read_csv(PUBLISHED, dtype=str, keep_default_na=False)
+    names = {task: AS_PUBLISHED.get(task, task) for task in runs["task"] if task in results.benchmarks}
+    tasks = {task: name for task, name in names.items() if name in set(published["task"])}
+    if not tasks:
+        return
+    with_head = {
+        found.model for found in results.find(SCORES) if found.record["model"].get("score") == "linear head"
+    }
+    cells: dict[tuple[str, str, str], dict[str, str]] = {}
+    for run in runs[runs["task"].isin(tasks)].itertuples():
+        name = series_name(run.task, run.model)
+        setting = "fine-tuned" if name != run.model or run.model in with_head else f"{run.shots}-shot"
+        cells.setdefault((MEASURED, name, setting), {})[run.task] = (
+            f"{hundredths(run.acc)} (n={whole(run.n)})"
+        )
+    for line in published.itertuples():
+        key = (f"quoted, Table {line.table}", f"{line.family} {line.size}".strip(), line.setting)
+        for task in (task for task, name in tasks.items() if name == line.task):
+            cells.setdefault(key, {})[task] = line.accuracy
+    cautions = [text for concerned, text in CAUTIONS if not concerned.isdisjoint(tasks.values())]
+    table = Table(
+        "published",
+        "Measured and quoted accuracy",
+        " ".join([READING.format(source=published["source"].iloc[0]), *cautions]),
+        ["Origin", "Model", "Setting", *tasks],
+        [[*key, *(found.get(task, "") for task in tasks)] for key, found in cells.items()],
+        range(3, 3 + len(tasks)),
+    )
+    yield Appendix("published", "Beside the paper", render_html(__file__, table=table), [table])

@@ -1,0 +1,51 @@
+"""An item as the tokens whose attention is read, and where its parts lie among them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from senselens.items import Item
+from senselens.scoring.encode import Encoder
+from senselens.scoring.prompts import render
+
+
+class Span(NamedTuple):
+    name: str
+    start: int
+    end: int
+
+
+class Marked(NamedTuple):
+    tokens: list[int]
+    context: Span  # the item's own context, without shots or special tokens
+    spans: list[Span]  # its fields and statements; one that was truncated away is empty
+    shots: int
+    truncated: bool
+
+
+def mark(encoder: Encoder, item: Item, shots: Sequence[Item] = (), answered: bool = False) -> Marked:
+    """The context as it is scored and, if `answered`, the right choice after it (or else the first)."""
+    encoded, choice = encoder.encode(item, shots), item.gold or 0
+    tokens, start, _ = encoded.requests[choice]
+    text, _, item_start = render(item, shots[len(shots) - encoded.shots :])[choice]
+    pieces = encoder.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    offsets = pieces["offset_mapping"]
+    end = start - (len(encoder.delimiter) if encoder.model.head is not None else 0)
+    first = end - len(offsets)  # below the opening token if the context was truncated
+
+    def span(name: str, left: int, right: int) -> Span:
+        filled = name == "sentence" and item.kind in ("blank", "ending")  # the context ends inside it
+        left, right = left + item_start, len(text) if filled else right + item_start
+        inside = [first + at for at, (a, b) in enumerate(offsets) if a < right and b > left]
+        kept = [at for at in inside if at >= len(encoder.opening)]
+        return Span(name, kept[0], kept[-1] + 1) if kept else Span(name, 0, 0)
+
+    spans = [span(*part) for part in item.spans]
+    if answered and item.kind == "blank":  # the choice ends the context, and the text after it is scored
+        spans.append(span("choice", len(text) - item_start - len(item.options[choice].rstrip()), len(text)))
+    elif answered:
+        spans.append(Span("choice", start, len(tokens) - len(encoder.closing)))
+    else:
+        tokens = tokens[:end] + (encoder.closing if encoder.model.masked else [])
+    window = encoder.model.window  # a scored request may be one token longer, as its last is never read
+    spans = [part._replace(end=min(part.end, window)) for part in spans]
+    return Marked(tokens[:window], span("context", 0, len(text)), spans, encoded.shots, encoded.truncated)

@@ -1,0 +1,111 @@
+"""Full attention maps of a few items or texts, and pooled attention over many."""
+
+from pathlib import Path
+
+import numpy as np
+
+from senselens.errors import UserError
+from senselens.files import sha256
+from senselens.items import Item, read_items, sample_items
+from senselens.models.heads import head_grid
+from senselens.models.load import load
+from senselens.models.resolved import read_resolved
+from senselens.scoring.encode import Encoder
+
+from .archive import write_arrays
+from .inputs import Span, mark
+from .pooling import has_context, pool
+from .weights import attention_maps
+
+Input = tuple[str, list[int], list[Span]]  # its label, tokens and spans
+
+
+def chosen_rows(encoder: Encoder, items: list[Item], rows: list[int] | None, path: Path) -> list[Input]:
+    by_row = {item.row: item for item in items}
+    inputs = []
+    for row in [items[0].row] if rows is None else rows:
+        if row not in by_row:
+            raise UserError(
+                f"attention.rows names row {row}, which is not in {path}; `limit` and `sample` leave rows "
+                f"out. Choose one that is there, such as {', '.join(map(str, list(by_row)[:5]))}."
+            )
+        marked = mark(encoder, by_row[row], answered=True)
+        inputs.append((f"row {row}" + " (truncated)" * marked.truncated, marked.tokens, marked.spans))
+    return inputs
+
+
+def own_text(encoder: Encoder, number: int, text: str) -> Input:
+    ids, model = encoder.ids(text), encoder.model
+    tokens = [*encoder.opening, *ids, *encoder.closing]
+    if not ids or len(tokens) > model.window:
+        raise UserError(
+            f"attention.texts, entry {number}, has {len(ids)} tokens, and {model.name} takes 1 to "
+            f"{model.window - len(tokens) + len(ids)}. Change the text."
+        )
+    return f"text {number}", tokens, [Span("text", len(encoder.opening), len(encoder.opening) + len(ids))]
+
+
+def save_attention(
+    out: Path,
+    model: Path,
+    items: Path,
+    rows: list[int] | None,
+    texts: list[str],
+    pooled_items: int,
+    max_megabytes: float,
+    seed: int,
+) -> None:
+    every = read_items(items)
+    if not every:
+        raise UserError(f"{items} has no items. Raise `limit` or `sample`.")
+    loaded = load(read_resolved(model), eager=True)
+    encoder = Encoder(loaded)
+    inputs = chosen_rows(encoder, every, rows, items) + [
+        own_text(encoder, *text) for text in enumerate(texts)
+    ]
+    layers, heads = head_grid(loaded.network)
+    megabytes = sum(4 * layers * heads * len(tokens) ** 2 for _, tokens, _ in inputs) / 1e6
+    if megabytes > max_megabytes:
+        raise UserError(
+            f"These attention maps would take {megabytes:,.1f} MB, and attention.max_megabytes is "
+            f"{max_megabytes:g}. Choose fewer or shorter rows and texts, or raise it."
+        )
+    arrays = {"labels": np.array([label for label, _, _ in inputs], dtype=str)}
+    for index, weights in attention_maps(loaded, [tokens for _, tokens, _ in inputs]):
+        _, tokens, spans = inputs[index]
+        arrays |= {
+            f"map_{index}": weights.numpy(),
+            f"token_ids_{index}": np.array(tokens),
+            f"tokens_{index}": np.array(token_texts(encoder, tokens)),
+            f"span_names_{index}": np.array([span.name for span in spans], dtype=str),
+            f"spans_{index}": np.array([span[1:] for span in spans]),
+        }
+    with_context = list(filter(has_context, every))
+    if with_context:
+        arrays |= pool(loaded, sample_items(with_context, pooled_items, seed))
+    settings = {"rows": rows, "texts": texts, "items": pooled_items, "seed": seed}
+    counts = {
+        "no_context": len(every) - len(with_context),
+        "truncated": int(np.sum(arrays.get("truncated", 0))),
+    }
+    write_arrays(
+        out,
+        arrays,
+        model=loaded.provenance,
+        settings=settings,
+        counts=counts,
+        items=str(items),
+        items_sha256=sha256(items),
+    )
+
+
+def token_texts(encoder: Encoder, tokens: list[int]) -> list[str]:
+    """Each token as text. Tokens that hold only some bytes of a character all show the whole character."""
+    texts: list[str] = []
+    while len(texts) < len(tokens):
+        rest = tokens[len(texts) :]
+        pieces = (encoder.tokenizer.decode(rest[:count]) for count in range(1, min(len(rest), 4) + 1))
+        whole = ((count, text) for count, text in enumerate(pieces, start=1) if not text.endswith("\ufffd"))
+        count, text = next(whole, (1, "\ufffd"))
+        texts += [text] * count
+    return texts

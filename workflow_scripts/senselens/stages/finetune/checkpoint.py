@@ -1,0 +1,69 @@
+"""Whether a finished checkpoint is the one that a job asks for, and replacing it without a loss."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from senselens.errors import UserError
+from senselens.files import FORMAT_VERSION, read_json
+from senselens.models.resolved import TRAINING_FILE, ResolvedModel, folder_revision
+
+from .recipes import Recipe
+
+# Raise this when a change to the code makes the same recipe give other weights. It retrains all checkpoints.
+METHOD_VERSION = 1
+
+
+def damaged(folder: Path) -> UserError:
+    return UserError(f"{folder} is not as training left it. Restore it, or delete it to train it again.")
+
+
+def training_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = read_json(folder / TRAINING_FILE)
+    except (FileNotFoundError, ValueError):
+        raise damaged(folder) from None
+    if record["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{folder} was written by a newer senselens. Upgrade senselens to read it.")
+    return record
+
+
+def has_same_weights(base: ResolvedModel, revision: str | None) -> bool:
+    """A new commit on the hub may change only a README. The hub's cache then has both commits."""
+    if base.revision == revision or base.place != "hub":
+        return base.revision == revision
+    now = Path(str(base.folder))
+    then = now.with_name(str(revision))
+    return then.is_dir() and folder_revision(then) == folder_revision(now)
+
+
+def is_trained(folder: Path, base: ResolvedModel, items_sha256: str, recipe: Recipe, seed: int) -> bool:
+    """Whether `folder` holds a checkpoint of this base, these items, this recipe and this seed."""
+    if not any(folder.glob("[!.]*")):
+        return False
+    record = training_record(folder)
+    settings = {key: value for key, value in record["settings"].items() if key in Recipe.model_fields}
+    return (
+        record.get("method_version", 1) == METHOD_VERSION  # release 1 did not record it
+        and (Recipe.model_validate(settings), record["settings"]["seed"]) == (recipe, seed)
+        and record["items_sha256"] == items_sha256
+        and has_same_weights(base, record["base"]["revision"])
+    )
+
+
+def resolve_checkpoint(folder: Path) -> ResolvedModel:
+    record = training_record(folder)
+    if folder_revision(folder) != record["revision"]:
+        raise damaged(folder)
+    trusted = record.get("trust_remote_code", False)  # as its base model was
+    return ResolvedModel(
+        folder.name, "folder", str(folder), record["revision"], trust_remote_code=trusted, folder=str(folder)
+    )
+
+
+def replace_checkpoint(folder: Path, finished: Path) -> None:
+    """The old checkpoint is moved beside `finished`, and is deleted only with the states of the run."""
+    if folder.exists():
+        shutil.rmtree(finished.with_name("replaced"), ignore_errors=True)
+        folder.rename(finished.with_name("replaced"))
+    finished.rename(folder)

@@ -1,0 +1,59 @@
+"""Which training items teach, which choose the epoch, and their tokens."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tqdm import tqdm
+
+from senselens.errors import UserError
+from senselens.items import Item
+from senselens.scoring.encode import Encoder, Request
+
+from .recipes import Recipe
+
+VALIDATION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Example:
+    requests: list[Request]
+    gold: int
+    truncated: bool
+    weight: float = 1.0
+
+
+def divide(items: Sequence[Item], recipe: Recipe, seed: int) -> tuple[list[Item], list[Item]]:
+    """Items to train on, and items to choose the epoch on. A group, or a repeated item, stays on one side."""
+    groups: dict[object, list[Item]] = {}
+    for item in items:
+        groups.setdefault(item.group or item.content, []).append(item)
+    if len(groups) < 2:
+        raise UserError("Fine-tuning needs at least two different training items with answers. Add some.")
+    shuffled = random.Random(seed).sample(list(groups.values()), len(groups))
+    wanted = min(recipe.validation_items, max(1, round(VALIDATION_SHARE * len(items))))
+    validation: list[Item] = []
+    while len(validation) < wanted and len(shuffled) > 1:
+        validation += shuffled.pop()
+    return [item for group in shuffled for item in group][: recipe.max_items], validation
+
+
+def encode_examples(items: Sequence[Item], encoder: Encoder, recipe: Recipe) -> list[Example]:
+    examples = []
+    for item in tqdm(items, desc="tokenising", unit="item", delay=2):
+        assert item.gold is not None  # a training split holds only items with answers
+        only = item.gold if recipe.objective == "lm" else None
+        encoded = encoder.encode(item, only=only)
+        examples.append(Example(encoded.requests, item.gold, encoded.truncated))
+    return examples
+
+
+def fill_batches(examples: list[Example], batch_size: int) -> list[Example]:
+    """Add examples of no weight until every batch is full.
+
+    Otherwise several processes would repeat examples to even out the last batch, and one process would not.
+    """
+    missing = -len(examples) % batch_size
+    weight = (len(examples) + missing) / len(examples)
+    fillers = [replace(examples[0], weight=0)] * missing
+    return [replace(example, weight=weight) for example in examples] + fillers

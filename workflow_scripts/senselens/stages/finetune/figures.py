@@ -1,0 +1,90 @@
+"""Each fine-tuned model against its base, the spread over seeds, and the training curves."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from senselens.files import read_csv
+from senselens.report import panels
+from senselens.report.panels import Panel, add_panels
+from senselens.report.style import PALETTE, gallery
+from senselens.report.wording import with_series
+
+TUNED, VALIDATION, FLAG = PALETTE[0], PALETTE[1], PALETTE[3]
+GAIN = (
+    "The hollow mark is the base model, zero-shot, and the filled one is the model after fine-tuning, with "
+    "its 95% interval. Both are measured on the same items. A cross marks a run that was no better than "
+    "chance on its held-out training items."
+)
+SEEDS = "Each small dot is one seed. The diamond is their mean, and the bar one standard deviation each way."
+CURVES = (
+    "Validation items are held out of the training split, and choose the epoch that is kept. A validation "
+    "loss that rises while the training loss falls is overfitting, and one that stays at the dotted line "
+    "is guessing. Under the language-model objective the training loss is per token, and not on that scale."
+)
+
+
+def row_names(runs: pd.DataFrame) -> list[str]:
+    return [f"{run.series} (at chance)" if run.at_chance else run.series for run in runs.itertuples()]
+
+
+def against_base(runs: pd.DataFrame, axes: Axes) -> None:
+    rows, flagged = panels.name_rows(axes, row_names(runs)), runs["at_chance"].to_numpy(bool)
+    axes.hlines(rows, runs["base_accuracy"], runs["accuracy"], color="0.7", linewidth=0.8)
+    axes.plot(runs["base_accuracy"], rows, "o", label="base model", color="0.3", ms=7, mfc="white", mew=1)
+    kinds = [(~flagged, "o", TUNED, "fine-tuned"), (flagged, "X", FLAG, "fine-tuned, at chance")]
+    for chosen, marker, colour, name in kinds:
+        if chosen.any():
+            axes.hlines(rows[chosen], runs["low"][chosen], runs["high"][chosen], color=colour, linewidth=1.6)
+            axes.plot(runs["accuracy"][chosen], rows[chosen], marker, color=colour, label=name)
+    panels.chance_marks(axes, row_names(runs), runs["chance"])
+    panels.percent_axis(axes, "x", "accuracy")
+
+
+def recipe_names(spread: pd.DataFrame) -> list[str]:
+    return [f"{line.base} + {line.recipe}" for line in spread.itertuples()]
+
+
+def over_seeds(spread: pd.DataFrame, runs: pd.DataFrame, axes: Axes) -> None:
+    for row, line in zip(panels.name_rows(axes, recipe_names(spread)), spread.itertuples(), strict=True):
+        own = runs[
+            (runs["task"] == line.task) & (runs["base"] == line.base) & (runs["recipe"] == line.recipe)
+        ]
+        axes.plot(own["accuracy"], np.full(len(own), row + panels.BELOW), ".", color="0.35", label="one seed")
+        axes.errorbar(line.accuracy, row, xerr=line.accuracy_sd, fmt="D", color=TUNED, label="mean")
+    panels.percent_axis(axes, "x", "accuracy")
+
+
+def losses(run: Any, curve: pd.DataFrame, axes: Axes) -> None:
+    for split, colour, marker in (("training", TUNED, "."), ("validation", VALIDATION, "s")):
+        own = curve[curve["split"] == split]
+        axes.plot(own["epoch"], own["loss"], color=colour, marker=marker, markersize=4, label=split)
+    axes.axhline(run.chance_loss, color="black", linestyle=":", label="guessing")
+    axes.axvline(run.best_epoch, color="0.5", linestyle="--", linewidth=0.9, label="epoch kept")
+    axes.set(xlabel="epoch", ylabel="loss", xlim=(0, None), ylim=(0, 1.05 * axes.get_ylim()[1]))
+    if run.at_chance:
+        axes.text(0.03, 0.05, "at chance", color=FLAG, weight="bold", transform=axes.transAxes)
+
+
+def draw(out: Path, finetune: Path, seeds: Path, training: Path) -> None:
+    runs, spread, curves = with_series(read_csv(finetune)), read_csv(seeds), read_csv(training)
+    gains = [
+        Panel(task, partial(against_base, own), panels.rows_height(row_names(own)))
+        for task, own in runs.dropna(subset="accuracy").groupby("task", sort=False)
+    ]
+    spreads = [
+        Panel(task, partial(over_seeds, own, runs), panels.rows_height(recipe_names(own)))
+        for task, own in spread.dropna(subset="accuracy_sd").groupby("task", sort=False)
+    ]
+    trained = [
+        Panel(f"{run.series} on {run.task}", partial(losses, run, curves[curves["model"] == run.model]))
+        for run in runs.itertuples()
+    ]
+    with gallery(out) as figures:
+        add_panels(figures, "against_base", "Before and after fine-tuning", GAIN, gains, in_report=4)
+        add_panels(figures, "seeds", "Accuracy over seeds", SEEDS, spreads)
+        add_panels(figures, "training", "Training and validation loss", CURVES, trained)

@@ -1,0 +1,42 @@
+"""The three losses, as one module that transformers' Trainer can train."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from senselens.scoring.local import LocalScorer
+
+from .examples import Example
+
+WHOLE_BATCH = 1 << 30
+
+
+class Objective(nn.Module):
+    _keys_to_ignore_on_save = None  # Trainer looks for this when a saved state holds only some weights
+
+    def __init__(self, scorer: LocalScorer, name: str) -> None:
+        super().__init__()
+        self.scorer, self.name = scorer, name
+        self.network, self.head = scorer.model.network, scorer.model.head
+        if hasattr(self.network, "hf_device_map"):  # so that Trainer leaves a spread model in place
+            self.hf_device_map = self.network.hf_device_map
+
+    def losses(self, examples: list[Example]) -> Tensor:
+        requests = [request for example in examples for request in example.requests]
+        # A tree goes in one piece: gradient checkpointing can replay only the latest chunk.
+        logits = self.scorer.logits(requests, WHOLE_BATCH if self.scorer.attention else None)
+        if self.name == "lm":
+            return -logits / torch.tensor([len(tokens) - start for tokens, start, _ in requests]).to(logits)
+        by_item = logits.split([len(example.requests) for example in examples])
+        return torch.stack([-row.log_softmax(0)[e.gold] for row, e in zip(by_item, examples, strict=True)])
+
+    def forward(self, examples: list[Example]) -> dict[str, Tensor]:
+        real = [example for example in examples if example.weight] or examples[:1]
+        losses = self.losses(real)
+        loss = losses @ torch.tensor([example.weight for example in real]).to(losses) / len(examples)
+        return {"loss": loss.to(self.network.device)}
+
+    def state_dict(self, *_: Any, **__: Any) -> dict[str, Tensor]:  # type: ignore[override]
+        """Only what training changes, and tied weights once."""
+        return {name: weight.detach() for name, weight in self.named_parameters() if weight.requires_grad}

@@ -1,0 +1,86 @@
+"""Makes a model ready for a recipe: its head, which weights move, and what moves them."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import nn
+from transformers import Adafactor
+
+from senselens.errors import UserError
+from senselens.models.load import Model
+
+from .recipes import Recipe
+
+PARTS = {
+    "attention": re.compile(r"\.(self_)?(attn|attention)\."),
+    "mlp": re.compile(r"\.(mlp|ffn|fc1|fc2|intermediate|\d+\.output)\."),
+    "lora": re.compile(r"\.lora_[AB]\."),
+}
+
+
+def set_head(model: Model, recipe: Recipe) -> None:
+    if recipe.objective != "head":
+        if model.masked:
+            raise UserError(f"{model.name} is a masked model. Give its recipe `objective: head`.")
+        model.head = None
+    elif model.head is None:  # a bias would cancel in the softmax
+        model.head = nn.Linear(model.network.config.hidden_size, 1, bias=False, device=model.device)
+        nn.init.zeros_(model.head.weight)
+
+
+def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
+    """Freeze what the recipe does not tune. Returns what to call afterwards, to get an ordinary network."""
+    network = model.network
+    finish: Callable[[], object] = network.eval
+    if recipe.tune == "lora":
+        from peft import LoraConfig, get_peft_model
+
+        transposed = network.config.model_type == "gpt2"
+        adapters = LoraConfig(
+            r=recipe.lora_rank,
+            lora_alpha=2 * recipe.lora_rank,
+            target_modules="all-linear",
+            fan_in_fan_out=transposed,
+        )
+        finish = get_peft_model(network, adapters).merge_and_unload
+    used = set((network.base_model if model.head is not None else network).parameters())
+    embeddings = {module.weight for module in network.modules() if isinstance(module, nn.Embedding)}
+    embeddings.add(network.get_output_embeddings().weight)
+    for name, weight in network.named_parameters():
+        if recipe.tune in PARTS:
+            tuned = bool(PARTS[recipe.tune].search(name))
+        else:
+            tuned = recipe.tune == "all" or weight not in embeddings
+        weight.requires_grad_(tuned and weight in used)
+    if not any(weight.requires_grad for weight in network.parameters()):
+        raise UserError(f"`tune: {recipe.tune}` matches no weight of {model.name}. Use `tune: layers`.")
+    if recipe.gradient_checkpointing:
+        network.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+    return finish
+
+
+def rate_factor(recipe: Recipe, steps: int, step: int) -> float:
+    """Up in a line over the warm-up, then down in a line to the final rate at the last step."""
+    warmup = round(recipe.warmup * steps)
+    if step < warmup:
+        return (step + 1) / warmup
+    progress = min(1, (step - warmup) / max(1, steps - 1 - warmup))
+    return 1 - progress * (1 - recipe.final_learning_rate / recipe.learning_rate)
+
+
+def optimizers(
+    model: Model, recipe: Recipe, steps: int
+) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LambdaLR]:
+    groups: list[dict[str, object]] = [{"params": [w for w in model.network.parameters() if w.requires_grad]}]
+    if model.head is not None:
+        groups.append(
+            {"params": [model.head.weight], "lr": recipe.head_learning_rate or recipe.learning_rate}
+        )
+    make = {
+        "adamw": partial(torch.optim.AdamW, fused=True),
+        "adafactor": partial(Adafactor, scale_parameter=False, relative_step=False),
+    }[recipe.optimizer]
+    optimizer = make(groups, lr=recipe.learning_rate, weight_decay=recipe.weight_decay)
+    return optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, partial(rate_factor, recipe, steps))

@@ -1,0 +1,152 @@
+"""Probe scores over the grid and by layer, where attention goes, and the noise test."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from senselens.files import read_csv
+from senselens.report import panels
+from senselens.report.panels import Panel, add_panels
+from senselens.report.style import PALETTE, Gallery, Looks, gallery, looks
+from senselens.report.wording import counted, series_name, with_series
+from senselens.stages.attention.archive import normalised_entropy, open_arrays
+
+IN_REPORT = 2  # of the figures that show one model on one task
+SCORES = {"s_p1": "s_p1 (usefulness)", "s_p2": "s_p2 (height)"}
+PARAMETERS = {"k": "k", "depth": "depth", "size": "|S|"}
+GRID = (
+    "A probe score is 0 where attention tells no more than that of the same architecture with random "
+    "weights, and 1 where it gives the reasoning tree away. Bars are 95% intervals. An undefined score is "
+    f"not drawn. {panels.TUNED}"
+)
+LAYERS = (
+    "The probe at each layer sees that layer and those below, so a rise shows where the information "
+    "appears. Bars are 95% intervals. The dashed control sees only each statement's position and length: "
+    "well above 0, it shows that the task leaks."
+)
+MAPS = (
+    "Left: the attention that each statement gets from the question, as a mean over heads and items. "
+    "Right: each head's normalised entropy. A head with low size entropy watches values, and one with low "
+    "position entropy watches places. Sizes are drawn only where the statements are numbers."
+)
+NOISE = (
+    "Each dot is a random subset of the items. Accuracy lost is the fall when one useless statement is "
+    "negated, where a statement can be. The subsets overlap and are not independent, so r has no interval "
+    "or p-value."
+)
+
+
+def scores_by(lines: pd.DataFrame, x: str, measure: str, look: Looks, axes: Axes) -> None:
+    models = lines.dropna(subset=measure).sort_values(x, kind="stable").groupby("series", sort=False)
+    for place, (name, own) in enumerate(models):
+        values = (own[f"{measure}{end}"] for end in ("", "_low", "_high"))
+        shifted = own[x] + panels.dodge(place, len(models), lines[x])
+        panels.whiskers(axes, shifted, *values, label=panels.legend_label(name), **look[name])
+        if x == "layer":
+            control = own[f"{measure}_control"].iloc[0]
+            axes.axhline(control, color=look[name]["color"], linestyle="--", linewidth=0.9)
+    if not len(models):
+        axes.text(0.5, 0.5, "undefined", ha="center", color="0.4", transform=axes.transAxes)
+    elif x == "layer":
+        axes.plot([], [], "--", color="0.4", linewidth=0.9, label="control, in its model's colour")
+    steps = sorted(set(lines[x]))
+    if len(steps) <= 8:
+        axes.set_xticks(steps)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    margin = max(0.5, 0.08 * (steps[-1] - steps[0]))
+    axes.set(xlabel=PARAMETERS.get(x, x), xlim=(steps[0] - margin, steps[-1] + margin))
+    if measure == "accuracy":
+        axes.set_ylim(-0.02, 1.02)
+        panels.percent_axis(axes, "y", "accuracy")
+    else:
+        axes.set(ylabel=SCORES[measure], ylim=(min(-0.05, axes.get_ylim()[0]), 1.05))
+
+
+def draw_grid(figures: Gallery, family: str, lines: pd.DataFrame, look: Looks) -> None:
+    """Against each parameter that varies. A task that is in no such series is drawn alone."""
+    first = "k" if lines["k"].notna().any() else "depth"
+    alone = lines.groupby(first)["size"].transform("nunique") == 1
+    for x, fixed in ((first, "size"), ("size", first)):
+        drawn = [
+            Panel(f"{PARAMETERS[fixed]} = {value:g}", partial(scores_by, own, x, measure, look), 2.2)
+            for value, own in lines.groupby(fixed)
+            if own[x].nunique() > 1 or (x == first and alone[own.index].any())
+            for measure in ("accuracy", *SCORES)
+        ]
+        title = f"{family}: accuracy and probe scores against {PARAMETERS[x]}"
+        add_panels(figures, f"{family}_against_{x}", title, GRID, drawn, columns=3, in_report=1)
+
+
+def layer_map(values: NDArray, x: str, top: float | None, axes: Axes) -> None:
+    image = axes.imshow(values, aspect="auto", origin="lower", vmin=0, vmax=top, interpolation="nearest")
+    axes.figure.colorbar(image, ax=axes)
+    axes.set(xlabel=x, ylabel="layer")
+    axes.grid(False)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+
+
+def attention_maps(path: Path) -> Iterator[Panel]:
+    kinds = [("by_rank", "size", "size rank (0 is the smallest)"), ("by_position", "position", "position")]
+    with open_arrays(path) as arrays:
+        for key, name, x in kinds:
+            if key in arrays:
+                pooled = arrays[key]  # [layer, head, statement]
+                yield Panel(f"Mean attention by {name}", partial(layer_map, pooled.mean(1), x, None))
+                entropy = normalised_entropy(pooled)
+                yield Panel(f"{name.capitalize()} entropy", partial(layer_map, entropy, "head", 1))
+
+
+def scatter(subsets: pd.DataFrame, score: str, against: str, axes: Axes) -> None:
+    axes.plot(subsets[score], subsets[against], ".", color=PALETTE[0], alpha=0.35, markeredgewidth=0)
+    axes.set_xlabel(SCORES[score])
+    axes.set_ylabel(against.replace("_", " "))
+
+
+def noise_panels(subsets: pd.DataFrame, correlations: pd.DataFrame) -> Iterator[Panel]:
+    for line in correlations.sort_values("against", kind="stable").itertuples():
+        if line.subsets:
+            r = "r is undefined" if pd.isna(line.correlation) else f"r = {line.correlation:.2f}"
+            title = f"{r}; subsets of {counted(line.subset_items, 'item')}"
+            yield Panel(title, partial(scatter, subsets, line.score, line.against), 2.2)
+
+
+def draw_noise(figures: Gallery, noise: pd.DataFrame, subsets: list[Path]) -> None:
+    shown = 0
+    for path in sorted(subsets, key=lambda path: f"+{path.parent.name}+" not in path.stem):
+        task, model = path.parent.name, path.stem
+        for shots, own in read_csv(path).groupby("shots"):
+            lines = noise[(noise["task"] == task) & (noise["model"] == model) & (noise["shots"] == shots)]
+            drawn = list(noise_panels(own, lines))
+            title = f"Noise test: {series_name(task, model, shots)} on {task}"
+            add_panels(figures, f"noise_{task}_{model}_k{shots}", title, NOISE, drawn, 2, shown < IN_REPORT)
+            shown += bool(drawn)
+
+
+def draw(
+    out: Path, probing: Path, probing_layers: Path, noise: Path, features: list[Path], subsets: list[Path]
+) -> None:
+    table, by_layer = with_series(read_csv(probing)), with_series(read_csv(probing_layers))
+    look = looks(table["series"])
+    curves = [
+        Panel(task, partial(scores_by, own, "layer", score, look))
+        for task, own in by_layer.groupby("task", sort=False)
+        for score in SCORES
+    ]
+    tuned_first = sorted(features, key=lambda path: f"+{path.parts[-3]}+" not in path.parts[-2])
+    with gallery(out) as figures:
+        for family, lines in table.groupby("family", sort=False):
+            draw_grid(figures, family, lines, look)
+        add_panels(figures, "layers", "Probe scores by layer", LAYERS, curves, in_report=1)
+        for place, path in enumerate(tuned_first):
+            task, model, shots = path.parts[-3], path.parts[-2], int(path.stem[1:])
+            title = f"Where attention goes: {series_name(task, model, shots)} on {task}"
+            maps = list(attention_maps(path))
+            add_panels(figures, f"maps_{task}_{model}_k{shots}", title, MAPS, maps, 2, place < IN_REPORT)
+        draw_noise(figures, read_csv(noise), subsets)

@@ -1,0 +1,127 @@
+"""Probe scores by layer, their control, and the noise test, from attention files alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from senselens.files import read_provenance, sha256, write_csv, write_provenance
+from senselens.stages.attention.archive import open_arrays
+from senselens.stats import paired_difference, rate
+
+from .probe import Probe, gain, macro_f1
+
+RESAMPLES = 1000
+SHUFFLES = 5
+SUBSETS = 500
+SUBSET_SHARE = 0.125
+Arrays = Mapping[str, NDArray]
+
+
+def make_probes(arrays: Arrays, neighbours: int, folds: int, seed: int) -> dict[str, Probe]:
+    labels = {"p1": (arrays["heights"] >= 0).astype(int), "p2": arrays["heights"]}
+    return {
+        name: Probe(classes, arrays["groups"], neighbours, folds, seed) for name, classes in labels.items()
+    }
+
+
+def with_interval(column: str, scores: NDArray) -> dict[str, float]:
+    """`scores` holds the score of all items, and then that of each resample."""
+    low, high = pd.Series(scores[1:]).quantile([0.025, 0.975])
+    return {column: scores[0], f"{column}_low": low, f"{column}_high": high}
+
+
+def control(name: str, probe: Probe, lengths: NDArray, weights: NDArray) -> dict[str, float]:
+    """What position and length alone give away, against the same probe with its labels shuffled."""
+    features = np.stack([np.indices(lengths.shape)[1], lengths], -1).astype(float)
+    shuffled = [probe.shuffled(probe.seed + draw) for draw in range(SHUFFLES)]
+    f1, *chance = (macro_f1(each.confusions(features), weights) for each in (probe, *shuffled))
+    return {f"f1_{name}_control": f1[0], **with_interval(f"s_{name}_control", gain(f1, np.mean(chance, 0)))}
+
+
+def draw_subsets(arrays: Arrays, seed: int) -> tuple[NDArray, pd.DataFrame]:
+    """[subset, item]: which items are in each; and its accuracy, and how much of that the noise takes."""
+    count = len(arrays["correct"])
+    size = max(1, round(SUBSET_SHARE * count))
+    subsets = np.random.default_rng(seed).permuted(np.tile(np.arange(count) < size, (SUBSETS, 1)), axis=1)
+    lost = arrays["correct"] - arrays["correct_noisy"]
+    noisy = subsets @ np.isfinite(lost).astype(float)
+    columns = {
+        "n": size,
+        "accuracy": subsets @ arrays["correct"] / size,
+        "accuracy_lost": subsets @ np.nan_to_num(lost) / np.where(noisy, noisy, np.nan),
+    }
+    return subsets, pd.DataFrame(columns)
+
+
+def probe_scores(arrays: Arrays, probes: Mapping[str, Probe], seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One line per layer, for the layers up to it; and one per random subset of items, for all layers."""
+    count, _, layers = arrays["features"].shape
+    subsets, by_subset = draw_subsets(arrays, seed)
+    draws = arrays["features_random"]
+    # [sample, draw]: each draw of random weights counts equally, and then as a resample of them has it.
+    even = np.full(len(draws), 1 / len(draws))
+    shares = np.vstack(
+        [even, np.random.default_rng(seed).multinomial(len(draws), even, RESAMPLES) / len(draws)]
+    )
+    lines: list[dict[str, float]] = [{"layer": layer} for layer in range(layers)]
+    for name, probe in probes.items():
+        weights = np.vstack([np.ones(count), probe.resamples(RESAMPLES)])
+        leak = control(name, probe, arrays["lengths"], weights)
+        for layer, line in enumerate(tqdm(lines, desc=f"probe {name}", unit="layer")):
+            own, *random = (
+                probe.confusions(features[..., : layer + 1]) for features in (arrays["features"], *draws)
+            )
+            f1 = macro_f1(own, weights)
+            by_draw = np.stack([macro_f1(confusions, weights) for confusions in random], 1)
+            untrained = (by_draw * shares).sum(1)
+            line |= with_interval(f"s_{name}", gain(f1, untrained))
+            line |= {f"f1_{name}": f1[0], f"f1_{name}_random": untrained[0], **leak}
+        baseline = np.mean([macro_f1(confusions, subsets) for confusions in random], 0)
+        by_subset[f"s_{name}"] = gain(macro_f1(own, subsets), baseline)
+    accuracy, noisy = rate(arrays["correct"]), np.isfinite(arrays["correct_noisy"])
+    lost, _ = paired_difference(arrays["correct"][noisy], arrays["correct_noisy"][noisy])
+    by_layer = pd.DataFrame(lines).assign(
+        n=accuracy.n,
+        accuracy=accuracy.value,
+        accuracy_low=accuracy.low,
+        accuracy_high=accuracy.high,
+        n_noisy=lost.n,
+        accuracy_lost=lost.value,
+        accuracy_lost_low=lost.low,
+        accuracy_lost_high=lost.high,
+    )
+    return by_layer, by_subset
+
+
+def run_probes(
+    out: Path, subsets: Path, features: list[Path], neighbours: int, folds: int, seed: int
+) -> None:
+    """`features` has one file for each number of shots."""
+    tables = []
+    undefined: dict[str, str] = {}
+    for path in features:
+        with open_arrays(path) as archive:
+            arrays = dict(archive)
+        probes, shots = (
+            make_probes(arrays, neighbours, folds, seed),
+            read_provenance(path)["settings"]["shots"],
+        )
+        tables.append([table.assign(shots=shots) for table in probe_scores(arrays, probes, seed)])
+        undefined |= {
+            f"s_{name}": probe.unsupported_reason
+            for name, probe in probes.items()
+            if probe.unsupported_reason
+        }
+    for path, parts in zip((out, subsets), zip(*tables, strict=True), strict=True):
+        write_provenance(
+            path,
+            model=read_provenance(features[0])["model"],
+            settings={"neighbours": neighbours, "folds": folds, "seed": seed},
+            features_sha256={str(source): sha256(source) for source in features},
+            undefined=undefined,
+        )
+        write_csv(path, pd.concat(parts))

@@ -1,0 +1,48 @@
+"""Probe scores over the grid, by layer, and how they go with accuracy in the noise test."""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from senselens.files import read_csv
+from senselens.paths import wildcards_of
+from senselens.report.tables import frame, write_tables
+
+from .plan import NOISE_SUBSETS, PROBES
+
+COLUMNS = ["task", "model", "s_p1", "s_p2", "shots", "family", "k", "depth", "size", "layer"]
+NOISE_COLUMNS = ["task", "model", "shots", "score", "against", "correlation", "subsets", "subset_items"]
+
+
+def place_in_grid(task: str) -> dict[str, Any]:
+    family, letter, first, size = re.findall(r"(.+)-([kd])(\d+)-s(\d+)", task)[0]
+    return {"family": family, "k" if letter == "k" else "depth": int(first), "size": int(size)}
+
+
+def correlations(path: Path) -> Iterator[dict[str, Any]]:
+    """The subsets overlap, so a correlation over them has no honest interval or p-value, and gets none."""
+    for shots, subsets in read_csv(path).groupby("shots"):
+        for score, against in product(("s_p1", "s_p2"), ("accuracy", "accuracy_lost")):
+            both = subsets[[score, against]].dropna()
+            correlation = both[score].corr(both[against]) if both.nunique().min() > 1 else None
+            values = (shots, score, against, correlation, len(both), subsets["n"].iloc[0])
+            yield dict(
+                zip(NOISE_COLUMNS, (*wildcards_of(NOISE_SUBSETS, path).values(), *values), strict=True)
+            )
+
+
+def build(probing: Path, probing_layers: Path, noise: Path, probes: list[Path], subsets: list[Path]) -> None:
+    lines = [
+        wildcards_of(PROBES, path) | place_in_grid(path.parent.name) | line
+        for path in probes
+        for line in read_csv(path).to_dict("records")
+    ]
+    by_layer = frame(lines, COLUMNS).astype({"k": "Int64", "depth": "Int64"})
+    tables = {
+        probing: by_layer.drop_duplicates(["task", "model", "shots"], keep="last"),
+        probing_layers: by_layer,
+        noise: frame((line for path in subsets for line in correlations(path)), NOISE_COLUMNS),
+    }
+    write_tables(tables, [*probes, *subsets])

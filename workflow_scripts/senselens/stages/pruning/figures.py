@@ -1,0 +1,49 @@
+"""Accuracy and cross-entropy as heads are switched off, by order."""
+
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from senselens.files import read_csv
+from senselens.report import panels
+from senselens.report.panels import Panel, add_panels
+from senselens.report.style import Looks, gallery, looks
+from senselens.report.wording import with_series
+
+CAPTION = (
+    "Heads go in each order, first to last. The grey band spans the random order's seeds, around their "
+    "mean. A curve that falls sooner than the band finds heads that the task needs. The black bar is the "
+    "95% interval of the first point's accuracy: gaps smaller than that may be noise."
+)
+
+
+def curves(points: pd.DataFrame, measure: str, look: Looks, axes: Axes) -> None:
+    points = points.sort_values("fraction", kind="stable")
+    for order, own in points.groupby("order", sort=False):
+        x = own["fraction"]
+        if order == "random":
+            axes.fill_between(x, own[f"{measure}_min"], own[f"{measure}_max"], color="0.8", linewidth=0)
+            axes.plot(x, own[measure], ".--", color="0.35", label="random")
+        else:
+            axes.plot(x, own[measure], markersize=3.5, label=order, **look[order])
+    panels.percent_axis(axes, "x", "heads switched off")
+    if measure == "accuracy":
+        first = points.iloc[0]
+        axes.vlines(first["fraction"], first["low"], first["high"], color="black", linewidth=2, zorder=3)
+        panels.percent_axis(axes, "y", f"accuracy (n = {first['n']})")
+    else:
+        axes.set(ylabel="cross-entropy", ylim=(0, 1.05 * axes.get_ylim()[1]))
+
+
+def draw(out: Path, pruning: Path) -> None:
+    table = with_series(read_csv(pruning))
+    look = looks(order for order in table["order"] if order != "random")
+    drawn = [
+        Panel(f"{model} on {task}", partial(curves, points, measure, look))
+        for (task, model), points in table.groupby(["task", "series"], sort=False)
+        for measure in ("accuracy", "cross_entropy")
+    ]
+    with gallery(out) as figures:
+        add_panels(figures, "curves", "Switching heads off", CAPTION, drawn)

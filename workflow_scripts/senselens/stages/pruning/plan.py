@@ -1,0 +1,43 @@
+"""The pruning stage's config section, result paths and jobs."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from senselens.models.catalogue import TINY_NEO
+from senselens.study.config import Count, Some, StageSettings
+from senselens.study.resources import Work
+from senselens.study.study import Study
+
+from .names import Order
+
+CURVES = "results/pruning/{task}/{model}.csv"
+
+
+class Settings(StageSettings):
+    orders: Some[Order] = [
+        "random",
+        "position-entropy",
+        "size-entropy",
+        "least-important",
+        "most-important",
+        "induction",
+    ]
+    fractions: Some[Annotated[float, Field(ge=0, le=1)]] = [tenths / 10 for tenths in range(10)]
+    random_seeds: Count = 3
+    items: Count = 100
+    order_items: Count = 64
+
+
+def prepare(study: Study) -> None:
+    """Pruning is the costliest stage, so the default study prunes only tiny-neo."""
+    settings: Settings = study.sections["pruning"]
+    is_default = study.is_default("models", "tasks", "finetune") and study.tunings
+    if is_default and settings.models is None and settings.tasks is None:
+        study.sections["pruning"] = settings.model_copy(update={"models": [TINY_NEO]})
+
+
+def pruning_work(study: Study, task: str, model: str) -> Work:
+    settings: Settings = study.sections["pruning"]
+    points = len(settings.fractions) * (len(settings.orders) + settings.random_seeds)
+    return study.work(model, task, points * study.item_count(task, settings.items), 6)

@@ -1,0 +1,76 @@
+"""A model's answers to both halves of each pair."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from scipy.special import softmax
+
+from senselens.files import sha256, write_csv, write_provenance
+from senselens.items import Item, read_items
+from senselens.models.resolved import read_resolved
+from senselens.models.spec import Precision
+from senselens.models.trained_on import refuse_trained
+from senselens.scoring.scored import Scored, Scorer, options_alone
+from senselens.scoring.scores_file import open_scorer
+
+from .pairs.pair import Pair, read_pairs
+
+SIDE_COLUMNS = ("gold", "prediction", "probability", "alone", "truncated")
+COLUMNS = [
+    "method",
+    "row",
+    "answer",
+    *(f"{name}_{side}" for side in ("before", "after") for name in SIDE_COLUMNS),
+]
+
+
+def score_once(scorer: Scorer, items: Sequence[Item], label: str) -> list[Scored]:
+    """Each distinct item is scored once, beside the others of its row, with which it shares prefixes."""
+    distinct = {item.choices: item for item in sorted(items, key=lambda item: item.row)}
+    scored = dict(zip(distinct, scorer.score(list(distinct.values()), label=label), strict=True))
+    return [scored[item.choices] for item in items]
+
+
+def answer_pairs(scorer: Scorer, pairs: Sequence[Pair]) -> pd.DataFrame:
+    """One line per pair. `probability` is the right choice's, or failing that the formerly right one's."""
+    items = [item for pair in pairs for item in (pair.original, pair.changed)]
+    scored = score_once(scorer, items, "pairs")
+    alone = (
+        score_once(scorer, [options_alone(item) for item in items], "choices alone")
+        if scorer.scores_alone
+        else []
+    )
+    lines = []
+    for number, pair in enumerate(pairs):
+        line = [pair.method, pair.original.row, pair.answer]
+        for index in (2 * number, 2 * number + 1):
+            gold, result = items[index].gold, scored[index]
+            watched = pair.original.gold if gold is None else gold
+            probability = None if watched is None else softmax(result.scores)[watched]
+            guess = alone[index].scores.argmax() if alone else None
+            line += [gold, result.scores.argmax(), probability, guess, int(result.truncated)]
+        lines.append(line)
+    return pd.DataFrame(lines, columns=COLUMNS)
+
+
+def score_pairs(out: Path, model: Path, items: Path, pairs: list[Path], precision: Precision) -> None:
+    """Only pairs whose two rows are in `items` count, so that none is one that the model was trained on."""
+    resolved, measured = read_resolved(model), read_items(items)
+    refuse_trained(resolved, measured)
+    rows = {item.row for item in measured}
+    every = [pair for path in pairs for pair in read_pairs(path)]
+    usable = [pair for pair in every if {pair.original.row, pair.changed.row} <= rows]
+    scorer = open_scorer(resolved, precision)
+    answers = answer_pairs(scorer, usable)
+    write_provenance(
+        out,
+        model=scorer.provenance,
+        pairs_sha256={str(path): sha256(path) for path in pairs},
+        counts={
+            "pairs": len(usable),
+            "used_in_training": len(every) - len(usable),
+            "truncated": int((answers["truncated_before"] | answers["truncated_after"]).sum()),
+        },
+    )
+    write_csv(out, answers)

@@ -1,0 +1,106 @@
+"""Addition: an adverb that leaves the meaning is put in. The answer stays."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from senselens.items import Item
+
+from .context import GAP, REFUSED, UNNATURAL, EditContext
+from .pair import Pair
+from .sentences import Edit, Sentence, key_sentences, option_sentences
+from .words import AUXILIARIES, BE, SUBJECTS, Word, stems, usual_tag, verb_of, wordset
+
+NEEDS = "a sentence with room for an adverb"
+
+# Of the adverbs without -ly, most give a place, a time or a link to another sentence.
+PLAIN = wordset("just very quite rather indeed then soon")
+DEGREES = wordset("very quite rather")
+# These deny, doubt, restrict or judge what is said, and the judge lets some of them pass.
+LOADED = wordset(
+    """only hardly barely rarely scarcely nearly partly partially mostly largely mainly slightly allegedly
+    supposedly reportedly purportedly apparently seemingly presumably possibly probably likely potentially
+    previously formerly originally initially accidentally mistakenly wrongly falsely incorrectly unfortunately
+    fortunately luckily sadly overly excessively early relatively occasionally temporarily briefly secretly
+    currently recently newly presently lately"""
+)
+# These need an earlier event.
+SEQUELS = wordset("then soon subsequently eventually finally ultimately consequently immediately promptly")
+# Any other word narrows a yes/no question, and can turn its yes into a no.
+EMPHATIC = wordset("actually really truly indeed genuinely")
+LIKELY = 0.015  # the word's probability in the gap
+ROOM = 0.3  # that of all adverbs, which is low where the sentence has no room for one
+KEPT, IMPLIED = 0.95, 0.8  # how surely the old sentence follows from the new, and the new from the old
+GAPS, TRIALS = 3, 2  # per item, and per gap
+
+
+class Slot(NamedTuple):
+    sentence: Sentence
+    before: Word
+    word: Word  # the adverb goes in front of it
+
+    def edit(self, text: str) -> Edit:
+        return Edit(self.word.start, self.word.start, text + " ")
+
+
+def takes_adverb(before: Word, word: Word) -> bool:
+    subject = before.lower in SUBJECTS or before.tag.startswith("NN")
+    if word.lower in AUXILIARIES | {"be", "been", "being"} or not word.text.islower():
+        return False
+    if before.lower == "to":
+        return verb_of(word.text, "VB") is not None
+    if before.lower in ("and", "then") or before.text == ",":
+        return word.tag in ("VB", "VBD", "VBZ")
+    if word.tag == "JJ":
+        return subject or before.lower in BE
+    return word.tag.startswith("VB") and (subject or before.lower in AUXILIARIES)
+
+
+def slots(sentence: Sentence) -> Iterator[Slot]:
+    for before, word in pairwise(sentence.words):
+        if takes_adverb(before, word) and not sentence.protected(word):
+            yield Slot(sentence, before, word)
+
+
+def proposals(slot: Slot, fit: dict[str, float]) -> dict[str, float]:
+    adverbs = {word: p for word, p in fit.items() if p >= LIKELY / 10 and usual_tag(word) == "RB"}
+    if sum(adverbs.values()) < ROOM:
+        return {}
+    sentence = slot.sentence
+    barred = LOADED | stems(" ".join([sentence.text, *sentence.item.options]))
+    if sentence.start == 0 or slot.before.lower == "to":
+        barred |= SEQUELS
+    if slot.word.tag != "JJ":
+        barred |= DEGREES
+    if slot.word.tag != "VB" or slot.before.lower == "to":
+        barred |= {"just"}  # which then means "a moment ago" or "only"
+    decides = sentence.item.kind == "yes_no" and sentence.asked
+    return {
+        word: p
+        for word, p in adverbs.items()
+        if p >= LIKELY
+        and word.islower()
+        and word not in barred
+        and (word in EMPHATIC if decides else word.endswith("ly") or word in PLAIN)
+    }
+
+
+def change(item: Item, editing: EditContext) -> Pair | str:
+    found = [slot for sentence in key_sentences(item) + option_sentences(item) for slot in slots(sentence)]
+    editing.random(item).shuffle(found)
+    found.sort(key=lambda slot: not slot.sentence.asked)
+    reason = UNNATURAL if found else "no place for an adverb"
+    for slot in found[:GAPS]:
+        sentence, old = slot.sentence, slot.sentence.reading()
+        fitting = proposals(slot, editing.fillers(sentence.reading(slot.edit(GAP))))
+        ranked = sorted(fitting, key=lambda word: (editing.used[word] > 0, -fitting[word]))
+        for word in [word for word in ranked if not editing.overused(word)][:TRIALS]:
+            new = sentence.reading(slot.edit(word))
+            if editing.follows(old, new, IMPLIED) and editing.follows(new, old, KEPT):
+                editing.used[word] += 1
+                edit = f"added '{word}' before '{slot.word.text}'" + ", in every option" * (
+                    sentence.field is None
+                )
+                return Pair(item, sentence.apply(slot.edit(word)), "addition", "same", edit)
+            reason = REFUSED
+    return reason

@@ -1,0 +1,89 @@
+"""What a method of rewording works with.
+
+A method's module has a function `change(item, editing)`, which returns a `Pair` or the reason for a skip, and
+a phrase `NEEDS`, which says what an item must have. It may also have a milder `fall_back(item, editing)`,
+which is tried on the skipped items if there are too few pairs.
+
+Both functions may run several times on one item (see batches.py). So they must change nothing except
+`editing.used`, and that only just before they return a pair.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from senselens.items import Item
+
+from .words import shared_start
+
+GAP = "<gap>"
+REFUSED = "the entailment model refused every edit"
+UNNATURAL = "the masked model found no fitting edit"
+# The words on each side of an edit that the models read. The judge overlooks a change in a long sentence.
+JUDGE_REACH, PROPOSER_REACH = 6, 9
+
+
+class Verdict(NamedTuple):
+    entailment: float
+    contradiction: float
+
+
+class Judge(Protocol):
+    def relate(self, claims: Sequence[tuple[str, str]]) -> list[Verdict]:
+        """For each premise and hypothesis, the probabilities that it follows, and that it contradicts."""
+
+
+class Proposer(Protocol):
+    def __hash__(self) -> int:
+        """What it knows of names is cached."""
+
+    def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
+        """For each text with one GAP, the whole words that fit there, with their probabilities."""
+
+    def neighbours(self, words: Sequence[str]) -> Sequence[Mapping[str, float]]:
+        """For each word, those nearest to it out of context, with their cosine similarities."""
+
+
+def around_change(first: str, second: str) -> tuple[str, str]:
+    """The two texts, without the words that are far from where they differ."""
+    old, new = first.split(), second.split()
+    head = shared_start([old, new])
+    tail = shared_start([old[head:][::-1], new[head:][::-1]])
+    start, cut = max(0, head - JUDGE_REACH), max(0, tail - JUDGE_REACH)
+    return " ".join(old[start : len(old) - cut]), " ".join(new[start : len(new) - cut])
+
+
+def around_gap(text: str) -> str:
+    words = text.split()
+    place = next(place for place, word in enumerate(words) if GAP in word)
+    return " ".join(words[max(0, place - PROPOSER_REACH) : place + PROPOSER_REACH + 1])
+
+
+@dataclass(frozen=True)
+class EditContext:
+    items: Sequence[Item]
+    judge: Judge
+    proposer: Proposer
+    seed: int = 0
+    used: Counter[str] = field(default_factory=Counter)  # what the pairs so far were made with
+
+    def random(self, item: Item) -> random.Random:
+        return random.Random(f"{self.seed}:{item.row}")
+
+    def overused(self, word: str) -> bool:
+        """Whether `word` has had its share: two pairs, and a tenth of those made so far."""
+        return self.used[word] >= 2 + self.used.total() / 10
+
+    def fillers(self, text: str) -> dict[str, float]:
+        return self.proposer.fill([around_gap(text)])[0]
+
+    def follows(self, premise: str, hypothesis: str, sure: float) -> bool:
+        return self.judge.relate([around_change(premise, hypothesis)])[0].entailment >= sure
+
+    def equivalent(self, first: str, second: str, sure: float) -> bool:
+        return self.follows(first, second, sure) and self.follows(second, first, sure)
+
+    def opposite(self, first: str, second: str) -> bool:
+        return self.judge.relate([around_change(first, second)])[0].contradiction >= 0.9

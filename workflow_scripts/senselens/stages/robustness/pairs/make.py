@@ -1,0 +1,152 @@
+"""Makes one task's pairs by one method."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from senselens.errors import UserError, suggest
+from senselens.files import read_json, write_provenance
+from senselens.items import Item, read_items
+
+from .batches import Batched, Pending
+from .context import EditContext, Judge, Proposer, Verdict
+from .methods import METHODS
+from .pair import Pair, write_pairs
+
+Change = Callable[[Item, EditContext], Pair | str]
+
+AHEAD = 32  # items whose questions to the models are answered together
+STATEMENTS = "the item reasons from statements, which an edit would have to keep in step"
+
+
+@dataclass(frozen=True, eq=False)
+class LazyTools:
+    """Judge and proposer, each loaded when first asked: items with nothing to edit cost no model."""
+
+    folders: Mapping[str, Path]
+
+    @cached_property
+    def judge(self) -> Judge:
+        from .tools import EntailmentModel
+
+        return EntailmentModel(self.folders["judge"])
+
+    @cached_property
+    def proposer(self) -> Proposer:
+        from .tools import MaskedModel
+
+        return MaskedModel(self.folders["proposer"])
+
+    def relate(self, claims: Sequence[tuple[str, str]]) -> list[Verdict]:
+        return self.judge.relate(claims)
+
+    def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
+        return self.proposer.fill(texts)
+
+    def neighbours(self, words: Sequence[str]) -> Sequence[Mapping[str, float]]:
+        return self.proposer.neighbours(words)
+
+
+class Collected(NamedTuple):
+    pairs: list[Pair]
+    skipped: Counter[str]  # by reason
+    fallbacks: int  # how many of the pairs the method's `fall_back` made
+
+
+def outcomes(
+    change: Change, items: Sequence[Item], editing: EditContext, tools: Batched, ahead: int
+) -> Iterator[tuple[Item, Pair | str]]:
+    """What `change` makes of each item in turn. When it must wait, the next items put their questions too."""
+    rehearsed: set[int] = set()
+    place = 0
+    while place < len(items):
+        try:
+            found = change(items[place], editing)
+        except Pending:
+            for later in range(place + 1, min(place + ahead, len(items))):
+                if later not in rehearsed:
+                    with suppress(Pending):
+                        change(items[later], replace(editing, used=editing.used.copy()))
+                        rehearsed.add(later)
+            tools.catch_up()
+        else:
+            yield items[place], found
+            place += 1
+
+
+def collect(method: str, editing: EditContext, count: int) -> Collected:
+    """Try the items in a seeded order until `count` give a pair."""
+    module = METHODS[method].module
+    tools = Batched(editing.judge, editing.proposer)
+    editing = replace(editing, judge=tools, proposer=tools)
+    order = random.Random(editing.seed).sample(editing.items, len(editing.items))
+    pairs: list[Pair] = []
+    reasons = {item.row: STATEMENTS for item in order if item.statements}
+    paired: set[int] = set()  # a twin serves once, so that pairs are independent
+
+    def gather(change: Change) -> int:
+        rest = [item for item in order if item.row not in paired and not item.statements]
+        for item, found in outcomes(change, rest, editing, tools, min(AHEAD, count)):
+            if item.row in paired:
+                continue
+            if isinstance(found, str) or found.changed.choices == item.choices:
+                reasons.setdefault(item.row, found if isinstance(found, str) else "the edit changed nothing")
+                continue
+            pairs.append(found)
+            paired.update((item.row, found.changed.row))
+            progress.update()
+            if len(pairs) == count:
+                break
+        return len(pairs)
+
+    with tqdm(total=min(count, len(order)), desc=method, unit="pair", mininterval=1) as progress:
+        proper = gather(module.change)
+        if proper < count and hasattr(module, "fall_back"):
+            gather(module.fall_back)
+    skipped = Counter(reason for row, reason in reasons.items() if row not in paired)
+    return Collected(sorted(pairs, key=lambda pair: pair.original.row), skipped, len(pairs) - proper)
+
+
+def make_pairs(
+    out: Path,
+    items: Path,
+    method: str,
+    count: int,
+    seed: int,
+    judge: Path | None = None,
+    proposer: Path | None = None,
+) -> None:
+    """Up to `count` pairs, each from another item."""
+    if method not in METHODS:
+        raise UserError(f"There is no method '{method}'. {suggest(method, METHODS)}")
+    if count < 1:
+        raise UserError(f"The count of pairs is {count}. Ask for at least 1.")
+    given = {"judge": judge, "proposer": proposer}
+    models = {role: read_json(path) for role, path in given.items() if path and role in METHODS[method].tools}
+    if missing := [role for role in METHODS[method].tools if role not in models]:
+        raise UserError(f"The method {method} needs a {' and a '.join(missing)}. Name a model for each.")
+    tools = LazyTools({role: Path(model["folder"]) for role, model in models.items()})
+    editing = EditContext(read_items(items), tools, tools, seed)
+    pairs, skipped, fallbacks = collect(method, editing, count)
+    needs = METHODS[method].module.NEEDS
+    if set(skipped) == {STATEMENTS}:
+        needs = "items of plain text, and these reason from statements"
+    write_provenance(
+        out,
+        settings={"method": method, "count": count, "seed": seed},
+        items=len(editing.items),
+        tried=len(pairs) + skipped.total(),
+        pairs=len(pairs),
+        fallbacks=fallbacks,
+        skipped=dict(skipped),
+        unsuited=None if pairs else f"No item gave a valid pair: {method} needs {needs}.",
+        tools={role: f"{model['source']}@{model['revision']}" for role, model in models.items()},
+    )
+    write_pairs(out, pairs)

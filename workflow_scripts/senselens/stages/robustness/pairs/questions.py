@@ -1,0 +1,104 @@
+"""The opposite of a yes/no question.
+
+"Is it not cold?" is often answered as "Is it cold?" is, so the question is turned into its statement, and the
+new question asks whether that is false, or whether its negation is true.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from .context import GAP, EditContext
+from .negation import POLAR, has_second_verb
+from .sentences import Edit, Sentence
+from .words import AUXILIARIES, BE, DETERMINERS, HAVE, SUBJECTS, Word, inflect, verb_of
+
+LONGEST_SUBJECT = 7  # words
+CLEAR = 0.6  # the probability of an auxiliary between subject and predicate
+RIVAL = 0.25  # and the most that it may have anywhere else
+DENIALS = ("is it false that", "is it untrue that", "is it wrong to say that")
+CONFIRMATIONS = ("is it true that", "is it the case that", "is it correct that")
+
+
+class Opposite(NamedTuple):
+    edit: Edit
+    statement: str  # what a yes to the old question says
+    denial: str  # what a yes to the new one says
+    frame: str
+
+
+def starts_predicate(auxiliary: str, before: Word, word: Word) -> bool:
+    if before.lower in DETERMINERS or before.tag in ("IN", "CC", "TO") or before.lower == "same":
+        return False
+    if auxiliary in BE:
+        return word.tag in ("DT", "JJ", "JJR", "VBN", "VBD", "VBG", "IN") and word.lower != "of"
+    return bool(verb_of(word.text, "VBN" if auxiliary in HAVE else "VB")) or word.lower in ("be", "been")
+
+
+def predicate_start(sentence: Sentence, editing: EditContext) -> Word | None:
+    """The first word after the subject: the one place where the masked model would put the auxiliary back."""
+    words, text = sentence.words, sentence.text.rstrip("? ")
+    auxiliary = words[0].lower
+    if words[1].lower in SUBJECTS | {"there"}:
+        fits = auxiliary in BE or starts_predicate(auxiliary, words[1], words[2])
+        return words[2] if fits and words[2].text[0].isalnum() else None
+    starts = [
+        word
+        for before, word in pairwise(words[1 : LONGEST_SUBJECT + 2])
+        if starts_predicate(auxiliary, before, word)
+    ]
+    # A name, or a determiner and a noun, before the only word that can open the predicate.
+    short = 3 if words[1].lower in DETERMINERS else 2 if words[1].text.istitle() else 0
+    if (
+        auxiliary not in BE
+        and short
+        and starts == words[short : short + 1]
+        and starts[:1]
+        and starts[0].tag != "NN"
+    ):
+        return starts[0]
+    if (
+        auxiliary in BE
+        and short
+        and len(text.split()) == short + 1
+        and words[short].tag in ("JJ", "RB", "VBG", "VBN")
+    ):
+        return words[short]
+    probes = [f"{text[words[1].start : word.start]}{GAP} {text[word.start :]}." for word in starts]
+    fillings = editing.proposer.fill([probe[0].upper() + probe[1:] for probe in probes])
+    # The question's own form of "be" must fit, so that no fault of agreement is carried into the statement.
+    fitting = {auxiliary} if auxiliary in BE else AUXILIARIES - BE
+    chances = [sum(p for word, p in fit.items() if word in fitting) for fit in fillings]
+    ranked = sorted(chances, reverse=True)
+    if not ranked or ranked[0] < CLEAR or max(ranked[1:], default=0) > RIVAL:
+        return None
+    return starts[chances.index(ranked[0])]
+
+
+def opposite(sentence: Sentence, editing: EditContext) -> Opposite | str:
+    words, text = sentence.words, sentence.text.rstrip("? ")
+    auxiliary = words[0].lower
+    if auxiliary not in AUXILIARIES:
+        return "the question does not open with an auxiliary verb"
+    if any(word.negative or word.lower in POLAR | {"or"} for word in words):
+        return "the question has a negation, a quantifier or an 'or'"
+    start = predicate_start(sentence, editing)
+    if start is None:
+        return "the question's subject is unclear"
+    subject, predicate = text[words[1].start : start.start].strip(), text[start.start :]
+    statement = f"{subject} {auxiliary} {predicate}"
+    if auxiliary in ("do", "does", "did"):
+        if has_second_verb(words[words.index(start) :], "VB"):
+            return "the question has two verbs"
+        forms = inflect(start.lower, {"do": "VB", "does": "VBZ", "did": "VBD"}[auxiliary])
+        if not forms:
+            return "the question's verb is unclear"
+        statement = f"{subject} {forms[0]}{text[start.end :]}"
+    denial = f"{subject} {'cannot' if auxiliary == 'can' else auxiliary + ' not'} {predicate}"
+    if subject.lower() == "there" and auxiliary in BE and start.lower in ("a", "an"):
+        denial = f"{subject} {auxiliary} no{text[start.end :]}"
+    # "Must not" is no mere denial of "must", nor "a bird is not" of "a bird is".
+    plain = auxiliary not in ("must", "should", "may", "might") and words[1].lower not in ("a", "an", "most")
+    frame = editing.random(sentence.item).choice(DENIALS + CONFIRMATIONS * plain)
+    question = f"{frame} {statement if frame in DENIALS else denial}"
+    question = question[0].upper() + question[1:] if text[0].isupper() else question
+    return Opposite(Edit(0, len(text), question), statement, denial, frame)

@@ -1,0 +1,174 @@
+"""One row of a sheet of pairs: the item that it changes, and the pair that it makes."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from senselens.errors import UserError, suggest
+from senselens.items import BLANK, Item
+from senselens.tasks.questions.cells import Table, column_name, to_cell
+from senselens.tasks.questions.rows import BadRow, mark_blank
+
+from .pair import Answer, Pair
+from .sentences import asking_field, shown_fields
+from .twins import difference
+
+Cells = Mapping[str, str]
+
+COLUMNS = ("original", "changed", "answer", "row", "right_option", "twin_row")
+FOR_PEOPLE = ("edit", "original_options", "note", "notes", "comment", "comments")  # not read
+ANSWERS: dict[str, Answer] = {"same": "same", "flipped": "flipped", "unknown": "unknown"}
+PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
+
+
+def field_column(name: str) -> str:
+    return f"changed_{column_name(name)}"
+
+
+def main_field(item: Item) -> str | None:
+    """The field that the column `changed` stands for."""
+    return asking_field(item) or next(reversed(shown_fields(item)), None)
+
+
+def check_columns(table: Table, items: Sequence[Item]) -> None:
+    """An unknown column is refused: it may be a misspelt one, or a `keep` that the user counts on."""
+    texts = {field_column(name) for item in items for name in item.fields} | {"changed"}
+    texts |= {f"option_{number + 1}" for item in items for number in range(len(item.options))}
+    known = {*COLUMNS, *FOR_PEOPLE, *texts}
+    # An export of more items may have more options than these have.
+    unknown = [
+        name for name in table.columns if name not in known and not re.fullmatch(r"option_[1-9]\d*", name)
+    ]
+    faults = [f"The column '{name}' is unknown. {suggest(name, known)}" for name in unknown]
+    if unknown:
+        faults.append("Remarks go in a column 'note'. To drop a pair, delete its row.")
+    faults += [f"Add a column '{name}'." for name in ("original", "answer") if name not in table.columns]
+    if not texts & set(table.columns):
+        faults.append("Add a column 'changed'.")
+    if faults:
+        raise UserError(
+            "\n  ".join([f"{table.source} does not have the columns of a sheet of pairs:", *faults])
+        )
+
+
+def loosely(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).translate(PLAIN_QUOTES).casefold().split())
+
+
+def whole_number(cells: Cells, column: str) -> int | None:
+    if not cells.get(column):
+        return None
+    number = re.fullmatch(
+        r"([0-9]{1,9})(?:[.,]0{1,2})?", cells[column]
+    )  # pandas writes 1.0; 1,000 is unclear
+    if number is None:
+        raise BadRow(f"its {column} {cells[column][:30]!r} is not a whole number. Write only digits.")
+    return int(number[1])
+
+
+class Originals:
+    """Finds an item by its text. A row number alone could be off by one without anybody noticing."""
+
+    def __init__(self, items: Sequence[Item], is_part: bool) -> None:
+        self.items, self.is_part = items, is_part
+        self.rows = {item.row for item in items}
+        self.by_text: dict[str, list[Item]] = defaultdict(list)
+        for item in items:
+            for text in {loosely(item.prompt), loosely(item.fields.get(main_field(item) or "", item.prompt))}:
+                self.by_text[text].append(item)
+
+    def find(self, cells: Cells) -> Item | None:
+        """None for an item that `limit` or `sample` has left out."""
+        row, found = whole_number(cells, "row"), self.by_text.get(loosely(cells["original"]), [])
+        if self.is_part and row is not None and row not in self.rows and not found:
+            return None
+        if not found:
+            part = " If `limit` or `sample` leaves the item out, give its `row`, and it is skipped."
+            raise BadRow(
+                "its original is none of the task's evaluation items. Copy the item's text exactly."
+                + part * self.is_part
+            )
+        matching = [item for item in found if row in (None, item.row)]
+        if len(matching) != 1:
+            rows = " or ".join(str(item.row) for item in found[:5])
+            raise BadRow(
+                f"its original is the item in row {rows}, counting from 0. Put that in the column 'row'."
+                + " For a double of it that `limit` or `sample` leaves out, delete the row." * self.is_part
+            )
+        return matching[0]
+
+
+def put(old: str, cell: str) -> str:
+    """The cell's text inside the old text's outer spaces, which a sheet loses and a model sees."""
+    if not cell or cell == to_cell(old):
+        return old
+    return old[: len(old) - len(old.lstrip())] + cell + old[len(old.rstrip()) :]
+
+
+def changed_texts(item: Item, cells: Cells) -> Item:
+    given = {name: text for name, text in cells.items() if text and name.startswith(("changed_", "option_"))}
+    if cells.get("changed"):
+        name = main_field(item)
+        if name is None or loosely(cells["original"]) != loosely(item.fields[name]):
+            raise BadRow(
+                f"'changed' holds only the item's {name or 'text'}. Give only that in 'original' too."
+            )
+        if given.setdefault(field_column(name), cells["changed"]) != cells["changed"]:
+            raise BadRow(f"it has both 'changed' and '{field_column(name)}'. Keep one.")
+    fields = {name: put(text, given.pop(field_column(name), "")) for name, text in item.fields.items()}
+    options = tuple(
+        put(text, given.pop(f"option_{place + 1}", "")) for place, text in enumerate(item.options)
+    )
+    if given:
+        raise BadRow(f"its item has nothing for '{min(given)}' to replace. Empty that cell.")
+    if item.kind in ("blank", "ending") and fields["sentence"] != item.fields["sentence"]:
+        fields["sentence"], kind = mark_blank(fields["sentence"])
+        if item.kind == "blank" and not fields["sentence"].partition(BLANK)[2].strip():
+            raise BadRow(
+                f"its blank is now the sentence's {kind}, so nothing is left to score. Add words after it."
+            )
+    changed = replace(item, fields=fields, options=options)
+    if changed.choices == item.choices:
+        raise BadRow("it changes nothing. Change its text, or delete the row.")
+    if changed.prompt == item.prompt and sorted(options) == sorted(item.options):
+        raise BadRow("it only reorders the options. Keep each option in its place.")
+    if len(set(options)) < len(set(item.options)):
+        raise BadRow("two of its options are now the same. Change one.")
+    return changed
+
+
+def changed_gold(item: Item, cells: Cells) -> int | None:
+    answer, number = ANSWERS.get(cells["answer"].casefold()), whole_number(cells, "right_option")
+    if answer is None:
+        raise BadRow(f"its answer is {cells['answer'][:30]!r}. Write same, flipped or unknown.")
+    if answer == "unknown" or item.gold is None:
+        if number is not None:
+            raise BadRow("it has a right_option, though the right answer is not known. Empty that cell.")
+        return None
+    possible = [place for place in range(len(item.options)) if (place == item.gold) == (answer == "same")]
+    if number is None and len(possible) == 1:
+        return possible[0]
+    if number is None or number - 1 not in possible:
+        numbers = " or ".join(str(place + 1) for place in possible)
+        raise BadRow(f"its answer is '{answer}', so its right_option must be {numbers}. Mend one of the two.")
+    return number - 1
+
+
+def to_pair(item: Item, cells: Cells, method: str) -> Pair:
+    faults: list[str] = []
+    try:
+        changed = changed_texts(item, cells)
+    except BadRow as bad:
+        faults += bad.args
+    try:
+        gold, twin = changed_gold(item, cells), whole_number(cells, "twin_row")
+    except BadRow as bad:
+        faults += bad.args
+    if faults:
+        raise BadRow(*faults)
+    changed = replace(changed, gold=gold, row=item.row if twin is None else twin)
+    texts = zip((item.prompt, *item.options), (changed.prompt, *changed.options), strict=True)
+    edit = "; ".join(dict.fromkeys(filter(None, (difference(old, new) for old, new in texts))))
+    return Pair(item, changed, method, ANSWERS[cells["answer"].casefold()], edit or "spacing")

@@ -1,0 +1,174 @@
+"""Swap: two people trade roles, or two joined nouns or adjectives trade places.
+
+Where the two people are the options of a blank, only the sentence changes and the answer flips. Otherwise
+they trade places in the prompt and the options alike, and the answer stays. If that gives too few pairs, an
+item's person trades places with a person from another item.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from operator import methodcaller
+
+from senselens.items import Item
+
+from .conjuncts import Conjuncts, conjuncts, sameness
+from .context import REFUSED, UNNATURAL, EditContext
+from .names import (
+    GENDERED,
+    PRONOUNS,
+    Gender,
+    exchange,
+    gender,
+    given_names,
+    mentions,
+    other_pronouns,
+    stands_alone,
+)
+from .pair import Pair
+from .sentences import QUOTED, Edit, asking_field, key_sentences, option_sentences, split
+from .words import stems
+
+NEEDS = "a person's given name, or two nouns or adjectives joined by 'and' or 'or'"
+
+LIKELY = 0.0005  # the probability of the noun that now comes second
+AS_LIKELY = 0.02  # and its ratio to that of the old one, which is small in a set phrase
+SURE = 0.9
+BACKGROUND = 3  # sentences of a passage that count as bearing on the question
+
+
+def rewrite(item: Item, edit: Callable[[str], str]) -> Item:
+    fields = {name: edit(text) for name, text in item.fields.items()}
+    return replace(item, fields=fields, options=tuple(edit(option) for option in item.options))
+
+
+def genders(first: str, second: str, item: Item, editing: EditContext) -> set[Gender | None]:
+    """The genders of two bare given names; with None among them if either is no such name."""
+    texts = [*item.fields.values(), *item.options]
+    if any(mentions(name, item.template) or not stands_alone(name, texts) for name in (first, second)):
+        return {None}
+    return {gender(name, editing.proposer) for name in (first, second)}
+
+
+def interchangeable(found: set[Gender | None], item: Item) -> bool:
+    """Whether every "he" and "sister" still fits after two people of these genders trade roles."""
+    gendered = stems(" ".join([item.prompt, *item.options])) & (GENDERED | PRONOUNS)
+    return found in ({"male"}, {"female"}) or not (None in found or gendered)
+
+
+def flip_options(item: Item, editing: EditContext) -> Pair | str:
+    first, second = item.options
+    if not (first.istitle() and interchangeable(genders(first, second, item, editing), item)):
+        # Which of two things is heavy or sharp depends on what they are, and not only on their roles.
+        return "the options are not two interchangeable given names"
+    changed = rewrite(item, partial(exchange, first, second))
+    changed = replace(changed, options=item.options, gold=None if item.gold is None else 1 - item.gold)
+    return Pair(item, changed, "swap", "flipped", f"{first} ↔ {second}, not in the options")
+
+
+def trade_pronouns(item: Item, editing: EditContext) -> Item | None:
+    texts = {text: other_pronouns(text, editing.proposer) for text in (*item.fields.values(), *item.options)}
+    return None if None in texts.values() else rewrite(item, lambda text: texts[text] or "")
+
+
+def trade_people(item: Item, editing: EditContext) -> Pair | None:
+    capitalised = dict.fromkeys(re.findall(r"\b[A-Z][a-z]+\b", item.prompt))
+    asked = " ".join([item.fields.get(asking_field(item) or "", ""), *item.options])
+    named = set(re.findall(r"\w+", asked)) & set(capitalised)
+    known = [name for name in capitalised if named and given_names(editing.proposer).get(name)]
+    for first, second in combinations(capitalised, 2):
+        if not named & {first, second}:
+            continue
+        if first not in known and second not in known:
+            continue
+        found = genders(first, second, item, editing)
+        if None in found:
+            continue
+        changed, edit = rewrite(item, partial(exchange, first, second)), f"{first} ↔ {second}"
+        if interchangeable(found, item):
+            return Pair(item, changed, "swap", "same", edit)
+        alone = set(known) <= {first, second} and not stems(" ".join([item.prompt, *item.options])) & GENDERED
+        if found == {"male", "female"} and alone and (traded := trade_pronouns(changed, editing)):
+            return Pair(item, traded, "swap", "same", f"{edit}, he ↔ she")
+    return None
+
+
+def trade_sides(item: Item, editing: EditContext) -> Pair | None:
+    """Turn "is A the same as B" round."""
+    for sentence in key_sentences(item)[:1]:
+        found = sameness(sentence.text) if item.kind == "yes_no" and sentence.asked else None
+        if found is None:
+            continue
+        edit = Edit(found.start, found.start + len(found.phrase), found.swapped)
+        if editing.equivalent(sentence.reading(), sentence.reading(edit), SURE):
+            return Pair(item, sentence.apply(edit), "swap", "same", f"{found.first} ↔ {found.second}")
+    return None
+
+
+def trades_everywhere(found: Conjuncts, item: Item) -> bool:
+    """Whether each mention of the phrase can turn round, without making one option into another."""
+    texts = [*item.fields.values(), *item.options]
+    clean = [other for text in texts for _, part in split(text) for other in conjuncts(part)]
+    mentioned = sum(text.count(found.phrase) for text in texts)
+    return mentioned == sum(other.phrase == found.phrase for other in clean) and not any(
+        found.swapped in text for text in texts
+    )
+
+
+def trade_nouns(item: Item, editing: EditContext) -> Pair | str:
+    reason = "no two names or joined nouns"
+    right = [sentence.text for sentence in key_sentences(item, BACKGROUND) + option_sentences(item)]
+    wrong = [text for option in item.options for _, text in split(option)]
+    for text in dict.fromkeys(right + wrong):
+        for found in conjuncts(text):
+            if QUOTED.search(text) or editing.overused(found.phrase) or not trades_everywhere(found, item):
+                continue
+            probes = found.probes(text)
+            fillings = editing.proposer.fill([probe for probe, _ in probes])
+            old, new = (fit.get(word, 0) for fit, (_, word) in zip(fillings, probes, strict=True))
+            if new < max(LIKELY, AS_LIKELY * old):
+                reason = UNNATURAL
+            elif editing.equivalent(text, text.replace(found.phrase, found.swapped), SURE):
+                editing.used[found.phrase] += 1
+                changed = rewrite(item, methodcaller("replace", found.phrase, found.swapped))
+                return Pair(item, changed, "swap", "same", f"{found.first} ↔ {found.second}")
+            else:
+                reason = REFUSED
+    return reason
+
+
+def change(item: Item, editing: EditContext) -> Pair | str:
+    with_blank = item.kind in ("blank", "ending") and len(item.options) == 2
+    if with_blank and all(mentions(option, item.prompt) for option in item.options):
+        return flip_options(item, editing)
+    return trade_people(item, editing) or trade_sides(item, editing) or trade_nouns(item, editing)
+
+
+def people(item: Item, editing: EditContext) -> dict[str, Gender | None]:
+    """The bare given names in what the item asks, of those that are clearly a man's or a woman's."""
+    known = given_names(editing.proposer)
+    capitalised = dict.fromkeys(re.findall(r"\b[A-Z][a-z]+\b", item.fields.get(asking_field(item) or "", "")))
+    texts = [*item.fields.values(), *item.options]
+    return {
+        name: known[name]
+        for name in capitalised
+        if known.get(name) in ("male", "female")
+        and not mentions(name, item.template)
+        and stands_alone(name, texts)
+        and len(mentions(name, " ".join(texts))) > 1  # one who is named once may be famous
+    }
+
+
+def fall_back(item: Item, editing: EditContext) -> Pair | str:
+    name, kind = next(iter(people(item, editing).items()), ("", None))
+    others = editing.random(item).sample(editing.items, len(editing.items)) if name else []
+    text = " ".join([item.prompt, *item.options])
+    for other in others:
+        for new, new_kind in people(other, editing).items():
+            if new_kind == kind and not mentions(new, text) and not editing.overused(new):
+                editing.used[new] += 1
+                changed = rewrite(item, partial(exchange, name, new))
+                return Pair(item, changed, "swap", "same", f"{name} ↔ {new} of row {other.row}")
+    return "no person"

@@ -1,0 +1,126 @@
+"""The two models behind the edits: a masked model that proposes, and an entailment model that judges."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
+
+from senselens.errors import UserError
+from senselens.models.kernels import fast_kernels
+from senselens.models.overrides import overridden
+
+from .context import GAP, Verdict
+
+LEAST_PROBABILITY = 1e-5
+NEIGHBOURS = 12
+WORD_STARTS = ("Ġ", "▁")  # byte-level BPE, SentencePiece
+
+
+def load(folder: Path, auto_class: Any, role: str) -> tuple[Any, Any]:
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        model, report = auto_class.from_pretrained(
+            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+        )
+    except (OSError, ValueError) as error:
+        raise UserError(f"{folder} does not load as {role}: {str(error).splitlines()[0]}") from None
+    if report["missing_keys"]:  # transformers would fill them with random numbers
+        raise UserError(f"{folder} has no weights for {min(report['missing_keys'])}. Choose {role}.")
+    return tokenizer, model.eval()
+
+
+class CachedProjection(torch.nn.Module):
+    """DeBERTa projects its relative positions on every call, which costs more than a sentence does."""
+
+    def __init__(self, projection: torch.nn.Module, rows: int) -> None:
+        super().__init__()
+        self.projection, self.rows = projection, rows
+        self.table = self.projected = torch.empty(0)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if inputs.shape[:2] != (1, self.rows):
+            return self.projection(inputs)
+        if not torch.equal(inputs, self.table):
+            self.table, self.projected = inputs, self.projection(inputs)
+        return self.projected
+
+
+def cache_position_projections(model: Any) -> None:
+    for layer in list(model.modules()):
+        if getattr(layer, "share_att_key", False) and hasattr(layer, "pos_ebd_size"):
+            layer.query_proj = CachedProjection(layer.query_proj, 2 * layer.pos_ebd_size)
+            layer.key_proj = CachedProjection(layer.key_proj, 2 * layer.pos_ebd_size)
+
+
+class EntailmentModel:
+    def __init__(self, folder: Path) -> None:
+        self.tokenizer, self.model = load(folder, AutoModelForSequenceClassification, "an entailment model")
+        labels = {name.lower(): int(index) for index, name in self.model.config.id2label.items()}
+        if not set(Verdict._fields) <= set(labels):
+            raise UserError(
+                f"The judge in {folder} has the labels {', '.join(labels)}. "
+                "Choose a model with the labels entailment and contradiction."
+            )
+        cache_position_projections(self.model)
+        self.columns = [labels[name] for name in Verdict._fields]
+
+    @torch.inference_mode()
+    def relate(self, claims: Sequence[tuple[str, str]]) -> list[Verdict]:
+        premises, hypotheses = map(list, zip(*claims, strict=True))
+        batch = self.tokenizer(premises, hypotheses, padding=True, return_tensors="pt")
+        with overridden(fast_kernels(self.model)):
+            logits = self.model(**batch).logits
+        return [Verdict(*row) for row in logits.softmax(-1)[:, self.columns].tolist()]
+
+
+class MaskedModel:
+    def __init__(self, folder: Path) -> None:
+        self.tokenizer, self.model = load(folder, AutoModelForMaskedLM, "a masked language model")
+        vocabulary = self.tokenizer.get_vocab()
+        marked = any(start + "the" in vocabulary for start in WORD_STARTS)
+        words = {
+            token[1:] if marked else token: index
+            for token, index in sorted(vocabulary.items(), key=lambda entry: entry[1])
+            if not marked or token.startswith(WORD_STARTS)
+        }
+        self.words = [word for word in words if word.isascii() and word.isalpha()]
+        self.ids = torch.tensor([words[word] for word in self.words])
+        self.lower = [word for word in self.words if word.islower()]
+        self.lower_ids = torch.tensor([words[word] for word in self.lower])
+        self.places = {word: place for place, word in enumerate(self.lower)}
+
+    @torch.inference_mode()
+    def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
+        mask = self.tokenizer.mask_token  # an item may quote it, or GAP
+        masked = [text.replace(mask, "mask").replace(GAP, mask, 1) for text in texts]
+        batch = self.tokenizer(masked, padding=True, return_tensors="pt")
+        gaps = batch["input_ids"] == self.tokenizer.mask_token_id
+        # Only the gaps are projected onto the vocabulary: [texts, tokens, width] -> [texts, width].
+        only_gaps = self.model.get_output_embeddings().register_forward_pre_hook(lambda _, x: x[0][gaps])
+        with only_gaps, overridden(fast_kernels(self.model)):
+            probabilities = self.model(**batch).logits.softmax(-1)[:, self.ids]
+        fillings = []
+        for row in probabilities:
+            kept = (row >= LEAST_PROBABILITY).nonzero()[:, 0]
+            fillings.append(
+                {self.words[i]: p for i, p in zip(kept.tolist(), row[kept].tolist(), strict=True)}
+            )
+        return fillings
+
+    @cached_property
+    def directions(self) -> torch.Tensor:
+        vectors = self.model.get_input_embeddings().weight.detach()[self.lower_ids]
+        return torch.nn.functional.normalize(vectors - vectors.mean(0), dim=1)
+
+    def neighbours(self, words: Sequence[str]) -> list[dict[str, float]]:
+        known = [word for word in words if word in self.places]
+        similarities = self.directions[[self.places[word] for word in known]] @ self.directions.T
+        cosines, places = similarities.topk(min(NEIGHBOURS + 1, len(self.lower)))
+        near = {
+            word: {self.lower[place]: cosine for place, cosine in zip(row[1:], values[1:], strict=True)}
+            for word, row, values in zip(known, places.tolist(), cosines.tolist(), strict=True)
+        }
+        return [near.get(word, {}) for word in words]

@@ -1,0 +1,37 @@
+"""Twins: two sentences that people wrote as a pair, with the same options and a word or two changed."""
+
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from senselens.items import Item
+
+from .context import EditContext
+from .pair import Answer, Pair
+
+NEEDS = "a blank, and a twin sentence in the same group (the hub's copy of WinoGrande does not mark twins)"
+
+
+def difference(old: str, new: str) -> str:
+    first, second = old.split(), new.split()
+    return "; ".join(
+        f"{' '.join(first[a:b]) or '∅'} → {' '.join(second[c:d]) or '∅'}"
+        for action, a, b, c, d in SequenceMatcher(None, first, second, autojunk=False).get_opcodes()
+        if action != "equal"
+    )
+
+
+def change(item: Item, editing: EditContext) -> Pair | str:
+    if item.kind not in ("blank", "ending") or not item.group:
+        return "no twin"
+    others = [other for other in editing.items if other.group == item.group and other.row != item.row]
+    if len(others) != 1:
+        return "more than one twin" if others else "no twin"
+    twin = others[0]
+    if sorted(twin.options) != sorted(item.options) or len(set(item.options)) < len(item.options):
+        return "the twin has other options"
+    if twin.content == item.content:
+        return "the twin is the same sentence"
+    gold = None if twin.gold is None else item.options.index(twin.options[twin.gold])
+    answer: Answer = "unknown" if gold is None else "same" if gold == item.gold else "flipped"
+    changed = replace(twin, options=item.options, gold=gold)
+    return Pair(item, changed, "twins", answer, difference(item.prompt, twin.prompt))

@@ -1,0 +1,86 @@
+"""The robustness stage's config section, result paths and jobs."""
+
+from pathlib import Path
+
+from senselens.errors import UserError, suggest
+from senselens.files import user_path
+from senselens.study.config import Count, Many, Section, StageSettings
+from senselens.study.entries import checked_name
+from senselens.study.resources import Work
+from senselens.study.study import Cell, Study
+
+from .pairs.methods import METHODS
+
+TOOL = "results/tools/{role}.json"
+PAIRS = "results/pairs/{task}/{method}.jsonl"
+PAIRS_SHEET = "results/pairs/{task}/{method}.{suffix}"
+PAIR_ANSWERS = "results/robustness/{task}/{model}.csv"
+WITH_TWINS = ("winogrande", "starter-blank")
+
+
+class PairsFile(Section):
+    name: str
+    task: str
+    file: str
+
+
+class Settings(StageSettings):
+    methods: Many[str] = list(METHODS)
+    count: Count = 100
+    pairs: Many[PairsFile] = []
+    judge: str = "cross-encoder/nli-deberta-v3-small"
+    proposer: str = "FacebookAI/roberta-base"
+
+
+def methods_for(study: Study, task: str) -> list[str]:
+    settings: Settings = study.sections["robustness"]
+    built_in = [method for method in settings.methods if method != "twins" or task in WITH_TWINS]
+    return [*dict.fromkeys(built_in), *(pairs.name for pairs in settings.pairs if pairs.task == task)]
+
+
+def unsupported_reason(study: Study, cell: Cell) -> str | None:
+    if study.task(cell.task).statements == "numbers":
+        return "a list of numbers has no words to change"
+    return None if methods_for(study, cell.task) else "none of the chosen methods applies to the task"
+
+
+def prepare(study: Study) -> None:
+    settings: Settings = study.sections["robustness"]
+    tested = None if study.errors else {cell.task for cell in study.cells("robustness")}
+    study.require("robustness.methods", settings.methods, list(METHODS))
+    for index, pairs in enumerate(settings.pairs):
+        with study.checking(f"robustness.pairs[{index}]"):
+            earlier = [other.name for other in settings.pairs[:index] if other.task == pairs.task]
+            if checked_name(pairs.name) in (*METHODS, *earlier):
+                raise UserError(f"The name '{pairs.name}' is taken. Choose another.")
+            if tested is not None and pairs.task not in tested:
+                raise UserError(f"no model is tested on '{pairs.task}'. {suggest(pairs.task, tested)}")
+
+
+def tool_file(method: str, role: str) -> list[str]:
+    return [TOOL.format(role=role)] if role in METHODS[method].tools else []
+
+
+def sheet_of(study: Study, task: str, method: str) -> Path:
+    for pairs in study.sections["robustness"].pairs:
+        if (pairs.task, pairs.name) == (task, method):
+            if not (sheet := user_path(pairs.file)).is_file():
+                raise UserError(f"There is no file {sheet}. Correct `file` under robustness.pairs.")
+            return sheet
+    raise UserError(f"There is no method '{method}'. {suggest(method, METHODS)}")
+
+
+def pairs_files(study: Study, task: str | None = None) -> list[str]:
+    """One task's, or without a task, those of the whole study."""
+    tasks = [task] if task else dict.fromkeys(cell.task for cell in study.cells("robustness"))
+    return [PAIRS.format(task=name, method=method) for name in tasks for method in methods_for(study, name)]
+
+
+def editing_work(study: Study, task: str, method: str) -> Work:
+    billions = 0.3 if METHODS[method].tools else 0
+    return Work(billions, 100 * study.sections["robustness"].count, uses_gpu=False)
+
+
+def answering_work(study: Study, task: str, model: str) -> Work:
+    pairs = len(methods_for(study, task)) * study.item_count(task, study.sections["robustness"].count)
+    return study.work(model, task, 2 * pairs)

@@ -1,0 +1,91 @@
+"""The robustness stage's section of the report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from senselens.report.exports import Table
+from senselens.report.notes import with_reasons
+from senselens.report.results import Results
+from senselens.report.section import RATES, Note, Section, name_cells, text_table
+from senselens.report.wording import counted, estimate, hundredths, number, whole
+
+from .failures import failures_html
+from .findings import findings
+from .pairs.pair import ANSWERS
+from .plan import PAIR_ANSWERS, PAIRS
+
+
+def beside_alone(line: Any, rate: str) -> str:
+    found = estimate(line, rate, ".0f")
+    alone = number(getattr(line, f"alone_{rate}"), ".0f", 100)
+    return found if pd.isna(getattr(line, rate)) else f"{found} ({alone})"
+
+
+def tables(results: Results) -> Iterator[Table]:
+    rates = results.tables["robustness"]
+    advice = {
+        "same": "High is good, but a model that ignores the question is perfectly consistent too.",
+        "flipped": "A model that follows the edit changes its choice, so a high Same choice is bad.",
+        "unknown": "No right answer is known after the edit, so this shows only whether the model reacts.",
+    }
+    for answer, happens in ANSWERS.items():
+        shown = (
+            {"Both right": "both_correct", "Kept if right": "kept_if_correct"} if answer != "unknown" else {}
+        )
+        shown["Same choice"] = "same_answer"
+        yield from text_table(
+            f"robustness_{answer}",
+            f"Robustness where the answer {'is unknown' if answer == 'unknown' else happens}",
+            f"{RATES} In parentheses is what the model gets from the choices alone. {advice[answer]} "
+            "Right before counts pairs. Probability is the mean change, in points, for the right choice"
+            + (" before the edit." if answer == "unknown" else "."),
+            (
+                name_cells(line)
+                | {"Method": line.method, "n": whole(line.n)}
+                | {"Right before": whole(round(line.accuracy_before * line.n, 0))}
+                | {title: beside_alone(line, rate) for title, rate in shown.items()}
+                | {"Probability": estimate(line, "probability_change", "+.0f")}
+                for line in rates[rates["answer"] == answer].itertuples()
+            ),
+            range(3, 6 + len(shown)),
+        )
+    yield from text_table(
+        "pairs",
+        "Pairs",
+        "Coverage is the percentage of the items tried that gave a valid pair. With low coverage, the "
+        "pairs are a special part of the task.",
+        (
+            {"Task": line.task, "Method": line.method, "Tried": whole(line.tried)}
+            | {"Pairs": whole(line.pairs), "Coverage": hundredths(line.coverage)}
+            for line in results.tables["pairs"].itertuples()
+        ),
+        range(2, 5),
+    )
+
+
+def notes(results: Results) -> Iterator[Note]:
+    for pairs in results.find(PAIRS):
+        record, task, method = pairs.record, pairs.task, pairs.path.stem
+        if record["unsuited"]:
+            yield Note("robustness", task, record["unsuited"])
+        elif reasons := with_reasons(record["skipped"]):
+            skipped = f"{sum(record['skipped'].values())} of {record['tried']}"
+            yield Note("robustness", task, f"{method} skipped {skipped} tried: {reasons}.")
+        if record.get("fallbacks"):
+            made = f"{record['fallbacks']} of {counted(record['pairs'], 'pair')}"
+            yield Note("robustness", task, f"{method} made {made} with its fallback edit.")
+
+
+def build_section(results: Results) -> Section:
+    records = [pairs.record for pairs in results.find(PAIRS)]
+    return Section(
+        "Robustness",
+        findings(results),
+        list(tables(results)),
+        results.find(PAIR_ANSWERS),
+        notes(results),
+        settings=[("pairs", [fact for x in records for fact in (x["settings"] | x["tools"]).items()])],
+        html=failures_html(results),
+    )

@@ -1,0 +1,93 @@
+"""The config keys that all stages share. config.yaml repeats the defaults; a test keeps both equal."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+
+from senselens.models.spec import Precision
+from senselens.tasks.questions.entry import OwnTask
+
+T = TypeVar("T")
+
+
+def as_list(value: Any) -> Any:
+    """One value stands for a list of it, as in `--config shots=5`, and no value for an empty list."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):  # which would count as 0 or 1
+        raise ValueError("this takes a number, not true or false.")
+    return value
+
+
+Many = Annotated[list[T], BeforeValidator(as_list)]
+Some = Annotated[list[T], Field(min_length=1), BeforeValidator(as_list)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(not_a_boolean)]
+Index = Annotated[int, Field(ge=0), BeforeValidator(not_a_boolean)]
+Seed = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(not_a_boolean)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class ModelEntry(Section):
+    name: str | None = None
+    id: str | None = None
+    path: str | None = None
+    revision: str | None = None
+    url: str | None = None
+    key_variable: str | None = None
+    shots: Some[Index] | None = None
+    heads_off: list[tuple[Index, Index]] = []
+    trust_remote_code: bool = False
+    allow_pickle: bool = False
+
+
+class Grid(Section):
+    """Reasoning tasks, one for each k or depth and each size."""
+
+    family: Literal["kth", "deduction", "proofwriter", "entailmentbank"]
+    k: Some[Count] | None = None
+    depth: Some[Index] | None = None
+    size: Some[Count]
+
+
+def task_shape(entry: Any) -> str:
+    if isinstance(entry, dict | BaseModel):
+        return "<grid>" if "family" in dict(entry) else "<own>"
+    return "<name>"
+
+
+def model_shape(entry: Any) -> str:
+    return "<entry>" if isinstance(entry, dict | BaseModel) else "<name>"
+
+
+Name = Annotated[str, Tag("<name>")]
+TaskEntry = Annotated[
+    Name | Annotated[Grid, Tag("<grid>")] | Annotated[OwnTask, Tag("<own>")], Discriminator(task_shape)
+]
+
+
+class StageSettings(Section):
+    """A stage's section of the config. Any stage can be narrowed to some models and tasks."""
+
+    models: Many[str] | None = None
+    tasks: Many[str] | None = None
+
+
+class Config(Section):
+    """workflow/read_config.py adds each stage's own keys to these."""
+
+    stages: Many[str] = []
+    models: Many[Annotated[Name | Annotated[ModelEntry, Tag("<entry>")], Discriminator(model_shape)]] = [
+        "EleutherAI/gpt-neo-125m"
+    ]
+    tasks: Many[TaskEntry] = ["starter-choice", "starter-blank", "starter-yesno"]
+    data_dir: str | None = None
+    limit: Count | None = None
+    sample: Count | None = None
+    shots: Some[Index] = [0]
+    seed: Seed = 0
+    precision: Precision = "float32"

@@ -1,0 +1,95 @@
+"""From the config's entries to the models and tasks that they name."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import HttpUrl, ValidationError
+
+from senselens.errors import UserError
+from senselens.models.catalogue import find_model, from_folder
+from senselens.models.spec import ModelSpec
+from senselens.study.config import Config, Grid, ModelEntry
+from senselens.tasks.catalogue import FAMILIES, find_task
+from senselens.tasks.questions.entry import OwnTask
+from senselens.tasks.spec import TaskSpec
+
+LONGEST_NAME = 70  # in bytes: a fine-tuned model's file name holds three names
+
+
+def checked_name(name: str) -> str:
+    """Names become parts of paths, which Snakemake reads as patterns."""
+    if not name or name != name.strip() or name[0] == "." or re.search(r"[/\\{}\x00-\x1f]", name):
+        raise UserError(
+            f"{name!r} cannot name a file. Give a `name` with no slash, brace, leading dot or outer space."
+        )
+    if variable := re.search(r"<[a-z][a-z0-9_]*>", name):
+        raise UserError(
+            f"Snakemake takes {variable[0]} in {name!r} for a variable. Give a `name` without it."
+        )
+    if len(name.encode()) > LONGEST_NAME:
+        raise UserError(f"{name!r} is too long for a name. Give a `name` of at most {LONGEST_NAME} bytes.")
+    return name
+
+
+def served_spec(entry: ModelEntry) -> ModelSpec:
+    try:
+        url = HttpUrl(entry.url or "")
+    except ValidationError:
+        raise UserError("`url` must be the server's address, such as http://localhost:8000/v1.") from None
+    if url.username or url.password or url.query:
+        raise UserError("`url` is written to results. Put the key in the variable that `key_variable` names.")
+    if entry.key_variable and not re.fullmatch(r"[A-Za-z_]\w*", entry.key_variable):
+        raise UserError("`key_variable` is the name of an environment variable, not the key. Correct it.")
+    if entry.id is None or entry.heads_off:
+        raise UserError(
+            "A served model needs `id`, its name on the server, and takes no `path` or `heads_off`."
+        )
+    name = entry.id.rpartition("/")[2].lower()
+    return ModelSpec(name, "server", entry.id, url=entry.url, key_variable=entry.key_variable)
+
+
+def model_spec(given: str | ModelEntry) -> ModelSpec:
+    entry = ModelEntry(id=given) if isinstance(given, str) else given
+    if (entry.id is None) == (entry.path is None):
+        raise UserError("Give either `id` (a catalogue name or hub id) or `path` (a folder).")
+    if entry.heads_off and not entry.name:
+        raise UserError("A model with `heads_off` is another model. Give it a `name` of its own.")
+    if entry.url:
+        spec = served_spec(entry)
+    elif entry.key_variable:
+        raise UserError("`key_variable` is for a served model. Add `url`, or remove it.")
+    else:
+        spec = find_model(entry.id) if entry.id is not None else from_folder(entry.path or "")
+    if entry.revision and spec.place in ("folder", "built-in"):
+        raise UserError(f"{spec.source} is not on the hub, so it has no `revision`. Remove that key.")
+    return replace(
+        spec,
+        name=checked_name(entry.name or spec.name),
+        revision=entry.revision,
+        heads_off=tuple(sorted(set(entry.heads_off))),
+        trust_remote_code=entry.trust_remote_code,
+        allow_pickle=entry.allow_pickle or spec.allow_pickle,
+    )
+
+
+def grid_names(grid: Grid) -> list[str]:
+    wanted, other = ("k", "depth") if grid.family == "kth" else ("depth", "k")
+    if getattr(grid, wanted) is None or getattr(grid, other) is not None:
+        raise UserError(f"A grid of {grid.family} takes `{wanted}` and `size`.")
+    letter = FAMILIES[grid.family]
+    return [f"{grid.family}-{letter}{first}-s{size}" for first in getattr(grid, wanted) for size in grid.size]
+
+
+def task_specs(entry: str | Grid | OwnTask, config: Config) -> list[TaskSpec]:
+    if isinstance(entry, OwnTask):
+        try:
+            find_task(checked_name(entry.name), config.data_dir)
+        except UserError:
+            checked_name(entry.name)
+            return [entry.spec()]
+        raise UserError(f"{entry.name} is a built-in task. Give your questions another `name`.")
+    if isinstance(entry, str) and Path(entry).suffix:
+        raise UserError(f"A file of questions needs a name. Write it as {{name: mine, eval: {entry}}}.")
+    names = grid_names(entry) if isinstance(entry, Grid) else [entry]
+    return [find_task(name, config.data_dir, config.seed) for name in names]

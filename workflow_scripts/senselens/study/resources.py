@@ -1,0 +1,56 @@
+"""What a job asks a cluster for, estimated from its model's size and its tokens. No result depends on it."""
+
+import math
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+
+CORE_FLOPS, GPU_FLOPS = 3e10, 1e13  # per second, on the low side
+GPU_GIGABYTES = 40
+GPUS_PER_NODE = 8
+MOST_THREADS = 8
+
+
+def visible_gpus() -> list[str]:
+    """This machine's GPUs, as CUDA_VISIBLE_DEVICES names them."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name and name != "-1"]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listing = subprocess.run(query, capture_output=True, text=True, check=False)
+    return [] if listing.returncode else listing.stdout.split()
+
+
+@dataclass(frozen=True)
+class Work:
+    billions: float = 0  # of the model's parameters
+    tokens: float = 0  # counted three times where gradients are taken
+    bytes_per_parameter: float = 4
+    uses_gpu: bool = True
+
+    @property
+    def flops(self) -> float:
+        return 2e9 * self.billions * self.tokens
+
+    @property
+    def gigabytes(self) -> float:
+        return 1.25 * self.billions * self.bytes_per_parameter
+
+    def gpus(self, available: int) -> int:
+        wanted = math.ceil(self.gigabytes / GPU_GIGABYTES) if self.uses_gpu else 0
+        return min(wanted, available, GPUS_PER_NODE)
+
+    def threads(self, available_gpus: int) -> int:
+        """Short jobs finish soonest side by side, on a core each."""
+        if self.gpus(available_gpus):
+            return 2
+        return MOST_THREADS if self.flops / CORE_FLOPS > 300 else 1
+
+    def megabytes(self) -> int:
+        return round(2500 + 1000 * self.gigabytes)
+
+    def minutes(self, available_gpus: int, threads: int) -> int:
+        speed = GPU_FLOPS if self.gpus(available_gpus) else threads * CORE_FLOPS
+        return math.ceil(15 + self.gigabytes / 10 + 2 * self.flops / speed / 60)

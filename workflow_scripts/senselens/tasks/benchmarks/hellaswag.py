@@ -1,0 +1,35 @@
+"""HellaSwag: the start of a video caption or how-to article, and four endings."""
+
+import re
+
+from senselens.items import Item
+from senselens.tasks.benchmarks.benchmark import Benchmark, Hub
+from senselens.tasks.sources import Row, position
+from senselens.tasks.spec import Size
+
+WIKIHOW_TAG = re.compile(r"\[.*?\]")
+
+
+def clean(text: str) -> str:
+    """Drop wikiHow's [title]-style tags. The stray spaces that this leaves are part of the usual prompt."""
+    return WIKIHOW_TAG.sub("", ". ".join(text.strip().split(" [title]"))).replace("  ", " ")
+
+
+def to_item(number: int, row: Row) -> Item:
+    if not all(isinstance(row[key], str) for key in ("activity_label", "ctx_a", "ctx_b")):
+        raise ValueError("its activity_label, ctx_a or ctx_b is not text")
+    context = clean(f"{row['activity_label']}: {row['ctx_a']} {row['ctx_b'].capitalize()}")
+    if not isinstance(row["endings"], list):
+        raise ValueError("its endings are not a list")
+    endings = tuple(clean(ending) for ending in row["endings"])
+    gold = position(row.get("label"), [str(index) for index in range(len(endings))])
+    return Item(number, "{context}", {"context": context}, endings, gold)
+
+
+HELLASWAG = Benchmark(
+    Hub("Rowan/hellaswag"),
+    "hellaswag",
+    {"train": ["hellaswag_train.jsonl"], "eval": ["hellaswag_val.jsonl"]},
+    to_item,
+    Size(eval_items=10042, train_items=39905, tokens=165),
+)

@@ -1,0 +1,49 @@
+"""OpenBookQA and ARC: school science questions, which their publisher lays out alike."""
+
+from functools import partial
+
+from senselens.items import Item
+from senselens.tasks.benchmarks.benchmark import Benchmark, Hub
+from senselens.tasks.sources import Row, position
+from senselens.tasks.spec import Size
+
+
+def to_item(template: str, number: int, row: Row) -> Item:
+    if "choices" in row:  # the hub's columns
+        question = row["question_stem"] if "question_stem" in row else row["question"]
+        labels, options = row["choices"]["label"], row["choices"]["text"]
+    else:
+        question = row["question"]["stem"]
+        labels, options = (
+            [choice[key] for choice in row["question"]["choices"]] for key in ("label", "text")
+        )
+    fields = {"context": row["fact1"]} if "{context}" in template else {}
+    gold = position(row.get("answerKey"), labels)
+    return Item(number, template, {**fields, "question": question}, tuple(options), gold)
+
+
+def openbookqa(template: str) -> Benchmark:
+    endings = ["_complete.jsonl"] if "{context}" in template else ["_complete.jsonl", ".jsonl"]  # with facts
+    return Benchmark(
+        Hub("allenai/openbookqa", "additional", "test"),
+        "openbookqa",
+        {"train": [f"train{end}" for end in endings], "eval": [f"test{end}" for end in endings]},
+        partial(to_item, template),
+        Size(eval_items=500, train_items=4957, tokens=45),
+    )
+
+
+def arc(level: str, size: Size) -> Benchmark:
+    return Benchmark(
+        Hub("allenai/ai2_arc", f"ARC-{level}", "test"),
+        "arc",
+        {"train": [f"**/ARC-{level}-Train.jsonl"], "eval": [f"**/ARC-{level}-Test.jsonl"]},
+        partial(to_item, "Question: {question}\nAnswer:"),
+        size,
+    )
+
+
+OPENBOOKQA = openbookqa("{question}")
+OPENBOOKQA_WITH_FACT = openbookqa("Fact: {context}.\n{question}")
+ARC_EASY = arc("Easy", Size(eval_items=2376, train_items=2251, tokens=45))
+ARC_CHALLENGE = arc("Challenge", Size(eval_items=1172, train_items=1119, tokens=55))

@@ -1,0 +1,190 @@
+"""Which columns of a user's table make up an item, and through which template."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from string import ascii_lowercase
+
+from senselens.errors import UserError, suggest
+from senselens.items import SLOT
+from senselens.tasks.questions.cells import Table, column_name
+from senselens.tasks.questions.entry import OwnTask, Part
+
+# All names here are spelt as `bare` spells them.
+NAMES: Mapping[Part, tuple[str, ...]] = {
+    "question": ("question",),
+    "sentence": ("sentence",),
+    "context": ("context", "passage"),
+    "answer": ("answer", "label", "answerkey", "correctanswer"),
+}
+LIST_NAMES = ("choices", "options")
+CHOICE_NAME = re.compile(r"(choice|option|answer|)([a-z]|[0-9]{1,3})")
+# Too vague to take for a part, and too likely to pass over when no other column has that part.
+LOOKALIKES: Mapping[Part, str] = {
+    "context": r".*(context|passage).*|ctx|story|paragraph|premise|scenario|background|article|text",
+    "answer": r".*(answer|label|correct|gold|truth).*|ans|key|right|solution|target",
+}
+SIMILAR = 0.75  # by difflib's ratio: one slip in a word of five letters
+
+
+@dataclass(frozen=True)
+class Layout:
+    fields: Mapping[str, str]  # the column of each slot that a prompt may have
+    choices: tuple[str, ...]  # a column for each choice, one column of lists, or none
+    answer: str | None
+    template: str | None  # the user's; without one, each row gets the default that suits it
+
+    @property
+    def used(self) -> set[str]:
+        return {*self.fields.values(), *self.choices, *filter(None, [self.answer])}
+
+
+def bare(column: str) -> str:
+    return re.sub(r"[\W_]", "", column)
+
+
+def resembles(name: str, words: Collection[str]) -> bool:
+    return bool(difflib.get_close_matches(name, words, cutoff=SIMILAR))
+
+
+def header_hint(task: OwnTask) -> set[str]:
+    """Names of which the header must hold one."""
+    stems = {task.columns.get(part, part) for part in ("question", "sentence")}
+    slots = SLOT.findall(task.template or "")
+    if "context" in slots:
+        stems.add(task.columns.get("context"))
+    return {name for name in (*stems, *slots) if isinstance(name, str)} or {"question", "sentence"}
+
+
+def named(table: Table, name: str, setting: str) -> str:
+    if column_name(name) not in table.columns:
+        raise UserError(
+            f"{table.source} has no column '{name}', which {setting} names. {suggest(name, table.columns)}"
+        )
+    return column_name(name)
+
+
+def only(table: Table, part: Part, candidates: list[str]) -> str | None:
+    if len(candidates) > 1:
+        raise UserError(
+            f"{table.source}: the columns {' and '.join(candidates)} could each hold the {part}. "
+            f"Rename all but one, or name it in the task's `columns.{part}`."
+        )
+    return candidates[0] if candidates else None
+
+
+def find_choices(table: Table, free: list[str]) -> tuple[str, ...]:
+    """The column of lists, or the choice columns in the order of their letters or numbers."""
+    series: dict[tuple[str, bool], list[tuple[int, str]]] = {}
+    for column in free:
+        if match := CHOICE_NAME.fullmatch(bare(column)):
+            prefix, mark = match.groups()
+            place = int(mark) if mark.isdigit() else ascii_lowercase.index(mark) + 1
+            series.setdefault((prefix, mark.isdigit()), []).append((place, column))
+    runs: list[tuple[str, ...]] = [(column,) for column in free if bare(column) in LIST_NAMES]
+    for members in map(sorted, series.values()):
+        start = min(members[0][0], 1)
+        run = tuple(column for index, (place, column) in enumerate(members) if place == start + index)
+        if len(run) > 1:
+            runs.append(run)
+    only(table, "choices", [", ".join(run) for run in runs])
+    return runs[0] if runs else ()
+
+
+def looks_like_choice(column: str, choices: tuple[str, ...]) -> bool:
+    name = bare(column)
+    if name == "answers":  # not the choice lettered S
+        return False
+    if len(name) == 1:  # a letter far down the alphabet is rather a count or a coordinate
+        return name not in ascii_lowercase[len(choices) + 4 :]
+    following = ascii_lowercase[len(choices) : len(choices) + 1]
+    lettered = following and choices and bare(choices[0]) == "a"
+    if lettered and re.fullmatch(rf"{following}+([\W_0-9].*)?", column):
+        return True
+    if CHOICE_NAME.fullmatch(name) or re.fullmatch(r"(opt|ans|distractor)([a-h]|[0-9]+)|distractor", name):
+        return True
+    if re.match(r"(choice|option)_?([a-z]|[0-9]+)(_|\W)", column):
+        return True
+    if len(choices) > 1 and len(name) > 3 and resembles(name, [bare(choice) for choice in choices]):
+        return True
+    return resembles(name, ("choice", "option", *LIST_NAMES)) and name != "caption"
+
+
+def refuse_lookalikes(table: Table, task: OwnTask, layout: Layout, found: Collection[Part]) -> None:
+    """An unused column that seems meant for a part would change the scores without a word."""
+    doubts = []
+    for column in table.columns:
+        if column in layout.used:
+            continue
+        name = bare(column)
+        if "choices" not in task.columns and looks_like_choice(column, layout.choices):
+            doubts.append(
+                f"'{column}' looks like a choice. Name the choices alike and without a gap (A, B, C or "
+                "choice1, choice2) and other columns otherwise, or list them in the task's `columns.choices`."
+            )
+            continue
+        for part, pattern in LOOKALIKES.items():
+            if part in found or part in task.columns or (part == "context" and task.template):
+                continue
+            if re.fullmatch(pattern, name) or resembles(name, NAMES[part]):
+                doubts.append(
+                    f"'{column}' looks like the {part}. If it is, name it '{part}'; if not, name it "
+                    f"'notes', say, or give the task `columns: {{{part}: null}}`."
+                )
+    if doubts:
+        raise UserError("\n  ".join([f"{table.source} has columns that would go unused:", *doubts]))
+
+
+def tidy_template(table: Table, template: str) -> str:
+    """The template with `\\n` as a line break, as a shell and plain YAML do not make it one."""
+    template = template.replace("\\n", "\n")
+    if not SLOT.search(template) or set("{}") & set(SLOT.sub("", template)):
+        raise UserError(
+            f"The template {template!r} for {table.source} needs a slot such as {{question}}, "
+            "and may have no other braces."
+        )
+    if template != template.rstrip():
+        raise UserError(
+            f"The template {template!r} for {table.source} ends in a space or a line break, though a space "
+            "is put before each choice. Remove it (in YAML, open a block with |- instead of |)."
+        )
+    return SLOT.sub(lambda slot: f"{{{column_name(slot[1])}}}", template)
+
+
+def find_layout(table: Table, task: OwnTask) -> Layout:
+    mapped = {
+        part: tuple(
+            named(table, name, f"`columns.{part}`") for name in ([names] if isinstance(names, str) else names)
+        )
+        for part, names in task.columns.items()
+        if names is not None
+    }
+    taken = [column for columns in mapped.values() for column in columns]
+    if len(set(taken)) < len(taken):
+        raise UserError(f"`columns` of {task.name} names one column twice. Give each column one part.")
+    free = [column for column in table.columns if column not in taken]
+    parts: dict[Part, str] = {part: columns[0] for part, columns in mapped.items() if part != "choices"}
+    for part, names in NAMES.items():
+        if part not in task.columns and (column := only(table, part, [c for c in free if bare(c) in names])):
+            parts[part] = column
+    choices = mapped.get("choices", ()) if "choices" in task.columns else find_choices(table, free)
+
+    answer, template = parts.get("answer"), task.template
+    fields: dict[str, str] = {part: column for part, column in parts.items() if part != "answer"}
+    if template is not None:
+        template = tidy_template(table, template)
+        # A slot spelt as its column's name stands for that column's part, which perturbations look for.
+        slot_of = {column: slot for slot, column in fields.items() if column not in fields}
+        template = SLOT.sub(lambda slot: f"{{{slot_of.get(slot[1], slot[1])}}}", template)
+        fields = {
+            slot: fields.get(slot) or named(table, slot, "a slot of the template")
+            for slot in SLOT.findall(template)
+        }
+        if answer in fields.values():
+            raise UserError(f"The template for {table.source} shows the answer, '{answer}'. Remove its slot.")
+    elif not {"question", "sentence"} & set(fields):
+        raise UserError(f"{table.source} has no question or sentence. Name its column in `columns.question`.")
+    layout = Layout(fields, choices, answer, template)
+    refuse_lookalikes(table, task, layout, parts)
+    return layout

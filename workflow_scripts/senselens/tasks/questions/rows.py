@@ -1,0 +1,153 @@
+"""One row of a user's table as an item, still without its gold choice."""
+
+import ast
+import re
+from typing import Any
+
+from senselens.items import BLANK, Item, Kind
+from senselens.tasks.questions.cells import WHOLE_ROW, Row, repeated, to_cell
+from senselens.tasks.questions.columns import Layout
+from senselens.tasks.questions.tables import parse_json
+
+MAX_CHOICES = 100
+MAX_CHARACTERS = 100_000  # of an item's fields and choices together
+TEMPLATES = {"question": "Question: {question}\nAnswer:", "sentence": "{sentence}"}
+QUOTED = re.compile(r"""(['"])(?:(?!\1)[^\\]|\\.)*\1""")
+BLANKS = re.compile(r"(?i)_+(?: _+)*|[\[<{(](?:blank|mask|_+)[\]>})]")
+
+
+class BadRow(Exception):
+    """Its arguments are the row's faults, each continuing "row 7: "."""
+
+
+def text_of(row: Row, column: str) -> str:
+    cell = row.cells[column]
+    if not isinstance(cell, str):
+        raise BadRow(f"column '{column}' holds a list or an object. Make it one text.")
+    return cell
+
+
+def parse_list(text: str) -> Any:
+    """A list as JSON or pandas writes one into a cell, or None."""
+    try:
+        return to_cell(parse_json(text))
+    except ValueError:
+        pass
+    try:
+        node = ast.parse(text, mode="eval").body
+        parts = ast.literal_eval(node)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+    if not isinstance(node, ast.List) or not all(type(part) in (str, int, float) for part in parts):
+        return None
+    spelt = [ast.get_source_segment(text, element) for element in node.elts]
+    if not all(
+        QUOTED.fullmatch(raw or "") for part, raw in zip(parts, spelt, strict=True) if isinstance(part, str)
+    ):
+        return None  # Python joins strings that no comma parts
+    return [to_cell(part if isinstance(part, str) else raw) for part, raw in zip(parts, spelt, strict=True)]
+
+
+def listed_choices(row: Row, column: str) -> tuple[list[str], list[str]]:
+    """The choices in one cell, and their own letters if it gives them."""
+    cell = row.cells[column]
+    if isinstance(cell, str):
+        cell = parse_list(cell) if 0 < len(cell) <= 2 * MAX_CHARACTERS else [cell]
+    texts, keys = cell, []
+    if isinstance(cell, dict) and set(cell) == {"text", "label"}:
+        texts, keys = cell["text"], cell["label"]
+    elif isinstance(cell, dict):
+        texts, keys = list(cell.values()), list(cell)
+    elif isinstance(cell, list) and all(isinstance(c, dict) and set(c) == {"text", "label"} for c in cell):
+        texts, keys = [choice["text"] for choice in cell], [choice["label"] for choice in cell]
+    plain = all(isinstance(part, list) and all(isinstance(t, str) for t in part) for part in (texts, keys))
+    if not plain or len(keys) not in (0, len(texts)):
+        raise BadRow(f'column \'{column}\' is not a list of texts. Write it as ["first", "second"].')
+    return texts, keys
+
+
+def read_choices(row: Row, columns: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    if len(columns) == 1:
+        texts, keys = listed_choices(row, columns[0])
+    else:
+        texts, keys = [text_of(row, column) for column in columns], []
+    count = max((place + 1 for place, text in enumerate(texts) if text), default=0)
+    if count > MAX_CHOICES:
+        raise BadRow(f"it has over {MAX_CHOICES} choices, which is the limit. Keep fewer.")
+    if sum(map(bool, texts)) < 2:
+        raise BadRow("it has fewer than two choices. Add some.")
+    if not all(texts[:count]):
+        raise BadRow("an empty choice comes before a filled one. Close the gap, and check the answer.")
+    return tuple(texts[:count]), tuple(keys[:count])
+
+
+def mark_blank(sentence: str) -> tuple[str, Kind]:
+    marked, count = BLANKS.subn(BLANK, sentence)
+    if count != 1:
+        raise BadRow(f"its sentence has {count or 'no'} blanks. Mark one with _, and use no other _.")
+    if re.search(r"[A-Za-z0-9]_|_[A-Za-z0-9]", marked):
+        raise BadRow("its blank touches a word. Put a space between them, or the whole word in the choices.")
+    before, _, after = marked.partition(BLANK)
+    if not re.search(r"\w", before + after):
+        raise BadRow("its sentence is only a blank. Add its words.")
+    return marked, "blank" if re.search(r"\w", after) else "ending"
+
+
+def read_prompt(row: Row, layout: Layout) -> tuple[str, dict[str, str], Kind]:
+    """A row's template, the fields that fill it, and its kind."""
+    fields = {slot: text_of(row, column) for slot, column in layout.fields.items()}
+    template = layout.template
+    if template is None:
+        fields = {slot: text for slot, text in fields.items() if text}
+        stems = [slot for slot in TEMPLATES if slot in fields]
+        if not stems:
+            raise BadRow(f"it has no {' or '.join(s for s in TEMPLATES if s in layout.fields)}. Add one.")
+        if len(stems) > 1:
+            raise BadRow("it has both a question and a sentence. Keep one, or place both with a template.")
+        template = "{context}\n" * ("context" in fields) + TEMPLATES[stems[0]]
+    elif empty := [layout.fields[slot] for slot, text in fields.items() if not text]:
+        raise BadRow(f"column '{empty[0]}' is empty, though the template has a slot for it. Fill it.")
+    if sum(map(len, fields.values())) > MAX_CHARACTERS:
+        raise too_long()
+    if template.endswith("{sentence}") and template.count("{sentence}") == 1:
+        fields["sentence"], kind = mark_blank(fields["sentence"])
+        return template, fields, kind
+    if BLANKS.search(fields.get("sentence", "")):
+        raise BadRow("its sentence has a blank, so the template must end with its only {sentence}.")
+    return template, fields, "choice"
+
+
+def too_long() -> BadRow:
+    return BadRow(f"it has over {MAX_CHARACTERS:,} characters, which is the limit. Shorten it.")
+
+
+def unreadable(row: Row, layout: Layout) -> list[str]:
+    """The table's faults that matter: those of the whole row, and of the columns in use."""
+    return [fault for column, fault in row.faults.items() if column == WHOLE_ROW or column in layout.used]
+
+
+def to_item(
+    place: int, row: Row, layout: Layout, implied: tuple[str, ...], allow_repeats: bool
+) -> tuple[Item, tuple[str, ...]]:
+    """The item, and its choices' own letters. `implied` are the choices of a table that has none."""
+    faults: list[str] = []
+    try:
+        template, fields, kind = read_prompt(row, layout)
+    except BadRow as bad:
+        faults += bad.args
+    try:
+        options, keys = read_choices(row, layout.choices) if layout.choices else (implied, ())
+        if not allow_repeats and (twice := repeated(options)):
+            raise BadRow(f"it has the choice {twice[0][:60]!r} twice. Change one.")
+    except BadRow as bad:
+        faults += bad.args
+    if faults:
+        raise BadRow(*faults)
+    texts = (*fields.values(), *options)
+    if sum(map(len, texts)) > MAX_CHARACTERS:
+        raise too_long()
+    if any(re.search("[\ud800-\udfff]", text) for text in texts):
+        raise BadRow("it has half of a character, such as a cut emoji. Delete that.")
+    if kind == "choice" and sorted(option.casefold() for option in options) == ["no", "yes"]:
+        kind = "yes_no"
+    return Item(place, template, fields, options, None, kind), keys

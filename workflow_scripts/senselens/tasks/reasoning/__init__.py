@@ -1,0 +1,1 @@
+"""Tasks whose items have a known reasoning tree, which the probes need."""
