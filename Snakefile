@@ -45,6 +45,7 @@ include: "rules/report.smk"
 
 onstart:
     this_run.check_hub_ids()
+    this_run.start_warm_processes()
 
 
 onsuccess:

@@ -10,14 +10,14 @@ ENVIRONMENT = "../envs/senselens.yaml"
 threads_for, resources_for = this_run.threads_for, this_run.resources_for
 
 
-def step(command, gpus="0", processes="1"):
+def step(command, flags=""):
     """The shell command that runs a step. `snakemake -p` prints it, and it runs by itself."""
-    return f"{LAUNCHER} --threads {{threads}} --gpus {gpus} --processes {processes} --log {{log:q}} {command}"
+    return f"{LAUNCHER} --threads {{threads}} {flags}--log {{log:q}} {command}"
 
 
-def model_step(command, processes="1"):
-    """As `step`, on the job's GPUs."""
-    return step(command, "{resources.gpu}", processes)
+def model_step(command, flags=""):
+    """As `step`, for one that runs a model, on the job's GPUs if it has any."""
+    return step(command, f"--model --gpus {{resources.gpu}} {flags}")
 
 
 def log_of(result):

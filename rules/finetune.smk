@@ -42,7 +42,7 @@ rule fine_tune:
         model_step(
             "fine-tune --model {input.base:q} --items {input.training:q} --out {output:q}"
             " {params.options:q}",
-            processes="{resources.processes}",
+            flags="--processes {resources.processes} ",
         )
 
 

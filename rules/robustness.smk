@@ -56,7 +56,7 @@ rule make_pairs:
     params:
         options=options(method=lambda w: w.method, count=ROBUSTNESS.count, seed=study.config.seed),
     shell:
-        step(
+        model_step(
             "make-pairs --items {input.evaluation:q} --judge {input.judge:q} --proposer {input.proposer:q}"
             " --out {output:q} {params.options:q}"
         )

@@ -88,7 +88,7 @@ def save_tiny(folder, family, seed=0, **config) -> Path:
 
 
 def resolve_folder(folder, **changes) -> ResolvedModel:
-    """The resolved that `senselens.models.load.load` takes. `changes` are its fields, such as `heads_off`."""
+    """A folder as `senselens.models.load.load` takes it. `changes` are its fields, such as `heads_off`."""
     return replace(fetch(from_folder(str(folder))), **changes)
 
 
@@ -99,7 +99,7 @@ def scratch():
 
 @cache
 def kept_model(family, **config) -> ResolvedModel:
-    """The resolved of a model that is saved once for the whole test run. Do not change its folder."""
+    """A model that is saved once for the whole test run. Do not change its folder."""
     return resolve_folder(save_tiny(Path(tempfile.mkdtemp(dir=scratch().name), family), family, **config))
 
 

@@ -264,7 +264,7 @@ def test_all_that_was_left_out_is_told(study):
         study.scores("t", model, [], counts={"items": 100, "truncated": 4, "lost_shots": 1}, about=about)
     pairs = study.pairs("t", "replace", skipped={"no verb": 10})
     study.pairs("t", "swap", count=0, unsuited="swap needs names.")
-    study.answers("t", "a", pairs, {}, counts={"used_in_training": 5})
+    study.answers("t", "a", pairs, {}, counts={"pairs": 1, "used_in_training": 5})
     study.pruning("t", "a", unsuited_orders=["size-entropy"], items="heldout.jsonl", items_sha256="half")
     study.result("pruning/t/b.csv", "t", {"order": [], "fraction": []}, passed_over="it has no answers")
     study.task("kth-k1-s4")

@@ -13,8 +13,9 @@ from senselens.files import read_csv, read_provenance
 from senselens.items import Item, write_items
 from senselens.models.fetch import fetch_model
 from senselens.scoring import served
-from senselens.scoring.scores_file import open_scorer, score_items
+from senselens.scoring.scores_file import open_scorer
 from senselens.scoring.served import ServedScorer
+from senselens.stages.accuracy.scores import score_items
 from tiny_models import question
 
 ITEMS = [

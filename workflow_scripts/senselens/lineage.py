@@ -14,13 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from senselens.code_hash import code_hash
 from senselens.errors import UserError
-from senselens.files import (
-    DamagedResult,
-    content_hash,
-    digest,
-    read_provenance,
-    write_provenance,
-)
+from senselens.files import DamagedResult, content_hash, digest, read_provenance, write_provenance
 from senselens.step import Call, command_name
 
 Lineage = dict[str, Any]

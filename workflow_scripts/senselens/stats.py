@@ -1,10 +1,13 @@
 """Intervals and paired tests. Every interval is at 95%."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+
+Z = float(stats.norm.ppf(0.975))
 
 
 class Estimate(NamedTuple):
@@ -16,14 +19,14 @@ class Estimate(NamedTuple):
 
 def rate(successes: ArrayLike) -> Estimate:
     """The share of successes, with Wilson's interval. Fractions count in part, as for a tie or a guess."""
-    from statsmodels.stats.proportion import proportion_confint
-
     outcomes = np.asarray(successes, dtype=float)
     if not outcomes.size:
         return Estimate(np.nan, np.nan, np.nan, 0)
-    low, high = proportion_confint(outcomes.sum(), outcomes.size, method="wilson")
-    value = float(outcomes.mean())  # at 0 and 1, rounding can leave it just outside its own interval
-    return Estimate(value, max(0.0, min(float(low), value)), min(1.0, max(float(high), value)), outcomes.size)
+    value, n = float(outcomes.mean()), outcomes.size
+    centre = (value + Z**2 / (2 * n)) / (1 + Z**2 / n)
+    half = Z * math.sqrt(value * (1 - value) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
+    # At 0 and 1, rounding can leave the value just outside its own interval.
+    return Estimate(value, max(0.0, min(centre - half, value)), min(1.0, max(centre + half, value)), n)
 
 
 def mean(values: ArrayLike) -> Estimate:
@@ -48,6 +51,6 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[Estimate, fl
         return Estimate(np.nan, np.nan, np.nan, 0), np.nan
     only_a, only_b, n = int((a & ~b).sum()), int((b & ~a).sum()), a.size
     centre = (only_a - only_b) / (n + 2)
-    half = stats.norm.ppf(0.975) * np.sqrt(only_a + only_b + 1 - (only_a - only_b) * centre) / (n + 2)
+    half = Z * np.sqrt(only_a + only_b + 1 - (only_a - only_b) * centre) / (n + 2)
     p = stats.binomtest(only_a, only_a + only_b).pvalue if only_a + only_b else 1.0
     return Estimate((only_a - only_b) / n, max(-1.0, centre - half), min(1.0, centre + half), n), float(p)

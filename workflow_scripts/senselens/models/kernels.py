@@ -19,6 +19,7 @@ from senselens.models.overrides import Override
 CPU_INFO = Path("/proc/cpuinfo")
 IS_AMD = CPU_INFO.exists() and "AuthenticAMD" in CPU_INFO.read_text()
 ONEDNN = IS_AMD and torch.backends.cpu.get_cpu_capability() == "AVX512"
+NO_HUB_KERNELS = {"use_kernels": False}  # or transformers may download code, and run it in place of a layer
 SMALLEST_WEIGHT = 1 << 16  # below this many entries, a call to oneDNN costs more than it saves
 
 

@@ -19,7 +19,7 @@ from transformers.models.auto import modeling_auto
 
 from senselens.errors import UserError
 from senselens.models.heads import gated, gates_without
-from senselens.models.kernels import fast_kernels, round_linear_layers
+from senselens.models.kernels import NO_HUB_KERNELS, fast_kernels, round_linear_layers
 from senselens.models.overrides import overridden
 from senselens.models.resolved import HEAD_FILE, ResolvedModel
 from senselens.models.spec import Precision
@@ -140,6 +140,7 @@ def build(
         config=config,
         use_safetensors=None if resolved.allow_pickle else True,
         output_loading_info=True,
+        **NO_HUB_KERNELS,
         **where,
         **options,
     )

@@ -15,6 +15,6 @@ def overridden(overrides: Iterable[Override]) -> Iterator[None]:
             if name in attributes:
                 undo.callback(attributes.__setitem__, name, attributes[name])
             else:
-                undo.callback(attributes.pop, name)
+                undo.callback(attributes.pop, name, None)
             attributes[name] = value
         yield

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
-from senselens.files import sha256, write_csv, write_provenance
+from senselens.files import write_csv, write_provenance
 from senselens.stats import paired_difference
 
 DIFFERENCE = ["difference", "low", "high", "p", "n"]
@@ -32,8 +32,7 @@ def frame(lines: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> pd.Data
     return table.reindex(columns=list(dict.fromkeys([*columns, *table.columns])))
 
 
-def write_tables(tables: Mapping[Path, pd.DataFrame], sources: Iterable[Path]) -> None:
-    hashes = {str(path): sha256(path) for path in sources}
+def write_tables(tables: Mapping[Path, pd.DataFrame]) -> None:
     for out, table in tables.items():
-        write_provenance(out, sources_sha256=hashes)
+        write_provenance(out)
         write_csv(out, table)

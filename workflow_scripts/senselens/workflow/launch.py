@@ -13,17 +13,25 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import IO
 
 LOCKS = Path(".snakemake/senselens/gpus")
+# What a warm process imports. A library that is missing here only makes its jobs start more slowly.
+PLAIN_LIBRARIES = ["pandas", "scipy.stats", "senselens.report.panels", "jinja2"]
+MODEL_LIBRARIES = ["pandas", "scipy.stats", "senselens.scoring.local", "transformers.modeling_layers"]
+
 PARSER = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
 PARSER.add_argument("--threads", type=int, default=1)
+PARSER.add_argument("--model", action="store_true", help="the step runs a model")
 PARSER.add_argument("--gpus", type=int, default=0)
 PARSER.add_argument("--processes", type=int, default=1, help="that share the training")
 PARSER.add_argument("--log", type=Path, help="a file that gets a copy of the output")
 PARSER.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)  # one of several processes
+PARSER.add_argument("--serve", type=int, help=argparse.SUPPRESS)  # a warm process's socket
 PARSER.add_argument("step", nargs=argparse.REMAINDER, help="a step's name, and its arguments")
 
 
@@ -73,6 +81,8 @@ def copy_output_to(log: Path) -> None:
 
 def set_threads(count: int) -> None:
     """torch and numpy read these when they are first imported."""
+    if "torch" in sys.modules:  # in a warm process
+        sys.modules["torch"].set_num_threads(count)
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(count))
     # Idle threads that spin for long make a job many times slower as soon as another program takes a core.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
@@ -97,8 +107,6 @@ def launch(options: argparse.Namespace) -> None:
     if options.worker:  # its parent holds the GPUs, and records the lineage
         call.run()
         return
-    if options.log:
-        copy_output_to(options.log)
     held = (
         claim_gpus(visible_gpus(), options.gpus) if options.gpus and "SLURM_JOB_ID" not in os.environ else {}
     )
@@ -113,6 +121,28 @@ def launch(options: argparse.Namespace) -> None:
     print(f"Took {seconds:.0f} s, with {used.ru_utime + used.ru_stime:.0f} s of processor time.")
 
 
+def preload(libraries: list[str]) -> None:
+    from senselens.code_hash import code_hash
+    from senselens.workflow.steps import STEPS
+
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # CUDA does not survive a fork, so jobs with GPUs start cold
+    for library in ["senselens.lineage", *libraries]:
+        import_module(library)
+    for step in STEPS:
+        code_hash(step)
+    gc.freeze()
+
+
+def run_step(arguments: list[str]) -> None:
+    from senselens.errors import without_traceback
+
+    options = PARSER.parse_args(arguments)
+    set_threads(options.threads)
+    with without_traceback():
+        launch(options)
+    gc.freeze()
+
+
 def main() -> None:
     options = PARSER.parse_args()
     set_threads(options.threads)
@@ -120,11 +150,19 @@ def main() -> None:
     # them again and again, and once more at the exit.
     gc.set_threshold(200_000)
     load_package()
-    from senselens.errors import without_traceback
+    from senselens.workflow import warm
 
-    with without_traceback():
-        launch(options)
-    gc.freeze()
+    if options.serve:
+        libraries = MODEL_LIBRARIES if options.model else PLAIN_LIBRARIES
+        warm.serve(options.serve, partial(preload, libraries), run_step)
+        return
+    if options.log:
+        copy_output_to(options.log)
+    can_be_warm = not (options.gpus or options.worker or options.processes > 1)
+    status = warm.hand_over("model" if options.model else "plain", sys.argv[1:]) if can_be_warm else None
+    if status is None:
+        run_step(sys.argv[1:])
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from senselens.paths import EXPORTS, OUTDATED, REPORT, SUMMARY
 from senselens.stages import STAGES
 from senselens.study.resources import Work, visible_gpus
 from senselens.study.study import Study
-from senselens.workflow import launch
+from senselens.workflow import launch, warm
 from senselens.workflow.read_config import read_config
 from senselens.workflow.staleness import is_outdated, judge_by_content, set_aside
 
@@ -87,6 +87,10 @@ class Run:
                     hint = suggest(spec.name, CATALOGUE)
                     mistyped = spec.name not in CATALOGUE and hint.startswith("Did")
                     raise UserError(f"{error} {hint}" if mistyped else str(error)) from None
+
+    def start_warm_processes(self) -> None:
+        if self.workflow.local_exec and self.launcher[0] == sys.executable:
+            warm.start(self.launcher)
 
     def set_aside_outdated(self) -> None:
         """Tables, figures and pages that disagree with the results, or that the new report leaves out."""

@@ -7,15 +7,7 @@ import pandas as pd
 
 from senselens.report.results import Results
 from senselens.report.section import Finding
-from senselens.report.wording import (
-    corrected_p,
-    counted,
-    direction,
-    interval,
-    listed,
-    percent,
-    series_name,
-)
+from senselens.report.wording import corrected_p, counted, direction, interval, listed, percent, series_name
 
 from .plan import SCORES
 from .runs import BASELINES, BEATS_ALL, BEATS_CHANCE, BELOW, UNCLEAR, Standing, standings

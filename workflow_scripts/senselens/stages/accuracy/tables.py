@@ -10,13 +10,7 @@ from scipy.stats import binomtest
 
 from senselens.files import read_csv, read_provenance
 from senselens.paths import wildcards_of
-from senselens.report.tables import (
-    DIFFERENCE,
-    frame,
-    paired,
-    with_holm,
-    write_tables,
-)
+from senselens.report.tables import DIFFERENCE, frame, paired, with_holm, write_tables
 from senselens.scoring import metrics
 from senselens.stats import rate
 
@@ -81,4 +75,4 @@ def build(accuracy: Path, comparisons: Path, baselines: Path, predictions: Path,
         baselines: with_holm(tested, ["task", "baseline"]),
         predictions: frame(answers, [*ScoresKey._fields, "row", "prediction", "confidence", "gold"]),
     }
-    write_tables(tables, scores)
+    write_tables(tables)

@@ -7,14 +7,8 @@ from markupsafe import Markup
 
 from senselens.report.exports import Table
 from senselens.report.results import Results
-from senselens.report.section import (
-    Finding,
-    Section,
-    text_table,
-)
-from senselens.report.wording import (
-    counted,
-)
+from senselens.report.section import Finding, Section, text_table
+from senselens.report.wording import counted
 
 from .archive import HEAD_SCORES
 from .plan import MAPS

@@ -17,4 +17,4 @@ def build(heads: Path, scores: list[Path], bases: dict[str, str]) -> None:
         if bases.get(model) in found:
             table = table.join((table - found[bases[model]]).add_suffix("_change"))
         lines += table.reset_index().assign(model=model, base=bases.get(model)).to_dict("records")
-    write_tables({heads: frame(lines, COLUMNS)}, scores)
+    write_tables({heads: frame(lines, COLUMNS)})

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from senselens.errors import UserError
-from senselens.files import sha256
 from senselens.items import Item, read_items, sample_items
 from senselens.models.heads import head_grid
 from senselens.models.load import load
@@ -88,15 +87,7 @@ def save_attention(
         "no_context": len(every) - len(with_context),
         "truncated": int(np.sum(arrays.get("truncated", 0))),
     }
-    write_arrays(
-        out,
-        arrays,
-        model=loaded.provenance,
-        settings=settings,
-        counts=counts,
-        items=str(items),
-        items_sha256=sha256(items),
-    )
+    write_arrays(out, arrays, model=loaded.provenance, settings=settings, counts=counts, items=str(items))
 
 
 def token_texts(encoder: Encoder, tokens: list[int]) -> list[str]:

@@ -94,4 +94,4 @@ def build(
         seeds: spread,
         training: frame(curves, ["task", "model", "split", "epoch", "step", "loss"]),
     }
-    write_tables(tables, scores)
+    write_tables(tables)

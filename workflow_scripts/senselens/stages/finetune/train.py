@@ -25,13 +25,7 @@ from .examples import divide, encode_examples, fill_batches
 from .objective import Objective
 from .prepare import choose_weights, optimizers, set_head
 from .recipes import Recipe
-from .trainer import (
-    CheckpointCallback,
-    ChoiceTrainer,
-    discard_other_states,
-    latest_state,
-    training_arguments,
-)
+from .trainer import CheckpointCallback, ChoiceTrainer, discard_other_states, latest_state, training_arguments
 
 
 class QuietProgress(ProgressCallback):

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from senselens.errors import UserError
-from senselens.files import sha256
 from senselens.items import Item, read_items, sample_items
 from senselens.models.load import load
 from senselens.models.resolved import read_resolved
@@ -70,6 +69,5 @@ def save_features(
         model=scorer.provenance,
         settings={"items": count, "shots": shots, "seed": seed},
         items=str(items),
-        items_sha256=sha256(items),
         counts={"items": len(chosen), "lost_shots": int((arrays["shots"] < shots).sum())},
     )

@@ -45,4 +45,4 @@ def build(probing: Path, probing_layers: Path, noise: Path, probes: list[Path], 
         probing_layers: by_layer,
         noise: frame((line for path in subsets for line in correlations(path)), NOISE_COLUMNS),
     }
-    write_tables(tables, [*probes, *subsets])
+    write_tables(tables)

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from tqdm import tqdm
 
 from senselens.errors import UserError
-from senselens.files import sha256, write_csv, write_provenance
+from senselens.files import write_csv, write_provenance
 from senselens.items import Item, read_items, sample_items
 from senselens.models.heads import gated, gates_without, head_grid
 from senselens.models.load import load
@@ -99,7 +99,6 @@ def prune(
         model=scorer.provenance,
         settings={"orders": orders, "fractions": fractions, "random_seeds": random_seeds, "seed": seed},
         items=str(items),
-        items_sha256=sha256(items),
         measured_rows=[item.row for item in measured],
         order_rows=[item.row for item in choosing],
         rankings={

@@ -31,4 +31,4 @@ def build(pruning: Path, curves: list[Path]) -> None:
                     )
                 )
             )
-    write_tables({pruning: frame(lines, COLUMNS)}, curves)
+    write_tables({pruning: frame(lines, COLUMNS)})

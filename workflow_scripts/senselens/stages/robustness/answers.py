@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from scipy.special import softmax
 
-from senselens.files import sha256, write_csv, write_provenance
+from senselens.files import write_csv, write_provenance
 from senselens.items import Item, read_items
 from senselens.models.resolved import read_resolved
 from senselens.models.spec import Precision
@@ -66,7 +66,6 @@ def score_pairs(out: Path, model: Path, items: Path, pairs: list[Path], precisio
     write_provenance(
         out,
         model=scorer.provenance,
-        pairs_sha256={str(path): sha256(path) for path in pairs},
         counts={
             "pairs": len(usable),
             "used_in_training": len(every) - len(usable),

@@ -12,15 +12,8 @@ from markupsafe import Markup
 
 from senselens.files import read_csv
 from senselens.report.results import Results
-from senselens.report.section import (
-    Examples,
-    render_html,
-)
-from senselens.report.wording import (
-    counted,
-    series_name,
-    shortened,
-)
+from senselens.report.section import Examples, render_html
+from senselens.report.wording import counted, series_name, shortened
 
 from .pairs.pair import ANSWERS, Pair, read_pairs
 from .pairs.words import shared_start

@@ -7,16 +7,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from senselens.report.results import Results
-from senselens.report.section import (
-    Finding,
-)
-from senselens.report.wording import (
-    counted,
-    estimate,
-    listed,
-    percent,
-    with_series,
-)
+from senselens.report.section import Finding
+from senselens.report.wording import counted, estimate, listed, percent, with_series
 
 
 class Harm(NamedTuple):

@@ -49,4 +49,4 @@ def build(robustness: Path, pairs: Path, answers: list[Path], pair_files: list[P
         robustness: frame(lines, COLUMNS),
         pairs: frame(made, ["task", "method", "items", "tried", "pairs", "coverage", "unsuited"]),
     }
-    write_tables(tables, [*answers, *pair_files])
+    write_tables(tables)
