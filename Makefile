@@ -3,7 +3,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test lint format benchmark test-conda test-install test-kills test-slurm
+.PHONY: run test lint format benchmark test-conda test-install test-kills test-slurm test-upgrade
 
 run: .venv/installed
 	$(BIN)/snakemake --cores $(CORES) $(ARGS)
@@ -22,11 +22,10 @@ format: .venv/installed
 	$(BIN)/snakefmt Snakefile rules
 
 benchmark: .venv/installed
-	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[benchmark]'
 	$(BIN)/python benchmarks/scoring.py $(ARGS)
 
 # Slow checks, each described in docs/development.md.
-test-conda test-install test-kills: test-%: .venv/installed
+test-conda test-install test-kills test-upgrade: test-%: .venv/installed
 	$(BIN)/pytest tests/deployment/check_$*.py
 
 test-slurm: .venv/installed
@@ -34,5 +33,5 @@ test-slurm: .venv/installed
 
 .venv/installed: pyproject.toml envs/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[dev,slurm]'
+	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[dev,slurm,gguf,lm-eval]'
 	touch $@

@@ -8,6 +8,7 @@ dependencies:
       - accelerate==1.16.0
       - beautifulsoup4==4.15.0
       - datasets==5.2.0
+      - gguf==0.19.0
       - huggingface-hub==2.8.0
       - jinja2==3.1.6
       - lemminflect==0.2.3

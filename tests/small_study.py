@@ -79,10 +79,12 @@ def planned(folder, *arguments, **options):
 
 
 def assert_same_tables(first, second, tolerance=0.0):
+    """The second study may have more tables and more columns."""
     tables = sorted((first / "results/tables").glob("*.csv"))
     assert tables
     for path in tables:
-        found = read_csv(second / "results/tables" / path.name)
+        expected = read_csv(path)
+        found = read_csv(second / "results/tables" / path.name)[list(expected)]
         pd.testing.assert_frame_equal(
-            found, read_csv(path), check_exact=False, rtol=0, atol=tolerance, obj=path.name
+            found, expected, check_exact=False, rtol=0, atol=tolerance, obj=path.name
         )

@@ -1,9 +1,9 @@
 """Warm processes, which import the large libraries once and then fork for each job of a local run.
 
-Importing torch and transformers takes longer than most jobs do. So a job's command hands its arguments and its
-output streams to a warm process, and waits for the result. There is one warm process for the jobs that run a
-model, and one without torch for the others. Their sockets lie in a folder that only this user can open, and
-they end when Snakemake does.
+Importing torch and transformers takes longer than most jobs do. So a job's command hands its arguments and
+its output streams to a warm process, and waits for the result. There is one warm process for the jobs that
+run a model, and one without torch for the others. Their sockets lie in a folder that only this user can
+open, and they end when Snakemake does.
 """
 
 import atexit

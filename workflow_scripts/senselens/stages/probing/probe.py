@@ -39,7 +39,7 @@ class Probe:
         return None
 
     def confusions(self, features: NDArray) -> NDArray | None:
-        """[item, true class, predicted class] counts, out of fold; None if there is an unsupported_reason."""
+        """[item, true class, predicted class] counts, out of fold; None if the probe cannot be fitted."""
         if self.unsupported_reason:
             return None
         asked = self.labels >= 0
