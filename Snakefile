@@ -45,7 +45,7 @@ include: "rules/report.smk"
 
 onstart:
     this_run.check_hub_ids()
-    this_run.start_warm_processes()
+    this_run.prepare_local_jobs()
 
 
 onsuccess:

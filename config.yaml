@@ -17,6 +17,7 @@ sample: null    # a seeded sample of N evaluation items, which is fairer than th
 shots: [0]
 seed: 0
 precision: float32  # bfloat16 is faster on some processors, and changes a few answers
+cache: results/cache  # keeps every score, so that none is computed twice; false for none
 
 # Each entry makes a model, which joins every analysis of its task.
 # Left as it is, this list loses the entries for models and tasks that you have replaced above.

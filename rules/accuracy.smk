@@ -26,6 +26,7 @@ rule score_items:
         SCORES,
     log:
         log_of(SCORES),
+    priority: 1  # so that other stages find these scores in the cache
     conda:
         ENVIRONMENT
     threads: threads_for(scores_work)

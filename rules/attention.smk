@@ -34,6 +34,7 @@ rule save_attention:
             pooled_items=ATTENTION.items,
             max_megabytes=ATTENTION.max_megabytes,
             seed=study.config.seed,
+            precision=precision,
         ),
     shell:
         model_step(
@@ -57,7 +58,7 @@ rule score_heads:
     resources:
         **resources_for(heads_work),
     params:
-        options=options(seed=study.config.seed),
+        options=options(seed=study.config.seed, precision=precision),
     shell:
         model_step(
             "score-heads --model {input:q} --out {output.scores:q} --induction {output.induction:q}"

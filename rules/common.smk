@@ -5,7 +5,10 @@ import shlex
 from senselens.paths import FIGURES, ITEMS, TABLE
 from senselens.workflow.run import options
 
-LAUNCHER = shlex.join(this_run.launcher).replace("{", "{{").replace("}", "}}")
+LAUNCHER, CACHE = (
+    shlex.join(words).replace("{", "{{").replace("}", "}}")
+    for words in (this_run.launcher, [f"--cache={study.config.cache or ''}"])
+)
 ENVIRONMENT = "../envs/senselens.yaml"
 threads_for, resources_for = this_run.threads_for, this_run.resources_for
 
@@ -17,7 +20,7 @@ def step(command, flags=""):
 
 def model_step(command, flags=""):
     """As `step`, for one that runs a model, on the job's GPUs if it has any."""
-    return step(command, f"--model --gpus {{resources.gpu}} {flags}")
+    return step(command, f"--model --gpus {{resources.gpu}} {CACHE} {flags}")
 
 
 def log_of(result):

@@ -30,7 +30,7 @@ rule save_features:
     resources:
         **resources_for(features_work),
     params:
-        options=options(count=PROBING.items, shots=shot_count, seed=study.config.seed),
+        options=options(count=PROBING.items, shots=shot_count, seed=study.config.seed, precision=precision),
     shell:
         model_step(
             "save-features --model {input.model:q} --items {input.evaluation:q} --training {input.training:q}"

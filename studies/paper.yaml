@@ -17,8 +17,7 @@ models:
   - llama-2-7b
   - llama-2-13b
   - llama-2-70b
-  - mpt-7b
-  - mpt-30b
+  # mpt-7b and mpt-30b are reported to be gone from the hub. If you have copies, add their folders.
   - falcon-7b
   - falcon-40b
   - fairseq-dense-125m

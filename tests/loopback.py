@@ -27,18 +27,18 @@ class Server(ThreadingHTTPServer):
         self.alter = lambda reply: reply
 
     @torch.no_grad()
-    def complete(self, prompts):
-        choices = []
-        for index, prompt in enumerate(prompts):
-            tokens = self.tokenizer(prompt).input_ids
-            predicted = self.network(torch.tensor([tokens])).logits[0].log_softmax(-1)
-            logprobs = {
-                "tokens": [self.tokenizer.decode(token) for token in tokens],
-                "token_logprobs": [None, *predicted[range(len(tokens) - 1), tokens[1:]].tolist()],
-            }
-            choices.append({"index": index, "text": prompt, "logprobs": logprobs, "finish_reason": "length"})
-        usage = {"prompt_tokens": sum(len(choice["logprobs"]["tokens"]) for choice in choices)}
-        return {"object": "text_completion", "choices": choices[::-1], "usage": usage}
+    def complete(self, prompt):
+        tokens = self.tokenizer(prompt).input_ids
+        predicted = self.network(torch.tensor([tokens])).logits[0].log_softmax(-1)
+        usage = {"prompt_tokens": len(tokens), "completion_tokens": 1}
+        tokens.append(int(predicted[-1].argmax()))
+        logprobs = {
+            "tokens": [self.tokenizer.decode(token) for token in tokens],
+            "token_logprobs": [None, *predicted[range(len(predicted)), tokens[1:]].tolist()],
+            "top_logprobs": [None, *({self.tokenizer.decode(x.argmax()): x.max().item()} for x in predicted)],
+        }
+        choice = {"index": 0, "text": prompt, "logprobs": logprobs, "finish_reason": "length"}
+        return {"object": "text_completion", "choices": [choice], "usage": usage}
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -35,7 +35,41 @@ FAMILIES = {
     "bert": {"intermediate_size": 64},
     "roberta": {"intermediate_size": 64, "type_vocab_size": 1},
 }
-PREFIX_TREE_FAMILIES = ("gpt_neo", "gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
+EXPERTS = {**GROUPED, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+LOCAL_AND_GLOBAL = {**GROUPED, "sliding_window": 6, "layer_types": ["sliding_attention", "full_attention"]}
+LINEAR_HEADS = {
+    f"linear_{name}": 4 for name in ("num_key_heads", "num_value_heads", "key_head_dim", "value_head_dim")
+}
+# tests/test_families.py takes these through every stage, along with those above.
+MORE_FAMILIES = {
+    "gemma": GROUPED,
+    "gemma2": {**LOCAL_AND_GLOBAL, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 3.0},
+    "gemma3_text": LOCAL_AND_GLOBAL,
+    "gemma3": LOCAL_AND_GLOBAL,  # which also reads images
+    "phi": {"intermediate_size": 64},
+    "phi3": {**GROUPED, "sliding_window": 7},
+    "olmo2": GROUPED,
+    "granite": {**GROUPED, "logits_scaling": 2.0},
+    "mixtral": {**EXPERTS, "num_local_experts": 4},
+    "qwen3_moe": {**EXPERTS, "num_experts": 4},
+    "qwen3_next": {
+        **EXPERTS,
+        **LINEAR_HEADS,
+        "num_experts": 4,
+        "shared_expert_intermediate_size": 16,
+        "layer_types": ["linear_attention", "full_attention"],
+    },
+    "gpt_oss": {**EXPERTS, **LOCAL_AND_GLOBAL, "num_local_experts": 4},
+    "mamba": {"state_size": 4},
+    "opt": {"ffn_dim": 64, "word_embed_proj_dim": 16},
+    "bloom": {},
+}
+VISION = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
+CHAT_TEMPLATE = (
+    "{% for turn in messages %}<s>{{ turn.role }}\n{{ turn.content }}</s>\n{% endfor %}"
+    "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
+)
+PREFIX_TREE_FAMILIES = ("gpt_neo", "gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3", "gptj", "falcon")
 MASKED = ("bert", "roberta")
 CAUSAL = tuple(family for family in FAMILIES if family not in MASKED)
 ADDS_BOS = ("llama", "mistral", "xglm")
@@ -70,10 +104,13 @@ def save_tiny(folder, family, seed=0, **config) -> Path:
     transformers.logging.disable_progress_bar()
     tokenizer = make_tokenizer(family)
     ids = {"vocab_size": len(tokenizer), "bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
-    settings = {**SHAPE, **ids, **FAMILIES[family], **config}
+    settings = {**SHAPE, **ids, **(FAMILIES | MORE_FAMILIES)[family], **config}
     if family == "gpt_neo":  # global and local layers take turns
         layers = settings["num_layers"] = settings.pop("num_hidden_layers")
         settings.setdefault("attention_types", [[[("global", "local")[i % 2] for i in range(layers)], 1]])
+    if family == "gemma3":
+        vision = {**VISION, "image_size": 28, "patch_size": 14}
+        settings = {"text_config": settings, "vision_config": vision, "mm_tokens_per_image": 4}
     if family == "mpt":
         settings["max_seq_len"] = settings.pop("max_position_embeddings")
     kind = transformers.AutoModelForMaskedLM if family in MASKED else transformers.AutoModelForCausalLM
@@ -105,3 +142,68 @@ def kept_model(family, **config) -> ResolvedModel:
 
 def question(prompt, *options, gold=0, row=0, **more) -> Item:
     return Item(row, "{question}", {"question": prompt}, options, gold, **more)
+
+
+@torch.no_grad()
+def forward_pass_scores(network, tokenizer, pairs):
+    """The score of each (context, continuation), from one unpadded forward pass of the network itself."""
+    found = []
+    for context, continuation in pairs:
+        start, tokens = len(tokenizer(context).input_ids), tokenizer(context + continuation).input_ids
+        if not start:
+            start, tokens = 1, [tokenizer.bos_token_id, *tokens]
+        predicted = network(input_ids=torch.tensor([tokens[:-1]])).logits[0].log_softmax(-1)
+        found.append(sum(predicted[at - 1, tokens[at]].item() for at in range(start, len(tokens))))
+    return found
+
+
+def pairs_of(items):
+    return [choice for item in items for choice in item.choices]
+
+
+def with_lora(network, **options):
+    """The network with a LoRA adapter whose weights are far from zero."""
+    import peft
+
+    config = peft.LoraConfig(
+        **{"r": 4, "target_modules": ["q_proj", "v_proj"], "task_type": "CAUSAL_LM", **options}
+    )
+    with torch.random.fork_rng([]), torch.no_grad():
+        torch.manual_seed(1)
+        adapted = peft.get_peft_model(network, config)
+        for weight in (weight for weight in adapted.parameters() if weight.requires_grad):
+            weight.add_(torch.randn_like(weight), alpha=0.2)
+    return adapted.eval()
+
+
+def save_gguf(path, network, tokenizer):
+    """A Llama network in llama.cpp's layout, in float32."""
+    import gguf
+
+    config, writer = network.config, gguf.GGUFWriter(path, "llama")
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_rope_dimension_count(config.head_dim)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(range(len(tokenizer))))
+    writer.add_token_types([3] * len(SPECIAL) + [1] * (len(tokenizer) - len(SPECIAL)))
+    writer.add_token_merges([" ".join(pair) for pair in MERGES])
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(2)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, weight in network.state_dict().items():
+        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp interleaves the rotary halves
+            weight = (
+                weight.view(-1, 2, config.head_dim // 2, config.hidden_size).transpose(1, 2).flatten(0, 2)
+            )
+        writer.add_tensor(names.get_name(name, [".weight"]), weight.numpy())
+    for write in (writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file):
+        write()
+    writer.close()
+    return path

@@ -10,6 +10,7 @@ slurm-requeue: true  # after pre-emption
 # The GPUs that the whole run may hold at once. On a cluster without any: --resources gpu=0
 resources:
   gpu: 16
+  gpu_gb: 40  # the memory of one GPU
 
 # If the nodes have fewer than 8 cores:
 # max-threads: 4

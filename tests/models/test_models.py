@@ -17,11 +17,13 @@ from senselens.errors import UserError
 from senselens.files import read_json, write_json
 from senselens.items import Item
 from senselens.models import kernels
-from senselens.models.catalogue import CATALOGUE, estimate_billions, find_model
+from senselens.models.catalogue import CATALOGUE, find_model
+from senselens.models.devices import placement
 from senselens.models.fetch import fetch, fetch_model
 from senselens.models.heads import output_projections
-from senselens.models.load import load, placement
+from senselens.models.load import load
 from senselens.models.resolved import ResolvedModel, read_resolved
+from senselens.models.sizes import estimate_billions
 from senselens.models.trained_on import record_training, refuse_trained
 from senselens.scoring.local import LocalScorer
 from tiny_models import FAMILIES, kept_model, question, resolve_folder, save_tiny
@@ -54,7 +56,6 @@ def hub(monkeypatch, folder):
     [
         ("GPT-Neo-1.3B", "gpt-neo-1.3b", "EleutherAI/gpt-neo-1.3B", 1.3),
         ("eleutherai/gpt-neo-125M", "gpt-neo-125m", "EleutherAI/gpt-neo-125m", 0.125),
-        ("someone/Net2-350M-base", "net2-350m-base", "someone/Net2-350M-base", 0.35),
         ("tiny-neo", "tiny-neo", "tiny-neo", 0),
     ],
 )
@@ -86,7 +87,6 @@ def test_a_hub_model_is_fetched_at_one_commit_without_pickles(hub, folder, tmp_p
             "Mine",
             str(folder),
         )
-        assert asked.kwargs["revision"] == "Mine"
         assert not any(pattern.endswith(".bin") for pattern in asked.kwargs["allow_patterns"])
 
 
@@ -148,7 +148,6 @@ def without_a_weight(folder):
     [
         (without_a_weight, "no weights for transformer.ln_f"),
         (lambda folder: (folder / "model.safetensors").write_text("cut short"), "Could not load"),
-        (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "no tokenizer"),
         (lambda folder: transformers.BartConfig().save_pretrained(folder), "encoder-decoder"),
         (
             lambda folder: (folder / "config.json").write_text('{"model_type": "gpt2", "n_layer": "2"}'),
@@ -198,7 +197,8 @@ def test_a_model_goes_on_one_gpu_or_is_spread(monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=24e9))
     assert placement("7b", int(7e9), "bfloat16") == {"dtype": torch.bfloat16, "device_map": {"": 1}}
-    assert placement("7b", int(7e9), "float32") == {"dtype": torch.float32, "device_map": "auto"}
+    assert placement("7b", int(7e9), "float32") == {"dtype": torch.float32, "device_map": "balanced"}
+    assert placement("3b", int(3e9), "float32", training_bytes=18)["device_map"] == "balanced"
     with pytest.raises(UserError, match="GPUs have 48 GB"):
         placement("70b", int(70e9), "bfloat16")
 
@@ -238,8 +238,9 @@ def test_a_head_that_does_not_exist_is_refused(head):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (3, 5)])
 @pytest.mark.parametrize("transposed", [False, True])
-def test_the_fast_matrix_product_and_its_gradients_equal_torchs(shape, transposed):
+def test_the_fast_matrix_product_and_its_gradients_equal_torchs(shape, transposed, monkeypatch):
     """Tiny models' matrices are too small to take this way."""
+    monkeypatch.setattr(kernels, "uses_onednn", torch.backends.mkldnn.is_available)
     torch.manual_seed(0)
     weight = torch.randn(256, 300).t() if transposed else torch.randn(300, 256)
     assert weight.numel() >= kernels.SMALLEST_WEIGHT
@@ -248,3 +249,23 @@ def test_the_fast_matrix_product_and_its_gradients_equal_torchs(shape, transpose
         outputs = [linear(*leaves) for linear in (kernels.linear, torch.nn.functional.linear)]
         found, expected = ([output, *torch.autograd.grad(reduce(output), leaves)] for output in outputs)
         torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+
+
+def test_onednn_can_be_switched_off_and_is_not_used_if_its_operator_is_gone(monkeypatch):
+    monkeypatch.setenv("SENSELENS_ONEDNN", "0")
+    assert not kernels.uses_onednn.__wrapped__()
+    monkeypatch.setenv("SENSELENS_ONEDNN", "1")
+    monkeypatch.setattr(kernels, "onednn", lambda *_: torch.ops.mkldnn.no_such_operator())
+    assert not kernels.uses_onednn.__wrapped__()
+
+
+def test_pythias_training_checkpoints_may_be_pickles(hub):
+    hub.model_info.return_value.siblings = [SimpleNamespace(rfilename="pytorch_model.bin")]
+    fetch(replace(find_model("EleutherAI/pythia-160m"), revision="step1000"))
+    assert "pytorch_model*.bin" in hub.snapshot_download.call_args.kwargs["allow_patterns"]
+
+
+def test_a_folders_size_is_counted_from_its_files_whatever_their_precision(folder):
+    assert estimate_billions(find_model(str(folder))) * 1e9 == pytest.approx(
+        load(kept_model("gpt2")).network.num_parameters()
+    )

@@ -18,11 +18,24 @@ from senselens.models.catalogue import find_model
 from senselens.models.fetch import fetch
 from senselens.models.load import load
 from senselens.scoring import local, prefix_tree
+from senselens.scoring.encode import Request
 from senselens.scoring.local import LocalScorer
 from senselens.scoring.tree import grow
 from senselens.tasks.catalogue import find_task
 from senselens.tasks.splits import load_part
-from tiny_models import ADDS_BOS, CAUSAL, FAMILIES, MASKED, PREFIX_TREE_FAMILIES, kept_model, question
+from tiny_models import (
+    ADDS_BOS,
+    CAUSAL,
+    FAMILIES,
+    MASKED,
+    PREFIX_TREE_FAMILIES,
+    forward_pass_scores,
+    kept_model,
+    pairs_of,
+    question,
+    resolve_folder,
+    save_tiny,
+)
 
 ITEMS = [
     question("The kettle is on the stove, so the water gets", "hot", "hotter and hotter", "cold"),
@@ -60,17 +73,11 @@ def test_every_causal_family_equals_a_forward_pass(family):
     network = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
     tokenizer = AutoTokenizer.from_pretrained(folder)
     assert (tokenizer("a").input_ids[0] == tokenizer.bos_token_id) == (family in ADDS_BOS)
-    expected = []
-    for context, continuation in (choice for item in ITEMS for choice in item.choices):
-        start, tokens = len(tokenizer(context).input_ids), tokenizer(context + continuation).input_ids
-        if not start:
-            start, tokens = 1, [tokenizer.bos_token_id, *tokens]
-        predicted = network(torch.tensor([tokens])).logits[0].detach().log_softmax(-1)
-        expected.append(sum(predicted[at - 1, tokens[at]].item() for at in range(start, len(tokens))))
+    expected = forward_pass_scores(network, tokenizer, pairs_of(ITEMS))
     default, plain = both_paths(family)
     assert scores(plain) == pytest.approx(expected, abs=2e-4)
     assert scores(default) == pytest.approx(expected, abs=2e-4)
-    reason = f"padded, because the prefix tree does not cover this {family} model"
+    reason = "padded, because its attention cannot take a prefix tree"
     assert default.provenance["path"] == ("prefix tree" if family in PREFIX_TREE_FAMILIES else reason)
 
 
@@ -98,8 +105,8 @@ def test_pseudo_log_likelihood_masks_the_rest_of_the_word(family):
     assert scorer.provenance["score"] == "pseudo-log-likelihood"
 
 
-@pytest.mark.parametrize("family", PREFIX_TREE_FAMILIES)
-@settings(max_examples=12)
+@pytest.mark.parametrize("family", [*PREFIX_TREE_FAMILIES, "gemma2", "gpt_oss"])
+@settings(max_examples=8)
 @given(
     items=st.lists(QUESTIONS, min_size=1, max_size=5),
     shots=st.lists(QUESTIONS, max_size=3),
@@ -107,12 +114,18 @@ def test_pseudo_log_likelihood_masks_the_rest_of_the_word(family):
     budget=st.integers(3, 40) | st.just(4096),
     block=st.sampled_from([2, 7, 128]),
     vocabulary=st.sampled_from([100, 2048]),
+    fused=st.booleans(),
+    group=st.sampled_from([1, 2, 256]),
 )
-def test_the_prefix_tree_equals_padded_rows(family, items, shots, window, budget, block, vocabulary):
+def test_the_prefix_tree_equals_padded_rows(
+    family, items, shots, window, budget, block, vocabulary, fused, group
+):
     fast, plain = both_paths(family, budget, max_position_embeddings=window)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(prefix_tree.BLOCK_SIZE, "cpu", block)
-        patch.setattr(prefix_tree, "VOCABULARY_SLICE", vocabulary)
+        patch.setitem(prefix_tree.VOCABULARY_SLICE, "cpu", vocabulary)
+        patch.setitem(prefix_tree.FUSED, "cpu", fused)
+        patch.setattr(local, "GROUP", group)
         assert scores(fast, items, shots) == pytest.approx(scores(plain, items, shots), abs=3e-4)
 
 
@@ -180,10 +193,76 @@ def test_a_head_reads_start_context_delimiter_choice_end(family):
         scorer.score([item], [item])
 
 
-def test_positions_that_depend_on_the_batch_take_padded_rows():
+def test_with_longrope_a_long_item_does_not_change_a_short_ones_score(tmp_path):
+    factors = {"short_factor": [1.0] * 4, "long_factor": [1.0, 3.0, 8.0, 20.0]}
+    length = {"original_max_position_embeddings": 48}
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, **factors, **length}
+    loaded = load(
+        resolve_folder(save_tiny(tmp_path, "phi3", rope_parameters=rope, pad_token_id=-1, **length))
+    )
+    items = [question("a fish " * 20 + "and", "swims", "flies high"), *ITEMS]
+    expected = forward_pass_scores(loaded.network, loaded.tokenizer, pairs_of(items))
+    assert scores(LocalScorer(loaded), items) == pytest.approx(expected, abs=2e-4)
+
+
+def test_a_network_that_the_tree_would_score_wrongly_is_found_out_by_the_probe():
     loaded = load(kept_model("llama"))
-    loaded.network.config.rope_parameters["rope_type"] = "dynamic"
-    assert LocalScorer(loaded).provenance["path"].startswith("padded, because its rotary positions")
+    loaded.network.lm_head.register_forward_hook(lambda _, __, logits: logits * 1.5)
+    scorer = LocalScorer(loaded)
+    assert "other scores than its own forward pass" in scorer.provenance["path"]
+    expected = forward_pass_scores(loaded.network, loaded.tokenizer, pairs_of(ITEMS))
+    assert scores(scorer) == pytest.approx(expected, abs=2e-4)
+
+
+def test_a_network_that_sees_later_tokens_is_refused():
+    loaded = load(kept_model("llama"))
+    loaded.network.model.norm.register_forward_hook(
+        lambda _, __, states: states + states.mean(1, keepdim=True)
+    )
+    with pytest.raises(UserError, match="is not causal"):
+        LocalScorer(loaded)
+
+
+def test_a_soft_cap_is_kept_where_transformers_would_choose_sdpa():
+    loaded = load(kept_model("gemma2"), eager=True)
+    expected = forward_pass_scores(loaded.network, loaded.tokenizer, pairs_of(ITEMS))
+    loaded.network.config._attn_implementation_internal = "sdpa"
+    assert scores(LocalScorer(loaded, use_tree=False)) == pytest.approx(expected, abs=2e-4)
+
+
+@pytest.mark.parametrize("use_tree", [True, False])
+def test_greedy_marks_what_generation_writes(use_tree):
+    loaded = model("gpt2")
+    start = loaded.tokenizer("The end", return_tensors="pt").input_ids
+    written = loaded.network.generate(start, max_new_tokens=3, do_sample=False)[0].tolist()
+    requests = [Request(tokens, start.shape[1]) for tokens in (written, [*written[:-1], written[-1] - 1])]
+    assert [greedy for _, greedy in LocalScorer(loaded, use_tree).score_requests(requests)] == [True, False]
+
+
+def test_running_out_of_memory_halves_the_batch_and_goes_on(capsys):
+    loaded = load(kept_model("llama"))
+    scorer = LocalScorer(loaded)
+    expected = scores(scorer)
+
+    def fail_when_large(_, inputs):
+        if inputs[0].shape[1] > 20:
+            raise torch.OutOfMemoryError
+
+    loaded.network.model.layers[1].register_forward_pre_hook(fail_when_large)
+    assert scores(scorer) == pytest.approx(expected, abs=2e-4)
+    assert "Going on with 16 tokens" in capsys.readouterr().err
+
+
+def test_shots_are_computed_once_for_all_groups_and_never_reused_after_the_weights_change(monkeypatch):
+    loaded, shots, seen = load(kept_model("llama")), ITEMS[:2] * 3, []
+    scorer = LocalScorer(loaded)
+    loaded.network.model.embed_tokens.register_forward_pre_hook(lambda _, x: seen.append(x[0].numel()))
+    monkeypatch.setattr(local, "GROUP", 1)
+    scores(scorer, ITEMS[:2], shots)
+    assert seen[0] > 100 > 20 > seen[1]
+    loaded.network.model.layers[0].self_attn.v_proj.weight.data *= 2
+    expected = scores(LocalScorer(loaded, use_tree=False), ITEMS[:2], shots)
+    assert scores(scorer, ITEMS[:2], shots) == pytest.approx(expected, abs=2e-4)
 
 
 def state_of(network):

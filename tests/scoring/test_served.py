@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import senselens
 from loopback import KEY
 from senselens.errors import UserError
 from senselens.files import read_csv, read_provenance
@@ -16,7 +17,7 @@ from senselens.scoring import served
 from senselens.scoring.scores_file import open_scorer
 from senselens.scoring.served import ServedScorer
 from senselens.stages.accuracy.scores import score_items
-from tiny_models import question
+from tiny_models import CHAT_TEMPLATE, question
 
 ITEMS = [
     *(question(f"Is {row} a number?", "yes", "not at all", "é 猫", row=row) for row in range(12)),
@@ -37,13 +38,13 @@ def test_served_scores_equal_local_ones(server, shots):
     assert scores(ServedScorer(server.spec), ITEMS[-4:], shots) == pytest.approx(expected, abs=2e-4)
     path, _, body = server.requests[0]
     assert path == "/v1/completions" and body.pop("prompt")
-    assert body == {"model": "tiny", "echo": True, "logprobs": 1, "max_tokens": 0, "temperature": 0}
+    assert body == {"model": "tiny", "echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
 
 
 def test_rate_limits_errors_and_a_dropped_connection_are_retried(server):
     server.faults = [429, 500, "drop", 429, 503]
     assert scores(ServedScorer(server.spec)) == pytest.approx(scores(open_scorer(server.resolved)), abs=2e-4)
-    assert len(server.requests) == len(ITEMS) + 5
+    assert len(server.requests) == 12 * 4 + 3 + 4 + 5  # each context, each choice, and the faults
     assert server.most_waiting <= served.CONCURRENCY
 
 
@@ -142,3 +143,14 @@ def test_openais_key_goes_only_where_it_is_named(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     scores(ServedScorer(server.spec), ITEMS[:1])
     assert KEY not in server.requests[0][1]
+
+
+@pytest.mark.parametrize("server", ["llama"], indirect=True)
+def test_a_served_chat_model_gets_one_start_token(server, tmp_path):
+    server.tokenizer.chat_template = CHAT_TEMPLATE
+    server.tokenizer.save_pretrained(tmp_path)
+    far, near = (
+        senselens.load_model(name, chat=True, tokenizer=tmp_path, **more)
+        for name, more in (("tiny", {"url": server.spec.url}), (server.resolved.folder, {}))
+    )
+    assert scores(far.scorer, ITEMS[:2]) == pytest.approx(scores(near.scorer, ITEMS[:2]), abs=2e-4)

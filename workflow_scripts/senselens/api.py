@@ -1,24 +1,28 @@
 """The public functions: load a task, load a model, score, summarise."""
 
 import os
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import get_args
+from typing import Any, TypeVar, get_args
 
 import pandas as pd
+from pydantic import BaseModel, ValidationError
 
 from senselens.errors import UserError, suggest
 from senselens.items import Item
-from senselens.models.catalogue import find_model
 from senselens.models.fetch import fetch
 from senselens.models.resolved import ResolvedModel
-from senselens.models.spec import Precision
+from senselens.models.spec import ModelSpec, Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring import metrics
 from senselens.scoring.prompts import draw_shots
 from senselens.scoring.scored import Scorer, scores_table
 from senselens.scoring.scores_file import open_scorer
+from senselens.study.config import ModelEntry
+from senselens.study.config_errors import describe
+from senselens.study.entries import model_spec, with_settings
 from senselens.tasks.catalogue import find_task
 from senselens.tasks.questions.entry import Labels, OwnTask
 from senselens.tasks.spec import TaskSpec
@@ -26,6 +30,7 @@ from senselens.tasks.splits import load_part
 
 __all__ = ["UserError", "load_model", "load_task", "score", "summarise"]
 Place = str | os.PathLike[str]
+AnySection = TypeVar("AnySection", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -84,11 +89,48 @@ def load_task(
     return Task(spec, found.source + halved, found.left_out, found.items, examples)
 
 
-def load_model(model: Place, *, precision: Precision = "float32") -> Model:
-    """A model by its catalogue name, hub id or folder, on a GPU if there is one. Pass it to `score`."""
+def checked(section: type[AnySection], settings: dict[str, Any]) -> AnySection:
+    paths = {key: os.fspath(x) if isinstance(x, os.PathLike) else x for key, x in settings.items()}
+    try:
+        return section.model_validate(paths)
+    except ValidationError as error:
+        raise UserError("\n".join(describe(error, section))) from None
+
+
+def load_model(model: Any = None, *, precision: Precision = "float32", **settings: Any) -> Model:
+    """A model by its catalogue name, hub id or path, or a network in memory. Pass it to `score`.
+
+    `settings` are the keys of a model's entry in a config, such as `chat=True`. A network in memory needs its
+    `tokenizer`, and is scored where it is and in its own precision.
+    """
     check_choice("precision", precision, get_args(Precision))
-    resolved = fetch(find_model(os.fspath(model)))
+    if settings.keys() & {"shots", "revisions"}:
+        raise UserError(
+            "`shots` and `revisions` are for a config. Give `load_task` the shots, and one `revision`."
+        )
+    if model is not None and not isinstance(model, str | os.PathLike):
+        return load_network(model, precision, settings)
+    entry = checked(ModelEntry, settings | ({} if model is None else {"id": model}))
+    spec = model_spec(entry.model_copy(update={"name": entry.name or "model"}))
+    resolved = fetch(replace(spec, name=entry.name or Path(spec.source).name.lower() or spec.name))
     return Model(resolved, open_scorer(resolved, precision))
+
+
+def load_network(network: Any, precision: Precision, settings: dict[str, Any]) -> Model:
+    from senselens.models.live import live_model
+    from senselens.scoring.local import LocalScorer
+
+    is_named = isinstance(settings.get("tokenizer"), str | os.PathLike)
+    tokenizer = None if is_named else settings.pop("tokenizer", None)
+    if unfit := sorted(settings.keys() & {"id", "path", "revision", "url", "key_variable", "base"}):
+        raise UserError(f"`{unfit[0]}` does not apply to a network in memory. Remove it.")
+    spec = with_settings(ModelSpec("the network", "memory", "The network"), checked(ModelEntry, settings))
+    model = live_model(network, tokenizer, spec)
+    if precision != "float32" and precision != model.precision:
+        raise UserError(f"The network is in {model.precision}, and is not changed. Remove `precision`.")
+    if model.unused_template:
+        print(f"{model.name}: {model.unused_template}", file=sys.stderr)
+    return Model(model.resolved, LocalScorer(model))
 
 
 def score(model: Model, task: Task, *, choices_alone: bool = False) -> pd.DataFrame:

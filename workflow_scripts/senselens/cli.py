@@ -75,7 +75,7 @@ def check_out(out: Path, task: str) -> None:
 
 @app.command()
 def score(
-    model: Annotated[str, typer.Option(help="A catalogue name, a hub id or a folder.")],
+    model: Annotated[str, typer.Option(help="A catalogue name, a hub id, a folder or a GGUF file.")],
     task: Annotated[str, typer.Option(help="A task's name, or a file of questions.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write, with one line per choice.")],
     data_dir: Annotated[Path | None, typer.Option(help="The benchmarks' files; else the hub's.")] = None,
@@ -87,6 +87,10 @@ def score(
     choices_alone: Annotated[bool, typer.Option(help="Add that baseline, and acc_pmi.")] = False,
     labels: Annotated[Labels | None, typer.Option(help="How a file's answers name a choice.")] = None,
     template: Annotated[str | None, typer.Option(help="The prompt for a file's questions.")] = None,
+    chat: Annotated[bool, typer.Option(help="Ask through the model's chat template.")] = False,
+    system: Annotated[str | None, typer.Option(help="The system turn of the chat.")] = None,
+    tokenizer: Annotated[str | None, typer.Option(help="A tokenizer to use instead of the model's.")] = None,
+    base: Annotated[str | None, typer.Option(help="An adapter's base, instead of the one it names.")] = None,
 ) -> None:
     """Score one model on one task, without the workflow."""
     from senselens import api
@@ -98,7 +102,9 @@ def score(
         out.parent.mkdir(parents=True, exist_ok=True)
         settings = {"limit": limit, "sample": sample, "shots": shots, "seed": seed}
         loaded = api.load_task(task, data_dir=data_dir, labels=labels, template=template, **settings)  # type: ignore[arg-type]
-        ready = api.load_model(model, precision=precision)
+        ready = api.load_model(
+            model, precision=precision, chat=chat, system=system, tokenizer=tokenizer, base=base
+        )
         table = api.score(ready, loaded, choices_alone=choices_alone)
         files = source_files(loaded.spec, "train" if shots else "eval")
         counts = write_scores(

@@ -10,11 +10,21 @@ class UserError(Exception):
     """Bad input. The message names the file, row or key, and the mend; it is shown without a traceback."""
 
 
+class NotApplicable(UserError):
+    """An analysis does not apply to a model or a task. A workflow passes over the job, and says why."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or all of them if none is near."""
     names = sorted(known)
     nearest = difflib.get_close_matches(word.lower(), names, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def cause_of(error: BaseException) -> str:
+    """A library's message on one line, cut to its first paragraph unless that only introduces the next."""
+    paragraphs = [" ".join(part.split()) for part in str(error).strip().split("\n\n")]
+    return " ".join(paragraphs[: 1 + paragraphs[0].endswith(":")]) or type(error).__name__
 
 
 @contextmanager

@@ -6,17 +6,23 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any, Literal, NamedTuple
 
+from senselens.errors import NotApplicable
 from senselens.files import read_jsonl, write_jsonl
 
 BLANK = "_"
 SLOT = re.compile(r"\{([^{}]+)\}")
+ANSWER_CUE = re.compile(r"\n(Answer|A):$")
 
 # choice, yes_no: the options continue the prompt.
 # blank: each option fills the blank of the field `sentence`, and the text after it is scored.
 # ending: the same, but the option is scored too; for a blank with little or nothing after it.
-Kind = Literal["choice", "yes_no", "blank", "ending"]
+# greedy: there is one option, and it counts as right if greedy decoding would write it.
+Kind = Literal["choice", "yes_no", "blank", "ending", "greedy"]
+# An items file has these only where they are set, so the items of older tasks keep their hashes.
+OPTIONAL_FIELDS = ("category", "description", "lettered", "space")
 
 
 class Choice(NamedTuple):
@@ -43,6 +49,10 @@ class Item:
     kind: Kind = "choice"
     statements: tuple[Statement, ...] = ()
     group: str = ""  # items that belong together: twin sentences, questions on one theory
+    category: str = ""  # a part of the task that gets its own accuracy, such as a subject
+    description: str = ""  # goes before the shots, and is the system turn of a chat
+    lettered: bool = False  # whether the options are listed as "A. text", and their letters are scored
+    space: str = " "  # goes before a choice, and after a blank
 
     def _render(self, template: str, **changed: str) -> str:
         slots = {"statements": " ".join(s.text for s in self.statements), **self.fields, **changed}
@@ -55,14 +65,25 @@ class Item:
 
     @cached_property
     def choices(self) -> tuple[Choice, ...]:
+        if self.lettered:
+            letters = ascii_uppercase[: len(self.options)]
+            listed = [f"{letter}. {option}" for letter, option in zip(letters, self.options, strict=True)]
+            lines = [ANSWER_CUE.sub("", self.prompt).rstrip(), *listed, "Answer:"]
+            return tuple(Choice("\n".join(filter(None, lines)), f" {letter}") for letter in letters)
         if self.kind not in ("blank", "ending"):
-            return tuple(Choice(self.prompt, " " + option) for option in self.options)
+            return tuple(Choice(self.prompt, self.space + option) for option in self.options)
         before, _, after = self.fields["sentence"].partition(BLANK)
         head = self._render(self.template, sentence=before)
         if self.kind == "blank":
-            return tuple(Choice(head + option, " " + after.strip()) for option in self.options)
+            rest = self.space + after.strip() if self.space else after
+            return tuple(Choice(head + option, rest) for option in self.options)
         stem = head.rstrip()
         return tuple(Choice(stem, head[len(stem) :] + option + after) for option in self.options)
+
+    @property
+    def answer_texts(self) -> tuple[str, ...]:
+        """The scored text of each choice, without the space before it."""
+        return tuple(choice.continuation.removeprefix(self.space or " ") for choice in self.choices)
 
     @property
     def spans(self) -> list[tuple[str, int, int]]:
@@ -85,9 +106,9 @@ class Item:
         return (prompt, *sorted(options))
 
     def to_record(self) -> dict[str, Any]:
-        record = {
-            name: getattr(self, name) for name in ("row", "kind", "template", "options", "gold", "group")
-        }
+        names = ["row", "kind", "template", "options", "gold", "group"]
+        names += (name for name in OPTIONAL_FIELDS if getattr(self, name) != getattr(Item, name))
+        record = {name: getattr(self, name) for name in names}
         return {**record, "fields": dict(self.fields), "statements": self.statements}
 
     @classmethod
@@ -101,6 +122,11 @@ def sample_items(items: list[Item], count: int | None, seed: int) -> list[Item]:
     if count is None or count >= len(items):
         return items
     return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), count))]
+
+
+def require_choices(items: Iterable[Item]) -> None:
+    if any(item.kind == "greedy" for item in items):
+        raise NotApplicable("the task has one continuation for each item, and no choices")
 
 
 def write_items(path: Path, items: Iterable[Item]) -> None:

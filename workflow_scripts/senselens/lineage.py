@@ -5,16 +5,15 @@ its code, its sources, its inputs and its outputs. The planner rebuilds a result
 it would be today. A step refuses an input whose lineage does not match the files that are there.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from senselens.code_hash import code_hash
-from senselens.errors import UserError
-from senselens.files import DamagedResult, content_hash, digest, read_provenance, write_provenance
+from senselens.errors import NotApplicable, UserError
+from senselens.files import DamagedResult, content_hash, digest, read_provenance, write_provenance, write_text
 from senselens.step import Call, command_name
 
 Lineage = dict[str, Any]
@@ -92,13 +91,35 @@ def mismatch(paths: Iterable[Path]) -> str | None:
     return None
 
 
-@contextmanager
-def recording(call: Call) -> Iterator[None]:
-    """Check the call's inputs, let the block run it, and record the lineage of its outputs."""
+def passed_over(path: Path) -> str | None:
+    """Why this result is empty, if its step did not apply."""
+    return provenance_if_any(path).get("passed_over")
+
+
+def with_usable_inputs(call: Call) -> Call:
+    """A step that gathers many results gets those that were not passed over."""
+    unusable = set(filter(passed_over, call.files("input")))
+    arguments = {
+        name: [part for part in value if not (isinstance(part, Path) and part in unusable)]
+        for name, value in call.arguments.items()
+        if isinstance(value, list)
+    }
+    return Call(call.step, call.arguments | arguments)
+
+
+def run_recorded(call: Call, run: Callable[[Call], None] = Call.run) -> None:
+    """Check the call's inputs, run it, and record the lineage of its outputs."""
     if found := mismatch(call.files("input")):
         raise UserError(f"{found} Run the workflow again, which rebuilds it.")
-    before = lineage_before(call)
-    yield
+    before, facts = lineage_before(call), {}
+    try:
+        run(with_usable_inputs(call))
+    except NotApplicable as reason:
+        print(f"Passed over: {reason}.")
+        facts = {"passed_over": str(reason)}
+        for path in call.files("output"):
+            write_text(path, "")
     lineage = {**before, "outputs": hashes(call.files("output", "extra output"))}
     for path in call.files("output", "editable output"):
-        write_provenance(path, **{**provenance_if_any(path), "lineage": lineage})
+        recorded = {key: value for key, value in provenance_if_any(path).items() if key != "passed_over"}
+        write_provenance(path, **{**(facts or recorded), "lineage": lineage})

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 from senselens.errors import UserError, suggest
 from senselens.files import user_path
+from senselens.models.folders import is_model
 from senselens.models.spec import ModelSpec
 
 TINY_NEO = "tiny-neo"
 CONVERTED = "The makers published no checkpoint on the hub; this is a third party's conversion."
+WITHDRAWN = "The makers' repository is reported to be gone from the hub. If you have a copy, give its folder."
+PICKLED_REVISIONS = "eleutherai/pythia-"  # the makers' checkpoints from during training are only pickles
 
 
 class Entry(NamedTuple):
@@ -32,8 +35,8 @@ CATALOGUE = {
     "llama-2-7b": Entry("meta-llama/Llama-2-7b-hf", 6.7),
     "llama-2-13b": Entry("meta-llama/Llama-2-13b-hf", 13),
     "llama-2-70b": Entry("meta-llama/Llama-2-70b-hf", 69),
-    "mpt-7b": Entry("mosaicml/mpt-7b", 6.7, pickled=True),
-    "mpt-30b": Entry("mosaicml/mpt-30b", 30, pickled=True),
+    "mpt-7b": Entry("mosaicml/mpt-7b", 6.7, pickled=True, note=WITHDRAWN),
+    "mpt-30b": Entry("mosaicml/mpt-30b", 30, pickled=True, note=WITHDRAWN),
     "falcon-7b": Entry("tiiuae/falcon-7b", 7.2, pickled=True),
     "falcon-40b": Entry("tiiuae/falcon-40b", 41.8, pickled=True),
     "fairseq-dense-125m": Entry("KoboldAI/fairseq-dense-125M", 0.125, note=CONVERTED),
@@ -57,20 +60,29 @@ BY_ID = {entry.id.lower(): entry for entry in CATALOGUE.values()}
 
 def from_hub(name: str, hub_id: str) -> ModelSpec:
     entry = BY_ID.get(hub_id.lower(), Entry(hub_id, 0))
-    return ModelSpec(name, "hub", entry.id, allow_pickle=entry.pickled, note=entry.note)
+    pickled = entry.pickled or hub_id.lower().startswith(PICKLED_REVISIONS)
+    return ModelSpec(name, "hub", entry.id, allow_pickle=pickled, note=entry.note)
 
 
 def from_folder(text: str) -> ModelSpec:
-    folder = user_path(text)
-    if not (folder / "config.json").is_file():
-        raise UserError(f"There is no config.json in {folder}. Give a folder that save_pretrained wrote.")
-    return ModelSpec(folder.absolute().name.lower(), "folder", str(folder))
+    """A model's folder, an adapter's folder or a GGUF file."""
+    path = user_path(text)
+    if path.suffix.lower() == ".gguf" and not path.is_dir():
+        if not path.is_file():
+            raise UserError(f"There is no file {path}. Correct the path.")
+        return ModelSpec(path.stem.lower(), "file", str(path))
+    if not is_model(path):
+        raise UserError(
+            f"There is no config.json or adapter_config.json in {path}. Give a folder that save_pretrained "
+            "wrote, a folder of checkpoints, or a GGUF file."
+        )
+    return ModelSpec(path.absolute().name.lower(), "folder", str(path))
 
 
 def find_model(text: str) -> ModelSpec:
     """The model that a folder, a catalogue name or a hub id stands for."""
     name = text.rstrip("/").rpartition("/")[2].lower()
-    if Path(text, "config.json").is_file():
+    if is_model(Path(text)) or text.lower().endswith(".gguf"):
         return from_folder(text)
     if text.lower() == TINY_NEO:
         return ModelSpec(TINY_NEO, "built-in", TINY_NEO)
@@ -86,17 +98,3 @@ def find_model(text: str) -> ModelSpec:
         f"There is no model '{text}'. {suggest(text, [*CATALOGUE, TINY_NEO])} "
         "A hub id is written owner/name, and a folder as its path."
     )
-
-
-def estimate_billions(spec: ModelSpec) -> float:
-    """A guess at the number of parameters, good enough to ask a cluster for resources."""
-    if spec.place == "folder":  # at two bytes each, the smaller of the usual sizes
-        folder = Path(spec.source)
-        weights = list(folder.glob("*.safetensors")) or folder.glob("pytorch_model*.bin")
-        return sum(path.stat().st_size for path in weights) / 2e9
-    if spec.place != "hub":
-        return 0.0
-    if spec.source.lower() in BY_ID:
-        return BY_ID[spec.source.lower()].billions
-    size = re.search(r"(\d+(?:\.\d+)?)([bm])(?![a-z])", spec.source.lower())
-    return float(size[1]) / (1000 if size[2] == "m" else 1) if size else 1.0

@@ -1,91 +1,132 @@
-"""Brings a model's files to this machine, at a recorded revision."""
+"""Finds all of a model's parts on this machine, and records their revisions."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from senselens.errors import UserError
-from senselens.files import HUB_TIMEOUT_SECONDS
-from senselens.models.resolved import (
-    MODEL_SUFFIXES,
-    TRAINED_FILE,
-    ResolvedModel,
-    folder_revision,
-    model_files,
-    write_resolved,
-)
+from senselens.files import user_path
+from senselens.models import folders
+from senselens.models.catalogue import find_model
+from senselens.models.hub import download
+from senselens.models.resolved import ResolvedModel, own_files, tokenizer_revision, write_resolved
 from senselens.models.spec import ModelSpec
 from senselens.step import Output, reads
 
 
-def hub_fault(spec: ModelSpec, error: BaseException) -> UserError:
-    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
+def base_of(spec: ModelSpec, folder: Path) -> ModelSpec:
+    """The model that the adapter in `folder` goes on."""
+    if spec.base:
+        base = find_model(spec.base)
+    else:
+        settings = folders.read_settings(folder / folders.ADAPTER_CONFIG)
+        named = str(settings.get("base_model_name_or_path") or "")
+        try:
+            base = find_model(named)
+        except UserError:
+            raise UserError(
+                f"The adapter {spec.source} was trained on '{named}', which is not there (seen from "
+                f"{Path.cwd()}). Give that model as `base`."
+            ) from None
+        base = replace(base, revision=settings.get("revision") if base.place == "hub" else None)
+    allowed = spec.allow_pickle or base.allow_pickle
+    return replace(base, trust_remote_code=spec.trust_remote_code, allow_pickle=allowed)
 
-    if isinstance(error, GatedRepoError):
-        return UserError(
-            f"{spec.source} is gated. Accept its terms on the hub, then run `hf auth login` or set HF_TOKEN."
-        )
-    if isinstance(error, RevisionNotFoundError):
-        return UserError(
-            f"{spec.source} has no revision '{spec.revision}'. Correct `revision`, or leave it out."
-        )
-    if isinstance(error, RepositoryNotFoundError):
-        return UserError(
-            f"The hub has no model {spec.source}. Check its id; if it is private, run `hf auth login`."
-        )
-    cause = str(error).strip().partition("\n")[0]
-    return UserError(
-        f"Could not get {spec.source} from the hub ({cause}). Check its id and the network, "
-        "or give a folder. To use a copy downloaded earlier, set HF_HUB_OFFLINE=1."
+
+def takes_base(spec: ModelSpec, folder: Path) -> bool:
+    """A folder with both whole weights and an adapter counts as an adapter only if `base` is set."""
+    return folders.is_adapter(folder) and bool(spec.base or not folders.whole_weights(folder))
+
+
+def parent_tokenizer(spec: ModelSpec) -> Path | None:
+    """Trainer saves a tokenizer with its checkpoints only if it was given one."""
+    folder = Path(spec.source)
+    if spec.place != "folder" or spec.tokenizer or folders.has_tokenizer(folder):
+        return None
+    is_checkpoint = (folder / folders.TRAINER_STATE).exists() or folders.step_in(folder.name) is not None
+    parent = folder.parent if folder.name not in ("", "..") else folder.resolve().parent
+    return parent if is_checkpoint and folders.has_tokenizer(parent) else None
+
+
+def find_tokenizer(name: str) -> Path:
+    folder = user_path(name)
+    if not folder.is_dir():
+        spec = find_model(name)
+        folder = download(spec, (*folders.TOKENIZER_FILES, "config.json")) if spec.place == "hub" else folder
+    if not folders.has_tokenizer(folder):
+        raise UserError(f"There is no tokenizer in {name}. Correct `tokenizer`.")
+    return folder
+
+
+def with_tokenizer(model: ResolvedModel) -> ResolvedModel:
+    folder, note = None, model.note
+    if model.tokenizer:
+        folder = find_tokenizer(model.tokenizer)
+    elif folder := parent_tokenizer(model):
+        note = f"It has no tokenizer, so it uses the one in {folder}."
+    elif model.place in ("hub", "folder") and not folders.has_tokenizer(Path(str(model.folder))):
+        if not model.adapted:
+            raise UserError(
+                f"{model.source} has no tokenizer. Name one in `tokenizer` (--tokenizer), or save one there "
+                "with tokenizer.save_pretrained."
+            )
+        folder = Path(model.adapted.tokenizer_folder or str(model.adapted.folder))
+    used = folder or (model.folder if model.chat and model.place != "file" else None)
+    return replace(
+        model,
+        note=note,
+        tokenizer_folder=str(folder) if folder else None,
+        tokenizer_revision=tokenizer_revision(Path(used)) if used else None,
     )
 
 
-def look_up(spec: ModelSpec) -> tuple[str | None, list[str]]:
-    """The commit that the hub has for this model, and its files; offline, only the revision asked for."""
-    import huggingface_hub
-
-    if huggingface_hub.is_offline_mode():
-        return spec.revision, []
-    try:
-        info = huggingface_hub.model_info(spec.source, revision=spec.revision, timeout=HUB_TIMEOUT_SECONDS)
-    except Exception as error:  # the hub's and its HTTP client's errors share no base class
-        raise hub_fault(spec, error) from None
-    return info.sha, [sibling.rfilename for sibling in info.siblings or []]
-
-
-def download(spec: ModelSpec) -> Path:
-    import huggingface_hub
-
-    commit, names = look_up(spec)
-    patterns = [TRAINED_FILE, *(f"*{suffix}" for suffix in MODEL_SUFFIXES)]
-    if spec.allow_pickle and not any(name.endswith(".safetensors") for name in names):
-        patterns.append("pytorch_model*.bin")
-    try:
-        return Path(
-            huggingface_hub.snapshot_download(
-                spec.source, revision=commit, allow_patterns=patterns, ignore_patterns=["*/*"]
-            )
-        )
-    except Exception as error:
-        raise hub_fault(spec, error) from None
-
-
-def fetch(spec: ModelSpec) -> ResolvedModel:
-    if spec.note:
-        print(f"{spec.name} is {spec.source}. {spec.note}", file=sys.stderr)
-    if spec.place not in ("hub", "folder"):
+def with_weights(spec: ModelSpec) -> ResolvedModel:
+    if spec.place not in ("hub", "folder", "file"):
         return ResolvedModel(**asdict(spec))
     folder = download(spec) if spec.place == "hub" else Path(spec.source)
+    revision = folder.name if spec.place == "hub" else folders.files_revision(own_files(spec))
+    model = ResolvedModel(**{**asdict(spec), "revision": revision}, folder=str(folder))
+    if spec.place == "file":
+        return replace(model, folder=str(folder.parent))
     if not any(folder.glob("*.safetensors")) and not spec.allow_pickle:
         raise UserError(
             f"{spec.source} has no safetensors weights, and pickled ones can run code. Save it again with "
             "save_pretrained or, if you trust it, set `allow_pickle: true` for this model in the config."
         )
-    revision = folder.name if spec.place == "hub" else folder_revision(folder)
-    return ResolvedModel(**{**asdict(spec), "revision": revision}, folder=str(folder))
+    folders.refuse_two_sets_of_weights(folder)
+    if (folder / folders.TRAINING_FILE).exists() and not spec.chat:  # it is asked as it was trained
+        trained = folders.read_settings(folder / folders.TRAINING_FILE)
+        model = replace(model, chat=trained.get("chat", False), system=trained.get("system"))
+    return model
 
 
-@reads(lambda model, **_: model_files(Path(model.source)) if model.place == "folder" else [])
+def fetch(spec: ModelSpec) -> ResolvedModel:
+    model = with_weights(spec)
+    if model.folder and takes_base(spec, Path(model.folder)):
+        base = with_weights(base_of(spec, Path(model.folder)))
+        if base.place not in ("hub", "folder") or not folders.whole_weights(Path(str(base.folder))):
+            raise UserError(f"{base.source}, the base of {spec.source}, is no whole model. Correct `base`.")
+        model = replace(model, adapted=base)
+    elif spec.base:
+        raise UserError(f"{spec.source} is no adapter, as it has no {folders.ADAPTER_CONFIG}. Remove `base`.")
+    model = with_tokenizer(model)
+    if model.note:
+        print(f"{model.name} is {model.source}. {model.note}", file=sys.stderr)
+    return model
+
+
+def local_files(model: ModelSpec) -> list[Path]:
+    """The files on this machine that make up a model: its own, its base's and its tokenizer's."""
+    files, folder = own_files(model), Path(model.source)
+    if model.base or (model.place == "folder" and takes_base(model, folder)):
+        files += local_files(replace(base_of(model, folder), chat=model.chat))
+    own = folder if model.place == "folder" and model.chat else None
+    if tokenizer := user_path(model.tokenizer) if model.tokenizer else parent_tokenizer(model) or own:
+        files += folders.matching(tokenizer, folders.TOKENIZER_FILES)
+    return files
+
+
+@reads(lambda model, **_: local_files(model))
 def fetch_model(out: Output, model: ModelSpec) -> None:
     """Download a model if it is on the hub, and record where it lies and its revision."""
     write_resolved(out, fetch(model))

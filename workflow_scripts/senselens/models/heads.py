@@ -9,23 +9,33 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from senselens.errors import UserError
+from senselens.errors import NotApplicable, UserError
 
 OUTPUT_PROJECTION = re.compile(r"(attn|attention)\.(out_proj|c_proj|o_proj|dense|output\.dense)$")
+OTHER_SENSES = re.compile(r"vision|visual|audio|multi_modal")
+ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+
+
+def layers_of(network: PreTrainedModel) -> nn.ModuleList:
+    """The language model's layers, and not those that read images."""
+    count = network.config.get_text_config().num_hidden_layers
+    lists = (x for x in network.named_modules() if isinstance(x[1], nn.ModuleList) and len(x[1]) == count)
+    return next((layers for name, layers in lists if not OTHER_SENSES.search(name)), nn.ModuleList())
 
 
 def head_grid(network: PreTrainedModel) -> tuple[int, int]:
     """The numbers of layers and of query heads in each."""
-    return network.config.num_hidden_layers, network.config.num_attention_heads
+    return len(output_projections(network)), network.config.get_text_config().num_attention_heads
 
 
 def output_projections(network: PreTrainedModel) -> list[nn.Module]:
-    found = [module for name, module in network.named_modules() if OUTPUT_PROJECTION.search(name)]
-    if len(found) != network.config.num_hidden_layers:
-        raise UserError(
-            f"The heads of a {network.config.model_type} model cannot be switched off, because its layers "
-            "do not each have one known output projection. Leave it out of attention and pruning."
-        )
+    """For each layer, the module that its heads' outputs go into."""
+    config, layers = network.config.get_text_config(), layers_of(network)
+    found = [module for name, module in layers.named_modules() if OUTPUT_PROJECTION.search(name)]
+    others = sorted(set(getattr(config, "layer_types", None) or ()) - ATTENTION_LAYERS)
+    if others or not found or len(found) != len(layers):
+        kinds = f" (it has {', '.join(others)} layers)" if others else ""
+        raise NotApplicable(f"not every layer of this {config.model_type} model has attention heads{kinds}")
     return found
 
 

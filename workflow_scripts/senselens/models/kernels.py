@@ -1,11 +1,12 @@
 """Faster kernels for the same arithmetic, which stand in for transformers' own while a model runs.
 
-PyTorch sends float32 matrix products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, which
-PyTorch also ships, uses it there too. On Intel's processors, and on those without AVX-512, MKL is the faster.
+PyTorch sends float32 matrix products to MKL, which is slow on AMD processors. oneDNN, which PyTorch also
+ships, is faster there. docs/speed.md has the figures.
 """
 
+import os
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,24 @@ from senselens.models.overrides import Override
 
 CPU_INFO = Path("/proc/cpuinfo")
 IS_AMD = CPU_INFO.exists() and "AuthenticAMD" in CPU_INFO.read_text()
-ONEDNN = IS_AMD and torch.backends.cpu.get_cpu_capability() == "AVX512"
 NO_HUB_KERNELS = {"use_kernels": False}  # or transformers may download code, and run it in place of a layer
 SMALLEST_WEIGHT = 1 << 16  # below this many entries, a call to oneDNN costs more than it saves
 
 
 def onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+@cache
+def uses_onednn() -> bool:
+    """The operator is private to PyTorch, so it is tried first. SENSELENS_ONEDNN=0 or 1 overrides this."""
+    if os.environ.get("SENSELENS_ONEDNN", "1" if IS_AMD else "0") != "1":
+        return False
+    inputs, weight = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(4, 3)
+    try:
+        return torch.equal(onednn(inputs, weight, weight[:, 0].clone()), inputs @ weight.t() + weight[:, 0])
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class OneDnnLinear(torch.autograd.Function):
@@ -50,7 +62,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if weight.dtype == torch.bfloat16:
         return nn.functional.linear(inputs.to(weight.dtype), weight, bias).to(inputs.dtype)
     suits = weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= SMALLEST_WEIGHT
-    if ONEDNN and suits and not torch.is_autocast_enabled("cpu"):
+    if suits and uses_onednn() and not torch.is_autocast_enabled("cpu"):
         return OneDnnLinear.apply(inputs, weight, bias)
     return nn.functional.linear(inputs, weight, bias)
 

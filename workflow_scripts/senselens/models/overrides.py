@@ -18,3 +18,10 @@ def overridden(overrides: Iterable[Override]) -> Iterator[None]:
                 undo.callback(attributes.pop, name, None)
             attributes[name] = value
         yield
+
+
+def with_attention(network: Any, implementation: str) -> Iterator[Override]:
+    """Each module reads the name of its attention function from its own config."""
+    configs = (getattr(module, "config", None) for module in network.modules())
+    for config in {id(x): x for x in configs if hasattr(x, "_attn_implementation")}.values():
+        yield config, "_attn_implementation_internal", implementation

@@ -1,39 +1,38 @@
 """A resolved model: where its weights lie on this machine, and exactly which they are."""
 
-import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from senselens.errors import UserError
-from senselens.files import FORMAT_VERSION, read_json, sha256, write_json
+from senselens.files import FORMAT_VERSION, digest, read_json, write_json
+from senselens.models.folders import TOKENIZER_FILES, files_revision, matching, model_files
 from senselens.models.spec import ModelSpec
-
-TRAINED_FILE = "trained_items.sha256"
-HEAD_FILE = "choice_head.safetensors"
-TRAINING_FILE = "training.json"
-MODEL_SUFFIXES = (".json", ".safetensors", ".txt", ".model", ".py", ".tiktoken")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResolvedModel(ModelSpec):
     folder: str | None = None
+    tokenizer_folder: str | None = None  # if the tokenizer does not lie in `folder`
+    tokenizer_revision: str | None = None  # if it does not, or if its chat template is used
+    adapted: "ResolvedModel | None" = None  # the base model, if this is an adapter
+
+    @property
+    def additions(self) -> str:
+        """A hash of what decides its scores besides its own files. It is empty if nothing does."""
+        parts = [self.adapted and self.adapted.revision, self.tokenizer_revision, self.chat, self.system]
+        return digest(map(str, parts)) if any(parts) else ""
 
 
-def model_files(folder: Path) -> list[Path]:
-    """The files that decide what a model computes; not a README, say, or an optimiser's state."""
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if path.name not in (TRAINING_FILE, "trainer_state.json")
-        and (path.suffix in MODEL_SUFFIXES or path.match("pytorch_model*.bin"))
-    )
+def own_files(spec: ModelSpec) -> list[Path]:
+    if spec.place == "file":
+        return [Path(spec.source)]
+    return model_files(Path(spec.source)) if spec.place == "folder" else []
 
 
-def folder_revision(folder: Path) -> str:
-    listing = "".join(f"{path.name} {sha256(path)}\n" for path in model_files(folder))
-    return f"sha256:{hashlib.sha256(listing.encode()).hexdigest()}"
+def tokenizer_revision(folder: Path) -> str:
+    return files_revision(matching(folder, TOKENIZER_FILES))
 
 
 def write_resolved(path: Path, resolved: ResolvedModel) -> None:
@@ -42,6 +41,7 @@ def write_resolved(path: Path, resolved: ResolvedModel) -> None:
 
 def read_resolved(path: Path) -> ResolvedModel:
     resolved = TypeAdapter(ResolvedModel).validate_python(read_json(path))
-    if resolved.place == "folder" and folder_revision(Path(resolved.source)) != resolved.revision:
-        raise UserError(f"{resolved.source} has changed since {path} was made. Run the workflow again.")
+    for part in filter(None, (resolved, resolved.adapted)):
+        if part.place in ("folder", "file") and files_revision(own_files(part)) != part.revision:
+            raise UserError(f"{part.source} has changed since {path} was made. Run the workflow again.")
     return resolved

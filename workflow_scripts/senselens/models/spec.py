@@ -9,8 +9,8 @@ Precision = Literal["float32", "bfloat16"]
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
-    place: Literal["hub", "folder", "built-in", "server"]
-    source: str  # the hub id, the folder, or the model's name on the server
+    place: Literal["hub", "folder", "file", "built-in", "server", "memory"]
+    source: str  # the hub id, the folder, the GGUF file, or the model's name on the server
     revision: str | None = None
     url: str | None = None
     key_variable: str | None = None  # the environment variable that holds the server's key
@@ -18,3 +18,10 @@ class ModelSpec:
     trust_remote_code: bool = False
     allow_pickle: bool = False
     note: str = ""
+    base: str | None = None  # of an adapter, in place of the one that it names
+    tokenizer: str | None = None  # a catalogue name, a hub id or a folder, in place of the model's own
+    chat: bool = False
+    system: str | None = None  # the system turn of the chat
+    series: str | None = None  # the training run that it is a checkpoint of
+    step: int | None = None
+    run_mark: str = ""  # tells that training run from an earlier one in the same folder

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.items import Item
-from senselens.models.resolved import TRAINED_FILE, ResolvedModel
+from senselens.models.folders import TRAINED_FILE
+from senselens.models.resolved import ResolvedModel
 
 
 def item_hash(item: Item) -> str:
@@ -18,8 +19,9 @@ def item_hash(item: Item) -> str:
 
 
 def trained_hashes(resolved: ResolvedModel) -> set[str]:
-    path = Path(resolved.folder, TRAINED_FILE) if resolved.folder else None
-    return set(path.read_text(encoding="utf-8").split()) if path and path.exists() else set()
+    """An adapter has seen all that its base has."""
+    paths = (Path(part.folder, TRAINED_FILE) for part in (resolved, resolved.adapted) if part and part.folder)
+    return {line for path in paths if path.exists() for line in path.read_text(encoding="utf-8").split()}
 
 
 def record_training(folder: Path, base: ResolvedModel, items: Iterable[Item]) -> None:

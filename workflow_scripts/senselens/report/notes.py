@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from senselens.paths import ITEMS
 from senselens.report.exports import Table
@@ -43,8 +44,6 @@ def on_result(stage: str, result: Result) -> Iterator[Note]:
     texts = [f"{text}: {counted(counts[key], unit)}." for key, text in COUNTS.items() if counts.get(key)]
     if result.is_held_out:
         texts.append(HELD_OUT)
-    if reason := result.record.get("passed_over"):
-        texts.append(f"Passed over: {reason}.")
     yield from (
         Note(stage, result.task, x, series_name(result.task, result.model, result.shots)) for x in texts
     )
@@ -52,6 +51,14 @@ def on_result(stage: str, result: Result) -> Iterator[Note]:
         yield Note("models", "", model["note"], result.model)
     if model.get("path", "").startswith("padded"):
         yield Note("models", "", f"The scoring path is {model['path']}.", result.model)
+
+
+def on_empty_result(found: tuple[Path, str]) -> Note:
+    """Results are named kind/model, kind/task/model or kind/task/model/k5."""
+    path, reason = found
+    kind, *names = path.with_suffix("").parts[path.parts.index("results") + 1 :]
+    task, model = names[:2] if len(names) > 1 else ("", names[0])
+    return Note(kind, task, f"Passed over: {reason}.", series_name(task, model))
 
 
 def notes_table(
@@ -66,6 +73,7 @@ def notes_table(
         Note(x["stage"], x["task"], f"Passed over: {x['reason']}.", series_name(x["task"], x["model"]))
         for x in passed_over
     )
+    notes += map(on_empty_result, results.passed_over.items())
     models: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for note in notes:
         models[note[:3]][note.model] = None

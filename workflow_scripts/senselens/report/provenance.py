@@ -46,7 +46,7 @@ def model_rows(measured: Iterable[Result]) -> Iterator[list[str]]:
     for found in measured:
         records[found.model].append(found.record.get("model", {}))
     for model, own in records.items():
-        keys = (*MODEL_FACTS, "heads_off", "url")
+        keys = (*MODEL_FACTS, "heads_off", "url", "base", "tokenizer", "chat", "system")
         yield [model, settings_text(distinct((key, x[key]) for key in keys for x in own if x.get(key)))]
 
 

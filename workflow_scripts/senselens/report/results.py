@@ -9,6 +9,7 @@ import pandas as pd
 
 from senselens.files import read_csv, read_provenance
 from senselens.items import Item, read_items
+from senselens.lineage import passed_over
 from senselens.paths import ITEMS, TABLE, path_regex
 from senselens.report.wording import series_name, whole
 
@@ -35,7 +36,8 @@ class Result:
 class Results:
     def __init__(self, folder: Path, files: list[Path], benchmarks: list[str]) -> None:
         """`folder` is results/, and `benchmarks` names those of the tasks that are published benchmarks."""
-        self.names = {path: path.relative_to(folder).as_posix() for path in files}
+        self.passed_over = {path: reason for path in files if (reason := passed_over(path))}
+        self.names = {x: x.relative_to(folder).as_posix() for x in files if x not in self.passed_over}
         self.benchmarks = benchmarks
         self.found: dict[str, list[Result]] = {}
         self.rows: dict[str, dict[int, Item]] = {}

@@ -1,12 +1,12 @@
 """From an item's text to the tokens that a model is given."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from senselens.errors import UserError
 from senselens.items import Item
-from senselens.models.load import Model
-from senselens.scoring.prompts import Prompt, render
+from senselens.models.model import Model
+from senselens.scoring.prompts import Prompt, chat_of, render, shots_for
 
 
 class Request(NamedTuple):
@@ -26,13 +26,20 @@ class Encoded(NamedTuple):
 class Encoder:
     def __init__(self, model: Model) -> None:
         self.model, self.tokenizer = model, model.tokenizer
+        self.chat = chat_of(model.resolved, model.tokenizer)
+        # The fairseq models saw an end token wherever their training text had a line break.
+        is_fairseq = (
+            getattr(model.config, "newlinemode", None) == "s" or "fairseq-dense" in model.resolved.source
+        )
+        self.line_break = self.tokenizer.eos_token if is_fairseq else "\n"
         # What goes before a text, between a head's context and choice, and after the text.
         self.opening: list[int]
         if model.masked:
             self.opening = [self.special("cls", "bos")]
             self.delimiter = self.closing = [self.special("sep", "eos")]
         elif model.head is not None:
-            self.opening, self.delimiter = [self.start_token], self.ids("\n")
+            self.opening = [self.start_token]
+            self.delimiter = self.tokenizer("\n", add_special_tokens=False)["input_ids"]
             self.closing = [self.special("eos")]
         else:
             marked = self.tokenizer("a")["input_ids"]
@@ -55,8 +62,29 @@ class Encoder:
     def start_token(self) -> int:
         return self.special("bos", "eos", "cls")
 
+    def tokenised(self, text: str, **options: bool) -> Any:
+        written = text.replace("\n", self.line_break)
+        return self.tokenizer(written, add_special_tokens=False, verbose=False, **options)
+
     def ids(self, text: str) -> list[int]:
-        return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+        return self.tokenised(text)["input_ids"]
+
+    def offsets(self, text: str) -> list[tuple[int, int]]:
+        """The characters of `text` that each of its tokens covers."""
+        origins = [at for at, char in enumerate(text) for _ in (self.line_break if char == "\n" else char)]
+        origins.append(len(text))
+        return [
+            (origins[a], origins[b])
+            for a, b in self.tokenised(text, return_offsets_mapping=True)["offset_mapping"]
+        ]
+
+    def tokenised_in_mid_text(self, text: str) -> tuple[Any, int]:
+        """The text's tokens after some word, and where they start. Some tokenizers add a space at a start."""
+        for word in ("a" if text.startswith(" ") else "\n", "."):
+            whole, before = self.tokenised(word + text), self.ids(word)
+            if whole["input_ids"][: len(before)] == before:
+                return whole, len(before)
+        return self.tokenised(text), 0
 
     def request(self, prompt: Prompt, known: dict[str, list[int]]) -> Request:
         """`known` keeps the tokens of the contexts seen so far, which an item's choices often share."""
@@ -64,14 +92,15 @@ class Encoder:
         if context not in known:
             known[context] = self.ids(context)
         before = known[context]
-        opening = [] if before[:1] == self.opening[:1] and not self.closing else self.opening
+        is_opened = before[:1] == self.opening[:1] and (self.chat or not self.closing)
+        opening = [] if is_opened else self.opening
         if self.model.head is not None:
             start = [*opening, *before, *self.delimiter]
             return Request([*start, *self.ids(continuation), *self.closing], len(start))
-        text = self.tokenizer(context + continuation, add_special_tokens=False, verbose=False)
-        cut = len(before)
-        if text["input_ids"][:cut] != before:  # a token spans the join, as in hel + lo
-            text, cut = self.tokenizer(continuation, add_special_tokens=False, verbose=False), 0
+        text, cut = self.tokenised(context + continuation), len(before)
+        spans_join = text["input_ids"][:cut] != before  # as in hel + lo
+        if spans_join or (not context and continuation.startswith(" ")):
+            text, cut = self.tokenised_in_mid_text(continuation)
         start = [*opening, *before] or self.opening or [self.start_token]
         words = text.word_ids()[cut:] if self.model.masked else ()
         return Request([*start, *text["input_ids"][cut:], *self.closing], len(start), words)
@@ -91,8 +120,9 @@ class Encoder:
 
     def encode(self, item: Item, shots: Sequence[Item] = (), only: int | None = None) -> Encoded:
         """Every choice of an item, or `only` one. Shots are dropped from the start until the text fits."""
+        shots = shots_for(item, shots)
         for dropped in range(len(shots) + 1):
-            prompts = render(item, shots[dropped:])
+            prompts = render(item, shots[dropped:], self.chat)
             known: dict[str, list[int]] = {}
             requests = [self.request(each, known) for each in (prompts if only is None else [prompts[only]])]
             if fits := max(len(request.tokens) for request in requests) <= self.longest:

@@ -1,13 +1,19 @@
 """Scoring with one padded row per request, through the network's own attention. It suits every model."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from senselens.models.load import Model
+from senselens.models.model import Model
 from senselens.scoring.encode import Request
+
+
+class LogProbs(NamedTuple):
+    scores: Tensor  # [request]: the summed log-probability of each continuation
+    greedy: Tensor | None = None  # [request]: whether greedy decoding would write it
 
 
 def batches(
@@ -15,28 +21,29 @@ def batches(
 ) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
     """Which rows, and their inputs: longest first, padded on the right, within `budget` tokens a batch."""
     order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
-    padding = getattr(model.network.config, "pad_token_id", None) or 0
     done = 0
     while done < len(order):
         chosen = order[done : done + max(1, budget // len(rows[order[done]]))]
+        is_long = len(rows[chosen[0]]) > model.short_length
+        chosen = [index for index in chosen if (len(rows[index]) > model.short_length) == is_long]
         done += len(chosen)
         tokens = [torch.tensor(rows[index]) for index in chosen]
         inputs = {
-            "input_ids": pad_sequence(tokens, batch_first=True, padding_value=padding),
+            "input_ids": pad_sequence(tokens, batch_first=True),  # masked, so any token will do
             "attention_mask": pad_sequence([torch.ones_like(row) for row in tokens], batch_first=True),
         }
         yield chosen, {name: tensor.to(model.device) for name, tensor in inputs.items()}
 
 
-def log_probs(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
-    """[request]: the summed log-probability of each continuation."""
-    scores = {}
+def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
+    found = {}
     for chosen, inputs in batches(model, [request.tokens[:-1] for request in requests], budget):
         for index, logits in zip(chosen, model.network(**inputs, use_cache=False).logits, strict=True):
             tokens, start, _ = requests[index]
             predicted = logits[start - 1 : len(tokens) - 1].float().log_softmax(-1)
-            scores[index] = predicted[range(len(predicted)), tokens[start:]].sum()
-    return torch.stack([scores[index] for index in range(len(requests))])
+            terms = predicted[range(len(predicted)), tokens[start:]]
+            found[index] = terms.sum(), (terms >= predicted.amax(-1)).all()
+    return LogProbs(*map(torch.stack, zip(*(found[index] for index in range(len(requests))), strict=True)))
 
 
 def last_hidden_states(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
@@ -53,8 +60,8 @@ def last_hidden_states(model: Model, requests: Sequence[Request], budget: int) -
     return torch.stack([states[index] for index in range(len(requests))])
 
 
-def pseudo_log_probs(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
-    """[request]: for a masked model, the sum over tokens, each masked along with the rest of its word."""
+def pseudo_log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
+    """For a masked model, the sum over tokens, each masked along with the rest of its word."""
     scores = []
     for tokens, start, words in requests:
         rows = []
@@ -70,4 +77,4 @@ def pseudo_log_probs(model: Model, requests: Sequence[Request], budget: int) -> 
             predicted = model.network(**inputs).logits[range(len(chosen)), places].float().log_softmax(-1)
             terms.append(predicted[range(len(chosen)), [tokens[place] for place in places]])
         scores.append(torch.cat(terms).sum())
-    return torch.stack(scores)
+    return LogProbs(torch.stack(scores))

@@ -1,19 +1,44 @@
 """Scoring through a prefix tree: each shared prefix once, no padding, and only scored positions projected."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from senselens.models.kernels import linear
-from senselens.models.load import Model
+from senselens.models.heads import OUTPUT_PROJECTION, layers_of
+from senselens.models.kernels import is_linear, linear
+from senselens.models.model import Model
+from senselens.models.overrides import Override, overridden
 from senselens.scoring.encode import Request
+from senselens.scoring.padded import LogProbs
 from senselens.scoring.tree import Indices, Tree, grow
 from senselens.scoring.tree_attention import TreeAttention
 
-VOCABULARY_SLICE = 2048  # keeps a slice's logits in a CPU's cache
-BLOCK_SIZE = {"cpu": 128, "cuda": 1024}
+VOCABULARY_SLICE = {"cpu": 2048, "cuda": 32768}  # keeps a slice's logits in a CPU's cache
+BLOCK_SIZE = {"cpu": 128, "cuda": 256}
+FUSED = {"cpu": False, "cuda": True}  # a GPU takes all blocks in one call, and a CPU saves their padding
+AFTER_KEYS = re.compile(rf"^mlp$|\.q_proj$|{OUTPUT_PROJECTION.pattern}")
+
+
+def on_rows(forward: Callable[[Tensor], Any], rows: Tensor, states: Tensor) -> Any:
+    """Run a module on some of [1, node, width], and give zeros for the rest."""
+    rows = rows.to(states.device)
+    found = forward(states[:, rows])
+    part = found[0] if isinstance(found, tuple) else found
+    whole = part.new_zeros(*states.shape[:2], part.shape[-1]).index_copy_(1, rows, part)
+    return (whole, *found[1:]) if isinstance(found, tuple) else whole
+
+
+def last_layer_shortcut(model: Model, nodes: Indices) -> Iterator[Override]:
+    """In the last layer, the nodes whose states are not wanted only have to give their keys and values."""
+    rows = torch.from_numpy(nodes if len(nodes) else np.zeros(1, np.int64))
+    for name, module in layers_of(model.network)[-1].named_modules():
+        if AFTER_KEYS.search(name):
+            yield module, "forward", partial(on_rows, module.forward, rows)
 
 
 def hidden_states(
@@ -21,45 +46,71 @@ def hidden_states(
 ) -> Iterator[tuple[Indices, Tensor, Tensor]]:
     """By chunk: the entries of `wanted` in it, their distinct nodes' states, and each entry's among those."""
     # A 4-D mask stops transformers from making its own.
-    no_mask = torch.zeros(1, 1, 1, 1, device=model.device)
-    for chunk in tree.chunks(budget, BLOCK_SIZE[model.device.type]):
+    no_mask, device = torch.zeros(1, 1, 1, 1, device=model.device), model.device.type
+    trunk = tree.trunk if attention.keeps_trunk else []
+    known, size = attention.start_tree(trunk), BLOCK_SIZE.get(device, 128)
+    for chunk in tree.chunks(budget, size, known, len(trunk), FUSED.get(device, False)):
         attention.enter(chunk)
-        hidden = model.network.base_model(
-            input_ids=torch.from_numpy(tree.tokens[None, chunk.nodes]).to(model.device),
-            position_ids=torch.from_numpy(tree.positions[None, chunk.nodes]).to(model.device),
-            attention_mask=no_mask,
-            use_cache=False,
-        ).last_hidden_state[0]
         entries = np.flatnonzero((chunk.nodes.start <= wanted) & (wanted < chunk.nodes.stop))
+        nodes, places = np.unique(wanted[entries] - chunk.nodes.start, return_inverse=True)
+        with overridden(() if torch.is_grad_enabled() else last_layer_shortcut(model, nodes)):
+            hidden = model.network.base_model(
+                input_ids=torch.from_numpy(tree.tokens[None, chunk.nodes]).to(model.device),
+                position_ids=torch.from_numpy(tree.positions[None, chunk.nodes]).to(model.device),
+                attention_mask=no_mask,
+                use_cache=False,
+            ).last_hidden_state[0]
         if len(entries):
-            nodes, places = np.unique(wanted[entries] - chunk.nodes.start, return_inverse=True)
             yield entries, hidden[nodes], torch.from_numpy(places)
+    attention.trunk = trunk
 
 
-def token_log_probs(weight: Tensor, states: Tensor, places: Tensor, targets: Tensor) -> Tensor:
-    """The log-probability of `targets[i]` after `states[places[i]]`, a slice of the vocabulary at a time."""
-    states, places, targets = (tensor.to(weight.device) for tensor in (states, places, targets))
-    size = VOCABULARY_SLICE if weight.is_cpu else len(weight)
-    totals, picked = [], torch.zeros(len(targets), device=weight.device)
-    for number, rows in enumerate(weight.split(size)):
-        logits = linear(states, rows).float()
-        totals.append(logits.logsumexp(-1))
-        here = targets // size == number
-        picked[here] = logits[places[here], targets[here] % size]
-    return picked - torch.stack(totals).logsumexp(0)[places]
+def logit_slices(model: Model, states: Tensor) -> Iterator[Tensor]:
+    """The logits that the network would give for these states, a slice of the vocabulary at a time."""
+    output, config = model.network.get_output_embeddings(), model.config
+    states, size = states.to(output.weight.device), VOCABULARY_SLICE.get(output.weight.device.type, 2048)
+    scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+    cap = getattr(config, "final_logit_softcapping", None)
+    is_plain = is_linear(output)  # and not adapted or quantised
+    for first in range(0, len(output.weight), size) if is_plain else [0]:
+        rows = slice(first, first + size)
+        if is_plain:
+            logits = linear(states, output.weight[rows], None if output.bias is None else output.bias[rows])
+        else:
+            logits = output(states)
+        logits = logits.float() if scale == 1 else logits.float() * scale
+        yield cap * torch.tanh(logits / cap) if cap else logits
 
 
-def log_probs(model: Model, attention: TreeAttention, requests: Sequence[Request], budget: int) -> Tensor:
-    """[request]: the summed log-probability of each continuation."""
+def token_log_probs(model: Model, states: Tensor, places: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """The log-probability of `targets[i]` after `states[places[i]]`, and whether none is likelier."""
+    device = model.network.get_output_embeddings().weight.device
+    places, targets, first = places.to(device), targets.to(device), 0
+    totals, tops, picked = [], [], torch.zeros(len(targets), device=device)
+    for logits in logit_slices(model, states):
+        size = logits.shape[1]
+        here = (first <= targets) & (targets < first + size)
+        picked = torch.where(here, logits[places, (targets - first).clamp(0, size - 1)], picked)
+        tops.append(logits.detach().amax(-1))
+        shifted = logits - tops[-1][:, None] if logits.requires_grad else logits.sub_(tops[-1][:, None])
+        totals.append(shifted.exp_().sum(-1).log() + tops[-1])
+        first += size
+    return picked - torch.stack(totals).logsumexp(0)[places], picked >= torch.stack(tops).amax(0)[places]
+
+
+def log_probs(model: Model, attention: TreeAttention, requests: Sequence[Request], budget: int) -> LogProbs:
     tree = grow([request.tokens[:-1] for request in requests], [request.start - 1 for request in requests])
     targets = torch.tensor([token for request in requests for token in request.tokens[request.start :]])
     owners = torch.from_numpy(np.repeat(np.arange(len(requests)), [len(tail) for tail in tree.tails]))
-    weight = model.network.get_output_embeddings().weight
-    scores = torch.zeros(len(requests), dtype=torch.float64)
+    scores, greedy = (
+        torch.zeros(len(requests), dtype=torch.float64),
+        torch.ones(len(requests), dtype=torch.bool),
+    )
     for entries, states, places in hidden_states(model, attention, tree, np.concatenate(tree.tails), budget):
-        terms = token_log_probs(weight, states, places, targets[entries])
+        terms, likeliest = token_log_probs(model, states, places, targets[entries])
         scores = scores.index_add(0, owners[entries], terms.to(scores))
-    return scores.float()
+        greedy[owners[entries][~likeliest.cpu()]] = False
+    return LogProbs(scores.float(), greedy)
 
 
 def last_hidden_states(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from senselens.errors import NotApplicable
 from senselens.items import Item
 
 
@@ -15,6 +16,7 @@ class Scored(NamedTuple):
     scores: NDArray[np.float64]  # one log-probability per choice
     shots: int = 0  # how many fitted the window
     truncated: bool = False
+    greedy: Sequence[bool] | None = None  # for each choice, whether greedy decoding would write it
 
 
 class Scorer(Protocol):
@@ -36,18 +38,21 @@ class Scorer(Protocol):
 
 
 def options_alone(item: Item) -> Item:
-    return replace(item, template="", fields={}, statements=(), kind="choice")
-
-
-def scored_texts(item: Item) -> tuple[str, ...]:
-    return tuple(choice.continuation.removeprefix(" ") for choice in item.choices)
+    """With letters, the options are still listed, and only the question is missing."""
+    return replace(item, template="", fields={}, statements=(), description="", kind="choice")
 
 
 def scores_table(
-    scorer: Scorer, items: Sequence[Item], shots: Sequence[Item] = (), choices_alone: bool = False
+    scorer: Scorer,
+    items: Sequence[Item],
+    shots: Sequence[Item] = (),
+    choices_alone: bool = False,
+    label: str | None = "scoring",
 ) -> pd.DataFrame:
     """One line per choice. A column that has no meaning for this scorer or task is left out."""
-    scored = scorer.score(items, shots, "scoring")
+    has_choices = all(item.kind != "greedy" for item in items)
+    if not has_choices and scorer.score(items[:1])[0].greedy is None:
+        raise NotApplicable("the task asks what greedy decoding would write, and this model cannot tell")
     table = pd.DataFrame(
         [
             {
@@ -56,21 +61,32 @@ def scores_table(
                 "score": result.scores[index],
                 "gold": None if item.gold is None else int(index == item.gold),
                 "option_chars": len(item.options[index]),
-                "scored_chars": len(scored_texts(item)[index]),
+                "scored_chars": len(answer),
                 "shots": result.shots,
                 "truncated": int(result.truncated),
+                "scored_bytes": len(item.choices[index].continuation.encode()),
+                "greedy": result.greedy and int(result.greedy[index]),
             }
-            for item, result in zip(items, scored, strict=True)
-            for index in range(len(item.options))
+            for item, result in zip(items, scorer.score(items, shots, label), strict=True)
+            for index, answer in enumerate(item.answer_texts)
         ]
     )
-    if choices_alone and scorer.scores_alone:
-        alone = scorer.score([options_alone(item) for item in items], label="choices alone")
+    if choices_alone and scorer.scores_alone and has_choices:
+        bare = [options_alone(item) for item in items]
+        alone = scorer.score(bare, label=label and "choices alone")
         table["option_alone"] = np.concatenate([result.scores for result in alone])
         if scorer.scores_text:
-            # Around a blank, the text that is scored is not the option.
-            texts = [replace(options_alone(item), options=scored_texts(item)) for item in items]
-            if any(text.options != item.options for text, item in zip(texts, items, strict=True)):
-                alone = scorer.score(texts, label="continuations alone")
+            # With letters, or around a blank, the text that is scored is not the option.
+            texts = [
+                replace(x, options=item.answer_texts, lettered=False)
+                for x, item in zip(bare, items, strict=True)
+            ]
+            if texts != bare:
+                alone = scorer.score(texts, label=label and "continuations alone")
             table["score_alone"] = np.concatenate([result.scores for result in alone])
-    return table if scorer.scores_text else table.drop(columns="scored_chars")
+    # Each row's group, as the first row in it. Items of one group are not independent.
+    first_rows = {item.group or item.row: item.row for item in reversed(items)}
+    if len(first_rows) < len(items):
+        table["group"] = table["row"].map({item.row: first_rows[item.group or item.row] for item in items})
+    unknown = ["greedy"] if table["greedy"].isna().any() else []
+    return table.drop(columns=unknown + ["scored_chars", "scored_bytes"] * (not scorer.scores_text))

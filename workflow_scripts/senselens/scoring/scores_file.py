@@ -1,5 +1,6 @@
 """Opening the scorer for a model, and writing a scores file with its provenance."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ def open_scorer(resolved: ResolvedModel, precision: Precision = "float32") -> Sc
     from senselens.models.load import load
     from senselens.scoring.local import LocalScorer
 
-    return LocalScorer(load(resolved, precision))
+    return LocalScorer(load(resolved, precision), cached=True)
 
 
 def write_scores(
@@ -29,10 +30,11 @@ def write_scores(
 ) -> dict[str, int]:
     """Returns the counts that the provenance records."""
     items = table.drop_duplicates("row")
+    asked = max(Counter(shot.description for shot in shots).values(), default=0)
     counts = {
         "items": len(items),
         "truncated": int(items["truncated"].sum()),
-        "lost_shots": int((items["shots"] < len(shots)).sum()),
+        "lost_shots": int((items["shots"] < asked).sum()),
     }
     write_provenance(
         out, model=scorer.provenance, shot_rows=[shot.row for shot in shots], counts=counts, **facts

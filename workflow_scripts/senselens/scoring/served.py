@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,25 +13,32 @@ from tqdm import tqdm
 from senselens.errors import UserError
 from senselens.items import Item
 from senselens.models.spec import ModelSpec
-from senselens.scoring.prompts import render
+from senselens.scoring.cache import Entry, key_of, open_cache
+from senselens.scoring.prompts import Chat, Prompt, chat_of, render, shots_for
 from senselens.scoring.scored import Scored
 
 CONCURRENCY = 8
+GROUP = 64  # items whose scores are written to the cache together
+SPOT_CHECKS, SPOT_TOLERANCE = 3, 5e-3
 RETRIES = 6
 TIMEOUT_SECONDS = 120
 IMPOSSIBLE = -9999.0  # what servers write for minus infinity, which JSON cannot hold
 
 
-def echoes_prompts(reply: Any, count: int) -> bool:
-    """The number of tokens shows a server that scored its own instead of, or after, the prompts'."""
-    found = [getattr(choice, "logprobs", None) for choice in getattr(reply, "choices", None) or []]
-    lengths = [len(getattr(part, "token_logprobs", None) or []) for part in found]
-    return (
-        len(found) == count
-        and all(lengths)
-        and lengths == [len(getattr(part, "tokens", None) or []) for part in found]
-        and sum(lengths) == getattr(reply.usage, "prompt_tokens", None)
-    )
+def prompt_part(reply: Any) -> tuple[list[Any], ...] | None:
+    """The prompt's tokens, their log-probabilities and the likeliest tokens; or None for an unfit reply."""
+    try:
+        found, usage = reply.choices[0].logprobs, reply.usage
+        count, written = usage.prompt_tokens, usage.completion_tokens or 0
+        if not len(found.tokens) == len(found.token_logprobs) == count + written:
+            return None
+    except (AttributeError, IndexError, TypeError):
+        return None
+    return found.tokens[:count], found.token_logprobs[:count], (found.top_logprobs or [None] * count)[:count]
+
+
+def keys_of(prompts: Sequence[Prompt]) -> list[bytes]:
+    return [key_of(prompt.context, prompt.continuation) for prompt in prompts]
 
 
 class ServedScorer:
@@ -53,10 +60,24 @@ class ServedScorer:
         self.client = openai.OpenAI(
             base_url=spec.url, api_key=self.key or "none", max_retries=RETRIES, timeout=TIMEOUT_SECONDS
         )
+        self.cache, self.is_checked = open_cache(spec.url, spec.source, spec.revision), False
+
+    @cached_property
+    def chat(self) -> Chat | None:
+        if not self.spec.chat:
+            return None
+        from transformers import AutoTokenizer
+
+        folder = getattr(self.spec, "tokenizer_folder", None)
+        return chat_of(
+            self.spec, AutoTokenizer.from_pretrained(folder, trust_remote_code=self.spec.trust_remote_code)
+        )
 
     @property
     def provenance(self) -> dict[str, Any]:
-        facts = {key: getattr(self.spec, key) for key in ("name", "source", "revision", "url")}
+        facts = {
+            key: getattr(self.spec, key) for key in ("name", "source", "revision", "url", "chat", "system")
+        }
         return {
             **facts,
             "score": "log-likelihood",
@@ -65,11 +86,14 @@ class ServedScorer:
             "dtype": "the server's",
         }
 
-    def echo(self, prompts: list[str], row: int) -> list[Any]:
-        """Each prompt's own tokens, with their log-probabilities."""
+    def echo(self, text: str, row: int) -> tuple[list[Any], ...]:
+        """Some servers refuse to write no token, so one is asked for and then dropped."""
+        tokenizer = self.chat and self.chat.tokenizer
+        if tokenizer and tokenizer("a").input_ids[0] == tokenizer.bos_token_id:  # the server adds it again
+            text = text.removeprefix(tokenizer.bos_token)
         try:
             reply = self.client.completions.create(
-                model=self.spec.source, prompt=prompts, echo=True, logprobs=1, max_tokens=0, temperature=0
+                model=self.spec.source, prompt=text, echo=True, logprobs=1, max_tokens=1, temperature=0
             )
         except (openai.APIError, ValueError) as error:  # ValueError: a reply that is not the JSON it claims
             cause = str(error).replace(self.key, "[key]") if self.key else str(error)
@@ -78,39 +102,80 @@ class ServedScorer:
                 "that the server allows `echo` with `logprobs`, and that the item and its shots fit the "
                 "model's window."
             ) from None
-        if not echoes_prompts(reply, len(prompts)):
+        if not (found := prompt_part(reply)):
             raise UserError(
                 f"{self.spec.url} does not return the log-probabilities of exactly the prompt's tokens. Use "
-                "a server whose completions support `echo` with `logprobs` and `max_tokens: 0`, such as vLLM."
+                "a server whose completions support `echo` with `logprobs`, such as vLLM or SGLang."
             )
-        return [choice.logprobs for choice in sorted(reply.choices, key=lambda choice: choice.index)]
+        return found
 
-    def score_item(self, shots: Sequence[Item], item: Item) -> Scored:
+    def ask(self, prompts: Sequence[Prompt], row: int) -> list[Entry]:
         """The context is sent alone too, because its token count says where the continuation starts."""
-        pairs = [(each.context, each.context + each.continuation) for each in render(item, shots)]
-        if not all(context for context, _ in pairs):
-            raise UserError(f"Row {item.row} has no context, which a served model needs. Add some words.")
-        prompts = list(dict.fromkeys(text for pair in pairs for text in pair))
-        echoed = dict(zip(prompts, self.echo(prompts, item.row), strict=True))
-        scores = []
-        for context, whole in pairs:
-            cut = len(echoed[context].tokens)
-            if echoed[whole].tokens[:cut] != echoed[context].tokens or len(echoed[whole].tokens) == cut:
-                raise UserError(
-                    f"Row {item.row}: a token spans context and choice. Put a space between them."
-                )
-            terms = np.array(echoed[whole].token_logprobs[cut:], dtype=float)  # null becomes NaN
+        if not all(prompt.context for prompt in prompts):
+            raise UserError(f"Row {row} has no context, which a served model needs. Add some words.")
+        contexts = {text: self.echo(text, row)[0] for text in dict.fromkeys(x.context for x in prompts)}
+        entries: list[Entry] = []
+        for context, continuation, _ in prompts:
+            (tokens, values, rivals), cut = self.echo(context + continuation, row), len(contexts[context])
+            if tokens[:cut] != contexts[context] or len(tokens) == cut:
+                raise UserError(f"Row {row}: a token spans context and choice. Put a space between them.")
+            terms = np.array(values[cut:], dtype=float)  # null becomes NaN
             if not (np.isfinite(terms) & (terms > IMPOSSIBLE)).all():
                 raise UserError(
-                    f"Row {item.row}: {self.spec.url} gave a log-probability that is missing or not a "
+                    f"Row {row}: {self.spec.url} gave a log-probability that is missing or not a "
                     "number. Check that the server returns them for the prompt, and its precision."
                 )
-            scores.append(terms.sum())
-        return Scored(np.array(scores), len(shots))
+            tops = [max(found.values()) for found in rivals[cut:] if found]
+            entries.append(
+                (float(terms.sum()), bool((terms >= tops).all()) if len(tops) == len(terms) else None)
+            )
+        return entries
+
+    def check_cache(self, asked: Sequence[tuple[list[Prompt], int]]) -> None:
+        """A server can get new weights under its old name. So a few kept scores are asked for again."""
+        assert self.cache
+        for prompts, row in asked[:SPOT_CHECKS]:
+            kept = self.cache.look_up(keys_of(prompts))
+            now = dict(zip(keys_of(prompts), self.ask(prompts, row), strict=True))
+            if any(abs(entry[0] - now[key][0]) > SPOT_TOLERANCE for key, entry in kept.items()):
+                self.cache.clear()
+            self.is_checked = True
+
+    def score_group(self, items: Sequence[Item], shots: Sequence[Item]) -> list[Scored]:
+        asked = [(render(item, shots_for(item, shots), self.chat), item.row) for item in items]
+        wanted = [key for prompts, _ in asked for key in keys_of(prompts)]
+        if self.cache and not self.is_checked:
+            kept = self.cache.look_up(wanted)
+            self.check_cache([x for x in asked if not kept.keys().isdisjoint(keys_of(x[0]))])
+        found = self.cache.look_up(wanted) if self.cache else {}
+        new: dict[bytes, Entry] = {}
+        missing = [x for x in asked if not found.keys() >= set(keys_of(x[0]))]
+        try:
+            with ThreadPoolExecutor(CONCURRENCY) as pool:  # a failure cancels the items not yet begun
+                for (prompts, _), entries in zip(
+                    missing, pool.map(lambda x: self.ask(*x), missing), strict=True
+                ):
+                    new.update(zip(keys_of(prompts), entries, strict=True))
+        finally:
+            if self.cache:
+                self.cache.add(new)
+        found |= new
+        results = []
+        for item, (prompts, _) in zip(items, asked, strict=True):
+            scores, greedy = zip(*(found[key] for key in keys_of(prompts)), strict=True)
+            results.append(
+                Scored(
+                    np.array(scores), len(shots_for(item, shots)), False, None if None in greedy else greedy
+                )
+            )
+        return results
 
     def score(
         self, items: Sequence[Item], shots: Sequence[Item] = (), label: str | None = None
     ) -> list[Scored]:
-        with ThreadPoolExecutor(CONCURRENCY) as pool:  # a failure cancels the items not yet begun
-            results = pool.map(partial(self.score_item, shots), items)
-            return list(tqdm(results, total=len(items), desc=label, unit="item", disable=label is None))
+        results: list[Scored] = []
+        with tqdm(total=len(items), desc=label, unit="item", disable=label is None) as progress:
+            for first in range(0, len(items), GROUP):
+                results += self.score_group(items[first : first + GROUP], shots)
+                progress.update(len(results) - first)
+        return results

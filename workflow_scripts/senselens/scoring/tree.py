@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 Indices = NDArray[np.int64]
 
 
-class Block(NamedTuple):
-    """Consecutive nodes whose attention is computed together."""
+class Blocks(NamedTuple):
+    """Runs of consecutive nodes whose attention is computed in one call. All are padded to one size."""
 
-    keys: Indices  # what any of them may see, as places among the chunk's carried nodes and then its own
-    distance: Indices  # [node, key]: how many tokens back the key lies; -1 where it is on another branch
+    queries: Indices  # [block, query]: places among the chunk's nodes
+    keys: Indices  # [block, key]: places among the chunk's carried nodes and then its own
+    distance: Indices  # [block, query, key]: how many tokens back the key lies; -1 on another branch
 
 
 class Chunk(NamedTuple):
     nodes: slice
-    blocks: list[Block]
-    carry: Indices  # the places, counted as for `Block.keys`, that the next chunk needs
+    blocks: list[Blocks]
+    carry: Indices  # the places, counted as for `Blocks.keys`, that the next chunk needs
 
 
 @dataclass(frozen=True)
@@ -34,23 +35,36 @@ class Tree:
     end: Indices  # one past each node's last descendant
     tails: list[list[int]]  # for each sequence, its nodes from the position asked for to its last
 
-    def chunks(self, budget: int, block_size: int) -> Iterator[Chunk]:
-        carried = np.empty(0, dtype=np.int64)
-        count = -(-len(self.tokens) // budget)
-        for nodes in np.array_split(np.arange(len(self.tokens)), count):
+    @property
+    def trunk(self) -> list[int]:
+        """The tokens that all sequences start with, such as their shots, before any that is asked for."""
+        first_wanted = min(tail[0] for tail in self.tails)
+        is_shared = (self.end == len(self.tokens)) & (self.positions == np.arange(len(self.tokens)))
+        return self.tokens[: min(first_wanted, int(is_shared.sum()))].tolist()
+
+    def chunks(self, budget: int, block_size: int, known: int, kept: int, fused: bool) -> Iterator[Chunk]:
+        """The first `known` nodes of the trunk are carried in, and the first `kept` are carried out."""
+        carried, rest = np.arange(known), np.arange(known, len(self.tokens))
+        for nodes in np.array_split(rest, -(-len(rest) // budget)):
             keys = np.concatenate([carried, nodes])
             # Every block copies the carried path, so behind a long one the blocks are larger.
-            pieces = -(-len(nodes) // max(block_size, len(carried) // 2))
-            blocks = [self.block(queries, keys) for queries in np.array_split(nodes, pieces)]
-            carry = np.flatnonzero(self.end[keys] > nodes[-1] + 1)
+            count = -(-len(nodes) // max(block_size, len(carried) // 2))
+            size = -(-len(nodes) // count)
+            runs = [nodes[first : first + size] for first in range(0, len(nodes), size)]
+            blocks = [self.blocks(part, keys, nodes[0]) for part in ([runs] if fused else zip(runs))]
+            is_last = nodes[-1] == rest[-1]
+            carry = np.arange(kept) if is_last else np.flatnonzero(self.end[keys] > nodes[-1] + 1)
             yield Chunk(slice(nodes[0], nodes[-1] + 1), blocks, carry)
             carried = keys[carry]
 
-    def block(self, queries: Indices, keys: Indices) -> Block:
-        places = np.flatnonzero((keys <= queries[-1]) & (self.end[keys] > queries[0]))
-        seen, nodes = keys[places], queries[:, None]
-        visible = (seen <= nodes) & (nodes < self.end[seen])
-        return Block(places, np.where(visible, self.positions[nodes] - self.positions[seen], -1))
+    def blocks(self, runs: Sequence[Indices], keys: Indices, first: int) -> Blocks:
+        found = [np.flatnonzero((keys <= run[-1]) & (self.end[keys] > run[0])) for run in runs]
+        queries = np.stack([np.pad(run, (0, len(runs[0]) - len(run)), mode="edge") for run in runs])
+        places = np.stack([np.pad(x, (0, max(map(len, found)) - len(x)), constant_values=-1) for x in found])
+        seen, nodes = keys[places][:, None], queries[:, :, None]
+        visible = (places[:, None] >= 0) & (seen <= nodes) & (nodes < self.end[seen])
+        distance = np.where(visible, self.positions[nodes] - self.positions[seen], -1)
+        return Blocks(queries - first, places.clip(0), distance)
 
 
 def grow(sequences: Sequence[list[int]], tails_from: Sequence[int]) -> Tree:

@@ -8,6 +8,7 @@ from senselens.models.spec import Precision
 from senselens.tasks.questions.entry import OwnTask
 
 T = TypeVar("T")
+CACHE = "results/cache"
 
 
 def as_list(value: Any) -> Any:
@@ -19,6 +20,11 @@ def not_a_boolean(value: Any) -> Any:
     if isinstance(value, bool):  # which would count as 0 or 1
         raise ValueError("this takes a number, not true or false.")
     return value
+
+
+def as_folder(value: Any) -> Any:
+    """`cache: true` is the usual folder, and `cache: false` none."""
+    return {"true": CACHE, "false": None, "off": None}.get(str(value).lower(), value)
 
 
 Many = Annotated[list[T], BeforeValidator(as_list)]
@@ -43,6 +49,11 @@ class ModelEntry(Section):
     heads_off: list[tuple[Index, Index]] = []
     trust_remote_code: bool = False
     allow_pickle: bool = False
+    base: str | None = None
+    tokenizer: str | None = None
+    chat: bool = False
+    system: str | None = None
+    revisions: Some[str] | None = None
 
 
 class Grid(Section):
@@ -91,3 +102,4 @@ class Config(Section):
     shots: Some[Index] = [0]
     seed: Seed = 0
     precision: Precision = "float32"
+    cache: Annotated[str | None, BeforeValidator(as_folder)] = CACHE

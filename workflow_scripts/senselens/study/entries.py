@@ -61,10 +61,24 @@ def model_spec(given: str | ModelEntry) -> ModelSpec:
         raise UserError("`key_variable` is for a served model. Add `url`, or remove it.")
     else:
         spec = find_model(entry.id) if entry.id is not None else from_folder(entry.path or "")
-    if entry.revision and spec.place in ("folder", "built-in"):
+    if entry.url and entry.chat and not entry.tokenizer:
+        raise UserError("A served model with `chat` needs `tokenizer`, which has its chat template.")
+    if entry.base and spec.place not in ("hub", "folder"):
+        raise UserError(f"{spec.source} is no adapter. Remove `base`.")
+    if entry.revision and spec.place in ("folder", "file", "built-in"):
         raise UserError(f"{spec.source} is not on the hub, so it has no `revision`. Remove that key.")
+    return with_settings(spec, entry)
+
+
+def with_settings(spec: ModelSpec, entry: ModelEntry) -> ModelSpec:
+    if entry.system is not None and not entry.chat:
+        raise UserError("`system` is a turn of a chat. Add `chat: true`, or remove it.")
     return replace(
         spec,
+        base=entry.base,
+        tokenizer=entry.tokenizer,
+        chat=entry.chat,
+        system=entry.system,
         name=checked_name(entry.name or spec.name),
         revision=entry.revision,
         heads_off=tuple(sorted(set(entry.heads_off))),

@@ -7,20 +7,33 @@ import subprocess
 from dataclasses import dataclass
 
 CORE_FLOPS, GPU_FLOPS = 3e10, 1e13  # per second, on the low side
-GPU_GIGABYTES = 40
+GPU_GIGABYTES = 40  # where the run cannot see the GPUs, and the resource gpu_gb is not set
 GPUS_PER_NODE = 8
 MOST_THREADS = 8
+
+
+def ask_nvidia_smi(field: str) -> list[str]:
+    """One value for each of this machine's GPUs."""
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
+    listing = subprocess.run(query, capture_output=True, text=True, check=False)
+    return [] if listing.returncode else listing.stdout.split()
 
 
 def visible_gpus() -> list[str]:
     """This machine's GPUs, as CUDA_VISIBLE_DEVICES names them."""
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name and name != "-1"]
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-    listing = subprocess.run(query, capture_output=True, text=True, check=False)
-    return [] if listing.returncode else listing.stdout.split()
+    return ask_nvidia_smi("uuid")
+
+
+def gpu_gigabytes() -> float:
+    """The memory of this machine's smallest GPU."""
+    sizes = [
+        int(mebibytes) * 2**20 / 1e9 for mebibytes in ask_nvidia_smi("memory.total") if mebibytes.isdigit()
+    ]
+    return min(sizes, default=GPU_GIGABYTES)
 
 
 @dataclass(frozen=True)
@@ -38,8 +51,8 @@ class Work:
     def gigabytes(self) -> float:
         return 1.25 * self.billions * self.bytes_per_parameter
 
-    def gpus(self, available: int) -> int:
-        wanted = math.ceil(self.gigabytes / GPU_GIGABYTES) if self.uses_gpu else 0
+    def gpus(self, available: int, gigabytes_each: float = GPU_GIGABYTES) -> int:
+        wanted = math.ceil(self.gigabytes / gigabytes_each) if self.uses_gpu else 0
         return min(wanted, available, GPUS_PER_NODE)
 
     def threads(self, available_gpus: int) -> int:

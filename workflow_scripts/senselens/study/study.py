@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from senselens.errors import UserError, suggest
-from senselens.models.catalogue import estimate_billions
-from senselens.models.resolved import HEAD_FILE
+from senselens.models.folders import HEAD_FILE
+from senselens.models.sizes import estimate_billions
 from senselens.models.spec import ModelSpec
 from senselens.paths import FINE_TUNED_MODEL, ITEMS, MODEL
 from senselens.study import entries

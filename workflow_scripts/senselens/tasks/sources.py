@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from senselens.errors import UserError
+from senselens.errors import UserError, cause_of
 from senselens.files import HUB_TIMEOUT_SECONDS
 from senselens.items import Item
 
@@ -24,8 +24,9 @@ def hub_rows(dataset: str, config: str | None, split: str, mend: str) -> tuple[l
             revision = huggingface_hub.dataset_info(dataset, timeout=HUB_TIMEOUT_SECONDS).sha
         rows = datasets.load_dataset(dataset, config, split=split, revision=revision).to_list()
     except Exception as error:  # the two libraries share no base class for their errors
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(f"Could not load {dataset} ({split}) from the hub: {cause}\n{mend}") from None
+        raise UserError(
+            f"Could not load {dataset} ({split}) from the hub: {cause_of(error)}\n{mend}"
+        ) from None
     return rows, f"{dataset}@{revision or 'local'} ({split})"
 
 

@@ -20,15 +20,23 @@ from pathlib import Path
 from typing import IO
 
 LOCKS = Path(".snakemake/senselens/gpus")
+SHARING = "SENSELENS_SHARED_GPUS"  # set by a run whose jobs all share this machine's GPUs
 # What a warm process imports. A library that is missing here only makes its jobs start more slowly.
 PLAIN_LIBRARIES = ["pandas", "scipy.stats", "senselens.report.panels", "jinja2"]
-MODEL_LIBRARIES = ["pandas", "scipy.stats", "senselens.scoring.local", "transformers.modeling_layers"]
+MODEL_LIBRARIES = [
+    "pandas",
+    "scipy.stats",
+    "senselens.scoring.local",
+    "senselens.models.load",
+    "transformers.modeling_layers",
+]
 
 PARSER = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
 PARSER.add_argument("--threads", type=int, default=1)
 PARSER.add_argument("--model", action="store_true", help="the step runs a model")
 PARSER.add_argument("--gpus", type=int, default=0)
 PARSER.add_argument("--processes", type=int, default=1, help="that share the training")
+PARSER.add_argument("--cache", help="the folder that keeps scores; empty for none")
 PARSER.add_argument("--log", type=Path, help="a file that gets a copy of the output")
 PARSER.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)  # one of several processes
 PARSER.add_argument("--serve", type=int, help=argparse.SUPPRESS)  # a warm process's socket
@@ -98,8 +106,8 @@ def run_workers(options: argparse.Namespace) -> None:
 
 
 def launch(options: argparse.Namespace) -> None:
-    from senselens.lineage import recording
-    from senselens.step import parse_call
+    from senselens.lineage import run_recorded
+    from senselens.step import Call, parse_call
     from senselens.study.resources import visible_gpus
     from senselens.workflow.steps import STEPS
 
@@ -107,16 +115,12 @@ def launch(options: argparse.Namespace) -> None:
     if options.worker:  # its parent holds the GPUs, and records the lineage
         call.run()
         return
-    held = (
-        claim_gpus(visible_gpus(), options.gpus) if options.gpus and "SLURM_JOB_ID" not in os.environ else {}
-    )
-    if held or not options.gpus:  # under Slurm, the scheduler has chosen them
+    held = claim_gpus(visible_gpus(), options.gpus) if options.gpus and SHARING in os.environ else {}
+    if held or not options.gpus:  # on a cluster, the scheduler has chosen them
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(held)
-    with recording(call):
-        if options.processes > 1:
-            run_workers(options)
-        else:
-            call.run()
+    if options.cache is not None:
+        os.environ["SENSELENS_CACHE"] = options.cache
+    run_recorded(call, (lambda _: run_workers(options)) if options.processes > 1 else Call.run)
     used, seconds = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter() - started
     print(f"Took {seconds:.0f} s, with {used.ru_utime + used.ru_stime:.0f} s of processor time.")
 

@@ -1,6 +1,7 @@
 """One run of the workflow: what the rules use, and what happens before the first job and after the last."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -10,11 +11,11 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from senselens.errors import UserError, suggest, without_traceback
-from senselens.models.catalogue import CATALOGUE
-from senselens.models.fetch import look_up
+from senselens.models.catalogue import BY_ID, CATALOGUE
+from senselens.models.hub import look_up
 from senselens.paths import EXPORTS, OUTDATED, REPORT, SUMMARY
 from senselens.stages import STAGES
-from senselens.study.resources import Work, visible_gpus
+from senselens.study.resources import GPU_GIGABYTES, Work, gpu_gigabytes, visible_gpus
 from senselens.study.study import Study
 from senselens.workflow import launch, warm
 from senselens.workflow.read_config import read_config
@@ -51,6 +52,8 @@ class Run:
         if self.gpus is None:
             self.gpus = len(visible_gpus()) if workflow.local_exec else 0
             workflow.register_resource("gpu", self.gpus)
+        stated = workflow.global_resources.get("gpu_gb").value
+        self.gpu_gigabytes = stated or (gpu_gigabytes() if workflow.local_exec else GPU_GIGABYTES)
         uses_conda = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
         self.launcher = ["python" if uses_conda else sys.executable, "-P", launch.__file__]
         if workflow.is_main_process:  # a job on a cluster reads the Snakefile too, and has nothing to decide
@@ -66,7 +69,8 @@ class Run:
     def resources_for(self, estimate: Estimate | None = None) -> dict[str, Callable[..., int]]:
         """The second attempt at a job gets twice the memory and time, and the third three times."""
         return {
-            "gpu": lambda wildcards: self.work(estimate, wildcards).gpus(self.gpus),
+            "gpu": lambda wildcards: self.work(estimate, wildcards).gpus(self.gpus, self.gpu_gigabytes),
+            "nodes": lambda wildcards: 1,  # or Slurm may give a job its GPUs on several machines
             "mem_mb": lambda wildcards, attempt: attempt * self.work(estimate, wildcards).megabytes(),
             "runtime": lambda wildcards, threads, attempt: (
                 attempt * self.work(estimate, wildcards).minutes(self.gpus, threads)
@@ -84,13 +88,17 @@ class Run:
                     if spec.place == "hub":
                         look_up(spec)
                 except UserError as error:
+                    if spec.source.lower() in BY_ID:  # no mistake of the user's, so the other models go on
+                        print(f"Warning: {error} {spec.note}", file=sys.stderr)
+                        continue
                     hint = suggest(spec.name, CATALOGUE)
-                    mistyped = spec.name not in CATALOGUE and hint.startswith("Did")
-                    raise UserError(f"{error} {hint}" if mistyped else str(error)) from None
+                    raise UserError(f"{error} {hint}" if hint.startswith("Did") else str(error)) from None
 
-    def start_warm_processes(self) -> None:
-        if self.workflow.local_exec and self.launcher[0] == sys.executable:
-            warm.start(self.launcher)
+    def prepare_local_jobs(self) -> None:
+        if self.workflow.local_exec:
+            os.environ[launch.SHARING] = "1"
+            if self.launcher[0] == sys.executable:
+                warm.start(self.launcher)
 
     def set_aside_outdated(self) -> None:
         """Tables, figures and pages that disagree with the results, or that the new report leaves out."""

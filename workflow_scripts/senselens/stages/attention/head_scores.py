@@ -11,8 +11,10 @@ from torch import Tensor
 
 from senselens.files import write_csv, write_provenance
 from senselens.models.heads import gated, gates_without, head_grid
-from senselens.models.load import Model, load
+from senselens.models.load import load
+from senselens.models.model import Model
 from senselens.models.resolved import read_resolved
+from senselens.models.spec import Precision
 from senselens.scoring.encode import Encoder
 
 from .archive import HEAD_SCORES, write_arrays
@@ -64,7 +66,7 @@ def loss_by_position(model: Model, sequences: Tensor, heads_off: NDArray) -> NDA
     """[2 * length]: the mean loss on each token after the start token."""
     tokens = sequences.to(model.device)
     with model.running(), gated(model.network, gates_without(model.network, heads_off.tolist())):
-        logits = model.network(input_ids=tokens, use_cache=False).logits[:, :-1]
+        logits = model.network(input_ids=tokens, use_cache=False).logits[:, :-1].float()
     losses = torch.nn.functional.cross_entropy(
         logits.flatten(0, 1), tokens[:, 1:].flatten(), reduction="none"
     )
@@ -85,9 +87,9 @@ def ablate(model: Model, ranked: NDArray, seed: int) -> dict[str, NDArray]:
     }
 
 
-def score_heads(out: Path, induction: Path, model: Path, seed: int) -> None:
+def score_heads(out: Path, induction: Path, model: Path, seed: int, precision: Precision = "float32") -> None:
     """Every head's scores, and the evidence that the top induction heads do the copying."""
-    loaded = load(read_resolved(model), eager=True)
+    loaded = load(read_resolved(model), precision, eager=True)
     sequences = repeated_tokens(loaded, seed)
     scores = measure(loaded, sequences)
     heads = np.array(list(np.ndindex(head_grid(loaded.network))))

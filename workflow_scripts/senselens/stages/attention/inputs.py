@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from senselens.items import Item
 from senselens.scoring.encode import Encoder
-from senselens.scoring.prompts import render
+from senselens.scoring.prompts import render, shots_for
 
 
 class Span(NamedTuple):
@@ -26,22 +26,24 @@ def mark(encoder: Encoder, item: Item, shots: Sequence[Item] = (), answered: boo
     """The context as it is scored and, if `answered`, the right choice after it (or else the first)."""
     encoded, choice = encoder.encode(item, shots), item.gold or 0
     tokens, start, _ = encoded.requests[choice]
-    text, _, item_start = render(item, shots[len(shots) - encoded.shots :])[choice]
-    pieces = encoder.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-    offsets = pieces["offset_mapping"]
+    own = shots_for(item, shots)
+    text, _, item_start = render(item, own[len(own) - encoded.shots :], encoder.chat)[choice]
+    length = len(item.choices[choice].context.rstrip())  # a chat template's own text follows it
+    offsets = encoder.offsets(text)
+    has_blank = item.kind in ("blank", "ending") and not item.lettered
     end = start - (len(encoder.delimiter) if encoder.model.head is not None else 0)
     first = end - len(offsets)  # below the opening token if the context was truncated
 
     def span(name: str, left: int, right: int) -> Span:
-        filled = name == "sentence" and item.kind in ("blank", "ending")  # the context ends inside it
-        left, right = left + item_start, len(text) if filled else right + item_start
+        filled = name == "sentence" and has_blank  # the context ends inside it
+        left, right = left + item_start, (length if filled else right) + item_start
         inside = [first + at for at, (a, b) in enumerate(offsets) if a < right and b > left]
         kept = [at for at in inside if at >= len(encoder.opening)]
         return Span(name, kept[0], kept[-1] + 1) if kept else Span(name, 0, 0)
 
     spans = [span(*part) for part in item.spans]
-    if answered and item.kind == "blank":  # the choice ends the context, and the text after it is scored
-        spans.append(span("choice", len(text) - item_start - len(item.options[choice].rstrip()), len(text)))
+    if answered and has_blank and item.kind == "blank":  # the choice ends the context
+        spans.append(span("choice", length - len(item.options[choice].rstrip()), length))
     elif answered:
         spans.append(Span("choice", start, len(tokens) - len(encoder.closing)))
     else:

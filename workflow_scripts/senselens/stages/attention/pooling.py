@@ -9,7 +9,7 @@ from tqdm import tqdm
 from senselens.errors import UserError
 from senselens.items import Item
 from senselens.models.heads import head_grid
-from senselens.models.load import Model
+from senselens.models.model import Model
 from senselens.scoring.encode import Encoder
 
 from .inputs import Marked, mark

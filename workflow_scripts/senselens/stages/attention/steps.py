@@ -1,5 +1,6 @@
 """The attention stage's steps. Each imports what it needs, so that planning waits for none of it."""
 
+from senselens.models.spec import Precision
 from senselens.step import Input, Output
 
 
@@ -12,18 +13,19 @@ def save_attention(
     pooled_items: int,
     max_megabytes: float,
     seed: int,
+    precision: Precision,
 ) -> None:
     """Save the full attention maps of some rows and texts, and attention pooled over many items."""
     from . import tensors
 
-    tensors.save_attention(out, model, items, rows, texts, pooled_items, max_megabytes, seed)
+    tensors.save_attention(out, model, items, rows, texts, pooled_items, max_megabytes, seed, precision)
 
 
-def score_heads(out: Output, induction: Output, model: Input, seed: int) -> None:
+def score_heads(out: Output, induction: Output, model: Input, seed: int, precision: Precision) -> None:
     """Score what kind of head each head is, and test whether the top induction heads do the copying."""
     from . import head_scores
 
-    head_scores.score_heads(out, induction, model, seed)
+    head_scores.score_heads(out, induction, model, seed, precision)
 
 
 def heads_table(scores: list[Input], heads: Output, bases: dict[str, str]) -> None:

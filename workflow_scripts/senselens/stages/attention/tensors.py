@@ -9,6 +9,7 @@ from senselens.items import Item, read_items, sample_items
 from senselens.models.heads import head_grid
 from senselens.models.load import load
 from senselens.models.resolved import read_resolved
+from senselens.models.spec import Precision
 from senselens.scoring.encode import Encoder
 
 from .archive import write_arrays
@@ -53,11 +54,12 @@ def save_attention(
     pooled_items: int,
     max_megabytes: float,
     seed: int,
+    precision: Precision = "float32",
 ) -> None:
     every = read_items(items)
     if not every:
         raise UserError(f"{items} has no items. Raise `limit` or `sample`.")
-    loaded = load(read_resolved(model), eager=True)
+    loaded = load(read_resolved(model), precision, eager=True)
     encoder = Encoder(loaded)
     inputs = chosen_rows(encoder, every, rows, items) + [
         own_text(encoder, *text) for text in enumerate(texts)

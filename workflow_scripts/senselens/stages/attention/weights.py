@@ -10,19 +10,22 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from senselens.errors import UserError
+from senselens.errors import NotApplicable, UserError
 from senselens.models.heads import head_grid
-from senselens.models.load import Model
+from senselens.models.model import Model
 from senselens.scoring.padded import batches
-from senselens.scoring.tree_attention import unsupported_reason
 
 TOKEN_BUDGET = 512
 SHORTEST_PREFIX = 16
+# The families whose attention is tested to be the same after a cached prefix. Others read whole rows.
+WITH_PLAIN_CACHE = ("gpt_neo", "gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
 
 
 def shared_prefix(model: Model, rows: Sequence[list[int]], queries: Sequence[slice]) -> int:
     """How many leading tokens, such as shots, are worth computing once for all rows."""
-    if len(rows) < 2 or unsupported_reason(model.network.config):
+    if len(rows) < 2 or model.config.model_type not in WITH_PLAIN_CACHE:
+        return 0
+    if max(map(len, rows)) > model.short_length:
         return 0
     common = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*rows, strict=False))
     shared = min(len(list(common)), *(wanted.start for wanted in queries))
@@ -50,6 +53,7 @@ def attention_maps(
 
     `queries` says which of each row's tokens are wanted as queries; without it, all are.
     """
+    layer_count, _ = head_grid(model.network)
     queries = queries or [slice(0, len(row)) for row in rows]
     network, shared = model.network.base_model, shared_prefix(model, rows, queries)
     prefix = DynamicCache()  # with no config, it keeps the keys beyond a sliding window too
@@ -66,10 +70,8 @@ def attention_maps(
             options |= cache_arguments(model, cache)
         with model.running():
             layers = network(**inputs, **options, output_attentions=True).attentions
-        if not layers or len(layers) != head_grid(model.network)[0] or layers[0] is None:
-            raise UserError(
-                f"{model.name} does not show its attention. Leave it out of this stage's `models`."
-            )
+        if not layers or len(layers) != layer_count or layers[0] is None:
+            raise NotApplicable(f"this {model.config.model_type} model does not show its attention")
         for place, index in enumerate(chosen):
             wanted = slice(queries[index].start - shared, queries[index].stop - shared)
             length = len(rows[index])

@@ -6,7 +6,10 @@ from typing import Any
 
 from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, read_json
-from senselens.models.resolved import TRAINING_FILE, ResolvedModel, folder_revision
+from senselens.models.fetch import fetch
+from senselens.models.folders import TRAINING_FILE, folder_revision
+from senselens.models.resolved import ResolvedModel
+from senselens.models.spec import ModelSpec
 
 from .recipes import Recipe
 
@@ -47,6 +50,7 @@ def is_trained(folder: Path, base: ResolvedModel, items_sha256: str, recipe: Rec
         record.get("method_version", 1) == METHOD_VERSION  # release 1 did not record it
         and (Recipe.model_validate(settings), record["settings"]["seed"]) == (recipe, seed)
         and record["items_sha256"] == items_sha256
+        and record.get("base_additions", "") == base.additions
         and has_same_weights(base, record["base"]["revision"])
     )
 
@@ -56,9 +60,7 @@ def resolve_checkpoint(folder: Path) -> ResolvedModel:
     if folder_revision(folder) != record["revision"]:
         raise damaged(folder)
     trusted = record.get("trust_remote_code", False)  # as its base model was
-    return ResolvedModel(
-        folder.name, "folder", str(folder), record["revision"], trust_remote_code=trusted, folder=str(folder)
-    )
+    return fetch(ModelSpec(folder.name, "folder", str(folder), trust_remote_code=trusted))
 
 
 def replace_checkpoint(folder: Path, finished: Path) -> None:

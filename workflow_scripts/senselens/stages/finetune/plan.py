@@ -100,6 +100,4 @@ def training_work(study: Study, model: str) -> Work:
     tuning = tuning_of(study, model)
     recipe = find_recipe(study, tuning.recipe)
     items = min(recipe.max_items or math.inf, study.size(tuning.task).train_items)
-    # Bytes for each weight and, if it is trained, for its gradient and the optimiser's state.
-    width = 4 if recipe.tune == "lora" else 10 if recipe.optimizer == "adafactor" else 18
-    return study.work(model, tuning.task, 3 * recipe.epochs * items, width)
+    return study.work(model, tuning.task, 3 * recipe.epochs * items, recipe.bytes_per_parameter)

@@ -9,7 +9,8 @@ from torch import nn
 from transformers import Adafactor
 
 from senselens.errors import UserError
-from senselens.models.load import Model
+from senselens.models.heads import OTHER_SENSES
+from senselens.models.model import Model
 
 from .recipes import Recipe
 
@@ -26,13 +27,17 @@ def set_head(model: Model, recipe: Recipe) -> None:
             raise UserError(f"{model.name} is a masked model. Give its recipe `objective: head`.")
         model.head = None
     elif model.head is None:  # a bias would cancel in the softmax
-        model.head = nn.Linear(model.network.config.hidden_size, 1, bias=False, device=model.device)
+        model.head = nn.Linear(model.width, 1, bias=False, device=model.device)
         nn.init.zeros_(model.head.weight)
 
 
 def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
     """Freeze what the recipe does not tune. Returns what to call afterwards, to get an ordinary network."""
     network = model.network
+    if getattr(network, "is_quantized", False):
+        raise UserError(
+            f"{model.name} is quantised, and cannot be fine-tuned here. Use the unquantised model."
+        )
     finish: Callable[[], object] = network.eval
     if recipe.tune == "lora":
         from peft import LoraConfig, get_peft_model
@@ -53,7 +58,7 @@ def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
             tuned = bool(PARTS[recipe.tune].search(name))
         else:
             tuned = recipe.tune == "all" or weight not in embeddings
-        weight.requires_grad_(tuned and weight in used)
+        weight.requires_grad_(tuned and weight in used and not OTHER_SENSES.search(name))
     if not any(weight.requires_grad for weight in network.parameters()):
         raise UserError(f"`tune: {recipe.tune}` matches no weight of {model.name}. Use `tune: layers`.")
     if recipe.gradient_checkpointing:

@@ -36,6 +36,11 @@ class Recipe(BaseModel):
     gradient_checkpointing: bool
     save_every: int = Field(ge=1)
 
+    @property
+    def bytes_per_parameter(self) -> int:
+        """For each weight and, if it is trained, for its gradient and the optimiser's state."""
+        return 4 if self.tune == "lora" else 10 if self.optimizer == "adafactor" else 18
+
 
 def recipe_settings(
     name: str, added: dict[str, dict[str, Any]], seen: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from senselens.files import read_json
-from senselens.models.resolved import TRAINING_FILE
+from senselens.models.folders import TRAINING_FILE
 from senselens.paths import FINE_TUNED_MODEL
 from senselens.report.exports import Table
 from senselens.report.notes import COUNTS

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from senselens.files import read_csv, read_json
-from senselens.models.resolved import TRAINING_FILE
+from senselens.models.folders import TRAINING_FILE
 from senselens.report.tables import frame, paired, with_holm, write_tables
 from senselens.scoring.metrics import outcomes
 from senselens.stages.accuracy.tables import scores_key

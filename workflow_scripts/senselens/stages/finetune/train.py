@@ -1,5 +1,7 @@
 """Fine-tune a model, and save the best epoch as a folder that transformers loads."""
 
+import gc
+import os
 import shutil
 import sys
 import time
@@ -15,8 +17,10 @@ from transformers import ProgressCallback, set_seed
 from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, digest, library_versions, read_provenance, sha256, write_json
 from senselens.items import Item, read_items
-from senselens.models.load import Model, load
-from senselens.models.resolved import HEAD_FILE, TRAINING_FILE, folder_revision, read_resolved
+from senselens.models.folders import HEAD_FILE, TRAINING_FILE, folder_revision
+from senselens.models.load import load
+from senselens.models.model import Model
+from senselens.models.resolved import read_resolved
 from senselens.models.trained_on import record_training
 from senselens.scoring.local import LocalScorer
 
@@ -70,25 +74,51 @@ def save_checkpoint(
 
 
 def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> None:
+    """If memory runs out, go on from the last saved state with half as many items in each pass."""
+    accumulation = recipe.accumulation
+    while True:
+        try:
+            return train_once(out, model, items, recipe, seed, accumulation)
+        except torch.OutOfMemoryError:
+            accumulation *= 2
+            if recipe.batch_size % accumulation or "RANK" in os.environ:
+                raise UserError(
+                    f"Training {out.name} ran out of memory. Give its recipe a higher `accumulation`, "
+                    "`gradient_checkpointing: true` or `tune: lora`, or give it more GPUs."
+                ) from None
+        print(f"Out of memory. Going on with `accumulation: {accumulation}`.", file=sys.stderr)
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, accumulation: int) -> None:
     resolved, data = read_resolved(model), sha256(items)
     if resolved.heads_off:  # the checkpoint would have them on again
         raise UserError(
             f"{resolved.name} has heads switched off, and cannot be fine-tuned. Use the whole model."
         )
     also_in_evaluation = read_provenance(items)["left_out"].get("also in evaluation")
-    key = digest(map(repr, (recipe, seed, resolved.revision, data, METHOD_VERSION)))
+    key = digest(map(repr, (recipe, seed, resolved.revision, resolved.additions, data, METHOD_VERSION)))
     states = out.parent / ".resume" / out.name / key
-    arguments = training_arguments(recipe, seed, states)
+    arguments = training_arguments(recipe.model_copy(update={"accumulation": accumulation}), seed, states)
     if arguments.should_save:
         discard_other_states(states)
     arguments.distributed_state.wait_for_everyone()
 
     training, validation = divide(read_items(items), recipe, seed)
+    if training[0].kind == "greedy":
+        raise UserError(f"The items in {items} have no choices, so a model cannot be fine-tuned on them.")
     set_seed(seed)
     frozen_in_half = recipe.tune == "lora" and arguments.bf16 and torch.cuda.is_available()
-    learner = load(resolved, "bfloat16" if frozen_in_half else "float32", dropout=recipe.dropout)
+    room = recipe.bytes_per_parameter if arguments.world_size == 1 else 1  # each process has one GPU
+    learner = load(
+        resolved, "bfloat16" if frozen_in_half else "float32", dropout=recipe.dropout, training_bytes=room
+    )
     set_head(learner, recipe)
     scorer = LocalScorer(learner)
+    encoded = (scorer.encoder.encode(item).requests for item in [*training, *validation])
+    if 0 < scorer.route.tree_length < learner.window and not all(map(scorer.fits_tree, encoded)):
+        scorer = LocalScorer(learner, use_tree=False)  # a run cannot switch between the two ways
     base = scorer.provenance
     finish = choose_weights(learner, recipe)
     examples = encode_examples(training, scorer.encoder, recipe)
@@ -119,6 +149,9 @@ def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> Non
         "method_version": METHOD_VERSION,
         "libraries": library_versions(),
         "base": base,
+        "base_additions": resolved.additions,
+        "chat": resolved.chat,
+        "system": resolved.system,
         "trust_remote_code": resolved.trust_remote_code,
         "settings": {**recipe.model_dump(), "seed": seed, "processes": arguments.world_size},
         "items_sha256": data,

@@ -12,6 +12,7 @@ from senselens.errors import UserError
 from senselens.items import Item, read_items, sample_items
 from senselens.models.load import load
 from senselens.models.resolved import read_resolved
+from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring.local import LocalScorer
 from senselens.scoring.prompts import draw_shots
@@ -48,7 +49,14 @@ def correctness(
 
 
 def save_features(
-    out: Path, model: Path, items: Path, count: int, seed: int, training: Path | None = None, shots: int = 0
+    out: Path,
+    model: Path,
+    items: Path,
+    count: int,
+    seed: int,
+    training: Path | None = None,
+    shots: int = 0,
+    precision: Precision = "float32",
 ) -> None:
     resolved, chosen = read_resolved(model), sample_items(read_items(items), count, seed)
     if not chosen or not chosen[0].statements:
@@ -58,11 +66,14 @@ def save_features(
     # Seed 0 would be tiny-neo's own weights.
     draws = range(seed + 1, seed + 1 + RANDOM_DRAWS)
     untrained = np.stack(
-        [pool(load(resolved, eager=True, random_seed=draw), chosen, examples)["features"] for draw in draws]
+        [
+            pool(load(resolved, precision, eager=True, random_seed=draw), chosen, examples)["features"]
+            for draw in draws
+        ]
     )
-    loaded = load(resolved, eager=True)
+    loaded = load(resolved, precision, eager=True)
     arrays = {**pool(loaded, chosen, examples), "features_random": untrained}
-    scorer = LocalScorer(loaded)
+    scorer = LocalScorer(loaded, cached=True)
     write_arrays(
         out,
         arrays | correctness(scorer, chosen, examples, seed),

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from senselens.files import read_provenance, sha256, write_csv, write_provenance
+from senselens.errors import NotApplicable
+from senselens.files import read_provenance, write_csv, write_provenance
 from senselens.stages.attention.archive import open_arrays
 from senselens.stats import paired_difference, rate
 
@@ -101,6 +102,8 @@ def run_probes(
     out: Path, subsets: Path, features: list[Path], neighbours: int, folds: int, seed: int
 ) -> None:
     """`features` has one file for each number of shots."""
+    if not features:
+        raise NotApplicable("the model's attention could not be read")
     tables = []
     undefined: dict[str, str] = {}
     for path in features:
@@ -121,7 +124,6 @@ def run_probes(
             path,
             model=read_provenance(features[0])["model"],
             settings={"neighbours": neighbours, "folds": folds, "seed": seed},
-            features_sha256={str(source): sha256(source) for source in features},
             undefined=undefined,
         )
         write_csv(path, pd.concat(parts))

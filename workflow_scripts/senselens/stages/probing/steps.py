@@ -1,5 +1,6 @@
 """The probing stage's steps. Each imports what it needs, so that planning waits for none of it."""
 
+from senselens.models.spec import Precision
 from senselens.step import Input, Output
 
 
@@ -9,13 +10,14 @@ def save_features(
     items: Input,
     count: int,
     seed: int,
+    precision: Precision,
     training: Input | None = None,
     shots: int = 0,
 ) -> None:
     """Save all that the probes need from a model, so that the probes themselves run none."""
     from . import features
 
-    features.save_features(out, model, items, count, seed, training, shots)
+    features.save_features(out, model, items, count, seed, training, shots, precision)
 
 
 def run_probes(

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from tqdm import tqdm
 
-from senselens.errors import UserError
+from senselens.errors import NotApplicable, UserError
 from senselens.files import write_csv, write_provenance
-from senselens.items import Item, read_items, sample_items
-from senselens.models.heads import gated, gates_without, head_grid
+from senselens.items import Item, read_items, require_choices, sample_items
+from senselens.models.heads import head_grid
 from senselens.models.load import load
 from senselens.models.resolved import read_resolved
 from senselens.models.spec import Precision
@@ -38,17 +38,14 @@ def curves(
     rankings: dict[tuple[str, int], Ranking],
     fractions: list[float],
 ) -> pd.DataFrame:
-    network, encoded = scorer.model.network, [scorer.encoder.encode(item) for item in items]
+    encoded = [scorer.encoder.encode(item) for item in items]
 
     @cache
     def measure(off: frozenset[tuple[int, int]]) -> tuple[float, ...]:
-        with gated(network, gates_without(network, off)):
-            answers = list(zip(scorer.score_encoded(items, encoded), items, strict=True))
+        answers = list(zip(scorer.score_encoded(items, encoded, off), items, strict=True))
         accuracy = rate([scored.scores.argmax() == item.gold for scored, item in answers])
-        return (
-            *accuracy,
-            float(np.mean([-log_softmax(scored.scores)[item.gold] for scored, item in answers])),
-        )
+        loss = np.mean([-log_softmax(scored.scores)[item.gold] for scored, item in answers])
+        return (*accuracy, float(loss))
 
     points = [
         (*order, fraction, frozenset(heads[: round(fraction * len(heads))]))
@@ -76,9 +73,8 @@ def prune(
     measured = sample_items(read_items(items), measured_items, seed)
     choosing = sample_items(read_items(training), order_items, seed)
     if not measured or not choosing or measured[0].gold is None:
-        write_provenance(out, passed_over="it has no answered items to choose orders on, or none to measure")
-        write_csv(out, pd.DataFrame(columns=COLUMNS))
-        return
+        raise NotApplicable("it has no answered items to choose orders on, or none to measure")
+    require_choices(measured)
     if both := {item.content for item in measured} & {item.content for item in choosing}:
         raise UserError(
             f"{training} and {items} share {len(both)} items, which would both choose the orders and "
@@ -87,12 +83,13 @@ def prune(
     resolved = read_resolved(model)
     refuse_trained(resolved, measured)
     loaded = load(resolved, precision, eager=True)
+    grid = head_grid(loaded.network)
     priorities = by_attention(loaded, choosing, orders, seed)
-    scorer = LocalScorer(loaded)
+    scorer = LocalScorer(loaded, cached=True)
     priorities |= by_gradient(scorer, choosing, orders)
     rankings = {(str(order), seed): rank(priorities[order]) for order in orders if order in priorities}
     for draw in range(seed, seed + random_seeds) if "random" in orders else ():
-        rankings["random", draw] = rank(np.random.default_rng(draw).random(head_grid(loaded.network)))
+        rankings["random", draw] = rank(np.random.default_rng(draw).random(grid))
     table = curves(scorer, measured, rankings, fractions)
     write_provenance(
         out,

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from senselens.items import Item
 from senselens.models.heads import gated, gates_without
-from senselens.models.load import Model
+from senselens.models.model import Model
 from senselens.scoring.local import LocalScorer
 from senselens.stages.attention.archive import HEAD_SCORES, normalised_entropy
 from senselens.stages.attention.head_scores import measure, repeated_tokens

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from senselens.files import write_csv, write_provenance
-from senselens.items import Item, read_items
+from senselens.items import Item, read_items, require_choices
 from senselens.models.resolved import read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
@@ -57,6 +57,7 @@ def answer_pairs(scorer: Scorer, pairs: Sequence[Pair]) -> pd.DataFrame:
 def score_pairs(out: Path, model: Path, items: Path, pairs: list[Path], precision: Precision) -> None:
     """Only pairs whose two rows are in `items` count, so that none is one that the model was trained on."""
     resolved, measured = read_resolved(model), read_items(items)
+    require_choices(measured)
     refuse_trained(resolved, measured)
     rows = {item.row for item in measured}
     every = [pair for path in pairs for pair in read_pairs(path)]

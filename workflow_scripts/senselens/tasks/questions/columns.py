@@ -144,11 +144,6 @@ def tidy_template(table: Table, template: str) -> str:
             f"The template {template!r} for {table.source} needs a slot such as {{question}}, "
             "and may have no other braces."
         )
-    if template != template.rstrip():
-        raise UserError(
-            f"The template {template!r} for {table.source} ends in a space or a line break, though a space "
-            "is put before each choice. Remove it (in YAML, open a block with |- instead of |)."
-        )
     return SLOT.sub(lambda slot: f"{{{column_name(slot[1])}}}", template)
 
 

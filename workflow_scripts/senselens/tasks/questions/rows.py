@@ -150,4 +150,6 @@ def to_item(
         raise BadRow("it has half of a character, such as a cut emoji. Delete that.")
     if kind == "choice" and sorted(option.casefold() for option in options) == ["no", "yes"]:
         kind = "yes_no"
-    return Item(place, template, fields, options, None, kind), keys
+    return Item(
+        place, template, fields, options, None, kind, space="" if template[-1].isspace() else " "
+    ), keys

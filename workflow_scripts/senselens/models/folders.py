@@ -1,0 +1,113 @@
+"""What a model's folder holds, judged from its files' names and headers. Nothing here imports torch."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from senselens.errors import UserError
+from senselens.files import read_json, sha256
+
+TRAINED_FILE = "trained_items.sha256"
+HEAD_FILE = "choice_head.safetensors"
+TRAINING_FILE = "training.json"
+TRAINER_STATE = "trainer_state.json"
+ADAPTER_CONFIG = "adapter_config.json"
+WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
+MODEL_SUFFIXES = (".json", ".safetensors", ".txt", ".model", ".py", ".tiktoken")
+PICKLES = ("pytorch_model*.bin", "adapter_model.bin")
+VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
+TOKENIZER_FILES = (*VOCABULARIES, "tokeniz*", "merges.txt", "*_tokens*.json", "*.jinja")
+
+
+def matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
+def model_files(folder: Path) -> list[Path]:
+    """The files that decide what a model computes; not a README, say, or an optimiser's state."""
+    files = matching(folder, [*(f"*{suffix}" for suffix in MODEL_SUFFIXES), *PICKLES])
+    return [path for path in files if path.name not in (TRAINING_FILE, TRAINER_STATE)]
+
+
+def files_revision(files: Iterable[Path]) -> str:
+    listing = "".join(f"{path.name} {sha256(path)}\n" for path in files)
+    return f"sha256:{hashlib.sha256(listing.encode()).hexdigest()}"
+
+
+def folder_revision(folder: Path) -> str:
+    return files_revision(model_files(folder))
+
+
+def is_model(folder: Path) -> bool:
+    return (folder / "config.json").is_file() or is_adapter(folder)
+
+
+def is_adapter(folder: Path) -> bool:
+    return (folder / ADAPTER_CONFIG).is_file()
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return bool(matching(folder, VOCABULARIES))
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        return dict(read_json(path))
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is not a JSON object ({error}). Save the model again.") from None
+
+
+def whole_weights(folder: Path) -> list[Path]:
+    """The files of a whole model's weights, as opposed to an adapter's."""
+    return matching(folder, ["model*.safetensors"]) or matching(folder, PICKLES[:1])
+
+
+def indexed_weights(folder: Path) -> set[str]:
+    """The names of the weight files that transformers reads."""
+    if (folder / WEIGHTS_INDEX).exists():
+        return set(read_settings(folder / WEIGHTS_INDEX).get("weight_map", {}).values())
+    return {WEIGHTS}
+
+
+def refuse_two_sets_of_weights(folder: Path) -> None:
+    """Saving in shards over an unsharded model, or the other way round, leaves the old files there."""
+    if not ((folder / WEIGHTS).exists() and (folder / WEIGHTS_INDEX).exists()):
+        return
+    if shards := sorted(name for name in indexed_weights(folder) - {WEIGHTS} if (folder / name).exists()):
+        raise UserError(
+            f"{folder} holds two sets of weights: {WEIGHTS}, and the shards that {WEIGHTS_INDEX} lists "
+            f"({shards[0]} and so on). Delete the older set."
+        )
+
+
+def stored_shapes(path: Path) -> dict[str, list[int]] | None:
+    """The shape of each tensor in a safetensors file, or None if the file is not whole."""
+    with path.open("rb") as stream:
+        length, size = int.from_bytes(stream.read(8), "little"), path.stat().st_size
+        try:
+            header = json.loads(stream.read(min(length, size)))
+        except ValueError:
+            return None
+    header.pop("__metadata__", None)
+    end = max((tensor["data_offsets"][1] for tensor in header.values()), default=0)
+    return {name: tensor["shape"] for name, tensor in header.items()} if 8 + length + end == size else None
+
+
+def stored_parameters(folder: Path) -> int:
+    """A pickle has no header to read, so it is taken to hold two bytes for each parameter."""
+    files = whole_weights(folder)
+    shapes = [(stored_shapes(path) or {}).values() for path in files if path.suffix == ".safetensors"]
+    pickled = sum(path.stat().st_size // 2 for path in files if path.suffix == ".bin")
+    return pickled + sum(math.prod(shape) for part in shapes for shape in part)
+
+
+def step_in(name: str) -> int | None:
+    """The step that a checkpoint's folder or revision is named after, such as 500 for checkpoint-500."""
+    for word in ("step|checkpoint|ckpt|iter|iteration", "epoch"):
+        if found := re.search(rf"(?i)(?:{word})s?[-_=]?(\d+)", name):
+            return int(found[1])
+    return int(name) if name.isdecimal() else None

@@ -1,0 +1,110 @@
+"""A network and its tokenizer in memory."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+import transformers
+from torch import nn
+from transformers.models.auto import modeling_auto
+
+from senselens.models.heads import gated, gates_without
+from senselens.models.kernels import fast_kernels
+from senselens.models.overrides import Override, overridden, with_attention
+from senselens.models.resolved import ResolvedModel
+
+DEFAULT_WINDOW = 2048  # for a config that states none, as in lm-eval
+UNUSED_TEMPLATE = "It has a chat template, which is not used. Set `chat: true` (--chat) to use it."
+
+
+def is_masked(config: transformers.PretrainedConfig) -> bool:
+    known = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return known and not getattr(config, "is_decoder", False)
+
+
+@dataclass(eq=False)
+class Model:
+    resolved: ResolvedModel
+    network: transformers.PreTrainedModel
+    tokenizer: transformers.PreTrainedTokenizerBase
+    precision: str = "float32"
+    head: nn.Linear | None = None  # of a model fine-tuned to give each choice one logit
+
+    @property
+    def name(self) -> str:
+        return self.resolved.name
+
+    @property
+    def config(self) -> transformers.PretrainedConfig:
+        """That of the language model, which in a multimodal network is only a part."""
+        return self.network.config.get_text_config()
+
+    @property
+    def masked(self) -> bool:
+        return is_masked(self.network.config)
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    @property
+    def width(self) -> int:
+        """Of the last hidden state. Some OPT models project it to fewer numbers than their layers have."""
+        return getattr(self.config, "word_embed_proj_dim", None) or self.config.hidden_size
+
+    def overrides(self) -> Iterator[Override]:
+        yield from fast_kernels(self.network)
+        if getattr(self.config, "attn_logit_softcapping", None):  # sdpa would drop the cap without a word
+            yield from with_attention(self.network, "eager")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Call the network inside this block, where it has the fast kernels and its `heads_off` are off."""
+        with overridden(self.overrides()), ExitStack() as hooks:
+            if self.resolved.heads_off:
+                hooks.enter_context(gated(self.network, gates_without(self.network, self.resolved.heads_off)))
+            yield
+
+    @cached_property
+    def window(self) -> int:
+        """The most tokens that the network takes at once."""
+        stated = (getattr(self.config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
+        # RoBERTa's positions start after its padding index.
+        reserved = getattr(getattr(self.network.base_model, "embeddings", None), "padding_idx", None)
+        longest = next(filter(None, stated), DEFAULT_WINDOW)
+        return longest - (reserved + 1 if self.masked and reserved is not None else 0)
+
+    @cached_property
+    def short_length(self) -> int:
+        """With LongRoPE, a whole batch gets other positions once any of its rows is longer than this."""
+        rope = getattr(self.config, "rope_parameters", None) or {}
+        kinds = [rope, *(part for part in rope.values() if isinstance(part, dict))]  # it may vary by layer
+        lengths = [x["original_max_position_embeddings"] for x in kinds if x.get("rope_type") == "longrope"]
+        return min(lengths, default=self.window)
+
+    @property
+    def unused_template(self) -> str:
+        return UNUSED_TEMPLATE if self.tokenizer.chat_template and not self.resolved.chat else ""
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        sizes = {name: weight.numel() for name, weight in self.network.named_parameters()}
+        if self.precision == "bfloat16" and self.device.type == "cpu":  # where a tied head has been copied
+            tied = getattr(self.network, "all_tied_weights_keys", {})
+            sizes = {name: size for name, size in sizes.items() if name not in tied}
+        model, base = self.resolved, self.resolved.adapted
+        shown = ("name", "source", "revision", "heads_off", "chat", "system", "series", "step", "run_mark")
+        return {
+            **{key: getattr(model, key) for key in shown},
+            "base": f"{base.source}@{base.revision}" if base else None,
+            "tokenizer": model.tokenizer or model.tokenizer_folder,
+            "note": f"{model.note} {self.unused_template}".strip(),
+            "architecture": self.network.config.model_type,
+            "parameters": sum(sizes.values()),
+            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
+            "threads": torch.get_num_threads(),
+            "dtype": self.precision,
+        }

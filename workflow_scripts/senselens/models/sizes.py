@@ -1,0 +1,57 @@
+"""A model's number of parameters before it is loaded, for asking a cluster for resources."""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from senselens.errors import UserError
+from senselens.files import HUB_TIMEOUT_SECONDS, digest, read_json, write_json
+from senselens.models.catalogue import BY_ID
+from senselens.models.fetch import base_of
+from senselens.models.folders import is_adapter, stored_parameters
+from senselens.models.spec import ModelSpec
+
+REMEMBERED_SIZES = Path(".snakemake/senselens/sizes")  # for compute nodes, which may have no network
+UNKNOWN_BILLIONS = 1.0
+GGUF_BYTES = 0.55  # for each parameter, at the usual four bits
+
+
+def ask_hub(hub_id: str) -> int:
+    """The parameters of a copy that is here already, or else those that the hub states; or 0."""
+    import huggingface_hub as hub
+
+    config = hub.try_to_load_from_cache(hub_id, "config.json")
+    if isinstance(config, str) and (found := stored_parameters(Path(config).parent)):
+        return found
+    with suppress(Exception):  # whatever is wrong, fetching the model reports it
+        info = hub.model_info(hub_id, files_metadata=True, timeout=HUB_TIMEOUT_SECONDS)
+        sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+        if "adapter_config.json" in sizes and info.card_data:
+            return ask_hub(info.card_data["base_model"])
+        pickled = sum(size for name, size in sizes.items() if name.startswith("pytorch_model"))
+        return info.safetensors.total if info.safetensors else pickled // 2
+    return 0
+
+
+def hub_billions(hub_id: str) -> float:
+    remembered = REMEMBERED_SIZES / digest([hub_id])
+    if remembered.exists():
+        return read_json(remembered) / 1e9
+    if (parameters := ask_hub(hub_id)) and Path(".snakemake").is_dir():
+        write_json(remembered, parameters)
+    return parameters / 1e9 or UNKNOWN_BILLIONS
+
+
+@cache
+def estimate_billions(spec: ModelSpec) -> float:
+    with suppress(UserError):
+        if spec.base or (spec.place == "folder" and is_adapter(Path(spec.source))):
+            return estimate_billions(base_of(spec, Path(spec.source)))
+    if spec.place == "folder":
+        return stored_parameters(Path(spec.source)) / 1e9
+    if spec.place == "file":
+        return Path(spec.source).stat().st_size / GGUF_BYTES / 1e9
+    if spec.place == "hub":
+        entry = BY_ID.get(spec.source.lower())
+        return entry.billions if entry else hub_billions(spec.source)
+    return 0.0

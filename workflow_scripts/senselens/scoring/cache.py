@@ -1,0 +1,69 @@
+"""Scores kept by content, so that no request is computed twice.
+
+Each model has a folder of Parquet files. A file is written once, by one rename, and is never changed. So jobs
+need no locks, a shared file system does no harm, and a kill loses only the scores that were not yet written.
+"""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from senselens.files import atomic, digest, user_path
+
+FOLDER_VARIABLE = "SENSELENS_CACHE"
+# Raise this when a change to the code gives the same tokens another score.
+METHOD_VERSION = 1
+SCHEMA = pa.schema({"key": pa.binary(), "score": pa.float64(), "greedy": pa.bool_()})
+
+Entry = tuple[float, bool | None]  # a score, and whether greedy decoding would write the continuation
+
+
+def key_of(*parts: object) -> bytes:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
+
+
+class ScoreCache:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.entries: dict[bytes, Entry] = {}
+        self.read: set[Path] = set()
+
+    def look_up(self, keys: Iterable[bytes]) -> dict[bytes, Entry]:
+        """Other jobs may have added files since the last call. One that is damaged or gone is passed over."""
+        with suppress(OSError):
+            for path in sorted(set(self.folder.glob("[!.]*.parquet")) - self.read):
+                self.read.add(path)
+                with (
+                    suppress(OSError, pa.ArrowException),
+                    pq.ParquetFile(path, page_checksum_verification=True) as file,
+                ):
+                    stored, *values = file.read().cast(SCHEMA).to_pydict().values()
+                    self.entries.update(zip(stored, zip(*values, strict=True), strict=True))
+        return {key: self.entries[key] for key in keys if key in self.entries}
+
+    def add(self, entries: Mapping[bytes, Entry]) -> None:
+        if not entries:
+            return
+        path = self.folder / f"{uuid.uuid4().hex}.parquet"
+        self.entries.update(entries)
+        self.read.add(path)
+        table = pa.table([list(entries), *map(list, zip(*entries.values(), strict=True))], SCHEMA)
+        with suppress(FileNotFoundError), atomic(path) as partial:  # the cache may be deleted at any time
+            pq.write_table(table, partial, compression="none", write_page_checksum=True)
+
+    def clear(self) -> None:
+        self.entries.clear()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def open_cache(*identity: object) -> ScoreCache | None:
+    """`identity` is all that decides a request's score, besides the request."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    return ScoreCache(user_path(folder) / digest(map(repr, (METHOD_VERSION, *identity)))) if folder else None
