@@ -3,11 +3,11 @@
 # What a bare run builds, before the report.
 stages: [accuracy, finetune, robustness, attention, pruning, probing]
 
-# Hub ids, catalogue names or folders; or entries such as {name: mine, path: ckpt/step-900}.
+# Hub ids, catalogue names or folders; or entries such as {name: run, path: out/}, a folder of checkpoints.
 models: [EleutherAI/gpt-neo-125m]
 
-# The starter tasks are model-written, and no benchmark. The real ones are piqa, winogrande, hellaswag,
-# storycloze, boolq, openbookqa, openbookqa-fact, arc-easy and arc-challenge.
+# The starter tasks are model-written, and no benchmark. Real ones are piqa, hellaswag, lambada, mmlu and more,
+# or the suites paper, commonsense and pretraining.
 # Your own questions: {name: mine, eval: questions.xlsx}
 tasks: [starter-choice, starter-blank, starter-yesno]
 
@@ -31,6 +31,8 @@ recipes: {}  # your own, such as {short: {base: quick, epochs: 1}}
 accuracy:
   choices_alone: true  # also score the choices without their question: a baseline, and acc_pmi
   shards: null         # how many jobs share one evaluation; without a number, as its size needs
+  metric: null         # the headline metric, such as acc_norm or {piqa: acc_norm}; without one, as in papers
+  reference: null      # the model that others are compared with; without one, the first
 
 robustness:
   methods: [addition, subtraction, swap, replace, twins]

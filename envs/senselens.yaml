@@ -27,7 +27,6 @@ dependencies:
       - scikit-learn==1.9.1
       - scipy==1.17.1
       - seaborn==0.13.2
-      - statsmodels==0.15.0
       - textblob==0.20.1
       - tokenizers==0.23.3
       - torch==2.13.0

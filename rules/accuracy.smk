@@ -1,16 +1,15 @@
 # Items and a model to scores, and scores to the accuracy tables and figures.
 
 from senselens.stages.accuracy.plan import SCORES, SHARD, scores_files, scores_work, shard_files, shard_work
+from senselens.stages.accuracy.plan import TABLES, kept_files, reference_model, task_roles
 
 ACCURACY = study.sections["accuracy"]
+ACCURACY_TABLES = [table(name) for name in TABLES]
 
 
 rule accuracy:
     input:
-        table("accuracy"),
-        table("comparisons"),
-        table("baselines"),
-        table("predictions"),
+        ACCURACY_TABLES,
         figures("accuracy"),
     localrule: True
 
@@ -80,30 +79,29 @@ rule score_shard:
 
 
 rule accuracy_tables:
-    """Accuracy with its baselines, paired tests between models, and every prediction."""
+    """The headline table, paired tests between checkpoints and models, baselines, and every prediction."""
     input:
         scores_files(study),
     output:
-        accuracy=table("accuracy"),
-        comparisons=table("comparisons"),
-        baselines=table("baselines"),
-        predictions=table("predictions"),
+        ACCURACY_TABLES,
     log:
         log_of(table("accuracy")),
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        options=options(
+            roles=task_roles(study), kept=kept_files(study), reference=reference_model(study) or ""
+        ),
     shell:
-        step(
-            "accuracy-tables --scores {input:q} --accuracy {output.accuracy:q} --comparisons {output.comparisons:q}"
-            " --baselines {output.baselines:q} --predictions {output.predictions:q}"
-        )
+        step("accuracy-tables --scores {input:q} --out {output:q} {params.options:q}")
 
 
 rule accuracy_figures:
-    """Accuracy against chance, shots and model size."""
+    """Accuracy against steps, chance, shots and model size."""
     input:
-        table("accuracy"),
+        summary=table("summary"),
+        accuracy=table("accuracy"),
     output:
         figures_output("accuracy"),
     log:
@@ -114,4 +112,7 @@ rule accuracy_figures:
     params:
         options=options(bases=study.bases("accuracy")),
     shell:
-        step("accuracy-figures --accuracy {input:q} --out {output:q} {params.options:q}")
+        step(
+            "accuracy-figures --summary {input.summary:q} --accuracy {input.accuracy:q} --out {output:q}"
+            " {params.options:q}"
+        )

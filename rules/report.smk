@@ -25,7 +25,7 @@ rule write_report:
         options=options(
             stages=CHOSEN_STAGES,
             passed_over=study.passed_over(),
-            benchmarks=[task for task in REPORTED_TASKS if task in BENCHMARKS],
+            benchmarks=[task for task in REPORTED_TASKS if study.task(task).reader == task in BENCHMARKS],
         ),
     shell:
         step(

@@ -16,7 +16,7 @@ LAYERS = [
     {"study"},
     {"stages"},
     {"workflow", "api"},
-    {"cli"},
+    {"cli", "callback", "lm_eval_model"},
 ]
 MODULES = [
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")

@@ -17,7 +17,8 @@ from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import ModelSpec, Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring import metrics
-from senselens.scoring.prompts import draw_shots
+from senselens.scoring.cautions import cautions
+from senselens.scoring.prompts import draw_shots, most_shots
 from senselens.scoring.scored import Scorer, scores_table
 from senselens.scoring.scores_file import open_scorer
 from senselens.study.config import ModelEntry
@@ -138,7 +139,10 @@ def score(model: Model, task: Task, *, choices_alone: bool = False) -> pd.DataFr
     if not (isinstance(model, Model) and isinstance(task, Task)):
         raise UserError("`score` takes what `load_model` and `load_task` return, in that order.")
     refuse_trained(model.resolved, task.items)
-    return scores_table(model.scorer, task.items, task.shots, choices_alone)
+    table = scores_table(model.scorer, task.items, task.shots, choices_alone)
+    for caution in cautions(table, task.items, most_shots(task.shots)):
+        print(f"Warning: {model.resolved.name} on {task.spec.name}: {caution}.", file=sys.stderr)
+    return table
 
 
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:

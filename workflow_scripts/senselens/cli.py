@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,7 +40,7 @@ class Unparsed(TyperCommand):
     """Keeps a command's arguments as they were typed, `--` too."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if args == ["--help"]:
+        if args == ["--help"] and self.name == "run":
             return super().parse_args(ctx, args)
         ctx.args = args
         return args
@@ -54,6 +55,20 @@ def run(context: typer.Context) -> None:
         if flag in ("--configfile", "--configfiles") and not Path(path).is_file():
             sys.exit(f"senselens: There is no file {path}. Correct {flag}.")
     os.execv(sys.executable, [*snakemake, *arguments])
+
+
+@app.command("lm-eval", cls=Unparsed)
+def lm_eval(context: typer.Context) -> None:
+    """Run lm-eval's own command. With --model senselens, it scores through the prefix tree."""
+    if not find_spec("lm_eval"):
+        sys.exit("senselens: This needs the package lm-eval: pip install 'senselens[lm-eval]'")
+    from lm_eval.__main__ import cli_evaluate
+
+    import senselens.lm_eval_model  # noqa: F401 (it registers the model)
+
+    sys.argv = ["lm-eval", *context.args]
+    with without_traceback():
+        cli_evaluate()
 
 
 @app.command()

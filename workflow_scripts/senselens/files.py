@@ -21,7 +21,21 @@ HUB_TIMEOUT_SECONDS = 10
 LIBRARIES = {
     name: name for name in ("senselens", "torch", "transformers", "accelerate", "peft", "datasets", "numpy")
 } | {"sklearn": "scikit-learn"}
-NAME_COLUMNS = ("task", "model", "model_a", "model_b", "base", "recipe", "method")
+NAME_COLUMNS = (
+    "task",
+    "model",
+    "model_a",
+    "model_b",
+    "base",
+    "recipe",
+    "method",
+    "series",
+    "reference",
+    "category",
+    "letters",
+    "cloze",
+    "caution",
+)
 FORMULA = r"^([=+@'-])"
 REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")
 LARGE_FILE = 1 << 24  # bytes, from which a file's hash is remembered between runs

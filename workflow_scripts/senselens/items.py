@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -122,6 +122,21 @@ def sample_items(items: list[Item], count: int | None, seed: int) -> list[Item]:
     if count is None or count >= len(items):
         return items
     return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), count))]
+
+
+def group_keys(items: Sequence[Item]) -> list[str]:
+    """Items with one key belong together: by their own group, or else by their context. Others have none."""
+    contexts = [" ".join(item.fields.get("context", "").casefold().split()) for item in items]
+    is_instruction = len(set(contexts)) == 1  # a context that all items have sets none of them apart
+    return [x.group or ("" if is_instruction else text) for x, text in zip(items, contexts, strict=True)]
+
+
+def grouped(items: Sequence[Item]) -> list[list[Item]]:
+    """What a split must keep together: a group, and items that ask the same."""
+    groups: dict[object, list[Item]] = {}
+    for item, key in zip(items, group_keys(items), strict=True):
+        groups.setdefault(key or item.content, []).append(item)
+    return list(groups.values())
 
 
 def require_choices(items: Iterable[Item]) -> None:

@@ -1,10 +1,11 @@
 """Intervals and paired tests. Every interval is at 95%."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 Z = float(stats.norm.ppf(0.975))
@@ -17,40 +18,131 @@ class Estimate(NamedTuple):
     n: int
 
 
-def rate(successes: ArrayLike) -> Estimate:
+class Mean(NamedTuple):
+    """A mean with the variance of that mean. Several of them can be averaged."""
+
+    value: float
+    variance: float
+    degrees: float  # of freedom
+    n: int
+
+    def estimate(self) -> Estimate:
+        half = float(stats.t.ppf(0.975, self.degrees)) * math.sqrt(self.variance)
+        return Estimate(self.value, self.value - half, self.value + half, self.n)
+
+    @property
+    def p(self) -> float:
+        """Of the two-sided test that the true mean is 0."""
+        if not self.variance:
+            return float(self.value == 0)
+        return float(2 * stats.t.sf(abs(self.value) / math.sqrt(self.variance), self.degrees))
+
+    @property
+    def detectable(self) -> float:
+        """The size of a true mean that this test would find four times out of five."""
+        return float(stats.t.ppf([0.975, 0.8], self.degrees).sum()) * math.sqrt(self.variance)
+
+
+def clustered_mean(values: ArrayLike, groups: ArrayLike | None = None) -> Mean:
+    """Items of one group may go together, so the variance comes from the groups' sums."""
+    sample = np.asarray(values, dtype=float)
+    centre = float(sample.mean()) if sample.size else np.nan
+    sums = (
+        sample - centre
+        if groups is None
+        else np.bincount(np.unique(groups, return_inverse=True)[1], sample - centre)
+    )
+    if len(sums) < 2:
+        return Mean(centre, np.nan, np.nan, sample.size)
+    return Mean(
+        centre, float(sums @ sums) * len(sums) / (len(sums) - 1) / sample.size**2, len(sums) - 1, sample.size
+    )
+
+
+def effective_count(outcomes: ArrayLike, groups: ArrayLike | None) -> float:
+    """How many independent items would tell as much about a rate. It is never more than there are."""
+    alone = clustered_mean(outcomes)
+    if groups is None:
+        return alone.n
+    together = clustered_mean(outcomes, groups)
+    if not together.variance > 0:  # all outcomes are alike, or there is one group
+        return min(alone.n, len(np.unique(groups)))
+    allowance = (Z / stats.t.ppf(0.975, together.degrees)) ** 2  # for estimating that from few groups
+    return float(alone.n * min(1, allowance * alone.variance / together.variance))
+
+
+def rate(successes: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
     """The share of successes, with Wilson's interval. Fractions count in part, as for a tie or a guess."""
     outcomes = np.asarray(successes, dtype=float)
     if not outcomes.size:
         return Estimate(np.nan, np.nan, np.nan, 0)
-    value, n = float(outcomes.mean()), outcomes.size
+    value, n = float(outcomes.mean()), effective_count(outcomes, groups)
     centre = (value + Z**2 / (2 * n)) / (1 + Z**2 / n)
     half = Z * math.sqrt(value * (1 - value) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
     # At 0 and 1, rounding can leave the value just outside its own interval.
-    return Estimate(value, max(0.0, min(centre - half, value)), min(1.0, max(centre + half, value)), n)
+    low, high = max(0.0, min(centre - half, value)), min(1.0, max(centre + half, value))
+    return Estimate(value, low, high, outcomes.size)
 
 
-def mean(values: ArrayLike) -> Estimate:
+def rate_as_mean(successes: ArrayLike, groups: ArrayLike | None = None) -> Mean:
+    """One more success and one more failure give a rate of 0 or 1 a variance too."""
+    found, n = clustered_mean(successes), effective_count(successes, groups)
+    smoothed = (found.value * n + 1) / (n + 2)
+    return Mean(found.value, smoothed * (1 - smoothed) / n, np.inf, found.n)
+
+
+def mean_difference(first: ArrayLike, second: ArrayLike, groups: ArrayLike | None = None) -> Mean:
+    """Paired by item. For right and wrong, one more disagreement keeps the variance above 0."""
+    found = clustered_mean(np.subtract(first, second, dtype=float), groups)
+    is_binary = np.asarray(first).dtype == bool and found.n
+    return found._replace(variance=found.variance + 1 / found.n**2) if is_binary else found
+
+
+def average(strata: Iterable[Sequence[Mean]]) -> Mean:
+    """The unweighted mean of means. Strata are independent, and the means in one may be fully correlated."""
+    parts = list(strata)
+    means = [part for stratum in parts for part in stratum]
+    variances = np.array([sum(math.sqrt(part.variance) for part in stratum) ** 2 for stratum in parts])
+    spread = (variances**2 / [min(part.degrees for part in stratum) for stratum in parts]).sum()
+    degrees = variances.sum() ** 2 / spread if spread else np.inf  # Welch and Satterthwaite's
+    value = sum(part.value for part in means) / len(means)
+    return Mean(
+        value, float(variances.sum()) / len(means) ** 2, float(degrees), sum(part.n for part in means)
+    )
+
+
+def holm(p_values: ArrayLike) -> NDArray:
+    """Each p, corrected for the others. A missing one stays missing."""
+    p = np.asarray(p_values, dtype=float)
+    order, corrected = np.argsort(p)[: np.isfinite(p).sum()], p.copy()
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return corrected
+
+
+def mean(values: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
     """The mean, with Student's interval."""
-    sample = np.asarray(values, dtype=float)
-    if sample.size < 2:
-        return Estimate(float(sample[0]) if sample.size else np.nan, np.nan, np.nan, sample.size)
-    centre, half = float(sample.mean()), float(stats.t.ppf(0.975, sample.size - 1) * stats.sem(sample))
-    return Estimate(centre, centre - half, centre + half, sample.size)
+    return clustered_mean(values, groups).estimate()
 
 
-def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[Estimate, float]:
+def paired_difference(
+    first: ArrayLike, second: ArrayLike, groups: ArrayLike | None = None
+) -> tuple[Estimate, float]:
     """The first rate less the second on the same items, and the p-value of McNemar's exact test.
 
     The interval is Agresti and Min's, which adds half an item to each cell of the two-by-two table, and
-    so has a width even where the two never disagree.
+    so has a width even where the two never disagree. With groups, both come from a clustered t-test.
     """
     a, b = np.asarray(first, dtype=bool), np.asarray(second, dtype=bool)
     if a.shape != b.shape:
         raise ValueError(f"Paired outcomes must be of one length, not {a.size} and {b.size}.")
     if not a.size:
         return Estimate(np.nan, np.nan, np.nan, 0), np.nan
+    if groups is not None:
+        found = mean_difference(a, b, groups)
+        value, low, high, n = found.estimate()
+        return Estimate(value, float(np.maximum(-1, low)), float(np.minimum(1, high)), n), found.p
     only_a, only_b, n = int((a & ~b).sum()), int((b & ~a).sum()), a.size
     centre = (only_a - only_b) / (n + 2)
     half = Z * np.sqrt(only_a + only_b + 1 - (only_a - only_b) * centre) / (n + 2)
-    p = stats.binomtest(only_a, only_a + only_b).pvalue if only_a + only_b else 1.0
+    p = min(1, 2 * stats.binom.cdf(min(only_a, only_b), only_a + only_b, 0.5))
     return Estimate((only_a - only_b) / n, max(-1.0, centre - half), min(1.0, centre + half), n), float(p)

@@ -41,9 +41,11 @@ def command_name(step: Step) -> str:
 
 
 def role_of(annotation: Any) -> Role | None:
-    """The role of a file argument, also inside `list[Input]` or `Input | None`. A setting has none."""
+    """The role of a file argument, also inside a list or `Input | None`. A setting has none."""
     if annotation in (Input, Output, ExtraOutput, EditableOutput):
         return annotation.__metadata__[0]
+    if annotation == list[Output]:
+        return "output"
     return "input" if annotation in (list[Input], Input | None) else None
 
 

@@ -36,6 +36,7 @@ def on_items(results: Results) -> Iterator[Note]:
     for items, part in item_files(results):
         if reasons := with_reasons(items.record["left_out"]):
             yield Note("items", items.task, f"Left out of the {part} items: {reasons}.")
+        yield from (Note("items", items.task, warning) for warning in items.record.get("warnings", ()))
 
 
 def on_result(stage: str, result: Result) -> Iterator[Note]:

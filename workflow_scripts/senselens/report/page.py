@@ -35,7 +35,7 @@ def summarise(sections: Mapping[str, Section]) -> str:
     """The first table of the first stage that has one, and each stage's remark."""
     first = [table for section in sections.values() for table in section.tables][:1]
     lines = [to_text(table, SUMMARY_ROWS) for table in first]
-    if any(cell.endswith("*") for table in first for row in table.rows[:SUMMARY_ROWS] for cell in row):
+    if any("*" in cell for table in first for row in table.rows[:SUMMARY_ROWS] for cell in row):
         lines.append("* The held-out half of a task that has no training file.\n")
     lines += (f"{section.remark}\n" for section in sections.values() if section.remark)
     return "".join(lines) or "The chosen stages gave no results. The report says why.\n"

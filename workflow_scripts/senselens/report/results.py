@@ -40,6 +40,7 @@ class Results:
         self.names = {x: x.relative_to(folder).as_posix() for x in files if x not in self.passed_over}
         self.benchmarks = benchmarks
         self.found: dict[str, list[Result]] = {}
+        self.held_out: dict[str, set[tuple[str, str, int]]] = {}
         self.rows: dict[str, dict[int, Item]] = {}
 
     def find(self, pattern: str) -> list[Result]:
@@ -68,8 +69,9 @@ class Results:
 
     def is_held_out(self, pattern: str, line: Any) -> bool:
         """Whether the file behind a table's line, which is named like `pattern`, is for half of the items."""
-        wanted = (line.task, line.model, getattr(line, "shots", 0))
-        return any(x.is_held_out for x in self.find(pattern) if (x.task, x.model, x.shots) == wanted)
+        if pattern not in self.held_out:
+            self.held_out[pattern] = {(x.task, x.model, x.shots) for x in self.find(pattern) if x.is_held_out}
+        return (line.task, line.model, getattr(line, "shots", 0)) in self.held_out[pattern]
 
     def n_cell(self, pattern: str, line: Any) -> str:
         return whole(line.n) + ("*" if self.is_held_out(pattern, line) else "")

@@ -5,24 +5,23 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from statsmodels.stats.multitest import multipletests
 
 from senselens.files import write_csv, write_provenance
-from senselens.stats import paired_difference
+from senselens.stats import holm, paired_difference
 
 DIFFERENCE = ["difference", "low", "high", "p", "n"]
 
 
-def paired(first: pd.Series, second: pd.Series) -> dict[str, Any]:
+def paired(first: pd.Series, second: pd.Series, groups: pd.Series | None = None) -> dict[str, Any]:
     """The first's accuracy less the second's, on the rows that both have."""
     rows = first.index.intersection(second.index)
-    found, p = paired_difference(first[rows], second[rows])
+    found, p = paired_difference(first[rows], second[rows], None if groups is None else groups[rows])
     return dict(zip(DIFFERENCE, (found.value, found.low, found.high, p, found.n), strict=True))
 
 
 def with_holm(table: pd.DataFrame, family: list[str]) -> pd.DataFrame:
     """Adds `p_holm`: each p, corrected for the other tests that share its values in `family`."""
-    corrected = table.groupby(family)["p"].transform(lambda p: multipletests(p, method="holm")[1])
+    corrected = table.groupby(family)["p"].transform(holm)
     return table.assign(p_holm=corrected)
 
 

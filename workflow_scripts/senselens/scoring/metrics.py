@@ -7,7 +7,13 @@ from senselens.errors import UserError
 from senselens.stats import Estimate, mean, rate
 
 BASELINES = ("chance", "majority", "shortest", "longest", "choices_alone")
+LOSSES = ("cross_entropy", "bits_per_byte", "perplexity")
 SUMMARY_COLUMNS = ["metric", *Estimate._fields]
+
+
+def is_greedy(scores: pd.DataFrame) -> bool:
+    """Whether each item has one continuation, as in LAMBADA, and no choices."""
+    return "greedy" in scores and bool(((scores["choice"] == 0) & (scores["gold"] == 1)).all())
 
 
 def in_order(scores: pd.DataFrame) -> pd.DataFrame:
@@ -19,6 +25,8 @@ def in_order(scores: pd.DataFrame) -> pd.DataFrame:
     if (unscored := scores.loc[~np.isfinite(scores["score"]), "row"]).size:
         raise UserError(f"Row {unscored.iloc[0]} has a score that is not a number. Score it again.")
     choices = scores.groupby("row")["choice"].agg(["size", "max"])
+    if is_greedy(scores):
+        return scores.sort_values("row", ignore_index=True)
     if (cut := (choices["size"] < 2) | (choices["size"] != choices["max"] + 1)).any():
         raise UserError(f"Row {cut.idxmax()} lacks some choices. Keep or drop an item's lines together.")
     return scores.sort_values(["row", "choice"], ignore_index=True)
@@ -38,6 +46,10 @@ def log_shares(scores: pd.DataFrame) -> pd.Series:
 def predictions(scores: pd.DataFrame) -> pd.DataFrame:
     """By row: the model's `prediction`, its `confidence` in it, and the `gold` choice, if known."""
     scores = in_order(scores)
+    if is_greedy(scores):  # there is no prediction where the model would write something else
+        written = scores.set_index("row")
+        prediction = written["choice"].astype("Int64").where(written["greedy"] == 1)
+        return pd.DataFrame({"prediction": prediction, "confidence": np.exp(written["score"]), "gold": 0})
     return pd.DataFrame(
         {
             "prediction": pick(scores, scores["score"]),
@@ -48,7 +60,10 @@ def predictions(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def outcomes(scores: pd.DataFrame) -> pd.DataFrame:
-    """By row, one column per metric and baseline that the table allows. Empty without answers."""
+    """By row, one column per metric and baseline that the table allows. Empty without answers.
+
+    The column `perplexity` holds its logarithm, and `group` is there if some items belong together.
+    """
     scores = in_order(scores)
     right = scores["gold"] == 1
     gold = scores[right].set_index("row")["choice"]
@@ -57,6 +72,14 @@ def outcomes(scores: pd.DataFrame) -> pd.DataFrame:
     answers = right.groupby(scores["row"]).sum()
     if (answers != 1).any():
         raise UserError(f"Row {(answers != 1).idxmax()} does not have exactly one gold choice. Give it one.")
+    shared = {"group": scores[right].set_index("row")["group"]} if "group" in scores else {}
+    if "scored_bytes" in scores:
+        shared["bits_per_byte"] = (-scores["score"] / np.log(2) / scores["scored_bytes"])[right].set_axis(
+            gold.index
+        )
+    if is_greedy(scores):
+        written = scores.set_index("row")
+        return pd.DataFrame({"acc": written["greedy"] == 1, "perplexity": -written["score"], **shared})
     found = {"acc": scores["score"]}
     if "scored_chars" in scores:
         found["acc_norm"] = scores["score"] / scores["scored_chars"].clip(lower=1)
@@ -71,16 +94,24 @@ def outcomes(scores: pd.DataFrame) -> pd.DataFrame:
         cross_entropy=-log_shares(scores)[right].set_axis(gold.index),
         chance=1 / scores.groupby("row").size(),
         majority=gold == gold.mode()[0],
+        **shared,
     )
+
+
+def estimate(found: pd.DataFrame, metric: str) -> Estimate:
+    """One metric of a table of outcomes."""
+    values, groups = found[metric], found.get("group")
+    if metric == "chance":  # known exactly
+        return Estimate._make([values.mean()] * 3 + [len(values)])
+    if metric not in LOSSES:
+        return rate(values, groups)
+    value, low, high, n = mean(values, groups)
+    bounds = np.maximum([value, low, high], 0)
+    return Estimate._make([*(np.exp(bounds) if metric == "perplexity" else bounds), n])
 
 
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:
     """One line per metric and baseline: `metric, value, low, high, n`, with 95% intervals."""
-    lines = []
-    for name, values in outcomes(scores).items():
-        estimate = (mean if name == "cross_entropy" else rate)(values)
-        if name == "chance":  # known exactly
-            estimate = estimate._replace(low=estimate.value, high=estimate.value)
-        lines.append((name, *estimate))
-    lines.sort(key=lambda line: line[0] in BASELINES)
-    return pd.DataFrame(lines, columns=SUMMARY_COLUMNS)
+    found = outcomes(scores)
+    names = sorted((name for name in found if name != "group"), key=lambda name: name in BASELINES)
+    return pd.DataFrame([(name, *estimate(found, name)) for name in names], columns=SUMMARY_COLUMNS)

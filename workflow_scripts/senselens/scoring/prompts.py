@@ -1,6 +1,7 @@
 """From an item and its few-shot examples to text. Scoring, training, attention and servers all use this."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,16 +67,15 @@ def draw_shots(training: Sequence[Item], count: int, seed: int) -> list[Item]:
     Where items have descriptions, as MMLU's subjects do, each description gets `count` examples: the first
     ones, as its publisher chose them.
     """
-    by_description: dict[str, list[Item]] = {"": []} if not training else {}
+    by_description: dict[str, list[Item]] = {}
     for item in training:
         by_description.setdefault(item.description, []).append(item)
+    if count > (most := max(map(len, by_description.values()), default=0)):
+        raise UserError(
+            f"{count} shots need {count} training items with answers, and the task has {most}. Lower `shots`."
+        )
     shots = []
     for description, items in by_description.items():
-        if count > len(items):
-            raise UserError(
-                f"{count} shots need {count} training items with answers, and the task has {len(items)}. "
-                "Lower `shots`."
-            )
         is_chosen = description and items[0].category
         shots += items[:count] if is_chosen else random.Random(seed).sample(items, len(items))[:count][::-1]
     return shots
@@ -83,6 +83,10 @@ def draw_shots(training: Sequence[Item], count: int, seed: int) -> list[Item]:
 
 def shots_for(item: Item, shots: Sequence[Item]) -> list[Item]:
     return [shot for shot in shots if shot.description == item.description]
+
+
+def most_shots(shots: Sequence[Item]) -> int:
+    return max(Counter(shot.description for shot in shots).values(), default=0)
 
 
 def render(item: Item, shots: Sequence[Item] = (), chat: Chat | None = None) -> list[Prompt]:

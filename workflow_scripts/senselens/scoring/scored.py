@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from senselens.errors import NotApplicable
-from senselens.items import Item
+from senselens.items import Item, group_keys
 
 
 class Scored(NamedTuple):
@@ -40,6 +40,15 @@ class Scorer(Protocol):
 def options_alone(item: Item) -> Item:
     """With letters, the options are still listed, and only the question is missing."""
     return replace(item, template="", fields={}, statements=(), description="", kind="choice")
+
+
+def with_groups(table: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
+    """If some items belong together, adds `group`: the first row of each item's group."""
+    keys = {item.row: key or item.row for item, key in zip(items, group_keys(items), strict=True)}
+    first_rows = {key: row for row, key in reversed(keys.items())}
+    if len(first_rows) == len(items):
+        return table.drop(columns="group", errors="ignore")
+    return table.assign(group=table["row"].map(keys).map(first_rows))
 
 
 def scores_table(
@@ -84,9 +93,6 @@ def scores_table(
             if texts != bare:
                 alone = scorer.score(texts, label=label and "continuations alone")
             table["score_alone"] = np.concatenate([result.scores for result in alone])
-    # Each row's group, as the first row in it. Items of one group are not independent.
-    first_rows = {item.group or item.row: item.row for item in reversed(items)}
-    if len(first_rows) < len(items):
-        table["group"] = table["row"].map({item.row: first_rows[item.group or item.row] for item in items})
+    table = with_groups(table, items)
     unknown = ["greedy"] if table["greedy"].isna().any() else []
     return table.drop(columns=unknown + ["scored_chars", "scored_bytes"] * (not scorer.scores_text))

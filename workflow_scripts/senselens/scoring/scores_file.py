@@ -1,6 +1,5 @@
 """Opening the scorer for a model, and writing a scores file with its provenance."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from senselens.files import write_csv, write_provenance
 from senselens.items import Item
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
+from senselens.scoring.prompts import most_shots
 from senselens.scoring.scored import Scorer
 
 
@@ -30,11 +30,10 @@ def write_scores(
 ) -> dict[str, int]:
     """Returns the counts that the provenance records."""
     items = table.drop_duplicates("row")
-    asked = max(Counter(shot.description for shot in shots).values(), default=0)
     counts = {
         "items": len(items),
         "truncated": int(items["truncated"].sum()),
-        "lost_shots": int((items["shots"] < asked).sum()),
+        "lost_shots": int((items["shots"] < most_shots(shots)).sum()),
     }
     write_provenance(
         out, model=scorer.provenance, shot_rows=[shot.row for shot in shots], counts=counts, **facts

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
 from senselens.models.spec import Precision
+from senselens.tasks.lm_eval_tasks import LmEvalTask
 from senselens.tasks.questions.entry import OwnTask
 
 T = TypeVar("T")
@@ -67,7 +68,7 @@ class Grid(Section):
 
 def task_shape(entry: Any) -> str:
     if isinstance(entry, dict | BaseModel):
-        return "<grid>" if "family" in dict(entry) else "<own>"
+        return "<grid>" if "family" in dict(entry) else "<lm-eval>" if "lm_eval" in dict(entry) else "<own>"
     return "<name>"
 
 
@@ -77,7 +78,11 @@ def model_shape(entry: Any) -> str:
 
 Name = Annotated[str, Tag("<name>")]
 TaskEntry = Annotated[
-    Name | Annotated[Grid, Tag("<grid>")] | Annotated[OwnTask, Tag("<own>")], Discriminator(task_shape)
+    Name
+    | Annotated[Grid, Tag("<grid>")]
+    | Annotated[OwnTask, Tag("<own>")]
+    | Annotated[LmEvalTask, Tag("<lm-eval>")],
+    Discriminator(task_shape),
 ]
 
 

@@ -7,9 +7,15 @@ from pydantic import BaseModel, ValidationError
 
 from senselens.errors import UserError, suggest
 from senselens.study.config import Grid, ModelEntry
+from senselens.tasks.lm_eval_tasks import LmEvalTask
 from senselens.tasks.questions.entry import OwnTask
 
-SHAPES: dict[str, type[BaseModel]] = {"<grid>": Grid, "<own>": OwnTask, "<entry>": ModelEntry}
+SHAPES: dict[str, type[BaseModel]] = {
+    "<grid>": Grid,
+    "<own>": OwnTask,
+    "<lm-eval>": LmEvalTask,
+    "<entry>": ModelEntry,
+}
 
 
 def section_in(annotation: Any) -> type[BaseModel] | None:

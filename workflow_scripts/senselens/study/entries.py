@@ -7,10 +7,14 @@ from pathlib import Path
 from pydantic import HttpUrl, ValidationError
 
 from senselens.errors import UserError
+from senselens.files import user_path
+from senselens.models import series
 from senselens.models.catalogue import find_model, from_folder
+from senselens.models.folders import step_in
 from senselens.models.spec import ModelSpec
 from senselens.study.config import Config, Grid, ModelEntry
-from senselens.tasks.catalogue import FAMILIES, find_task
+from senselens.tasks.catalogue import FAMILIES, SUITES, find_task
+from senselens.tasks.lm_eval_tasks import LmEvalTask
 from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.spec import TaskSpec
 
@@ -87,6 +91,48 @@ def with_settings(spec: ModelSpec, entry: ModelEntry) -> ModelSpec:
     )
 
 
+def model_specs(given: str | ModelEntry) -> tuple[list[ModelSpec], dict[str, str]]:
+    """One model or, for a series, all its checkpoints. Also those that are passed over, and why."""
+    entry = ModelEntry(id=given) if isinstance(given, str) else given
+    place = entry.path or entry.id or ""
+    if entry.revisions:
+        name, steps = model_spec(entry).name, list(map(step_in, entry.revisions))
+        if entry.revision or None in steps or len(set(steps)) < len(steps):
+            raise UserError(
+                "`revisions` replaces `revision`, and each must name its own step, as step1000 does."
+            )
+        found = [
+            (step or 0, entry.model_copy(update={"revision": revision}))
+            for step, revision in zip(steps, entry.revisions, strict=True)
+        ]
+        unready = {}
+    elif not entry.url and series.is_series(place):
+        folder = user_path(place).absolute()
+        name = checked_name(entry.name or (folder if folder.is_dir() else folder.parent).name.lower())
+        saved = list(series.checkpoints(place))
+        unready = {f"{name}@{x.step}": x.unready_because for x in saved if x.unready_because}
+        found = [
+            (x.step, entry.model_copy(update={"id": None, "path": str(x.folder)}))
+            for x in saved
+            if not x.unready_because
+        ]
+        if not found:
+            raise UserError(f"{place} has no finished checkpoint yet. Run again when there is one.")
+    else:
+        return [model_spec(entry)], {}
+    specs = [
+        replace(
+            model_spec(x),
+            name=checked_name(f"{name}@{step}"),
+            series=name,
+            step=step,
+            run_mark=series.run_mark(Path(x.path)) if x.path else "",
+        )
+        for step, x in sorted(found, key=lambda pair: pair[0])
+    ]
+    return specs, unready
+
+
 def grid_names(grid: Grid) -> list[str]:
     wanted, other = ("k", "depth") if grid.family == "kth" else ("depth", "k")
     if getattr(grid, wanted) is None or getattr(grid, other) is not None:
@@ -95,15 +141,12 @@ def grid_names(grid: Grid) -> list[str]:
     return [f"{grid.family}-{letter}{first}-s{size}" for first in getattr(grid, wanted) for size in grid.size]
 
 
-def task_specs(entry: str | Grid | OwnTask, config: Config) -> list[TaskSpec]:
-    if isinstance(entry, OwnTask):
-        try:
-            find_task(checked_name(entry.name), config.data_dir)
-        except UserError:
-            checked_name(entry.name)
-            return [entry.spec()]
-        raise UserError(f"{entry.name} is a built-in task. Give your questions another `name`.")
+def task_specs(entry: str | Grid | OwnTask | LmEvalTask, config: Config) -> list[TaskSpec]:
+    if isinstance(entry, OwnTask | LmEvalTask):
+        spec = entry.spec(config.seed) if isinstance(entry, OwnTask) else entry.spec()
+        checked_name(spec.name)
+        return [spec]
     if isinstance(entry, str) and Path(entry).suffix:
         raise UserError(f"A file of questions needs a name. Write it as {{name: mine, eval: {entry}}}.")
-    names = grid_names(entry) if isinstance(entry, Grid) else [entry]
+    names = grid_names(entry) if isinstance(entry, Grid) else SUITES.get(entry, [entry])
     return [find_task(name, config.data_dir, config.seed) for name in names]

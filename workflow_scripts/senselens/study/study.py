@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from senselens.errors import UserError, suggest
 from senselens.models.folders import HEAD_FILE
+from senselens.models.series import candidates
 from senselens.models.sizes import estimate_billions
 from senselens.models.spec import ModelSpec
 from senselens.paths import FINE_TUNED_MODEL, ITEMS, MODEL
@@ -17,7 +18,8 @@ from senselens.study.config import Config, Grid, ModelEntry, StageSettings
 from senselens.study.config_errors import config_error
 from senselens.study.resources import Work
 from senselens.study.stage import Stage
-from senselens.tasks.catalogue import FAMILIES, READERS
+from senselens.tasks.catalogue import FAMILIES, FORMATS, READERS, SUITES, find_task, in_format
+from senselens.tasks.lm_eval_tasks import LmEvalTask
 from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.spec import Size, TaskSpec
 
@@ -59,11 +61,10 @@ class Study:
         self.own_shots: dict[str, list[int]] = {}
         self.remarks: list[tuple[str, Cell, str]] = []  # a stage, and what it passes over and why
         self.errors: list[str] = []
+        self.notices: list[str] = []  # for the terminal
         for index, model in enumerate(config.models):
             with self.checking(f"models[{index}]"):
-                name = register(self.models, entries.model_spec(model))
-                if isinstance(model, ModelEntry) and model.shots:
-                    self.own_shots[name] = model.shots
+                self.add_models(model)
         for index, task in enumerate(config.tasks):
             with self.checking(f"tasks[{index}]"):
                 self.add_tasks(task)
@@ -94,22 +95,44 @@ class Study:
         tasks = [name for task in self.tasks for name in self.task_names(task)]
         for key, section in self.sections.items():
             if isinstance(section, StageSettings):
-                self.require(f"{key}.models", section.models, [*self.models, *self.tunings])
+                self.require(f"{key}.models", section.models, [*self.models, *self.series, *self.tunings])
                 self.require(f"{key}.tasks", section.tasks, tasks)
 
     def is_default(self, *keys: str) -> bool:
         fields = type(self.config).model_fields
         return all(getattr(self.config, key) == fields[key].default for key in keys)
 
-    def add_tasks(self, entry: str | Grid | OwnTask) -> list[str]:
-        if isinstance(entry, str) and entry in self.tasks:
-            return [entry]
+    def add_models(self, entry: str | ModelEntry) -> None:
+        specs, unready = entries.model_specs(entry)
+        for spec in specs:
+            register(self.models, spec)
+            if isinstance(entry, ModelEntry) and entry.shots:
+                self.own_shots[spec.name] = entry.shots
+            if spec.place == "folder" and not spec.series and (saved := candidates(spec.source)):
+                self.notices.append(
+                    f"{spec.source} holds a model, so its {len(saved)} checkpoints are not scored. To score "
+                    f"them, give the path {spec.source}/*."
+                )
+        self.remarks += [("models", Cell("", name), reason) for name, reason in unready.items()]
+        self.notices += [f"{name} is passed over: {reason}." for name, reason in unready.items()]
+
+    @property
+    def series(self) -> dict[str, str]:
+        """The name of each series, and of its last checkpoint."""
+        return {spec.series: name for name, spec in self.models.items() if spec.series}
+
+    def add_tasks(self, entry: str | Grid | OwnTask | LmEvalTask) -> list[str]:
+        if isinstance(entry, str) and (entry in self.tasks or entry.rpartition("-")[2] in FORMATS):
+            return [register(self.tasks, self.task(entry))]
         return [register(self.tasks, spec) for spec in entries.task_specs(entry, self.config)]
 
     # Any result path is a target, so these also know names that the config does not give.
 
     def task(self, name: str) -> TaskSpec:
-        return self.tasks.get(name) or entries.task_specs(name, self.config)[0]
+        plain, _, ending = name.rpartition("-")
+        if name not in self.tasks and plain in self.tasks and ending in FORMATS:
+            return in_format(self.tasks[plain], ending)
+        return self.tasks.get(name) or find_task(name, self.config.data_dir, self.config.seed)
 
     def tuning(self, name: str) -> Tuning | None:
         parts = FINE_TUNED_NAME.fullmatch(name)
@@ -163,8 +186,9 @@ class Study:
     # What each stage takes.
 
     def task_names(self, task: str) -> set[str]:
-        """What selects a task in a stage's section: its name, and a reasoning task's family."""
-        return {task} | ({self.task(task).reader} & FAMILIES.keys())
+        """What selects a task in a stage's section: its name, its suites, and a reasoning task's family."""
+        suites = {suite for suite, tasks in SUITES.items() if task in tasks and suite not in self.tasks}
+        return {task} | suites | ({self.task(task).reader} & FAMILIES.keys())
 
     def fine_tuned_cells(self) -> list[Cell]:
         """Each fine-tuned model and its base, on the task that it is trained on."""
@@ -177,7 +201,8 @@ class Study:
         section, order = self.sections[stage], list(self.tasks)
 
         def wanted(cell: Cell) -> bool:
-            models, tasks = {cell.model, self.base(cell.model).name}, self.task_names(cell.task)
+            base = self.base(cell.model)
+            models, tasks = {cell.model, base.name, base.series}, self.task_names(cell.task)
             return (section.models is None or not models.isdisjoint(section.models)) and (
                 section.tasks is None or not tasks.isdisjoint(section.tasks)
             )

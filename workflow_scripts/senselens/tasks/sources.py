@@ -41,6 +41,17 @@ def position(label: Any, labels: Sequence[str]) -> int | None:
     return known.index(text)
 
 
+def read_labels(path: Path, count: int, source: str) -> list[str]:
+    labels = [
+        line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
+    ]
+    if len(labels) != count:
+        raise UserError(
+            f"{path} has {len(labels)} labels for the {count} rows of {source}. Give one per row."
+        )
+    return labels
+
+
 @contextmanager
 def reading(source: Path | str, number: int) -> Iterator[None]:
     """Report a fault in a publisher's row as the user's to mend."""
@@ -61,7 +72,7 @@ def convert(rows: Iterable[Row], to_item: Callable[[int, Row], Item], source: st
             texts = (*item.fields.values(), *item.options)
             if not all(isinstance(text, str) and text.strip() for text in texts):
                 raise ValueError("a question or choice is empty or not text")
-            if len(item.options) < 2:
+            if len(item.options) < 2 and item.kind != "greedy":
                 raise ValueError("it has fewer than two choices")
         items.append(item)
     return items

@@ -16,6 +16,7 @@ class TaskSpec:
     settings: dict[str, Any] = field(default_factory=dict)  # all that the reader needs, as JSON values
     has_train: bool = True  # if not, a seeded part of the evaluation items is set aside for training
     statements: Literal["numbers", "sentences"] | None = None  # what its reasoning trees are made of
+    lettered: bool = False  # whether it is asked with lettered options, and not as cloze
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Split:
     items: list[Item]
     source: str  # where they came from, for people
     left_out: dict[str, int] = field(default_factory=dict)  # how many rows gave no item, by reason
+    warnings: tuple[str, ...] = ()  # sentences about rows that were kept
 
 
 class Size(NamedTuple):

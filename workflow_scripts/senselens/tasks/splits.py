@@ -1,13 +1,15 @@
 """A task's evaluation and training items, kept apart by content."""
 
 import random
+import sys
 from dataclasses import replace
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Literal
 
 from senselens.errors import UserError
 from senselens.files import sha256, write_provenance
-from senselens.items import Item, sample_items, write_items
+from senselens.items import Item, group_keys, grouped, sample_items, write_items
 from senselens.step import Output, reads
 from senselens.tasks.catalogue import READERS
 from senselens.tasks.spec import Split, SplitName, TaskSpec
@@ -23,7 +25,7 @@ def source_files(spec: TaskSpec, part: Part) -> list[Path]:
 
 def read_source(spec: TaskSpec, split: SplitName) -> Split:
     found = READERS[spec.reader].read(spec, split)
-    if not found.items:
+    if not found.items and (split == "eval" or spec.reader != "lm_eval"):
         reasons = "".join(f" Left out ({reason}): {count}." for reason, count in found.left_out.items())
         raise UserError(f"{found.source} gives no items for {spec.name}.{reasons} Check the data.")
     unlabelled = [item.row for item in found.items if item.gold is None]
@@ -32,18 +34,20 @@ def read_source(spec: TaskSpec, split: SplitName) -> Split:
             f"{found.source}, row {unlabelled[0]} (counting from 0) has no answer, though others do "
             f"({len(unlabelled)} such rows). Give every row an answer, or none."
         )
-    return found
+    if spec.lettered and any(len(item.options) > len(ascii_uppercase) for item in found.items):
+        raise UserError(
+            f"{found.source} has items with more choices than there are letters. Ask it as cloze."
+        )
+    if spec.lettered and found.items and found.items[0].kind == "greedy":
+        raise UserError(f"{found.source} has no choices to give letters to. Ask it as it is.")
+    return replace(found, items=[replace(x, lettered=True) for x in found.items]) if spec.lettered else found
 
 
 def halve(items: list[Item], seed: int) -> tuple[list[Item], list[Item]]:
-    """A seeded half of the items for training, and the rest. A group, or a repeated item, stays together."""
-    keys = [item.group or repr(item.content) for item in items]
-    distinct = list(dict.fromkeys(keys))
-    training = set(random.Random(seed).sample(distinct, len(distinct) // 2))
-    return (
-        [item for item, key in zip(items, keys, strict=True) if key in training],
-        [item for item, key in zip(items, keys, strict=True) if key not in training],
-    )
+    """A seeded half of the groups for training, and the rest."""
+    groups = grouped(items)
+    training = {item.row for group in random.Random(seed).sample(groups, len(groups) // 2) for item in group}
+    return [x for x in items if x.row in training], [x for x in items if x.row not in training]
 
 
 def training_split(spec: TaskSpec, seed: int) -> Split:
@@ -56,17 +60,29 @@ def training_split(spec: TaskSpec, seed: int) -> Split:
     if any(item.gold is None for item in training.items):
         return Split([], training.source, {"no answer": len(training.items)})
     evaluated = {item.content for item in held_out}
-    kept = [item for item in training.items if item.content not in evaluated]
+    # A category plays no part in training, so a change in it must not retrain a model.
+    kept = [
+        x if x.description else replace(x, category="") for x in training.items if x.content not in evaluated
+    ]
     left_out = {**training.left_out, "also in evaluation": len(training.items) - len(kept)}
-    return Split(kept, training.source, left_out)
+    keys = group_keys([*held_out, *kept])
+    passages = set(keys[len(held_out) :]) - {""}
+    warnings = training.warnings
+    if shared := sum(key in passages for key in keys[: len(held_out)]):
+        warnings += (
+            f"{shared} of {len(held_out)} evaluation items share their passage or group with a training item.",
+        )
+    return Split(kept, training.source, left_out, warnings)
 
 
 def load_part(
     spec: TaskSpec, part: Part, limit: int | None = None, sample: int | None = None, seed: int = 0
 ) -> Split:
+    found = training_split(spec, seed) if part == "train" else read_source(spec, "eval")
+    for warning in found.warnings:
+        print(f"Warning: {spec.name}: {warning}", file=sys.stderr)
     if part == "train":
-        return training_split(spec, seed)
-    found = read_source(spec, "eval")
+        return found
     items = sample_items(found.items, sample, seed)[:limit]
     if part == "heldout" and not spec.has_train:
         training = {item.row for item in halve(found.items, seed)[0]}
@@ -92,5 +108,6 @@ def make_items(
         source_sha256={str(path): sha256(path) for path in source_files(task, part)},
         items=len(found.items),
         left_out=found.left_out,
+        warnings=found.warnings,
     )
     write_items(out, found.items)

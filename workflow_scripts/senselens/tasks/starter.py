@@ -28,7 +28,7 @@ def yes_no_item(number: int, row: Row) -> Item:
     return Item(number, template, fields, ("no", "yes"), int(row["answer"]), "yes_no")
 
 
-TO_ITEM = {"starter-choice": choice_item, "starter-blank": blank_item, "starter-yesno": yes_no_item}
+TO_ITEM = {"choice": choice_item, "blank": blank_item, "yesno": yes_no_item}
 
 
 def size(spec: TaskSpec) -> Size:
@@ -36,10 +36,10 @@ def size(spec: TaskSpec) -> Size:
 
 
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:
-    return [FOLDER / f"{spec.name.removeprefix('starter-')}-{split}.jsonl"]
+    return [FOLDER / f"{spec.settings['part']}-{split}.jsonl"]
 
 
 def read(spec: TaskSpec, split: SplitName) -> Split:
     (path,) = files(spec, split)
     source = f"senselens's starter set, {path.name} (model-written, and no benchmark)"
-    return Split(convert(read_jsonl(path), TO_ITEM[spec.name], source), source)
+    return Split(convert(read_jsonl(path), TO_ITEM[spec.settings["part"]], source), source)

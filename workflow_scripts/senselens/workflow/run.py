@@ -58,6 +58,8 @@ class Run:
         self.launcher = ["python" if uses_conda else sys.executable, "-P", launch.__file__]
         if workflow.is_main_process:  # a job on a cluster reads the Snakefile too, and has nothing to decide
             judge_by_content(workflow, self.study)
+            for notice in self.study.notices:
+                print(notice, file=sys.stderr)
 
     @without_traceback()
     def work(self, estimate: Estimate | None, wildcards: Any) -> Work:

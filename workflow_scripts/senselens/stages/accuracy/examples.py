@@ -10,7 +10,7 @@ from senselens.report.exports import Table
 from senselens.report.results import Result, Results
 from senselens.report.section import Appendix, Examples, render_html
 from senselens.report.wording import percent, shortened, whole
-from senselens.scoring.metrics import predictions
+from senselens.scoring.metrics import is_greedy, predictions
 
 from .plan import SCORES
 
@@ -52,13 +52,18 @@ def prediction_table(results: Results, run: Result, answers: pd.DataFrame) -> Ta
     )
 
 
-def example_appendices(results: Results) -> Iterator[Appendix]:
-    """The most confident mistakes of runs with answers, and the predictions of those without."""
+def example_appendices(results: Results, models: set[str]) -> Iterator[Appendix]:
+    """The most confident mistakes of runs with answers, and the predictions of those without.
+
+    Only `models` have their mistakes shown, so that a long series does not fill the page.
+    """
     groups, tables = [], []
     for run in results.find(SCORES):
-        answers = predictions(read_csv(run.path))
+        answers = predictions(scores := read_csv(run.path))
         if answers["gold"].isna().all():
             tables.append(prediction_table(results, run, answers))
+        elif run.model not in models or is_greedy(scores):
+            continue
         elif len(wrong := answers[answers["prediction"] != answers["gold"]]):
             name, count = results.run_name(SCORES, run), f"{whole(len(wrong))} of {whole(len(answers))} wrong"
             groups.append(Examples(run.task, name, count, list(mistakes(results, run, wrong))))

@@ -12,12 +12,15 @@ from senselens.report import panels
 from senselens.report.panels import Panel, add_panels
 from senselens.report.style import PALETTE, Looks, gallery, looks
 
-from .runs import BASELINES, accuracy_runs
+from .baselines import BASELINES
+from .curves import add_curves
+from .headline import headline_runs, latest
 
 BASELINE_MARKERS = dict(zip(BASELINES, "s<>x", strict=True))
 CHANCE = (
     "Each dot is an accuracy, with its 95% interval. The dotted line is chance, and the grey marks are "
-    f"what rules that need no reasoning get on the same items. {panels.TUNED}"
+    f"what rules that need no reasoning get on the same items. {panels.TUNED} "
+    "A † marks a result that has a caution in the table. Of a series, only the last checkpoint is drawn."
 )
 SHOTS = (
     "Accuracy, with 95% intervals, as solved examples are put before each question. Points are shifted "
@@ -31,23 +34,29 @@ SIZE = (
 )
 
 
+def metric_label(runs: pd.DataFrame) -> str:
+    return f"accuracy ({', or '.join(runs['metric'].unique())})"
+
+
 def against_chance(runs: pd.DataFrame, axes: Axes) -> None:
-    names = list(runs["series"])
+    names = list(runs["label"])
     rows = panels.name_rows(axes, names)
     axes.hlines(rows, runs["low"], runs["high"], color=PALETTE[0], linewidth=1.6)
-    axes.plot(runs["acc"], rows, "o", color=PALETTE[0], label="accuracy", zorder=3)
-    panels.chance_marks(axes, names, runs["chance"])
+    axes.plot(runs["value"], rows, "o", color=PALETTE[0], label="accuracy", zorder=3)
+    if runs["chance"].notna().any():
+        panels.chance_marks(axes, names, runs["chance"])
     for name, marker in BASELINE_MARKERS.items():
         if runs[name].notna().any():
             y = rows + panels.BELOW
             axes.plot(runs[name], y, marker, label=BASELINES[name], color="0.35", ms=4, mfc="none", mew=0.8)
-    panels.percent_axis(axes, "x", "accuracy")
+    panels.percent_axis(axes, "x", metric_label(runs))
 
 
 def chance_line(runs: pd.DataFrame, axes: Axes) -> None:
     """That of the run with the most items, as the others' are a part of those."""
-    axes.axhline(runs.loc[runs["n"].idxmax(), "chance"], color="black", linestyle=":", label="chance")
-    panels.percent_axis(axes, "y", "accuracy")
+    if runs["chance"].notna().any():
+        axes.axhline(runs.loc[runs["n"].idxmax(), "chance"], color="black", linestyle=":", label="chance")
+    panels.percent_axis(axes, "y", metric_label(runs))
 
 
 def against_shots(runs: pd.DataFrame, look: Looks, axes: Axes) -> None:
@@ -55,7 +64,7 @@ def against_shots(runs: pd.DataFrame, look: Looks, axes: Axes) -> None:
     for place, (model, own) in enumerate(models):
         x = own["shots"] + panels.dodge(place, len(models), runs["shots"])
         name = panels.legend_label(model)
-        panels.whiskers(axes, x, own["acc"], own["low"], own["high"], label=name, **look[model])
+        panels.whiskers(axes, x, own["value"], own["low"], own["high"], label=name, **look[model])
     axes.set(xticks=sorted(set(runs["shots"])), xlabel="shots")
     chance_line(runs, axes)
 
@@ -70,7 +79,7 @@ def against_size(runs: pd.DataFrame, look: Looks, axes: Axes) -> None:
         style = look[base] | ({"markerfacecolor": "white"} if tuned else {"label": panels.legend_label(base)})
         if tuned and base not in set(runs["model"]):
             style["label"] = panels.legend_label(f"{base}, fine-tuned")
-        panels.whiskers(axes, own["parameters"], own["acc"], own["low"], own["high"], linestyle="", **style)
+        panels.whiskers(axes, own["parameters"], own["value"], own["low"], own["high"], linestyle="", **style)
     least, most = runs["parameters"].min(), runs["parameters"].max()
     axes.set(xscale="log", xlabel="parameters", xlim=(least / 1.7, most * 1.7))
     axes.xaxis.set_major_locator(LogLocator(subs=(1,) if most > 50 * least else (1, 2, 5)))
@@ -79,12 +88,13 @@ def against_size(runs: pd.DataFrame, look: Looks, axes: Axes) -> None:
     chance_line(runs, axes)
 
 
-def draw(out: Path, accuracy: Path, bases: dict[str, str]) -> None:
-    runs = accuracy_runs(read_csv(accuracy))
+def draw(out: Path, summary: Path, accuracy: Path, bases: dict[str, str]) -> None:
+    runs = latest(headline_runs(read_csv(summary), read_csv(accuracy)))
+    runs = runs.assign(label=runs["label"].where(runs["caution"].isna(), runs["label"] + " †"))
     runs = runs.assign(base=[bases.get(model, model) for model in runs["model"]])
     look = looks(runs["base"])
     by_chance = [
-        Panel(task, partial(against_chance, own), panels.rows_height(list(own["series"])))
+        Panel(task, partial(against_chance, own), panels.rows_height(list(own["label"])))
         for task, own in runs.groupby("task", sort=False)
     ]
     pretrained = runs[runs["base"] == runs["model"]]
@@ -99,6 +109,7 @@ def draw(out: Path, accuracy: Path, bases: dict[str, str]) -> None:
         if own.drop_duplicates("base")["parameters"].nunique() > 1
     ]
     with gallery(out) as figures:
+        add_curves(figures, read_csv(summary))
         add_panels(figures, "against_chance", "Accuracy against chance", CHANCE, by_chance, in_report=6)
         add_panels(figures, "against_shots", "Accuracy against shots", SHOTS, by_shots)
         add_panels(figures, "against_size", "Accuracy against model size", SIZE, by_size)

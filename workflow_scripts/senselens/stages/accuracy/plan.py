@@ -1,19 +1,79 @@
 """The accuracy stage's config section, result paths and jobs."""
 
+import glob
 import math
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from senselens.study.config import Count, StageSettings
 from senselens.study.resources import Work
 from senselens.study.study import Cell, Study
+from senselens.tasks.catalogue import usual_metric
 
 SCORES = "results/scores/{task}/{model}/k{shots}.csv"
 SHARD = "results/shards/{task}/{model}/k{shots}.{shard}-of-{shards}.csv"
+TABLES = (
+    "summary",
+    "changes",
+    "categories",
+    "formats",
+    "accuracy",
+    "comparisons",
+    "baselines",
+    "predictions",
+)
 SHARD_FLOPS = 1e16  # about a quarter of an hour on a GPU
+Metric = Literal["acc", "acc_norm", "acc_pmi"]
 
 
 class Settings(StageSettings):
     choices_alone: bool = True
     shards: Count | None = None
+    metric: Metric | dict[str, Metric] | None = None
+    reference: str | None = None
+
+
+class TaskRole(NamedTuple):
+    """How the tables treat a task."""
+
+    metric: str = "acc"  # its headline metric
+    in_average: bool = True
+    questions: str = ""  # the first task that has the same questions, perhaps in another format
+    lettered: bool = False
+
+
+def task_roles(study: Study) -> dict[str, TaskRole]:
+    chosen, listed = study.sections["accuracy"].metric, {cell.task for cell in study.grid}
+    specs = [study.task(name) for name in dict.fromkeys(cell.task for cell in study.cells("accuracy"))]
+    roles = {}
+    for spec in specs:
+        metric = chosen.get(spec.name) if isinstance(chosen, dict) else chosen
+        same = next(x for x in specs if (x.reader, x.settings) == (spec.reader, spec.settings))
+        roles[spec.name] = TaskRole(
+            metric or usual_metric(spec), spec.name in listed, same.name, spec.lettered
+        )
+    return roles
+
+
+def reference_model(study: Study) -> str | None:
+    """A series stands for its last checkpoint."""
+    name = study.sections["accuracy"].reference
+    return name if name in study.models else study.series.get(name, name)
+
+
+def kept_files(study: Study) -> list[str]:
+    """The scores of checkpoints that the trainer has since deleted."""
+    paths = []
+    for scores in map(Path, scores_files(study)):
+        if (series := study.base(scores.parent.name).series) and study.series[series] == scores.parent.name:
+            found = scores.parents[1].glob(f"{glob.escape(series)}@*/{scores.name}")
+            is_listed = study.base(scores.parent.name).place == "hub"  # then the config says which there are
+            paths += [
+                str(x)
+                for x in sorted(found)
+                if x.parent.name not in study.models and not is_listed and not study.tuning(x.parent.name)
+            ]
+    return paths
 
 
 def shots_asked(study: Study, cell: Cell) -> list[int]:
@@ -21,6 +81,14 @@ def shots_asked(study: Study, cell: Cell) -> list[int]:
 
 
 def prepare(study: Study) -> None:
+    settings: Settings = study.sections["accuracy"]
+    metrics = list(settings.metric.values()) if isinstance(settings.metric, dict) else [settings.metric]
+    if "acc_pmi" in metrics and not settings.choices_alone:
+        study.errors.append("accuracy.metric: acc_pmi needs `choices_alone: true`.")
+    if isinstance(settings.metric, dict) and not study.errors:
+        study.require("accuracy.metric", settings.metric, list(study.tasks))
+    if settings.reference and settings.reference.rpartition("@")[0] not in study.series and not study.errors:
+        study.require("accuracy.reference", [settings.reference], [*study.models, *study.series])
     study.remarks += [
         ("accuracy", cell, "a model with a fine-tuned head takes no shots, so it is scored without")
         for cell in study.grid
@@ -45,7 +113,7 @@ def shard_work(study: Study, task: str, model: str, shots: str, shard: str = "0"
 def shard_files(study: Study, task: str, model: str, shots: str) -> list[str]:
     """The shards of a long evaluation. A short one has none."""
     # The size of a user's task is only a guess, and a shard must not come out empty.
-    is_guess = study.task(task).reader == "questions"
+    is_guess = study.task(task).reader in ("questions", "lm_eval", "mmlu")
     needed = 1 if is_guess else math.ceil(shard_work(study, task, model, shots).flops / SHARD_FLOPS)
     count = min(study.sections["accuracy"].shards or needed, study.item_count(task))
     names = {"task": task, "model": model, "shots": shots, "shards": count}

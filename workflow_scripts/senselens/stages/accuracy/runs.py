@@ -1,44 +1,122 @@
-"""Runs, and how each stands against chance and the baselines. A run is a model on a task, with k shots."""
+"""Runs, read from their scores files. A run is one model on one task, with k shots."""
 
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from senselens.report.wording import direction, with_series
+from senselens.files import content_hash, read_csv, read_provenance
+from senselens.items import Item, read_items
+from senselens.lineage import provenance_if_any
+from senselens.paths import wildcards_of
+from senselens.scoring import metrics
 
-BASELINES = {
-    "majority": "the majority label",
-    "shortest": "the shortest choice",
-    "longest": "the longest choice",
-    "choices_alone": "the choices alone",
-}
-RUN = ["task", "model", "shots"]
-METRICS = ["acc_norm", "acc_pmi", "cross_entropy", "chance", *BASELINES]
-BEATS_ALL = "beats chance and measured baselines"
-BEATS_CHANCE = "beats chance, not all baselines"
-UNCLEAR = "may be chance"
-BELOW = "below chance"
+from .plan import SCORES, TaskRole
 
 
-def accuracy_runs(accuracy: pd.DataFrame) -> pd.DataFrame:
-    """`low`, `high` and `n` belong to `acc`. A metric that a run lacks is NaN."""
-    runs = accuracy[accuracy["metric"] == "acc"].rename(columns={"value": "acc"}).drop(columns="metric")
-    values = accuracy.pivot(index=RUN, columns="metric", values="value").reindex(columns=METRICS)
-    return with_series(runs.join(values, on=RUN).reset_index(drop=True))
+class ScoresKey(NamedTuple):
+    task: str
+    model: str
+    shots: int
 
 
-class Standing(NamedTuple):
-    verdict: str
-    unbeaten: list[str]  # the no-reasoning baselines that the run is not shown to beat
-    tested: int  # how many of them were measured: the choices alone need not be
+def scores_key(path: Path) -> ScoresKey:
+    names = wildcards_of(SCORES, path)
+    return ScoresKey(names["task"], names["model"], int(names["shots"]))
 
 
-def standings(baselines: pd.DataFrame) -> dict[tuple[Any, ...], Standing]:
-    """By task, model and shots."""
-    found = {}
-    for run, tests in baselines.groupby(RUN, sort=False):
-        signs = {test.baseline: direction(test) for test in tests.itertuples()}
-        unbeaten = [name for name in BASELINES if signs.get(name, 1) < 1]
-        verdicts = {1: BEATS_CHANCE if unbeaten else BEATS_ALL, 0: UNCLEAR, -1: BELOW}
-        found[run] = Standing(verdicts[signs["chance"]], unbeaten, len(signs.keys() & BASELINES))
-    return found
+@dataclass
+class Run:
+    key: ScoresKey
+    role: TaskRole
+    scores: pd.DataFrame
+    model: dict[str, Any]  # its provenance
+    items: list[Item]
+    is_deleted: bool  # whether its checkpoint is gone, and only these scores are left
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        return metrics.outcomes(self.scores)
+
+    @property
+    def metric(self) -> str:
+        """The task's headline metric, unless this model has none such, as one with a head has only acc."""
+        return self.role.metric if self.role.metric in self.outcomes else "acc"
+
+    @property
+    def groups(self) -> pd.Series | None:
+        return self.outcomes.get("group")
+
+    @property
+    def right(self) -> pd.Series:
+        return self.outcomes[self.metric]
+
+
+def asked(record: dict[str, Any]) -> Any:
+    """All that decided a scores file, besides the model's weights."""
+    lineage, model = record["lineage"], record["model"]
+    items = {path: hashed for path, hashed in lineage["inputs"].items() if path.endswith(".jsonl")}
+    settings = [lineage["arguments"][key] for key in ("precision", "shots", "seed")]
+    return items, settings, [model.get(key) for key in ("series", "chat", "system", "heads_off", "base")]
+
+
+def reason_to_drop(path: Path, last: dict[str, Any]) -> str | None:
+    """Why a deleted checkpoint's scores do not belong with those of the series' last checkpoint."""
+    record = provenance_if_any(path)
+    if "lineage" not in record or record["lineage"]["outputs"].get(str(path)) != content_hash(path):
+        return "its scores are damaged"
+    if "passed_over" in record or asked(record) != asked(last):
+        return "its scores are for other items or settings"
+    is_marked = record["model"]["run_mark"] and last["model"]["run_mark"]  # early checkpoints may have no log
+    if record["model"]["step"] > last["model"]["step"] or (
+        is_marked and record["model"]["run_mark"] != last["model"]["run_mark"]
+    ):
+        return "it is from an earlier training run"
+    return None
+
+
+def read_runs(
+    scores: Iterable[Path], kept: Iterable[Path], roles: dict[str, TaskRole]
+) -> tuple[list[Run], dict[str, str]]:
+    """The runs in the study's order, with each series by step; and the kept scores that are not used."""
+    records, dropped = {path: read_provenance(path) for path in scores}, {}
+    last = {(x["model"].get("series"), scores_key(path).task, path.name): x for path, x in records.items()}
+    listed, items_in = set(records), cache(read_items)
+    for path in kept:
+        key = scores_key(path)
+        if latest := last.get((key.model.rpartition("@")[0], key.task, path.name)):
+            if reason := reason_to_drop(path, latest):
+                print(f"{key.model} is gone, and is left out of {key.task}: {reason}.", file=sys.stderr)
+                dropped[str(path)] = reason
+            else:
+                records[path] = read_provenance(path)
+    runs = []
+    for path, record in records.items():
+        key, items = (
+            scores_key(path),
+            items_in(path.parents[3] / "items" / path.parts[-3] / Path(record["items"]).name),
+        )
+        runs.append(
+            Run(
+                key,
+                roles.get(key.task, TaskRole()),
+                read_csv(path),
+                record["model"],
+                items,
+                path not in listed,
+            )
+        )
+    tasks = list(dict.fromkeys(run.key.task for run in runs))
+    models = list(dict.fromkeys(run.model.get("series") or run.key.model for run in runs))
+    runs.sort(
+        key=lambda x: (
+            tasks.index(x.key.task),
+            models.index(x.model.get("series") or x.key.model),
+            x.model.get("step") or 0,
+        )
+    )
+    return runs, dropped

@@ -11,7 +11,7 @@ from senselens.models.resolved import read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring.prompts import draw_shots
-from senselens.scoring.scored import scores_table
+from senselens.scoring.scored import scores_table, with_groups
 from senselens.scoring.scores_file import open_scorer, write_scores
 
 
@@ -48,7 +48,8 @@ def score_items(
 def merge_shards(out: Path, shards: list[Path], items: Path) -> None:
     records = [read_provenance(shard) for shard in shards]
     counts = {name: sum(record["counts"][name] for record in records) for name in records[0]["counts"]}
-    place = {item.row: index for index, item in enumerate(read_items(items))}
+    every = read_items(items)
+    place = {item.row: index for index, item in enumerate(every)}
     table = pd.concat(map(read_csv, shards))
     origins = {(record["items_sha256"], record["model"]["revision"]) for record in records}
     if len(origins) > 1 or sorted(table.loc[table["choice"] == 0, "row"]) != sorted(place):
@@ -60,4 +61,4 @@ def merge_shards(out: Path, shards: list[Path], items: Path) -> None:
     write_provenance(
         out, **{**records[0], "counts": counts, "model": {**records[0]["model"], "device": devices}}
     )
-    write_csv(out, table)
+    write_csv(out, with_groups(table, every))

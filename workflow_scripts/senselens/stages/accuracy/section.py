@@ -1,12 +1,15 @@
 """The accuracy stage's section of the report."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from senselens.paths import TABLE
 from senselens.report.exports import Table
 from senselens.report.results import Results
-from senselens.report.section import RATES, Section, name_cells, text_table
+from senselens.report.section import RATES, Note, Section, name_cells, text_table
 from senselens.report.wording import (
     counted,
     direction,
@@ -18,31 +21,113 @@ from senselens.report.wording import (
     whole,
 )
 
+from .baselines import BASELINES
 from .examples import example_appendices
-from .findings import findings
+from .findings import change_verdict, findings, overall, real_changes
+from .headline import headline_runs, latest
 from .plan import SCORES
 from .published import published_appendix
-from .runs import BASELINES, accuracy_runs, standings
+from .runs import scores_key
+from .summary import AVERAGE, BITS
+
+FOLDED_ROWS = 24
 
 
-def tables(results: Results, every_run: pd.DataFrame, compared: pd.DataFrame) -> Iterator[Table]:
-    runs, found = list(every_run.itertuples()), standings(results.tables["baselines"])
+def text_or_nothing(value: Any) -> str:
+    return "" if pd.isna(value) else str(value)
+
+
+def models_by_tasks(results: Results, summary: pd.DataFrame, runs: pd.DataFrame) -> Iterator[Table]:
+    """The table that papers print."""
+    metrics = {task: own["metric"].mode()[0] for task, own in runs.groupby("task", sort=False)}
+    titles = {task: task if metric == "acc" else f"{task} ({metric})" for task, metric in metrics.items()}
+    has_average = len(titles) > 1 and AVERAGE not in titles and (summary["task"] == AVERAGE).any()
+    titles |= {AVERAGE: "Average"} if has_average else {}
+    rows: dict[str, dict[str, str]] = {}
+    for line in summary[summary["task"].isin(titles)].itertuples():
+        is_alone = len(titles) == 1 or line.task not in metrics
+        cell = interval(line.value, line.low, line.high) if is_alone else hundredths(line.value)
+        cell += f" ({line.metric})" if metrics.get(line.task, line.metric) != line.metric else ""
+        cell += "*" * results.is_held_out(SCORES, line) + "†" * pd.notna(line.caution)
+        rows.setdefault(series_name(line.task, line.model, line.shots), {})[line.task] = cell
+    marks = "".join(cell for row in rows.values() for cell in row.values())
+    yield from text_table(
+        "summary",
+        "Accuracy by model and task",
+        "Percentages, with 95% intervals in brackets. A task is scored by acc, the most probable choice, "
+        "unless it names another metric: acc_norm is the most probable per character."
+        + " The average counts each task equally." * bool(has_average)
+        + " A * marks the held-out half of a task that has no training file." * ("*" in marks)
+        + " A † marks a result with a caution; see “Accuracy against chance”." * ("†" in marks),
+        (
+            {"Model": name} | {title: row.get(task, "") for task, title in titles.items()}
+            for name, row in rows.items()
+        ),
+        range(1, 1 + len(titles)),
+    )
+
+
+def change_rows(changes: pd.DataFrame) -> Iterator[dict[str, str]]:
+    for (model, reference, shots), lines in changes.groupby(["model", "reference", "shots"], sort=False):
+        accuracy = lines[lines["metric"] != BITS]
+        line, bits = overall(accuracy), overall(lines[lines["metric"] == BITS])
+        verdict = change_verdict(line) if line else "no average"
+        if line and not direction(line):
+            verdict += f" (could show {hundredths(line.detectable)})"
+        yield {
+            "Model": series_name(lines["task"].iloc[0], model, shots),
+            "Against": reference,
+            "Accuracy": interval(line.difference, line.low, line.high, "+.1f") if line else "",
+            "Bits per byte": interval(bits.difference, bits.low, bits.high, "+.3f", 1) if bits else "",
+            "Verdict on accuracy": verdict,
+            "On bits": change_verdict(bits) if bits else "",
+            "Accuracy by task": real_changes(accuracy),
+        }
+
+
+def tables(results: Results, runs: pd.DataFrame) -> Iterator[Table]:
+    yield from models_by_tasks(results, results.tables["summary"], runs)
+    yield from text_table(
+        "changes",
+        "Changes between checkpoints and models",
+        "The change in the average, paired by item, with its 95% interval. Accuracy is in points, and fewer "
+        "bits per byte are better. Better and worse mean p < 0.05; by task, after Holm's correction over the "
+        "tasks. “Could show” is the smallest true change that these items would reveal four times out of five.",
+        change_rows(results.tables["changes"]),
+        range(2, 4),
+    )
+    yield from text_table(
+        "formats",
+        "Lettered options against cloze",
+        "Accuracy with the options listed under letters, less accuracy when each option's text is scored. It "
+        "is in points, paired by item, with its 95% interval.",
+        (
+            {"Task": x.cloze, "Model": series_name(x.cloze, x.model, x.shots), "n": whole(x.n)}
+            | {"Letters less cloze": interval(x.difference, x.low, x.high, "+.1f"), "p": p_value(x.p_holm)}
+            | {"Verdict": "real" if direction(x) else "may be noise"}
+            for x in results.tables["formats"].itertuples()
+        ),
+        range(2, 5),
+    )
     yield from text_table(
         "accuracy",
         "Accuracy against chance",
-        f"{RATES} The verdict comes from exact tests against chance and each baseline, with Holm's "
+        f"{RATES} The verdict comes from tests against chance and each baseline, with Holm's "
         "correction over a task's results. A name with + is a model and the recipe that fine-tuned it.",
         (
             name_cells(run)
             | {
                 "n": results.n_cell(SCORES, run),
-                "Accuracy": interval(run.acc, run.low, run.high),
+                "Accuracy": interval(run.value, run.low, run.high),
                 "Chance": hundredths(run.chance),
-                "Verdict": found[run.task, run.model, run.shots].verdict,
+                "Metric": run.metric,
+                "Verdict": text_or_nothing(run.verdict),
+                "Caution": text_or_nothing(run.caution),
             }
-            for run in runs
+            for run in runs.itertuples()
         ),
         range(2, 6),
+        folded=len(runs) > FOLDED_ROWS,
     )
     yield from text_table(
         "baselines",
@@ -54,51 +139,61 @@ def tables(results: Results, every_run: pd.DataFrame, compared: pd.DataFrame) ->
             name_cells(run)
             | {"n": results.n_cell(SCORES, run)}
             | {metric: hundredths(getattr(run, metric)) for metric in ("acc", "acc_norm", "acc_pmi")}
-            | {"Cross-entropy": number(run.cross_entropy)}
+            | {"Cross-entropy": number(run.cross_entropy), "Bits per byte": number(run.bits_per_byte, ".3f")}
+            | ({"Perplexity": number(run.perplexity, ".1f")} if runs["perplexity"].notna().any() else {})
             | {name.replace("_", " ").capitalize(): hundredths(getattr(run, name)) for name in BASELINES}
-            for run in runs
+            for run in runs.itertuples()
         ),
-        range(2, 12),
+        range(2, 14),
+        folded=True,
     )
+    categories = results.tables["categories"]
     yield from text_table(
-        "comparisons",
-        "Differences between models",
-        "A's accuracy less B's, in points, on the items that both answered. p is from McNemar's exact test, "
-        "with Holm's correction over a task's comparisons; the 95% interval is not corrected.",
+        "categories",
+        "Accuracy by category",
+        f"{RATES} Of a series, only the last checkpoint is shown.",
         (
-            {
-                "Task": line.task,
-                "Model A": series_name(line.task, line.model_a),
-                "Model B": series_name(line.task, line.model_b),
-                "Shots": whole(line.shots),
-                "n": whole(line.n),
-                "Difference": interval(line.difference, line.low, line.high, "+.1f"),
-                "p": p_value(line.p_holm),
-                "Verdict": "real" if direction(line) else "may be noise",
-            }
-            for line in compared.itertuples()
+            name_cells(x)
+            | {"n": whole(x.n), "Accuracy": interval(x.value, x.low, x.high), "Category": x.category}
+            for x in categories[categories["model"].isin(latest(runs)["model"])].itertuples()
         ),
-        range(3, 7),
-        folded=len(compared) > 20,
+        range(2, 5),
+        folded=True,
     )
 
 
-def comparisons(results: Results) -> pd.DataFrame:
-    """Without those of a model and its base, if the fine-tuning table gives their verdict."""
-    compared, trained = results.tables["comparisons"], results.tables.get("finetune", pd.DataFrame())
-    tuned = {frozenset((line.model, line.base)) for line in trained.itertuples()}
-    return compared.loc[[frozenset((x.model_a, x.model_b)) not in tuned for x in compared.itertuples()]]
+def notes(results: Results, runs: pd.DataFrame) -> Iterator[Note]:
+    for model in runs.loc[runs["deleted"] == 1, "model"].unique():
+        yield Note("accuracy", "", "The checkpoint has been deleted, so its earlier scores are shown.", model)
+    (summary,) = (table for table in results.find(TABLE) if table.path.stem == "summary")
+    for path, reason in summary.record["dropped"].items():
+        key = scores_key(Path(path))
+        yield Note(
+            "accuracy", key.task, f"The checkpoint has been deleted, and is left out: {reason}.", key.model
+        )
 
 
 def build_section(results: Results) -> Section:
-    runs, compared = accuracy_runs(results.tables["accuracy"]), comparisons(results)
+    summary = results.tables["summary"]
+    runs = headline_runs(summary, results.tables["accuracy"])
     unanswered = len(results.tables["predictions"].drop_duplicates(["task", "model", "shots"])) - len(runs)
-    remark = f"Predictions and no accuracy, for lack of answers: {counted(unanswered, 'run')}."
+    found = list(findings(summary, results.tables["changes"], runs))
+    remarks = [f"{x.subject}. {x.text}" for x in found[:1] if len(results.tables["changes"])]
+    remarks += [
+        f"† {x.label} on {x.task}: {x.caution}."
+        for x in latest(runs).dropna(subset="caution").head(5).itertuples()
+    ]
+    if unanswered:
+        remarks.append(f"Predictions and no accuracy, for lack of answers: {counted(unanswered, 'run')}.")
     return Section(
         "Accuracy",
-        findings(results, runs, compared),
-        list(tables(results, runs, compared)),
+        found,
+        list(tables(results, runs)),
         results.find(SCORES),
-        appendices=[*published_appendix(results, runs), *example_appendices(results)],
-        remark=remark if unanswered else "",
+        notes(results, runs),
+        appendices=[
+            *published_appendix(results, latest(runs)),
+            *example_appendices(results, set(latest(summary)["model"])),
+        ],
+        remark="\n".join(remarks),
     )

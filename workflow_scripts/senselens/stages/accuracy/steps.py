@@ -1,7 +1,11 @@
 """The accuracy stage's steps. Each imports what it needs, so that planning waits for none of it."""
 
+from pathlib import Path
+
 from senselens.models.spec import Precision
-from senselens.step import Input, Output
+from senselens.step import Input, Output, reads
+
+from .plan import TaskRole
 
 
 def score_items(
@@ -28,17 +32,22 @@ def score_items(
         scores.score_items(out, model, items, precision, choices_alone, training, shots, seed, shard)
 
 
+@reads(lambda kept, **_: kept)
 def accuracy_tables(
-    scores: list[Input], accuracy: Output, comparisons: Output, baselines: Output, predictions: Output
+    scores: list[Input],
+    out: list[Output],
+    roles: dict[str, TaskRole],
+    kept: list[Path],
+    reference: str,
 ) -> None:
-    """Gather scores into accuracies, paired tests and predictions."""
+    """Gather scores into the tables that --out names. --kept has the scores of deleted checkpoints."""
     from .tables import build
 
-    build(accuracy, comparisons, baselines, predictions, scores)
+    build({path.stem: path for path in out}, scores, kept, roles, reference or None)
 
 
-def accuracy_figures(accuracy: Input, out: Output, bases: dict[str, str]) -> None:
-    """Draw accuracy against chance, shots and model size. --bases maps fine-tuned models to their bases."""
+def accuracy_figures(summary: Input, accuracy: Input, out: Output, bases: dict[str, str]) -> None:
+    """Draw accuracy against steps, chance, shots and size. --bases maps fine-tuned models to their bases."""
     from .figures import draw
 
-    draw(out, accuracy, bases)
+    draw(out, summary, accuracy, bases)

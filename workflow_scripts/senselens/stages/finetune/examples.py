@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from tqdm import tqdm
 
 from senselens.errors import UserError
-from senselens.items import Item
+from senselens.items import Item, grouped
 from senselens.scoring.encode import Encoder, Request
 
 from .recipes import Recipe
@@ -25,12 +25,12 @@ class Example:
 
 def divide(items: Sequence[Item], recipe: Recipe, seed: int) -> tuple[list[Item], list[Item]]:
     """Items to train on, and items to choose the epoch on. A group, or a repeated item, stays on one side."""
-    groups: dict[object, list[Item]] = {}
-    for item in items:
-        groups.setdefault(item.group or item.content, []).append(item)
+    groups = grouped(items)
     if len(groups) < 2:
-        raise UserError("Fine-tuning needs at least two different training items with answers. Add some.")
-    shuffled = random.Random(seed).sample(list(groups.values()), len(groups))
+        raise UserError(
+            "Fine-tuning needs at least two training items with answers, of different groups. Add some."
+        )
+    shuffled = random.Random(seed).sample(groups, len(groups))
     wanted = min(recipe.validation_items, max(1, round(VALIDATION_SHARE * len(items))))
     validation: list[Item] = []
     while len(validation) < wanted and len(shuffled) > 1:

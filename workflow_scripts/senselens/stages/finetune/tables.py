@@ -9,7 +9,7 @@ from senselens.files import read_csv, read_json
 from senselens.models.folders import TRAINING_FILE
 from senselens.report.tables import frame, paired, with_holm, write_tables
 from senselens.scoring.metrics import outcomes
-from senselens.stages.accuracy.tables import scores_key
+from senselens.stages.accuracy.runs import scores_key
 from senselens.stats import rate
 
 RUN = ["task", "base", "recipe"]
@@ -37,8 +37,8 @@ def against_base(tuned: pd.DataFrame, base: pd.DataFrame) -> dict[str, Any]:
         return {}
     before, accuracy, test = (
         base.loc[tuned.index].mean(),
-        rate(tuned["acc"]),
-        paired(tuned["acc"], base["acc"]),
+        rate(tuned["acc"], tuned.get("group")),
+        paired(tuned["acc"], base["acc"], tuned.get("group")),
     )
     return {
         "accuracy": accuracy.value,

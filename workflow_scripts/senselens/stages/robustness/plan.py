@@ -34,11 +34,17 @@ class Settings(StageSettings):
 
 def methods_for(study: Study, task: str) -> list[str]:
     settings: Settings = study.sections["robustness"]
-    built_in = [method for method in settings.methods if method != "twins" or task in WITH_TWINS]
+    built_in = [
+        method
+        for method in settings.methods
+        if method != "twins" or task.removesuffix("-letters") in WITH_TWINS
+    ]
     return [*dict.fromkeys(built_in), *(pairs.name for pairs in settings.pairs if pairs.task == task)]
 
 
 def unsupported_reason(study: Study, cell: Cell) -> str | None:
+    if study.task(cell.task).reader == "lambada":
+        return "the task has one continuation for each item, and no choices"
     if study.task(cell.task).statements == "numbers":
         return "a list of numbers has no words to change"
     return None if methods_for(study, cell.task) else "none of the chosen methods applies to the task"

@@ -7,7 +7,7 @@ from pathlib import Path
 from senselens.errors import UserError
 from senselens.files import read_jsonl
 from senselens.items import Item
-from senselens.tasks.sources import Row, convert, hub_rows
+from senselens.tasks.sources import Row, convert, hub_rows, read_labels
 from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
 
 
@@ -32,6 +32,19 @@ def find_file(spec: TaskSpec, folder: str, patterns: Sequence[str]) -> Path:
     )
 
 
+def labels_path(questions: Path) -> Path:
+    return questions.with_name(f"{questions.stem}-labels.lst")
+
+
+def labelled_rows(path: Path) -> list[Row]:
+    """The rows of a file whose labels lie beside it, one on each line."""
+    rows: list[Row] = list(read_jsonl(path))
+    if not labels_path(path).exists():
+        return rows
+    labels = read_labels(labels_path(path), len(rows), str(path))
+    return [{**row, "label": label} for row, label in zip(rows, labels, strict=True)]
+
+
 @dataclass(frozen=True)
 class Benchmark:
     """Where one benchmark lies, and how a row of it becomes an item."""
@@ -43,6 +56,7 @@ class Benchmark:
     usual_size: Size
     file_rows: Callable[[Path], Iterable[Row]] = read_jsonl
     labels_file: Callable[[Path], Path] | None = None  # if the labels lie beside the rows
+    metric: str = "acc"  # the one that papers give for it
 
     def size(self, spec: TaskSpec) -> Size:
         return self.usual_size

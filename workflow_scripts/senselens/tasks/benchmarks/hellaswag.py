@@ -15,6 +15,13 @@ def clean(text: str) -> str:
     return WIKIHOW_TAG.sub("", ". ".join(text.strip().split(" [title]"))).replace("  ", " ")
 
 
+def source_of(row: Row) -> str:
+    """Some copies lack `source_id`. There, a wikiHow row is known by its title."""
+    if source := row.get("source_id"):
+        return source.partition("~")[0]
+    return "wikihow" if row["ctx_a"].startswith(("How to", "[header]")) else "activitynet"
+
+
 def to_item(number: int, row: Row) -> Item:
     if not all(isinstance(row[key], str) for key in ("activity_label", "ctx_a", "ctx_b")):
         raise ValueError("its activity_label, ctx_a or ctx_b is not text")
@@ -23,7 +30,7 @@ def to_item(number: int, row: Row) -> Item:
         raise ValueError("its endings are not a list")
     endings = tuple(clean(ending) for ending in row["endings"])
     gold = position(row.get("label"), [str(index) for index in range(len(endings))])
-    return Item(number, "{context}", {"context": context}, endings, gold)
+    return Item(number, "{context}", {"context": context}, endings, gold, category=source_of(row))
 
 
 HELLASWAG = Benchmark(
@@ -32,4 +39,5 @@ HELLASWAG = Benchmark(
     {"train": ["hellaswag_train.jsonl"], "eval": ["hellaswag_val.jsonl"]},
     to_item,
     Size(eval_items=10042, train_items=39905, tokens=165),
+    metric="acc_norm",
 )

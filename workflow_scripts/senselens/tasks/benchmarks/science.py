@@ -1,5 +1,6 @@
-"""OpenBookQA and ARC: school science questions, which their publisher lays out alike."""
+"""OpenBookQA, ARC and CommonsenseQA, whose files have one layout."""
 
+from dataclasses import replace
 from functools import partial
 
 from senselens.items import Item
@@ -22,6 +23,11 @@ def to_item(template: str, number: int, row: Row) -> Item:
     return Item(number, template, {**fields, "question": question}, tuple(options), gold)
 
 
+def stripped_item(number: int, row: Row) -> Item:
+    item = to_item("Question: {question}\nAnswer:", number, row)
+    return replace(item, fields={"question": item.fields["question"].strip()})
+
+
 def openbookqa(template: str) -> Benchmark:
     endings = ["_complete.jsonl"] if "{context}" in template else ["_complete.jsonl", ".jsonl"]  # with facts
     return Benchmark(
@@ -30,20 +36,29 @@ def openbookqa(template: str) -> Benchmark:
         {"train": [f"train{end}" for end in endings], "eval": [f"test{end}" for end in endings]},
         partial(to_item, template),
         Size(eval_items=500, train_items=4957, tokens=45),
+        metric="acc_norm",
     )
 
 
-def arc(level: str, size: Size) -> Benchmark:
+def arc(level: str, size: Size, metric: str) -> Benchmark:
     return Benchmark(
         Hub("allenai/ai2_arc", f"ARC-{level}", "test"),
         "arc",
         {"train": [f"**/ARC-{level}-Train.jsonl"], "eval": [f"**/ARC-{level}-Test.jsonl"]},
         partial(to_item, "Question: {question}\nAnswer:"),
         size,
+        metric=metric,
     )
 
 
 OPENBOOKQA = openbookqa("{question}")
 OPENBOOKQA_WITH_FACT = openbookqa("Fact: {context}.\n{question}")
-ARC_EASY = arc("Easy", Size(eval_items=2376, train_items=2251, tokens=45))
-ARC_CHALLENGE = arc("Challenge", Size(eval_items=1172, train_items=1119, tokens=55))
+ARC_EASY = arc("Easy", Size(eval_items=2376, train_items=2251, tokens=45), "acc")
+ARC_CHALLENGE = arc("Challenge", Size(eval_items=1172, train_items=1119, tokens=55), "acc_norm")
+COMMONSENSEQA = Benchmark(
+    Hub("tau/commonsense_qa"),
+    "commonsenseqa",
+    {"train": ["train_rand_split.jsonl"], "eval": ["dev_rand_split.jsonl"]},
+    stripped_item,
+    Size(eval_items=1221, train_items=9741, tokens=50),
+)

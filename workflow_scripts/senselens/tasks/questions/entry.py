@@ -39,6 +39,6 @@ class OwnTask(BaseModel):
                 raise ValueError(f"`columns.{part}` takes one name; only `choices` takes two or more.")
         return self
 
-    def spec(self) -> TaskSpec:
+    def spec(self, seed: int = 0) -> TaskSpec:
         settings = self.model_dump(exclude={"name"}, exclude_defaults=True)
         return TaskSpec(self.name, "questions", settings, has_train=self.train is not None)

@@ -1,0 +1,20 @@
+"""LAMBADA: a passage of a novel, whose last word the model must write."""
+
+from senselens.items import Item
+from senselens.tasks.benchmarks.benchmark import Benchmark, Hub
+from senselens.tasks.sources import Row
+from senselens.tasks.spec import Size
+
+
+def to_item(number: int, row: Row) -> Item:
+    context, _, word = row["text"].rpartition(" ")
+    return Item(number, "{context}", {"context": context}, (word,), 0, kind="greedy")
+
+
+LAMBADA = Benchmark(
+    Hub("EleutherAI/lambada_openai", "default", "test"),
+    "lambada",
+    {"eval": ["lambada_test.jsonl", "lambada_test_en.jsonl"]},
+    to_item,
+    Size(eval_items=5153, train_items=2576, tokens=85),
+)
