@@ -35,8 +35,8 @@ accuracy:
   reference: null      # the model that others are compared with; without one, the first
 
 robustness:
-  methods: [addition, subtraction, swap, replace, twins]
-  count: 100  # pairs per task and method
+  methods: [addition, subtraction, swap, replace, twins, typo, distractor, option-order, prompt-format]
+  count: 100  # items that each method changes, in each task
   pairs: []   # your own, such as {name: checked, task: piqa, file: checked.xlsx}
 
 attention:

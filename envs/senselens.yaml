@@ -6,7 +6,6 @@ dependencies:
   - pip
   - pip:
       - accelerate==1.16.0
-      - beautifulsoup4==4.15.0
       - datasets==5.2.0
       - gguf==0.19.0
       - huggingface-hub==2.8.0
@@ -21,7 +20,6 @@ dependencies:
       - psutil==7.2.2
       - pyarrow==27.0.0
       - pydantic==2.14.4
-      - python-calamine==0.11.0
       - pyyaml==6.0.5
       - safetensors==0.8.0
       - scikit-learn==1.9.1

@@ -2,7 +2,14 @@
 
 from senselens.stages.robustness.pairs.methods import METHODS
 from senselens.stages.robustness.plan import PAIR_ANSWERS, PAIRS, PAIRS_SHEET, TOOL
-from senselens.stages.robustness.plan import answering_work, editing_work, pairs_files, sheet_of, tool_file
+from senselens.stages.robustness.plan import (
+    answering_work,
+    built_in_methods,
+    editing_work,
+    pairs_files,
+    sheet_of,
+    tool_file,
+)
 from senselens.study.entries import model_spec
 
 ROBUSTNESS = study.sections["robustness"]
@@ -15,6 +22,8 @@ rule robustness:
     input:
         table("robustness"),
         table("pairs"),
+        table("option_order"),
+        table("prompt_formats"),
         figures("robustness"),
     localrule: True
 
@@ -47,7 +56,7 @@ rule make_pairs:
     log:
         log_of(PAIRS),
     wildcard_constraints:
-        method="|".join(METHODS),
+        method="|".join(built_in_methods(study, METHODS)),
     conda:
         ENVIRONMENT
     threads: threads_for(editing_work)
@@ -55,10 +64,12 @@ rule make_pairs:
         **resources_for(editing_work),
     params:
         options=options(method=lambda w: w.method, count=ROBUSTNESS.count, seed=study.config.seed),
+        runs_model=lambda w: "--model" if METHODS[w.method].tools else "",
     shell:
-        model_step(
+        step(
             "make-pairs --items {input.evaluation:q} --judge {input.judge:q} --proposer {input.proposer:q}"
-            " --out {output:q} {params.options:q}"
+            " --out {output:q} {params.options:q}",
+            flags="{params.runs_model} ",
         )
 
 
@@ -128,6 +139,8 @@ rule robustness_tables:
     output:
         robustness=table("robustness"),
         pairs=table("pairs"),
+        option_order=table("option_order"),
+        prompt_formats=table("prompt_formats"),
     log:
         log_of(table("robustness")),
     localrule: True
@@ -137,6 +150,7 @@ rule robustness_tables:
         step(
             "robustness-tables --answer-files {input.answer_files:q} --pair-files {input.pair_files:q}"
             " --robustness {output.robustness:q} --pairs {output.pairs:q}"
+            " --option-order {output.option_order:q} --prompt-formats {output.prompt_formats:q}"
         )
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,15 +13,16 @@ from senselens.items import Item, read_items, write_items
 from senselens.report.page import write_page
 from senselens.report.results import Results
 from senselens.stages import STAGES
+from senselens.stages.accuracy.plan import TABLES as ACCURACY_TABLES
 from senselens.stages.attention.archive import HEAD_SCORES, write_arrays
 from senselens.stages.robustness.pairs.pair import Pair, write_pairs
 
 HOSTILE = r"""=<img src=x>$a^$ 5% _&|\x"y'"""
 OPTIONS = ("no", "yes", "never", "always")
 TABLES = {
-    "accuracy": ("accuracy", "comparisons", "baselines", "predictions"),
+    "accuracy": ACCURACY_TABLES,
     "finetune": ("finetune", "seeds", "training"),
-    "robustness": ("robustness", "pairs"),
+    "robustness": ("robustness", "pairs", "option_order", "prompt_formats"),
     "attention": ("heads",),
     "pruning": ("pruning",),
     "probing": ("probing", "probing_layers", "noise"),
@@ -33,6 +33,8 @@ TABLES = {
 class Planted:
     root: Path
     tunings: dict = field(default_factory=dict)
+    roles: dict = field(default_factory=dict)
+    reference: str | None = None
 
     def files(self, *patterns):
         return [path for pattern in patterns for path in sorted(self.root.glob(pattern))]
@@ -63,10 +65,13 @@ class Planted:
                 "option_chars": len(option),
                 "scored_chars": 1,
                 "option_alone": -abs(choice - 2),
+                "scored_bytes": 2,
             }
             for item in self.items(task)[:: 1 + half]
             for choice, option in enumerate(item.options)
         ]
+        if half:
+            write_items(self.root / f"items/{task}/heldout.jsonl", self.items(task)[::2])
         record = {
             "model": {"source": "planted", "parameters": size} | facts.pop("about", {}),
             "settings": {"shots": shots},
@@ -123,7 +128,13 @@ class Planted:
             }
             names = ("gold", "prediction", "probability", "alone", "truncated")
             values = {f"{x}_{side}": sides[side][at] for side in sides for at, x in enumerate(names)}
-            lines.append({"method": pair.method, "row": row, "answer": pair.answer} | values)
+            values |= {f"place_{side}": sides[side][1] for side in sides} | {
+                "margin_before": 1,
+                "margin_after": 1 - 2 * moved,
+            }
+            lines.append(
+                {"method": pair.method, "row": row, "answer": pair.answer, "edit": pair.edit} | values
+            )
         self.result(f"robustness/{task}/{model}.csv", task, lines, **facts)
 
     def heads(self, model):
@@ -175,7 +186,7 @@ class Planted:
     def tabulate(self, stage):
         scores = self.files("scores/*/*/k0.csv" if stage == "finetune" else "scores/*/*/*.csv")
         inputs = {
-            "accuracy": {"scores": scores},
+            "accuracy": {"scores": scores, "kept": [], "roles": self.roles, "reference": self.reference},
             "finetune": {
                 "scores": scores,
                 "checkpoints": self.files("checkpoints/*"),
@@ -190,17 +201,20 @@ class Planted:
             "probing": {"probes": self.files("probes/*/*.csv"), "subsets": self.files("noise/*/*.csv")},
         }
         module = import_module(f"senselens.stages.{stage}.tables")
-        with mock.patch("gc.collect"):  # statsmodels collects after each Holm family, for most of the time
-            module.build(**self.tables(stage), **inputs[stage])
+        outputs = {"out": self.tables(stage)} if stage == "accuracy" else self.tables(stage)
+        module.build(**outputs, **inputs[stage])
 
     def draw(self, stage):
         self.tabulate(stage)
         inputs = self.tables(stage)
         if stage == "accuracy":
             inputs = {
+                "summary": inputs["summary"],
                 "accuracy": inputs["accuracy"],
                 "bases": {x: t["base"] for x, t in self.tunings.items()},
             }
+        if stage == "robustness":
+            inputs = {name: inputs[name] for name in ("robustness", "pairs")}
         if stage == "probing":
             inputs |= {"features": self.files("attention/*/*/*.npz"), "subsets": self.files("noise/*/*.csv")}
         import_module(f"senselens.stages.{stage}.figures").draw(self.root / "figures" / stage, **inputs)

@@ -24,8 +24,9 @@ from senselens.scoring.scores_file import open_scorer
 from senselens.study.config import ModelEntry
 from senselens.study.config_errors import describe
 from senselens.study.entries import model_spec, with_settings
-from senselens.tasks.catalogue import find_task
-from senselens.tasks.questions.entry import Labels, OwnTask
+from senselens.tasks.catalogue import FORMATS, find_task, in_format
+from senselens.tasks.lm_eval_tasks import LmEvalTask
+from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.spec import TaskSpec
 from senselens.tasks.splits import load_part
 
@@ -58,42 +59,60 @@ def check_choice(setting: str, value: str, allowed: tuple[str, ...]) -> None:
         raise UserError(f"There is no {setting} '{value}'. {suggest(value, allowed)}")
 
 
+def task_spec(task: Any, data_dir: Place | None, seed: int, settings: dict[str, Any]) -> TaskSpec:
+    if "lm_eval" in settings:
+        return checked(LmEvalTask, settings).spec()
+    name = os.fspath(task) if isinstance(task, str | os.PathLike) else ""
+    if name and not Path(name).suffix and "dataset" not in settings:
+        spec = find_task(name, None if data_dir is None else os.fspath(data_dir), seed)
+        if unfit := sorted(settings.keys() - {"format"}):
+            raise UserError(f"`{unfit[0]}` is for a file of questions. Leave it out for {name}.")
+        check_choice("format", settings.get("format", FORMATS[0]), FORMATS)
+        return in_format(spec, settings["format"]) if settings else spec
+    entry = {"name": Path(name).stem or "questions"} | ({} if task is None else {"eval": task}) | settings
+    return checked(OwnTask, entry).spec(seed)
+
+
 def load_task(
-    task: Place,
+    task: Any = None,
     *,
     data_dir: Place | None = None,
     limit: int | None = None,
     sample: int | None = None,
     shots: int = 0,
     seed: int = 0,
-    labels: Labels | None = None,
-    template: str | None = None,
+    **settings: Any,
 ) -> Task:
-    """A built-in task by its name, or a file of questions. The arguments mean what they do in a config."""
+    """A built-in task by its name, files of questions, or a list of dicts with one question each.
+
+    The arguments mean what they do in a config, and `settings` are the keys of a task's entry there.
+    """
     for setting, value, least in (("limit", limit, 1), ("sample", sample, 1), ("shots", shots, 0)):
         if value is not None and not (isinstance(value, Integral) and value >= least):
             raise UserError(f"{setting} is {value!r}. Make it a whole number, at least {least}.")
-    name = os.fspath(task)
-    if labels is not None:
-        check_choice("kind of labels", labels, get_args(Labels))
-    if Path(name).suffix:
-        spec = OwnTask(name=Path(name).stem, eval=name, labels=labels, template=template).spec()
-    elif labels or template:
-        raise UserError(f"`labels` and `template` are for a file of questions. Leave them out for {name}.")
-    else:
-        spec = find_task(name, None if data_dir is None else os.fspath(data_dir), seed)
+    spec = task_spec(
+        task, data_dir, seed, {key: value for key, value in settings.items() if value is not None}
+    )
     found = load_part(spec, "heldout" if shots else "eval", limit, sample, seed)
     if not found.items:
-        raise UserError(f"The shots' half of {name} leaves no item to score. Raise `limit` or `sample`.")
+        raise UserError(f"The shots' half of {spec.name} leaves no item to score. Raise `limit` or `sample`.")
     examples = draw_shots(load_part(spec, "train", seed=seed).items, shots, seed) if shots else []
     halved = "; only the half that gave no shots" if shots and not spec.has_train else ""
     return Task(spec, found.source + halved, found.left_out, found.items, examples)
 
 
 def checked(section: type[AnySection], settings: dict[str, Any]) -> AnySection:
-    paths = {key: os.fspath(x) if isinstance(x, os.PathLike) else x for key, x in settings.items()}
+    def plain(value: Any) -> Any:
+        return (
+            list(map(plain, value))
+            if isinstance(value, list)
+            else os.fspath(value)
+            if isinstance(value, os.PathLike)
+            else value
+        )
+
     try:
-        return section.model_validate(paths)
+        return section.model_validate({key: plain(value) for key, value in settings.items()})
     except ValidationError as error:
         raise UserError("\n".join(describe(error, section))) from None
 

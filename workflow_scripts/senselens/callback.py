@@ -48,7 +48,8 @@ class EvaluationCallback(TrainerCallback):
         names = [task.spec.name for task in self.tasks]
         if not names or len(set(names)) < len(names) or any(x.items[0].gold is None for x in self.tasks):
             raise UserError("Give the callback one or more tasks, each with answers and a name of its own.")
-        self.tokenizer, self.every, self.asking = tokenizer, every, {"chat": chat, "system": system}
+        self.tokenizer, self.every = tokenizer, every
+        self.asking: dict[str, Any] = {"chat": chat, "system": system}
         self.model: api.Model | None = None
         self.scored_step: int | None = None
 
@@ -61,7 +62,8 @@ class EvaluationCallback(TrainerCallback):
         )
 
     def figures(self, model: api.Model) -> dict[str, float]:
-        found, headlines, bits = {}, [], []
+        found: dict[str, float] = {}
+        headlines, bits = [], []
         for task in self.tasks:
             means = outcomes(scores_table(model.scorer, task.items, task.shots, label=None)).mean()
             headlines.append(float(means[metric := usual_metric(task.spec)]))

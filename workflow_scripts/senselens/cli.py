@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +19,8 @@ from senselens.tasks.questions.entry import Labels
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workflow inside the package. In a checkout it lies at the root.
 WORKFLOW = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
+
+SCORES_HEADER = b"row,choice,score,gold"
 
 app = typer.Typer(
     help="How well a language model answers commonsense questions, and why.",
@@ -82,10 +85,20 @@ def init() -> None:
 
 
 def check_out(out: Path, task: str) -> None:
+    """Before any work: the file must be new or a scores file, and its folder must be writable."""
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise UserError(f"--out {out} is not a CSV file's name. End it in .csv.")
     if out.resolve() == Path(task).resolve():
         raise UserError(f"--out would overwrite the questions in {task}. Choose another file.")
+    if out.exists():
+        with out.open("rb") as existing:
+            if existing.read(len(SCORES_HEADER)) not in (SCORES_HEADER, b""):
+                raise UserError(f"--out would overwrite {out}, which is not a scores file. Choose another.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise UserError(f"--out {out} cannot be written: {error.strerror}. Choose another folder.") from None
 
 
 @app.command()
@@ -102,6 +115,9 @@ def score(
     choices_alone: Annotated[bool, typer.Option(help="Add that baseline, and acc_pmi.")] = False,
     labels: Annotated[Labels | None, typer.Option(help="How a file's answers name a choice.")] = None,
     template: Annotated[str | None, typer.Option(help="The prompt for a file's questions.")] = None,
+    answers: Annotated[Path | None, typer.Option(help="A file with one answer on each line.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of a file of questions, such as gbk.")] = None,
+    task_format: Annotated[str | None, typer.Option("--format", help="letters or cloze.")] = None,
     chat: Annotated[bool, typer.Option(help="Ask through the model's chat template.")] = False,
     system: Annotated[str | None, typer.Option(help="The system turn of the chat.")] = None,
     tokenizer: Annotated[str | None, typer.Option(help="A tokenizer to use instead of the model's.")] = None,
@@ -114,9 +130,17 @@ def score(
 
     with without_traceback():
         check_out(out, task)
-        out.parent.mkdir(parents=True, exist_ok=True)
         settings = {"limit": limit, "sample": sample, "shots": shots, "seed": seed}
-        loaded = api.load_task(task, data_dir=data_dir, labels=labels, template=template, **settings)  # type: ignore[arg-type]
+        loaded = api.load_task(
+            task,
+            data_dir=data_dir,
+            labels=labels,
+            template=template,
+            answers=answers,
+            encoding=encoding,
+            format=task_format,
+            **settings,
+        )  # type: ignore[arg-type]
         ready = api.load_model(
             model, precision=precision, chat=chat, system=system, tokenizer=tokenizer, base=base
         )

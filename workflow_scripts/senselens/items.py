@@ -14,6 +14,8 @@ from senselens.files import read_jsonl, write_jsonl
 
 BLANK = "_"
 SLOT = re.compile(r"\{([^{}]+)\}")
+# Scripts without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
+UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uff9f]")
 ANSWER_CUE = re.compile(r"\n(Answer|A):$")
 
 # choice, yes_no: the options continue the prompt.
@@ -22,7 +24,7 @@ ANSWER_CUE = re.compile(r"\n(Answer|A):$")
 # greedy: there is one option, and it counts as right if greedy decoding would write it.
 Kind = Literal["choice", "yes_no", "blank", "ending", "greedy"]
 # An items file has these only where they are set, so the items of older tasks keep their hashes.
-OPTIONAL_FIELDS = ("category", "description", "lettered", "space")
+OPTIONAL_FIELDS = ("category", "description", "lettered", "space", "listing")
 
 
 class Choice(NamedTuple):
@@ -53,6 +55,7 @@ class Item:
     description: str = ""  # goes before the shots, and is the system turn of a chat
     lettered: bool = False  # whether the options are listed as "A. text", and their letters are scored
     space: str = " "  # goes before a choice, and after a blank
+    listing: tuple[int, ...] = ()  # with letters: the options in the order of their letters, if not their own
 
     def _render(self, template: str, **changed: str) -> str:
         slots = {"statements": " ".join(s.text for s in self.statements), **self.fields, **changed}
@@ -67,9 +70,12 @@ class Item:
     def choices(self) -> tuple[Choice, ...]:
         if self.lettered:
             letters = ascii_uppercase[: len(self.options)]
-            listed = [f"{letter}. {option}" for letter, option in zip(letters, self.options, strict=True)]
+            order = self.listing or range(len(self.options))
+            listed = [f"{letter}. {self.options[at]}" for letter, at in zip(letters, order, strict=True)]
             lines = [ANSWER_CUE.sub("", self.prompt).rstrip(), *listed, "Answer:"]
-            return tuple(Choice("\n".join(filter(None, lines)), f" {letter}") for letter in letters)
+            return tuple(
+                Choice("\n".join(filter(None, lines)), f" {letters[order.index(at)]}") for at in sorted(order)
+            )
         if self.kind not in ("blank", "ending"):
             return tuple(Choice(self.prompt, self.space + option) for option in self.options)
         before, _, after = self.fields["sentence"].partition(BLANK)
@@ -114,7 +120,8 @@ class Item:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Item":
         statements = tuple(Statement(*statement) for statement in record["statements"])
-        return cls(**{**record, "options": tuple(record["options"]), "statements": statements})
+        tuples = {key: tuple(record[key]) for key in ("options", "listing") if key in record}
+        return cls(**{**record, **tuples, "statements": statements})
 
 
 def sample_items(items: list[Item], count: int | None, seed: int) -> list[Item]:

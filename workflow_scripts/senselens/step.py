@@ -24,13 +24,20 @@ EditableOutput = Annotated[Path, "editable output"]  # users may edit it, and th
 Step = Callable[..., None]
 AnyStep = TypeVar("AnyStep", bound=Step)
 SOURCES: dict[Step, Callable[..., Iterable[Path]]] = {}
+CHECKS: dict[Step, Callable[..., object]] = {}
 
 
-def reads(sources: Callable[..., Iterable[Path]]) -> Callable[[AnyStep], AnyStep]:
-    """Declare the files outside results/ that a step reads. `sources` gets the step's arguments."""
+def reads(
+    sources: Callable[..., Iterable[Path]], check: Callable[..., object] | None = None
+) -> Callable[[AnyStep], AnyStep]:
+    """Declare the files outside results/ that a step reads. `sources` gets the step's arguments.
+
+    So does `check`, which runs while a job is planned, so that a dry run finds what is wrong with the files.
+    """
 
     def declare(step: AnyStep) -> AnyStep:
         SOURCES[step] = sources
+        CHECKS.update({step: check} if check else {})
         return step
 
     return declare
@@ -63,6 +70,10 @@ class Call:
 
     def sources(self) -> list[Path]:
         return list(SOURCES[self.step](**self.arguments)) if self.step in SOURCES else []
+
+    def check(self) -> None:
+        if self.step in CHECKS:
+            CHECKS[self.step](**self.arguments)
 
     def run(self) -> None:
         self.step(**self.arguments)

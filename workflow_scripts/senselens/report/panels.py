@@ -1,6 +1,5 @@
 """Figures made of titled panels, laid out on as many pages as they need."""
 
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-from senselens.report.lettering import drawable
+from senselens.report.lettering import drawable, wrapped
 from senselens.report.style import Gallery
 
 WIDTH, LONE_WIDTH, PAGE_HEIGHT = 8.6, 6.4, 9.0  # inches
@@ -31,7 +30,7 @@ def label(text: str, width: int) -> str:
     """Wrapped and never cut, since two long names may differ anywhere."""
     text = drawable(text)
     too_long = any(len(word) > width for word in text.split())
-    return "\n".join(textwrap.wrap(text, width, break_on_hyphens=too_long))
+    return "\n".join(wrapped(text, width, break_on_hyphens=too_long))
 
 
 def legend_label(name: str) -> str:

@@ -17,6 +17,7 @@ from matplotlib.rcsetup import cycler
 
 from senselens.errors import UserError
 from senselens.files import atomic_folder, write_json
+from senselens.report.lettering import USUAL_FONT, set_fonts
 
 CAPTIONS_FILE = "captions.json"
 DPI = 130
@@ -28,7 +29,7 @@ SETTINGS = {
     **sns.plotting_context("paper", font_scale=1.1),
     "axes.prop_cycle": cycler(color=PALETTE),
     "figure.constrained_layout.use": True,
-    "font.family": "DejaVu Sans",
+    "font.family": USUAL_FONT,
     "image.cmap": SEQUENTIAL,
     "pdf.fonttype": 42,
     "savefig.dpi": DPI,
@@ -68,9 +69,12 @@ class Gallery:
         stem = file_name(name)
         if (self.folder / f"{stem}.png").exists():
             raise UserError(f"Two figures would both be saved as {stem}.png. Rename one's model or task.")
+        has_other_fonts = set_fonts(figure)
         lay_out_once(figure)
         figure.savefig(self.folder / f"{stem}.png")
-        figure.savefig(self.folder / f"{stem}.pdf", metadata={"CreationDate": None})
+        # Many fonts for Chinese and Japanese cannot be embedded as TrueType.
+        with matplotlib.rc_context({"pdf.fonttype": 3} if has_other_fonts else {}):
+            figure.savefig(self.folder / f"{stem}.pdf", metadata={"CreationDate": None})
         self.captions.append(
             {"file": f"{stem}.png", "title": title, "caption": caption, "in_report": in_report}
         )

@@ -32,7 +32,8 @@ def answer_name(item: Item, choice: int) -> str:
 
 
 def cautions(scores: pd.DataFrame, items: Sequence[Item], shots: int) -> list[str]:
-    found, first = [], scores.drop_duplicates("row")
+    found: list[str] = []
+    first = scores.drop_duplicates("row")
     if not is_greedy(scores):
         by_row = {item.row: item for item in items}
         chosen = pd.Series(
@@ -47,6 +48,6 @@ def cautions(scores: pd.DataFrame, items: Sequence[Item], shots: int) -> list[st
             found.append(f"{tied} of {len(first)} items are exact ties, which go to the first choice")
     if "shots" in scores and (short := int((first["shots"] < shots).sum())):
         found.append(
-            f"{short} of {len(first)} items got fewer than {shots} shots ({first['shots'].mean():.1f} on average)"
+            f"{short} of {len(first)} items got fewer than {shots} shots, as few as {first['shots'].min()}"
         )
     return found

@@ -69,9 +69,7 @@ def training_split(spec: TaskSpec, seed: int) -> Split:
     passages = set(keys[len(held_out) :]) - {""}
     warnings = training.warnings
     if shared := sum(key in passages for key in keys[: len(held_out)]):
-        warnings += (
-            f"{shared} of {len(held_out)} evaluation items share their passage or group with a training item.",
-        )
+        warnings += (f"{shared} of {len(held_out)} evaluation items share a passage or group with training.",)
     return Split(kept, training.source, left_out, warnings)
 
 
@@ -90,7 +88,12 @@ def load_part(
     return replace(found, items=items)
 
 
-@reads(lambda task, part, **_: source_files(task, part))
+def check_own_files(task: TaskSpec, part: Part, **_: object) -> None:
+    if task.reader == "questions" and "dataset" not in task.settings:
+        read_source(task, "train" if part == "train" and task.has_train else "eval")
+
+
+@reads(lambda task, part, **_: source_files(task, part), check_own_files)
 def make_items(
     out: Output,
     task: TaskSpec,

@@ -40,6 +40,7 @@ def force_stale_jobs(dag: Any) -> None:
         if call := call_of(job):
             job.input[:] = [IOFile(ancient(str(file)), rule=job.rule) for file in job.input]
             if reason := reason_to_rebuild(call):
+                call.check()
                 dag.forcefiles.update(job.output)
                 if Path(job.output[0]).exists():
                     reasons.append(f"{job.output[0]} is stale: {reason}.")

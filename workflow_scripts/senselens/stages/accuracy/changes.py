@@ -1,4 +1,4 @@
-"""Paired tests that a researcher asks for: a checkpoint against the one before, and one format against the other."""
+"""Paired tests of a checkpoint against the one before, and of one format against the other."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -34,7 +34,8 @@ def wanted_pairs(runs: Sequence[Run], reference: str | None) -> list[tuple[str, 
     series = {run.key.model: run.model.get("series") for run in runs}
     if reference and runs and reference not in series:
         raise UserError(f"accuracy.reference: {reference} has no accuracy. {suggest(reference, series)}")
-    pairs, latest = [], {}
+    latest: dict[str, str] = {}
+    pairs = []
     for model, name in series.items():
         if name in latest:
             pairs.append((model, latest[name]))
@@ -83,7 +84,7 @@ def change_lines(new: ByTask, old: ByTask, averaged: Sequence[str]) -> Iterator[
 
 
 def changes_table(runs: Sequence[Run], reference: str | None) -> pd.DataFrame:
-    """Holm's correction runs over the tasks of one comparison and measure. An average is one test by itself."""
+    """Holm's correction runs over the tasks of one comparison and measure. An average is a test apart."""
     found, averaged = by_model(runs), averaged_tasks(runs)
     lines = [
         {"model": model, "reference": other, "shots": shots, **line}

@@ -43,12 +43,14 @@ def change_sentences(lines: pd.DataFrame) -> Iterator[str]:
             yield f"Accuracy is {change_verdict(line)}: {size}."
         else:
             yield f"The change in accuracy may be noise: {size}."
-            yield f"These {counted(line.n, 'item')} could have shown a change of about {100 * line.detectable:.1f} points."
+            items = counted(line.n, "item")
+            yield f"These {items} could have shown a change of about {100 * line.detectable:.1f} points."
     if len(accuracy) > 2 and (tasks := real_changes(accuracy)):
         yield f"By task, it is {tasks}."
     if (line := overall(bits)) and direction(line):
         size = interval(line.difference, line.low, line.high, "+.3f", 1)
-        yield f"The right answers became {'more' if line.difference < 0 else 'less'} likely: {size} bits per byte."
+        how = "more" if line.difference < 0 else "less"
+        yield f"It finds the right answers {how} likely: {size} bits per byte."
 
 
 def on_changes(summary: pd.DataFrame, changes: pd.DataFrame) -> Iterator[Finding]:
@@ -73,7 +75,8 @@ def standing_sentences(runs: pd.DataFrame) -> Iterator[str]:
         unbeaten = listed((BASELINES[name] for name in run.unbeaten.split()), last="or")
         yield f"On {run.task} it beats chance, but is not shown to beat {unbeaten}."
     for run in runs[runs["shots_p_holm"] < SIGNIFICANCE_LEVEL].itertuples():
-        yield f"On {run.task}, shots {'help' if run.shots_gain > 0 else 'hurt'}: {100 * run.shots_gain:+.1f} points."
+        verb = "help" if run.shots_gain > 0 else "hurt"
+        yield f"On {run.task}, shots {verb}: {100 * run.shots_gain:+.1f} points."
     for run in runs.dropna(subset="caution").itertuples():
         yield f"Caution on {run.task}: {run.caution}."
 

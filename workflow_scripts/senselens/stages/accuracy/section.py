@@ -92,7 +92,7 @@ def tables(results: Results, runs: pd.DataFrame) -> Iterator[Table]:
         "Changes between checkpoints and models",
         "The change in the average, paired by item, with its 95% interval. Accuracy is in points, and fewer "
         "bits per byte are better. Better and worse mean p < 0.05; by task, after Holm's correction over the "
-        "tasks. “Could show” is the smallest true change that these items would reveal four times out of five.",
+        "tasks. “Could show” is the change that these items would reveal four times out of five.",
         change_rows(results.tables["changes"]),
         range(2, 4),
     )

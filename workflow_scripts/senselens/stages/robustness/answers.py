@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
@@ -16,12 +17,15 @@ from senselens.scoring.scores_file import open_scorer
 
 from .pairs.pair import Pair, read_pairs
 
+SIDES = ("before", "after")
 SIDE_COLUMNS = ("gold", "prediction", "probability", "alone", "truncated")
 COLUMNS = [
     "method",
     "row",
     "answer",
-    *(f"{name}_{side}" for side in ("before", "after") for name in SIDE_COLUMNS),
+    *(f"{name}_{side}" for side in SIDES for name in SIDE_COLUMNS),
+    *(f"{name}_{side}" for name in ("margin", "place") for side in SIDES),
+    "edit",
 ]
 
 
@@ -33,23 +37,30 @@ def score_once(scorer: Scorer, items: Sequence[Item], label: str) -> list[Scored
 
 
 def answer_pairs(scorer: Scorer, pairs: Sequence[Pair]) -> pd.DataFrame:
-    """One line per pair. `probability` is the right choice's, or failing that the formerly right one's."""
+    """One line per pair. `probability` and `margin` are of the right choice, or else the formerly right one."""
     items = [item for pair in pairs for item in (pair.original, pair.changed)]
     scored = score_once(scorer, items, "pairs")
     alone = (
-        score_once(scorer, [options_alone(item) for item in items], "choices alone")
-        if scorer.scores_alone
-        else []
+        score_once(scorer, list(map(options_alone, items)), "choices alone") if scorer.scores_alone else []
     )
     lines = []
     for number, pair in enumerate(pairs):
-        line = [pair.method, pair.original.row, pair.answer]
-        for index in (2 * number, 2 * number + 1):
-            gold, result = items[index].gold, scored[index]
-            watched = pair.original.gold if gold is None else gold
-            probability = None if watched is None else softmax(result.scores)[watched]
-            guess = alone[index].scores.argmax() if alone else None
-            line += [gold, result.scores.argmax(), probability, guess, int(result.truncated)]
+        line = {"method": pair.method, "row": pair.original.row, "answer": pair.answer, "edit": pair.edit}
+        for index, side in enumerate(SIDES, start=2 * number):
+            item, scores = items[index], scored[index].scores
+            watched = pair.original.gold if item.gold is None else item.gold
+            listing = list(item.listing or range(len(scores)))
+            place = int(scores[listing].argmax())  # a tie goes to the option that is listed first
+            found = {
+                "gold": item.gold,
+                "prediction": listing[place],
+                "probability": None if watched is None else softmax(scores)[watched],
+                "alone": alone[index].scores.argmax() if alone else None,
+                "truncated": int(scored[index].truncated),
+                "margin": None if watched is None else scores[watched] - np.delete(scores, watched).max(),
+                "place": place,
+            }
+            line |= {f"{name}_{side}": value for name, value in found.items()}
         lines.append(line)
     return pd.DataFrame(lines, columns=COLUMNS)
 

@@ -86,15 +86,15 @@ def failures(results: Results) -> Iterator[Examples]:
     files = {(pairs.task, pairs.path.stem): pairs.path for pairs in results.find(PAIRS)}
 
     @cache
-    def by_row(path: Path) -> dict[int, Pair]:
-        return {pair.original.row: pair for pair in read_pairs(path)}
+    def by_row(path: Path) -> dict[tuple[int, str], Pair]:
+        return {(pair.original.row, pair.edit): pair for pair in read_pairs(path)}
 
     for run in results.find(PAIR_ANSWERS):
         answers = read_csv(run.path)
         lost = answers[failed(answers)]
         lost = lost.assign(change=lost["probability_after"] - lost["probability_before"])
         worst = lost.sort_values("change", kind="stable").drop_duplicates(["method", "answer"]).sort_index()
-        examples = [failure(by_row(files[run.task, x.method])[x.row], x) for x in worst.itertuples()]
+        examples = [failure(by_row(files[run.task, x.method])[x.row, x.edit], x) for x in worst.itertuples()]
         if examples:
             count = f"{counted(len(lost), 'failure')} in {counted(len(answers), 'pair')}"
             yield Examples(run.task, series_name(run.task, run.model), count, examples)

@@ -29,7 +29,8 @@ CAPTION = (
     "Each cell is a rate and its number of pairs; brighter is higher. Columns are grouped by what the edit "
     "does to the right answer. In the “same choice” map, high is good only where the answer stays: where it "
     "flips, high means that the model missed the edit. “None” marks a method that gave no valid pair for "
-    "the task. An empty cell has no such pairs, or no known answer to count."
+    "the task. An empty cell has no such pairs, or no known answer to count. A † marks a model that "
+    "nearly always gives one answer."
 )
 Column = tuple[str, str]  # what happens to the answer, and the method
 
@@ -57,7 +58,7 @@ def heat_map(
             cell = cells.get((tasks[y], answer, methods[x]))
             if cell and pd.notna(cell[rate]):
                 values[y, x] = cell[rate]
-                text = f"{cell[rate]:.0%}\nn={cell[RATES[rate][1]]}"
+                text = f"{cell[rate]:.0%}{'†' * cell['one_answer']}\nn={cell[RATES[rate][1]]}"
                 write(edges[x] + 0.5, rows[y], text, color="white" if cell[rate] < 0.55 else "black")
             elif (tasks[y], methods[x]) in unsuited:
                 write(edges[x] + 0.5, rows[y], "none", color="0.4")

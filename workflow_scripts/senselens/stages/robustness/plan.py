@@ -1,5 +1,6 @@
 """The robustness stage's config section, result paths and jobs."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from senselens.errors import UserError, suggest
@@ -32,14 +33,19 @@ class Settings(StageSettings):
     proposer: str = "FacebookAI/roberta-base"
 
 
+def built_in_methods(study: Study, names: Iterable[str]) -> list[str]:
+    """A user's sheet that has a method's name replaces that method."""
+    sheets = {pairs.name for pairs in study.sections["robustness"].pairs}
+    return [name for name in dict.fromkeys(names) if name not in sheets]
+
+
 def methods_for(study: Study, task: str) -> list[str]:
     settings: Settings = study.sections["robustness"]
+    has_twins = task.removesuffix("-letters") in WITH_TWINS
     built_in = [
-        method
-        for method in settings.methods
-        if method != "twins" or task.removesuffix("-letters") in WITH_TWINS
+        method for method in built_in_methods(study, settings.methods) if method != "twins" or has_twins
     ]
-    return [*dict.fromkeys(built_in), *(pairs.name for pairs in settings.pairs if pairs.task == task)]
+    return [*built_in, *(pairs.name for pairs in settings.pairs if pairs.task == task)]
 
 
 def unsupported_reason(study: Study, cell: Cell) -> str | None:
@@ -57,7 +63,7 @@ def prepare(study: Study) -> None:
     for index, pairs in enumerate(settings.pairs):
         with study.checking(f"robustness.pairs[{index}]"):
             earlier = [other.name for other in settings.pairs[:index] if other.task == pairs.task]
-            if checked_name(pairs.name) in (*METHODS, *earlier):
+            if checked_name(pairs.name) in earlier:
                 raise UserError(f"The name '{pairs.name}' is taken. Choose another.")
             if tested is not None and pairs.task not in tested:
                 raise UserError(f"no model is tested on '{pairs.task}'. {suggest(pairs.task, tested)}")
@@ -89,4 +95,4 @@ def editing_work(study: Study, task: str, method: str) -> Work:
 
 def answering_work(study: Study, task: str, model: str) -> Work:
     pairs = len(methods_for(study, task)) * study.item_count(task, study.sections["robustness"].count)
-    return study.work(model, task, 2 * pairs)
+    return study.work(model, task, 3 * pairs)

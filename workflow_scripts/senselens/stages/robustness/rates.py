@@ -4,7 +4,13 @@ from typing import Any
 
 import pandas as pd
 
+from senselens.scoring.cautions import FEWEST_ITEMS, NEARLY_ALWAYS
 from senselens.stats import Estimate, mean, rate
+
+
+def groups(answers: pd.DataFrame) -> pd.Series | None:
+    """The pairs of one item are not independent."""
+    return answers["row"] if answers["row"].duplicated().any() else None
 
 
 def consistency(answers: pd.DataFrame, column: str) -> dict[str, Estimate]:
@@ -13,22 +19,36 @@ def consistency(answers: pd.DataFrame, column: str) -> dict[str, Estimate]:
     first, second = answers[f"{column}_before"], answers[f"{column}_after"]
     right_before, right_after = first == answers["gold_before"], second == answers["gold_after"]
     known = answers["gold_before"].notna() & answers["gold_after"].notna()
-    return {
-        "both_correct": rate((right_before & right_after)[known]),
-        "kept_if_correct": rate(right_after[known & right_before]),
-        "same_answer": rate(first == second),
-        "accuracy_before": rate(right_before[answers["gold_before"].notna()]),
-        "accuracy_after": rate(right_after[known]),
+    counted = {
+        "both_correct": (right_before & right_after)[known],
+        "kept_if_correct": right_after[known & right_before],
+        "same_answer": first == second,
+        "accuracy_before": right_before[answers["gold_before"].notna()],
+        "accuracy_after": right_after[known],
     }
+    return {name: rate(found, groups(answers.loc[found.index])) for name, found in counted.items()}
+
+
+def change_in(answers: pd.DataFrame, measure: str) -> Estimate:
+    known = answers.dropna(subset=f"{measure}_before")
+    return mean(known[f"{measure}_after"] - known[f"{measure}_before"], groups(known))
+
+
+def gives_one_answer(answers: pd.DataFrame) -> bool:
+    """Whether the model picks the same place, such as A or yes, nearly whatever it is asked."""
+    places = pd.concat([answers["place_before"], answers["place_after"]]).value_counts(normalize=True)
+    is_deserved = (answers["gold_before"] == places.index[0]).all()
+    needed = NEARLY_ALWAYS if answers["row"].nunique() >= FEWEST_ITEMS else 1
+    return bool(places.iloc[0] >= needed and not is_deserved)
 
 
 def rates(answers: pd.DataFrame) -> dict[str, Any]:
     """One line of the table, for pairs of one method whose right answers all stay, flip or are unknown."""
-    estimates = consistency(answers, "prediction")
-    change = mean((answers["probability_after"] - answers["probability_before"]).dropna())
+    estimates, change = consistency(answers, "prediction"), change_in(answers, "probability")
     estimates["probability_change"] = change._replace(low=max(change.low, -1), high=min(change.high, 1))
+    estimates["margin_change"] = change_in(answers, "margin")
     line: dict[str, Any] = {"n": len(answers), **{name: found.value for name, found in estimates.items()}}
-    line["n_correct_before"] = estimates["kept_if_correct"].n
+    line |= {"n_correct_before": estimates["kept_if_correct"].n, "one_answer": gives_one_answer(answers)}
     for name, found in estimates.items():
         line |= {f"{name}_low": found.low, f"{name}_high": found.high}
     return line | {f"alone_{name}": found.value for name, found in consistency(answers, "alone").items()}

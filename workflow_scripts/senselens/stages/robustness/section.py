@@ -9,7 +9,7 @@ from senselens.report.exports import Table
 from senselens.report.notes import with_reasons
 from senselens.report.results import Results
 from senselens.report.section import RATES, Note, Section, name_cells, text_table
-from senselens.report.wording import counted, estimate, hundredths, number, whole
+from senselens.report.wording import counted, estimate, hundredths, interval, number, whole
 
 from .failures import failures_html
 from .findings import findings
@@ -21,6 +21,22 @@ def beside_alone(line: Any, rate: str) -> str:
     found = estimate(line, rate, ".0f")
     alone = number(getattr(line, f"alone_{rate}"), ".0f", 100)
     return found if pd.isna(getattr(line, rate)) else f"{found} ({alone})"
+
+
+def format_row(lines: pd.DataFrame) -> dict[str, str]:
+    first, *_ = lines.itertuples()
+    worst, *_, best = lines.sort_values("accuracy", kind="stable").itertuples()
+    survives = "" if pd.isna(first.ranking_survives) else "survives" if first.ranking_survives else "changes"
+    return (
+        name_cells(first)
+        | {
+            "n": whole(first.n),
+            "Original": interval(first.accuracy, first.low, first.high),
+            "Spread": hundredths(first.spread),
+        }
+        | {title: f"{hundredths(x.accuracy)} ({x.format})" for title, x in (("Worst", worst), ("Best", best))}
+        | {"Ranking": survives}
+    )
 
 
 def tables(results: Results) -> Iterator[Table]:
@@ -39,18 +55,50 @@ def tables(results: Results) -> Iterator[Table]:
             f"robustness_{answer}",
             f"Robustness where the answer {'is unknown' if answer == 'unknown' else happens}",
             f"{RATES} In parentheses is what the model gets from the choices alone. {advice[answer]} "
-            "Right before counts pairs. Probability is the mean change, in points, for the right choice"
-            + (" before the edit." if answer == "unknown" else "."),
+            "Right before counts pairs. Margin is the mean change, in nats, in the lead of the choice that "
+            f"{'was' if answer == 'unknown' else 'is'} right over the best other one. A † marks a model that "
+            "nearly always gives one answer, so that its rates say nothing about robustness.",
             (
                 name_cells(line)
-                | {"Method": line.method, "n": whole(line.n)}
+                | {"Method": line.method + " †" * line.one_answer, "n": whole(line.n)}
                 | {"Right before": whole(round(line.accuracy_before * line.n, 0))}
                 | {title: beside_alone(line, rate) for title, rate in shown.items()}
-                | {"Probability": estimate(line, "probability_change", "+.0f")}
+                | {"Margin": estimate(line, "margin_change", "+.2f", 1)}
                 for line in rates[rates["answer"] == answer].itertuples()
             ),
             range(3, 6 + len(shown)),
         )
+    yield from text_table(
+        "option_order",
+        "Rotating the lettered options",
+        f"{RATES} Each item is asked with letters, once for each rotation of its options. Bias is how much "
+        "more often the model picks its favourite letter than a model without a bias would, in points.",
+        (
+            name_cells(x)
+            | {
+                "n": whole(x.n),
+                "Mean accuracy": hundredths(x.accuracy),
+                "Right under all": estimate(x, "right_under_all"),
+            }
+            | {
+                "Favourite": f"{x.favourite_letter} ({x.letter_share:.0%})",
+                "Bias": estimate(x, "letter_bias", "+.1f"),
+            }
+            for x in results.tables["option_order"].itertuples()
+        ),
+        range(2, 7),
+    )
+    yield from text_table(
+        "prompt_formats",
+        "Spellings of the prompt",
+        "Accuracy in percent, on the same items. The ranking survives if no model is above another under one "
+        "spelling and below it under another. Models that are close can change places by chance.",
+        map(
+            format_row,
+            (lines for _, lines in results.tables["prompt_formats"].groupby(["task", "model"], sort=False)),
+        ),
+        range(2, 5),
+    )
     yield from text_table(
         "pairs",
         "Pairs",

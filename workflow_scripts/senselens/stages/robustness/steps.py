@@ -44,12 +44,17 @@ def score_pairs(out: Output, model: Input, items: Input, pairs: list[Input], pre
 
 
 def robustness_tables(
-    answer_files: list[Input], pair_files: list[Input], robustness: Output, pairs: Output
+    answer_files: list[Input],
+    pair_files: list[Input],
+    robustness: Output,
+    pairs: Output,
+    option_order: Output,
+    prompt_formats: Output,
 ) -> None:
     """Gather the answers into rates, and count the items that each method could change."""
     from .tables import build
 
-    build(robustness, pairs, answer_files, pair_files)
+    build(robustness, pairs, option_order, prompt_formats, answer_files, pair_files)
 
 
 def robustness_figures(robustness: Input, pairs: Input, out: Output) -> None:

@@ -9,6 +9,7 @@ from senselens.report.tables import frame, write_tables
 
 from .plan import PAIR_ANSWERS, PAIRS
 from .rates import rates
+from .variants import format_table, order_table
 
 COLUMNS = [
     "task",
@@ -29,24 +30,35 @@ def supply(path: Path) -> dict[str, Any]:
     return {
         **wildcards_of(PAIRS, path),
         **{key: record[key] for key in ("items", "tried", "pairs")},
-        "coverage": record["pairs"] / record["tried"] if generated else None,
+        "coverage": record.get("changed", record["pairs"]) / record["tried"] if generated else None,
         "unsuited": record["unsuited"],
     }
 
 
-def build(robustness: Path, pairs: Path, answers: list[Path], pair_files: list[Path]) -> None:
+def build(
+    robustness: Path,
+    pairs: Path,
+    option_order: Path,
+    prompt_formats: Path,
+    answers: list[Path],
+    pair_files: list[Path],
+) -> None:
     """Pairs whose right answer stays, flips or is unknown get a line each, and are never pooled."""
     made = [supply(path) for path in pair_files]
     coverage = {(line["task"], line["method"]): line["coverage"] for line in made}
+    found = {
+        (x["task"], x["model"]): read_csv(path) for path in answers if (x := wildcards_of(PAIR_ANSWERS, path))
+    }
     lines = [
-        wildcards_of(PAIR_ANSWERS, path)
-        | {"method": method, "answer": answer, "coverage": coverage[path.parent.name, method]}
+        {"task": task, "model": model, "method": method, "answer": answer, "coverage": coverage[task, method]}
         | rates(group)
-        for path in answers
-        for (method, answer), group in read_csv(path).groupby(["method", "answer"], sort=False)
+        for (task, model), own in found.items()
+        for (method, answer), group in own.groupby(["method", "answer"], sort=False)
     ]
     tables = {
         robustness: frame(lines, COLUMNS),
         pairs: frame(made, ["task", "method", "items", "tried", "pairs", "coverage", "unsuited"]),
+        option_order: order_table(found),
+        prompt_formats: format_table(found),
     }
     write_tables(tables)

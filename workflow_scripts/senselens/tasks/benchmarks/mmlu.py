@@ -57,9 +57,7 @@ def files(spec: TaskSpec, split: SplitName) -> list[Path]:
         return []
     pattern = f"mmlu/{SPLITS[split]}/{spec.settings['subject'] or '*'}_{SPLITS[split]}.csv"
     if not (found := sorted(Path(spec.settings["data_dir"]).glob(pattern))):
-        raise UserError(
-            f"Task {spec.name} needs {pattern} in {spec.settings['data_dir']}. Put it there, or correct data_dir."
-        )
+        raise UserError(f"Task {spec.name} needs {pattern} in {spec.settings['data_dir']}. Correct data_dir.")
     return found
 
 

@@ -36,6 +36,7 @@ class Table:
     source: str  # for people
     columns: tuple[str, ...]  # as `column_name` spells them
     rows: list[Row]
+    warnings: tuple[str, ...] = ()
 
 
 def column_name(header: str) -> str:
@@ -108,7 +109,7 @@ def repeated(names: Iterable[str]) -> list[str]:
 
 
 def _filled(cells: Iterable[Any]) -> int:
-    return sum(bool(str(cell).strip()) for cell in cells)
+    return sum(cell is not None and bool(str(cell).strip()) for cell in cells)
 
 
 def _names(cells: Iterable[Any]) -> list[str]:
@@ -125,16 +126,25 @@ def no_header(source: str, hint: Collection[str], found: Iterable[Any]) -> UserE
     seen = ", ".join(str(cell).strip()[:40] for cell in found if str(cell).strip())[:300]
     return UserError(
         f"{source} has no column named {' or '.join(sorted(hint))}"
-        + (f" (it begins: {seen}). Name the columns in a header." if seen else ": it is empty.")
+        + (
+            f" (it begins: {seen}). Name the columns in a header, or in the task's `header` or `columns`."
+            if seen
+            else ": it is empty."
+        )
     )
 
 
-def from_grid(source: str, grid: Sequence[Sequence[Any]], hint: Collection[str]) -> Table:
+def from_grid(
+    source: str, grid: Sequence[Sequence[Any]], hint: Collection[str], header: Sequence[str] | None = None
+) -> Table:
+    """`header` names the columns of a grid that has no such row."""
     check_size(source, rows=len(grid))
-    top = find_header(grid, hint)
+    top, filled = -1 if header else find_header(grid, hint), [cells for cells in grid if _filled(cells)]
+    if top is None and filled and all(len(cells) == 6 and cells[-1] in tuple("ABCD") for cells in filled):
+        top, header = -1, ["question", *"ABCD", "answer"]  # as MMLU is published
     if top is None:
-        raise no_header(source, hint, next((cells for cells in grid if _filled(cells)), ()))
-    names, body = _names(grid[top]), grid[top + 1 :]
+        raise no_header(source, hint, next(iter(filled), ()))
+    names, body = _names(header or grid[top]), grid[top + 1 :]
     if twice := repeated(names):
         raise UserError(f"{source}, row {top + 1}: two columns are named '{twice[0]}'. Rename one.")
     above = f"it looks like data, but lies above the header in row {top + 1}. Move it below, or delete it."

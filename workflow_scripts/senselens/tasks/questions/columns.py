@@ -17,12 +17,20 @@ NAMES: Mapping[Part, tuple[str, ...]] = {
     "sentence": ("sentence",),
     "context": ("context", "passage"),
     "answer": ("answer", "label", "answerkey", "correctanswer"),
+    "category": ("category",),
+    "group": ("group",),
+}
+# Publishers' names, which count where a table has none of those above.
+OTHER_NAMES: Mapping[Part, tuple[str, ...]] = {
+    "question": ("question_stem", "goal", "input"),
+    "context": ("article",),
+    "category": ("subject",),
 }
 LIST_NAMES = ("choices", "options")
-CHOICE_NAME = re.compile(r"(choice|option|answer|)([a-z]|[0-9]{1,3})")
+CHOICE_NAME = re.compile(r"(choice|option|answer|sol|)([a-z]|[0-9]{1,3})")
 # Too vague to take for a part, and too likely to pass over when no other column has that part.
 LOOKALIKES: Mapping[Part, str] = {
-    "context": r".*(context|passage).*|ctx|story|paragraph|premise|scenario|background|article|text",
+    "context": r".*(context|passage).*|ctx|story|paragraph|premise|scenario|background|text",
     "answer": r".*(answer|label|correct|gold|truth).*|ans|key|right|solution|target",
 }
 SIMILAR = 0.75  # by difflib's ratio: one slip in a word of five letters
@@ -33,11 +41,12 @@ class Layout:
     fields: Mapping[str, str]  # the column of each slot that a prompt may have
     choices: tuple[str, ...]  # a column for each choice, one column of lists, or none
     answer: str | None
+    labels: Mapping[str, str]  # the columns of `category` and `group`
     template: str | None  # the user's; without one, each row gets the default that suits it
 
     @property
     def used(self) -> set[str]:
-        return {*self.fields.values(), *self.choices, *filter(None, [self.answer])}
+        return {*self.fields.values(), *self.choices, *self.labels.values(), *filter(None, [self.answer])}
 
 
 def bare(column: str) -> str:
@@ -54,7 +63,9 @@ def header_hint(task: OwnTask) -> set[str]:
     slots = SLOT.findall(task.template or "")
     if "context" in slots:
         stems.add(task.columns.get("context"))
-    return {name for name in (*stems, *slots) if isinstance(name, str)} or {"question", "sentence"}
+    names = {name for name in (*stems, *slots) if isinstance(name, str)} or {"question", "sentence"}
+    others = [*OTHER_NAMES["question"], "sentence_good"] if "question" in names else []
+    return {*names, *others, *(name.partition(".")[0] for name in names)}
 
 
 def named(table: Table, name: str, setting: str) -> str:
@@ -136,17 +147,6 @@ def refuse_lookalikes(table: Table, task: OwnTask, layout: Layout, found: Collec
         raise UserError("\n  ".join([f"{table.source} has columns that would go unused:", *doubts]))
 
 
-def tidy_template(table: Table, template: str) -> str:
-    """The template with `\\n` as a line break, as a shell and plain YAML do not make it one."""
-    template = template.replace("\\n", "\n")
-    if not SLOT.search(template) or set("{}") & set(SLOT.sub("", template)):
-        raise UserError(
-            f"The template {template!r} for {table.source} needs a slot such as {{question}}, "
-            "and may have no other braces."
-        )
-    return SLOT.sub(lambda slot: f"{{{column_name(slot[1])}}}", template)
-
-
 def find_layout(table: Table, task: OwnTask) -> Layout:
     mapped = {
         part: tuple(
@@ -161,14 +161,21 @@ def find_layout(table: Table, task: OwnTask) -> Layout:
     free = [column for column in table.columns if column not in taken]
     parts: dict[Part, str] = {part: columns[0] for part, columns in mapped.items() if part != "choices"}
     for part, names in NAMES.items():
-        if part not in task.columns and (column := only(table, part, [c for c in free if bare(c) in names])):
+        found = [column for column in free if bare(column) in names]
+        if not found and not (part == "question" and (task.template or "sentence" in table.columns)):
+            found = [column for column in free if column in OTHER_NAMES.get(part, ())]
+        if part not in task.columns and (column := only(table, part, found)):
             parts[part] = column
     choices = mapped.get("choices", ()) if "choices" in task.columns else find_choices(table, free)
 
     answer, template = parts.get("answer"), task.template
-    fields: dict[str, str] = {part: column for part, column in parts.items() if part != "answer"}
+    fields: dict[str, str] = {
+        x: column for x, column in parts.items() if x in ("question", "sentence", "context")
+    }
+    labels: dict[str, str] = {x: column for x, column in parts.items() if x in ("category", "group")}
     if template is not None:
-        template = tidy_template(table, template)
+        # A shell and plain YAML do not make a line break of \n.
+        template = SLOT.sub(lambda slot: f"{{{column_name(slot[1])}}}", template.replace("\\n", "\n"))
         # A slot spelt as its column's name stands for that column's part, which perturbations look for.
         slot_of = {column: slot for slot, column in fields.items() if column not in fields}
         template = SLOT.sub(lambda slot: f"{{{slot_of.get(slot[1], slot[1])}}}", template)
@@ -180,6 +187,6 @@ def find_layout(table: Table, task: OwnTask) -> Layout:
             raise UserError(f"The template for {table.source} shows the answer, '{answer}'. Remove its slot.")
     elif not {"question", "sentence"} & set(fields):
         raise UserError(f"{table.source} has no question or sentence. Name its column in `columns.question`.")
-    layout = Layout(fields, choices, answer, template)
+    layout = Layout(fields, choices, answer, labels, template)
     refuse_lookalikes(table, task, layout, parts)
     return layout

@@ -1,28 +1,56 @@
 """The config entry for a user's own questions."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from senselens.items import SLOT
 from senselens.tasks.spec import TaskSpec
 
 Labels = Literal["from0", "from1", "letter", "text"]
-Part = Literal["question", "sentence", "context", "choices", "answer"]
+Part = Literal["question", "sentence", "context", "choices", "answer", "category", "group"]
+Name = Annotated[str, Field(min_length=1)]
+Source = Name | Annotated[list[Name] | list[dict[str, Any]], Field(min_length=1)]
 
 
 class OwnTask(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     name: str
-    eval: str = Field(min_length=1)  # a file, or a split of `dataset`
-    train: str | None = Field(default=None, min_length=1)
-    dataset: str | None = Field(default=None, min_length=1)  # on the Hugging Face hub
+    eval: Source  # a file, several, a pattern, a split of `dataset`, or the rows themselves
+    train: Source | None = None
+    dataset: Name | None = None  # on the Hugging Face hub
     config: str | None = None  # of `dataset`
     sheet: str | None = None  # of `eval`
     train_sheet: str | None = None
+    answers: Name | None = None  # a file with one answer on each line
+    train_answers: Name | None = None
+    encoding: str | None = None
+    header: list[Name] | None = None  # for a file that has none
     columns: dict[Part, str | list[str] | None] = {}  # where names do not say; None if no column has the part
     template: str | None = None
     labels: Labels | None = None
+    format: Literal["cloze", "letters"] = "cloze"
+    space: bool | None = None  # before a choice; None goes by the script
+    yes_no: tuple[Name, Name] | None = None
+
+    @field_validator("template")
+    @classmethod
+    def _has_slots(cls, template: str | None) -> str | None:
+        if template is not None and (not SLOT.search(template) or set("{}") & set(SLOT.sub("", template))):
+            raise ValueError(
+                f"The template {template!r} needs a slot such as {{question}}, and no other braces."
+            )
+        return template
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"There is no encoding '{encoding}'. Try gbk, shift_jis or cp1251.") from None
+        return encoding
 
     @model_validator(mode="after")
     def _settings_fit_together(self) -> "OwnTask":
@@ -30,8 +58,8 @@ class OwnTask(BaseModel):
             raise ValueError("`config` names a part of a hub data set. Set `dataset` too, or remove it.")
         if self.dataset is not None and (self.sheet is not None or self.train_sheet is not None):
             raise ValueError("A hub data set has no sheets. Remove `sheet` and `train_sheet`.")
-        if self.train_sheet is not None and self.train is None:
-            raise ValueError("`train_sheet` needs `train`, the workbook that holds it.")
+        if (self.train_sheet or self.train_answers) and self.train is None:
+            raise ValueError("`train_sheet` and `train_answers` need `train`, the training questions.")
         if (self.train, self.train_sheet) == (self.eval, self.sheet):
             raise ValueError("`train` is the same as `eval`. Remove it, and a seeded half is used instead.")
         for part, column in self.columns.items():
@@ -40,5 +68,7 @@ class OwnTask(BaseModel):
         return self
 
     def spec(self, seed: int = 0) -> TaskSpec:
-        settings = self.model_dump(exclude={"name"}, exclude_defaults=True)
-        return TaskSpec(self.name, "questions", settings, has_train=self.train is not None)
+        settings = self.model_dump(mode="json", exclude={"name", "format"}, exclude_defaults=True) | {
+            "seed": seed
+        }
+        return TaskSpec(self.name, "questions", settings, bool(self.train), lettered=self.format == "letters")

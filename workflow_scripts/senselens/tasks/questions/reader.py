@@ -1,48 +1,86 @@
-"""A user's own questions, from a file or a hub data set."""
+"""A user's own questions, from files, a hub data set or a list of rows."""
 
-import re
+import os
 from dataclasses import replace
+from glob import glob
 from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.files import user_path
 from senselens.items import Item
-from senselens.tasks.questions.cells import Table, column_name, from_records, name_rows, refuse_rows
-from senselens.tasks.questions.columns import Layout, find_layout, header_hint
-from senselens.tasks.questions.entry import OwnTask
+from senselens.tasks.questions.cells import Table, column_name, from_records, refuse_rows
+from senselens.tasks.questions.columns import Layout, bare, find_layout, header_hint
+from senselens.tasks.questions.entry import Labels, OwnTask
 from senselens.tasks.questions.labels import MEANINGS, Answer, misfit, position, possible_readings, undecided
+from senselens.tasks.questions.layouts import as_list, in_plain_layout
+from senselens.tasks.questions.remarks import remarks, without_letters
 from senselens.tasks.questions.rows import BadRow, text_of, to_item, unreadable
 from senselens.tasks.questions.tables import scan_table
-from senselens.tasks.sources import hub_rows
+from senselens.tasks.sources import hub_rows, read_labels
 from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
 
 IMPLIED_CHOICES = (("no", "yes"), ("false", "true"))
-INVISIBLE = re.compile("[\xa0\u200b\u202f\ufeff]")  # they come with pasted text, and change its tokens
+# How the labels files of SocialIQA and PIQA count, by the name of their first choice.
+PUBLISHED_LABELS: dict[str, Labels] = {"answera": "from1", "sol1": "from0"}
 
 
 def size(spec: TaskSpec) -> Size:
-    return Size(eval_items=2000, train_items=5000, tokens=100)  # a guess: planning reads no file
+    return Size(eval_items=2000, train_items=5000, tokens=100)  # a guess
+
+
+def paths_in(spec: TaskSpec, key: str) -> list[Path]:
+    paths = []
+    for path in (user_path(name) for name in as_list(spec.settings.get(key)) if isinstance(name, str)):
+        paths += (
+            found := [path]
+            if path.is_file()
+            else sorted(filter(Path.is_file, map(Path, glob(str(path), recursive=True))))
+        )  # noqa: PTH207
+        if not found:
+            raise UserError(
+                f"Task {spec.name} needs the file {path}, which is not there (seen from {Path.cwd()}). "
+                f"Correct the path in its `{key}`."
+            )
+    return list(dict.fromkeys(paths))
 
 
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:
+    answers = paths_in(spec, "answers" if split == "eval" else "train_answers")
     if dataset := spec.settings.get("dataset"):  # a local folder serves as one, and can change
-        return sorted(path for path in Path(dataset).rglob("*") if path.is_file())
-    path = user_path(spec.settings[split])
-    if not path.is_file():
-        raise UserError(
-            f"Task {spec.name} needs the file {path}, which is not there (seen from {Path.cwd()}). "
-            f"Correct the path in its `{split}`."
-        )
-    return [path]
+        return [*sorted(path for path in Path(dataset).rglob("*") if path.is_file()), *answers]
+    return [*paths_in(spec, split), *answers]
 
 
-def load_table(spec: TaskSpec, task: OwnTask, split: SplitName) -> Table:
-    hint = header_hint(task)
-    if task.dataset is None:
-        return scan_table(files(spec, split)[0], hint, task.sheet if split == "eval" else task.train_sheet)
-    mend = f"Check `dataset`, `config` and the split in `{split}` of the task {spec.name}."
-    rows, source = hub_rows(task.dataset, task.config, spec.settings[split], mend)
-    return from_records(source, list(enumerate(rows, start=1)), {column_name(name) for name in hint})
+def load_tables(spec: TaskSpec, task: OwnTask, split: SplitName) -> dict[str, Table]:
+    """Each table under the name of its category, which is empty if there is only one."""
+    hint, given = {column_name(name) for name in header_hint(task)}, spec.settings[split]
+    if task.dataset is not None:
+        mend = f"Check `dataset`, `config` and the split in `{split}` of the task {spec.name}."
+        rows, source = hub_rows(task.dataset, task.config, given, mend)
+        return {"": from_records(source, list(enumerate(rows, start=1)), hint)}
+    if not (paths := paths_in(spec, split)):
+        return {"": from_records("The list of questions", list(enumerate(given, start=1)), hint)}
+    shared, sheet = (
+        os.path.commonpath([x.absolute() for x in paths]),
+        task.sheet if split == "eval" else task.train_sheet,
+    )
+    names = [os.path.relpath(path, shared).removeprefix(".") for path in paths]
+    stems = [name.rpartition(".")[0] for name in names]
+    tables = (scan_table(path, hint, sheet, task.encoding, task.header) for path in paths)
+    return dict(zip(stems if len(set(stems)) == len(stems) else names, tables, strict=True))
+
+
+def with_answers(table: Table, task: OwnTask, path: Path) -> tuple[Table, OwnTask]:
+    labels = read_labels(path, len(table.rows), table.source)
+    rows = [replace(row, cells=row.cells | {"answer": x}) for row, x in zip(table.rows, labels, strict=True)]
+    counting = (PUBLISHED_LABELS.get(bare(x)) for x in table.columns if all(map(str.isdigit, labels)))
+    settings = {
+        "columns": task.columns | {"answer": "answer"},
+        "labels": task.labels or next(filter(None, counting), None),
+    }
+    return replace(
+        table, columns=tuple(dict.fromkeys([*table.columns, "answer"])), rows=rows
+    ), task.model_copy(update=settings)
 
 
 def answer_column(table: Table, layout: Layout, published: bool) -> str | None:
@@ -53,40 +91,28 @@ def answer_column(table: Table, layout: Layout, published: bool) -> str | None:
     return column if given else None
 
 
-def implied_choices(table: Table, answer: str | None) -> tuple[str, ...]:
-    """The choices of a table that has none: the pair of words that most of its answers are from."""
+def implied_choices(table: Table, answer: str | None, task: OwnTask) -> tuple[str, ...]:
+    """The choices of a table that has none: its words for no and yes, or those that most answers are."""
     labels = [str(row.cells[answer]).casefold() for row in table.rows] if answer else []
     pair = max(IMPLIED_CHOICES, key=lambda words: sum(label in words for label in labels))
-    if 2 * sum(label in pair for label in labels) <= sum(map(bool, labels)):
+    if not task.yes_no and 2 * sum(label in pair for label in labels) <= sum(map(bool, labels)):
         raise UserError(
             f"{table.source} has no choices (its columns: {', '.join(table.columns)}). Put them in columns "
             "A, B, C… or in a list named choices, or name their columns in the task's `columns.choices`. "
-            "Only answers that are all yes or no, or all true or false, need none."
+            "Answers that are all yes or no need none; name other words for those in `yes_no`."
         )
-    return pair
+    return task.yes_no[::-1] if task.yes_no else pair
 
 
-def describe(table: Table, layout: Layout, items: list[Item], meaning: str) -> str:
-    """The source, with all that was decided about it."""
-    notes = [meaning]
-    if unused := [column for column in table.columns if column not in layout.used]:
-        notes.append(f"columns not used: {', '.join(unused)}")
-    texts = ("".join((*item.fields.values(), *item.options)) for item in items)
-    if odd := [row.number for row, text in zip(table.rows, texts, strict=True) if INVISIBLE.search(text)]:
-        notes.append(f"non-breaking or zero-width spaces kept in {name_rows(odd)}")
-    return f"{table.source} ({'; '.join(notes)})"
-
-
-def read(spec: TaskSpec, split: SplitName) -> Split:
-    task = OwnTask(name=spec.name, **spec.settings)
-    table = load_table(spec, task, split)
-    if not table.rows:
-        raise UserError(f"{table.source} has a header and no questions. Add some below it.")
+def read_rows(table: Table, task: OwnTask) -> Split:
     layout = find_layout(table, task)
-    published = task.dataset is not None  # so its repeated choices are not the user's to mend
-    column = answer_column(table, layout, published)
-    implied = () if layout.choices else implied_choices(table, column)
-
+    column = answer_column(table, layout, published=task.dataset is not None)
+    implied = () if layout.choices else implied_choices(table, column, task)
+    own_words = (
+        {word: own for pair in IMPLIED_CHOICES for word, own in zip(pair, implied, strict=True)}
+        if task.yes_no and implied
+        else {}
+    )
     items: list[Item] = []
     answers: list[Answer] = []
     faults: list[tuple[int, str]] = []
@@ -97,24 +123,57 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
             label = text_of(row, column) if column else ""
             if column and not label:
                 faults.append((row.number, "it has no answer. Give every row an answer, or none."))
-            item, keys = to_item(place, row, layout, implied, allow_repeats=published)
+            item, keys = to_item(place, row, layout, implied, task)
         except BadRow as bad:
             faults += [(row.number, fault) for fault in bad.args]
             continue
         items.append(item)
         if label:
-            answers.append(Answer(row.number, label, item.options, keys))
+            answers.append(Answer(row.number, own_words.get(label.casefold(), label), item.options, keys))
 
     stated = "text" if implied else task.labels
     readings = [stated] if stated else possible_readings(answers)
     golds = [position(answer, readings[0]) for answer in answers]
     misfits = [answer for answer, gold in zip(answers, golds, strict=True) if gold is None]
-    refuse_rows(
-        table.source, [*faults, *((answer.number, misfit(answer, readings[0])) for answer in misfits)]
-    )
-    if column is None:
-        return Split(items, describe(table, layout, items, "no answers"))
-    if len(readings) > 1:
+    refuse_rows(table.source, [*faults, *((x.number, misfit(x, readings[0])) for x in misfits)])
+    if column and len(readings) > 1:
         raise undecided(table.source, readings)
-    items = [replace(item, gold=gold) for item, gold in zip(items, golds, strict=True)]
-    return Split(items, describe(table, layout, items, f"each answer is {MEANINGS[readings[0]]}"))
+    items = [replace(item, gold=gold) for item, gold in zip(items, golds, strict=True)] if column else items
+    warnings = list(table.warnings)
+    if tidied := without_letters(items):
+        items = tidied
+        warnings.append(f"{table.source}: the letter before each choice, as in (A), is not scored.")
+    warnings += (f"{table.source}, {text}" for text in remarks(items, [row.number for row in table.rows]))
+    notes = [f"each answer is {MEANINGS[readings[0]]}" if column else "no answers"]
+    if unused := [name for name in table.columns if name not in layout.used]:
+        notes.append(f"columns not used: {', '.join(unused)}")
+    return Split(items, f"{table.source} ({'; '.join(notes)})", warnings=tuple(warnings))
+
+
+def read(spec: TaskSpec, split: SplitName) -> Split:
+    settings = dict(spec.settings)
+    seed, entry = settings.pop("seed", 0), OwnTask(name=spec.name, **settings)
+    key = "answers" if split == "eval" else "train_answers"
+    tables, answers = load_tables(spec, entry, split), paths_in(spec, key)
+    if answers and len(answers) != len(tables):
+        raise UserError(
+            f"Task {spec.name} has {len(tables)} files of questions, and {len(answers)} in `{key}`. Give one for each."
+        )
+    items: list[Item] = []
+    parts = []
+    for place, (category, table) in enumerate(tables.items()):
+        if not table.rows:
+            raise UserError(f"{table.source} has a header and no questions. Add some below it.")
+        table, task = in_plain_layout(table, entry, seed)
+        parts.append(read_rows(*(with_answers(table, task, answers[place]) if answers else (table, task))))
+        for item in parts[-1].items:
+            group = f"{split} row {len(items)}" if entry.columns.get("group", "") is None else item.group
+            items.append(replace(item, row=len(items), category=item.category or category, group=group))
+    warnings = [warning for part in parts for warning in part.warnings]
+    beside = (
+        path.with_name(f"{path.stem}-labels.lst") for path in files(spec, split) if items[0].gold is None
+    )
+    warnings += (
+        f"The items have no answers. To read them from {x}, name it in `{key}`." for x in beside if x.exists()
+    )
+    return Split(items, "; ".join(part.source for part in parts), warnings=tuple(warnings))

@@ -2,14 +2,17 @@
 
 import ast
 import re
+from dataclasses import replace
 from typing import Any
 
-from senselens.items import BLANK, Item, Kind
-from senselens.tasks.questions.cells import WHOLE_ROW, Row, repeated, to_cell
+from senselens.items import BLANK, UNSPACED, Item, Kind
+from senselens.tasks.questions.cells import WHOLE_ROW, Row, to_cell
 from senselens.tasks.questions.columns import Layout
+from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.questions.tables import parse_json
 
 MAX_CHOICES = 100
+YES_NO = ("yes", "no")
 MAX_CHARACTERS = 100_000  # of an item's fields and choices together
 TEMPLATES = {"question": "Question: {question}\nAnswer:", "sentence": "{sentence}"}
 QUOTED = re.compile(r"""(['"])(?:(?!\1)[^\\]|\\.)*\1""")
@@ -127,7 +130,7 @@ def unreadable(row: Row, layout: Layout) -> list[str]:
 
 
 def to_item(
-    place: int, row: Row, layout: Layout, implied: tuple[str, ...], allow_repeats: bool
+    place: int, row: Row, layout: Layout, implied: tuple[str, ...], task: OwnTask
 ) -> tuple[Item, tuple[str, ...]]:
     """The item, and its choices' own letters. `implied` are the choices of a table that has none."""
     faults: list[str] = []
@@ -137,8 +140,6 @@ def to_item(
         faults += bad.args
     try:
         options, keys = read_choices(row, layout.choices) if layout.choices else (implied, ())
-        if not allow_repeats and (twice := repeated(options)):
-            raise BadRow(f"it has the choice {twice[0][:60]!r} twice. Change one.")
     except BadRow as bad:
         faults += bad.args
     if faults:
@@ -148,8 +149,15 @@ def to_item(
         raise too_long()
     if any(re.search("[\ud800-\udfff]", text) for text in texts):
         raise BadRow("it has half of a character, such as a cut emoji. Delete that.")
-    if kind == "choice" and sorted(option.casefold() for option in options) == ["no", "yes"]:
-        kind = "yes_no"
-    return Item(
-        place, template, fields, options, None, kind, space="" if template[-1].isspace() else " "
-    ), keys
+    if kind == "choice" and set(map(str.casefold, options)) == set(map(str.casefold, task.yes_no or YES_NO)):
+        kind = "yes_no" if len(options) == 2 else kind
+    item = Item(
+        place, template, fields, options, None, kind, **{x: text_of(row, c) for x, c in layout.labels.items()}
+    )  # type: ignore[arg-type]
+    beside = (
+        fields["sentence"]
+        if kind in ("blank", "ending")
+        else item.prompt[-1:] + "".join(x[0] for x in options)
+    )
+    is_joined = template[-1:].isspace() or bool(UNSPACED.search(beside))
+    return replace(item, space=" " * (not is_joined if task.space is None else task.space)), keys

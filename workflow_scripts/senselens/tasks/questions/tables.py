@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,13 +22,17 @@ from senselens.tasks.questions.cells import (
     find_header,
     from_grid,
     from_records,
+    name_rows,
     refuse_rows,
     repeated,
 )
 from senselens.tasks.questions.xlsx import read_xlsx
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
-ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
+BOMS = (b"\xff\xfe", b"\xfe\xff")
+# Another script, read as Windows-1252, gives words of accented letters and signs alone, such as "Ê²Ã´".
+FOREIGN_WORD = re.compile(r"[A-Za-z]*[^\x00-\x7f\s‘’“”„«»¿¡…–—€£°§][^\x00-@\s‘’“”„«»¿¡…–—€£°§]*")
+GARBLED_WORD = re.compile(r"^([^ -~])(?!\1*$)[^ -~]+$|[^ -~]{4}|[‚ƒˆ‰]|Ã[¢-¿]")
 
 
 def read_table(path: Path, columns_hint: Collection[str]) -> Table:
@@ -37,7 +42,13 @@ def read_table(path: Path, columns_hint: Collection[str]) -> Table:
     return table
 
 
-def scan_table(path: Path, columns_hint: Collection[str], sheet: str | None = None) -> Table:
+def scan_table(
+    path: Path,
+    columns_hint: Collection[str],
+    sheet: str | None = None,
+    encoding: str | None = None,
+    header: list[str] | None = None,
+) -> Table:
     """As `read_table`, but the caller must report each row's `faults`, and can add its own to them."""
     suffix, hint = path.suffix.lower(), {column_name(name) for name in columns_hint}
     if not path.is_file():
@@ -50,28 +61,33 @@ def scan_table(path: Path, columns_hint: Collection[str], sheet: str | None = No
         raise UserError(f"{path} is empty. Save the table into it.")
     check_size(str(path), size=path.stat().st_size)
     if suffix == ".xlsx":
-        return read_xlsx(path, hint, sheet)
+        return from_grid(*read_xlsx(path, hint, sheet), hint, header)
     if suffix == ".parquet":
         return read_parquet(path, hint)
-    text, source = decode(path)
+    text, source = decode(path, encoding)
     if suffix in (".json", ".jsonl", ".ndjson"):
         whole = suffix == ".json" or text.lstrip().startswith("[")
         return from_records(source, (json_records if whole else line_records)(source, text), hint)
-    return from_grid(source, delimited_grid(source, text, hint), hint)
+    return read_delimited(source, text, hint, header)
 
 
-def decode(path: Path) -> tuple[str, str]:
-    """A file's text, and its name for people, which tells if it was taken for Windows-1252."""
-    from bs4 import UnicodeDammit
+def decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    """A file's text, and its name for people. Excel saves as UTF-8, UTF-16 or, in the West, Windows-1252."""
+    content = path.read_bytes()
+    for name in [encoding] if encoding else ["utf-16" if content[:2] in BOMS else "utf-8", "Windows-1252"]:
+        with suppress(UnicodeError):
+            text = content.decode(name).removeprefix("\ufeff")
+            is_assumed = not encoding and name == "Windows-1252"
+            words = FOREIGN_WORD.findall(text) if is_assumed else []
+            if "\0" not in text and 3 * sum(bool(GARBLED_WORD.search(word)) for word in words) <= len(words):
+                return text, f"{path} (read as {name})" if is_assumed else str(path)
+    raise UserError(
+        f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as UTF-8, or name its "
+        "encoding in the task's `encoding` (--encoding), such as gbk, shift_jis or cp1251."
+    )
 
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding
-    if encoding not in ENCODINGS or decoded.contains_replacement_characters or "\0" in text:
-        raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return text, f"{path} (read as Windows-1252)" if encoding == "windows-1252" else str(path)
 
-
-def delimited_grid(source: str, text: str, hint: Collection[str]) -> list[list[str]]:
+def read_delimited(source: str, text: str, hint: Collection[str], names: list[str] | None) -> Table:
     """The cells, parted by what a `sep=` line names, or else by what gives the widest header."""
     csv.field_size_limit(MAX_BYTES)
 
@@ -83,7 +99,7 @@ def delimited_grid(source: str, text: str, hint: Collection[str]) -> list[list[s
     def header_width(separator: str) -> int:
         top = list(islice(reader(separator, strict=False), TITLE_ROWS))
         header = find_header(top, hint)
-        return 0 if header is None else len(top[header])
+        return len(top[header or 0]) + 1000 * (header is not None) if top else 0
 
     if stated := re.match(r'(?i)"?sep=([,;\t|])"?[,;\t ]*(\r\n|\n|\r)', text):
         separator, text = stated[1], text[stated.end() :]
@@ -92,6 +108,10 @@ def delimited_grid(source: str, text: str, hint: Collection[str]) -> list[list[s
     grid: list[list[str]] = []
     try:
         for cells in reader(separator, strict=True):
+            # A stray quote swallows whole rows, up to the next one. Prose has a space after its commas.
+            lines = (line for cell in cells for line in cell.splitlines()[:-1])
+            if any(x.count(separator) == len(cells) - 1 > 1 and f"{separator} " not in x for x in lines):
+                raise csv.Error
             grid.append(cells)
             check_size(source, rows=len(grid))
     except csv.Error:
@@ -99,7 +119,12 @@ def delimited_grid(source: str, text: str, hint: Collection[str]) -> list[list[s
             f"{source}, row {len(grid) + 1}: a cell opens with a double quote and does not end with one. "
             'Put the whole cell in double quotes, and write each quote inside it twice ("").'
         ) from None
-    return grid
+    spaced = [", " in line for line in re.sub(r'"[^"]*"', "quoted", text).splitlines()]
+    odd = [at + 1 for at, has in enumerate(spaced) if has and separator == ","]
+    warning = f"{source}, {name_rows(odd)}: if the comma before a space is part of a text, quote that cell."
+    return replace(
+        from_grid(source, grid, hint, names), warnings=(warning,) if 0 < 2 * len(odd) <= len(grid) else ()
+    )
 
 
 def parse_json(text: str) -> Any:

@@ -1,8 +1,4 @@
-"""A workbook's sheet as a table.
-
-Excel keeps a value and a format, not what was typed: `50%` is 0.5 and `1/2` a date. calamine reads values
-and merged cells; openpyxl reads formats and formulas, which tell where the value is not the text.
-"""
+"""A workbook's sheet as a table. Excel keeps a value and a format, not what was typed: `50%` is 0.5."""
 
 import re
 import warnings
@@ -14,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from senselens.errors import UserError
-from senselens.tasks.questions.cells import TITLE_ROWS, Table, Unreadable, check_size, find_header, from_grid
+from senselens.tasks.questions.cells import TITLE_ROWS, Unreadable, check_size, find_header
 
 EXACT_DIGITS = 15  # Excel turns further digits to 0
 RETYPE = "Format the column as Text, and type the cell again."
+ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 
 def number_text(value: float, number_format: str) -> str | Unreadable:
@@ -35,80 +32,68 @@ def number_text(value: float, number_format: str) -> str | Unreadable:
     return Unreadable(f"holds a number in the format {number_format}, which hides what was typed. {RETYPE}")
 
 
-def cell_text(value: Any, cell: Any) -> str | Unreadable:
-    """The text of a cell, from calamine's `value` and openpyxl's `cell`."""
+def cell_text(cell: Any, is_formula: bool) -> str | Unreadable:
+    value = cell.value
     if cell.data_type == "e":
-        return Unreadable(f"holds the error {cell.value}. {RETYPE}")
-    if cell.data_type == "f" and not (isinstance(value, str) and value):
+        return Unreadable(f"holds the error {value}. {RETYPE}")
+    if is_formula and not (isinstance(value, str) and value):
         return Unreadable("holds a formula without a saved text. Paste its value, or type ' before the =.")
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bool):
-        return str(value).upper()
+    if isinstance(value, str | None):
+        return ESCAPED.sub(lambda found: chr(int(found[1], 16)), value or "")
     if isinstance(value, int | float):
-        return number_text(value, cell.number_format)
+        return str(value).upper() if isinstance(value, bool) else number_text(value, cell.number_format)
     return Unreadable(f"holds a date or time, which hides what was typed. {RETYPE}")
 
 
-def choose_sheet(path: Path, book: Any, hint: Collection[str], sheet: str | None) -> str:
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
-    sheets = [entry for entry in book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
-    if sheet is not None:
-        names = [entry.name for entry in sheets]
-        if sheet not in names:
-            raise UserError(f"{path} has no sheet '{sheet}'. Choose from: {', '.join(names)}.")
-        return sheet
-    visible: list[str] = [entry.name for entry in sheets if entry.visible == SheetVisibleEnum.Visible]
-    tops = {name: book.get_sheet_by_name(name).to_python(False, nrows=TITLE_ROWS) for name in visible}
-    fitting = [name for name in visible if find_header(tops[name], hint) is not None]
+def choose_sheet(path: Path, book: Any, hint: Collection[str], name: str | None) -> Any:
+    if name is not None:
+        if name not in book.sheetnames:
+            raise UserError(f"{path} has no sheet '{name}'. Choose from: {', '.join(book.sheetnames)}.")
+        return book[name]
+    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    tops = ((x, x.iter_rows(max_row=min(x.max_row, TITLE_ROWS), values_only=True)) for x in visible)
+    fitting = [sheet for sheet, top in tops if find_header(list(top), hint) is not None]
     if len(fitting) > 1:
         raise UserError(
-            f"{path} has several sheets that could be meant: {', '.join(fitting)}. Save one as a file of "
-            "its own, or, for a task in the config, name it in `sheet` (`train_sheet` for training)."
+            f"{path} has several sheets that could be meant: {', '.join(x.title for x in fitting)}. Save one "
+            "as a file of its own, or name it in the task's `sheet` (`train_sheet` for training)."
         )
     return (fitting or visible)[0]
 
 
-def read_grid(path: Path, book: Any, name: str) -> list[list[Any]]:
-    import openpyxl
-
-    sheet = book.get_sheet_by_name(name)
-    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    with warnings.catch_warnings(), closing(openpyxl.load_workbook(path, read_only=True)) as formats:
-        warnings.simplefilter("ignore")  # about drop-down lists and other features that it would not save
-        formats[name].reset_dimensions()  # some programs state them wrongly
-        for cells in formats[name].iter_rows():
-            for cell in cells:
-                if cell.value is None:
-                    continue
-                grid.extend([] for _ in range(cell.row - len(grid)))
-                row = grid[cell.row - 1]
-                row.extend([""] * (cell.column - len(row)))
-                row[cell.column - 1] = cell_text(row[cell.column - 1], cell)
-    width = max(map(len, grid), default=0)
-    grid = [row + [""] * (width - len(row)) for row in grid]
+def sheet_grid(sheet: Any, written: Any) -> list[list[Any]]:
+    """`sheet` has the saved values, and `written` the formulas."""
+    written.reset_dimensions()  # some programs state them wrongly
+    filled = {(x.row, x.column): x.data_type == "f" for row in written for x in row if x.value is not None}
+    height, width = map(max, zip((0, 0), *filled, strict=True))
+    grid: list[list[Any]] = [[""] * width for _ in range(height)]
+    for (row, column), is_formula in filled.items():
+        grid[row - 1][column - 1] = cell_text(sheet.cell(row, column), is_formula)
     # A cell merged downwards, such as a passage beside its questions, belongs to each of its rows.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in grid[top + 1 : bottom + 1]:
-            if any(row) and left < width:
-                row[left] = grid[top][left]
+    for left, top, _, bottom in (merged.bounds for merged in sheet.merged_cells):
+        for cells in grid[top:bottom]:
+            if any(cells) and left <= width:
+                cells[left - 1] = grid[top - 1][left - 1]
     return grid
 
 
-def read_xlsx(path: Path, hint: Collection[str], sheet: str | None) -> Table:
-    from python_calamine import CalamineWorkbook
+def read_xlsx(path: Path, hint: Collection[str], name: str | None) -> tuple[str, list[list[Any]]]:
+    """The sheet's name for people, and its cells."""
+    from openpyxl import load_workbook
 
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(str(path), size=sum(member.file_size for member in archive.infolist()))
-        with CalamineWorkbook.from_path(path) as book:
-            name = choose_sheet(path, book, hint, sheet)
-            grid = read_grid(path, book, name)
-    except (UserError, ImportError):
+        # It would warn of drop-down lists and other features that it could not save.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            closing(load_workbook(path, read_only=True)) as written,
+        ):
+            sheet = choose_sheet(path, load_workbook(path, data_only=True), hint, name)
+            return f"{path} (sheet {sheet.title})", sheet_grid(sheet, written[sheet.title])
+    except UserError:
         raise
-    except Exception as error:  # a damaged workbook fails in zipfile, an XML parser or either reader
+    except Exception as error:  # a damaged workbook fails in zipfile, an XML parser or openpyxl
         raise UserError(
             f"{path} is not a readable workbook ({error}). Save it again as .xlsx, without a password."
         ) from None
-    return from_grid(f"{path} (sheet {name})", grid, hint)

@@ -1,7 +1,7 @@
 """What a method of rewording works with.
 
-A method's module has a function `change(item, editing)`, which returns a `Pair` or the reason for a skip, and
-a phrase `NEEDS`, which says what an item must have. It may also have a milder `fall_back(item, editing)`,
+A method's module has a function `change(item, editing)`, which returns a `Pair`, several, or the reason for a
+skip; and a phrase `NEEDS`, which says what an item must have. It may also have a milder `fall_back`,
 which is tried on the skipped items if there are too few pairs.
 
 Both functions may run several times on one item (see batches.py). So they must change nothing except

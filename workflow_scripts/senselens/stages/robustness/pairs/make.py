@@ -1,6 +1,7 @@
 """Makes one task's pairs by one method."""
 
 import random
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,8 +20,9 @@ from .batches import Batched, Pending
 from .context import EditContext, Judge, Proposer, Verdict
 from .methods import METHODS
 from .pair import Pair, write_pairs
+from .words import is_english
 
-Change = Callable[[Item, EditContext], Pair | str]
+Change = Callable[[Item, EditContext], Pair | list[Pair] | str]
 
 AHEAD = 32  # items whose questions to the models are answered together
 STATEMENTS = "the item reasons from statements, which an edit would have to keep in step"
@@ -62,7 +64,7 @@ class Collected(NamedTuple):
 
 def outcomes(
     change: Change, items: Sequence[Item], editing: EditContext, tools: Batched, ahead: int
-) -> Iterator[tuple[Item, Pair | str]]:
+) -> Iterator[tuple[Item, Pair | list[Pair] | str]]:
     """What `change` makes of each item in turn. When it must wait, the next items put their questions too."""
     rehearsed: set[int] = set()
     place = 0
@@ -81,6 +83,10 @@ def outcomes(
             place += 1
 
 
+def changed_items(pairs: Sequence[Pair]) -> int:
+    return len({pair.original.row for pair in pairs})
+
+
 def collect(method: str, editing: EditContext, count: int) -> Collected:
     """Try the items in a seeded order until `count` give a pair."""
     module = METHODS[method].module
@@ -96,22 +102,25 @@ def collect(method: str, editing: EditContext, count: int) -> Collected:
         for item, found in outcomes(change, rest, editing, tools, min(AHEAD, count)):
             if item.row in paired:
                 continue
-            if isinstance(found, str) or found.changed.choices == item.choices:
+            made = [] if isinstance(found, str) else found if isinstance(found, list) else [found]
+            if not (made := [pair for pair in made if pair.changed.choices != pair.original.choices]):
                 reasons.setdefault(item.row, found if isinstance(found, str) else "the edit changed nothing")
                 continue
-            pairs.append(found)
-            paired.update((item.row, found.changed.row))
+            pairs.extend(made)
+            paired.update((item.row, made[0].changed.row))
             progress.update()
-            if len(pairs) == count:
+            if changed_items(pairs) == count:
                 break
-        return len(pairs)
+        return changed_items(pairs)
 
     with tqdm(total=min(count, len(order)), desc=method, unit="pair", mininterval=1) as progress:
         proper = gather(module.change)
         if proper < count and hasattr(module, "fall_back"):
             gather(module.fall_back)
     skipped = Counter(reason for row, reason in reasons.items() if row not in paired)
-    return Collected(sorted(pairs, key=lambda pair: pair.original.row), skipped, len(pairs) - proper)
+    return Collected(
+        sorted(pairs, key=lambda pair: pair.original.row), skipped, changed_items(pairs) - proper
+    )
 
 
 def make_pairs(
@@ -123,7 +132,7 @@ def make_pairs(
     judge: Path | None = None,
     proposer: Path | None = None,
 ) -> None:
-    """Up to `count` pairs, each from another item."""
+    """Pairs for up to `count` items."""
     if method not in METHODS:
         raise UserError(f"There is no method '{method}'. {suggest(method, METHODS)}")
     if count < 1:
@@ -134,15 +143,23 @@ def make_pairs(
         raise UserError(f"The method {method} needs a {' and a '.join(missing)}. Name a model for each.")
     tools = LazyTools({role: Path(model["folder"]) for role, model in models.items()})
     editing = EditContext(read_items(items), tools, tools, seed)
-    pairs, skipped, fallbacks = collect(method, editing, count)
-    needs = METHODS[method].module.NEEDS
+    needs, others = METHODS[method].module.NEEDS, ", ".join(x for x in METHODS if not METHODS[x].tools)
+    if METHODS[method].tools and not is_english(editing.items):
+        pairs, skipped, fallbacks = Collected([], Counter({"not English": len(editing.items)}), 0)
+        needs = (
+            f"English, and these items seem to be in another language. Those for any language are {others}"
+        )
+        print(f"Warning: {method} needs {needs}.", file=sys.stderr)
+    else:
+        pairs, skipped, fallbacks = collect(method, editing, count)
     if set(skipped) == {STATEMENTS}:
         needs = "items of plain text, and these reason from statements"
     write_provenance(
         out,
         settings={"method": method, "count": count, "seed": seed},
         items=len(editing.items),
-        tried=len(pairs) + skipped.total(),
+        tried=changed_items(pairs) + skipped.total(),
+        changed=changed_items(pairs),
         pairs=len(pairs),
         fallbacks=fallbacks,
         skipped=dict(skipped),

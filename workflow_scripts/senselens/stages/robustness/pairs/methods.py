@@ -3,12 +3,12 @@
 from types import ModuleType
 from typing import NamedTuple
 
-from . import addition, replace, subtraction, swap, twins
+from . import addition, distractor, option_order, prompt_format, replace, subtraction, swap, twins, typo
 
 
 class Method(NamedTuple):
     module: ModuleType  # context.py says what it must have
-    tools: tuple[str, ...] = ("judge", "proposer")  # the models that it asks
+    tools: tuple[str, ...] = ("judge", "proposer")  # the models that it asks, which know only English
 
 
 METHODS = {
@@ -17,4 +17,8 @@ METHODS = {
     "swap": Method(swap),
     "replace": Method(replace),
     "twins": Method(twins, tools=()),
+    "typo": Method(typo, tools=()),
+    "distractor": Method(distractor, tools=()),
+    "option-order": Method(option_order, tools=()),
+    "prompt-format": Method(prompt_format, tools=()),
 }

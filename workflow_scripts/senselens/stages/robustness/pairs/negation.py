@@ -63,6 +63,8 @@ def deny(words: list[Word], place: int) -> Reversal | None:
     """Negate the word at `place`, if it can be the finite verb of the subject before it."""
     subject, word, following = words[place - 1 : place + 2]
     perfect = word.lower in HAVE and (following.tag in ("VBN", "VBD") or following.lower == "been")
+    if perfect and (following.lower in ("was", "were", "did") or not verb_of(following.text, "VBN")):
+        return None  # "the clause that the contract had was": the next verb is another clause's
     if word.lower in ("may", "might"):  # "may not" leaves "may" true
         return None
     if word.lower in BE | MODALS or perfect:

@@ -9,7 +9,17 @@ from senselens.items import Item
 from .context import GAP, REFUSED, UNNATURAL, EditContext
 from .pair import Pair
 from .sentences import Edit, Sentence, fixed_stems, key_sentences, option_sentences
-from .words import AUXILIARIES, Word, shared_start, stems, suits_article, usual_tag, wordset
+from .words import (
+    AUXILIARIES,
+    DETERMINERS,
+    Word,
+    lemmas,
+    shared_start,
+    stems,
+    suits_article,
+    usual_tag,
+    wordset,
+)
 
 NEEDS = "a sentence with a common word that has a synonym"
 
@@ -21,6 +31,11 @@ STRUCTURAL = AUXILIARIES | wordset(
     much many few several other same own such first last next then now there here back again ever always
     instead rather lot often usually sometimes rarely tiny huge enormous massive giant gigantic immense"""
 )
+# Each of these verbs has its own patterns of objects and particles, which a synonym does not share.
+PATTERN_VERBS = wordset(
+    "keep stay give get make take put let go come set turn hold bring leave tell show look"
+)
+PARTICLES = wordset("off out up down away over")
 NEAR = 0.43  # the least cosine of the two words
 NEARER = 0.58  # the same where the word decides: in a yes/no question, or as a comparative
 LIKELY = 0.0005  # the new word's probability in the gap
@@ -43,10 +58,22 @@ def form(tag: str) -> str:
     return FORMS.get(tag, tag)
 
 
+def is_in_pattern(verb: Word, sentence: Sentence) -> bool:
+    """As in "keep paint off", or with two objects in "hand a child a toy"."""
+    following = [word for word in sentence.words if word.start > verb.start][:4]
+    has_two_objects = any(
+        a.tag.startswith(("NN", "PRP")) and b.lower in DETERMINERS for a, b in pairwise(following)
+    )
+    has_particle = not PARTICLES.isdisjoint(word.lower for word in following)
+    return has_two_objects or has_particle or bool(PATTERN_VERBS.intersection(lemmas(verb.text, "VERB")))
+
+
 def targets(sentence: Sentence) -> Iterator[Target]:
     fixed = fixed_stems(sentence.item)
     for before, word in pairwise(sentence.words):
         if not (word.text.isalpha() and word.text.islower() and form(word.tag) in TAGS):
+            continue
+        if word.tag.startswith("VB") and is_in_pattern(word, sentence):
             continue
         repeated = sum(other.lower == word.text for other in sentence.words) > 1
         if not (word.text in STRUCTURAL or stems(word.text) & fixed or repeated or sentence.protected(word)):
@@ -62,6 +89,7 @@ def synonyms(target: Target, near: Mapping[str, float], editing: EditContext) ->
         for new, cosine in near.items()
         if cosine >= (NEARER if decides else NEAR)
         and new not in STRUCTURAL
+        and not (target.word.tag.startswith("VB") and PATTERN_VERBS.intersection(lemmas(new, "VERB")))
         and form(usual_tag(new)) == form(target.word.tag)
         and shared_start([new, target.word.text]) < 4  # another spelling or form of the same word
         and not stems(new) & present

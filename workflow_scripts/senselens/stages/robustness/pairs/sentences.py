@@ -110,6 +110,11 @@ def asking_field(item: Item) -> str | None:
     return next((name for name in reversed(names) if len(item.fields[name].split()) >= SHORTEST), None)
 
 
+def question_field(item: Item) -> str | None:
+    """The field that asks or else the last one, whatever its language."""
+    return asking_field(item) or next(reversed(shown_fields(item)), None)
+
+
 def split(text: str) -> Iterator[tuple[int, str]]:
     """The sentences of `text` that are of a length to edit, each with its start."""
     start = len(text) - len(text.lstrip())

@@ -5,6 +5,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from senselens.errors import UserError
@@ -31,6 +32,8 @@ LEFT_OUT = "its item is left out by `limit` or `sample`"
 def to_cells(pair: Pair) -> dict[str, str]:
     """What did not change stays empty, so that no spreadsheet can turn an option `1/2` into a date."""
     old, new = pair.original, pair.changed
+    if new.listing:
+        new = replace(new, options=tuple(new.options[place] for place in new.listing))
     listed = (
         f"{place + 1}. {text}{' (right)' * (place == old.gold)}" for place, text in enumerate(old.options)
     )
@@ -83,7 +86,14 @@ def write_workbook(path: Path, grid: Sequence[Sequence[str]]) -> None:
 def export_sheet(out: Path, pairs: Path) -> None:
     """Writes a pairs file as a sheet, with one pair in each row."""
     write = {".csv": write_delimited, ".xlsx": write_workbook}[out.suffix]
-    rows = [to_cells(pair) for pair in read_pairs(pairs)]
+    found = read_pairs(pairs)
+    if len({pair.original.row for pair in found}) < len(found) or any(
+        x.changed.template != x.original.template for x in found
+    ):
+        raise UserError(
+            f"The pairs in {pairs} change no word of a question, so there is no sheet to correct."
+        )
+    rows = list(map(to_cells, found))
     columns = list(dict.fromkeys(column for row in rows for column in row)) or [
         "original",
         "changed",
@@ -91,7 +101,7 @@ def export_sheet(out: Path, pairs: Path) -> None:
     ]
     with atomic(out) as partial:
         write(partial, [columns, *([row.get(column, "") for column in columns] for row in rows)])
-        write_provenance(out, pairs=len(rows), pairs_sha256=sha256(pairs))
+        write_provenance(out, pairs=len(rows))
 
 
 def is_part(items: Path) -> bool:

@@ -12,7 +12,7 @@ from senselens.tasks.questions.cells import Table, column_name, to_cell
 from senselens.tasks.questions.rows import BadRow, mark_blank
 
 from .pair import Answer, Pair
-from .sentences import asking_field, shown_fields
+from .sentences import question_field
 from .twins import difference
 
 Cells = Mapping[str, str]
@@ -25,11 +25,6 @@ PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 def field_column(name: str) -> str:
     return f"changed_{column_name(name)}"
-
-
-def main_field(item: Item) -> str | None:
-    """The field that the column `changed` stands for."""
-    return asking_field(item) or next(reversed(shown_fields(item)), None)
 
 
 def check_columns(table: Table, items: Sequence[Item]) -> None:
@@ -76,7 +71,10 @@ class Originals:
         self.rows = {item.row for item in items}
         self.by_text: dict[str, list[Item]] = defaultdict(list)
         for item in items:
-            for text in {loosely(item.prompt), loosely(item.fields.get(main_field(item) or "", item.prompt))}:
+            for text in {
+                loosely(item.prompt),
+                loosely(item.fields.get(question_field(item) or "", item.prompt)),
+            }:
                 self.by_text[text].append(item)
 
     def find(self, cells: Cells) -> Item | None:
@@ -110,7 +108,7 @@ def put(old: str, cell: str) -> str:
 def changed_texts(item: Item, cells: Cells) -> Item:
     given = {name: text for name, text in cells.items() if text and name.startswith(("changed_", "option_"))}
     if cells.get("changed"):
-        name = main_field(item)
+        name = question_field(item)
         if name is None or loosely(cells["original"]) != loosely(item.fields[name]):
             raise BadRow(
                 f"'changed' holds only the item's {name or 'text'}. Give only that in 'original' too."
@@ -132,8 +130,6 @@ def changed_texts(item: Item, cells: Cells) -> Item:
     changed = replace(item, fields=fields, options=options)
     if changed.choices == item.choices:
         raise BadRow("it changes nothing. Change its text, or delete the row.")
-    if changed.prompt == item.prompt and sorted(options) == sorted(item.options):
-        raise BadRow("it only reorders the options. Keep each option in its place.")
     if len(set(options)) < len(set(item.options)):
         raise BadRow("two of its options are now the same. Change one.")
     return changed
@@ -156,10 +152,27 @@ def changed_gold(item: Item, cells: Cells) -> int | None:
     return number - 1
 
 
+def reordered(item: Item, options: tuple[str, ...], cells: Cells, method: str) -> Pair:
+    """Order matters only where the options are listed, so both items of this pair are asked with letters."""
+    if len(set(options)) < len(options) or cells["answer"].casefold() != "same":
+        raise BadRow("it only reorders the options, so they must all differ, and its answer must be 'same'.")
+    original, listing = replace(item, lettered=True), tuple(map(item.options.index, options))
+    if item.gold is not None and whole_number(cells, "right_option") not in (
+        None,
+        listing.index(item.gold) + 1,
+    ):
+        raise BadRow(
+            f"its right option has moved to place {listing.index(item.gold) + 1}. Mend right_option."
+        )
+    return Pair(original, replace(original, listing=listing), method, "same", "options reordered")
+
+
 def to_pair(item: Item, cells: Cells, method: str) -> Pair:
     faults: list[str] = []
     try:
         changed = changed_texts(item, cells)
+        if changed.prompt == item.prompt and sorted(changed.options) == sorted(item.options):
+            return reordered(item, changed.options, cells, method)
     except BadRow as bad:
         faults += bad.args
     try:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from senselens.items import BLANK
+from senselens.items import BLANK, Item
 
 TOKEN = re.compile(r"\w+(?:['’./-]\w+)*|\S")
 
@@ -122,3 +122,22 @@ def suits_article(before: str, word: str) -> bool:
         return True
     unclear = word.startswith(("u", "eu", "ho", "hei", "one"))  # a unit, an hour
     return not unclear and (word[0] in "aeio") == (before == "an")
+
+
+ENGLISH = wordset(
+    """the of to and is are what which how that it for with because you he she does why where who on from this
+    his her they their has have not when be by at"""
+)
+
+
+def is_english(items: Sequence[Item]) -> bool:
+    """Whether a third of the items have one of English's commonest words, and few have another script."""
+    texts = [
+        " ".join([*item.fields.values(), *(x.text for x in item.statements), *item.options]).lower()
+        for item in items
+    ]
+    found = sum(
+        not ENGLISH.isdisjoint(re.findall(r"\w+", text)) and len(text.encode()) < 1.3 * len(text)
+        for text in texts
+    )
+    return 3 * found >= len(texts)

@@ -1,0 +1,56 @@
+"""Distractor: a sentence from an unrelated item goes before the question. The answer stays."""
+
+import re
+from dataclasses import replace
+
+from senselens.items import BLANK, UNSPACED, Item
+
+from .context import EditContext
+from .pair import Pair
+from .sentences import question_field
+from .typo import SHORTEST, WORD
+
+NEEDS = "a question, and another item that is about something else"
+
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+LENGTHS = range(5, 201)  # characters
+DONORS = 30  # tried for each item
+
+
+def first_sentence(item: Item) -> str:
+    """From the context if there is one, as a statement is less likely to be taken for the question."""
+    text = item.fields.get("context") or item.fields.get(question_field(item) or "", "")
+    sentence = SENTENCE_END.split(text.strip())[0].replace(BLANK, item.options[item.gold or 0], 1)
+    return sentence + ("。" if UNSPACED.match(sentence[-1]) else ".") if sentence[-1:].isalnum() else sentence
+
+
+def topics(texts: tuple[str, ...]) -> set[str]:
+    words = (word.casefold() for text in texts for word in WORD.findall(text))
+    return {word[:SHORTEST] for word in words if len(word) >= SHORTEST or UNSPACED.match(word)}
+
+
+def change(item: Item, editing: EditContext) -> Pair | str:
+    field = question_field(item)
+    if field is None:
+        return "no question"
+    options = topics(item.options) | {option.casefold() for option in item.options}
+    found = []
+    for other in editing.random(item).sample(editing.items, min(DONORS, len(editing.items))):
+        sentence = first_sentence(other)
+        is_related = (item.group and other.group == item.group) or other.content == item.content
+        if (
+            len(sentence) in LENGTHS
+            and not is_related
+            and sentence[:-1] not in item.prompt
+            and BLANK not in sentence
+        ):
+            own = topics((sentence,))
+            if options.isdisjoint([*own, *re.findall(r"\d+", sentence)]):  # or it could point to a choice
+                found.append((len(own & topics((item.fields[field],))), sentence))
+    if not found:
+        return "no other item that is unrelated to it"
+    _, sentence = min(found, key=lambda entry: entry[0])
+    text = sentence + " " * (not UNSPACED.match(sentence[-1])) + item.fields[field]
+    return Pair(
+        item, replace(item, fields={**item.fields, field: text}), "distractor", "same", f"+ {sentence}"
+    )

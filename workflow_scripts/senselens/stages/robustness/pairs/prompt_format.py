@@ -1,0 +1,43 @@
+"""Prompt format: other spellings of the prompt around the same question. The answer stays."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from senselens.items import ANSWER_CUE, Item
+
+from .context import EditContext
+from .pair import Pair
+
+NEEDS = "a prompt"
+
+LABEL = re.compile(r"(?m)^([^\W\d_][\w ]*)([:：])")  # such as "Question:"
+Spelling = Callable[[str], str]
+WITH_LABELS: dict[str, Spelling] = {
+    "capital labels": lambda template: LABEL.sub(lambda label: label[0].upper(), template),
+    "short labels": lambda template: LABEL.sub(lambda label: label[1][0] + label[2], template),
+    "space before colons": lambda template: LABEL.sub(r"\1 \2", template),
+    "empty lines": lambda template: "\n" + template.replace("\n", "\n\n"),
+}
+WITHOUT_LABELS: dict[str, Spelling] = {
+    "line break first": lambda template: f"\n{template}",
+    "space first": lambda template: f" {template}",
+    "dash first": lambda template: f"- {template}",
+}
+
+
+def change(item: Item, editing: EditContext) -> list[Pair] | str:
+    if not item.prompt:
+        return "no prompt"
+    template = (
+        ANSWER_CUE.sub("", item.template) if item.lettered else item.template
+    )  # letters bring their own
+    spelt = {
+        name: spell(template)
+        for name, spell in (WITH_LABELS if LABEL.search(template) else WITHOUT_LABELS).items()
+    }
+    names = {text: name for name, text in reversed(spelt.items()) if text != template}
+    return [
+        Pair(item, replace(item, template=text), "prompt-format", "same", name)
+        for text, name in reversed(names.items())
+    ]

@@ -1,0 +1,84 @@
+"""The tables of the two methods that ask each item in several ways: option-order and prompt-format."""
+
+from collections.abc import Iterator, Mapping
+from string import ascii_uppercase
+from typing import Any
+
+import pandas as pd
+
+from senselens.report.tables import frame
+from senselens.stats import mean, rate
+
+ORIGINAL = "original"
+ORDER_COLUMNS = [
+    *("task", "model", "n", "accuracy", "right_under_all", "right_under_all_low", "right_under_all_high"),
+    *("favourite_letter", "letter_share", "letter_bias", "letter_bias_low", "letter_bias_high"),
+]
+FORMAT_COLUMNS = ["task", "model", "format", "accuracy", "low", "high", "n", "spread", "ranking_survives"]
+Answers = Mapping[tuple[str, str], pd.DataFrame]  # by task and model
+
+
+def by_variant(answers: pd.DataFrame, method: str) -> pd.DataFrame:
+    """One line for each item as it was, and one for each of its variants."""
+    own = answers[answers["method"] == method]
+    first = own.drop_duplicates("row").assign(edit=ORIGINAL)
+    return pd.concat(
+        part[["row", "edit"]].assign(
+            place=part[f"place_{side}"], right=part[f"prediction_{side}"] == part[f"gold_{side}"]
+        )
+        for part, side in ((first, "before"), (own, "after"))
+    )
+
+
+def order_lines(found: Answers) -> Iterator[dict[str, Any]]:
+    for (task, model), answers in found.items():
+        if len(asked := by_variant(answers, "option-order")):
+            favourite, by_row = asked["place"].mode()[0], asked.groupby("row")
+            # Each option stands once under each letter, so a model without a bias picks all letters equally.
+            fair = ((favourite < by_row.size()) / by_row.size()).to_numpy()
+            shares = (asked["place"] == favourite).groupby(asked["row"]).mean()
+            is_answered = answers["gold_before"].notna().any()
+            always, bias = rate(by_row["right"].all() if is_answered else []), mean(shares - fair)
+            accuracy = by_row["right"].mean().mean() if is_answered else None
+            values = (
+                task,
+                model,
+                len(shares),
+                accuracy,
+                *always[:3],
+                ascii_uppercase[favourite],
+                shares.mean(),
+                *bias[:3],
+            )
+            yield dict(zip(ORDER_COLUMNS, values, strict=True))
+
+
+def format_lines(found: Answers) -> Iterator[dict[str, Any]]:
+    for (task, model), answers in found.items():
+        if len(asked := by_variant(answers.dropna(subset="gold_before"), "prompt-format")):
+            # A task may mix kinds of prompt. All formats are measured on the items of the commonest kind.
+            kinds = asked.groupby("row")["edit"].transform(" ".join)
+            for name, own in asked[(kinds == kinds.mode()[0]).to_numpy()].groupby("edit", sort=False):
+                yield dict(zip(FORMAT_COLUMNS, (task, model, name, *rate(own["right"])), strict=False))
+
+
+def ranking_survives(lines: pd.DataFrame) -> bool | None:
+    """Whether no model is above another in one format and below it in another. It needs the same items."""
+    lines = lines[lines["n"] == lines["n"].max()]
+    accuracy = lines.pivot(index="format", columns="model", values="accuracy").to_numpy()
+    leads = (accuracy[:, :, None] > accuracy[:, None, :]).any(0)
+    return not (leads & leads.T).any() if accuracy.shape[1] > 1 else None
+
+
+def order_table(found: Answers) -> pd.DataFrame:
+    return frame(order_lines(found), ORDER_COLUMNS)
+
+
+def format_table(found: Answers) -> pd.DataFrame:
+    table = frame(format_lines(found), FORMAT_COLUMNS)
+    accuracy = table.groupby(["task", "model"])["accuracy"]
+    survives = {task: ranking_survives(lines) for task, lines in table.groupby("task")}
+    return table.assign(
+        spread=accuracy.transform("max") - accuracy.transform("min"),
+        ranking_survives=table["task"].map(survives),
+    )

@@ -1,0 +1,116 @@
+"""Publishers' layouts, each turned into the plain one: a question, a list of choices, and an answer."""
+
+import random
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from senselens.items import SLOT
+from senselens.tasks.questions.cells import Table, column_name
+from senselens.tasks.questions.entry import OwnTask
+
+Cells = dict[str, Any]
+
+
+def as_list(cell: Any) -> list[Any]:
+    return cell if isinstance(cell, list) else [cell] if cell else []
+
+
+def scored(cell: Any) -> Cells:
+    """{"Yes": 1, "No": 0}, or {"choices": [...], "labels": [1, 0]}."""
+    texts, scores = (
+        (cell["choices"], cell["labels"]) if "labels" in cell else (list(cell), list(cell.values()))
+    )
+    right = [str(place) for place, score in enumerate(scores) if float(score) == 1]
+    return {"choices": texts, "answer": " and ".join(right)}
+
+
+def right_first(right: Any, *wrong: Any) -> Cells:
+    if len(wrong) == 1 and isinstance(wrong[0], str) and re.match(r"\[|.*; ", wrong[0]) and "; " not in right:
+        raise ValueError("several wrong answers in one text cannot be told apart")
+    return {"choices": [right, *(text for cell in wrong for text in as_list(cell))], "answer": "0"}
+
+
+# The columns that mark a layout, as patterns, and what makes the plain cells of them.
+LAYOUTS: list[tuple[tuple[str, ...], Callable[..., Cells]]] = [
+    (("question",), lambda cell: {"question": cell["stem"], "choices": cell["choices"]}),  # ARC
+    (("target_scores|mc1_targets",), scored),  # BIG-bench, TruthfulQA
+    (
+        ("(correct|right)_answer", r"(incorrect|wrong)_answer(s|_?\d*)|distractor(s|_?\d*)"),
+        right_first,
+    ),  # SciQ
+    (("sentence_good", "sentence_bad"), lambda *pair: right_first(*pair) | {"question": None}),  # BLiMP
+]
+
+
+def nested_cell(cells: Any, path: str) -> Any:
+    """For example, question.stem or choices.0.text."""
+    with suppress(LookupError, ValueError, TypeError):
+        for key in path.split("."):
+            cells = (
+                {column_name(k): v for k, v in cells.items()}[key]
+                if isinstance(cells, dict)
+                else as_list(cells)[int(key)]
+            )
+        return cells
+    return ""
+
+
+def with_nested_columns(table: Table, task: OwnTask) -> Table:
+    named = [
+        *(x for names in task.columns.values() for x in as_list(names)),
+        *SLOT.findall(task.template or ""),
+    ]
+    paths = [
+        x
+        for x in map(column_name, named)
+        if x not in table.columns and any(nested_cell(row.cells, x) for row in table.rows)
+    ]
+    rows = [
+        replace(row, cells=row.cells | {x: nested_cell(row.cells, x) for x in paths}) for row in table.rows
+    ]
+    hidden = {path.partition(".")[0] for path in paths} - set(map(column_name, named))
+    return replace(
+        table, columns=tuple(dict.fromkeys(x for x in [*table.columns, *paths] if x not in hidden)), rows=rows
+    )
+
+
+def shuffled(cells: Cells, seed: int) -> Cells:
+    texts = cells["choices"]
+    order = random.Random(f"{seed} {cells.get('question')} {texts}").sample(range(len(texts)), len(texts))
+    return cells | {"choices": [texts[place] for place in order], "answer": str(order.index(0))}
+
+
+def in_plain_layout(table: Table, task: OwnTask, seed: int) -> tuple[Table, OwnTask]:
+    """The table, and the settings that read it. A layout whose first choice is always right is shuffled."""
+    table, layouts = with_nested_columns(table, task), LAYOUTS
+    given = [re.escape(column_name(name)) for name in as_list(task.columns.get("choices"))]
+    if given:  # one column of scored choices, or several of which the first is the answer
+        is_first = task.columns.get("answer") == as_list(task.columns["choices"])[0]
+        layouts = [(tuple(given), right_first if is_first else scored)]
+    for patterns, make in layouts:
+        found = [[x for x in table.columns if re.fullmatch(pattern, x)] for pattern in patterns]
+        used = [column for columns in found for column in columns]
+        try:
+            made = [make(*map(row.cells.get, used)) for row in table.rows] if all(found) else []
+        except (LookupError, TypeError, ValueError, AttributeError):  # the cells are not of this layout
+            continue
+        if made and not (make is scored and all(len(key) == 1 for x in made for key in x["choices"])):
+            rows = [
+                replace(row, cells=row.cells | cells) for row, cells in zip(table.rows, made, strict=True)
+            ]
+            warnings, columns = table.warnings, {**task.columns, "choices": "choices"}
+            if all(cells.get("answer") == "0" for cells in made):
+                rows = [replace(row, cells=shuffled(row.cells, seed)) for row in rows]
+                warnings += (
+                    f"{table.source} always has the right choice first, so the choices are shuffled.",
+                )
+            settings: dict[str, Any] = {"columns": columns}
+            if "answer" in made[0]:
+                settings = {"columns": columns | {"answer": "answer"}, "labels": "from0"}
+            settings |= {"template": ""} if made[0].get("question", "") is None else {}
+            names = tuple(dict.fromkeys([*(x for x in table.columns if x not in used), *made[0]]))
+            return Table(table.source, names, rows, warnings), task.model_copy(update=settings)
+    return table, task

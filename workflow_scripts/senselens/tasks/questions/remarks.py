@@ -1,0 +1,47 @@
+"""What a user should know about questions that were kept as they are, or were tidied."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from string import ascii_uppercase
+
+from senselens.items import Item
+from senselens.tasks.questions.cells import name_rows, repeated
+
+INVISIBLE = re.compile("[\xa0\u200b\u202f\ufeff]")  # they come with pasted text, and change its tokens
+
+
+def without_letters(items: Sequence[Item]) -> list[Item] | None:
+    """The items with "jars" for "(A)jars", if every option starts with its own letter."""
+    found = [
+        [
+            re.fullmatch(rf"(?s)\(?{a}[.):．、]\s*(.+)", x)
+            for a, x in zip(ascii_uppercase, item.options, strict=False)
+        ]
+        for item in items
+    ]
+    tidied = [
+        replace(item, options=tuple(x[1] for x in own if x)) for item, own in zip(items, found, strict=True)
+    ]
+    return (
+        tidied if all(len(a.options) == len(b.options) for a, b in zip(items, tidied, strict=True)) else None
+    )
+
+
+def remarks(items: Sequence[Item], numbers: Sequence[int]) -> Iterator[str]:
+    """`numbers` are the items' rows, as the user sees them."""
+    answers: dict[object, set[str]] = {}
+    for item in (item for item in items if item.gold is not None):
+        answers.setdefault((item.prompt, frozenset(item.options)), set()).add(item.options[item.gold or 0])
+    checks = {
+        "a choice is repeated": lambda x: repeated(x.options),
+        "the same question has different answers": lambda x: (
+            len(answers.get((x.prompt, frozenset(x.options)), ())) > 1
+        ),
+        "a text has a non-breaking or zero-width space": lambda x: INVISIBLE.search(
+            x.prompt + "".join(x.options)
+        ),
+    }
+    for text, applies in checks.items():
+        if rows := [number for number, item in zip(numbers, items, strict=True) if applies(item)]:
+            yield f"{name_rows(rows)}: {text} ({len(rows)} of {len(items)} items, kept as they are)."
