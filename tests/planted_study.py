@@ -72,6 +72,7 @@ class Planted:
         ]
         if half:
             write_items(self.root / f"items/{task}/heldout.jsonl", self.items(task)[::2])
+            write_provenance(self.root / f"items/{task}/heldout.jsonl")
         record = {
             "model": {"source": "planted", "parameters": size} | facts.pop("about", {}),
             "settings": {"shots": shots},

@@ -11,6 +11,7 @@ from planted_study import HOSTILE, Planted
 from senselens.errors import UserError
 from senselens.files import read_json
 from senselens.report import panels, style
+from senselens.report.lettering import drawable, font_for
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # a missing glyph, or a collapsed layout
 LONG = "meta-llama-3.1-8b-instruct-finetuned-on-our-own-data-step-90000-final"
@@ -80,11 +81,12 @@ def test_twelve_names_are_whole_apart_and_inside_the_figure(study, drawn):
     chance, size = drawn["against_chance"], drawn["against_size"]
     for figure, texts in ((chance, chance.axes[0].get_yticklabels()), (size, size.legends[0].texts[:12])):
         FigureCanvasAgg(figure)
+        style.set_fonts(figure)
         figure.draw_without_rendering()
         boxes = [text.get_window_extent() for text in texts]
         assert not any(a.overlaps(b) for a, b in combinations([*boxes, figure.axes[0].bbox], 2))
         assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
-        expected = {"".join(model.split()) for model in models} - {"模型"} | {"U+6A21U+578B"}
+        expected = {"".join(drawable(model).split()) for model in models}
         assert {"".join(text.get_text().split()) for text in texts} == expected
     assert len({(each.get_color(), each.get_marker()) for each in size.axes[0].lines[:12]}) == 12
 
@@ -185,3 +187,23 @@ def test_a_figure_never_replaces_another(tmp_path):
         for _ in range(2):
             figures.add("a", Figure((1, 1), layout="none"), "", "")
     assert not (tmp_path / "figures").exists()
+
+
+def test_chinese_is_drawn_with_a_font_that_has_it(study):
+    if not font_for("模"):
+        pytest.skip("no installed font has Chinese")
+    assert drawable("模型") == "模型"
+    study.scores("t", "模型", range(30))
+    assert (study.draw("accuracy") / "against_chance.pdf").exists()  # a missing glyph would be an error here
+
+
+def test_a_series_is_drawn_over_its_steps_with_a_band(study, drawn):
+    for step, right in {900: 12, 1000: 20, 2000: 30}.items():
+        study.scores("t", f"run@{step}", range(right), about={"series": "run", "step": step})
+    study.draw("accuracy")
+    (accuracy,), (bits,) = drawn["steps"].axes, drawn["steps_bits"].axes
+    assert line(accuracy, "run") == [[900, 1000, 2000], [0.3, 0.5, 0.75]]
+    band = accuracy.collections[0].get_paths()[0].vertices
+    assert sorted(set(band[band[:, 0] == 2000, 1])) == pytest.approx([0.598, 0.858], abs=1e-3)
+    assert line(bits, "run")[1] == pytest.approx(np.array([0.7, 0.5, 0.25]) / np.log(2) / 2)
+    assert rows(drawn["against_chance"].axes[0]) == ["run@2000"]

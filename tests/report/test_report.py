@@ -21,9 +21,9 @@ def study(tmp_path):
 @pytest.mark.parametrize(
     ("right", "verdict"),
     [
-        (90, "90.0% [82.6, 94.5] of 100 items right, which beats chance (25.0%) and every no-reasoning"),
-        (30, "cannot be told from chance (25.0%)"),
-        (5, "is below chance (25.0%)"),
+        (90, "It beats chance and every measured baseline on t."),
+        (30, "It cannot be told from chance on t."),
+        (5, "It is below chance on t."),
     ],
 )
 def test_one_model_against_chance(study, right, verdict):
@@ -36,7 +36,7 @@ def test_one_model_against_chance(study, right, verdict):
 def test_beating_chance_is_not_beating_the_majority(study):
     study.task("t", gold=lambda row: 1 if row < 70 else 2)
     study.scores("t", "m", range(72))
-    verdict = "beats chance (25.0%), but is not shown to beat the majority label (70.0%)."
+    verdict = "On t it beats chance, but is not shown to beat the majority label."
     assert study.report("accuracy").findings[0].endswith(verdict)
 
 
@@ -46,43 +46,36 @@ def test_verdicts_go_by_the_corrected_p(study):
     assert "beats chance" in study.report("accuracy").findings[0]
     for model in "bcd":
         study.scores("t", model, range(35))
-    finding = study.report("accuracy").findings[0]
-    assert "Cannot be told from chance: all 4." in finding
-    assert "Of 6 differences between models, 0 are real; all may be noise." in finding
+    assert [row[7] for row in study.report("accuracy").rows("accuracy")] == ["may be chance"] * 4
 
 
 @pytest.mark.parametrize(
     ("second", "sentence"),
     [
-        (80, "The 20.0-point lead of b over a is real (p < 0.001)."),
-        (57, "The 3.0-point lead of a over b may be noise (p = 0.250)."),
+        (80, "b against a. Accuracy is better: +20.0 points [+11.7, +27.5], p < 0.001."),
+        (57, "could have shown a change of about 5.6 points."),
     ],
 )
 def test_two_models(study, second, sentence):
     study.scores("t", "a", range(60))
     study.scores("t", "b", range(second))
-    assert study.report("accuracy").findings[0].endswith(sentence)
+    assert sentence in study.report("accuracy").findings[0]
 
 
 def test_twelve_models_take_a_few_sentences(study):
     for model, right in zip("abcdefghijkl", [95, 94, *[70] * 7, 25, 26, 2], strict=True):
         study.scores("t", model, range(right))
-    (finding,) = study.report("accuracy").findings
-    assert "The highest of 12 results: a gets 95.0%" in finding
-    assert (
-        "baseline measured: a, b and 7 more. Cannot be told from chance: k and j. Below chance: l." in finding
-    )
-    # Not real: a with b, j with k, and the 21 pairs among the seven equal models.
-    assert finding.endswith("43 are real; the rest may be noise. a cannot be told from b.")
-    assert len(finding) < 500
+    page = study.report("accuracy")
+    assert len(page.findings) == 6
+    assert [row[4] for row in page.rows("changes")] == ["may be noise (could show 4.0)", *["worse"] * 10]
 
 
 def test_shots_on_the_held_out_half(study):
     study.scores("t", "m", range(40))
     study.scores("t", "m", range(80), shots=5, half=True)
     page = study.report("accuracy")
-    assert "m (5-shot, held-out half) gets 80.0%" in page.findings[0]
-    assert "Shots help m (+40.0 points with 5)." in page.findings[0]
+    assert page.rows("summary")[1] == ["m, 5-shot", "80.0 [67.0, 88.8]*"]
+    assert "On t, shots help: +40.0 points." in page.findings[0]
     assert [row[3] for row in page.rows("accuracy")] == ["100", "50*"]
     assert [(row[0], row[3]) for row in page.rows("notes") if "no training file" in row[2]] == [
         ("accuracy", "m, 5-shot")
@@ -128,14 +121,13 @@ def test_seeds(study):
     [
         (
             {"addition": 1, "replace": 20},
-            "replace hurts m most, beyond noise: it keeps 50.0% [35.2, 64.8] of 40",
+            "under replace, where m keeps 50.0% [35.2, 64.8] of 40 right answers. That is clearly less",
         ),
         (
             {"addition": 5, "replace": 4},
-            "cannot tell which method hurts m most; it keeps least under addition",
+            "under addition, where m keeps 87.5% [73.9, 94.5] of 40 right answers. Where",
         ),
-        ({"addition": 4, "replace": 4}, "addition and replace hurt m equally: it keeps 90.0% under each"),
-        ({}, "m keeps all its right answers under addition and replace"),
+        ({}, "No right answer is lost under addition and replace."),
     ],
 )
 def test_which_method_hurts_most(study, changes, sentence):
@@ -144,7 +136,7 @@ def test_which_method_hurts_most(study, changes, sentence):
     study.answers("t", "m", pairs, changes | {"swap": 4})
     (finding,) = study.report("robustness").findings
     assert sentence in finding
-    assert finding.endswith("Where it flips (swap), 10.0% of right answers follow it.")
+    assert finding.endswith("Where the answer flips (swap), 10.0% of right answers follow it.")
 
 
 def test_robustness_of_several_models(study):
@@ -152,8 +144,7 @@ def test_robustness_of_several_models(study):
     for model, lost in {"a": 30, "b": 3, "c": 1}.items():
         study.answers("t", model, pairs, {"addition": 2, "replace": lost})
     (finding,) = study.report("robustness").findings
-    assert "replace hurts most for 2 of 3 models, and the intervals set it apart for 1 of them." in finding
-    assert "The lowest rate: a keeps 25.0%" in finding
+    assert "The lowest rate is under replace, where a keeps 25.0%" in finding
 
 
 def test_robustness_tables_and_failures(study):
@@ -210,9 +201,8 @@ def test_without_answers_there_are_predictions_and_no_accuracy(study):
     study.answers("t", "m", study.pairs("t", "addition"), {"addition": 4})
     page = study.report("accuracy", "finetune", "robustness")
     assert page.findings == [
-        "t. The items have no answers, so there are predictions and no accuracy.",
         "t. The evaluation items have no answers, so the gain cannot be measured.",
-        "t. Where the answer should stay, the choice stays in 90.0% of pairs.",
+        "t. m nearly always gives one answer, which is not robustness.",
     ]
     assert [row[:3] for row in page.rows("predictions")[:2]] == [
         ["0", "Is 0 so?", "no"],

@@ -130,7 +130,7 @@ def score(
 
     with without_traceback():
         check_out(out, task)
-        settings = {"limit": limit, "sample": sample, "shots": shots, "seed": seed}
+        settings: dict[str, Any] = {"limit": limit, "sample": sample, "shots": shots, "seed": seed}
         loaded = api.load_task(
             task,
             data_dir=data_dir,
@@ -140,7 +140,7 @@ def score(
             encoding=encoding,
             format=task_format,
             **settings,
-        )  # type: ignore[arg-type]
+        )
         ready = api.load_model(
             model, precision=precision, chat=chat, system=system, tokenizer=tokenizer, base=base
         )

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from glob import glob
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,19 +23,8 @@ LIBRARIES = {
     name: name for name in ("senselens", "torch", "transformers", "accelerate", "peft", "datasets", "numpy")
 } | {"sklearn": "scikit-learn"}
 NAME_COLUMNS = (
-    "task",
-    "model",
-    "model_a",
-    "model_b",
-    "base",
-    "recipe",
-    "method",
-    "series",
-    "reference",
-    "category",
-    "letters",
-    "cloze",
-    "caution",
+    *("task", "model", "model_a", "model_b", "base", "recipe", "method", "series", "reference", "category"),
+    *("letters", "cloze", "caution", "edit"),
 )
 FORMULA = r"^([=+@'-])"
 REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")
@@ -125,6 +115,10 @@ def read_csv(path: Path) -> "pd.DataFrame":
 def user_path(text: str) -> Path:
     """Unlike Path.expanduser, this leaves a `~name` that is nobody's as it is."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def matching_paths(pattern: Path | str) -> list[Path]:
+    return sorted(map(Path, glob(str(pattern), recursive=True)))  # noqa: PTH207 (the pattern may be absolute)
 
 
 def digest(parts: Iterable[str]) -> str:

@@ -254,7 +254,8 @@ def test_starter_tasks_give_sound_seeded_pairs(task):
     for method in METHODS:
         found = run(method, items, count=5)
         assert found == run(method, items, count=5)
-        assert len({pair.original.row for pair in found.pairs}) == len(found.pairs) <= 5
+        assert len({(pair.original.row, pair.edit) for pair in found.pairs}) == len(found.pairs)
+        assert len({pair.original.row for pair in found.pairs}) <= 5
         for pair in found.pairs:
             check_pair(pair)
 
@@ -271,7 +272,7 @@ def test_any_text_gives_a_sound_pair_or_a_skip(drawn):
     items = [replace(item, row=row) for row, item in enumerate(item for three in made for item in three)]
     for method in METHODS:
         found = run(method, items)
-        assert len(found.pairs) + found.skipped.total() == len(items)
+        assert len({pair.original.row for pair in found.pairs}) + found.skipped.total() == len(items)
         for pair in found.pairs:
             check_pair(pair)
 

@@ -176,7 +176,7 @@ def test_all_bad_rows_are_reported_at_once(read):
         "q,x,,,A",
         "q,x,y,,C",
         "q,x,y,z,",
-        "q,x,x,z,A",
+        "q,x,x,z,D",
         "q,x,y,z,A,!",
     ]
     with pytest.raises(UserError) as raised:
@@ -190,9 +190,7 @@ def test_all_bad_rows_are_reported_at_once(read):
         "8: its answer 'C'",
         "9: it has no answer",
     ]
-    for line, start in zip(
-        lines, [*starts, "10: it has the choice 'x' twice", "11: it has a cell"], strict=True
-    ):
+    for line, start in zip(lines, [*starts, "10: its answer 'D'", "11: it has a cell"], strict=True):
         assert line.startswith(f"  row {start}")
 
 
@@ -214,8 +212,8 @@ def test_other_columns_and_invisible_spaces_are_stated(task):
     text = "id,n,topic,story,question,A,B,answer,explanation\n1,2,t,s,a\xa0b,x,y,A,e\n"
     found = reader.read(task(text, columns={"context": None}), "eval")
     assert found.items[0].fields == {"question": "a\xa0b"}
-    assert "letter; columns not used: id, n, topic, story, explanation;" in found.source
-    assert "spaces kept in row 2" in found.source
+    assert "letter; columns not used: id, n, topic, story, explanation)" in found.source
+    assert "row 2: a text has a non-breaking" in found.warnings[0]
 
 
 PLAIN = "question,A,B,answer\nq,x,y,A\n"
@@ -240,9 +238,6 @@ PLAIN = "question,A,B,answer\nq,x,y,A\n"
         ("sentence,A,B\nA _ b,x,y\n", {"template": "{sentence} So"}, "must end with"),
         (PLAIN, {"template": "{question} {qestion}"}, "Did you mean 'question'"),
         (PLAIN, {"template": "{question} {answer}"}, "shows the answer"),
-        (PLAIN, {"template": "{{question}}"}, "no other braces"),
-        (PLAIN, {"template": "Answer:"}, "needs a slot"),
-        (PLAIN, {"template": "{question}\nAnswer: "}, "ends in a space"),
         ("context,question,A,B\n,q,x,y\n", {"template": "{context} {question}"}, "'context' is empty"),
         (PLAIN, {"columns": {"answer": "answr"}}, "no column 'answr'"),
         (PLAIN, {"columns": {"choices": ["A", "a"]}}, "one column twice"),

@@ -1,12 +1,11 @@
 """A folder of checkpoints as a series of models, in the order of their steps."""
 
 from collections.abc import Iterator
-from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
 from senselens.errors import UserError
-from senselens.files import digest, user_path
+from senselens.files import digest, matching_paths, user_path
 from senselens.models import folders
 
 INNER_FOLDERS = ("", "huggingface", "actor/huggingface", "hf", "hf_model")  # where trainers put the model
@@ -21,7 +20,7 @@ class Checkpoint(NamedTuple):
 def candidates(text: str) -> list[Path]:
     """The folders named after a step that lie in this folder, or that this pattern matches."""
     place = user_path(text)
-    found = place.iterdir() if place.is_dir() else map(Path, glob(str(place)))  # noqa: PTH207
+    found = place.iterdir() if place.is_dir() else matching_paths(place)
     named = (path for path in found if not path.name.startswith((".", "tmp")))
     return [path for path in named if path.is_dir() and folders.step_in(path.name) is not None]
 

@@ -57,7 +57,7 @@ def on_result(stage: str, result: Result) -> Iterator[Note]:
 def on_empty_result(found: tuple[Path, str]) -> Note:
     """Results are named kind/model, kind/task/model or kind/task/model/k5."""
     path, reason = found
-    kind, *names = path.with_suffix("").parts[path.parts.index("results") + 1 :]
+    kind, *names = path.with_suffix("").parts
     task, model = names[:2] if len(names) > 1 else ("", names[0])
     return Note(kind, task, f"Passed over: {reason}.", series_name(task, model))
 

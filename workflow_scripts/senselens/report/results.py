@@ -36,8 +36,11 @@ class Result:
 class Results:
     def __init__(self, folder: Path, files: list[Path], benchmarks: list[str]) -> None:
         """`folder` is results/, and `benchmarks` names those of the tasks that are published benchmarks."""
-        self.passed_over = {path: reason for path in files if (reason := passed_over(path))}
-        self.names = {x: x.relative_to(folder).as_posix() for x in files if x not in self.passed_over}
+        self.passed_over = {
+            path.relative_to(folder): reason for path in files if (reason := passed_over(path))
+        }
+        names = {path: path.relative_to(folder) for path in files}
+        self.names = {path: name.as_posix() for path, name in names.items() if name not in self.passed_over}
         self.benchmarks = benchmarks
         self.found: dict[str, list[Result]] = {}
         self.held_out: dict[str, set[tuple[str, str, int]]] = {}

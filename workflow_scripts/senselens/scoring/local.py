@@ -73,7 +73,6 @@ class LocalScorer:
             **self.model.provenance,
             "score": method if self.scores_text else "linear head",
             "path": "prefix tree" if self.attention else f"padded, because {self.route.padded_because}",
-            "computed_requests": self.computed,
         }
 
     def fits_tree(self, requests: Sequence[Request]) -> bool:

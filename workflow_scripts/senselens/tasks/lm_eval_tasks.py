@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from glob import glob
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from senselens.errors import UserError, cause_of
-from senselens.files import user_path
+from senselens.files import matching_paths, user_path
 from senselens.items import BLANK, Item
 from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
 
@@ -42,9 +41,13 @@ def named_files(path: Path) -> Iterator[Path]:
     for line in path.read_text(encoding="utf-8").splitlines():
         for word in (word.strip(" \"'").removeprefix("- ") for word in re.split(r": |[,\[\]{}]", line)):
             name = re.sub(r"!function (\w+)\.\w+", r"\1.py", word)
-            for found in sorted({*glob(name), *glob(str(path.parent / name))}):  # noqa: PTH207
-                if Path(found).is_file() and not Path(found).samefile(path):
-                    yield from named_files(Path(found)) if "include" in line else [Path(found)]
+            for found in (
+                [*matching_paths(name), *matching_paths(path.parent / name)]
+                if "." in name or "include" in line
+                else []
+            ):
+                if found.is_file() and not found.samefile(path):
+                    yield from named_files(found) if "include" in line else [found]
 
 
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:

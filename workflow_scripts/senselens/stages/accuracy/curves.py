@@ -50,7 +50,7 @@ def curves(lines: pd.DataFrame, columns: list[str], look: Looks, axes: Axes) -> 
         if (chance := lines["chance"].dropna()).size:
             axes.axhline(chance.iloc[0], color="black", linestyle=":", label="chance")
         metric = lines["metric"].iloc[0]
-        panels.percent_axis(axes, "y", "mean of headline metrics" if metric == "headline" else metric)
+        panels.percent_axis(axes, "y", "mean accuracy" if metric == "headline" else metric)
 
 
 def add_curves(figures: Gallery, summary: pd.DataFrame) -> None:

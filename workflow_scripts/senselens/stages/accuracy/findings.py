@@ -16,8 +16,9 @@ MOST_MODELS = 3  # that get a sentence of each kind
 
 
 def overall(lines: pd.DataFrame) -> Any:
-    """Of one comparison's lines for one measure: that of the average, or else that of its only task."""
-    found = lines if len(lines) == 1 else lines[lines["task"] == AVERAGE]
+    """Of one comparison's lines for one measure: that of its only task, or else that of the average."""
+    is_average = lines["task"] == AVERAGE
+    found = lines[~is_average] if (~is_average).sum() == 1 else lines[is_average]
     return next(found.itertuples(), None)
 
 

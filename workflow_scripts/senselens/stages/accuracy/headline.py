@@ -13,10 +13,9 @@ METRICS = ["acc", "acc_norm", "acc_pmi", "cross_entropy", "perplexity", *BASELIN
 def headline_runs(summary: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFrame:
     """One line per run, with its `label`, its size and its other metrics. One that it lacks is NaN."""
     values = accuracy.pivot(index=RUN, columns="metric", values="value").reindex(columns=METRICS)
-    sizes = accuracy.drop_duplicates(RUN).set_index(RUN)["parameters"]
-    runs = summary.merge(accuracy[RUN].drop_duplicates().reset_index(), on=RUN).sort_values("index")
+    runs = accuracy[[*RUN, "parameters"]].drop_duplicates(RUN).merge(summary, on=RUN).join(values, on=RUN)
     labels = [series_name(x.task, x.model, x.shots) for x in runs.itertuples()]
-    return runs.join(values, on=RUN).join(sizes, on=RUN).assign(label=labels).reset_index(drop=True)
+    return runs.assign(label=pd.Series(labels, dtype=object))
 
 
 def latest(lines: pd.DataFrame) -> pd.DataFrame:

@@ -34,9 +34,12 @@ def score_items(
     resolved = read_resolved(model)
     refuse_trained(resolved, chosen)
     scorer = open_scorer(resolved, precision)
+    table = scores_table(scorer, chosen, examples, choices_alone)
+    if hasattr(scorer, "computed"):
+        print(f"Computed {scorer.computed} requests. Any others were in the cache, or were repeats.")
     write_scores(
         out,
-        scores_table(scorer, chosen, examples, choices_alone),
+        table,
         scorer,
         examples,
         settings={"shots": shots, "seed": seed, "choices_alone": choices_alone, "shards": shard[1]},

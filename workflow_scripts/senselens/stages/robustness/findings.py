@@ -55,7 +55,7 @@ def on_rates(lines: pd.DataFrame) -> Iterator[str]:
 
 def on_formats(lines: pd.DataFrame) -> Iterator[str]:
     if len(lines) and lines["n"].max() >= FEWEST_ITEMS:
-        yield f"The spelling of the prompt moves accuracy by up to {hundredths(lines['spread'].max())} points."
+        yield f"The prompt's spelling moves accuracy by up to {hundredths(lines['spread'].max())} points."
         if pd.notna(survives := lines["ranking_survives"].iloc[0]):
             yield f"The ranking of the models {'survives that' if survives else 'changes with it'}."
 

@@ -36,6 +36,8 @@ def change_in(answers: pd.DataFrame, measure: str) -> Estimate:
 
 def gives_one_answer(answers: pd.DataFrame) -> bool:
     """Whether the model picks the same place, such as A or yes, nearly whatever it is asked."""
+    if answers.empty:
+        return False
     places = pd.concat([answers["place_before"], answers["place_after"]]).value_counts(normalize=True)
     is_deserved = (answers["gold_before"] == places.index[0]).all()
     needed = NEARLY_ALWAYS if answers["row"].nunique() >= FEWEST_ITEMS else 1

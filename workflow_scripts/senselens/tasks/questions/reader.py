@@ -2,11 +2,10 @@
 
 import os
 from dataclasses import replace
-from glob import glob
 from pathlib import Path
 
 from senselens.errors import UserError
-from senselens.files import user_path
+from senselens.files import matching_paths, user_path
 from senselens.items import Item
 from senselens.tasks.questions.cells import Table, column_name, from_records, refuse_rows
 from senselens.tasks.questions.columns import Layout, bare, find_layout, header_hint
@@ -31,16 +30,13 @@ def size(spec: TaskSpec) -> Size:
 def paths_in(spec: TaskSpec, key: str) -> list[Path]:
     paths = []
     for path in (user_path(name) for name in as_list(spec.settings.get(key)) if isinstance(name, str)):
-        paths += (
-            found := [path]
-            if path.is_file()
-            else sorted(filter(Path.is_file, map(Path, glob(str(path), recursive=True))))
-        )  # noqa: PTH207
-        if not found:
+        matches = [path] if path.is_file() else list(filter(Path.is_file, matching_paths(path)))
+        if not matches:
             raise UserError(
                 f"Task {spec.name} needs the file {path}, which is not there (seen from {Path.cwd()}). "
                 f"Correct the path in its `{key}`."
             )
+        paths += matches
     return list(dict.fromkeys(paths))
 
 
@@ -157,7 +153,7 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
     tables, answers = load_tables(spec, entry, split), paths_in(spec, key)
     if answers and len(answers) != len(tables):
         raise UserError(
-            f"Task {spec.name} has {len(tables)} files of questions, and {len(answers)} in `{key}`. Give one for each."
+            f"Task {spec.name} has {len(tables)} files, and `{key}` has {len(answers)}. Give one for each."
         )
     items: list[Item] = []
     parts = []

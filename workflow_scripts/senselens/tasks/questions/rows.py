@@ -151,9 +151,10 @@ def to_item(
         raise BadRow("it has half of a character, such as a cut emoji. Delete that.")
     if kind == "choice" and set(map(str.casefold, options)) == set(map(str.casefold, task.yes_no or YES_NO)):
         kind = "yes_no" if len(options) == 2 else kind
+    labels = {part: text_of(row, column) for part, column in layout.labels.items()}
     item = Item(
-        place, template, fields, options, None, kind, **{x: text_of(row, c) for x, c in layout.labels.items()}
-    )  # type: ignore[arg-type]
+        place, template, fields, options, None, kind, (), labels.get("group", ""), labels.get("category", "")
+    )
     beside = (
         fields["sentence"]
         if kind in ("blank", "ending")

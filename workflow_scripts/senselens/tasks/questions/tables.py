@@ -30,7 +30,7 @@ from senselens.tasks.questions.xlsx import read_xlsx
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
 BOMS = (b"\xff\xfe", b"\xfe\xff")
-# Another script, read as Windows-1252, gives words of accented letters and signs alone, such as "Ê²Ã´".
+# Another script, read as Windows-1252, gives words of accented letters and signs alone, such as "Ê²Ã".
 FOREIGN_WORD = re.compile(r"[A-Za-z]*[^\x00-\x7f\s‘’“”„«»¿¡…–—€£°§][^\x00-@\s‘’“”„«»¿¡…–—€£°§]*")
 GARBLED_WORD = re.compile(r"^([^ -~])(?!\1*$)[^ -~]+$|[^ -~]{4}|[‚ƒˆ‰]|Ã[¢-¿]")
 

@@ -1,0 +1,111 @@
+"""The four methods that need no English and no other model, and the tables made from them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import senselens
+from senselens.files import read_provenance
+from senselens.items import write_items
+from senselens.scoring.scored import Scored
+from senselens.stages.robustness.answers import answer_pairs
+from senselens.stages.robustness.pairs.context import EditContext
+from senselens.stages.robustness.pairs.make import LazyTools, collect, make_pairs
+from senselens.stages.robustness.pairs.sheet_rows import to_pair
+from senselens.stages.robustness.rates import rates
+from senselens.stages.robustness.variants import format_table, order_table
+from tiny_models import question
+
+FILES = {name: Path(__file__).with_name(f"{name}.csv") for name in ("german", "chinese")}
+STARTER = senselens.load_task("starter-choice", limit=20).items
+
+
+def pairs_of(method, items, seed=0):
+    return collect(method, EditContext(items, LazyTools({}), LazyTools({}), seed), 100).pairs
+
+
+class Planted:
+    """A scorer that gives 1 to the choices that `picks(item, choice)` likes."""
+
+    scores_alone = False
+
+    def __init__(self, picks):
+        self.picks = picks
+
+    def score(self, items, label=None):
+        return [Scored(np.array([float(self.picks(x, at)) for at in range(len(x.options))])) for x in items]
+
+
+RIGHT = Planted(lambda item, at: at == item.gold)
+
+
+@pytest.mark.parametrize("task", [*FILES.values(), "starter-blank", "starter-yesno"], ids=str)
+@pytest.mark.parametrize("method", ["typo", "distractor", "prompt-format", "option-order"])
+def test_nearly_every_item_gets_a_pair_with_the_same_options_and_answer(task, method):
+    items = senselens.load_task(task).items
+    pairs = pairs_of(method, items)
+    assert len({pair.original.row for pair in pairs}) >= 0.9 * len(items)
+    for pair in pairs:
+        old, new = pair.original, pair.changed
+        assert (new.options, new.gold) == (old.options, old.gold) and new.choices != old.choices
+        assert all(
+            new.prompt.count(option) >= old.prompt.count(option) for option in old.options if len(option) > 3
+        )
+    assert (pairs != pairs_of(method, items, seed=1)) == (method in ("typo", "distractor"))
+
+
+def test_a_typo_never_touches_a_word_of_a_choice():
+    item = question("Between elephants and butterflies, which weigh more?", "elephants", "a butterfly")
+    prompts = {pairs_of("typo", [item], seed)[0].changed.prompt for seed in range(40)}
+    assert len(prompts) > 10 and all("elephants and butterflies" in prompt for prompt in prompts)
+
+
+@pytest.mark.parametrize("language", FILES)
+def test_the_english_methods_say_that_they_met_another_language(tmp_path, language):
+    write_items(tmp_path / "items.jsonl", senselens.load_task(FILES[language]).items)
+    tool = tmp_path / "tool.json"
+    tool.write_text('{"folder": "none", "source": "none", "revision": "0"}')
+    make_pairs(tmp_path / "pairs.jsonl", tmp_path / "items.jsonl", "replace", 10, 0, tool, tool)
+    assert "seem to be in another language" in read_provenance(tmp_path / "pairs.jsonl")["unsuited"]
+
+
+def test_rotations_find_a_model_that_always_says_b():
+    pairs = pairs_of("option-order", [x for x in STARTER if len(x.options) == 4])
+    says_b = Planted(lambda item, at: item.choices[at].continuation == " B")
+    answers = {("t", name): answer_pairs(scorer, pairs) for name, scorer in (("right", RIGHT), ("b", says_b))}
+    right, biased = order_table(answers).itertuples()
+    assert (right.right_under_all, right.letter_bias) == (1, 0)
+    assert (biased.accuracy, biased.right_under_all, biased.favourite_letter, biased.letter_bias) == (
+        0.25,
+        0,
+        "B",
+        0.75,
+    )
+    assert [rates(found)["one_answer"] for found in answers.values()] == [False, True]
+
+
+def test_the_spread_over_formats_the_ranking_and_the_margin():
+    pairs = pairs_of("prompt-format", STARTER)
+    scorers = {
+        "steady": Planted(lambda item, at: (at == item.gold) == (item.row < 15)),
+        "shy": Planted(lambda item, at: (at == item.gold) != ("QUESTION:" in item.prompt)),
+    }
+    answers = {("t", name): answer_pairs(scorer, pairs) for name, scorer in scorers.items()}
+    table = format_table(answers)
+    assert table.groupby("model")["spread"].first().to_dict() == {"shy": 1, "steady": 0}
+    assert len(table) == 10 and not table["ranking_survives"].any()
+    assert pd.isna(format_table({("t", "shy"): answers["t", "shy"]})["ranking_survives"]).all()
+    assert rates(answers["t", "shy"])["margin_change"] == pytest.approx(
+        -2 / 4
+    )  # from 1 to -1, in one of four
+
+
+def test_a_sheet_may_reorder_the_options():
+    item = question("Wet?", "sea", "sand", "dust")
+    pair = to_pair(
+        item, {"original": "Wet?", "answer": "same", "option_1": "dust", "option_3": "sea"}, "mine"
+    )
+    assert pair.changed.choices[item.gold] == ("Wet?\nA. dust\nB. sand\nC. sea\nAnswer:", " C")
+    assert pair.original.choices[item.gold].continuation == " A"

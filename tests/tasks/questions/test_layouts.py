@@ -1,0 +1,249 @@
+"""Files as their publishers lay them out, in any language, and splits that keep groups whole."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+import senselens
+from senselens import cli
+from senselens.errors import UserError
+from senselens.items import Item
+from senselens.stages.finetune.examples import divide
+from senselens.stages.finetune.recipes import Recipe, recipe_settings
+from senselens.tasks.splits import halve, load_part
+from small_study import snakemake
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, name="q.csv", saved_as="utf-8", **settings):
+        if not isinstance(content, str):
+            content, name = json.dumps(content), "q.json"
+        (tmp_path / name).write_bytes(content.encode(saved_as))
+        return senselens.load_task(tmp_path / name, **settings).items
+
+    return load
+
+
+def answers(items):
+    return [(set(item.options), item.options[item.gold]) for item in items]
+
+
+WET = [({"sea", "sand"}, "sea")]
+LABELLED = [{"label": "A", "text": "sand"}, {"label": "B", "text": "sea"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ([{"question": {"stem": "Wet?", "choices": LABELLED}, "answerKey": "B"}], {}),
+        ({"name": "x", "examples": [{"input": "Wet?", "target_scores": {"sand": 0, "sea": 1.0}}]}, {}),
+        ([{"q": "Wet?", "t": {"sand": 0, "sea": 1}}], {"columns": {"question": "q", "choices": "t"}}),
+        ([{"question": "Wet?", "mc1_targets": {"choices": ["sea", "sand"], "labels": [1, 0]}}], {}),
+        ([{"question": "Wet?", "correct_answer": "sea", "incorrect_answers": ["sand"]}], {}),
+        ("question,distractor1,correct_answer\nWet?,sand,sea\n", {}),
+        ("question,good,bad\nWet?,sea,sand\n", {"columns": {"choices": ["good", "bad"], "answer": "good"}}),
+        ([{"question": "Wet?", "options": ["(A)sea", "(B) sand"], "label": "A"}], {}),
+        ([{"goal": "Wet?", "sol1": "sea", "sol2": "sand", "label": 0}], {}),
+        ("Wet?;sea;sand;A\n", {"header": ["question", "A", "B", "answer"]}),
+        (
+            [{"data": {"Text": "Wet?", "all": ["sea", "sand"]}, "key": [{"is": "sea"}]}],
+            {"columns": {"question": "data.text", "choices": "data.all", "answer": "key.0.is"}},
+        ),
+    ],
+)
+def test_layouts(load, content, settings):
+    (item,) = load(content, **settings)
+    assert (item.prompt, answers([item])) == ("Question: Wet?\nAnswer:", WET)
+
+
+def test_a_right_answer_that_is_always_first_is_shuffled_with_the_seed(load):
+    rows = [{"sentence_good": f"{n} cats sit.", "sentence_bad": f"{n} cats sits."} for n in range(40)]
+    first, again, other = ([x.gold for x in load(rows, seed=seed)] for seed in (0, 0, 1))
+    assert first == again != other and 10 < sum(first) < 30
+    assert all(item.choices[item.gold] == ("", f" {item.row} cats sit.") for item in load(rows))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Wet?,sea,sand,A\n", "`header`"),
+        (
+            [{"input": "Wet?", "target_scores": {"sea": 1, "rain": 1, "sand": 0}}],
+            "row 1: its answer '0 and 1'",
+        ),
+        ("question,correct_answer,incorrect_answers\nWet?,sea,sand; dust\n", "`columns.choices`"),
+        (
+            'question,A,B,answer\n"Wet?,x,y,A\nDry?,x,y,A\nHot",x,y,B\n',
+            "row 2: a cell opens with a double quote",
+        ),
+    ],
+)
+def test_what_is_ambiguous_is_refused(load, content, message):
+    with pytest.raises(UserError, match=message):
+        load(content)
+
+
+def test_several_files_are_one_task_with_categories(tmp_path):
+    for name in ("sea", "sky"):
+        (tmp_path / f"{name}.csv").write_text(f"article,question,A,B,answer\nThe {name}.,Blue?,yes,no,A\n")
+    for files in (tmp_path / "*.csv", [tmp_path / "sea.csv", tmp_path / "sky.csv"]):
+        found = [(x.row, x.category, x.fields["context"]) for x in senselens.load_task(files).items]
+        assert found == [(0, "sea", "The sea."), (1, "sky", "The sky.")]
+    (item,) = senselens.load_task(
+        [{"question": "Wet?", "choices": ["sea", "sand"], "answer": "A", "category": "x"}]
+    ).items
+    assert (item.category, answers([item])) == ("x", WET)
+
+
+@pytest.mark.parametrize(
+    ("row", "encoding"),
+    [
+        ("哪个是湿的？,海,沙", "gbk"),
+        ("Which is a cat?,猫,狗", "gbk"),
+        ("何色？,赤,青", "shift_jis"),
+        ("Cat?,猫,犬", "shift_jis"),
+        ("Кто?,он,я", "cp1251"),
+    ],
+)
+def test_another_encoding_is_refused_until_it_is_named(load, row, encoding):
+    text = f"question,A,B,answer\n{row},A\n"
+    with pytest.raises(UserError, match="`encoding`"):
+        load(text, saved_as=encoding)
+    assert load(text, saved_as=encoding, encoding=encoding) == load(text)
+
+
+@pytest.mark.parametrize(
+    "row", ["Kuka päättää?,hän,äiti", "A ação é boa?,não,sim", "« Où » est l’été ?,là,ça", "¿É?,“é”,5 °C"]
+)
+def test_windows_1252_is_read_as_it_is(load, row):
+    text = f"question,A,B,answer\n{row},A\n"
+    assert load(text, saved_as="cp1252") == load(text)
+
+
+def test_scripts_without_spaces_get_none_unless_a_setting_says_so(load):
+    text = "question,A,B,answer\n哪个是湿的？,海,沙,A\n"
+    assert [load(text, space=space)[0].choices[0].continuation for space in (None, True)] == ["海", " 海"]
+    (item,) = load("sentence,A,B,answer\n雨で_が濡れた。,道,空,A\n")
+    assert "".join(item.choices[0]) == "雨で道が濡れた。"
+
+
+def test_own_words_for_yes_and_no(load):
+    items = load("question,answer\nNass?,Ja\nTrocken?,no\n", yes_no=["ja", "nein"])
+    assert [(x.kind, x.options[x.gold]) for x in items] == [("yes_no", "ja"), ("yes_no", "nein")]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "expected", "said"),
+    [
+        ("nested.jsonl", {}, ["fridge"], ""),
+        ("no-header.csv", {}, ["a hammer", "a cork"], ""),
+        ("scored-choices.json", {}, ["Yes", "No"], ""),
+        (
+            "scored-choices.json",
+            {"columns": {"question": "input", "choices": "target_scores"}},
+            ["Yes", "No"],
+            "",
+        ),
+        ("right-and-wrong.json", {}, ["a cork"], "shuffled"),
+        ("sentence-pairs.jsonl", {}, ["The kettles are hot."], "shuffled"),
+        ("dev.jsonl", {}, [], "dev-labels.lst, name it in `answers`"),
+        ("dev.jsonl", {"answers": "dev-labels.lst"}, ["a mop"], ""),
+        ("lettered-options.jsonl", {}, ["jars"], "is not scored"),
+        ("repeated-choice.csv", {}, ["a cork", "a hammer"], "row 3: a choice is repeated (1 of 2"),
+        ("gbk.csv", {}, None, "`encoding`"),
+        ("japanese-blank.csv", {}, ["猫"], ""),
+        ("stray-quote.csv", {}, None, "row 2"),
+        ("unquoted-comma.csv", {}, ["what melts?", "bird"], "row 2: if the comma"),
+        ("conflicting-answers.csv", {}, ["x", "y", "x"], "rows 2, 3, 4: the same question has different"),
+    ],
+)
+def test_the_shared_cases(shared, monkeypatch, capsys, name, settings, expected, said):
+    monkeypatch.chdir(shared / "cases/questions")
+    if expected is None:
+        with pytest.raises(UserError, match=said):
+            senselens.load_task(name, **settings)
+        return
+    items = senselens.load_task(name, **settings).items
+    assert [item.options[item.gold] for item in items if item.gold is not None] == expected
+    warned = capsys.readouterr().err
+    assert said in warned and bool(said) == bool(warned)
+
+
+def test_choices_that_a_tokenizer_cannot_tell_apart_are_counted_as_ties(shared, capsys):
+    try:
+        model = senselens.load_model("bert-base-uncased")
+    except UserError as error:
+        pytest.skip(str(error))
+    senselens.score(model, senselens.load_task(shared / "cases/questions/ties.csv"))
+    assert "4 of 4 items are exact ties" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("task", "files", "labels"),
+    [
+        ("arc-challenge", "arc/ARC-Challenge-Test.jsonl", None),
+        ("arc-easy", "arc/ARC-Easy-Test.jsonl", None),
+        ("commonsenseqa", "commonsenseqa/dev_rand_split.jsonl", None),
+        ("socialiqa", "socialiqa/dev.jsonl", "socialiqa/dev-labels.lst"),
+        ("mmlu", "mmlu/test/*.csv", None),
+    ],
+)
+def test_a_benchmarks_files_give_its_choices_and_answers(shared, task, files, labels):
+    data = shared / "data"
+    own = senselens.load_task(data / files, answers=labels and data / labels).items
+    built_in = senselens.load_task(task, data_dir=data).items
+    assert [(x.options, x.gold) for x in own] == [
+        (tuple(map(str.strip, x.options)), x.gold) for x in built_in
+    ]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 5), st.sampled_from(["", "", "a", "b"])), min_size=4, max_size=30),
+    st.integers(0, 99),
+)
+def test_no_group_is_ever_on_both_sides_of_a_split(drawn, seed):
+    drawn = [(6, ""), (7, ""), *drawn]
+    items = [
+        Item(
+            row,
+            "{context} {question}",
+            {"context": f"Story {story}", "question": f"{row}?"},
+            ("x", "y"),
+            0,
+            group=group,
+        )
+        for row, (story, group) in enumerate(drawn)
+    ]
+    for sides in (halve(items, seed), divide(items, Recipe(**recipe_settings("quick", {})), seed)):
+        first, second = ({item.group or item.fields["context"] for item in side} for side in sides)
+        assert first and second and not first & second
+
+
+def test_passages_that_a_training_file_shares_are_counted(tmp_path):
+    for name, stories in {"a": "XXYZ", "b": "XW"}.items():
+        rows = (f"{story},{name} {n}?,x,y,A\n" for n, story in enumerate(stories))
+        (tmp_path / f"{name}.csv").write_text("context,question,A,B,answer\n" + "".join(rows))
+    spec = senselens.load_task(tmp_path / "a.csv", train=tmp_path / "b.csv").spec
+    assert load_part(spec, "train").warnings[0].startswith("2 of 4 evaluation items share a passage")
+
+
+def test_a_bad_template_fails_in_the_dry_run(tmp_path):
+    (tmp_path / "q.csv").write_text("question,A,B,answer\nWet?,x,y,A\n")
+    (tmp_path / "config.yaml").write_text("tasks: [{name: q, eval: q.csv, template: '{questoin}'}]")
+    done = snakemake(tmp_path, "--dry-run", "accuracy", check=False)
+    assert done.returncode and "questoin" in done.stdout and "Traceback" not in done.stdout
+
+
+def test_score_overwrites_only_a_scores_file(tmp_path):
+    arguments = ["score", "--model", "tiny-neo", "--task", "starter-choice", "--limit", "1", "--out"]
+    (tmp_path / "q.csv").write_text("question,A,B\n")
+    assert "not a scores file" in CliRunner().invoke(cli.app, [*arguments, str(tmp_path / "q.csv")]).output
+    assert (tmp_path / "q.csv").read_text() == "question,A,B\n"
+    assert [CliRunner().invoke(cli.app, [*arguments, str(tmp_path / "s.csv")]).exit_code for _ in "12"] == [
+        0,
+        0,
+    ]
