@@ -3,7 +3,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test lint format benchmark test-conda test-install test-kills test-pairs test-server test-slurm test-upgrade
+.PHONY: run test lint format benchmark test-conda test-gpu test-install test-kills test-pairs test-server test-slurm test-upgrade
 
 run: .venv/installed
 	$(BIN)/snakemake --cores $(CORES) $(ARGS)
@@ -27,6 +27,10 @@ benchmark: .venv/installed
 # Slow checks, each described in docs/development.md.
 test-conda test-install test-kills test-pairs test-server test-upgrade: test-%: .venv/installed
 	$(BIN)/pytest tests/deployment/check_$*.py
+
+test-gpu: .venv/installed
+	$(BIN)/pytest tests/deployment/check_gpu.py
+	$(BIN)/python benchmarks/real_shapes.py
 
 test-slurm: .venv/installed
 	unshare --net --mount $(BIN)/pytest tests/deployment/check_slurm.py

@@ -5,11 +5,9 @@ Both are timed from text to scores, with the model already loaded. A GPU is used
 
 import logging
 import statistics
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -21,17 +19,10 @@ from numpy.typing import NDArray
 import senselens
 from senselens.api import Model, Task
 from senselens.scoring.prompts import render
+from timing import timed
 
-T = TypeVar("T")
 TASKS = ["piqa", "winogrande", "hellaswag", "storycloze", "boolq", "openbookqa"]
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-
-
-def timed(work: Callable[[], T]) -> tuple[float, T]:
-    """Both tools return numbers on the CPU, so a GPU has finished when they do."""
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
 
 
 def theirs(model: HFLM, task: Task, batch_size: int) -> NDArray:

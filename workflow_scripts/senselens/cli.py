@@ -31,7 +31,7 @@ app = typer.Typer(
 
 
 def bundled(argument: str) -> str:
-    """A profile or study that this folder lacks is the workflow's own."""
+    """If this folder has no such profile or study, use the one that comes with senselens."""
     flag, equals, value = argument.rpartition("=")
     ours = value.startswith(("profiles/", "studies/")) and (not flag or flag.startswith("--"))
     if ours and not Path(value).exists() and (WORKFLOW / value).exists():

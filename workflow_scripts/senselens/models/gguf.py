@@ -17,7 +17,7 @@ def file_option(source: str) -> dict[str, Any]:
 
 
 def unpack(family: Any, folder: Path, **options: Any) -> tuple[Any, Any]:
-    """As `from_pretrained`. Newer versions of transformers would download kernels for it, and run them."""
+    """Load a GGUF file as plain weights. Otherwise transformers may download kernels, and run them."""
     if not hasattr(transformers, "GgufConfig"):
         return family.from_pretrained(folder, **options)
     from transformers.integrations.gguf import kernels

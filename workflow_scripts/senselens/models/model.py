@@ -39,7 +39,7 @@ class Model:
 
     @property
     def config(self) -> transformers.PretrainedConfig:
-        """That of the language model, which in a multimodal network is only a part."""
+        """The language model's config. In a multimodal network, that is a part of the whole config."""
         return self.network.config.get_text_config()
 
     @property
@@ -52,7 +52,7 @@ class Model:
 
     @property
     def width(self) -> int:
-        """Of the last hidden state. Some OPT models project it to fewer numbers than their layers have."""
+        """The size of the last hidden state. In some OPT models it is smaller than that of the layers."""
         return getattr(self.config, "word_embed_proj_dim", None) or self.config.hidden_size
 
     def overrides(self) -> Iterator[Override]:

@@ -15,7 +15,7 @@ from senselens.models.spec import ModelSpec
 class ResolvedModel(ModelSpec):
     folder: str | None = None
     tokenizer_folder: str | None = None  # if the tokenizer does not lie in `folder`
-    tokenizer_revision: str | None = None  # if it does not, or if its chat template is used
+    tokenizer_revision: str | None = None  # the hash of a tokenizer outside `folder`, or of a chat template
     adapted: "ResolvedModel | None" = None  # the base model, if this is an adapter
 
     @property

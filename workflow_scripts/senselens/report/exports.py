@@ -10,7 +10,9 @@ from senselens.files import atomic_folder, write_text
 MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|$&~#=@:!]")
 LATEX = {
     **{special: f"\\{special}" for special in "&%$#_{}"},
-    **{special: f"{{{special}}}" for special in "[]*"},  # which a row's end would take as its arguments
+    **{
+        special: f"{{{special}}}" for special in "[]*"
+    },  # LaTeX would read these as arguments of the row's end
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",

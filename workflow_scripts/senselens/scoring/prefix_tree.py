@@ -44,7 +44,7 @@ def last_layer_shortcut(model: Model, nodes: Indices) -> Iterator[Override]:
 def hidden_states(
     model: Model, attention: TreeAttention, tree: Tree, wanted: Indices, budget: int
 ) -> Iterator[tuple[Indices, Tensor, Tensor]]:
-    """By chunk: the entries of `wanted` in it, their distinct nodes' states, and each entry's among those."""
+    """For each chunk: which entries of `wanted` lie in it, its hidden states, and each entry's place there."""
     # A 4-D mask stops transformers from making its own.
     no_mask, device = torch.zeros(1, 1, 1, 1, device=model.device), model.device.type
     trunk = tree.trunk if attention.keeps_trunk else []

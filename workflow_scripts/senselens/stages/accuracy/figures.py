@@ -53,7 +53,7 @@ def against_chance(runs: pd.DataFrame, axes: Axes) -> None:
 
 
 def chance_line(runs: pd.DataFrame, axes: Axes) -> None:
-    """That of the run with the most items, as the others' are a part of those."""
+    """Draw chance for the run with the most items, because the other runs' items are among those."""
     if runs["chance"].notna().any():
         axes.axhline(runs.loc[runs["n"].idxmax(), "chance"], color="black", linestyle=":", label="chance")
     panels.percent_axis(axes, "y", metric_label(runs))

@@ -16,7 +16,7 @@ MOST_MODELS = 3  # that get a sentence of each kind
 
 
 def overall(lines: pd.DataFrame) -> Any:
-    """Of one comparison's lines for one measure: that of its only task, or else that of the average."""
+    """The line that sums up one comparison: the average, or the task if there is only one."""
     is_average = lines["task"] == AVERAGE
     found = lines[~is_average] if (~is_average).sum() == 1 else lines[is_average]
     return next(found.itertuples(), None)

@@ -44,7 +44,7 @@ class Run:
 
     @property
     def metric(self) -> str:
-        """The task's headline metric, unless this model has none such, as one with a head has only acc."""
+        """The task's headline metric, or acc if the model lacks it, as a model with a head does."""
         return self.role.metric if self.role.metric in self.outcomes else "acc"
 
     @property

@@ -129,7 +129,7 @@ def draw_losses(axes: Axes, arrays: Mapping[str, NDArray]) -> str:
     axes.set_ylim(0, 1.25 * axes.get_ylim()[1])  # room for the legend
     axes.set_title("Loss on the first copy, and on the second")
     axes.legend(loc="upper center", ncols=2, fontsize="small", framealpha=1)
-    predictable = np.s_[..., length + 1 :]  # nothing announces the second copy's first token
+    predictable = np.s_[..., length + 1 :]  # the second copy's first token cannot be predicted
     draws, ablated = controls[predictable].mean(-1), without[predictable].mean()
     return (
         " Right: the loss on each token, averaged over other such sequences. On the second copy, after its "

@@ -74,7 +74,7 @@ def loss_by_position(model: Model, sequences: Tensor, heads_off: NDArray) -> NDA
 
 
 def ablate(model: Model, ranked: NDArray, seed: int) -> dict[str, NDArray]:
-    """The loss without the top induction heads, or as many others, on other tokens than ranked them."""
+    """The loss without the top induction heads, and without as many random ones, on fresh tokens."""
     sequences, random = repeated_tokens(model, seed + 1)[:LOSS_SEQUENCES], np.random.default_rng(seed)
     count = max(1, min(ABLATED, len(ranked) // 8))
     controls = np.stack([random.permutation(ranked[count:])[:count] for _ in range(CONTROLS)])

@@ -63,7 +63,7 @@ def probe_scores(arrays: Arrays, probes: Mapping[str, Probe], seed: int) -> tupl
     count, _, layers = arrays["features"].shape
     subsets, by_subset = draw_subsets(arrays, seed)
     draws = arrays["features_random"]
-    # [sample, draw]: each draw of random weights counts equally, and then as a resample of them has it.
+    # [sample, draw]: the first row weighs all draws of random weights equally; the others resample them.
     even = np.full(len(draws), 1 / len(draws))
     shares = np.vstack(
         [even, np.random.default_rng(seed).multinomial(len(draws), even, RESAMPLES) / len(draws)]

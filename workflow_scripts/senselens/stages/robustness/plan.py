@@ -83,7 +83,7 @@ def sheet_of(study: Study, task: str, method: str) -> Path:
 
 
 def pairs_files(study: Study, task: str | None = None) -> list[str]:
-    """One task's, or without a task, those of the whole study."""
+    """The pairs files of one task or, if none is given, of the whole study."""
     tasks = [task] if task else dict.fromkeys(cell.task for cell in study.cells("robustness"))
     return [PAIRS.format(task=name, method=method) for name in tasks for method in methods_for(study, name)]
 

@@ -117,7 +117,7 @@ def _names(cells: Iterable[Any]) -> list[str]:
 
 
 def find_header(grid: Sequence[Sequence[Any]], hint: Collection[str]) -> int | None:
-    """The index of the first row that names a hinted column; a lone cell yields to a row of several."""
+    """The index of the first row that names a hinted column. A row of one cell is the last resort."""
     found = [index for index, cells in enumerate(grid[:TITLE_ROWS]) if set(_names(cells)) & set(hint)]
     return min(found, key=lambda index: _filled(grid[index]) < 2, default=None)
 

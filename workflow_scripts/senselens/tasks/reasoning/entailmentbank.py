@@ -96,7 +96,7 @@ def wrong_choices(entry: Entry, alike: Sequence[Entry], rng: random.Random) -> l
 
 
 def to_statement(entry: Entry, text: str) -> Statement:
-    # No representation can show a denial to be harmless, so a fact that touches the answer gets none.
+    # A fact that shares words with the answer is never negated, because that might change the answer.
     deniable = text not in entry.useful and not keywords(text) & keywords(entry.answer)
     negated = f"{DENIAL} {text}." if deniable else None
     return Statement(f"{text[0].upper()}{text[1:]}.", entry.useful.get(text), negated=negated)

@@ -1,0 +1,95 @@
+"""Tokens a second through the prefix tree, against padded batches in transformers.
+
+The networks have random weights in the shapes of real models, so nothing is downloaded. Without a GPU they
+get two layers and a quarter of their width, which shows only that the benchmark runs.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from senselens.models.live import live_model
+from senselens.models.spec import ModelSpec
+from senselens.models.tiny import tiny_tokenizer
+from senselens.scoring import padded
+from senselens.scoring.encode import Request
+from senselens.scoring.local import LocalScorer
+from timing import timed
+
+HAS_GPU = torch.cuda.is_available()
+LAYERS, NARROWER, ITEMS = (32, 1, 256) if HAS_GPU else (2, 4, 4)
+PADDED_TOKENS = (2048, 8192, 16384) if HAS_GPU else (1024,)  # in one batch; the fastest counts
+SHAPES = {
+    "GPT-Neo 2.7B": AutoConfig.for_model(
+        "gpt_neo",
+        hidden_size=2560 // NARROWER,
+        num_heads=20,
+        num_layers=LAYERS,
+        attention_types=[[["global", "local"], LAYERS // 2]],
+    ),
+    "Llama 8B": AutoConfig.for_model(
+        "llama",
+        hidden_size=4096 // NARROWER,
+        intermediate_size=14336 // NARROWER,
+        num_attention_heads=32,
+        num_key_value_heads=8,
+        num_hidden_layers=LAYERS,
+        vocab_size=128256 // NARROWER,
+    ),
+}
+
+
+def random_requests(shots: int) -> list[Request]:
+    """Items of about HellaSwag's size: 30 to 80 tokens of context, and four choices of 10 to 40."""
+    random = np.random.default_rng(0)
+
+    def tokens(fewest: int, most: int) -> list[int]:
+        return random.integers(30000, size=random.integers(fewest, most + 1)).tolist()
+
+    before = tokens(80 * shots, 80 * shots)
+    contexts = [before + tokens(30, 80) for _ in range(ITEMS)]
+    return [Request(context + tokens(10, 40), len(context)) for context in contexts for _ in range(4)]
+
+
+def with_tree(scorer: LocalScorer, requests: list[Request]) -> np.ndarray:
+    return np.array([score for score, _ in scorer.compute(requests)])
+
+
+@torch.no_grad()
+def with_padding(scorer: LocalScorer, requests: list[Request], budget: int) -> np.ndarray:
+    """Outside `scorer.running()`, the network is as transformers made it."""
+    return padded.log_probs(scorer.model, requests, budget).scores.cpu().numpy()
+
+
+def measure(name: str, config: Any, dtype: torch.dtype) -> None:
+    torch.manual_seed(0)
+    with torch.device("cuda" if HAS_GPU else "cpu"):
+        network = AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+    scorer = LocalScorer(live_model(network, tiny_tokenizer(), ModelSpec(name, "memory", name)))
+    assert scorer.attention, scorer.route.padded_because
+    for shots in (0, 5):
+        requests = random_requests(shots)
+        count = sum(len(request.tokens) for request in requests)
+        with_tree(scorer, requests[:4])  # the first call chooses kernels
+        ours, scores = timed(partial(with_tree, scorer, requests))
+        tried = [timed(partial(with_padding, scorer, requests, budget)) for budget in PADDED_TOKENS]
+        theirs, expected = min(tried, key=lambda trial: trial[0])
+        speeds = f"{count / theirs:,.0f} | {count / ours:,.0f} | {theirs / ours:.1f}"
+        print(f"| {name} | {shots} | {speeds} | {abs(scores - expected).max():.1e} |", flush=True)
+
+
+def main() -> None:
+    dtype = torch.bfloat16 if HAS_GPU else torch.float32
+    print(f"{torch.cuda.get_device_name() if HAS_GPU else 'The CPU, with small networks'}, {dtype}\n")
+    print("| Shape | Shots | Padded, tokens/s | Prefix tree, tokens/s | Times faster | Score difference |")
+    print("|---|---|---|---|---|---|")
+    for name, config in SHAPES.items():
+        measure(name, config, dtype)
+        torch.cuda.empty_cache()
+
+
+if __name__ == "__main__":
+    main()

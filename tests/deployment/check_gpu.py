@@ -1,0 +1,90 @@
+"""Every stage that runs a model, on a GPU against the CPU: the first half of `make test-gpu`.
+
+Without a GPU, the second run takes the GPU's way through the prefix tree on the CPU.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from senselens.files import read_csv, read_provenance, write_csv, write_provenance
+from senselens.items import read_items, write_items
+from senselens.models.resolved import read_resolved, write_resolved
+from senselens.scoring import prefix_tree
+from senselens.scoring.scores_file import open_scorer
+from senselens.stages.accuracy.scores import score_items
+from senselens.stages.attention.head_scores import score_heads
+from senselens.stages.attention.tensors import save_attention
+from senselens.stages.finetune.checkpoint import resolve_checkpoint
+from senselens.stages.finetune.recipes import Recipe, recipe_settings
+from senselens.stages.finetune.train import train
+from senselens.stages.probing.features import save_features
+from senselens.stages.pruning.curves import prune
+from senselens.stages.robustness.answers import answer_pairs
+from senselens.stages.robustness.pairs.pair import Pair
+from senselens.tasks.catalogue import find_task
+from senselens.tasks.splits import load_part
+from tiny_models import kept_model
+
+FAMILIES = ["gpt_neo", "llama", "gemma2", "mixtral", "bloom", "bert"]
+RECIPE = Recipe(**recipe_settings("quick", {}) | {"epochs": 1, "batch_size": 4})
+
+
+def run_stages(model, out):
+    items, training, lists = (model.with_name(f"{name}.jsonl") for name in ("items", "training", "lists"))
+    out.mkdir(parents=True)
+    score_items(out / "scores.csv", model, items, "float32", True, training, shots=2)
+    first, second, *_ = read_items(items)
+    scorer = open_scorer(read_resolved(model))
+    write_csv(out / "pairs.csv", answer_pairs(scorer, [Pair(first, second, "own", "unknown", "")]))
+    train(out / "tuned", model, training, RECIPE, seed=0)
+    write_resolved(out / "tuned.json", resolve_checkpoint(out / "tuned"))
+    score_items(out / "tuned.csv", out / "tuned.json", items, "float32", False)
+    save_attention(out / "maps.npz", model, items, None, [], 2, 10, seed=0)
+    score_heads(out / "heads.csv", out / "heads.npz", model, seed=0)
+    prune(out / "pruning.csv", model, items, training, ["most-important"], [0, 0.5], 1, 8, 4, "float32", 0)
+    save_features(out / "features.npz", model, lists, 2, seed=0)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, task = tmp_path_factory.mktemp("devices"), find_task("starter-choice")
+    write_items(folder / "items.jsonl", load_part(task, "eval", limit=12).items)
+    write_items(folder / "training.jsonl", load_part(task, "train").items[:14])
+    write_provenance(folder / "training.jsonl", left_out={})
+    write_items(folder / "lists.jsonl", load_part(find_task("kth-k1-s2"), "eval", limit=2).items)
+    for family in FAMILIES:
+        write_resolved(folder / f"{family}.json", kept_model(family))
+    for device, hidden in (("cpu", {"CUDA_VISIBLE_DEVICES": ""}), ("gpu", {})):
+        environment = os.environ | hidden | {"PYTHONPATH": os.pathsep.join(sys.path), "SENSELENS_CACHE": ""}
+        subprocess.run([sys.executable, __file__, folder, device], env=environment, check=True)
+    return folder
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_stage_gives_the_cpus_results(folder, family):
+    expected, found = folder / "cpu" / family, folder / "gpu" / family
+    assert (read_provenance(found / "scores.csv")["model"]["device"] != "cpu") == torch.cuda.is_available()
+    tables, arrays = sorted(expected.glob("*.csv")), sorted(expected.glob("*.npz"))
+    assert (len(tables), len(arrays)) == (5, 3)
+    for path in tables:
+        pd.testing.assert_frame_equal(
+            read_csv(found / path.name), read_csv(path), rtol=0, atol=5e-3, obj=path.name
+        )
+    for path in arrays:
+        for name, array in np.load(path).items():
+            if array.dtype.kind == "f":
+                np.testing.assert_allclose(np.load(found / path.name)[name], array, atol=1e-3, err_msg=name)
+
+
+if __name__ == "__main__":
+    study, device = Path(sys.argv[1]), sys.argv[2]
+    prefix_tree.FUSED["cpu"] = device == "gpu"
+    for family in FAMILIES:
+        run_stages(study / f"{family}.json", study / device / family)
