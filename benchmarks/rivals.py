@@ -140,7 +140,7 @@ def llama_cpp(
     items: int = 400,
     threads: int = 2,
 ) -> None:
-    """HellaSwag with `senselens score`, against the PROGRAM llama-perplexity with the model as a GGUF file."""
+    """HellaSwag with `senselens score`, against llama-perplexity (PROGRAM) on the model's GGUF file."""
     folder.mkdir(parents=True)
     asked = senselens.load_task("hellaswag", data_dir=data_dir, limit=items).items
     lines = [line for item in asked for line in (item.prompt, str(item.gold), *item.options)]

@@ -29,7 +29,7 @@ def test_text_stays_text_and_the_page_needs_no_other_file(page, report):
     page.goto(report)
     assert page.title() == "senselens report"
     assert page.locator("script, main i, main u, .item b").count() == 0
-    assert page.locator(".findings li b").first.inner_text() == f"{HOSTILE}."
+    assert page.locator(".findings li b").first.inner_text().endswith(f" against {HOSTILE}.")
     assert page.locator("#mistakes .item").first.inner_text() == QUESTION.format(60)
     assert page.locator("ins").inner_text().strip() == "truly"
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True]

@@ -20,8 +20,8 @@ from senselens.stages.attention import pooling
 from senselens.stages.attention.archive import normalised_entropy
 from senselens.stages.attention.inputs import mark
 from senselens.stages.attention.tensors import save_attention, token_texts
-from senselens.stages.attention.weights import attention_maps, shared_prefix
-from tiny_models import FAMILIES, MASKED, PREFIX_TREE_FAMILIES, resolve_folder, save_tiny
+from senselens.stages.attention.weights import WITH_PLAIN_CACHE, attention_maps, shared_prefix
+from tiny_models import FAMILIES, MASKED, resolve_folder, save_tiny
 
 WINDOWS = {"gpt_neo": [None, 5], "mistral": [7, 7], "qwen2": [None, 6]}  # of each layer
 PLAIN = Item(7, "Q: {question}\nA:", {"question": "Is the hen in it?"}, ("no", "of course"), 1)
@@ -174,9 +174,7 @@ def test_pooling_equals_reducing_each_whole_map(folders, models, family, monkeyp
     lengths = [len(Encoder(model).ids(f" {statement.text}")) for statement in ITEMS[1].statements]
     assert pooled["lengths"][1, 1:].tolist() == lengths[1:] and pooled["rows"].tolist() == [0, 3, 4]
     queries = [pooling.readers(*pair) for pair in zip(marked, ITEMS, strict=True)]
-    assert (shared_prefix(model, [m.tokens for m in marked], queries) > 50) == (
-        family in PREFIX_TREE_FAMILIES
-    )
+    assert (shared_prefix(model, [m.tokens for m in marked], queries) > 50) == (family in WITH_PLAIN_CACHE)
 
 
 def test_an_item_pools_the_same_beside_items_with_other_shots(models):

@@ -110,7 +110,7 @@ def test_an_excerpt_keeps_weights_in_place_and_rows_whole(count, causal):
 
 
 def test_token_labels_leave_a_mark():
-    labels = {" $x$": "·$x$", "\n": "↵", "  ": "␣␣", "": "∅", "猫": "U+732B", "\u202e": "U+202E"}
+    labels = {" $x$": "·$x$", "\n": "↵", "  ": "␣␣", "": "∅", "\u0378": "U+0378", "\u202e": "U+202E"}
     assert {token: token_label(token) for token in labels} == labels
     assert token_label("x" * 30) == "x" * 13 + "…"
 

@@ -282,7 +282,7 @@ def test_recipes_build_on_each_other():
     ("family", "items", "changes", "message"),
     [
         (MASKED[0], ITEMS, {"objective": "lm"}, "objective: head"),
-        ("gpt2", ITEMS[:1] * 4, {}, "at least two different"),
+        ("gpt2", ITEMS[:1] * 4, {}, "at least two training items"),
         ("gpt2", ITEMS, {"accumulation": 3}, "multiple of 3"),
         ("gpt2", ITEMS, {"learning_rate": 1e30}, "not a number"),
     ],

@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.special import log_softmax
 
-from senselens.errors import UserError
+from senselens.errors import NotApplicable, UserError
 from senselens.files import read_csv, read_provenance, write_json
 from senselens.items import Item, Statement, write_items
 from senselens.models.heads import gated, gates_without
@@ -190,5 +190,5 @@ def test_what_cannot_be_measured_is_recorded(families, tmp_path):
         tmp_path, families["gpt2"], training=wordy, chosen=["size-entropy", "position-entropy"]
     )
     assert set(table["order"]) == {"position-entropy"} and facts["unsuited_orders"] == ["size-entropy"]
-    table, facts = run(tmp_path, families["gpt2"], items=[replace(item, gold=None) for item in ITEMS])
-    assert table.empty and list(table) == COLUMNS and facts["passed_over"]
+    with pytest.raises(NotApplicable, match="no answered items"):
+        run(tmp_path, families["gpt2"], items=[replace(item, gold=None) for item in ITEMS])

@@ -94,9 +94,7 @@ def with_weights(spec: ModelSpec) -> ResolvedModel:
             "save_pretrained or, if you trust it, set `allow_pickle: true` for this model in the config."
         )
     folders.refuse_two_sets_of_weights(folder)
-    if (
-        folder / folders.TRAINING_FILE
-    ).exists() and not spec.chat:  # a fine-tuned model keeps the chat settings of its training
+    if (folder / folders.TRAINING_FILE).exists() and not spec.chat:  # it keeps the chat of its training
         trained = folders.read_settings(folder / folders.TRAINING_FILE)
         model = replace(model, chat=trained.get("chat", False), system=trained.get("system"))
     return model

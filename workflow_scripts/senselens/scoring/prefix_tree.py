@@ -44,7 +44,7 @@ def last_layer_shortcut(model: Model, nodes: Indices) -> Iterator[Override]:
 def hidden_states(
     model: Model, attention: TreeAttention, tree: Tree, wanted: Indices, budget: int
 ) -> Iterator[tuple[Indices, Tensor, Tensor]]:
-    """For each chunk: which entries of `wanted` lie in it, its hidden states, and each entry's place there."""
+    """For each chunk: the entries of `wanted` that lie in it, its hidden states, and each entry's place."""
     # A 4-D mask stops transformers from making its own.
     no_mask, device = torch.zeros(1, 1, 1, 1, device=model.device), model.device.type
     trunk = tree.trunk if attention.keeps_trunk else []

@@ -37,7 +37,7 @@ def score_once(scorer: Scorer, items: Sequence[Item], label: str) -> list[Scored
 
 
 def answer_pairs(scorer: Scorer, pairs: Sequence[Pair]) -> pd.DataFrame:
-    """One line per pair. `probability` and `margin` are the right choice's; if that is unknown, the old one's."""
+    """One line per pair. `probability` and `margin` are the right choice's, or else the old right one's."""
     items = [item for pair in pairs for item in (pair.original, pair.changed)]
     scored = score_once(scorer, items, "pairs")
     alone = (
