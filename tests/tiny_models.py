@@ -176,7 +176,7 @@ def with_lora(network, **options):
     return adapted.eval()
 
 
-def save_gguf(path, network, tokenizer):
+def save_gguf(path, network, tokenizer, add=lambda writer: None):
     """A Llama network in llama.cpp's layout, in float32."""
     import gguf
 
@@ -203,6 +203,7 @@ def save_gguf(path, network, tokenizer):
                 weight.view(-1, 2, config.head_dim // 2, config.hidden_size).transpose(1, 2).flatten(0, 2)
             )
         writer.add_tensor(names.get_name(name, [".weight"]), weight.numpy())
+    add(writer)
     for write in (writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file):
         write()
     writer.close()

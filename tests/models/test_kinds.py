@@ -294,3 +294,84 @@ def test_a_network_in_training_is_scored_and_left_as_it_was(wrap):
 def test_bad_arguments(base, model, settings, message):
     with pytest.raises(UserError, match=message):
         senselens.load_model(model(base), **settings)
+
+
+def test_files_beside_a_gguf_file_are_not_read(base, tmp_path):
+    network = network_in(base)
+    alone = scores(save_gguf(tmp_path / "m.gguf", network, TOKENIZER))
+    with_lora(network_in(base)).save_pretrained(tmp_path)
+    make_tokenizer("bert").save_pretrained(tmp_path)
+    assert scores(tmp_path / "m.gguf") == alone
+
+
+LLAMA_3 = {
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 16,
+}
+
+
+@pytest.mark.parametrize("rope", [{"rope_type": "linear", "factor": 4.0}, {"rope_type": "llama3", **LLAMA_3}])
+def test_a_gguf_files_scaled_positions_are_applied(base, tmp_path, rope):
+    plain = network_in(base)
+    scaled = transformers.AutoModelForCausalLM.from_pretrained(
+        base, rope_parameters={"rope_theta": 1e4, **rope}
+    )
+
+    def add(writer):
+        if rope["rope_type"] == "linear":
+            writer.add_rope_scaling_factor(4.0)
+        else:
+            factors = plain.model.rotary_emb.inv_freq / scaled.model.rotary_emb.inv_freq
+            writer.add_tensor("rope_freqs.weight", factors.numpy())
+
+    found = scores(save_gguf(tmp_path / "m.gguf", plain, TOKENIZER, add), tokenizer=base)
+    assert found == expected(scaled) and found != expected(plain)
+
+
+def test_a_gguf_file_with_an_unused_weight_or_cut_short_is_refused(base, tmp_path):
+    def add(writer):
+        writer.add_tensor("blk.0.attn_output.bias", torch.ones(32).numpy())
+
+    path = save_gguf(tmp_path / "m.gguf", network_in(base), TOKENIZER, add)
+    with pytest.raises(UserError, match="32 weights that transformers has no place for"):
+        scores(path)
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(UserError, match="Could not load"):
+        scores(path)
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{% for turn in messages %}{{ turn.value }}{% endfor %}", "leaves out"),
+        ("{% for %}", "template fails"),
+    ],
+)
+def test_a_chat_template_that_drops_the_question_or_fails_is_refused(tmp_path, template, message):
+    (save_tiny(tmp_path, "llama") / "chat_template.jinja").write_text(template)
+    with pytest.raises(UserError, match=message):
+        scores(tmp_path, chat=True)
+
+
+def test_only_this_workflows_training_record_sets_the_chat_and_is_watched(tmp_path):
+    (save_tiny(tmp_path, "llama") / "chat_template.jinja").write_text(CHAT_TEMPLATE)
+    plain, spec = scores(tmp_path), from_folder(str(tmp_path))
+    for foreign in ({"system": {"gpu": "A100"}}, [{"loss": 1}]):
+        write_json(tmp_path / "training.json", foreign)
+        assert scores(tmp_path) == plain
+    write_json(
+        tmp_path / "training.json", {"format_version": 1, "items_sha256": "", "chat": True, "system": "Hi."}
+    )
+    assert (
+        scores(tmp_path) == scores(tmp_path, chat=True) == scores(tmp_path, chat=True, system="Hi.") != plain
+    )
+    assert {"training.json", "chat_template.jinja"} <= {path.name for path in local_files(spec)}
+
+
+def test_a_network_in_memory_is_checked_again_at_each_call(base):
+    network = network_in(base)
+    model = senselens.load_model(network, tokenizer=TOKENIZER)
+    network.lm_head.register_forward_hook(lambda module, inputs, logits: 2 * logits)
+    assert list(senselens.score(model, TASK)["score"]) == expected(network)

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 import senselens
 from senselens.files import read_csv, read_json, write_json
+from senselens.models.folders import step_in
 from senselens.study.config import ModelEntry
 from senselens.study.entries import model_specs
 from small_study import planned, snakemake
@@ -75,6 +76,11 @@ def test_a_series_gives_the_callbacks_figures_as_checkpoints_come_and_go(run, tm
     assert (tmp_path / "results/figures/accuracy/steps.png").exists()
     assert "has been deleted" in (tmp_path / "results/report.html").read_text()
 
+    later.rename(tmp_path / "deleted")  # as Trainer deletes its last checkpoint if an earlier one was better
+    snakemake(tmp_path, table)
+    assert set(read_csv(tmp_path / table)["step"]) == {4, 8, 12}
+
+    (tmp_path / "deleted").rename(later)
     state = read_json(later / "trainer_state.json")  # as if training had started again in the same folder
     write_json(later / "trainer_state.json", state | {"log_history": [{"loss": 9}]})
     assert "it is from an earlier training run" in snakemake(tmp_path, table).stdout
@@ -132,3 +138,8 @@ def test_a_model_without_attention_is_passed_over_and_the_report_says_why(tmp_pa
         in (tmp_path / "results/report.html").read_text()
     )
     assert not planned(tmp_path)
+
+
+def test_a_step_may_have_a_unit():
+    names = ["step_500k", "step_1M", "ckpt-1.5k", "step20-tokens2B", "checkpoint-7best", "step3_merged"]
+    assert list(map(step_in, names)) == [500_000, 1_000_000, 1500, 20, 7, 3]

@@ -139,6 +139,7 @@ def test_an_interrupted_retraining_keeps_the_checkpoint_and_leaves_no_process(st
 
 
 def test_edits_that_leave_the_training_alone_retrain_nothing(study, tmp_path):
+    (study / "weights/eval_results.json").write_text("{}")
     before, workflow = state_of(study / CHECKPOINT), copy_workflow(tmp_path / "checkout")
     questions = study / "questions.csv"
     questions.write_text(questions.read_text().replace("after 3", "after  3"))

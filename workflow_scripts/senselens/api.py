@@ -62,6 +62,8 @@ def check_choice(setting: str, value: str, allowed: tuple[str, ...]) -> None:
 def task_spec(task: Any, data_dir: Place | None, seed: int, settings: dict[str, Any]) -> TaskSpec:
     if "lm_eval" in settings:
         return checked(LmEvalTask, settings).spec()
+    if isinstance(task, list) and not task:
+        raise UserError("The list has no questions. Add some.")
     name = os.fspath(task) if isinstance(task, str | os.PathLike) else ""
     if name and not Path(name).suffix and "dataset" not in settings:
         spec = find_task(name, None if data_dir is None else os.fspath(data_dir), seed)
@@ -130,6 +132,8 @@ def load_model(model: Any = None, *, precision: Precision = "float32", **setting
         )
     if model is not None and not isinstance(model, str | os.PathLike):
         return load_network(model, precision, settings)
+    if not isinstance(settings.get("tokenizer") or "", str | os.PathLike):
+        raise UserError("For a model that is not in memory, give `tokenizer` as a name or a folder.")
     entry = checked(ModelEntry, settings | ({} if model is None else {"id": model}))
     spec = model_spec(entry.model_copy(update={"name": entry.name or "model"}))
     resolved = fetch(replace(spec, name=entry.name or Path(spec.source).name.lower() or spec.name))
@@ -158,7 +162,10 @@ def score(model: Model, task: Task, *, choices_alone: bool = False) -> pd.DataFr
     if not (isinstance(model, Model) and isinstance(task, Task)):
         raise UserError("`score` takes what `load_model` and `load_task` return, in that order.")
     refuse_trained(model.resolved, task.items)
-    table = scores_table(model.scorer, task.items, task.shots, choices_alone)
+    scorer = model.scorer
+    if model.resolved.place == "memory":  # its owner may have changed it, so the fast way is checked again
+        scorer = type(scorer)(scorer.model)  # type: ignore[attr-defined, call-arg]
+    table = scores_table(scorer, task.items, task.shots, choices_alone)
     for caution in cautions(table, task.items, most_shots(task.shots)):
         print(f"Warning: {model.resolved.name} on {task.spec.name}: {caution}.", file=sys.stderr)
     return table

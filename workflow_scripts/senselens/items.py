@@ -16,7 +16,9 @@ BLANK = "_"
 SLOT = re.compile(r"\{([^{}]+)\}")
 # Scripts without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
 UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uff9f]")
-ANSWER_CUE = re.compile(r"\n(Answer|A):$")
+ANSWER_CUE = re.compile(r"\n[^\W\d_][\w ]*[:：]\s*$")  # a template's last line, such as "Answer:"
+# The slots of a template that hold a text which several questions may share.
+PASSAGE = re.compile(r".*(context|passage).*|article|ctx|story|paragraph|premise|scenario|background")
 
 # choice, yes_no: the options continue the prompt.
 # blank: each option fills the blank of the field `sentence`, and the text after it is scored.
@@ -25,6 +27,12 @@ ANSWER_CUE = re.compile(r"\n(Answer|A):$")
 Kind = Literal["choice", "yes_no", "blank", "ending", "greedy"]
 # An items file has these only where they are set, so the items of older tasks keep their hashes.
 OPTIONAL_FIELDS = ("category", "description", "lettered", "space", "listing")
+
+
+def without_cue(template: str) -> tuple[str, str]:
+    """The template up to a last line such as "Answer:", and that line."""
+    cue = ANSWER_CUE.search(template)
+    return (template[: cue.start()], cue[0]) if cue else (template, "")
 
 
 class Choice(NamedTuple):
@@ -72,7 +80,9 @@ class Item:
             letters = ascii_uppercase[: len(self.options)]
             order = self.listing or range(len(self.options))
             listed = [f"{letter}. {self.options[at]}" for letter, at in zip(letters, order, strict=True)]
-            lines = [ANSWER_CUE.sub("", self.prompt).rstrip(), *listed, "Answer:"]
+            question, cue = without_cue(self.template)
+            cue = "Answer:" if cue.strip() in ("", "A:") else cue.strip()  # "A:" would read as an option
+            lines = [self._render(question).rstrip(), *listed, cue]
             return tuple(
                 Choice("\n".join(filter(None, lines)), f" {letters[order.index(at)]}") for at in sorted(order)
             )
@@ -131,11 +141,16 @@ def sample_items(items: list[Item], count: int | None, seed: int) -> list[Item]:
     return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), count))]
 
 
+def passages(items: Sequence[Item]) -> list[str]:
+    """Each item's context. One that all items have is an instruction, and counts as none."""
+    found = [" ".join(text for slot, text in x.fields.items() if PASSAGE.fullmatch(slot)) for x in items]
+    found = [" ".join(text.casefold().split()) for text in found]
+    return [""] * len(found) if len(set(found)) == 1 else found
+
+
 def group_keys(items: Sequence[Item]) -> list[str]:
-    """Items with one key belong together: by their own group, or else by their context. Others have none."""
-    contexts = [" ".join(item.fields.get("context", "").casefold().split()) for item in items]
-    is_instruction = len(set(contexts)) == 1  # a context that all items have sets none of them apart
-    return [x.group or ("" if is_instruction else text) for x, text in zip(items, contexts, strict=True)]
+    """Items with one key belong together: by their own group, or else by their passage. Others have none."""
+    return [item.group or text for item, text in zip(items, passages(items), strict=True)]
 
 
 def grouped(items: Sequence[Item]) -> list[list[Item]]:

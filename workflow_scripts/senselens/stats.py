@@ -37,26 +37,31 @@ class Mean(NamedTuple):
             return float(self.value == 0)
         return float(2 * stats.t.sf(abs(self.value) / math.sqrt(self.variance), self.degrees))
 
-    @property
-    def detectable(self) -> float:
-        """The size of a true mean that this test would find four times out of five."""
-        return float(stats.t.ppf([0.975, 0.8], self.degrees).sum()) * math.sqrt(self.variance)
+    def detectable(self, is_rate: bool) -> float:
+        """The size of a true mean that this test would find four times out of five.
+
+        A change d in a rate brings its own disagreements, which add d / n to the variance.
+        """
+        t = float(stats.t.ppf([0.975, 0.8], self.degrees).sum())
+        own = t**2 / (2 * self.n) if is_rate and self.n else 0
+        return own + math.sqrt(own**2 + t**2 * self.variance)
 
 
 def clustered_mean(values: ArrayLike, groups: ArrayLike | None = None) -> Mean:
-    """Items of one group may go together, so the variance comes from the groups' sums."""
+    """Items of one group may go together, so the variance is the jackknife's, which leaves out whole groups.
+
+    The degrees of freedom are Bell and McCaffrey's: fewer than the groups if a few of them are large.
+    """
     sample = np.asarray(values, dtype=float)
-    centre = float(sample.mean()) if sample.size else np.nan
-    sums = (
-        sample - centre
-        if groups is None
-        else np.bincount(np.unique(groups, return_inverse=True)[1], sample - centre)
-    )
+    n, centre = sample.size, float(sample.mean()) if sample.size else np.nan
+    members = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]
+    sums, sizes = np.bincount(members, sample - centre), np.bincount(members)
     if len(sums) < 2:
-        return Mean(centre, np.nan, np.nan, sample.size)
-    return Mean(
-        centre, float(sums @ sums) * len(sums) / (len(sums) - 1) / sample.size**2, len(sums) - 1, sample.size
-    )
+        return Mean(centre, np.nan, np.nan, n)
+    variance = ((sums / (n - sizes)) ** 2).sum() * (len(sums) - 1) / len(sums)
+    weights = sizes**2 / (n - sizes)
+    degrees = n**2 / (sizes @ sizes + weights.sum() ** 2 - weights @ weights)
+    return Mean(centre, float(variance), float(degrees), n)
 
 
 def effective_count(outcomes: ArrayLike, groups: ArrayLike | None) -> float:

@@ -69,7 +69,7 @@ def test_each_checkpoint_is_tested_against_the_one_before_and_other_models_again
         checkpoint(study, step, t=right, u=20)
     study.scores("t", "z", range(40))
     changes = tables(study)["changes"]
-    pairs = [("run@200", "run@90"), ("run@1000", "run@200"), ("z", "run@90")]
+    pairs = [("run@200", "run@90"), ("run@1000", "run@200"), ("z", "run@1000")]
     assert list(changes[["model", "reference"]].drop_duplicates().itertuples(index=False)) == pairs
     last = changes[changes["model"] == "run@1000"].set_index(["metric", "task"])
     assert list(last.loc["acc", "difference"]) == pytest.approx([0.2, 0, 0.1])
@@ -150,7 +150,7 @@ def test_greedy_accuracy_perplexity_and_losses_above_zero():
 
 def test_clustered_errors_and_holms_correction_equal_those_of_statsmodels():
     chance = np.random.default_rng(0)
-    values, groups, p = chance.normal(size=50), chance.integers(12, size=50), chance.random(8) ** 3
+    values, groups, p = chance.normal(size=50), np.arange(50) % 10, chance.random(8) ** 3
     fitted = OLS(values, np.ones(50)).fit(cov_type="cluster", cov_kwds={"groups": groups}, use_t=True)
     assert stats.clustered_mean(values, groups).p == pytest.approx(fitted.pvalues[0])
     assert stats.holm(p) == pytest.approx(multipletests(p, method="holm")[1])
@@ -177,3 +177,26 @@ def test_without_a_true_difference_tests_reject_5_percent_and_the_average_covers
         ]
         found.append([*np.less(p_values, 0.05), not mean.low <= 0.5 <= mean.high])
     assert np.mean(found, 0) == pytest.approx([0.05] * 4, abs=0.022)
+
+
+@pytest.mark.parametrize("sizes", [[50] + [1] * 50, [30] * 3 + [1] * 30, [*range(1, 21)]], ids=len)
+def test_groups_of_unequal_size_do_not_make_the_tests_reject_more_often(sizes):
+    chance, groups = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
+    found = []
+    for _ in range(400):
+        first, second = chance.random((2, len(groups))) < chance.beta(2, 2, (2, len(sizes)))[:, groups]
+        rate = stats.rate(first, groups)
+        found.append(
+            [stats.paired_difference(first, second, groups)[1] < 0.05, not rate.low <= 0.5 <= rate.high]
+        )
+    assert np.mean(found, 0).max() < 0.07
+
+
+@pytest.mark.parametrize("disagreements", [0, 2, 60])
+def test_a_detectable_change_is_found_about_four_times_out_of_five(disagreements):
+    chance, n = np.random.default_rng(0), 500
+    first, second = np.zeros((2, n), bool)
+    first[:disagreements:2], second[1:disagreements:2] = True, True
+    change, noise = stats.mean_difference(first, second).detectable(is_rate=True), disagreements / n / 2
+    kinds = chance.choice(3, (300, n), p=[noise + change, noise, 1 - 2 * noise - change])
+    assert 0.72 < np.mean([stats.paired_difference(x == 0, x == 1)[1] < 0.05 for x in kinds]) < 0.92

@@ -1,5 +1,6 @@
 """The four methods that need no English and no other model, and the tables made from them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import senselens
 from senselens.files import read_provenance
 from senselens.items import write_items
-from senselens.scoring.scored import Scored
+from senselens.scoring.scored import Scored, with_groups
 from senselens.stages.robustness.answers import answer_pairs
 from senselens.stages.robustness.pairs.context import EditContext
 from senselens.stages.robustness.pairs.make import LazyTools, collect, make_pairs
@@ -109,3 +110,27 @@ def test_a_sheet_may_reorder_the_options():
     )
     assert pair.changed.choices[item.gold] == ("Wet?\nA. dust\nB. sand\nC. sea\nAnswer:", " C")
     assert pair.original.choices[item.gold].continuation == " A"
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("三加五不是几？", "三|五|不"), ("Who was Henry VIII?", "VIII"), ("भारत की राजधानी क्या है?", "की")],
+)
+def test_a_typo_leaves_numerals_and_negations_alone(text, kept):
+    for seed in range(12):
+        (pair,) = pairs_of("typo", [question(text, "one", "two")], seed)
+        assert pair.changed.prompt != text and re.findall(kept, pair.changed.prompt) == re.findall(kept, text)
+
+
+def test_always_a_is_not_robust_even_if_a_was_always_right():
+    items = [question(f"Is {row} it?", "yes", "no", "maybe", row=row) for row in range(12)]
+    always_a = Planted(lambda item, at: item.answer_texts[at] == "A")
+    assert rates(answer_pairs(always_a, pairs_of("option-order", items)))["one_answer"]
+
+
+def test_the_items_of_one_passage_widen_the_intervals():
+    items = [question(f"Is {row} prime?", "yes", "no", row=row, group=str(row // 5)) for row in range(30)]
+    answers = answer_pairs(Planted(lambda item, at: at == item.row // 15), pairs_of("prompt-format", items))
+    alone, together = (format_table({("t", "m"): x}) for x in (answers, with_groups(answers, items)))
+    assert together.loc[0, "high"] > alone.loc[0, "high"] + 0.1
+    assert rates(with_groups(answers, items))["both_correct_high"] > rates(answers)["both_correct_high"] + 0.1

@@ -107,6 +107,8 @@ def test_several_files_are_one_task_with_categories(tmp_path):
         ("何色？,赤,青", "shift_jis"),
         ("Cat?,猫,犬", "shift_jis"),
         ("Кто?,он,я", "cp1251"),
+        ("什麼在太陽下?,a,b", "big5"),
+        ("Is 100℃ hot?,yes,no", "gbk"),
     ],
 )
 def test_another_encoding_is_refused_until_it_is_named(load, row, encoding):
@@ -117,7 +119,14 @@ def test_another_encoding_is_refused_until_it_is_named(load, row, encoding):
 
 
 @pytest.mark.parametrize(
-    "row", ["Kuka päättää?,hän,äiti", "A ação é boa?,não,sim", "« Où » est l’été ?,là,ça", "¿É?,“é”,5 °C"]
+    "row",
+    [
+        "Kuka päättää?,hän,äiti",
+        "A ação é boa?,não,sim",
+        "« Où » est l’été ?,là,ça",
+        "¿É?,“é”,5 °C",
+        "½×½?,35‰,¼",
+    ],
 )
 def test_windows_1252_is_read_as_it_is(load, row):
     text = f"question,A,B,answer\n{row},A\n"
@@ -247,3 +256,40 @@ def test_score_overwrites_only_a_scores_file(tmp_path):
         0,
         0,
     ]
+
+
+def test_numbers_in_an_object_are_scores_only_where_nothing_else_gives_the_answer(load):
+    row = {"question": "2 + 3?", "opts": {"opt1": "1", "opt2": "5"}, "answer": "5"}
+    assert answers(load([row], columns={"choices": "opts"}, labels="text")) == [({"1", "5"}, "5")]
+    assert answers(load([{"input": "1 + 1?", "target_scores": {"3": 0, "2": 1}}])) == [({"2", "3"}, "2")]
+
+
+@pytest.mark.parametrize("wrong", ["dog, cow", "dog|cow"])
+def test_several_wrong_answers_in_one_text_are_refused(load, wrong):
+    with pytest.raises(UserError):
+        load([{"question": "Which purrs?", "correct_answer": "cat", "incorrect_answers": wrong}])
+
+
+STORIES = [
+    {"story": f"Story {n // 5}.", "question": f"Is {n} odd?", "A": "yes", "B": "no", "answer": "BA"[n % 2]}
+    for n in range(20)
+]
+
+
+def test_a_passage_under_another_name_stays_on_one_side():
+    task = senselens.load_task(STORIES, template="{story}\n{question}", shots=10)
+    assert {x.fields["story"] for x in task.items}.isdisjoint(x.fields["story"] for x in task.shots)
+
+
+def test_a_constant_group_and_a_list_of_subjects_are_passed_over_and_a_large_group_gets_a_word(load, capsys):
+    rows = [row | {"group": "control", "subject": ["a", "b"]} for row in STORIES]
+    assert {(x.group, x.category) for x in load(rows, columns={"context": None})} == {("", "")}
+    load([row | {"group": "ab"[n > 2]} for n, row in enumerate(STORIES)], columns={"context": None})
+    assert "17 of 20 items are one group" in capsys.readouterr().err
+
+
+def test_with_letters_a_templates_own_cue_follows_the_options(load):
+    (item,) = load(
+        "question,A,B,answer\nNass?,Meer,Sand,A", template="Frage: {question}\nAntwort:", format="letters"
+    )
+    assert item.choices[0] == ("Frage: Nass?\nA. Meer\nB. Sand\nAntwort:", " A")

@@ -1,6 +1,7 @@
 """Finds all of a model's parts on this machine, and records their revisions."""
 
 import sys
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -80,6 +81,19 @@ def with_tokenizer(model: ResolvedModel) -> ResolvedModel:
     )
 
 
+def trained_chat(folder: Path) -> tuple[bool, str | None]:
+    """The `chat` and `system` that this workflow trained a model with. Others write a training.json too."""
+    with suppress(OSError, UserError):
+        record = folders.read_settings(folder / folders.TRAINING_FILE)
+        if record.keys() >= {"format_version", "items_sha256", "chat"}:
+            return record["chat"], record["system"]
+    return False, None
+
+
+def with_chat(model: ResolvedModel, chat: bool, system: str | None) -> ResolvedModel:
+    return replace(model, chat=model.chat or chat, system=model.system or system)
+
+
 def with_weights(spec: ModelSpec) -> ResolvedModel:
     if spec.place not in ("hub", "folder", "file"):
         return ResolvedModel(**asdict(spec))
@@ -94,19 +108,16 @@ def with_weights(spec: ModelSpec) -> ResolvedModel:
             "save_pretrained or, if you trust it, set `allow_pickle: true` for this model in the config."
         )
     folders.refuse_two_sets_of_weights(folder)
-    if (folder / folders.TRAINING_FILE).exists() and not spec.chat:  # it keeps the chat of its training
-        trained = folders.read_settings(folder / folders.TRAINING_FILE)
-        model = replace(model, chat=trained.get("chat", False), system=trained.get("system"))
-    return model
+    return with_chat(model, *trained_chat(folder))
 
 
 def fetch(spec: ModelSpec) -> ResolvedModel:
     model = with_weights(spec)
-    if model.folder and takes_base(spec, Path(model.folder)):
+    if model.folder and spec.place != "file" and takes_base(spec, Path(model.folder)):
         base = with_weights(base_of(spec, Path(model.folder)))
         if base.place not in ("hub", "folder") or not folders.whole_weights(Path(str(base.folder))):
             raise UserError(f"{base.source}, the base of {spec.source}, is no whole model. Correct `base`.")
-        model = replace(model, adapted=base)
+        model = with_chat(replace(model, adapted=base), base.chat, base.system)
     elif spec.base:
         raise UserError(f"{spec.source} is no adapter, as it has no {folders.ADAPTER_CONFIG}. Remove `base`.")
     model = with_tokenizer(model)
@@ -120,7 +131,9 @@ def local_files(model: ModelSpec) -> list[Path]:
     files, folder = own_files(model), Path(model.source)
     if model.base or (model.place == "folder" and takes_base(model, folder)):
         files += local_files(replace(base_of(model, folder), chat=model.chat))
-    own = folder if model.place == "folder" and model.chat else None
+    is_trained_for_chat = model.place == "folder" and trained_chat(folder)[0]
+    files += [folder / folders.TRAINING_FILE] if is_trained_for_chat else []
+    own = folder if is_trained_for_chat or (model.place == "folder" and model.chat) else None
     if tokenizer := user_path(model.tokenizer) if model.tokenizer else parent_tokenizer(model) or own:
         files += folders.matching(tokenizer, folders.TOKENIZER_FILES)
     return files

@@ -23,6 +23,9 @@ VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 TOKENIZER_FILES = (*VOCABULARIES, "tokeniz*", "merges.txt", "*_tokens*.json", "*.jinja")
 
 
+UNITS = {"k": 10**3, "m": 10**6, "b": 10**9}
+
+
 def matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
 
@@ -108,6 +111,6 @@ def stored_parameters(folder: Path) -> int:
 def step_in(name: str) -> int | None:
     """The step that a checkpoint's folder or revision is named after, such as 500 for checkpoint-500."""
     for word in ("step|checkpoint|ckpt|iter|iteration", "epoch"):
-        if found := re.search(rf"(?i)(?:{word})s?[-_=]?(\d+)", name):
-            return int(found[1])
+        if found := re.search(rf"(?i)(?:{word})s?[-_=]?(?:(\d+(?:\.\d+)?)([kmb])(?![a-z])|(\d+))", name):
+            return int(found[3]) if found[3] else round(float(found[1]) * UNITS[found[2].lower()])
     return int(name) if name.isdecimal() else None

@@ -1,5 +1,8 @@
 """GGUF files, which transformers unpacks into an ordinary network."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -9,11 +12,63 @@ import transformers
 from senselens.errors import UserError
 from senselens.models.overrides import overridden
 
+ROPE_FACTORS = "rope_freqs.weight"
+MEND = "Serve it with a server that reads GGUF files, or score the model that it was made from."
+
 
 def file_option(source: str) -> dict[str, Any]:
     if not find_spec("gguf"):
         raise UserError(f"Reading {source} needs the package gguf: pip install 'senselens[gguf]'")
     return {"gguf_file": Path(source).name}
+
+
+@contextmanager
+def alone(source: str) -> Iterator[Path]:
+    """A folder with only this file. transformers would also read an adapter or a tokenizer beside it."""
+    with tempfile.TemporaryDirectory() as view:
+        Path(view, Path(source).name).symlink_to(Path(source).resolve())
+        yield Path(view)
+
+
+def scale_positions(source: str, stored: Any, config: transformers.PretrainedConfig) -> None:
+    """transformers reads the scaling of rotary positions for few families, and passes over the others'."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    kinds = {part.get("rope_type") for part in (rope, *rope.values()) if isinstance(part, dict)}
+    settings = {
+        key.rpartition(".")[2]: x.contents() for key, x in stored.fields.items() if ".rope.scaling." in key
+    }
+    factors = next((x.data.tolist() for x in stored.tensors if x.name == ROPE_FACTORS), None)
+    is_scaled = settings.get("type") != "none" and settings.get("factor", 1) not in (0, 1)
+    if kinds - {None, "default"} or not (is_scaled or factors):
+        return
+    if "rope_type" not in rope or (is_scaled and (factors or settings.get("type", "linear") != "linear")):
+        raise UserError(f"{source} scales its positions in a way that transformers would ignore. {MEND}")
+    if factors:  # as in Llama 3.1. LongRoPE is transformers' way to divide each frequency by its own factor.
+        rope |= {"rope_type": "longrope", "short_factor": factors, "long_factor": factors, "factor": 1.0}
+        rope |= {"attention_factor": 1.0, "original_max_position_embeddings": config.max_position_embeddings}
+    else:
+        rope |= {"rope_type": "linear", "factor": settings["factor"]}
+
+
+def refuse_unused(source: str, stored: Any, network: Any) -> None:
+    """transformers does not report the tensors that it passes over, so the weights are counted."""
+    counts = {x.name: int(x.n_elements) for x in stored.tensors if x.name != ROPE_FACTORS}
+    if network.get_output_embeddings().weight is network.get_input_embeddings().weight:
+        counts.pop("output.weight", None)
+    weights = {x.data_ptr(): x.numel() for x in network.state_dict().values()}
+    if (unused := sum(counts.values()) - sum(weights.values())) > 0:
+        raise UserError(f"{source} stores {unused:,} weights that transformers has no place for. {MEND}")
+
+
+def read_network(family: Any, source: str, **options: Any) -> tuple[Any, Any]:
+    from gguf import GGUFReader
+
+    stored = GGUFReader(source)
+    scale_positions(source, stored, options["config"])
+    with alone(source) as folder:
+        network, report = unpack(family, folder, **options)
+    refuse_unused(source, stored, network)
+    return network, report
 
 
 def unpack(family: Any, folder: Path, **options: Any) -> tuple[Any, Any]:

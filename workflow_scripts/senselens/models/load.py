@@ -1,6 +1,8 @@
 """From a resolved model to a network and tokenizer in memory."""
 
+import struct
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +25,26 @@ from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
 from senselens.models.tiny import tiny_config, tiny_tokenizer
 
-LOADING_ERRORS = (OSError, ValueError, RuntimeError, TypeError, SafetensorError, StrictDataclassError)
+LOADING_ERRORS = (
+    OSError,
+    ValueError,
+    RuntimeError,
+    TypeError,
+    LookupError,
+    struct.error,
+    SafetensorError,
+    StrictDataclassError,
+)
 
 
 def reading_options(model: ResolvedModel) -> dict[str, Any]:
     options = gguf.file_option(model.source) if model.place == "file" else {}
     return options | {"trust_remote_code": model.trust_remote_code}
+
+
+def read_part(kind: Any, model: ResolvedModel) -> Any:
+    with gguf.alone(model.source) if model.place == "file" else nullcontext(model.folder) as folder:
+        return kind.from_pretrained(folder, **reading_options(model))
 
 
 def read_tokenizer(model: ResolvedModel) -> transformers.PreTrainedTokenizerBase:
@@ -37,7 +53,7 @@ def read_tokenizer(model: ResolvedModel) -> transformers.PreTrainedTokenizerBase
             model.tokenizer_folder, trust_remote_code=model.trust_remote_code
         )
     if model.folder:
-        return AutoTokenizer.from_pretrained(model.folder, **reading_options(model))
+        return read_part(AutoTokenizer, model)
     return tiny_tokenizer()
 
 
@@ -46,7 +62,7 @@ def read_weights(model: ResolvedModel, family: Any, **options: Any) -> transform
     options |= {"output_loading_info": True, "ignore_mismatched_sizes": True}
     options |= NO_HUB_KERNELS | reading_options(model)
     if model.place == "file":
-        network, report = gguf.unpack(family, Path(str(model.folder)), **options)
+        network, report = gguf.read_network(family, model.source, **options)
     else:
         with adapters.without_adapter(Path(str(model.folder))) as folder:
             only_safe = None if model.allow_pickle else True
@@ -64,7 +80,7 @@ def build(
     room: int,
 ) -> transformers.PreTrainedModel:
     if model.folder:
-        config = AutoConfig.from_pretrained(model.folder, **reading_options(model))
+        config = read_part(AutoConfig, model)
     else:
         config, seed = tiny_config(tiny_tokenizer()), seed or 0
     weights.refuse_other_kinds(model.source, config)
@@ -136,6 +152,12 @@ def load(
         round_linear_layers(network)
     if resolved.heads_off:
         gates_without(network, resolved.heads_off)  # refuses a head that the network does not have
+    if resolved.tokenizer and len(model.tokenizer) < 0.9 * model.config.vocab_size:
+        sizes = f"{len(model.tokenizer):,} tokens, and the model has {model.config.vocab_size:,}"
+        print(
+            f"Warning: {model.name}: its `tokenizer` has {sizes}. Check that it is the right one.",
+            file=sys.stderr,
+        )
     if model.unused_template and random_seed is None:
         print(f"{model.name}: {model.unused_template}", file=sys.stderr)
     return model

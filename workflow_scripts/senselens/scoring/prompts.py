@@ -31,13 +31,16 @@ class Chat:
 
     def apply(self, turns: Sequence[tuple[str, str]]) -> str:
         messages = [{"role": role, "content": text} for role, text in turns]
-        return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+        try:
+            return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+        except (TemplateError, TypeError) as error:
+            raise UserError(f"The chat template fails: {error}. Correct it, or remove `chat`.") from None
 
     @cached_property
     def has_system_turn(self) -> bool:
         try:
             return "Be brief." in self.apply([("system", "Be brief."), ("user", "Hello")])
-        except TemplateError:
+        except UserError:
             return False
 
     def text(self, description: str, solved: Sequence[tuple[str, str]], question: str) -> str:
@@ -56,6 +59,11 @@ def chat_of(model: ModelSpec, tokenizer: Any) -> Chat | None:
     if not tokenizer.chat_template:
         raise UserError(f"{model.name} has no chat template. Remove `chat`, or give a `tokenizer` with one.")
     chat = Chat(tokenizer, model.system)
+    if "Is it cold?" not in chat.apply([("user", "Is it cold?")]):
+        raise UserError(
+            f"The chat template of {model.name} leaves out the user's text. Give a `tokenizer` whose "
+            "template takes a `role` and a text as `content`."
+        )
     if model.system and not chat.has_system_turn:
         raise UserError(f"The chat template of {model.name} has no system turn. Remove `system`.")
     return chat

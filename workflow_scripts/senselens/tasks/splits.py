@@ -9,7 +9,7 @@ from typing import Literal
 
 from senselens.errors import UserError
 from senselens.files import sha256, write_provenance
-from senselens.items import Item, group_keys, grouped, sample_items, write_items
+from senselens.items import Item, grouped, passages, sample_items, write_items
 from senselens.step import Output, reads
 from senselens.tasks.catalogue import READERS
 from senselens.tasks.spec import Split, SplitName, TaskSpec
@@ -65,10 +65,12 @@ def training_split(spec: TaskSpec, seed: int) -> Split:
         x if x.description else replace(x, category="") for x in training.items if x.content not in evaluated
     ]
     left_out = {**training.left_out, "also in evaluation": len(training.items) - len(kept)}
-    keys = group_keys([*held_out, *kept])
-    passages = set(keys[len(held_out) :]) - {""}
-    warnings = training.warnings
-    if shared := sum(key in passages for key in keys[: len(held_out)]):
+    marks = [
+        {x.group, text} - {""}
+        for x, text in zip([*held_out, *kept], passages([*held_out, *kept]), strict=True)
+    ]
+    trained, warnings = set().union(*marks[len(held_out) :]), training.warnings
+    if shared := sum(not own.isdisjoint(trained) for own in marks[: len(held_out)]):
         warnings += (f"{shared} of {len(held_out)} evaluation items share a passage or group with training.",)
     return Split(kept, training.source, left_out, warnings)
 

@@ -13,20 +13,7 @@ from senselens.stats import Mean, mean_difference
 from .runs import Run
 from .summary import AVERAGE, BITS, ByTask, averaged_tasks, by_model, pooled, shared_metric
 
-COLUMNS = [
-    "model",
-    "reference",
-    "shots",
-    "task",
-    "metric",
-    "difference",
-    "low",
-    "high",
-    "p",
-    "p_holm",
-    "n",
-    "detectable",
-]
+COLUMNS = ["model", "reference", "shots", "task", "metric", *DIFFERENCE[:-1], "p_holm", "n", "detectable"]
 
 
 def wanted_pairs(runs: Sequence[Run], reference: str | None) -> list[tuple[str, str]]:
@@ -34,15 +21,16 @@ def wanted_pairs(runs: Sequence[Run], reference: str | None) -> list[tuple[str, 
     series = {run.key.model: run.model.get("series") for run in runs}
     if reference and runs and reference not in series:
         raise UserError(f"accuracy.reference: {reference} has no accuracy. {suggest(reference, series)}")
-    latest: dict[str, str] = {}
-    pairs = []
+    groups: dict[str, list[str]] = {}  # each series, and each other model by itself
     for model, name in series.items():
-        if name in latest:
-            pairs.append((model, latest[name]))
-        if reference or name not in latest:
-            pairs.append((model, reference or next(iter(series))))
-        if name:
-            latest[name] = model
+        groups.setdefault(name or model, []).append(model)
+    pairs = []
+    for models in groups.values():
+        other = reference or next(iter(groups.values()))[-1]
+        for before, model in zip([None, *models], models, strict=False):
+            pairs += [(model, before)] if before else []
+            if reference or model == models[-1] or not (before or series[other]):
+                pairs.append((model, other))
     # Two neighbours of which the later is the reference are compared once.
     return [(a, b) for a, b in dict.fromkeys(pairs) if a != b and not (b == reference and (b, a) in pairs)]
 
@@ -52,16 +40,10 @@ def difference(first: pd.Series, second: pd.Series, groups: pd.Series | None) ->
     return mean_difference(first[rows], second[rows], None if groups is None else groups[rows])
 
 
-def cells(found: Mean) -> dict[str, Any]:
+def cells(found: Mean, metric: str) -> dict[str, Any]:
     value, low, high, n = found.estimate()
-    return {
-        "difference": value,
-        "low": low,
-        "high": high,
-        "p": found.p,
-        "n": n,
-        "detectable": found.detectable,
-    }
+    test = {"difference": value, "low": low, "high": high, "p": found.p, "n": n}
+    return {"metric": metric, **test, "detectable": found.detectable(is_rate=metric != BITS)}
 
 
 def change_lines(new: ByTask, old: ByTask, averaged: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -69,18 +51,18 @@ def change_lines(new: ByTask, old: ByTask, averaged: Sequence[str]) -> Iterator[
     accuracy = {task: difference(new[task].right, old[task].right, new[task].groups) for task in tasks}
     for task in tasks:
         test = paired(new[task].right, old[task].right, new[task].groups)  # exact, where there are no groups
-        yield {"task": task, "metric": shared_metric([new[task], old[task]]), **cells(accuracy[task]), **test}
+        yield {"task": task, **cells(accuracy[task], shared_metric([new[task], old[task]])), **test}
     if found := pooled(accuracy, new, averaged):
         metric = shared_metric(side[task] for side in (new, old) for task in averaged)
-        yield {"task": AVERAGE, "metric": metric, **cells(found)}
+        yield {"task": AVERAGE, **cells(found, metric)}
     bits = {
         task: difference(new[task].outcomes[BITS], old[task].outcomes[BITS], new[task].groups)
         for task in tasks
         if BITS in new[task].outcomes and BITS in old[task].outcomes
     }
-    yield from ({"task": task, "metric": BITS, **cells(change)} for task, change in bits.items())
+    yield from ({"task": task, **cells(change, BITS)} for task, change in bits.items())
     if found := pooled(bits, new, averaged):
-        yield {"task": AVERAGE, "metric": BITS, **cells(found)}
+        yield {"task": AVERAGE, **cells(found, BITS)}
 
 
 def changes_table(runs: Sequence[Run], reference: str | None) -> pd.DataFrame:

@@ -87,8 +87,9 @@ def prepare(study: Study) -> None:
         study.errors.append("accuracy.metric: acc_pmi needs `choices_alone: true`.")
     if isinstance(settings.metric, dict) and not study.errors:
         study.require("accuracy.metric", settings.metric, list(study.tasks))
-    if settings.reference and settings.reference.rpartition("@")[0] not in study.series and not study.errors:
-        study.require("accuracy.reference", [settings.reference], [*study.models, *study.series])
+    if settings.reference and not study.errors:
+        deleted = [Path(path).parent.name for path in kept_files(study)]
+        study.require("accuracy.reference", [settings.reference], [*study.models, *study.series, *deleted])
     study.remarks += [
         ("accuracy", cell, "a model with a fine-tuned head takes no shots, so it is scored without")
         for cell in study.grid

@@ -72,9 +72,8 @@ def reason_to_drop(path: Path, last: dict[str, Any]) -> str | None:
     if "passed_over" in record or asked(record) != asked(last):
         return "its scores are for other items or settings"
     is_marked = record["model"]["run_mark"] and last["model"]["run_mark"]  # early checkpoints may have no log
-    if record["model"]["step"] > last["model"]["step"] or (
-        is_marked and record["model"]["run_mark"] != last["model"]["run_mark"]
-    ):
+    is_overtaken = record["model"]["step"] > last["model"]["step"] and record["saved_at"] <= last["saved_at"]
+    if is_overtaken or (is_marked and record["model"]["run_mark"] != last["model"]["run_mark"]):
         return "it is from an earlier training run"
     return None
 

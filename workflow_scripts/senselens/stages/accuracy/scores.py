@@ -45,6 +45,7 @@ def score_items(
         settings={"shots": shots, "seed": seed, "choices_alone": choices_alone, "shards": shard[1]},
         items=str(items),
         items_sha256=sha256(items),
+        saved_at=Path(str(resolved.folder)).stat().st_mtime if resolved.series else None,
     )
 
 

@@ -7,7 +7,15 @@ from typing import Any
 from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, read_json
 from senselens.models.fetch import fetch
-from senselens.models.folders import TRAINING_FILE, folder_revision
+from senselens.models.folders import (
+    ADAPTER_CONFIG,
+    PICKLES,
+    TOKENIZER_FILES,
+    TRAINING_FILE,
+    files_revision,
+    folder_revision,
+    matching,
+)
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import ModelSpec
 
@@ -31,13 +39,21 @@ def training_record(folder: Path) -> dict[str, Any]:
     return record
 
 
-def has_same_weights(base: ResolvedModel, revision: str | None) -> bool:
-    """A new commit on the hub may change only a README. The hub's cache then has both commits."""
-    if base.revision == revision or base.place != "hub":
-        return base.revision == revision
-    now = Path(str(base.folder))
-    then = now.with_name(str(revision))
-    return then.is_dir() and folder_revision(then) == folder_revision(now)
+def weights_revision(base: ResolvedModel) -> str | None:
+    """Unlike its revision, this stays when a README or a file of notes beside the weights changes."""
+    if base.place not in ("hub", "folder"):
+        return base.revision
+    patterns = ["*.safetensors*", "config.json", ADAPTER_CONFIG, *PICKLES, *TOKENIZER_FILES]
+    return files_revision(matching(Path(str(base.folder)), patterns + ["*.py"] * base.trust_remote_code))
+
+
+def has_same_weights(base: ResolvedModel, record: dict[str, Any]) -> bool:
+    revision = record["base"]["revision"]
+    if base.revision == revision or record.get("base_weights", "") == weights_revision(base):
+        return True
+    # Release 1 recorded only a hub model's commit. The hub's cache may still hold it.
+    then = Path(str(base.folder)).with_name(str(revision)) if base.place == "hub" else None
+    return bool(then and then.is_dir() and folder_revision(then) == folder_revision(Path(str(base.folder))))
 
 
 def is_trained(folder: Path, base: ResolvedModel, items_sha256: str, recipe: Recipe, seed: int) -> bool:
@@ -51,7 +67,7 @@ def is_trained(folder: Path, base: ResolvedModel, items_sha256: str, recipe: Rec
         and (Recipe.model_validate(settings), record["settings"]["seed"]) == (recipe, seed)
         and record["items_sha256"] == items_sha256
         and record.get("base_additions", "") == base.additions
-        and has_same_weights(base, record["base"]["revision"])
+        and has_same_weights(base, record)
     )
 
 

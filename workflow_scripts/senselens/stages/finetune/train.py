@@ -24,7 +24,7 @@ from senselens.models.resolved import read_resolved
 from senselens.models.trained_on import record_training
 from senselens.scoring.local import LocalScorer
 
-from .checkpoint import METHOD_VERSION, replace_checkpoint
+from .checkpoint import METHOD_VERSION, replace_checkpoint, weights_revision
 from .examples import divide, encode_examples, fill_batches
 from .objective import Objective
 from .prepare import choose_weights, optimizers, set_head
@@ -149,6 +149,7 @@ def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, a
         "method_version": METHOD_VERSION,
         "libraries": library_versions(),
         "base": base,
+        "base_weights": weights_revision(resolved),
         "base_additions": resolved.additions,
         "chat": resolved.chat,
         "system": resolved.system,

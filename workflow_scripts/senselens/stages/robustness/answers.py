@@ -12,7 +12,7 @@ from senselens.items import Item, read_items, require_choices
 from senselens.models.resolved import read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
-from senselens.scoring.scored import Scored, Scorer, options_alone
+from senselens.scoring.scored import Scored, Scorer, options_alone, with_groups
 from senselens.scoring.scores_file import open_scorer
 
 from .pairs.pair import Pair, read_pairs
@@ -74,7 +74,7 @@ def score_pairs(out: Path, model: Path, items: Path, pairs: list[Path], precisio
     every = [pair for path in pairs for pair in read_pairs(path)]
     usable = [pair for pair in every if {pair.original.row, pair.changed.row} <= rows]
     scorer = open_scorer(resolved, precision)
-    answers = answer_pairs(scorer, usable)
+    answers = with_groups(answer_pairs(scorer, usable), measured)
     write_provenance(
         out,
         model=scorer.provenance,

@@ -9,8 +9,9 @@ from senselens.stats import Estimate, mean, rate
 
 
 def groups(answers: pd.DataFrame) -> pd.Series | None:
-    """The pairs of one item are not independent."""
-    return answers["row"] if answers["row"].duplicated().any() else None
+    """The pairs of one item are not independent, and nor are those of one group of items."""
+    keys = answers.get("group", answers["row"])
+    return keys if keys.duplicated().any() else None
 
 
 def consistency(answers: pd.DataFrame, column: str) -> dict[str, Estimate]:
@@ -39,7 +40,8 @@ def gives_one_answer(answers: pd.DataFrame) -> bool:
     if answers.empty:
         return False
     places = pd.concat([answers["place_before"], answers["place_after"]]).value_counts(normalize=True)
-    is_deserved = (answers["gold_before"] == places.index[0]).all()
+    is_wrong = answers["gold_after"].notna() & (answers["prediction_after"] != answers["gold_after"])
+    is_deserved = (answers["gold_before"] == places.index[0]).all() and is_wrong.mean() <= 1 - NEARLY_ALWAYS
     needed = NEARLY_ALWAYS if answers["row"].nunique() >= FEWEST_ITEMS else 1
     return bool(places.iloc[0] >= needed and not is_deserved)
 

@@ -9,6 +9,8 @@ import pandas as pd
 from senselens.report.tables import frame
 from senselens.stats import mean, rate
 
+from .rates import groups
+
 ORIGINAL = "original"
 ORDER_COLUMNS = [
     *("task", "model", "n", "accuracy", "right_under_all", "right_under_all_low", "right_under_all_high"),
@@ -23,7 +25,7 @@ def by_variant(answers: pd.DataFrame, method: str) -> pd.DataFrame:
     own = answers[answers["method"] == method]
     first = own.drop_duplicates("row").assign(edit=ORIGINAL)
     return pd.concat(
-        part[["row", "edit"]].assign(
+        part.filter(["row", "group", "edit"]).assign(
             place=part[f"place_{side}"], right=part[f"prediction_{side}"] == part[f"gold_{side}"]
         )
         for part, side in ((first, "before"), (own, "after"))
@@ -38,19 +40,16 @@ def order_lines(found: Answers) -> Iterator[dict[str, Any]]:
             fair = ((favourite < by_row.size()) / by_row.size()).to_numpy()
             shares = (asked["place"] == favourite).groupby(asked["row"]).mean()
             is_answered = answers["gold_before"].notna().any()
-            always, bias = rate(by_row["right"].all() if is_answered else []), mean(shares - fair)
-            accuracy = by_row["right"].mean().mean() if is_answered else None
-            values = (
-                task,
-                model,
-                len(shares),
-                accuracy,
-                *always[:3],
-                ascii_uppercase[favourite],
-                shares.mean(),
-                *bias[:3],
+            together = groups(by_row.first().reset_index())
+            always, bias = (
+                rate(by_row["right"].all() if is_answered else [], together),
+                mean(shares - fair, together),
             )
-            yield dict(zip(ORDER_COLUMNS, values, strict=True))
+            accuracy = by_row["right"].mean().mean() if is_answered else None
+            letter = (ascii_uppercase[favourite], shares.mean(), *bias[:3])
+            yield dict(
+                zip(ORDER_COLUMNS, (task, model, len(shares), accuracy, *always[:3], *letter), strict=True)
+            )
 
 
 def format_lines(found: Answers) -> Iterator[dict[str, Any]]:
@@ -59,7 +58,9 @@ def format_lines(found: Answers) -> Iterator[dict[str, Any]]:
             # A task may mix kinds of prompt. All formats are measured on the items of the commonest kind.
             kinds = asked.groupby("row")["edit"].transform(" ".join)
             for name, own in asked[(kinds == kinds.mode()[0]).to_numpy()].groupby("edit", sort=False):
-                yield dict(zip(FORMAT_COLUMNS, (task, model, name, *rate(own["right"])), strict=False))
+                yield dict(
+                    zip(FORMAT_COLUMNS, (task, model, name, *rate(own["right"], groups(own))), strict=False)
+                )
 
 
 def ranking_survives(lines: pd.DataFrame) -> bool | None:

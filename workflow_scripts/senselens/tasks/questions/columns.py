@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 
 from senselens.errors import UserError, suggest
-from senselens.items import SLOT
+from senselens.items import PASSAGE, SLOT
 from senselens.tasks.questions.cells import Table, column_name
 from senselens.tasks.questions.entry import OwnTask, Part
 
@@ -30,7 +30,7 @@ LIST_NAMES = ("choices", "options")
 CHOICE_NAME = re.compile(r"(choice|option|answer|sol|)([a-z]|[0-9]{1,3})")
 # Too vague to take for a part, and too likely to pass over when no other column has that part.
 LOOKALIKES: Mapping[Part, str] = {
-    "context": r".*(context|passage).*|ctx|story|paragraph|premise|scenario|background|text",
+    "context": f"{PASSAGE.pattern}|text",
     "answer": r".*(answer|label|correct|gold|truth).*|ans|key|right|solution|target",
 }
 SIMILAR = 0.75  # by difflib's ratio: one slip in a word of five letters
@@ -164,6 +164,10 @@ def find_layout(table: Table, task: OwnTask) -> Layout:
         found = [column for column in free if bare(column) in names]
         if not found and not (part == "question" and (task.template or "sentence" in table.columns)):
             found = [column for column in free if column in OTHER_NAMES.get(part, ())]
+        if part in ("category", "group"):  # they are optional, so a column that cannot be one is not taken
+            found = [x for x in found if all(isinstance(row.cells[x], str) for row in table.rows)]
+        if part == "group":
+            found = [x for x in found if len({row.cells[x] for row in table.rows}) > 1]
         if part not in task.columns and (column := only(table, part, found)):
             parts[part] = column
     choices = mapped.get("choices", ()) if "choices" in task.columns else find_choices(table, free)

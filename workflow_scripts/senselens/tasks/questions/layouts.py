@@ -9,9 +9,11 @@ from typing import Any
 
 from senselens.items import SLOT
 from senselens.tasks.questions.cells import Table, column_name
+from senselens.tasks.questions.columns import NAMES, bare
 from senselens.tasks.questions.entry import OwnTask
 
 Cells = dict[str, Any]
+RIGHT = "(correct|right)_answer"
 
 
 def as_list(cell: Any) -> list[Any]:
@@ -27,20 +29,29 @@ def scored(cell: Any) -> Cells:
     return {"choices": texts, "answer": " and ".join(right)}
 
 
+def scored_0_or_1(cell: Any) -> Cells:
+    """In a column of any other name, numbers such as {"A": 1, "B": 5} may be the choices themselves."""
+    if not set(map(float, cell.get("labels", cell.values()))) <= {0, 1}:
+        raise ValueError("these are not scores")
+    return scored(cell)
+
+
 def right_first(right: Any, *wrong: Any) -> Cells:
-    if len(wrong) == 1 and isinstance(wrong[0], str) and re.match(r"\[|.*; ", wrong[0]) and "; " not in right:
-        raise ValueError("several wrong answers in one text cannot be told apart")
     return {"choices": [right, *(text for cell in wrong for text in as_list(cell))], "answer": "0"}
+
+
+def right_and_list(right: Any, wrong: Any) -> Cells:
+    if isinstance(wrong, str) and re.search(r"^\[|[,;|]", wrong):
+        raise ValueError("several wrong answers in one text cannot be told apart")
+    return right_first(right, wrong)
 
 
 # The columns that mark a layout, as patterns, and what makes the plain cells of them.
 LAYOUTS: list[tuple[tuple[str, ...], Callable[..., Cells]]] = [
     (("question",), lambda cell: {"question": cell["stem"], "choices": cell["choices"]}),  # ARC
     (("target_scores|mc1_targets",), scored),  # BIG-bench, TruthfulQA
-    (
-        ("(correct|right)_answer", r"(incorrect|wrong)_answer(s|_?\d*)|distractor(s|_?\d*)"),
-        right_first,
-    ),  # SciQ
+    ((RIGHT, r"((incorrect|wrong)_answer|distractor)_?\d*"), right_first),  # SciQ
+    ((RIGHT, "(incorrect|wrong)_answers|distractors"), right_and_list),
     (("sentence_good", "sentence_bad"), lambda *pair: right_first(*pair) | {"question": None}),  # BLiMP
 ]
 
@@ -89,7 +100,13 @@ def in_plain_layout(table: Table, task: OwnTask, seed: int) -> tuple[Table, OwnT
     given = [re.escape(column_name(name)) for name in as_list(task.columns.get("choices"))]
     if given:  # one column of scored choices, or several of which the first is the answer
         is_first = task.columns.get("answer") == as_list(task.columns["choices"])[0]
-        layouts = [(tuple(given), right_first if is_first else scored)]
+        has_answers = (
+            task.answers or task.columns.get("answer") or set(map(bare, table.columns)) & set(NAMES["answer"])
+        )
+        first = right_and_list if len(given) == 2 and given[1].endswith("s") else right_first
+        layouts = (
+            [(tuple(given), first)] if is_first else [] if has_answers else [(tuple(given), scored_0_or_1)]
+        )
     for patterns, make in layouts:
         found = [[x for x in table.columns if re.fullmatch(pattern, x)] for pattern in patterns]
         used = [column for columns in found for column in columns]
@@ -97,7 +114,7 @@ def in_plain_layout(table: Table, task: OwnTask, seed: int) -> tuple[Table, OwnT
             made = [make(*map(row.cells.get, used)) for row in table.rows] if all(found) else []
         except (LookupError, TypeError, ValueError, AttributeError):  # the cells are not of this layout
             continue
-        if made and not (make is scored and all(len(key) == 1 for x in made for key in x["choices"])):
+        if made:
             rows = [
                 replace(row, cells=row.cells | cells) for row, cells in zip(table.rows, made, strict=True)
             ]

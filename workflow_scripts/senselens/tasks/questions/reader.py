@@ -135,6 +135,8 @@ def read_rows(table: Table, task: OwnTask) -> Split:
     if column and len(readings) > 1:
         raise undecided(table.source, readings)
     items = [replace(item, gold=gold) for item, gold in zip(items, golds, strict=True)] if column else items
+    if task.columns.get("group", "") is None:
+        items = [replace(item, group=str(item.row)) for item in items]
     warnings = list(table.warnings)
     if tidied := without_letters(items):
         items = tidied

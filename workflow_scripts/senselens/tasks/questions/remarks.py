@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 
-from senselens.items import Item
+from senselens.items import Item, grouped
 from senselens.tasks.questions.cells import name_rows, repeated
 
+FEWEST_ITEMS = 10  # for a remark on the whole file
 INVISIBLE = re.compile("[\xa0\u200b\u202f\ufeff]")  # they come with pasted text, and change its tokens
 
 
@@ -45,3 +46,10 @@ def remarks(items: Sequence[Item], numbers: Sequence[int]) -> Iterator[str]:
     for text, applies in checks.items():
         if rows := [number for number, item in zip(numbers, items, strict=True) if applies(item)]:
             yield f"{name_rows(rows)}: {text} ({len(rows)} of {len(items)} items, kept as they are)."
+    if len(items) >= FEWEST_ITEMS and {item.gold for item in items} == {0}:
+        yield "all rows: the first choice is right, so a model that always picks it gets 100%. Shuffle them."
+    if len(items) >= FEWEST_ITEMS and 3 * (largest := max(map(len, grouped(items)))) > len(items):
+        yield (
+            f"{largest} of {len(items)} items are one group, which widens intervals and makes splits "
+            "uneven. If they are independent, give the task `columns: {group: null}`."
+        )

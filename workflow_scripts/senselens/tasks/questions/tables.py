@@ -32,7 +32,8 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".par
 BOMS = (b"\xff\xfe", b"\xfe\xff")
 # Another script, read as Windows-1252, gives words of accented letters and signs alone, such as "Ê²Ã".
 FOREIGN_WORD = re.compile(r"[A-Za-z]*[^\x00-\x7f\s‘’“”„«»¿¡…–—€£°§][^\x00-@\s‘’“”„«»¿¡…–—€£°§]*")
-GARBLED_WORD = re.compile(r"^([^ -~])(?!\1*$)[^ -~]+$|[^ -~]{4}|[‚ƒˆ‰]|Ã[¢-¿]")
+GARBLED_WORD = re.compile(r"^(?![¼½¾×÷±²³]+$)([^ -~])(?!\1*$)[^ -~]+$|[^ -~]{4}|[‚ƒˆ‰].|.[‚ƒˆ‰]|Ã[¢-¿]")
+GARBLED_SIGN = re.compile(r"â€|\w¡[^ -~]|¤[^\0-~]")  # as UTF-8's quotes, GBK's signs and Big5 come out
 
 
 def read_table(path: Path, columns_hint: Collection[str]) -> Table:
@@ -71,6 +72,11 @@ def scan_table(
     return read_delimited(source, text, hint, header)
 
 
+def is_garbled(text: str) -> bool:
+    words = FOREIGN_WORD.findall(text)
+    return bool(GARBLED_SIGN.search(text)) or 3 * len(list(filter(GARBLED_WORD.search, words))) > len(words)
+
+
 def decode(path: Path, encoding: str | None) -> tuple[str, str]:
     """A file's text, and its name for people. Excel saves as UTF-8, UTF-16 or, in the West, Windows-1252."""
     content = path.read_bytes()
@@ -78,8 +84,7 @@ def decode(path: Path, encoding: str | None) -> tuple[str, str]:
         with suppress(UnicodeError):
             text = content.decode(name).removeprefix("\ufeff")
             is_assumed = not encoding and name == "Windows-1252"
-            words = FOREIGN_WORD.findall(text) if is_assumed else []
-            if "\0" not in text and 3 * sum(bool(GARBLED_WORD.search(word)) for word in words) <= len(words):
+            if "\0" not in text and not (is_assumed and is_garbled(text)):
                 return text, f"{path} (read as {name})" if is_assumed else str(path)
     raise UserError(
         f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as UTF-8, or name its "

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from senselens.items import ANSWER_CUE, Item
+from senselens.items import Item, without_cue
 
 from .context import EditContext
 from .pair import Pair
@@ -29,15 +29,13 @@ WITHOUT_LABELS: dict[str, Spelling] = {
 def change(item: Item, editing: EditContext) -> list[Pair] | str:
     if not item.prompt:
         return "no prompt"
-    template = (
-        ANSWER_CUE.sub("", item.template) if item.lettered else item.template
-    )  # letters bring their own
+    template, cue = without_cue(item.template) if item.lettered else (item.template, "")
     spelt = {
         name: spell(template)
         for name, spell in (WITH_LABELS if LABEL.search(template) else WITHOUT_LABELS).items()
     }
     names = {text: name for name, text in reversed(spelt.items()) if text != template}
     return [
-        Pair(item, replace(item, template=text), "prompt-format", "same", name)
+        Pair(item, replace(item, template=text + cue), "prompt-format", "same", name)
         for text, name in reversed(names.items())
     ]

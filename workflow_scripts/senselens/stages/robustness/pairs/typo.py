@@ -13,7 +13,10 @@ from .sentences import question_field
 NEEDS = "a question with a word that none of its choices has"
 
 KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
-WORD = re.compile(rf"(?:(?!{UNSPACED.pattern})[^\W\d_])+|(?=\w){UNSPACED.pattern}")
+MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0df3"  # accents, and Arabic and Indic vowel signs
+WORD = re.compile(rf"(?:(?!{UNSPACED.pattern})[^\W\d_]|[{MARKS}])+|(?=[^\W\d]){UNSPACED.pattern}")
+# Doubling a numeral or a negation changes the question.
+DECISIVE = "零〇一二两三四五六七八九十百千万亿半不没无非未别"
 SHORTEST = 4  # letters. A slip in a shorter word, such as "not", too often makes another word.
 WORDS_PER_SLIP = 8
 
@@ -41,6 +44,8 @@ def change(item: Item, editing: EditContext) -> Pair | str:
         for word in WORD.finditer(text)
         if (len(word[0]) >= SHORTEST or UNSPACED.match(word[0]))
         and word[0].casefold()[:SHORTEST] not in protected
+        and word[0] not in DECISIVE
+        and not (word[0].isupper() and not text.isupper())  # such as VIII or NATO
     ]
     if item.kind in ("blank", "ending"):  # the text after the blank is what is scored
         words = [word for word in words if word.start() < text.index(BLANK)] or words
