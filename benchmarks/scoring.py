@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 import senselens
 from senselens.api import Model, Task
+from senselens.process import speed_up_process
 from senselens.scoring.prompts import render
 from timing import timed
 
@@ -51,6 +52,7 @@ def main(
     bfloat16: Annotated[bool, typer.Option(help="Also time both tools in bfloat16.")] = False,
 ) -> None:
     logging.disable(logging.WARNING)
+    speed_up_process()  # as senselens's commands do. Here lm-eval gains from it too.
     sizes = batch_sizes or ([1, 4, 16] if DEVICE == "cpu" else [16, 64, 256])
     precisions = ["float32", "bfloat16"] if bfloat16 else ["float32"]
     scorers = {name: senselens.load_model(model, precision=name) for name in precisions}  # type: ignore[arg-type]

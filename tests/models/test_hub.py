@@ -9,6 +9,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlparse
 
+import pytest
+
 COMMIT = "c0ffee" + "0" * 34
 FILES = {
     "config.json": b"{}",
@@ -80,3 +82,9 @@ def test_a_download_serves_offline_and_the_size_is_the_hubs(tmp_path):
         hub.shutdown()
     assert fetch(HF_ENDPOINT=address, HF_HUB_OFFLINE="1")[1] == COMMIT
     assert not list(tmp_path.rglob("consolidated*"))
+
+
+def test_loading_a_model_fetches_no_kernel_from_the_hub():
+    pytest.importorskip("kernels")
+    code = "import kernels, os, senselens; kernels.get_kernel = lambda *_, **__: os._exit(9); "
+    subprocess.run([sys.executable, "-c", code + "senselens.load_model('tiny-neo')"], check=True)

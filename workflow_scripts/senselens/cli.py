@@ -14,6 +14,7 @@ from typer.core import TyperCommand
 from senselens.errors import UserError, without_traceback
 from senselens.files import sha256, write_text
 from senselens.models.spec import Precision
+from senselens.process import speed_up_process
 from senselens.tasks.questions.entry import Labels
 
 PACKAGE = Path(__file__).resolve().parent
@@ -28,6 +29,9 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+app.callback()(speed_up_process)
 
 
 def bundled(argument: str) -> str:

@@ -14,12 +14,15 @@ import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
+from transformers.utils import import_utils
 
 from senselens.models.overrides import Override
 
 CPU_INFO = Path("/proc/cpuinfo")
 IS_AMD = CPU_INFO.exists() and "AuthenticAMD" in CPU_INFO.read_text()
 NO_HUB_KERNELS = {"use_kernels": False}  # or transformers may download code, and run it in place of a layer
+# Or importing GPT-Neo's code downloads flash attention from the hub, only to see whether it would run.
+NO_KERNEL_SEARCH: Override = (import_utils, "is_flash_attn_kernel_fallback_available", lambda **_: False)
 SMALLEST_WEIGHT = 1 << 16  # below this many entries, a call to oneDNN costs more than it saves
 
 

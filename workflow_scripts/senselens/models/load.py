@@ -19,8 +19,9 @@ from senselens.models import adapters, gguf, weights
 from senselens.models.devices import placement
 from senselens.models.folders import HEAD_FILE, is_adapter
 from senselens.models.heads import gates_without
-from senselens.models.kernels import NO_HUB_KERNELS, round_linear_layers
+from senselens.models.kernels import NO_HUB_KERNELS, NO_KERNEL_SEARCH, round_linear_layers
 from senselens.models.model import Model, is_masked
+from senselens.models.overrides import overridden
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
 from senselens.models.tiny import tiny_config, tiny_tokenizer
@@ -91,7 +92,7 @@ def build(
     options = {"trust_remote_code": model.trust_remote_code} | (
         {"attn_implementation": "eager"} if eager else {}
     )
-    with torch.device("meta"):
+    with torch.device("meta"), overridden([NO_KERNEL_SEARCH]):
         parameters = family.from_config(config, **options).num_parameters()
     is_quantised = seed is None and model.place != "file" and getattr(config, "quantization_config", None)
     where = placement(model.name, parameters // 4 if is_quantised else parameters, precision, room)

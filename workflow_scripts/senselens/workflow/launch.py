@@ -29,6 +29,8 @@ MODEL_LIBRARIES = [
     "senselens.scoring.local",
     "senselens.models.load",
     "transformers.modeling_layers",
+    "transformers.generation.utils",
+    "transformers.tokenization_python",
 ]
 
 PARSER = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
@@ -144,17 +146,17 @@ def run_step(arguments: list[str]) -> None:
     set_threads(options.threads)
     with without_traceback():
         launch(options)
-    gc.freeze()
+    gc.freeze()  # or the garbage collector goes over every object once more at the exit
 
 
 def main() -> None:
     options = PARSER.parse_args()
     set_threads(options.threads)
-    # Importing torch and transformers makes a million objects that last. The garbage collector would go over
-    # them again and again, and once more at the exit.
-    gc.set_threshold(200_000)
     load_package()
+    from senselens.process import speed_up_process
     from senselens.workflow import warm
+
+    speed_up_process()
 
     if options.serve:
         libraries = MODEL_LIBRARIES if options.model else PLAIN_LIBRARIES
