@@ -1,5 +1,6 @@
 """What whole studies cost, start-up included. Each command works in a new folder that you name."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,9 @@ import yaml
 from timing import SENSELENS, run
 
 ROOT = Path(__file__).resolve().parents[1]
+STARTER_TASKS = [
+    f"starter-{kind}{form}" for kind in ("choice", "blank", "yesno") for form in ("", "-letters")
+]
 RELEASE_1 = "a58d005"
 COLD_START = "import transformers; transformers.AutoModelForCausalLM.from_pretrained('m0')"
 
@@ -19,8 +23,11 @@ app = typer.Typer(help=__doc__, add_completion=False)
 
 
 @app.command()
-def start_up(folder: Path, data_dir: Path) -> None:
-    """Four tiny models on six tasks of 60 items, counted in cold starts of transformers."""
+def start_up(folder: Path, data_dir: Path | None = None) -> None:
+    """Four tiny models on six tasks of 60 items, counted in cold starts of transformers.
+
+    The tasks are the starter tasks in both formats or, with --data-dir, the paper's, whose items are longer.
+    """
     from transformers import AutoModelForCausalLM, set_seed
 
     from senselens.models.tiny import tiny_config, tiny_tokenizer
@@ -31,9 +38,10 @@ def start_up(folder: Path, data_dir: Path) -> None:
         set_seed(seed)
         AutoModelForCausalLM.from_config(tiny_config(tokenizer)).save_pretrained(folder / name)
         tokenizer.save_pretrained(folder / name)
-    config = {"stages": ["accuracy"], "models": [{"path": name} for name in names], "tasks": ["paper"]}
-    config_text = yaml.safe_dump(config | {"limit": 60, "data_dir": str(data_dir.resolve())})
-    (folder / "config.yaml").write_text(config_text)
+    config = {"stages": ["accuracy"], "models": [{"path": name} for name in names], "limit": 60}
+    tasks = {"tasks": "paper", "data_dir": str(data_dir.resolve())} if data_dir else {"tasks": STARTER_TASKS}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config | tasks))
+    os.environ["HF_HUB_OFFLINE"] = "1"  # so that no cold start waits for the network
     cold = median(run(folder, sys.executable, "-c", COLD_START).seconds for _ in range(3))
     study = run(folder, SENSELENS, "run", "results/tables/accuracy.csv", "--cores=all").seconds
     print(

@@ -26,6 +26,7 @@ rule fine_tune:
         FINE_TUNED_MODEL,
     log:
         log_of(CHECKPOINT),
+    priority: 2  # it takes long, and many jobs wait for it
     conda:
         ENVIRONMENT
     threads: threads_for(training_work)

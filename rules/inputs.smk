@@ -11,6 +11,7 @@ rule make_items:
         log_of(ITEMS),
     wildcard_constraints:
         part="eval|train|heldout",
+    priority: 3  # so that the long jobs can start early
     localrule: True
     conda:
         ENVIRONMENT
@@ -31,6 +32,7 @@ rule fetch_model:
         MODEL,
     log:
         log_of(MODEL),
+    priority: 3  # so that the long jobs can start early
     localrule: True
     conda:
         ENVIRONMENT

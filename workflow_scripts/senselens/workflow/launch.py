@@ -149,6 +149,13 @@ def run_step(arguments: list[str]) -> None:
     gc.freeze()  # or the garbage collector goes over every object once more at the exit
 
 
+def warm_kind(options: argparse.Namespace) -> str | None:
+    """Which warm process can run a job, if any."""
+    if options.gpus or options.worker or options.processes > 1:
+        return None
+    return "model" if options.model else "plain"
+
+
 def main() -> None:
     options = PARSER.parse_args()
     set_threads(options.threads)
@@ -164,8 +171,7 @@ def main() -> None:
         return
     if options.log:
         copy_output_to(options.log)
-    can_be_warm = not (options.gpus or options.worker or options.processes > 1)
-    status = warm.hand_over("model" if options.model else "plain", sys.argv[1:]) if can_be_warm else None
+    status = warm.hand_over(kind, sys.argv[1:]) if (kind := warm_kind(options)) else None
     if status is None:
         run_step(sys.argv[1:])
     sys.exit(status)

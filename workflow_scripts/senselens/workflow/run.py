@@ -19,7 +19,7 @@ from senselens.study.resources import GPU_GIGABYTES, Work, gpu_gigabytes, visibl
 from senselens.study.study import Study
 from senselens.workflow import launch, warm
 from senselens.workflow.read_config import read_config
-from senselens.workflow.staleness import is_outdated, judge_by_content, set_aside
+from senselens.workflow.staleness import is_outdated, judge_by_content, launch_options, set_aside
 
 Estimate = Callable[..., Work]  # from the study and a job's wildcards
 
@@ -100,7 +100,8 @@ class Run:
         if self.workflow.local_exec:
             os.environ[launch.SHARING] = "1"
             if self.launcher[0] == sys.executable:
-                warm.start(self.launcher)
+                jobs = filter(None, map(launch_options, self.workflow.dag.needrun_jobs()))
+                warm.start(self.launcher, set(filter(None, map(launch.warm_kind, jobs))))
 
     def set_aside_outdated(self) -> None:
         """Tables, figures and pages that disagree with the results, or that the new report leaves out."""

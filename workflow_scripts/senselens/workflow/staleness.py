@@ -4,6 +4,7 @@ Snakemake goes by modification times and by its records in .snakemake/. Copying 
 and may lose the second. It has no public way to replace that judgement, so this module uses its internals.
 """
 
+import argparse
 import shlex
 import shutil
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ from senselens.errors import without_traceback
 from senselens.files import provenance_path
 from senselens.lineage import mismatch, reason_to_rebuild, recorded_lineage
 from senselens.paths import CHECKPOINT, FINE_TUNED_MODEL, OUTDATED, path_regex
-from senselens.step import Call, parse_call
+from senselens.step import parse_call
 from senselens.study.study import Study
 from senselens.workflow import launch
 from senselens.workflow.steps import STEPS
@@ -25,19 +26,22 @@ from senselens.workflow.steps import STEPS
 REASONS_SHOWN = 10
 
 
-def call_of(job: Any) -> Call | None:
-    """The step that a job runs. A target rule runs none, and nor may a rule that a user has added."""
+def launch_options(job: Any) -> argparse.Namespace | None:
+    """What a job gives launch.py. A target rule runs no step, and nor may a rule that a user has added."""
     words = shlex.split(job.shellcmd) if "launch.py" in (job.rule.shellcmd or "") else []
-    if launch.__file__ not in words:
-        return None
-    return parse_call(STEPS, launch.PARSER.parse_args(words[words.index(launch.__file__) + 1 :]).step)
+    return (
+        launch.PARSER.parse_args(words[words.index(launch.__file__) + 1 :])
+        if launch.__file__ in words
+        else None
+    )
 
 
 def force_stale_jobs(dag: Any) -> None:
     reasons = []
     dag.update_jobids()  # a job cannot give its command before it has an id
     for job in dag.jobs:
-        if call := call_of(job):
+        if options := launch_options(job):
+            call = parse_call(STEPS, options.step)
             job.input[:] = [IOFile(ancient(str(file)), rule=job.rule) for file in job.input]
             if reason := reason_to_rebuild(call):
                 call.check()

@@ -18,22 +18,21 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
 FOLDER_VARIABLE = "SENSELENS_WARM_FOLDER"
 OFF_VARIABLE = "SENSELENS_COLD_START"
-KINDS = ("plain", "model")
 
 
-def start(launcher: list[str]) -> None:
-    """Start the warm processes, and tell this process's jobs where they are."""
+def start(launcher: list[str], kinds: Iterable[str]) -> None:
+    """Start a warm process for each kind of job, and tell this process's jobs where they are."""
     if sys.platform != "linux" or os.environ.get(OFF_VARIABLE):  # elsewhere, forking is not safe
         return
     folder = tempfile.mkdtemp(prefix="senselens-")
     servers = []
-    for kind in KINDS:
+    for kind in kinds:
         with socket.socket(socket.AF_UNIX) as listener:
             try:
                 listener.bind(f"{folder}/{kind}")
@@ -72,12 +71,9 @@ def serve(descriptor: int, preload: Callable[[], None], run: Callable[[list[str]
     """Fork for each job, until Snakemake's end closes this process's standard input."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with socket.socket(fileno=descriptor) as listener:
-        is_loaded = False
+        preload()
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the finished jobs
         while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
-            if not is_loaded:  # so a run without such a job pays nothing
-                preload()
-                signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the finished jobs
-                is_loaded = True
             with listener.accept()[0] as connection:
                 if os.fork() == 0:
                     listener.close()
