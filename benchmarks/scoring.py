@@ -5,7 +5,9 @@ Both are timed from text to scores, with the model already loaded. A GPU is used
 
 import logging
 import statistics
+import sys
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -52,7 +54,6 @@ def main(
     bfloat16: Annotated[bool, typer.Option(help="Also time both tools in bfloat16.")] = False,
 ) -> None:
     logging.disable(logging.WARNING)
-    speed_up_process()  # as senselens's commands do. Here lm-eval gains from it too.
     sizes = batch_sizes or ([1, 4, 16] if DEVICE == "cpu" else [16, 64, 256])
     precisions = ["float32", "bfloat16"] if bfloat16 else ["float32"]
     scorers = {name: senselens.load_model(model, precision=name) for name in precisions}  # type: ignore[arg-type]
@@ -65,13 +66,17 @@ def main(
     print("| Task | Tool | Seconds | Speed-up over lm-eval float32 | Score difference | Answers changed |")
     print("|---|---|---|---|---|---|")
     ratios: dict[str, list[float]] = {}
-    for name in tasks:
-        task = senselens.load_task(name, data_dir=data_dir, limit=items, shots=shots)
-        runs = {}
+    loaded = {name: senselens.load_task(name, data_dir=data_dir, limit=items, shots=shots) for name in tasks}
+    all_runs: dict[str, dict[str, tuple[float, NDArray, str]]] = {name: {} for name in tasks}
+    for (name, task), precision in product(loaded.items(), precisions):
+        tried = {size: timed(partial(theirs, rivals[precision], task, size)) for size in sizes}
+        best = min(tried, key=lambda size: tried[size][0])
+        all_runs[name][f"lm-eval {precision}"] = (*tried[best], f", batch size {best}")
+        print(f"lm-eval has scored {name}", file=sys.stderr)
+    speed_up_process()  # as senselens's own commands do, and lm-eval's does not
+    for name, task in loaded.items():
+        runs = all_runs[name]
         for precision in precisions:
-            tried = {size: timed(partial(theirs, rivals[precision], task, size)) for size in sizes}
-            best = min(tried, key=lambda size: tried[size][0])
-            runs[f"lm-eval {precision}"] = (*tried[best], f", batch size {best}")
             runs[f"senselens {precision}"] = (*timed(partial(ours, scorers[precision], task)), "")
         reference_seconds, reference, _ = runs["lm-eval float32"]
         for tool, (seconds, scores, note) in runs.items():

@@ -1,6 +1,6 @@
 """Every stage that runs a model, on a GPU against the CPU: the first half of `make test-gpu`.
 
-Without a GPU, the second run takes the GPU's way through the prefix tree on the CPU.
+Without a GPU, the second run is on the CPU too, with the GPU's sizes of blocks and slices.
 """
 
 import os
@@ -85,6 +85,8 @@ def test_every_stage_gives_the_cpus_results(folder, family):
 
 if __name__ == "__main__":
     study, device = Path(sys.argv[1]), sys.argv[2]
-    prefix_tree.FUSED["cpu"] = device == "gpu"
+    if device == "gpu":
+        for sizes in (prefix_tree.BLOCK_SIZE, prefix_tree.VOCABULARY_SLICE):
+            sizes["cpu"] = sizes["cuda"]
     for family in FAMILIES:
         run_stages(study / f"{family}.json", study / device / family)

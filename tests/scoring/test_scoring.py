@@ -114,17 +114,13 @@ def test_pseudo_log_likelihood_masks_the_rest_of_the_word(family):
     budget=st.integers(3, 40) | st.just(4096),
     block=st.sampled_from([2, 7, 128]),
     vocabulary=st.sampled_from([100, 2048]),
-    fused=st.booleans(),
     group=st.sampled_from([1, 2, 256]),
 )
-def test_the_prefix_tree_equals_padded_rows(
-    family, items, shots, window, budget, block, vocabulary, fused, group
-):
+def test_the_prefix_tree_equals_padded_rows(family, items, shots, window, budget, block, vocabulary, group):
     fast, plain = both_paths(family, budget, max_position_embeddings=window)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(prefix_tree.BLOCK_SIZE, "cpu", block)
         patch.setitem(prefix_tree.VOCABULARY_SLICE, "cpu", vocabulary)
-        patch.setitem(prefix_tree.FUSED, "cpu", fused)
         patch.setattr(local, "GROUP", group)
         assert scores(fast, items, shots) == pytest.approx(scores(plain, items, shots), abs=3e-4)
 

@@ -19,8 +19,7 @@ from senselens.scoring.tree import Indices, Tree, grow
 from senselens.scoring.tree_attention import TreeAttention
 
 VOCABULARY_SLICE = {"cpu": 2048, "cuda": 32768}  # keeps a slice's logits in a CPU's cache
-BLOCK_SIZE = {"cpu": 128, "cuda": 256}
-FUSED = {"cpu": False, "cuda": True}  # a GPU takes all blocks in one call, and a CPU saves their padding
+BLOCK_SIZE = {"cpu": 64, "cuda": 256}
 AFTER_KEYS = re.compile(rf"^mlp$|\.q_proj$|{OUTPUT_PROJECTION.pattern}")
 
 
@@ -49,7 +48,7 @@ def hidden_states(
     no_mask, device = torch.zeros(1, 1, 1, 1, device=model.device), model.device.type
     trunk = tree.trunk if attention.keeps_trunk else []
     known, size = attention.start_tree(trunk), BLOCK_SIZE.get(device, 128)
-    for chunk in tree.chunks(budget, size, known, len(trunk), FUSED.get(device, False)):
+    for chunk in tree.chunks(budget, size, known, len(trunk)):
         attention.enter(chunk)
         entries = np.flatnonzero((chunk.nodes.start <= wanted) & (wanted < chunk.nodes.stop))
         nodes, places = np.unique(wanted[entries] - chunk.nodes.start, return_inverse=True)

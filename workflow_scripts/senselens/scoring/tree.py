@@ -24,7 +24,7 @@ class Blocks(NamedTuple):
 
 class Chunk(NamedTuple):
     nodes: slice
-    blocks: list[Blocks]
+    blocks: Blocks
     carry: Indices  # the places, counted as for `Blocks.keys`, that the next chunk needs
 
 
@@ -42,19 +42,18 @@ class Tree:
         is_shared = (self.end == len(self.tokens)) & (self.positions == np.arange(len(self.tokens)))
         return self.tokens[: min(first_wanted, int(is_shared.sum()))].tolist()
 
-    def chunks(self, budget: int, block_size: int, known: int, kept: int, fused: bool) -> Iterator[Chunk]:
+    def chunks(self, budget: int, block_size: int, known: int, kept: int) -> Iterator[Chunk]:
         """The first `known` nodes of the trunk are carried in, and the first `kept` are carried out."""
         carried, rest = np.arange(known), np.arange(known, len(self.tokens))
         for nodes in np.array_split(rest, -(-len(rest) // budget)):
             keys = np.concatenate([carried, nodes])
-            # Every block copies the carried path, so behind a long one the blocks are larger.
-            count = -(-len(nodes) // max(block_size, len(carried) // 2))
+            # Every block copies the keys of the path that leads to it, so long paths get larger blocks.
+            count = -(-len(nodes) // max(block_size, self.positions[nodes].max() // 2))
             size = -(-len(nodes) // count)
             runs = [nodes[first : first + size] for first in range(0, len(nodes), size)]
-            blocks = [self.blocks(part, keys, nodes[0]) for part in ([runs] if fused else zip(runs))]
             is_last = nodes[-1] == rest[-1]
             carry = np.arange(kept) if is_last else np.flatnonzero(self.end[keys] > nodes[-1] + 1)
-            yield Chunk(slice(nodes[0], nodes[-1] + 1), blocks, carry)
+            yield Chunk(slice(nodes[0], nodes[-1] + 1), self.blocks(runs, keys, nodes[0]), carry)
             carried = keys[carry]
 
     def blocks(self, runs: Sequence[Indices], keys: Indices, first: int) -> Blocks:

@@ -27,7 +27,7 @@ class TreeAttention:
         self.trunk: list[int] = []  # between two trees, the tokens that `carried` belongs to
         self.keeps_trunk = False
         self.windows: dict[nn.Module, int | None] = {}  # of each layer that has called
-        self.tensors: dict[tuple[Any, ...], list[tuple[Tensor, Tensor, Tensor]]] = {}
+        self.tensors: dict[tuple[Any, ...], tuple[Tensor, ...]] = {}
 
     def overrides(self, network: PreTrainedModel) -> Iterator[Override]:
         if network.config.model_type == "gpt_neo":  # which has no attention interface
@@ -59,19 +59,16 @@ class TreeAttention:
         self.chunk = chunk
         self.tensors.clear()
 
-    def block_tensors(
-        self, window: int | None, like: Tensor, group: int
-    ) -> list[tuple[Tensor, Tensor, Tensor]]:
-        """Each set of blocks' queries, keys and mask. The layers with one window share them."""
+    def block_tensors(self, window: int | None, like: Tensor, group: int) -> tuple[Tensor, ...]:
+        """The blocks' queries, keys and mask. The layers with one window share them."""
         key = (window, like.device, like.dtype, group)
         if key not in self.tensors:
-            self.tensors[key] = []
-            for queries, keys, distance in self.chunk.blocks:
-                # The window counts true positions, not places in the packed row.
-                seen = torch.from_numpy((distance >= 0) & (distance < (window or np.inf))).to(like.device)
-                mask = like.new_zeros(seen.shape).masked_fill_(~seen, -torch.inf).repeat(1, group, 1)
-                places = (torch.from_numpy(x.ravel()).to(like.device) for x in (queries, keys))
-                self.tensors[key].append((*places, mask[:, None]))  # type: ignore[arg-type]
+            queries, keys, distance = self.chunk.blocks
+            # The window counts true positions, not places in the packed row.
+            seen = torch.from_numpy((distance >= 0) & (distance < (window or np.inf))).to(like.device)
+            mask = like.new_zeros(seen.shape).masked_fill_(~seen, -torch.inf).repeat(1, group, 1)
+            places = (torch.from_numpy(x.ravel()).to(like.device) for x in (queries, keys))
+            self.tensors[key] = (*places, mask[:, None])
         return self.tensors[key]
 
     def attend(
@@ -79,23 +76,19 @@ class TreeAttention:
     ) -> Tensor:
         """[1, head, node, width] each, to [1, node, head, width]."""
         self.windows[layer] = window
-        query, key, value = (
-            x[0].transpose(0, 1) for x in (query, key, value)
-        )  # whole nodes are copied fastest
+        query, key, value = (x[0].transpose(0, 1) for x in (query, key, value))  # whole nodes copy fastest
         if layer in self.carried:
             key, value = (torch.cat(pair) for pair in zip(self.carried.pop(layer), (key, value), strict=True))
         if len(self.chunk.carry):
             self.carried[layer] = key[self.chunk.carry], value[self.chunk.carry]
         # The heads that share their keys become more queries of one head, which every fused kernel can take.
         heads, group = key.shape[1], query.shape[1] // key.shape[1]
-        outputs = []
-        for queries, keys, mask in self.block_tensors(window, query, group):
-            blocks = len(mask)
-            q = query.index_select(0, queries).view(blocks, -1, heads, group, query.shape[-1])
-            k, v = (x.index_select(0, keys).unflatten(0, (blocks, -1)).transpose(1, 2) for x in (key, value))
-            mixed = mix(q.permute(0, 2, 3, 1, 4).flatten(2, 3), k, v, mask, **options)
-            outputs.append(mixed.unflatten(2, (group, -1)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1))
-        return torch.cat(outputs)[None, : len(query)]
+        queries, keys, mask = self.block_tensors(window, query, group)
+        q = query.index_select(0, queries).view(len(mask), -1, heads, group, query.shape[-1])
+        k, v = (x.index_select(0, keys).unflatten(0, (len(mask), -1)).transpose(1, 2) for x in (key, value))
+        mixed = mix(q.permute(0, 2, 3, 1, 4).flatten(2, 3), k, v, mask, **options)
+        by_node = mixed.unflatten(2, (group, -1)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)
+        return by_node[None, : len(query)]
 
     def attend_neo(
         self, layer: Any, query: Tensor, key: Tensor, value: Tensor, _: Tensor
