@@ -22,10 +22,10 @@ cache: results/cache  # keeps every score, so that none is computed twice; false
 # Each entry makes a model, which joins every analysis of its task.
 # Left as it is, this list loses the entries for models and tasks that you have replaced above.
 finetune:
-  - {model: gpt-neo-125m, task: starter-choice, recipe: few-items}
+  - {model: gpt-neo-125m, task: starter-choice, recipe: auto}
   - {model: tiny-neo, task: kth-k2-s4, recipe: scratch}
 
-recipes: {}  # your own, such as {short: {base: quick, epochs: 1}}
+recipes: {}  # your own, such as {long: {base: auto, max_items: 5000}}
 
 # Each section below can also narrow the study with `models` and `tasks`.
 accuracy:

@@ -1,15 +1,16 @@
 # A model and training items to a checkpoint, and its scores to the fine-tuning tables and figures.
 
 from senselens.paths import CHECKPOINT, FINE_TUNED_MODEL
-from senselens.stages.accuracy.plan import SCORES
-from senselens.stages.finetune.plan import find_recipe, training_work, tuning_of
+from senselens.stages.accuracy.plan import SCORES, headline_metric
+from senselens.stages.finetune.plan import STEP_SCORES, TABLES, find_recipe, step_scores_files
+from senselens.stages.finetune.plan import steps_work, training_work, tuning_of
+
+FINETUNE_TABLES = [table(name) for name in TABLES]
 
 
 rule finetune:
     input:
-        table("finetune"),
-        table("seeds"),
-        table("training"),
+        FINETUNE_TABLES,
         figures("finetune"),
     localrule: True
 
@@ -47,27 +48,51 @@ rule fine_tune:
         )
 
 
+rule score_steps:
+    """The scores of each step that a recipe's `keep_every` saved."""
+    input:
+        model=model_file,
+        evaluation=measured_items,
+    output:
+        STEP_SCORES,
+    log:
+        log_of(STEP_SCORES),
+    conda:
+        ENVIRONMENT
+    threads: threads_for(steps_work)
+    resources:
+        **resources_for(steps_work),
+    params:
+        options=options(checkpoint=lambda w: CHECKPOINT.format(model=w.model), precision=precision),
+    shell:
+        model_step(
+            "score-steps --model {input.model:q} --items {input.evaluation:q} --out {output:q}"
+            " {params.options:q}"
+        )
+
+
 rule finetune_tables:
-    """Each fine-tuned model against its base, the spread over seeds, and the training curves."""
+    """Each fine-tuned model against its base, on its own task and on others; its seeds, curves and steps."""
     input:
         models=[study.model_file(name) for name in study.tunings],
         scores=study.files("finetune", SCORES, shots=0),
+        steps=step_scores_files(study),
     output:
-        finetune=table("finetune"),
-        seeds=table("seeds"),
-        training=table("training"),
+        FINETUNE_TABLES,
     log:
         log_of(table("finetune")),
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        options=options(tunings={name: tuning._asdict() for name, tuning in study.tunings.items()}),
+        options=options(
+            tunings=study.tunings,
+            metrics={task: headline_metric(study, task) for task, _ in study.cells("finetune")},
+        ),
     shell:
         step(
-            "finetune-tables --models {input.models:q} --scores {input.scores:q}"
-            " --finetune {output.finetune:q} --seeds {output.seeds:q} --training {output.training:q}"
-            " {params.options:q}"
+            "finetune-tables --models {input.models:q} --scores {input.scores:q} --steps {input.steps:q}"
+            " --out {output:q} {params.options:q}"
         )
 
 
@@ -77,6 +102,7 @@ rule finetune_figures:
         finetune=table("finetune"),
         seeds=table("seeds"),
         training=table("training"),
+        steps=table("steps"),
     output:
         figures_output("finetune"),
     log:
@@ -87,5 +113,5 @@ rule finetune_figures:
     shell:
         step(
             "finetune-figures --finetune {input.finetune:q} --seeds {input.seeds:q}"
-            " --training {input.training:q} --out {output:q}"
+            " --training {input.training:q} --steps {input.steps:q} --out {output:q}"
         )

@@ -16,12 +16,15 @@ from senselens.stages import STAGES
 from senselens.stages.accuracy.plan import TABLES as ACCURACY_TABLES
 from senselens.stages.attention.archive import HEAD_SCORES, write_arrays
 from senselens.stages.robustness.pairs.pair import Pair, write_pairs
+from senselens.stages.accuracy.plan import TaskRole
+from senselens.stages.finetune.plan import TABLES as FINETUNE_TABLES
+from senselens.study.study import Tuning
 
 HOSTILE = r"""=<img src=x>$a^$ 5% _&|\x"y'"""
 OPTIONS = ("no", "yes", "never", "always")
 TABLES = {
     "accuracy": ACCURACY_TABLES,
-    "finetune": ("finetune", "seeds", "training"),
+    "finetune": FINETUNE_TABLES,
     "robustness": ("robustness", "pairs", "option_order", "prompt_formats"),
     "attention": ("heads",),
     "pruning": ("pruning",),
@@ -82,16 +85,16 @@ class Planted:
 
     def tuned(self, task, base, right, recipe="quick", seed=None, at_chance=False, **facts):
         name = f"{base}+{task}+{recipe}" + ("" if seed is None else f"+seed{seed}")
-        self.tunings[name] = {"base": base, "task": task, "recipe": recipe, "seed": seed or 0}
+        self.tunings[name] = Tuning(base, task, recipe, seed or 0, facts.pop("also_on", ()))
         losses = {"training": [1.3, 0.7, 0.2], "validation": [1.2, 0.9, 1.5]}
         curve = [
             {"split": split, "epoch": epoch, "step": 10 * epoch, "loss": loss}
             for split, values in losses.items()
             for epoch, loss in enumerate(values, start=1)
         ]
-        record = {"training_items": 40, "validation_items": 8, "also_in_evaluation": 3, "truncated": 0}
+        record = {"training_items": 40, "validation_items": facts.pop("held_out", 80), "also_in_evaluation": 3, "truncated": 0}
         record |= {"best_epoch": 2, "validation_accuracy": 0.5, "validation_loss": 0.9, "chance_loss": 1.39}
-        record |= {"at_chance": at_chance, "curve": curve, "settings": {"epochs": 3}, "libraries": {}}
+        record |= {"at_chance": at_chance, "curve": curve, "settings": {"epochs": 3, "objective": "head"}, "libraries": {}}
         write_json(self.root / f"checkpoints/{name}/training.json", record)
         write_json(self.root / f"fine-tuned/{name}.json", {"folder": self.root / "checkpoints" / name})
         self.scores(task, name, right, **facts)
@@ -192,6 +195,8 @@ class Planted:
                 "scores": scores,
                 "checkpoints": self.files("checkpoints/*"),
                 "tunings": self.tunings,
+                "steps": self.files("steps/*/*.csv"),
+                "metrics": {x.name: self.roles.get(x.name, TaskRole()).metric for x in self.files("items/*")},
             },
             "robustness": {
                 "answers": self.files("robustness/*/*.csv"),
@@ -202,7 +207,7 @@ class Planted:
             "probing": {"probes": self.files("probes/*/*.csv"), "subsets": self.files("noise/*/*.csv")},
         }
         module = import_module(f"senselens.stages.{stage}.tables")
-        outputs = {"out": self.tables(stage)} if stage == "accuracy" else self.tables(stage)
+        outputs = {"out": self.tables(stage)} if stage in ("accuracy", "finetune") else self.tables(stage)
         module.build(**outputs, **inputs[stage])
 
     def draw(self, stage):
@@ -212,8 +217,10 @@ class Planted:
             inputs = {
                 "summary": inputs["summary"],
                 "accuracy": inputs["accuracy"],
-                "bases": {x: t["base"] for x, t in self.tunings.items()},
+                "bases": {x: t.base for x, t in self.tunings.items()},
             }
+        if stage == "finetune":
+            del inputs["transfer"]
         if stage == "robustness":
             inputs = {name: inputs[name] for name in ("robustness", "pairs")}
         if stage == "probing":

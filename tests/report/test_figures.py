@@ -102,7 +102,7 @@ def test_fine_tuning(study, drawn):
     assert [line(gain, name)[0] for name in names] == [[0.5, 0.5], [0.75], [0.25]]
     assert line(seeds, "one seed")[0] == [0.75, 0.25]
     assert line(curves[0], "validation") == [[1, 2, 3], [1.2, 0.9, 1.5]]
-    assert line(curves[0], "epoch kept")[0] == [2, 2]
+    assert line(curves[0], "step kept")[0] == [2, 2]
     assert [[text.get_text() for text in axes.texts] for axes in curves] == [[], ["at chance"]]
 
 

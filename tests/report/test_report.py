@@ -92,10 +92,8 @@ def test_fine_tuning(study):
     (finding,) = page.findings
     assert "m + good goes from 60.0% to 85.0%: +25.0 points" in finding
     assert finding.index("a real gain") < finding.index("m + stuck") < finding.index("a real loss")
-    assert finding.endswith(
-        "chance (25.0%). Flagged as at chance on held-out training items: m + stuck (8 items)."
-    )
-    assert [row[-1] for row in page.rows("finetune")] == ["real gain", "real loss; at chance"]
+    assert "chance (25.0%). At chance on held-out training items: m + stuck (80 items)." in finding
+    assert [row[-1] for row in page.rows("finetune")] == ["real gain", "real loss; held-out items: at chance"]
     assert [
         "finetune",
         "t",

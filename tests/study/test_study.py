@@ -229,3 +229,16 @@ def test_the_probe_papers_grid_passes_a_dry_run(tmp_path, shared):
 def test_every_study_is_valid(path, tmp_path):
     found = Study(read_config([ROOT / "config.yaml", path], {"data_dir": str(tmp_path)}), STAGES)
     assert all(found.cells(stage) for stage in found.config.stages)
+
+
+def test_release_1s_default_finetune_list_still_counts_as_unchanged():
+    entries = [
+        {"model": "gpt-neo-125m", "task": "starter-choice", "recipe": "few-items"},
+        {"model": "tiny-neo", "task": "kth-k2-s4", "recipe": "scratch"},
+    ]
+    assert not study(models=["gpt2"], finetune=entries).tunings
+
+
+def test_also_on_is_refused_for_a_head():
+    with pytest.raises(UserError, match="Use `recipe: auto`"):
+        study(finetune=[{"model": "gpt2", "task": "piqa", "also_on": "boolq"}])

@@ -83,7 +83,7 @@ def tune(tmp_path):
 
 
 @pytest.mark.parametrize("family", PREFIX_TREE_FAMILIES)
-@pytest.mark.parametrize("objective", ["head", "choices", "lm"])
+@pytest.mark.parametrize("objective", ["blend", "head", "choices", "lm"])
 def test_tree_gradients_equal_plain_gradients(family, objective):
     items = [*ITEMS[:2], question("Case 1 is not at all", "good", "good enough", "so", gold=1)]
     found = []
@@ -91,6 +91,9 @@ def test_tree_gradients_equal_plain_gradients(family, objective):
         model, settings = load(kept_model(family)), recipe(objective=objective)
         torch.manual_seed(0)
         model.head = torch.nn.Linear(32, 1, bias=False) if objective == "head" else None
+        if objective == "blend":
+            set_head(model, settings)
+            torch.nn.init.normal_(model.blend.head)
         scorer = LocalScorer(model, use_tree)
         module = Objective(scorer, objective)
         loss = module(encode_examples(items, scorer.encoder, settings))["loss"]
@@ -134,11 +137,13 @@ def test_eight_items_can_be_overfitted(objective, tune):
     assert AutoModelForCausalLM.from_pretrained(out).config.model_type == "gpt2"
 
 
-def test_a_run_that_stays_at_chance_is_flagged(tune, capsys):
-    out = tune(kept_model("gpt2"), learning_rate=1e-9, head_learning_rate=1e-9)
+@pytest.mark.parametrize(("count", "verdict"), [(300, "at chance"), (30, "too few to judge")])
+def test_a_run_that_stays_at_chance_is_flagged_if_enough_items_are_held_out(tune, capsys, count, verdict):
+    items = [replace(ITEMS[row % 30], row=row, group=str(row)) for row in range(count)]
+    out = tune(kept_model("gpt2"), items, learning_rate=1e-9, head_learning_rate=1e-9, max_items=8)
     record = read_json(out / "training.json")
     assert record["validation_loss"] == pytest.approx(math.log(2)) == record["chance_loss"]
-    assert record["at_chance"] and "no better than chance" in capsys.readouterr().err
+    assert record["at_chance"] == (count == 300) and verdict in capsys.readouterr().err
 
 
 def test_the_best_epoch_is_kept_and_not_the_last(tune):

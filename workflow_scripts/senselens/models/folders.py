@@ -13,6 +13,7 @@ from senselens.files import read_json, sha256
 
 TRAINED_FILE = "trained_items.sha256"
 HEAD_FILE = "choice_head.safetensors"
+BLEND_FILE = "choice_blend.safetensors"
 TRAINING_FILE = "training.json"
 TRAINER_STATE = "trainer_state.json"
 ADAPTER_CONFIG = "adapter_config.json"

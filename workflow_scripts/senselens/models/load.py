@@ -17,7 +17,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM,
 from senselens.errors import UserError, cause_of
 from senselens.models import adapters, gguf, weights
 from senselens.models.devices import placement
-from senselens.models.folders import HEAD_FILE, is_adapter
+from senselens.models.folders import BLEND_FILE, HEAD_FILE, is_adapter
 from senselens.models.heads import gates_without
 from senselens.models.kernels import NO_HUB_KERNELS, NO_KERNEL_SEARCH, round_linear_layers
 from senselens.models.model import Model, is_masked
@@ -25,6 +25,7 @@ from senselens.models.overrides import overridden
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
 from senselens.models.tiny import tiny_config, tiny_tokenizer
+from senselens.models.blend import Blend
 
 LOADING_ERRORS = (
     OSError,
@@ -141,6 +142,7 @@ def load(
             if is_adapter(Path(resolved.folder)) and not resolved.adapted:
                 raise adapters.ambiguous(resolved.source)
             model.head = load_head(Path(resolved.folder, HEAD_FILE), model)
+            model.blend = load_blend(Path(resolved.folder, BLEND_FILE), model) if resolved.uses_blend else None
     except ImportError as error:  # such as the library of a quantised format
         raise UserError(
             f"{resolved.source} needs a package that is not installed: {cause_of(error)}"
@@ -178,3 +180,11 @@ def load_head(path: Path, model: Model) -> nn.Linear | None:
     head = nn.Linear(model.width, 1, bias=False, device=model.device)
     head.load_state_dict(load_file(path))
     return head
+
+
+def load_blend(path: Path, model: Model) -> Blend | None:
+    if not path.exists():
+        return None
+    blend = Blend(model.width, model.device)
+    blend.load_state_dict(load_file(path))
+    return blend

@@ -15,6 +15,7 @@ from senselens.models.heads import gated, gates_without
 from senselens.models.kernels import fast_kernels
 from senselens.models.overrides import Override, overridden, with_attention
 from senselens.models.resolved import ResolvedModel
+from senselens.models.blend import Blend
 
 DEFAULT_WINDOW = 2048  # for a config that states none, as in lm-eval
 UNUSED_TEMPLATE = "It has a chat template, which is not used. Set `chat: true` (--chat) to use it."
@@ -32,6 +33,7 @@ class Model:
     tokenizer: transformers.PreTrainedTokenizerBase
     precision: str = "float32"
     head: nn.Linear | None = None  # of a model fine-tuned to give each choice one logit
+    blend: Blend | None = None  # of one whose logit also holds the choice's log-probability
 
     @property
     def name(self) -> str:

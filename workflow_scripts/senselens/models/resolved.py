@@ -17,6 +17,7 @@ class ResolvedModel(ModelSpec):
     tokenizer_folder: str | None = None  # if the tokenizer does not lie in `folder`
     tokenizer_revision: str | None = None  # the hash of a tokenizer outside `folder`, or of a chat template
     adapted: "ResolvedModel | None" = None  # the base model, if this is an adapter
+    uses_blend: bool = True  # if not, a model with a blend is scored as the language model that it also is
 
     @property
     def additions(self) -> str:

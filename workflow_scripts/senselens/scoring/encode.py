@@ -15,6 +15,7 @@ class Request(NamedTuple):
     tokens: list[int]
     start: int
     words: Sequence[int | None] = ()  # for a masked model: which word each continuation token belongs to
+    characters: int = 0  # for a blend: the length of the scored text, as `acc_norm` counts it
 
 
 class Encoded(NamedTuple):
@@ -46,7 +47,7 @@ class Encoder:
             self.opening, self.closing = marked[: marked.index(self.ids("a")[0])], []
         self.vocabulary = model.network.get_input_embeddings().weight.shape[0]
         # A causal model's last token is only predicted, never read.
-        self.longest = model.window + (not self.closing)
+        self.longest = model.window + (not self.closing and not model.blend)
 
     def special(self, *names: str) -> int:
         """The first of these special tokens that the tokenizer has."""
@@ -137,6 +138,9 @@ class Encoder:
             raise UserError(
                 f"Row {item.row}: a choice has no tokens for {self.model.name} to score. Fill it in."
             )
+        if self.model.blend:
+            lengths = [max(1, len(text)) for text in item.answer_texts]
+            requests = [x._replace(characters=n) for x, n in zip(requests, lengths[only or 0 :], strict=False)]
         return Encoded(
             [self.shorten(request, item.row) for request in requests], len(shots) - dropped, not fits
         )

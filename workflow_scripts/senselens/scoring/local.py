@@ -18,7 +18,7 @@ from senselens.models.devices import token_budget
 from senselens.models.heads import gated, gates_without
 from senselens.models.model import Model
 from senselens.models.overrides import overridden
-from senselens.scoring import padded, prefix_tree
+from senselens.scoring import blended, padded, prefix_tree
 from senselens.scoring.cache import Entry, ScoreCache, key_of, open_cache
 from senselens.scoring.encode import Encoded, Encoder, Request
 from senselens.scoring.padded import LogProbs
@@ -64,14 +64,14 @@ class LocalScorer:
 
     @property
     def scores_text(self) -> bool:
-        return self.model.head is None
+        return self.model.head is None and self.model.blend is None
 
     @property
     def provenance(self) -> dict[str, Any]:
         method = "pseudo-log-likelihood" if self.model.masked else "log-likelihood"
         return {
             **self.model.provenance,
-            "score": method if self.scores_text else "linear head",
+            "score": method if self.scores_text else "blend" if self.model.blend else "linear head",
             "path": "prefix tree" if self.attention else f"padded, because {self.route.padded_because}",
         }
 
@@ -83,9 +83,12 @@ class LocalScorer:
         model, tree = self.model, self.attention if self.fits_tree(requests) else None
         rows = budget if self.route.can_pad else 1
         with self.running(use_tree=tree is not None):
+            if model.blend:
+                parts = blended.with_tree(model, tree, requests, budget) if tree else blended.with_padding(model, requests, rows)
+                return LogProbs(model.blend(*parts, torch.tensor([x.characters for x in requests])))
             if model.head is not None:
                 if tree:
-                    states = prefix_tree.last_hidden_states(model, tree, requests, budget)
+                    states = torch.cat([*prefix_tree.tail_states(model, tree, requests, [-1] * len(requests), budget)])
                 else:
                     states = padded.last_hidden_states(model, requests, rows)
                 return LogProbs(model.head(states.to(model.head.weight))[:, 0].float())

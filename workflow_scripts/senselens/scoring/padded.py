@@ -39,7 +39,7 @@ def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProb
     found = {}
     for chosen, inputs in batches(model, [request.tokens[:-1] for request in requests], budget):
         for index, logits in zip(chosen, model.network(**inputs, use_cache=False).logits, strict=True):
-            tokens, start, _ = requests[index]
+            tokens, start = requests[index][:2]
             predicted = logits[start - 1 : len(tokens) - 1].float().log_softmax(-1)
             terms = predicted[range(len(predicted)), tokens[start:]]
             found[index] = terms.sum(), (terms >= predicted.amax(-1)).all()
@@ -63,7 +63,7 @@ def last_hidden_states(model: Model, requests: Sequence[Request], budget: int) -
 def pseudo_log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
     """For a masked model, the sum over tokens, each masked along with the rest of its word."""
     scores = []
-    for tokens, start, words in requests:
+    for tokens, start, words, _ in requests:
         rows = []
         for offset, word in enumerate(words):
             hidden = words[offset:].count(word)

@@ -112,11 +112,11 @@ def log_probs(model: Model, attention: TreeAttention, requests: Sequence[Request
     return LogProbs(scores.float(), greedy)
 
 
-def last_hidden_states(
-    model: Model, attention: TreeAttention, requests: Sequence[Request], budget: int
-) -> Tensor:
-    """[request, width]: the last token's hidden state."""
-    tree = grow([request.tokens for request in requests], [-1] * len(requests))
+def tail_states(
+    model: Model, attention: TreeAttention, requests: Sequence[Request], firsts: Sequence[int], budget: int
+) -> Sequence[Tensor]:
+    """For each request, the hidden states from the token at its place in `firsts` to its last."""
+    tree = grow([request.tokens for request in requests], firsts)
     found = list(hidden_states(model, attention, tree, np.concatenate(tree.tails), budget))
     order = np.concatenate([entries for entries, _, _ in found]).argsort()
-    return torch.cat([states[places] for _, states, places in found])[order]
+    return torch.cat([states[places] for _, states, places in found])[order].split(list(map(len, tree.tails)))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from senselens.errors import UserError, suggest
-from senselens.models.folders import HEAD_FILE
+from senselens.models.folders import BLEND_FILE, HEAD_FILE, matching
 from senselens.models.series import candidates
 from senselens.models.sizes import estimate_billions
 from senselens.models.spec import ModelSpec
@@ -36,6 +36,7 @@ class Tuning(NamedTuple):
     task: str
     recipe: str
     seed: int
+    also_on: tuple[str, ...] = ()  # the other tasks that it is measured on
 
 
 class Cell(NamedTuple):
@@ -154,7 +155,7 @@ class Study:
 
     def takes_shots(self, model: str) -> bool:
         spec = self.base(model)
-        has_head = spec.place == "folder" and Path(spec.source, HEAD_FILE).exists()
+        has_head = spec.place == "folder" and bool(matching(Path(spec.source), [HEAD_FILE, BLEND_FILE]))
         return not self.tuning(model) and not has_head
 
     # The files and the size of a job.

@@ -42,15 +42,25 @@ class TaskRole(NamedTuple):
     lettered: bool = False
 
 
+def headline_metric(study: Study, task: str) -> str:
+    chosen = study.sections["accuracy"].metric
+    return (chosen.get(task) if isinstance(chosen, dict) else chosen) or usual_metric(study.task(task))
+
+
+def is_trained_on(study: Study, task: str, model: str) -> bool | None:
+    """None for a model that the workflow does not fine-tune."""
+    tuning = study.tuning(model)
+    return tuning.task == task if tuning else None
+
+
 def task_roles(study: Study) -> dict[str, TaskRole]:
-    chosen, listed = study.sections["accuracy"].metric, {cell.task for cell in study.grid}
+    listed = {cell.task for cell in study.grid}
     specs = [study.task(name) for name in dict.fromkeys(cell.task for cell in study.cells("accuracy"))]
     roles = {}
     for spec in specs:
-        metric = chosen.get(spec.name) if isinstance(chosen, dict) else chosen
         same = next(x for x in specs if (x.reader, x.settings) == (spec.reader, spec.settings))
         roles[spec.name] = TaskRole(
-            metric or usual_metric(spec), spec.name in listed, same.name, spec.lettered
+            headline_metric(study, spec.name), spec.name in listed, same.name, spec.lettered
         )
     return roles
 

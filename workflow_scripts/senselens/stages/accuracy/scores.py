@@ -13,6 +13,7 @@ from senselens.models.trained_on import refuse_trained
 from senselens.scoring.prompts import draw_shots
 from senselens.scoring.scored import scores_table, with_groups
 from senselens.scoring.scores_file import open_scorer, write_scores
+from dataclasses import replace
 
 
 def score_items(
@@ -25,13 +26,14 @@ def score_items(
     shots: int = 0,
     seed: int = 0,
     shard: tuple[int, int] = (0, 1),
+    uses_blend: bool = True,
 ) -> None:
     """`shard` is (i, n): every n-th item from the i-th."""
     chosen = read_items(items)[shard[0] :: shard[1]]
     if not chosen:
         raise UserError(f"{items} leaves this job no items. Raise `limit` or `sample`, or lower `shards`.")
     examples = draw_shots(read_items(training) if training else [], shots, seed)
-    resolved = read_resolved(model)
+    resolved = replace(read_resolved(model), uses_blend=uses_blend)
     refuse_trained(resolved, chosen)
     scorer = open_scorer(resolved, precision)
     table = scores_table(scorer, chosen, examples, choices_alone)

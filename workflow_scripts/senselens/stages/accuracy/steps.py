@@ -18,6 +18,7 @@ def score_items(
     shots: int = 0,
     seed: int = 0,
     shard: tuple[int, int] = (0, 1),
+    uses_blend: bool = True,
     merge: list[Input] = [],  # noqa: B006
 ) -> None:
     """Score each choice of each item. The shard [i, n] is every n-th item from the i-th.
@@ -29,7 +30,7 @@ def score_items(
     if merge:
         scores.merge_shards(out, merge, items)
     else:
-        scores.score_items(out, model, items, precision, choices_alone, training, shots, seed, shard)
+        scores.score_items(out, model, items, precision, choices_alone, training, shots, seed, shard, uses_blend)
 
 
 @reads(lambda kept, **_: kept)

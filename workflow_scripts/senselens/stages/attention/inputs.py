@@ -25,7 +25,7 @@ class Marked(NamedTuple):
 def mark(encoder: Encoder, item: Item, shots: Sequence[Item] = (), answered: bool = False) -> Marked:
     """The context as it is scored and, if `answered`, the right choice after it (or else the first)."""
     encoded, choice = encoder.encode(item, shots), item.gold or 0
-    tokens, start, _ = encoded.requests[choice]
+    tokens, start = encoded.requests[choice][:2]
     own = shots_for(item, shots)
     text, _, item_start = render(item, own[len(own) - encoded.shots :], encoder.chat)[choice]
     length = len(item.choices[choice].context.rstrip())  # a chat template's own text follows it

@@ -22,11 +22,11 @@ def report_section(results: "Results") -> "Section":
 STAGE = Stage(
     name="finetune",
     config_keys={
-        "finetune": (Many[plan.Entry], plan.DEFAULT_ENTRIES),
+        "finetune": (Many[plan.Entry], plan.default_entries()),
         "recipes": (dict[str, dict[str, Any]], {}),
     },
-    steps=[steps.fine_tune, steps.finetune_tables, steps.finetune_figures],
+    steps=[steps.fine_tune, steps.score_steps, steps.finetune_tables, steps.finetune_figures],
     report_section=report_section,
     prepare=plan.prepare,
-    select=Study.fine_tuned_cells,
+    select=plan.measured_cells,
 )

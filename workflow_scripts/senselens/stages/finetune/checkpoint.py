@@ -23,6 +23,7 @@ from .recipes import Recipe
 
 # Raise this when a change to the code makes the same recipe give other weights. It retrains all checkpoints.
 METHOD_VERSION = 1
+STEPS_FOLDER = "steps"  # inside a checkpoint: the series that `keep_every` saves
 
 
 def damaged(folder: Path) -> UserError:

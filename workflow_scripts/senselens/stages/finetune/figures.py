@@ -11,18 +11,20 @@ from matplotlib.axes import Axes
 from senselens.files import read_csv
 from senselens.report import panels
 from senselens.report.panels import Panel, add_panels
-from senselens.report.style import PALETTE, gallery
+from senselens.report.style import PALETTE, gallery, looks
 from senselens.report.wording import with_series
+from senselens.stages.accuracy.curves import curves as accuracy_curves
 
 TUNED, VALIDATION, FLAG = PALETTE[0], PALETTE[1], PALETTE[3]
 GAIN = (
-    "The hollow mark is the base model, zero-shot, and the filled one is the model after fine-tuning, with "
-    "its 95% interval. Both are measured on the same items. A cross marks a run that was no better than "
-    "chance on its held-out training items."
+    "The hollow mark is the base model, zero-shot, by the task's headline metric. The filled one is the model "
+    "after fine-tuning, with its 95% interval, and the triangle is that model shown only the choices. A cross "
+    "marks a run that was no better than chance on its held-out training items."
 )
 SEEDS = "Each small dot is one seed. The diamond is their mean, and the bar one standard deviation each way."
+STEPS = "Each saved step on the evaluation items, with its 95% interval. These items chose no step."
 CURVES = (
-    "Validation items are held out of the training split, and choose the epoch that is kept. A validation "
+    "Validation items are held out of the training split, and choose the step that is kept. A validation "
     "loss that rises while the training loss falls is overfitting, and one that stays at the dotted line "
     "is guessing. Under the language-model objective the training loss is per token, and not on that scale."
 )
@@ -34,13 +36,15 @@ def row_names(runs: pd.DataFrame) -> list[str]:
 
 def against_base(runs: pd.DataFrame, axes: Axes) -> None:
     rows, flagged = panels.name_rows(axes, row_names(runs)), runs["at_chance"].to_numpy(bool)
-    axes.hlines(rows, runs["base_accuracy"], runs["accuracy"], color="0.7", linewidth=0.8)
-    axes.plot(runs["base_accuracy"], rows, "o", label="base model", color="0.3", ms=7, mfc="white", mew=1)
+    base, value, low, high = (runs[f"headline_{name}"] for name in ("base_value", "value", "low", "high"))
+    axes.hlines(rows, base, value, color="0.7", linewidth=0.8)
+    axes.plot(base, rows, "o", label="base model", color="0.3", ms=7, mfc="white", mew=1)
     kinds = [(~flagged, "o", TUNED, "fine-tuned"), (flagged, "X", FLAG, "fine-tuned, at chance")]
     for chosen, marker, colour, name in kinds:
         if chosen.any():
-            axes.hlines(rows[chosen], runs["low"][chosen], runs["high"][chosen], color=colour, linewidth=1.6)
-            axes.plot(runs["accuracy"][chosen], rows[chosen], marker, color=colour, label=name)
+            axes.hlines(rows[chosen], low[chosen], high[chosen], color=colour, linewidth=1.6)
+            axes.plot(value[chosen], rows[chosen], marker, color=colour, label=name)
+    axes.plot(runs["choices_alone"], rows + panels.BELOW, "^", color=VALIDATION, ms=4, label="choices alone")
     panels.chance_marks(axes, row_names(runs), runs["chance"])
     panels.percent_axis(axes, "x", "accuracy")
 
@@ -64,13 +68,13 @@ def losses(run: Any, curve: pd.DataFrame, axes: Axes) -> None:
         own = curve[curve["split"] == split]
         axes.plot(own["epoch"], own["loss"], color=colour, marker=marker, markersize=4, label=split)
     axes.axhline(run.chance_loss, color="black", linestyle=":", label="guessing")
-    axes.axvline(run.best_epoch, color="0.5", linestyle="--", linewidth=0.9, label="epoch kept")
-    axes.set(xlabel="epoch", ylabel="loss", xlim=(0, None), ylim=(0, 1.05 * axes.get_ylim()[1]))
+    axes.axvline(run.best_epoch, color="0.5", linestyle="--", linewidth=0.9, label="step kept")
+    axes.set(xlabel="epoch", ylabel="loss", xlim=(-0.02, None), ylim=(0, 1.05 * axes.get_ylim()[1]))
     if run.at_chance:
         axes.text(0.03, 0.05, "at chance", color=FLAG, weight="bold", transform=axes.transAxes)
 
 
-def draw(out: Path, finetune: Path, seeds: Path, training: Path) -> None:
+def draw(out: Path, finetune: Path, seeds: Path, training: Path, steps: Path) -> None:
     runs, spread, curves = with_series(read_csv(finetune)), read_csv(seeds), read_csv(training)
     gains = [
         Panel(task, partial(against_base, own), panels.rows_height(row_names(own)))
@@ -84,7 +88,13 @@ def draw(out: Path, finetune: Path, seeds: Path, training: Path) -> None:
         Panel(f"{run.series} on {run.task}", partial(losses, run, curves[curves["model"] == run.model]))
         for run in runs.itertuples()
     ]
+    kept = with_series(read_csv(steps)).rename(columns={"series": "line"}).assign(caution=None)
+    over_steps = [
+        Panel(task, partial(accuracy_curves, own, ["value", "low", "high"], looks(kept["line"])), 2.2)
+        for task, own in kept.groupby("task", sort=False)
+    ]
     with gallery(out) as figures:
         add_panels(figures, "against_base", "Before and after fine-tuning", GAIN, gains, in_report=4)
         add_panels(figures, "seeds", "Accuracy over seeds", SEEDS, spreads)
+        add_panels(figures, "steps", "Accuracy during fine-tuning", STEPS, over_steps)
         add_panels(figures, "training", "Training and validation loss", CURVES, trained)

@@ -1,4 +1,4 @@
-"""The three losses, as one module that transformers' Trainer can train."""
+"""The losses, as one module that transformers' Trainer can train."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ class Objective(nn.Module):
     def __init__(self, scorer: LocalScorer, name: str) -> None:
         super().__init__()
         self.scorer, self.name = scorer, name
-        self.network, self.head = scorer.model.network, scorer.model.head
+        self.network, self.head, self.blend = scorer.model.network, scorer.model.head, scorer.model.blend
         if hasattr(self.network, "hf_device_map"):  # so that Trainer leaves a spread model in place
             self.hf_device_map = self.network.hf_device_map
 
@@ -27,7 +27,7 @@ class Objective(nn.Module):
         # A tree goes in one piece: gradient checkpointing can replay only the latest chunk.
         logits = self.scorer.logits(requests, WHOLE_BATCH if self.scorer.attention else None)
         if self.name == "lm":
-            return -logits / torch.tensor([len(tokens) - start for tokens, start, _ in requests]).to(logits)
+            return -logits / torch.tensor([len(x.tokens) - x.start for x in requests]).to(logits)
         by_item = logits.split([len(example.requests) for example in examples])
         return torch.stack([-row.log_softmax(0)[e.gold] for row, e in zip(by_item, examples, strict=True)])
 

@@ -13,6 +13,7 @@ from senselens.models.heads import OTHER_SENSES
 from senselens.models.model import Model
 
 from .recipes import Recipe
+from senselens.models.blend import Blend
 
 PARTS = {
     "attention": re.compile(r"\.(self_)?(attn|attention)\."),
@@ -22,9 +23,12 @@ PARTS = {
 
 
 def set_head(model: Model, recipe: Recipe) -> None:
-    if recipe.objective != "head":
-        if model.masked:
-            raise UserError(f"{model.name} is a masked model. Give its recipe `objective: head`.")
+    """A masked model's scores cost a forward pass for each token, so its `blend` is the head alone."""
+    objective = "head" if recipe.objective == "blend" and model.masked else recipe.objective
+    if model.masked and objective != "head":
+        raise UserError(f"{model.name} is a masked model. Give its recipe `objective: head`.")
+    model.blend = model.blend or Blend(model.width, model.device) if objective == "blend" else None
+    if objective != "head":
         model.head = None
     elif model.head is None:  # a bias would cancel in the softmax
         model.head = nn.Linear(model.width, 1, bias=False, device=model.device)
@@ -79,10 +83,8 @@ def optimizers(
     model: Model, recipe: Recipe, steps: int
 ) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LambdaLR]:
     groups: list[dict[str, object]] = [{"params": [w for w in model.network.parameters() if w.requires_grad]}]
-    if model.head is not None:
-        groups.append(
-            {"params": [model.head.weight], "lr": recipe.head_learning_rate or recipe.learning_rate}
-        )
+    if head := model.head or model.blend:
+        groups.append({"params": list(head.parameters()), "lr": recipe.head_learning_rate or recipe.learning_rate})
     make = {
         "adamw": partial(torch.optim.AdamW, fused=True),
         "adafactor": partial(Adafactor, scale_parameter=False, relative_step=False),

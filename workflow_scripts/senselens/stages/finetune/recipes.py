@@ -16,7 +16,7 @@ BUILT_IN: dict[str, dict[str, Any]] = yaml.safe_load(
 class Recipe(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    objective: Literal["head", "choices", "lm"]
+    objective: Literal["blend", "head", "choices", "lm"]
     tune: Literal["all", "layers", "attention", "mlp", "lora"]
     lora_rank: int = Field(ge=1)
     optimizer: Literal["adamw", "adafactor"]
@@ -35,6 +35,11 @@ class Recipe(BaseModel):
     mixed_precision: Literal["never", "gpu", "always"]
     gradient_checkpointing: bool
     save_every: int = Field(ge=1)
+    # The records of release 1's checkpoints lack the settings below, so their defaults must stay.
+    validations_per_epoch: int = Field(default=1, ge=1)
+    validate_start: bool = False
+    patience: int | None = Field(default=None, ge=1)
+    keep_every: int | None = Field(default=None, ge=1)
 
     @property
     def bytes_per_parameter(self) -> int:

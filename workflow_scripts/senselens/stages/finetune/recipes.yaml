@@ -20,6 +20,22 @@ quick:
   gradient_checkpointing: false
   save_every: 50
 
+auto:
+  base: quick
+  objective: blend
+  validation_items: 200
+  validations_per_epoch: 4
+  validate_start: true
+  patience: 4
+
+auto-lora:
+  base: auto
+  tune: lora
+  learning_rate: 2.0e-4
+  accumulation: 2
+  mixed_precision: gpu
+  gradient_checkpointing: true
+
 few-items: {base: quick, objective: choices, learning_rate: 1.0e-5}
 
 paper:

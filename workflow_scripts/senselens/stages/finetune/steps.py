@@ -6,10 +6,13 @@ from typing import Any
 
 from senselens.files import sha256
 from senselens.models.resolved import read_resolved, write_resolved
-from senselens.step import ExtraOutput, Input, Output
+from senselens.step import ExtraOutput, Input, Output, reads
 
 from .checkpoint import is_trained, resolve_checkpoint
 from .recipes import Recipe
+from senselens.models.folders import TRAINING_FILE
+from senselens.models.spec import Precision
+from senselens.study.study import Tuning
 
 
 def fine_tune(
@@ -26,22 +29,31 @@ def fine_tune(
         write_resolved(out, resolve_checkpoint(checkpoint))
 
 
+@reads(lambda checkpoint, **_: checkpoint.glob(TRAINING_FILE))
+def score_steps(out: Output, model: Input, checkpoint: Path, items: Input, precision: Precision) -> None:
+    """Score the steps that `keep_every` saved in --checkpoint, which --model records."""
+    from .kept_steps import score
+
+    score(out, checkpoint, items, precision)
+
+
 def finetune_tables(
     models: list[Input],
     scores: list[Input],
-    finetune: Output,
-    seeds: Output,
-    training: Output,
-    tunings: dict[str, dict[str, Any]],
+    steps: list[Input],
+    out: list[Output],
+    tunings: dict[str, Tuning],
+    metrics: dict[str, str],
 ) -> None:
-    """Compare each fine-tuned model with its base. --tunings has each one's base, task, recipe and seed."""
+    """Compare each fine-tuned model with its base. --metrics has each task's headline metric."""
     from .tables import build
 
-    build(finetune, seeds, training, scores, [Path(read_resolved(path).source) for path in models], tunings)
+    checkpoints = [Path(read_resolved(path).source) for path in models]
+    build({path.stem: path for path in out}, scores, steps, checkpoints, tunings, metrics)
 
 
-def finetune_figures(finetune: Input, seeds: Input, training: Input, out: Output) -> None:
+def finetune_figures(finetune: Input, seeds: Input, training: Input, steps: Input, out: Output) -> None:
     """Draw the gains from fine-tuning, their spread over seeds, and the training curves."""
     from .figures import draw
 
-    draw(out, finetune, seeds, training)
+    draw(out, finetune, seeds, training, steps)

@@ -1,5 +1,6 @@
-"""Each fine-tuned model against its base, the spread over seeds, and the training curves."""
+"""Each fine-tuned model against its base, on its own task and on others; its seeds, curves and steps."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,77 +8,71 @@ import pandas as pd
 
 from senselens.files import read_csv, read_json
 from senselens.models.folders import TRAINING_FILE
+from senselens.paths import wildcards_of
 from senselens.report.tables import frame, paired, with_holm, write_tables
-from senselens.scoring.metrics import outcomes
+from senselens.scoring.metrics import estimate, outcomes
 from senselens.stages.accuracy.runs import scores_key
-from senselens.stats import rate
+from senselens.stats import Estimate, holm
+from senselens.study.study import Tuning
+
+from .plan import STEP_SCORES
+from .verdicts import FEWEST_TO_JUDGE, held_out_verdict
 
 RUN = ["task", "base", "recipe"]
+CHANGE = ["difference", "difference_low", "difference_high", "p"]
 FROM_TRAINING = [
-    "training_items",
-    "validation_items",
-    "also_in_evaluation",
-    "truncated",
-    "best_epoch",
-    "validation_accuracy",
-    "validation_loss",
-    "chance_loss",
-    "at_chance",
+    *("training_items", "validation_items", "also_in_evaluation", "truncated", "best_epoch"),
+    *("validation_accuracy", "validation_loss", "chance_loss"),
 ]
+HEADLINE = ["metric", "base_value", "value", "low", "high", "n", *CHANGE]
 COLUMNS = [
     *("task", "model", "base", "recipe", "seed", "accuracy", "low", "high", "n", "cross_entropy", "chance"),
-    *("base_accuracy", "base_acc_norm", "base_cross_entropy"),
-    *("difference", "difference_low", "difference_high", "p", *FROM_TRAINING),
+    *("base_accuracy", "base_acc_norm", "base_cross_entropy", *CHANGE, *FROM_TRAINING, "at_chance", "p_holm"),
+    *(f"headline_{name}" for name in [*HEADLINE, "p_holm"] if name != "n"),
+    *("choices_alone", "choices_alone_p", "held_out", "objective"),
 ]
 
 
-def against_base(tuned: pd.DataFrame, base: pd.DataFrame) -> dict[str, Any]:
-    """Both on the items that the fine-tuned model was measured on."""
+def compared(tuned: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[str, Any]:
+    """Both on the items that the fine-tuned model was measured on. A model with a head has only acc."""
+    own, theirs = (metric if metric in side else "acc" for side in (tuned, base))
+    test = paired(tuned[own], base[theirs], tuned.get("group"))
+    change = (test[name] for name in ("difference", "low", "high", "p"))
+    values = (theirs, base.loc[tuned.index, theirs].mean(), *estimate(tuned, own), *change)
+    return dict(zip(HEADLINE, values, strict=True))
+
+
+def against_base(tuned: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[str, Any]:
     if tuned.empty:  # the evaluation items have no answers
         return {}
-    before, accuracy, test = (
-        base.loc[tuned.index].mean(),
-        rate(tuned["acc"], tuned.get("group")),
-        paired(tuned["acc"], base["acc"], tuned.get("group")),
-    )
-    return {
-        "accuracy": accuracy.value,
-        "low": accuracy.low,
-        "high": accuracy.high,
-        "n": accuracy.n,
+    before, plain = base.loc[tuned.index], compared(tuned, base, "acc")
+    line = {
+        "accuracy": plain["value"],
+        **{name: plain[name] for name in ("low", "high", "n", *CHANGE)},
         "cross_entropy": tuned["cross_entropy"].mean(),
-        "chance": before["chance"],
-        "base_accuracy": before["acc"],
-        "base_acc_norm": before.get("acc_norm"),
-        "base_cross_entropy": before["cross_entropy"],
-        "difference": test["difference"],
-        "difference_low": test["low"],
-        "difference_high": test["high"],
-        "p": test["p"],
+        "chance": before["chance"].mean(),
+        "base_accuracy": plain["base_value"],
+        "base_acc_norm": before["acc_norm"].mean() if "acc_norm" in before else None,
+        "base_cross_entropy": before["cross_entropy"].mean(),
+        **{f"headline_{name}": value for name, value in compared(tuned, base, metric).items() if name != "n"},
+    }
+    if "choices_alone" in tuned:
+        test = paired(tuned["acc"], tuned["choices_alone"], tuned.get("group"))
+        line |= {"choices_alone": tuned["choices_alone"].mean(), "choices_alone_p": test["p"]}
+    return line
+
+
+def from_training(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: record[key] for key in FROM_TRAINING} | {
+        "at_chance": record["at_chance"] and record["validation_items"] >= FEWEST_TO_JUDGE,
+        "held_out": held_out_verdict(record),
+        "objective": record["settings"]["objective"],
     }
 
 
-def build(
-    finetune: Path,
-    seeds: Path,
-    training: Path,
-    scores: list[Path],
-    checkpoints: list[Path],
-    tunings: dict[str, dict[str, Any]],
-) -> None:
-    """`tunings` gives each checkpoint's base, task, recipe and seed."""
-    found = {scores_key(path)[:2]: outcomes(read_csv(path)) for path in scores}
-    lines, curves = [], []
-    for checkpoint in checkpoints:
-        record, tuning = read_json(checkpoint / TRAINING_FILE), tunings[checkpoint.name]
-        names = {"task": tuning["task"], "model": checkpoint.name}
-        measured = against_base(found[tuning["task"], checkpoint.name], found[tuning["task"], tuning["base"]])
-        lines.append(names | tuning | measured | {key: record[key] for key in FROM_TRAINING})
-        curves += [names | point for point in record["curve"]]
-    table = frame(lines, COLUMNS)
-    # Two entries may ask for one run under two names.
-    spread = (
-        table.drop_duplicates([*RUN, "seed"])
+def seeds_table(runs: pd.DataFrame) -> pd.DataFrame:
+    return (
+        runs.drop_duplicates([*RUN, "seed"])  # two entries may ask for one run under two names
         .groupby(RUN, sort=False, as_index=False)
         .agg(
             seeds=("seed", "nunique"),
@@ -89,9 +84,48 @@ def build(
             cross_entropy_sd=("cross_entropy", "std"),
         )
     )
+
+
+def step_lines(paths: list[Path], metrics: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+    for path in paths:
+        names = wildcards_of(STEP_SCORES, path)
+        for step, scores in read_csv(path).groupby("step"):
+            if not (found := outcomes(scores)).empty:
+                metric = metrics[names["task"]] if metrics[names["task"]] in found else "acc"
+                measured = {"metric": metric, **estimate(found, metric)._asdict()}
+                yield {**names, "step": step, **measured, "chance": found["chance"].mean()}
+
+
+def build(
+    out: Mapping[str, Path],
+    scores: list[Path],
+    steps: list[Path],
+    checkpoints: list[Path],
+    tunings: Mapping[str, Tuning],
+    metrics: Mapping[str, str],
+) -> None:
+    """`out` has the path of each table, and `metrics` each task's headline metric."""
+    found = {scores_key(path)[:2]: outcomes(read_csv(path)) for path in scores}
+    lines, curves, others = [], [], []
+    for checkpoint in checkpoints:
+        record, model = read_json(checkpoint / TRAINING_FILE), checkpoint.name
+        base, task, recipe, seed, also_on = tunings[model]
+        names = {"task": task, "model": model}
+        measured = against_base(found[task, model], found[task, base], metrics[task])
+        lines.append(names | {"base": base, "recipe": recipe, "seed": seed} | measured | from_training(record))
+        curves += [names | point for point in record["curve"]]
+        others += [
+            {"task": other, "model": model, "base": base, "trained_on": task}
+            | compared(found[other, model], found[other, base], metrics[other])
+            for other in also_on
+            if len(found.get((other, model), ())) and (other, base) in found
+        ]
+    runs = with_holm(frame(lines, COLUMNS), ["task"])
     tables = {
-        finetune: with_holm(table, ["task"]),
-        seeds: spread,
-        training: frame(curves, ["task", "model", "split", "epoch", "step", "loss"]),
+        "finetune": runs.assign(headline_p_holm=runs.groupby("task")["headline_p"].transform(holm)),
+        "seeds": seeds_table(runs),
+        "training": frame(curves, ["task", "model", "split", "epoch", "step", "loss"]),
+        "transfer": with_holm(frame(others, ["task", "model", "base", "trained_on", *HEADLINE]), ["model"]),
+        "steps": frame(step_lines(steps, metrics), ["task", "model", "step", "metric", *Estimate._fields, "chance"]),
     }
-    write_tables(tables)
+    write_tables({out[name]: table for name, table in tables.items()})

@@ -1,4 +1,4 @@
-"""Fine-tune a model, and save the best epoch as a folder that transformers loads."""
+"""Fine-tune a model, and save its best step as a folder that transformers loads."""
 
 import gc
 import os
@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from scipy.stats import binomtest
 from transformers import ProgressCallback, set_seed
 
 from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, digest, library_versions, read_provenance, sha256, write_json
 from senselens.items import Item, read_items
-from senselens.models.folders import HEAD_FILE, TRAINING_FILE, folder_revision
+from senselens.models.folders import BLEND_FILE, WEIGHTS, HEAD_FILE, TRAINING_FILE, folder_revision
 from senselens.models.load import load
 from senselens.models.model import Model
 from senselens.models.resolved import read_resolved
@@ -30,47 +30,22 @@ from .objective import Objective
 from .prepare import choose_weights, optimizers, set_head
 from .recipes import Recipe
 from .trainer import CheckpointCallback, ChoiceTrainer, discard_other_states, latest_state, training_arguments
+from dataclasses import dataclass
+from torch import nn
+from transformers import TrainingArguments
+from senselens.models.resolved import ResolvedModel
+from senselens.models.spec import Precision
+from .fit_blend import fit_blend
+from .trainer import QuietProgress, keep_weights, weights_file
+from .validation import Validation
+from .verdicts import held_out_verdict
+from .checkpoint import STEPS_FOLDER
 
 
-class QuietProgress(ProgressCallback):
-    """The bar alone: the losses go to the checkpoint's record."""
-
-    def on_log(self, *_: Any, **__: Any) -> None:
-        return
 
 
-def outcome(history: list[dict[str, float]], validation: list[Item]) -> dict[str, Any]:
-    best = min((entry for entry in history if "eval_loss" in entry), key=lambda entry: entry["eval_loss"])
-    choices = np.array([len(item.options) for item in validation])
-    chance_loss = float(np.log(choices).mean())
-    right = round(best["eval_accuracy"] * len(validation))
-    beats_guessing = binomtest(right, len(validation), (1 / choices).mean(), "greater").pvalue < 0.025
-    return {
-        "best_epoch": round(best["epoch"]),
-        "validation_loss": best["eval_loss"],
-        "validation_accuracy": best["eval_accuracy"],
-        "chance_loss": chance_loss,
-        "at_chance": bool(best["eval_loss"] > 0.97 * chance_loss and not beats_guessing),
-        "curve": [
-            {"step": entry["step"], "epoch": entry["epoch"], "split": split, "loss": entry[key]}
-            for entry in history
-            for split, key in (("training", "loss"), ("validation", "eval_loss"))
-            if key in entry
-        ],
-    }
 
 
-def save_checkpoint(
-    model: Model, items: list[Item], record: dict[str, Any], staging: Path, out: Path
-) -> None:
-    shutil.rmtree(staging, ignore_errors=True)
-    model.network.save_pretrained(staging)
-    model.tokenizer.save_pretrained(staging)
-    if model.head is not None:
-        save_file(model.head.state_dict(), staging / HEAD_FILE)
-    record_training(staging, model.resolved, items)
-    write_json(staging / TRAINING_FILE, {**record, "revision": folder_revision(staging)})
-    replace_checkpoint(out, staging)
 
 
 def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> None:
@@ -91,82 +66,131 @@ def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> Non
         torch.cuda.empty_cache()
 
 
-def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, accumulation: int) -> None:
-    resolved, data = read_resolved(model), sha256(items)
-    if resolved.heads_off:  # the checkpoint would have them on again
-        raise UserError(
-            f"{resolved.name} has heads switched off, and cannot be fine-tuned. Use the whole model."
+@dataclass
+class Training:
+    """One attempt at a run."""
+
+    base: ResolvedModel
+    recipe: Recipe
+    seed: int
+    arguments: TrainingArguments
+
+    @property
+    def states(self) -> Path:
+        return Path(self.arguments.output_dir)
+
+    def load_base(self) -> tuple[Model, bool]:
+        """The model with the head that the recipe needs, and whether its blend is new."""
+        set_seed(self.seed)
+        recipe, arguments = self.recipe, self.arguments
+        frozen_in_half = recipe.tune == "lora" and arguments.bf16 and torch.cuda.is_available()
+        room = recipe.bytes_per_parameter if arguments.world_size == 1 else 1  # each process has one GPU
+        precision: Precision = "bfloat16" if frozen_in_half else "float32"
+        model = load(self.base, precision, dropout=recipe.dropout, training_bytes=room)
+        had_blend = model.blend is not None
+        set_head(model, recipe)
+        return model, model.blend is not None and not had_blend
+
+    def run(self, training: list[Item], validation: Validation) -> dict[str, Any]:
+        """Train, and return what the checkpoint's record says about that."""
+        (learner, needs_fit), recipe = self.load_base(), self.recipe
+        scorer = LocalScorer(learner)
+        encoded = (scorer.encoder.encode(item).requests for item in [*training, *validation.items])
+        if 0 < scorer.route.tree_length < learner.window and not all(map(scorer.fits_tree, encoded)):
+            scorer = LocalScorer(learner, use_tree=False)  # a run cannot switch between the two ways
+        base, started = scorer.provenance, time.perf_counter()
+        choose_weights(learner, recipe)
+        examples = encode_examples(training, scorer.encoder, recipe)
+        if needs_fit:
+            print("Fitting the blend to the base model's scores.", file=sys.stderr)
+            fit_blend(scorer, examples)
+        objective = Objective(scorer, recipe.objective).eval()
+        start = [{"step": 0, "epoch": 0, **validation.measure(scorer, is_start=True)}] if recipe.validate_start else []
+        if (start or recipe.keep_every) and self.arguments.should_save:
+            keep_weights(objective, self.states, 0)
+        batches = fill_batches(examples, recipe.batch_size)
+        trainer = ChoiceTrainer(
+            objective,
+            self.arguments,
+            data_collator=lambda examples: {"examples": examples},
+            train_dataset=batches,
+            eval_dataset=validation.items,
+            optimizers=optimizers(learner, recipe, recipe.epochs * len(batches) // recipe.batch_size),
+            callbacks=[CheckpointCallback(recipe, start)],
         )
-    also_in_evaluation = read_provenance(items)["left_out"].get("also in evaluation")
-    key = digest(map(repr, (recipe, seed, resolved.revision, resolved.additions, data, METHOD_VERSION)))
+        trainer.validation = validation
+        trainer.remove_callback(ProgressCallback)
+        trainer.add_callback(QuietProgress)
+        if resumed := latest_state(self.states):
+            print(f"Resuming from {resumed}", file=sys.stderr)
+        with scorer.running():
+            trainer.train(resume_from_checkpoint=resumed)
+        return {
+            "base": base,
+            "truncated": sum(example.truncated for example in examples),
+            "resumed": bool(resumed),
+            "seconds": time.perf_counter() - started,
+            **validation.outcome([*start, *trainer.state.log_history]),
+        }
+
+    def save(self, step: int, folder: Path, items: list[Item], record: dict[str, Any]) -> None:
+        """The base model with the tuned weights of a step. Merging LoRA uses a model up, so it is loaded anew."""
+        gc.collect()
+        (model, _), kept = self.load_base(), weights_file(self.states, step)
+        finish = choose_weights(model, self.recipe)
+        weights = load_file(kept if kept.exists() else self.states / f"checkpoint-{step}" / WEIGHTS)
+        parts = nn.ModuleDict({"network": model.network, "head": model.head, "blend": model.blend})
+        assert not parts.load_state_dict(weights, strict=False).unexpected_keys
+        finish()
+        model.network.save_pretrained(folder)
+        model.tokenizer.save_pretrained(folder)
+        for head, name in ((model.head, HEAD_FILE), (model.blend, BLEND_FILE)):
+            if head:
+                save_file(head.state_dict(), folder / name)
+        record_training(folder, self.base, items)
+        write_json(folder / TRAINING_FILE, {**record, "revision": folder_revision(folder)})
+
+
+def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, accumulation: int) -> None:
+    base, data = read_resolved(model), sha256(items)
+    if base.heads_off:  # the checkpoint would have them on again
+        raise UserError(f"{base.name} has heads switched off, and cannot be fine-tuned. Use the whole model.")
+    key = digest(map(repr, (recipe, seed, base.revision, base.additions, data, METHOD_VERSION)))
     states = out.parent / ".resume" / out.name / key
     arguments = training_arguments(recipe.model_copy(update={"accumulation": accumulation}), seed, states)
     if arguments.should_save:
         discard_other_states(states)
     arguments.distributed_state.wait_for_everyone()
-
-    training, validation = divide(read_items(items), recipe, seed)
+    training, held_out = divide(read_items(items), recipe, seed)
     if training[0].kind == "greedy":
         raise UserError(f"The items in {items} have no choices, so a model cannot be fine-tuned on them.")
-    set_seed(seed)
-    frozen_in_half = recipe.tune == "lora" and arguments.bf16 and torch.cuda.is_available()
-    room = recipe.bytes_per_parameter if arguments.world_size == 1 else 1  # each process has one GPU
-    learner = load(
-        resolved, "bfloat16" if frozen_in_half else "float32", dropout=recipe.dropout, training_bytes=room
-    )
-    set_head(learner, recipe)
-    scorer = LocalScorer(learner)
-    encoded = (scorer.encoder.encode(item).requests for item in [*training, *validation])
-    if 0 < scorer.route.tree_length < learner.window and not all(map(scorer.fits_tree, encoded)):
-        scorer = LocalScorer(learner, use_tree=False)  # a run cannot switch between the two ways
-    base = scorer.provenance
-    finish = choose_weights(learner, recipe)
-    examples = encode_examples(training, scorer.encoder, recipe)
-    batches = fill_batches(examples, recipe.batch_size)
-    trainer = ChoiceTrainer(
-        Objective(scorer, recipe.objective),
-        arguments,
-        data_collator=lambda examples: {"examples": examples},
-        train_dataset=batches,
-        eval_dataset=validation,
-        optimizers=optimizers(learner, recipe, recipe.epochs * len(batches) // recipe.batch_size),
-        callbacks=[CheckpointCallback(recipe.save_every)],
-    )
-    trainer.remove_callback(ProgressCallback)
-    trainer.add_callback(QuietProgress)
-    resumed, started = latest_state(states), time.perf_counter()
-    if resumed:
-        print(f"Resuming from {resumed}", file=sys.stderr)
-    with scorer.running():
-        trainer.train(resume_from_checkpoint=resumed)
+    attempt = Training(base, recipe, seed, arguments)
+    outcome = attempt.run(training, Validation(held_out))
     arguments.distributed_state.wait_for_everyone()
     if not arguments.should_save:
         return
-
-    finish()
     record = {
         "format_version": FORMAT_VERSION,
         "method_version": METHOD_VERSION,
         "libraries": library_versions(),
-        "base": base,
-        "base_weights": weights_revision(resolved),
-        "base_additions": resolved.additions,
-        "chat": resolved.chat,
-        "system": resolved.system,
-        "trust_remote_code": resolved.trust_remote_code,
+        "base_weights": weights_revision(base),
+        "base_additions": base.additions,
+        "chat": base.chat,
+        "system": base.system,
+        "trust_remote_code": base.trust_remote_code,
         "settings": {**recipe.model_dump(), "seed": seed, "processes": arguments.world_size},
         "items_sha256": data,
         "training_items": len(training),
-        "validation_items": len(validation),
-        "also_in_evaluation": also_in_evaluation,
-        "truncated": sum(example.truncated for example in examples),
-        "resumed": bool(resumed),
-        "seconds": time.perf_counter() - started,
-        **outcome(trainer.state.log_history, validation),
+        "validation_items": len(held_out),
+        "also_in_evaluation": read_provenance(items)["left_out"].get("also in evaluation"),
+        **outcome,
     }
-    if record["at_chance"]:
-        print(
-            f"Warning: {out.name} is no better than chance on its held-out training items.", file=sys.stderr
-        )
-    save_checkpoint(learner, training, record, states / "finished", out)
+    if verdict := held_out_verdict(record):
+        print(f"{out.name}, by its {len(held_out)} held-out training items: {verdict}.", file=sys.stderr)
+    finished = states / "finished"
+    shutil.rmtree(finished, ignore_errors=True)
+    attempt.save(record["best_step"], finished, training, record)
+    for step in range(0, record["curve"][-1]["step"] + 1, recipe.keep_every) if recipe.keep_every else ():
+        attempt.save(step, finished / STEPS_FOLDER / f"checkpoint-{step}", training, record | {"step": step})
+    replace_checkpoint(out, finished)
     shutil.rmtree(states.parent)

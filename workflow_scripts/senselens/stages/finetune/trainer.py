@@ -1,4 +1,4 @@
-"""transformers' Trainer, set up to choose an epoch on held-out items and to survive being killed."""
+"""transformers' Trainer, set up to choose a step on held-out items and to survive being killed."""
 
 import shutil
 from pathlib import Path
@@ -12,6 +12,11 @@ from transformers import Trainer, TrainerCallback, TrainerControl, TrainingArgum
 from senselens.errors import UserError
 
 from .recipes import Recipe
+from safetensors.torch import save_file
+from transformers import ProgressCallback
+from senselens.files import atomic
+from .objective import Objective
+from .validation import History, Validation
 
 WHOLE = "whole"  # a file that marks a saved state as completely written
 
@@ -34,7 +39,6 @@ def training_arguments(recipe: Recipe, seed: int, folder: Path) -> TrainingArgum
         eval_strategy="epoch",
         save_strategy="epoch",
         save_total_limit=3,  # the best, the latest, and one in case the latest is cut short
-        load_best_model_at_end=True,
         metric_for_best_model="loss",
         logging_steps=0.01,
         logging_nan_inf_filter=False,
@@ -56,18 +60,48 @@ def training_arguments(recipe: Recipe, seed: int, folder: Path) -> TrainingArgum
     return arguments
 
 
+def weights_file(states: Path, step: int) -> Path:
+    """Where the tuned weights of a step are kept, apart from the states that Trainer deletes as it goes."""
+    return states / "kept" / f"{step}.safetensors"
+
+
+def keep_weights(objective: Objective, states: Path, step: int) -> None:
+    with atomic(weights_file(states, step)) as partial:
+        save_file(objective.state_dict(), partial)
+
+
 class CheckpointCallback(TrainerCallback):
-    """Saves within epochs too, and marks each saved state once it is whole."""
+    """Validates and saves within epochs too, marks each saved state once it is whole, and stops early."""
 
-    def __init__(self, every: int) -> None:
-        self.every = every
+    def __init__(self, recipe: Recipe, start: History) -> None:
+        """`start` has the validation before the first step, if there was one."""
+        self.recipe, self.start = recipe, start
 
-    def on_step_end(self, args: TrainingArguments, state: Any, control: Any, **_: Any) -> None:
+    def has_stalled(self, state: Any) -> bool:
+        losses = [entry["eval_loss"] for entry in [*self.start, *state.log_history] if "eval_loss" in entry]
+        return bool(losses) and len(losses) - 1 - int(np.argmin(losses)) >= (self.recipe.patience or np.inf)
+
+    def on_step_end(self, args: TrainingArguments, state: Any, control: Any, model: Objective, **_: Any) -> None:
+        if self.has_stalled(state):  # it was resumed from its last state, and this step must leave no trace
+            control.should_training_stop, control.should_log = True, False
+            return
+        step, per_epoch = state.global_step, state.max_steps // state.num_train_epochs
+        if self.recipe.keep_every and step % self.recipe.keep_every == 0 and args.should_save:
+            keep_weights(model, Path(args.output_dir), step)
         # An epoch's last step is saved after its validation, which resuming from here would skip.
-        ends_epoch = state.global_step % (state.max_steps // state.num_train_epochs) == 0
-        control.should_save |= state.global_step % self.every == 0 and not ends_epoch
+        if not (ends_epoch := step % per_epoch == 0):
+            count = self.recipe.validations_per_epoch
+            control.should_evaluate = step * count // per_epoch > (step - 1) * count // per_epoch
+            control.should_save |= control.should_evaluate or step % self.recipe.save_every == 0
         # A saved state lacks the running loss, so a point of the curve must never span one.
         control.should_log |= control.should_save or ends_epoch
+
+    def on_evaluate(self, args: TrainingArguments, state: Any, control: Any, **_: Any) -> None:
+        control.should_training_stop |= self.has_stalled(state)
+
+    def on_epoch_end(self, args: TrainingArguments, state: Any, control: Any, **_: Any) -> None:
+        if self.has_stalled(state):
+            control.should_evaluate = control.should_save = False
 
     def on_save(self, args: TrainingArguments, state: Any, control: Any, **_: Any) -> None:
         args.distributed_state.wait_for_everyone()
@@ -78,6 +112,13 @@ class CheckpointCallback(TrainerCallback):
     ) -> None:
         if not np.isfinite(logs.get("loss", 0)):
             raise UserError(f"The loss is not a number at step {state.global_step}. Lower learning_rate.")
+
+
+class QuietProgress(ProgressCallback):
+    """The bar alone: the losses go to the checkpoint's record."""
+
+    def on_log(self, *_: Any, **__: Any) -> None:
+        return
 
 
 def latest_state(folder: Path) -> str | None:
@@ -94,17 +135,11 @@ def discard_other_states(folder: Path) -> None:
 
 class ChoiceTrainer(Trainer):
     control: TrainerControl
+    validation: Validation
 
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
-        """Score the held-out items as the finished model would be scored, whatever the objective."""
         self.model.eval()
-        answers = list(zip(self.model.scorer.score(self.eval_dataset), self.eval_dataset, strict=True))
-        metrics = {
-            "eval_loss": float(np.mean([-log_softmax(scored.scores)[item.gold] for scored, item in answers])),
-            "eval_accuracy": float(
-                np.mean([scored.scores.argmax() == item.gold for scored, item in answers])
-            ),
-        }
+        metrics = self.validation.measure(self.model.scorer)
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics

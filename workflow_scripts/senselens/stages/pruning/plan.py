@@ -10,6 +10,7 @@ from senselens.study.resources import Work
 from senselens.study.study import Study
 
 from .names import Order
+from senselens.stages.finetune.plan import has_default_entries
 
 CURVES = "results/pruning/{task}/{model}.csv"
 
@@ -32,7 +33,7 @@ class Settings(StageSettings):
 def prepare(study: Study) -> None:
     """Pruning is the costliest stage, so the default study prunes only tiny-neo."""
     settings: Settings = study.sections["pruning"]
-    is_default = study.is_default("models", "tasks", "finetune") and study.tunings
+    is_default = study.is_default("models", "tasks") and has_default_entries(study) and study.tunings
     if is_default and settings.models is None and settings.tasks is None:
         study.sections["pruning"] = settings.model_copy(update={"models": [TINY_NEO]})
 

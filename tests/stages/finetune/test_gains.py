@@ -1,0 +1,65 @@
+"""What the tables and the report say about a gain, on planted scores and in a whole study."""
+
+import pytest
+
+import senselens
+from planted_study import Planted
+from senselens.files import read_csv
+from senselens.stages.accuracy.plan import TaskRole
+from small_study import make_study, snakemake
+
+
+@pytest.fixture
+def study(tmp_path):
+    planted = Planted(tmp_path)
+    planted.task("t")
+    return planted
+
+
+def edit_scores(study, model, change):
+    path = study.root / f"scores/t/{model}/k0.csv"
+    change(read_csv(path)).to_csv(path, index=False)
+
+
+def test_a_gain_over_acc_can_be_a_loss_against_the_headline_metric(study):
+    study.scores("t", "m", [])
+    edit_scores(study, "m", lambda x: x.assign(score=x.score - 1, scored_chars=1 + 9 * x.gold * (x.row < 80)))
+    edit_scores(study, study.tuned("t", "m", range(60)), lambda x: x.drop(columns="scored_chars"))
+    study.roles = {"t": TaskRole("acc_norm")}
+    page = study.report("finetune")
+    (run,) = read_csv(study.tables("finetune")["finetune"]).itertuples()
+    assert (run.difference, run.headline_difference, run.headline_p) == pytest.approx((0.6, -0.2, 2 * 0.5**20))
+    assert "goes from 80.0% (acc_norm) to 60.0%" in page.findings[0]
+    assert "Try `recipe: auto`" in page.findings[0] and "recipe: auto" in (study.root / "summary.txt").read_text()
+
+
+def test_a_model_that_does_as_well_without_the_question_is_named(study):
+    study.scores("t", "m", range(30))
+    edit_scores(study, study.tuned("t", "m", range(75)), lambda x: x.assign(option_alone=x.gold * (x.row < 72)))
+    page = study.report("finetune")
+    assert "With the choices alone it gets 79.0%" in page.findings[0] and "79.0" in page.rows("finetune")[0]
+
+
+def test_few_held_out_items_are_never_at_chance(study):
+    study.scores("t", "m", range(80))
+    study.tuned("t", "m", range(80), at_chance=True, held_out=4)
+    page = study.report("finetune")
+    assert page.rows("finetune")[0][-1].endswith("too few to judge") and "chance" not in page.findings[0]
+
+
+def test_kept_steps_and_other_tasks_in_a_study(tmp_path):
+    recipe = {"base": "auto", "batch_size": 2, "epochs": 1, "keep_every": 2, "validate_start": False}
+    entry = {"model": "m", "task": "t", "recipe": "short", "also_on": "starter-blank"}
+    make_study(tmp_path, "m", "t", stages="finetune", recipes={"short": recipe | {"learning_rate": 0.01}}, finetune=entry, accuracy={"choices_alone": False})
+    snakemake(tmp_path)
+    results = tmp_path / "results"
+    runs, steps, other = (read_csv(results / f"tables/{x}.csv") for x in ("finetune", "steps", "transfer"))
+    assert list(steps["step"]) == [0, 2] and set(steps["n"]) == {6} and runs["choices_alone"].notna().all()
+    assert (results / "figures/finetune/steps.png").exists()
+
+    checkpoint = results / "checkpoints/m+t+short"
+    (checkpoint / "choice_blend.safetensors").unlink()  # which leaves the language model
+    plain = senselens.score(senselens.load_model(checkpoint), senselens.load_task("starter-blank", limit=12))
+    found = read_csv(results / "scores/starter-blank/m+t+short/k0.csv")
+    assert list(found["score"]) == pytest.approx(list(plain["score"]), abs=1e-4)
+    assert other.loc[0, "value"] == senselens.summarise(plain).loc[0, "value"]

@@ -1,0 +1,43 @@
+"""Fits a blend's three weights before training, so that training starts from all that the model knows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from senselens.models.blend import length_features
+from senselens.scoring.local import LocalScorer
+
+from .examples import Example
+
+ITEMS = 200
+RIDGE = 0.5  # on weights in units of their feature's spread. It keeps them finite for a few easy items.
+# A likelier choice never gets a lower logit. If the scores tell nothing, the base model's answers stay.
+BOUNDS = [(1e-3, None), (0, None), (None, None)]
+
+
+def fitted_mix(features: Sequence[NDArray], golds: Sequence[int]) -> NDArray:
+    """The weights with the least cross-entropy. `features` is [choice, 3] for each item."""
+    leads = [own - own[gold] for own, gold in zip(features, golds, strict=True)]
+    spread = np.sqrt(np.square(np.concatenate(leads)).mean(0))
+    spread[spread < 1e-6] = np.inf  # as for the length of letters, which is always the same
+
+    def loss(weights: NDArray) -> float:
+        return sum(logsumexp(lead @ (weights / spread)) for lead in leads) + RIDGE * weights @ weights
+
+    return minimize(loss, [0.1, 0.1, 0], bounds=BOUNDS).x / spread
+
+
+def fit_blend(scorer: LocalScorer, examples: Sequence[Example]) -> None:
+    """The blend must be new, so that it gives log-probabilities."""
+    assert scorer.model.blend
+    examples = examples[:ITEMS]
+    requests = [request for example in examples for request in example.requests]
+    log_probs = torch.tensor([score for score, _ in scorer.compute(requests)], dtype=torch.float64)
+    features = length_features(log_probs, torch.tensor([x.characters for x in requests]).double())
+    by_item = features.split([len(example.requests) for example in examples])
+    mix = fitted_mix([own.numpy() for own in by_item], [example.gold for example in examples])
+    scorer.model.blend.mix.data.copy_(torch.from_numpy(mix))
