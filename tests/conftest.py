@@ -1,3 +1,4 @@
+import gc
 import threading
 from pathlib import Path
 
@@ -27,3 +28,11 @@ def server(request, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Training collects garbage, which with all of torch to look at takes longer than a tiny run does."""
+    gc.freeze()
+    yield
+    gc.unfreeze()

@@ -14,10 +14,10 @@ from senselens.report.page import write_page
 from senselens.report.results import Results
 from senselens.stages import STAGES
 from senselens.stages.accuracy.plan import TABLES as ACCURACY_TABLES
-from senselens.stages.attention.archive import HEAD_SCORES, write_arrays
-from senselens.stages.robustness.pairs.pair import Pair, write_pairs
 from senselens.stages.accuracy.plan import TaskRole
+from senselens.stages.attention.archive import HEAD_SCORES, write_arrays
 from senselens.stages.finetune.plan import TABLES as FINETUNE_TABLES
+from senselens.stages.robustness.pairs.pair import Pair, write_pairs
 from senselens.study.study import Tuning
 
 HOSTILE = r"""=<img src=x>$a^$ 5% _&|\x"y'"""
@@ -92,9 +92,19 @@ class Planted:
             for split, values in losses.items()
             for epoch, loss in enumerate(values, start=1)
         ]
-        record = {"training_items": 40, "validation_items": facts.pop("held_out", 80), "also_in_evaluation": 3, "truncated": 0}
+        record = {
+            "training_items": 40,
+            "validation_items": facts.pop("held_out", 80),
+            "also_in_evaluation": 3,
+            "truncated": 0,
+        }
         record |= {"best_epoch": 2, "validation_accuracy": 0.5, "validation_loss": 0.9, "chance_loss": 1.39}
-        record |= {"at_chance": at_chance, "curve": curve, "settings": {"epochs": 3, "objective": "head"}, "libraries": {}}
+        record |= {
+            "at_chance": at_chance,
+            "curve": curve,
+            "settings": {"epochs": 3, "objective": "head"},
+            "libraries": {},
+        }
         write_json(self.root / f"checkpoints/{name}/training.json", record)
         write_json(self.root / f"fine-tuned/{name}.json", {"folder": self.root / "checkpoints" / name})
         self.scores(task, name, right, **facts)

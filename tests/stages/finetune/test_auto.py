@@ -49,14 +49,20 @@ def misleading(items):
 def test_a_blend_equals_its_formula_on_a_plain_forward_pass(family):
     model, item = load(kept_model(family)), question("The pond is", "dry", "full of ice", "dry land")
     model.blend = Blend(model.width, model.device)
-    model.blend.load_state_dict({"mix": torch.tensor([0.3, 2, -1]), "head": torch.linspace(-1, 1, model.width)})
+    model.blend.load_state_dict(
+        {"mix": torch.tensor([0.3, 2, -1]), "head": torch.linspace(-1, 1, model.width)}
+    )
     logits = []
-    for option, log_prob in zip(item.options, forward_pass_scores(model.network, model.tokenizer, item.choices), strict=True):
+    for option, log_prob in zip(
+        item.options, forward_pass_scores(model.network, model.tokenizer, item.choices), strict=True
+    ):
         tokens, start = (model.tokenizer(text).input_ids for text in (f"The pond is {option}", "The pond is"))
         states = model.network.base_model(torch.tensor([tokens])).last_hidden_state[0, len(start) :]
         head = (states.mean(0) @ model.blend.head).item()
         logits.append(0.3 * log_prob + 2 * log_prob / len(option) - np.log(len(option)) + head)
-    assert LocalScorer(model, budget=5).score([item])[0].scores == pytest.approx(log_softmax(logits), abs=2e-4)
+    assert LocalScorer(model, budget=5).score([item])[0].scores == pytest.approx(
+        log_softmax(logits), abs=2e-4
+    )
 
 
 def test_the_fit_finds_planted_weights_and_keeps_the_answers_where_it_finds_nothing():
@@ -81,7 +87,9 @@ def test_where_training_does_harm_it_stops_and_answers_as_its_fitted_base(tune, 
     (a, b, c), lengths = found["mix"].tolist(), np.array([4, 3])
     log_probs = np.array(forward_pass_scores(network, load(base).tokenizer, ITEMS[0].choices))
     expected = log_softmax(a * log_probs + b * log_probs / lengths + c * np.log(lengths))
-    assert open_scorer(resolve_checkpoint(out)).score(ITEMS[:1])[0].scores == pytest.approx(expected, abs=1e-4)
+    assert open_scorer(resolve_checkpoint(out)).score(ITEMS[:1])[0].scores == pytest.approx(
+        expected, abs=1e-4
+    )
     assert expected[0] > -0.2  # the fit has found that "good" is right
 
 
@@ -92,7 +100,9 @@ def test_it_learns_what_the_base_does_not_know(tune, tmp_path, way):
         (save_tiny(tmp_path / "base", "gpt2") / "chat_template.jinja").write_text(CHAT_TEMPLATE)
         base = resolve_folder(tmp_path / "base", chat=True)
     items = [replace(item, lettered=way == "letters") for item in CUED]
-    out = tune(base, items, **FAST | {"tune": "lora" if way == "lora" else "layers", "validations_per_epoch": 1})
+    out = tune(
+        base, items, **FAST | {"tune": "lora" if way == "lora" else "layers", "validations_per_epoch": 1}
+    )
     record = assert_scores_as_validated(resolve_checkpoint(out), out, items)
     assert record["best_step"] > 0 and record["validation_accuracy"] == 1
     assert (out / "choice_blend.safetensors").exists() == (way != "masked")
@@ -124,11 +134,16 @@ def test_a_resumed_run_gives_the_unbroken_runs_weights_and_steps(tune, monkeypat
 
 def test_keeping_steps_changes_no_weight_and_each_kept_step_is_the_model_of_that_step(tune):
     settings = FAST | {"epochs": 2, "tune": "lora", "validations_per_epoch": 3}
-    plain, kept = tune(kept_model("gpt2"), CUED, **settings), tune(kept_model("gpt2"), CUED, "kept", keep_every=3, **settings)
+    plain, kept = (
+        tune(kept_model("gpt2"), CUED, **settings),
+        tune(kept_model("gpt2"), CUED, "kept", keep_every=3, **settings),
+    )
     torch.testing.assert_close(weights(plain), weights(kept), atol=0, rtol=0)
     held_out, curve = divide(CUED, recipe("auto"), 0)[1], read_json(kept / "training.json")["curve"]
     found = {}
     for step, folder, _ in checkpoints(str(kept / "steps")):
         scored = open_scorer(resolve_checkpoint(folder)).score(held_out)
         found[step] = np.mean([-x.scores[item.gold] for x, item in zip(scored, held_out, strict=True)])
-    assert found == pytest.approx({x["step"]: x["loss"] for x in curve if x["split"] == "validation"}, abs=1e-4)
+    assert found == pytest.approx(
+        {x["step"]: x["loss"] for x in curve if x["split"] == "validation"}, abs=1e-4
+    )

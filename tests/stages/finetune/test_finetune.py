@@ -1,6 +1,5 @@
 """Objectives, recipes and checkpoints, on a task that a tiny model can learn: answer `good`."""
 
-import gc
 import math
 import random
 import shutil
@@ -63,14 +62,6 @@ def assert_scores_as_validated(resolved, out, items=ITEMS):
         record["validation_loss"], abs=1e-4
     )
     return record
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_collections():
-    """Trainer collects garbage at each start, which with all of torch to look at takes longer than a run."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture

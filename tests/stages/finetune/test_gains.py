@@ -28,14 +28,21 @@ def test_a_gain_over_acc_can_be_a_loss_against_the_headline_metric(study):
     study.roles = {"t": TaskRole("acc_norm")}
     page = study.report("finetune")
     (run,) = read_csv(study.tables("finetune")["finetune"]).itertuples()
-    assert (run.difference, run.headline_difference, run.headline_p) == pytest.approx((0.6, -0.2, 2 * 0.5**20))
+    assert (run.difference, run.headline_difference, run.headline_p) == pytest.approx(
+        (0.6, -0.2, 2 * 0.5**20)
+    )
     assert "goes from 80.0% (acc_norm) to 60.0%" in page.findings[0]
-    assert "Try `recipe: auto`" in page.findings[0] and "recipe: auto" in (study.root / "summary.txt").read_text()
+    assert (
+        "Try `recipe: auto`" in page.findings[0]
+        and "recipe: auto" in (study.root / "summary.txt").read_text()
+    )
 
 
 def test_a_model_that_does_as_well_without_the_question_is_named(study):
     study.scores("t", "m", range(30))
-    edit_scores(study, study.tuned("t", "m", range(75)), lambda x: x.assign(option_alone=x.gold * (x.row < 72)))
+    edit_scores(
+        study, study.tuned("t", "m", range(75)), lambda x: x.assign(option_alone=x.gold * (x.row < 72))
+    )
     page = study.report("finetune")
     assert "With the choices alone it gets 79.0%" in page.findings[0] and "79.0" in page.rows("finetune")[0]
 
@@ -50,7 +57,15 @@ def test_few_held_out_items_are_never_at_chance(study):
 def test_kept_steps_and_other_tasks_in_a_study(tmp_path):
     recipe = {"base": "auto", "batch_size": 2, "epochs": 1, "keep_every": 2, "validate_start": False}
     entry = {"model": "m", "task": "t", "recipe": "short", "also_on": "starter-blank"}
-    make_study(tmp_path, "m", "t", stages="finetune", recipes={"short": recipe | {"learning_rate": 0.01}}, finetune=entry, accuracy={"choices_alone": False})
+    make_study(
+        tmp_path,
+        "m",
+        "t",
+        stages="finetune",
+        recipes={"short": recipe | {"learning_rate": 0.01}},
+        finetune=entry,
+        accuracy={"choices_alone": False},
+    )
     snakemake(tmp_path)
     results = tmp_path / "results"
     runs, steps, other = (read_csv(results / f"tables/{x}.csv") for x in ("finetune", "steps", "transfer"))

@@ -16,6 +16,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM,
 
 from senselens.errors import UserError, cause_of
 from senselens.models import adapters, gguf, weights
+from senselens.models.blend import Blend
 from senselens.models.devices import placement
 from senselens.models.folders import BLEND_FILE, HEAD_FILE, is_adapter
 from senselens.models.heads import gates_without
@@ -25,7 +26,6 @@ from senselens.models.overrides import overridden
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
 from senselens.models.tiny import tiny_config, tiny_tokenizer
-from senselens.models.blend import Blend
 
 LOADING_ERRORS = (
     OSError,
@@ -142,7 +142,9 @@ def load(
             if is_adapter(Path(resolved.folder)) and not resolved.adapted:
                 raise adapters.ambiguous(resolved.source)
             model.head = load_head(Path(resolved.folder, HEAD_FILE), model)
-            model.blend = load_blend(Path(resolved.folder, BLEND_FILE), model) if resolved.uses_blend else None
+            model.blend = (
+                load_blend(Path(resolved.folder, BLEND_FILE), model) if resolved.uses_blend else None
+            )
     except ImportError as error:  # such as the library of a quantised format
         raise UserError(
             f"{resolved.source} needs a package that is not installed: {cause_of(error)}"

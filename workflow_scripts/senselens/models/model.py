@@ -11,11 +11,11 @@ import transformers
 from torch import nn
 from transformers.models.auto import modeling_auto
 
+from senselens.models.blend import Blend
 from senselens.models.heads import gated, gates_without
 from senselens.models.kernels import fast_kernels
 from senselens.models.overrides import Override, overridden, with_attention
 from senselens.models.resolved import ResolvedModel
-from senselens.models.blend import Blend
 
 DEFAULT_WINDOW = 2048  # for a config that states none, as in lm-eval
 UNUSED_TEMPLATE = "It has a chat template, which is not used. Set `chat: true` (--chat) to use it."

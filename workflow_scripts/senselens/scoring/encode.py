@@ -140,7 +140,9 @@ class Encoder:
             )
         if self.model.blend:
             lengths = [max(1, len(text)) for text in item.answer_texts]
-            requests = [x._replace(characters=n) for x, n in zip(requests, lengths[only or 0 :], strict=False)]
+            requests = [
+                x._replace(characters=n) for x, n in zip(requests, lengths[only or 0 :], strict=False)
+            ]
         return Encoded(
             [self.shorten(request, item.row) for request in requests], len(shots) - dropped, not fits
         )

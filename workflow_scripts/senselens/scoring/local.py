@@ -84,11 +84,17 @@ class LocalScorer:
         rows = budget if self.route.can_pad else 1
         with self.running(use_tree=tree is not None):
             if model.blend:
-                parts = blended.with_tree(model, tree, requests, budget) if tree else blended.with_padding(model, requests, rows)
+                parts = (
+                    blended.with_tree(model, tree, requests, budget)
+                    if tree
+                    else blended.with_padding(model, requests, rows)
+                )
                 return LogProbs(model.blend(*parts, torch.tensor([x.characters for x in requests])))
             if model.head is not None:
                 if tree:
-                    states = torch.cat([*prefix_tree.tail_states(model, tree, requests, [-1] * len(requests), budget)])
+                    states = torch.cat(
+                        [*prefix_tree.tail_states(model, tree, requests, [-1] * len(requests), budget)]
+                    )
                 else:
                     states = padded.last_hidden_states(model, requests, rows)
                 return LogProbs(model.head(states.to(model.head.weight))[:, 0].float())

@@ -1,5 +1,6 @@
 """Scores files, made in one job or merged from shards."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +14,6 @@ from senselens.models.trained_on import refuse_trained
 from senselens.scoring.prompts import draw_shots
 from senselens.scoring.scored import scores_table, with_groups
 from senselens.scoring.scores_file import open_scorer, write_scores
-from dataclasses import replace
 
 
 def score_items(

@@ -30,7 +30,9 @@ def score_items(
     if merge:
         scores.merge_shards(out, merge, items)
     else:
-        scores.score_items(out, model, items, precision, choices_alone, training, shots, seed, shard, uses_blend)
+        scores.score_items(
+            out, model, items, precision, choices_alone, training, shots, seed, shard, uses_blend
+        )
 
 
 @reads(lambda kept, **_: kept)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from senselens.study.config import Many
 from senselens.study.stage import Stage
-from senselens.study.study import Study
 
 from . import plan, steps
 

@@ -17,9 +17,9 @@ from senselens.stages.accuracy.curves import curves as accuracy_curves
 
 TUNED, VALIDATION, FLAG = PALETTE[0], PALETTE[1], PALETTE[3]
 GAIN = (
-    "The hollow mark is the base model, zero-shot, by the task's headline metric. The filled one is the model "
-    "after fine-tuning, with its 95% interval, and the triangle is that model shown only the choices. A cross "
-    "marks a run that was no better than chance on its held-out training items."
+    "The hollow mark is the base model, zero-shot, by the task's headline metric. The filled one is the "
+    "model after fine-tuning, with its 95% interval, and the triangle is that model shown only the choices. "
+    "A cross marks a run that was no better than chance on its held-out training items."
 )
 SEEDS = "Each small dot is one seed. The diamond is their mean, and the bar one standard deviation each way."
 STEPS = "Each saved step on the evaluation items, with its 95% interval. These items chose no step."

@@ -16,7 +16,6 @@ from senselens.study.study import TRAIN_A_COPY, Cell, Study, Tuning, register
 
 from .recipes import BUILT_IN, Recipe, recipe_settings
 
-
 STEP_SCORES = "results/steps/{task}/{model}.csv"
 TABLES = ("finetune", "seeds", "training", "transfer", "steps")
 
@@ -73,7 +72,9 @@ def add_tunings(study: Study, entry: Entry) -> None:
     seeds: list[int | None] = [*entry.seeds] if entry.seeds else [None]
     for base, task, recipe, seed in product(bases, tasks, entry.recipe, seeds):
         if find_recipe(study, recipe).objective == "head" and others:
-            raise UserError(f"`also_on` needs a language model, and {recipe} trains only a head. Use `recipe: auto`.")
+            raise UserError(
+                f"`also_on` needs a language model, and {recipe} trains only a head. Use `recipe: auto`."
+            )
         name = f"{base}+{task}+{recipe}" + ("" if seed is None else f"+seed{seed}")
         if name in study.models:
             raise UserError(f"'{name}' is in `models` too. Give that one a `name` of its own.")
@@ -84,7 +85,9 @@ def add_tunings(study: Study, entry: Entry) -> None:
         else:
             earlier = study.tunings[name].also_on if name in study.tunings else ()
             also_on = tuple(other for other in dict.fromkeys([*earlier, *others]) if other != task)
-            study.tunings[name] = Tuning(base, task, recipe, study.config.seed if seed is None else seed, also_on)
+            study.tunings[name] = Tuning(
+                base, task, recipe, study.config.seed if seed is None else seed, also_on
+            )
 
 
 def prepare(study: Study) -> None:
@@ -120,7 +123,9 @@ def training_work(study: Study, model: str) -> Work:
 
 def measured_cells(study: Study) -> list[Cell]:
     """Each fine-tuned model and its base, on its own task and on those of `also_on`."""
-    others = (Cell(task, x) for name, t in study.tunings.items() for task in t.also_on for x in (t.base, name))
+    others = (
+        Cell(task, x) for name, t in study.tunings.items() for task in t.also_on for x in (t.base, name)
+    )
     return list(dict.fromkeys([*study.fine_tuned_cells(), *others]))
 
 

@@ -9,11 +9,11 @@ from torch import nn
 from transformers import Adafactor
 
 from senselens.errors import UserError
+from senselens.models.blend import Blend
 from senselens.models.heads import OTHER_SENSES
 from senselens.models.model import Model
 
 from .recipes import Recipe
-from senselens.models.blend import Blend
 
 PARTS = {
     "attention": re.compile(r"\.(self_)?(attn|attention)\."),
@@ -84,7 +84,9 @@ def optimizers(
 ) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LambdaLR]:
     groups: list[dict[str, object]] = [{"params": [w for w in model.network.parameters() if w.requires_grad]}]
     if head := model.head or model.blend:
-        groups.append({"params": list(head.parameters()), "lr": recipe.head_learning_rate or recipe.learning_rate})
+        groups.append(
+            {"params": list(head.parameters()), "lr": recipe.head_learning_rate or recipe.learning_rate}
+        )
     make = {
         "adamw": partial(torch.optim.AdamW, fused=True),
         "adafactor": partial(Adafactor, scale_parameter=False, relative_step=False),

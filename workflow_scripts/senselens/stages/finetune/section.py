@@ -28,6 +28,7 @@ from senselens.report.wording import (
     whole,
 )
 from senselens.stages.accuracy.plan import SCORES
+
 from .verdicts import ADDED_NOTHING, AT_CHANCE
 
 SPELLED_OUT = 2  # up to so many runs of a task get a sentence each
@@ -49,7 +50,8 @@ def advice(runs: pd.DataFrame) -> str:
     worse = runs[(runs["objective"] == "head") & (runs["difference"] < 0)]
     if worse.empty:
         return ""
-    return f"Worse than before training: {listed(list(worse['model']))}. A new head forgets what the model knew. Try `recipe: auto`."
+    names = listed(list(worse["model"]))
+    return f"Below the base model: {names}. A new head starts from nothing. Try `recipe: auto`."
 
 
 def tuning_sentence(results: Results, run: Any) -> str:
@@ -62,7 +64,9 @@ def tuning_sentence(results: Results, run: Any) -> str:
     if run.low <= run.chance <= run.high:
         sentence += f" Its interval holds chance ({percent(run.chance)})."
     elif run.low > run.chance and (run.choices_alone >= run.accuracy or run.choices_alone_p >= 0.05):
-        sentence += f" With the choices alone it gets {percent(run.choices_alone)}, so it may not read the question."
+        sentence += (
+            f" With the choices alone it gets {percent(run.choices_alone)}, so it may not read the question."
+        )
     return sentence
 
 
@@ -83,7 +87,9 @@ def findings(results: Results) -> Iterator[Finding]:
             ]
         for verdict, text in HELD_OUT.items():
             flagged = own[own["held_out"] == verdict].itertuples()
-            if names := [f"{series_name(task, x.model)} ({counted(x.validation_items, 'item')})" for x in flagged]:
+            if names := [
+                f"{series_name(task, x.model)} ({counted(x.validation_items, 'item')})" for x in flagged
+            ]:
                 sentences.append(f"{text}: {listed(names)}.")
         sentences += filter(None, [advice(own)])
         yield Finding(task, " ".join(sentences))
@@ -99,13 +105,14 @@ def tables(results: Results) -> Iterator[Table]:
         "finetune",
         "Accuracy before and after fine-tuning",
         f"{RATES} The base model is zero-shot, on the same items, by the task's headline metric. p is from a "
-        "paired test, with Holm's correction over a task's runs. Choices alone is the fine-tuned model without the "
-        "question. The held-out items are a part of the training split.",
+        "paired test, with Holm's correction over a task's runs. Choices alone is the fine-tuned model "
+        "without the question. The held-out items are a part of the training split.",
         (
             name_cells(run)
             | {
                 "n": results.n_cell(SCORES, run),
-                "Base": hundredths(run.base_value) + (f" ({run.metric})" if run.metric in ("acc_norm", "acc_pmi") else ""),
+                "Base": hundredths(run.base_value)
+                + (f" ({run.metric})" if run.metric in ("acc_norm", "acc_pmi") else ""),
                 "Fine-tuned": interval(run.value, run.low, run.high),
                 "Choices alone": hundredths(run.choices_alone),
                 "Change": estimate(run, "difference", "+.1f"),
@@ -167,5 +174,11 @@ def settings(results: Results) -> Iterator[tuple[str, Any]]:
 def build_section(results: Results) -> Section:
     measured = [] if "accuracy" in results.tables else results.find(SCORES)  # or else that stage lists them
     return Section(
-        "Fine-tuning", findings(results), list(tables(results)), measured, notes(results), settings(results), remark=advice(by_headline(results))
+        "Fine-tuning",
+        findings(results),
+        list(tables(results)),
+        measured,
+        notes(results),
+        settings(results),
+        remark=advice(by_headline(results)),
     )

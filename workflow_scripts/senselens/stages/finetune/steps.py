@@ -2,17 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from senselens.files import sha256
+from senselens.models.folders import TRAINING_FILE
 from senselens.models.resolved import read_resolved, write_resolved
+from senselens.models.spec import Precision
 from senselens.step import ExtraOutput, Input, Output, reads
+from senselens.study.study import Tuning
 
 from .checkpoint import is_trained, resolve_checkpoint
 from .recipes import Recipe
-from senselens.models.folders import TRAINING_FILE
-from senselens.models.spec import Precision
-from senselens.study.study import Tuning
 
 
 def fine_tune(

@@ -112,7 +112,9 @@ def build(
         base, task, recipe, seed, also_on = tunings[model]
         names = {"task": task, "model": model}
         measured = against_base(found[task, model], found[task, base], metrics[task])
-        lines.append(names | {"base": base, "recipe": recipe, "seed": seed} | measured | from_training(record))
+        lines.append(
+            names | {"base": base, "recipe": recipe, "seed": seed} | measured | from_training(record)
+        )
         curves += [names | point for point in record["curve"]]
         others += [
             {"task": other, "model": model, "base": base, "trained_on": task}
@@ -126,6 +128,8 @@ def build(
         "seeds": seeds_table(runs),
         "training": frame(curves, ["task", "model", "split", "epoch", "step", "loss"]),
         "transfer": with_holm(frame(others, ["task", "model", "base", "trained_on", *HEADLINE]), ["model"]),
-        "steps": frame(step_lines(steps, metrics), ["task", "model", "step", "metric", *Estimate._fields, "chance"]),
+        "steps": frame(
+            step_lines(steps, metrics), ["task", "model", "step", "metric", *Estimate._fields, "chance"]
+        ),
     }
     write_tables({out[name]: table for name, table in tables.items()})

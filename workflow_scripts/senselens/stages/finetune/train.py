@@ -5,47 +5,44 @@ import os
 import shutil
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from scipy.stats import binomtest
-from transformers import ProgressCallback, set_seed
+from torch import nn
+from transformers import ProgressCallback, TrainingArguments, set_seed
 
 from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, digest, library_versions, read_provenance, sha256, write_json
 from senselens.items import Item, read_items
-from senselens.models.folders import BLEND_FILE, WEIGHTS, HEAD_FILE, TRAINING_FILE, folder_revision
+from senselens.models.folders import BLEND_FILE, HEAD_FILE, TRAINING_FILE, WEIGHTS, folder_revision
 from senselens.models.load import load
 from senselens.models.model import Model
-from senselens.models.resolved import read_resolved
+from senselens.models.resolved import ResolvedModel, read_resolved
+from senselens.models.spec import Precision
 from senselens.models.trained_on import record_training
 from senselens.scoring.local import LocalScorer
 
-from .checkpoint import METHOD_VERSION, replace_checkpoint, weights_revision
+from .checkpoint import METHOD_VERSION, STEPS_FOLDER, replace_checkpoint, weights_revision
 from .examples import divide, encode_examples, fill_batches
+from .fit_blend import fit_blend
 from .objective import Objective
 from .prepare import choose_weights, optimizers, set_head
 from .recipes import Recipe
-from .trainer import CheckpointCallback, ChoiceTrainer, discard_other_states, latest_state, training_arguments
-from dataclasses import dataclass
-from torch import nn
-from transformers import TrainingArguments
-from senselens.models.resolved import ResolvedModel
-from senselens.models.spec import Precision
-from .fit_blend import fit_blend
-from .trainer import QuietProgress, keep_weights, weights_file
+from .trainer import (
+    CheckpointCallback,
+    ChoiceTrainer,
+    QuietProgress,
+    discard_other_states,
+    keep_weights,
+    latest_state,
+    training_arguments,
+    weights_file,
+)
 from .validation import Validation
 from .verdicts import held_out_verdict
-from .checkpoint import STEPS_FOLDER
-
-
-
-
-
-
 
 
 def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> None:
@@ -105,7 +102,11 @@ class Training:
             print("Fitting the blend to the base model's scores.", file=sys.stderr)
             fit_blend(scorer, examples)
         objective = Objective(scorer, recipe.objective).eval()
-        start = [{"step": 0, "epoch": 0, **validation.measure(scorer, is_start=True)}] if recipe.validate_start else []
+        start = (
+            [{"step": 0, "epoch": 0, **validation.measure(scorer, is_start=True)}]
+            if recipe.validate_start
+            else []
+        )
         if (start or recipe.keep_every) and self.arguments.should_save:
             keep_weights(objective, self.states, 0)
         batches = fill_batches(examples, recipe.batch_size)
@@ -134,13 +135,15 @@ class Training:
         }
 
     def save(self, step: int, folder: Path, items: list[Item], record: dict[str, Any]) -> None:
-        """The base model with the tuned weights of a step. Merging LoRA uses a model up, so it is loaded anew."""
+        """Save the model of a step. The base is loaded anew, because merging LoRA cannot be undone."""
         gc.collect()
         (model, _), kept = self.load_base(), weights_file(self.states, step)
         finish = choose_weights(model, self.recipe)
         weights = load_file(kept if kept.exists() else self.states / f"checkpoint-{step}" / WEIGHTS)
-        parts = nn.ModuleDict({"network": model.network, "head": model.head, "blend": model.blend})
-        assert not parts.load_state_dict(weights, strict=False).unexpected_keys
+        parts = {"network": model.network, "head": model.head, "blend": model.blend}
+        tuned = nn.ModuleDict({name: part for name, part in parts.items() if part})
+        unplaced = tuned.load_state_dict(weights, strict=False).unexpected_keys
+        assert not unplaced
         finish()
         model.network.save_pretrained(folder)
         model.tokenizer.save_pretrained(folder)

@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import log_softmax
-from transformers import Trainer, TrainerCallback, TrainerControl, TrainingArguments
+from safetensors.torch import save_file
+from transformers import ProgressCallback, Trainer, TrainerCallback, TrainerControl, TrainingArguments
 
 from senselens.errors import UserError
-
-from .recipes import Recipe
-from safetensors.torch import save_file
-from transformers import ProgressCallback
 from senselens.files import atomic
+
 from .objective import Objective
+from .recipes import Recipe
 from .validation import History, Validation
 
 WHOLE = "whole"  # a file that marks a saved state as completely written
@@ -81,7 +79,9 @@ class CheckpointCallback(TrainerCallback):
         losses = [entry["eval_loss"] for entry in [*self.start, *state.log_history] if "eval_loss" in entry]
         return bool(losses) and len(losses) - 1 - int(np.argmin(losses)) >= (self.recipe.patience or np.inf)
 
-    def on_step_end(self, args: TrainingArguments, state: Any, control: Any, model: Objective, **_: Any) -> None:
+    def on_step_end(
+        self, args: TrainingArguments, state: Any, control: Any, model: Objective, **_: Any
+    ) -> None:
         if self.has_stalled(state):  # it was resumed from its last state, and this step must leave no trace
             control.should_training_stop, control.should_log = True, False
             return

@@ -5,12 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from senselens.models.catalogue import TINY_NEO
+from senselens.stages.finetune.plan import has_default_entries
 from senselens.study.config import Count, Some, StageSettings
 from senselens.study.resources import Work
 from senselens.study.study import Study
 
 from .names import Order
-from senselens.stages.finetune.plan import has_default_entries
 
 CURVES = "results/pruning/{task}/{model}.csv"
 
