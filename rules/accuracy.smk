@@ -1,20 +1,10 @@
 # Items and a model to scores, and scores to the accuracy tables and figures.
 
 from senselens.stages.accuracy.plan import SCORES, SHARD, scores_files, scores_work, shard_files, shard_work
-from senselens.stages.accuracy.plan import TABLES, is_trained_on, kept_files, reference_model, task_roles
+from senselens.stages.accuracy.plan import TABLES, kept_files, reference_model, task_roles
 
 ACCURACY = study.sections["accuracy"]
 ACCURACY_TABLES = [table(name) for name in TABLES]
-
-
-def with_choices_alone(wildcards):
-    """A fine-tuned model always gets this baseline, which shows whether it learnt to read the question."""
-    return ACCURACY.choices_alone or is_trained_on(study, wildcards.task, wildcards.model) is True
-
-
-def uses_blend(wildcards):
-    """On other tasks than its own, a model with a blend is scored as a language model."""
-    return is_trained_on(study, wildcards.task, wildcards.model) is not False
 
 
 rule accuracy:

@@ -3,6 +3,7 @@
 import shlex
 
 from senselens.paths import FIGURES, ITEMS, TABLE
+from senselens.stages.accuracy.plan import is_trained_on
 from senselens.workflow.run import options
 
 LAUNCHER, CACHE = (
@@ -74,3 +75,14 @@ def items_seed(wildcards):
     is_sampled = wildcards.part != "train" and study.config.sample
     is_halved = wildcards.part != "eval" and not study.task(wildcards.task).has_train
     return study.config.seed if is_sampled or is_halved else 0
+
+
+def with_choices_alone(wildcards):
+    """A fine-tuned model always gets this baseline, which shows whether it learnt to read the question."""
+    is_fine_tuned = is_trained_on(study, wildcards.task, wildcards.model) is True
+    return study.sections["accuracy"].choices_alone or is_fine_tuned
+
+
+def uses_blend(wildcards):
+    """On other tasks than its own, a model with a blend is scored as a language model."""
+    return is_trained_on(study, wildcards.task, wildcards.model) is not False

@@ -195,7 +195,7 @@ def test_a_tokenizer_that_adds_a_space_gives_no_lone_space_token(tmp_path):
     )
     loaded = load(kept_model("gpt2"))
     loaded.tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=pieces, bos_token="<s>")
-    tokens, _, _ = Encoder(loaded).encode(question("", "a stone", "a")).requests[0]
+    tokens = Encoder(loaded).encode(question("", "a stone", "a")).requests[0].tokens
     assert loaded.tokenizer.convert_ids_to_tokens(tokens) == ["<s>", "▁a", "▁stone"]
 
 

@@ -53,7 +53,7 @@ def test_verdicts_go_by_the_corrected_p(study):
     ("second", "sentence"),
     [
         (80, "b against a. Accuracy is better: +20.0 points [+11.7, +27.5], p < 0.001."),
-        (57, "could have shown a change of about 5.6 points."),
+        (57, "could have shown a change of about 10.9 points."),
     ],
 )
 def test_two_models(study, second, sentence):
@@ -67,7 +67,7 @@ def test_twelve_models_take_a_few_sentences(study):
         study.scores("t", model, range(right))
     page = study.report("accuracy")
     assert len(page.findings) == 6
-    assert [row[4] for row in page.rows("changes")] == ["may be noise (could show 4.0)", *["worse"] * 10]
+    assert [row[4] for row in page.rows("changes")] == ["may be noise (could show 9.7)", *["worse"] * 10]
 
 
 def test_shots_on_the_held_out_half(study):

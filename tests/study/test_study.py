@@ -169,7 +169,7 @@ def test_lists_in_a_finetune_entry_expand_and_each_model_joins_only_its_task():
         "gpt2+kth-k2-s8+quick+seed2",
     ]
     assert [model for task, model in found.cells("accuracy") if task == "piqa"] == ["gpt2"]
-    assert found.tuning("gpt2+boolq+paper+seed7") == ("gpt2", "boolq", "paper", 7)
+    assert found.tuning("gpt2+boolq+paper+seed7") == ("gpt2", "boolq", "paper", 7, ())
 
 
 def test_stages_that_need_weights_pass_over_a_served_model_and_say_so():

@@ -98,7 +98,7 @@ def test_gpt_neo_hides_the_future_however_low_its_scores_fall(folders):
 
 def test_a_fine_tuned_bert_sees_the_choice_as_its_second_segment(folders, models):
     model = with_head(models["bert"])
-    tokens, start, _ = Encoder(model).encode(PLAIN).requests[1]
+    tokens, start = Encoder(model).encode(PLAIN).requests[1][:2]
     segments = (torch.arange(len(tokens)) >= start).long()[None]
     _, weights = next(attention_maps(model, [tokens]))
     np.testing.assert_allclose(
