@@ -78,12 +78,12 @@ def planned(folder, *arguments, **options):
     return Counter(re.findall(r"^(?:local)?rule (\w+):$", output, re.MULTILINE))
 
 
-def assert_same_tables(first, second, tolerance=1e-5):
-    """The second study may have more tables, more columns and more metrics."""
+def assert_same_tables(first, second, tolerance=1e-5, corrected=()):
+    """The second study may have more tables, more columns and more metrics, and `corrected` columns."""
     tables = sorted((first / "results/tables").glob("*.csv"))
     assert tables
     for path in tables:
-        expected = read_csv(path)
+        expected = read_csv(path).drop(columns=list(corrected), errors="ignore")
         found = read_csv(second / "results/tables" / path.name)[list(expected)]
         if "metric" in expected:
             found = found[found["metric"].isin(expected["metric"])].reset_index(drop=True)

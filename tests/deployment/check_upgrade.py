@@ -38,7 +38,9 @@ def test_every_file_opens_the_numbers_agree_and_no_checkpoint_is_touched(tmp_pat
 
     snakemake(study)
     assert checkpoints(study) == trained
-    assert_same_tables(before, study, tolerance=1e-4)
+    # Release 1 called this run "at chance" from one held-out item.
+    assert_same_tables(before, study, tolerance=1e-4, corrected=["at_chance"])
+    assert list(read_csv(study / "results/tables/finetune.csv")["held_out"]) == ["too few to judge"]
     stored = (path.relative_to(before) for path in (before / "results").rglob("*"))
     gone = [
         path for path in stored if not (study / path).exists() and path.parts[1] not in ("figures", "exports")
