@@ -58,3 +58,9 @@ probing:
   items: 1024
   neighbours: 8
   folds: 5
+
+patching:  # runs only if `stages` names it; try it on the task ioi
+  methods: [twins, swap, subtraction]  # that make pairs whose right answer flips
+  pairs: 64  # half of them choose the heads, and half check them
+  exact: 16  # the strongest heads by their estimates, which are then patched exactly
+  top: 5     # heads that are patched together in the check

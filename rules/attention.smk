@@ -1,6 +1,7 @@
 # Items and a model to attention maps and head scores, and those to a table, figures and the viewer.
 
-from senselens.stages.attention.plan import HEAD_SCORES_FILE, INDUCTION, MAPS, VIEWER, heads_work, maps_work
+from senselens.stages.attention.plan import EXPLANATIONS, HEAD_SCORES_FILE, INDUCTION, MAPS, VIEWER
+from senselens.stages.attention.plan import explained_models, explaining_work, heads_work, maps_work
 
 ATTENTION = study.sections["attention"]
 
@@ -10,6 +11,7 @@ rule attention:
         table("heads"),
         figures("attention"),
         VIEWER,
+        study.files("attention", EXPLANATIONS),
     localrule: True
 
 
@@ -39,6 +41,29 @@ rule save_attention:
     shell:
         model_step(
             "save-attention --model {input.model:q} --items {input.evaluation:q} --out {output:q}"
+            " {params.options:q}"
+        )
+
+
+rule explain_rows:
+    """For each of a few items, a page on the tokens, words, layers and heads that decided the answer."""
+    input:
+        models=lambda w: explained_models(study, w.model),
+        evaluation=items("eval"),
+    output:
+        directory(EXPLANATIONS),
+    log:
+        "logs/explanations/{task}/{model}.log",
+    conda:
+        ENVIRONMENT
+    threads: threads_for(explaining_work)
+    resources:
+        **resources_for(explaining_work),
+    params:
+        options=options(rows=ATTENTION.rows, precision=precision),
+    shell:
+        model_step(
+            "explain-rows --models {input.models:q} --items {input.evaluation:q} --out {output:q}"
             " {params.options:q}"
         )
 

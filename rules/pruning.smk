@@ -1,6 +1,6 @@
 # Items and a model to pruning curves, and those to a table and figures.
 
-from senselens.stages.pruning.plan import CURVES, pruning_work
+from senselens.stages.pruning.plan import CURVES, HEAD_ORDERS, OUTCOMES, pruning_work
 
 PRUNING = study.sections["pruning"]
 
@@ -8,7 +8,10 @@ PRUNING = study.sections["pruning"]
 rule pruning:
     input:
         table("pruning"),
+        table("pruning_tests"),
+        table("importance"),
         figures("pruning"),
+        study.files("pruning", CURVES),
     localrule: True
 
 
@@ -19,7 +22,9 @@ rule prune_heads:
         evaluation=lambda w: study.measured_items(w.task, w.model, uses_training=True),
         training=items("train"),
     output:
-        CURVES,
+        curves=CURVES,
+        outcomes=OUTCOMES,
+        head_orders=HEAD_ORDERS,
     log:
         log_of(CURVES),
     conda:
@@ -40,23 +45,30 @@ rule prune_heads:
     shell:
         model_step(
             "prune-heads --model {input.model:q} --items {input.evaluation:q} --training {input.training:q}"
-            " --out {output:q} {params.options:q}"
+            " --out {output.curves:q} --outcomes {output.outcomes:q} --head-orders {output.head_orders:q}"
+            " {params.options:q}"
         )
 
 
 rule pruning_table:
-    """All curves, with the random order's seeds as a mean and a range."""
+    """All curves, each order's test against the random ones, and the heads' importance."""
     input:
-        study.files("pruning", CURVES),
+        outcomes=study.files("pruning", OUTCOMES),
+        head_orders=study.files("pruning", HEAD_ORDERS),
     output:
-        table("pruning"),
+        pruning=table("pruning"),
+        tests=table("pruning_tests"),
+        importance=table("importance"),
     log:
         log_of(table("pruning")),
     localrule: True
     conda:
         ENVIRONMENT
     shell:
-        step("pruning-table --curves {input:q} --pruning {output:q}")
+        step(
+            "pruning-table --outcomes {input.outcomes:q} --head-orders {input.head_orders:q}"
+            " --pruning {output.pruning:q} --tests {output.tests:q} --importance {output.importance:q}"
+        )
 
 
 rule pruning_figures:

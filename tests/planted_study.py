@@ -27,8 +27,9 @@ TABLES = {
     "finetune": FINETUNE_TABLES,
     "robustness": ("robustness", "pairs", "option_order", "prompt_formats"),
     "attention": ("heads",),
-    "pruning": ("pruning",),
+    "pruning": ("pruning", "pruning_tests", "importance"),
     "probing": ("probing", "probing_layers", "noise"),
+    "patching": ("patching", "patching_checks"),
 }
 
 
@@ -158,15 +159,17 @@ class Planted:
         table.loc[4, "induction"], table.loc[2, "previous_token"] = 0.9, 0.8
         write_csv(self.root / f"heads/{model}.csv", table)
 
-    def pruning(self, task, model, **facts):
-        falls = [("random", 0, 0.3), ("random", 1, 0.5), ("most-important", 0, 0.9), ("induction", 0, 0.1)]
+    def pruning(self, task, model, random_falls=(0.3, 0.5), **facts):
+        falls = [("random", *draw) for draw in enumerate(random_falls)]
         lines = [
-            {"order": order, "seed": seed, "fraction": off, "heads_off": int(10 * off), "n": 100}
-            | {"accuracy": 0.9 - fall * off, "cross_entropy": 0.2 + fall * off}
-            for order, seed, fall in falls
+            {"order": order, "seed": seed, "fraction": off, "heads_off": int(10 * off), "row": row}
+            | {"correct": int(row < round(90 - 100 * fall * off)), "cross_entropy": 0.2 + fall * off}
+            for order, seed, fall in [*falls, ("most-important", 0, 0.9), ("induction", 0, 0.1)]
             for off in (0, 0.2, 0.5, 0.8)
+            for row in range(100)
         ]
-        self.result(f"pruning/{task}/{model}.csv", task, lines, **facts)
+        self.result(f"pruning/{task}/{model}.csv", task, [{"order": "random"}], **facts)
+        write_csv(self.root / f"pruning/{task}/{model}/outcomes.csv", pd.DataFrame(lines))
 
     def probes(self, task, model, score, control=0.0, layers=3, **facts):
         """`score` is s_p1 at the last layer. s_p2 is half of it, or undefined where k is 1."""
@@ -213,7 +216,8 @@ class Planted:
                 "pair_files": self.files("pairs/*/*l"),
             },
             "attention": {"scores": self.files("heads/*.csv"), "bases": {}},
-            "pruning": {"curves": self.files("pruning/*/*.csv")},
+            "pruning": {"outcomes": self.files("pruning/*/*/outcomes.csv"), "head_orders": []},
+            "patching": {"effects": self.files("patching/*/*.csv")},
             "probing": {"probes": self.files("probes/*/*.csv"), "subsets": self.files("noise/*/*.csv")},
         }
         module = import_module(f"senselens.stages.{stage}.tables")
@@ -233,6 +237,8 @@ class Planted:
             del inputs["transfer"]
         if stage == "robustness":
             inputs = {name: inputs[name] for name in ("robustness", "pairs")}
+        if stage == "pruning":
+            inputs = {"pruning": inputs["pruning"]}
         if stage == "probing":
             inputs |= {"features": self.files("attention/*/*/*.npz"), "subsets": self.files("noise/*/*.csv")}
         import_module(f"senselens.stages.{stage}.figures").draw(self.root / "figures" / stage, **inputs)

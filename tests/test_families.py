@@ -95,7 +95,17 @@ def test_each_stage_matches_a_forward_pass_or_says_why_it_cannot_apply(family, t
     analyses = [
         lambda: save_attention(tmp_path / "maps.npz", model, items, None, [], 2, 10, seed=0),
         lambda: prune(
-            tmp_path / "p.csv", model, items, training, ["most-important"], [0, 1], 1, 2, 1, "float32", 0
+            *(tmp_path / f"{x}.csv" for x in "pqr"),
+            model,
+            items,
+            training,
+            ["most-important"],
+            [0, 1],
+            1,
+            2,
+            1,
+            "float32",
+            0,
         ),
         lambda: save_features(tmp_path / "features.npz", model, lists, 2, seed=0),
         lambda: score_heads(tmp_path / "heads.csv", tmp_path / "heads.npz", model, seed=0),

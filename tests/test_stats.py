@@ -2,12 +2,13 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from senselens.stats import mean, paired_difference, rate
+from senselens.stats import mean, paired_difference, rate, ratio
 
 
 def test_wilson():
@@ -54,3 +55,11 @@ def test_no_items_give_no_number():
         assert estimate == pytest.approx((math.nan, math.nan, math.nan, 0), nan_ok=True)
     with pytest.raises(ValueError, match="one length"):
         paired_difference([1], [1, 0])
+
+
+def test_the_interval_of_a_ratio_holds_it_as_often_as_it_says():
+    rng = np.random.default_rng(0)
+    below = rng.normal(2, 1.5, (600, 20))
+    found = [ratio(0.3 * x + rng.normal(0, 0.5, 20), x) for x in below]
+    assert np.mean([x.low <= 0.3 <= x.high for x in found]) == pytest.approx(0.95, abs=0.025)
+    assert np.isnan(ratio([1, 2, 3], [1, -1, 0.5]).value)

@@ -48,7 +48,19 @@ def run_stages(model, out):
     score_items(out / "tuned.csv", out / "tuned.json", items, "float32", False)
     save_attention(out / "maps.npz", model, items, None, [], 2, 10, seed=0)
     score_heads(out / "heads.csv", out / "heads.npz", model, seed=0)
-    prune(out / "pruning.csv", model, items, training, ["most-important"], [0, 0.5], 1, 8, 4, "float32", 0)
+    prune(
+        *(out / f"{x}.csv" for x in ("pruning", "outcomes", "orders")),
+        model,
+        items,
+        training,
+        ["most-important"],
+        [0, 0.5],
+        1,
+        8,
+        4,
+        "float32",
+        0,
+    )
     save_features(out / "features.npz", model, lists, 2, seed=0)
 
 

@@ -210,17 +210,14 @@ def test_without_answers_there_are_predictions_and_no_accuracy(study):
     assert not page.rows("accuracy") and not page.texts("#mistakes")
 
 
-def test_heads_pruning_and_probing(study):
+def test_heads_and_probing(study):
     study.heads("m")
-    study.pruning("t", "m")
     for task, score in {"kth-k1-s4": 0.9, "kth-k2-s4": 0.12}.items():
         study.task(task)
         study.probes(task, f"m+{task}+scratch", score)
     study.probes("kth-k2-s4", "m", 0.08, control=0.4)
-    heads, pruning, tuned, base = study.report("attention", "pruning", "probing").findings
+    heads, tuned, base = study.report("attention", "probing").findings
     assert "1.1 (0.90) scores highest for induction, and head 0.2 (0.80) for the previous token" in heads
-    assert "45.0% [35.6, 54.8] at worst (most-important) and 85.0%" in pruning
-    assert "do not overlap. With all heads it gets 90.0%." in pruning
     assert tuned.startswith("m + scratch on kth. Attention shows which statements are useful in 1 of 2 tasks")
     assert "leak" not in tuned
     assert "does not clearly show which statements are useful: s_p1 is 0.08 [0.03, 0.13]" in base
@@ -233,15 +230,17 @@ def test_a_probe_score_below_its_control_is_no_evidence(study):
     assert "does not clearly show which statements are useful" in study.report("probing").findings[0]
 
 
-def test_an_order_that_a_random_draw_reaches_may_be_luck(study):
-    points = [("random", 0, 0.25), ("random", 1, 0.9), ("random", 2, 0.9), ("most-important", 0, 0.4)]
-    lines = [
-        {"order": order, "seed": seed, "accuracy": accuracy}
-        | {"fraction": 0.5, "heads_off": 5, "n": 100, "cross_entropy": 1}
-        for order, seed, accuracy in points
-    ]
-    study.result("pruning/t/m.csv", "t", lines)
-    assert "so the gap may be luck" in study.report("pruning").findings[0]
+@pytest.mark.parametrize(
+    ("falls", "verdicts"),
+    [
+        ((0.38, 0.4, 0.42), ["loses more", "keeps more"]),
+        ((0, 0.1, 1), ["may be luck"] * 2),
+        ((0.4,), ["needs two random orders"] * 2),
+    ],
+)
+def test_an_order_is_judged_against_the_spread_of_the_random_ones(study, falls, verdicts):
+    study.pruning("t", "m", falls)
+    assert [row[-1] for row in study.report("pruning").rows("pruning_tests")] == verdicts
 
 
 def test_all_that_was_left_out_is_told(study):

@@ -119,6 +119,12 @@ def checked(section: type[AnySection], settings: dict[str, Any]) -> AnySection:
         raise UserError("\n".join(describe(error, section))) from None
 
 
+def resolve_model(model: Place | None, settings: dict[str, Any]) -> ResolvedModel:
+    entry = checked(ModelEntry, settings | ({} if model is None else {"id": model}))
+    spec = model_spec(entry.model_copy(update={"name": entry.name or "model"}))
+    return fetch(replace(spec, name=entry.name or Path(spec.source).name.lower() or spec.name))
+
+
 def load_model(model: Any = None, *, precision: Precision = "float32", **settings: Any) -> Model:
     """A model by its catalogue name, hub id or path, or a network in memory. Pass it to `score`.
 
@@ -134,9 +140,7 @@ def load_model(model: Any = None, *, precision: Precision = "float32", **setting
         return load_network(model, precision, settings)
     if not isinstance(settings.get("tokenizer") or "", str | os.PathLike):
         raise UserError("For a model that is not in memory, give `tokenizer` as a name or a folder.")
-    entry = checked(ModelEntry, settings | ({} if model is None else {"id": model}))
-    spec = model_spec(entry.model_copy(update={"name": entry.name or "model"}))
-    resolved = fetch(replace(spec, name=entry.name or Path(spec.source).name.lower() or spec.name))
+    resolved = resolve_model(model, settings)
     return Model(resolved, open_scorer(resolved, precision))
 
 

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
@@ -21,7 +22,26 @@ PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workflow inside the package. In a checkout it lies at the root.
 WORKFLOW = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
 
-SCORES_HEADER = b"row,choice,score,gold"
+# The options that `score` and `explain` share.
+ModelName = Annotated[str, typer.Option(help="A catalogue name, a hub id, a folder or a GGUF file.")]
+TaskName = Annotated[str, typer.Option(help="A task's name, or a file of questions.")]
+DataDir = Annotated[Path | None, typer.Option(help="The benchmarks' files; else the hub's.")]
+PrecisionName = Annotated[Precision, typer.Option(help="bfloat16 changes a few answers.")]
+LabelStyle = Annotated[Labels | None, typer.Option(help="How a file's answers name a choice.")]
+Template = Annotated[str | None, typer.Option(help="The prompt for a file's questions.")]
+Answers = Annotated[Path | None, typer.Option(help="A file with one answer on each line.")]
+Encoding = Annotated[str | None, typer.Option(help="Of a file of questions, such as gbk.")]
+Format = Annotated[str | None, typer.Option("--format", help="letters or cloze.")]
+Chat = Annotated[bool, typer.Option(help="Ask through the model's chat template.")]
+System = Annotated[str | None, typer.Option(help="The system turn of the chat.")]
+Tokenizer = Annotated[str | None, typer.Option(help="A tokenizer to use instead of the model's.")]
+Base = Annotated[str | None, typer.Option(help="An adapter's base, instead of the one it names.")]
+
+# What a command may overwrite, by suffix: its name for people, and how such a file starts.
+OWN_FILES = {
+    ".csv": ("a scores file", b"row,choice,score,gold"),
+    ".html": ("an explanation", b"<!DOCTYPE html><!-- senselens explain -->"),
+}
 
 app = typer.Typer(
     help="How well a language model answers commonsense questions, and why.",
@@ -88,16 +108,17 @@ def init() -> None:
     print("Wrote config.yaml. Name your models and tasks in it, then: senselens run --cores 2")
 
 
-def check_out(out: Path, task: str) -> None:
-    """Before any work: the file must be new or a scores file, and its folder must be writable."""
-    if out.suffix.lower() != ".csv" or out.is_dir():
-        raise UserError(f"--out {out} is not a CSV file's name. End it in .csv.")
+def check_out(out: Path, suffix: str, task: str) -> None:
+    """Before any work: the file must be new or the command's own, and its folder must be writable."""
+    kind, start = OWN_FILES[suffix]
+    if out.suffix.lower() != suffix or out.is_dir():
+        raise UserError(f"--out {out} is not the name of {kind}. End it in {suffix}.")
     if out.resolve() == Path(task).resolve():
         raise UserError(f"--out would overwrite the questions in {task}. Choose another file.")
     if out.exists():
         with out.open("rb") as existing:
-            if existing.read(len(SCORES_HEADER)) not in (SCORES_HEADER, b""):
-                raise UserError(f"--out would overwrite {out}, which is not a scores file. Choose another.")
+            if existing.read(len(start)) not in (start, b""):
+                raise UserError(f"--out would overwrite {out}, which is not {kind}. Choose another.")
     out.parent.mkdir(parents=True, exist_ok=True)
     try:
         tempfile.TemporaryFile(dir=out.parent).close()
@@ -107,25 +128,25 @@ def check_out(out: Path, task: str) -> None:
 
 @app.command()
 def score(
-    model: Annotated[str, typer.Option(help="A catalogue name, a hub id, a folder or a GGUF file.")],
-    task: Annotated[str, typer.Option(help="A task's name, or a file of questions.")],
+    model: ModelName,
+    task: TaskName,
     out: Annotated[Path, typer.Option(help="The CSV file to write, with one line per choice.")],
-    data_dir: Annotated[Path | None, typer.Option(help="The benchmarks' files; else the hub's.")] = None,
+    data_dir: DataDir = None,
     limit: Annotated[int | None, typer.Option(help="Score the first N items.")] = None,
     sample: Annotated[int | None, typer.Option(help="Score a seeded sample of N items.")] = None,
     shots: Annotated[int, typer.Option(help="Worked examples before each item.")] = 0,
     seed: Annotated[int, typer.Option(help="Draws the sample and the shots.")] = 0,
-    precision: Annotated[Precision, typer.Option(help="bfloat16 changes a few answers.")] = "float32",
+    precision: PrecisionName = "float32",
     choices_alone: Annotated[bool, typer.Option(help="Add that baseline, and acc_pmi.")] = False,
-    labels: Annotated[Labels | None, typer.Option(help="How a file's answers name a choice.")] = None,
-    template: Annotated[str | None, typer.Option(help="The prompt for a file's questions.")] = None,
-    answers: Annotated[Path | None, typer.Option(help="A file with one answer on each line.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of a file of questions, such as gbk.")] = None,
-    task_format: Annotated[str | None, typer.Option("--format", help="letters or cloze.")] = None,
-    chat: Annotated[bool, typer.Option(help="Ask through the model's chat template.")] = False,
-    system: Annotated[str | None, typer.Option(help="The system turn of the chat.")] = None,
-    tokenizer: Annotated[str | None, typer.Option(help="A tokenizer to use instead of the model's.")] = None,
-    base: Annotated[str | None, typer.Option(help="An adapter's base, instead of the one it names.")] = None,
+    labels: LabelStyle = None,
+    template: Template = None,
+    answers: Answers = None,
+    encoding: Encoding = None,
+    task_format: Format = None,
+    chat: Chat = False,
+    system: System = None,
+    tokenizer: Tokenizer = None,
+    base: Base = None,
 ) -> None:
     """Score one model on one task, without the workflow."""
     from senselens import api
@@ -133,7 +154,7 @@ def score(
     from senselens.tasks.splits import source_files
 
     with without_traceback():
-        check_out(out, task)
+        check_out(out, ".csv", task)
         settings: dict[str, Any] = {"limit": limit, "sample": sample, "shots": shots, "seed": seed}
         loaded = api.load_task(
             task,
@@ -168,3 +189,62 @@ def score(
     no_answers = "The items have no answers, so there are scores and no accuracy."
     typer.echo(no_answers if summary.empty else summary.to_string(index=False, float_format="%.3f"))
     typer.echo(f"Scores: {out}")
+
+
+@app.command()
+def explain(
+    model: ModelName,
+    task: TaskName,
+    row: Annotated[int, typer.Option(help="The question's place in the task, counting from 0.")],
+    out: Annotated[Path, typer.Option(help="The HTML file to write.")],
+    against: Annotated[str | None, typer.Option(help="A second model, to show beside the first.")] = None,
+    against_chat: Annotated[bool, typer.Option(help="As --chat, for the second model.")] = False,
+    data_dir: DataDir = None,
+    seed: Annotated[int, typer.Option(help="Of a generated task.")] = 0,
+    precision: PrecisionName = "float32",
+    labels: LabelStyle = None,
+    template: Template = None,
+    answers: Answers = None,
+    encoding: Encoding = None,
+    task_format: Format = None,
+    chat: Chat = False,
+    system: System = None,
+    tokenizer: Tokenizer = None,
+    base: Base = None,
+    url: Annotated[str | None, typer.Option(help="The address of the server that runs --model.")] = None,
+    key_variable: Annotated[str | None, typer.Option(help="The variable with the server's key.")] = None,
+) -> None:
+    """Write a page on one question: which tokens, words, layers and heads decided the answer."""
+    from senselens import api
+
+    with without_traceback():
+        check_out(out, ".html", task)
+        reading: dict[str, Any] = {
+            "labels": labels,
+            "template": template,
+            "answers": answers,
+            "encoding": encoding,
+        }
+        loaded = api.load_task(task, data_dir=data_dir, seed=seed, format=task_format, **reading)
+        if not (items := [item for item in loaded.items if item.row == row]):
+            first, last = loaded.items[0].row, loaded.items[-1].row
+            raise UserError(f"{task} has no item in row {row}. Its rows go from {first} to {last}.")
+        settings = {
+            "chat": chat,
+            "system": system,
+            "tokenizer": tokenizer,
+            "base": base,
+            "url": url,
+            "key_variable": key_variable,
+        }
+        models = [api.resolve_model(model, {key: value for key, value in settings.items() if value})]
+        if against:
+            models.append(
+                api.resolve_model(against, {"chat": True, "system": system} if against_chat else {})
+            )
+            if models[0].name == models[1].name:
+                models = [replace(x, name=name) for x, name in zip(models, (model, against), strict=True)]
+        from senselens.stages.attention.explain.run import pages
+
+        write_text(out, pages(models, loaded.spec.name, items, precision)[row])
+    typer.echo(f"Explanation: {out}")

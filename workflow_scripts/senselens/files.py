@@ -24,7 +24,7 @@ LIBRARIES = {
 } | {"sklearn": "scikit-learn"}
 NAME_COLUMNS = (
     *("task", "model", "model_a", "model_b", "base", "recipe", "method", "series", "reference", "category"),
-    *("letters", "cloze", "caution", "edit"),
+    *("letters", "cloze", "caution", "edit", "top_heads"),
 )
 FORMULA = r"^([=+@'-])"
 REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")

@@ -151,3 +151,18 @@ def paired_difference(
     half = Z * np.sqrt(only_a + only_b + 1 - (only_a - only_b) * centre) / (n + 2)
     p = min(1, 2 * stats.binom.cdf(min(only_a, only_b), only_a + only_b, 0.5))
     return Estimate((only_a - only_b) / n, max(-1.0, centre - half), min(1.0, centre + half), n), float(p)
+
+
+def ratio(numerators: ArrayLike, denominators: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
+    """One mean over another, with Fieller's interval. It has no value if the lower mean may be 0."""
+    top, bottom = clustered_mean(numerators, groups), clustered_mean(denominators, groups)
+    both = clustered_mean(np.add(numerators, denominators), groups)
+    covariance, t = (both.variance - top.variance - bottom.variance) / 2, stats.t.ppf(0.975, top.degrees)
+    # The interval holds each r for which the mean of numerator - r * denominator may be 0.
+    a = bottom.value**2 - t**2 * bottom.variance
+    b = top.value * bottom.value - t**2 * covariance
+    c = top.value**2 - t**2 * top.variance
+    if not a > 0:
+        return Estimate(np.nan, np.nan, np.nan, top.n)
+    half = math.sqrt(max(0, b**2 - a * c))
+    return Estimate(top.value / bottom.value, float((b - half) / a), float((b + half) / a), top.n)

@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy.special import log_softmax
@@ -20,6 +21,7 @@ from senselens.stages.attention.inputs import mark
 from senselens.stages.pruning import orders
 from senselens.stages.pruning.curves import COLUMNS, prune, rank
 from senselens.stages.pruning.names import Order
+from senselens.stages.pruning.tables import against_random, points
 from tiny_models import FAMILIES, PREFIX_TREE_FAMILIES, resolve_folder, save_tiny
 
 ORDERS = get_args(Order)
@@ -133,7 +135,10 @@ def run(folder, resolved, items=ITEMS, training=TRAINING, chosen=ORDERS, fractio
     write_json(folder / "model.json", asdict(resolved))
     write_items(folder / "items.jsonl", items)
     write_items(folder / "training.jsonl", training)
-    files = [folder / name for name in ("out.csv", "model.json", "items.jsonl", "training.jsonl")]
+    files = [
+        folder / name
+        for name in ("out.csv", "outcomes.csv", "orders.csv", "model.json", "items.jsonl", "training.jsonl")
+    ]
     prune(*files, list(chosen), list(fractions), 2, 100, 100, "float32", 0)
     return read_csv(files[0]), read_provenance(files[0])
 
@@ -192,3 +197,49 @@ def test_what_cannot_be_measured_is_recorded(families, tmp_path):
     assert set(table["order"]) == {"position-entropy"} and facts["unsuited_orders"] == ["size-entropy"]
     with pytest.raises(NotApplicable, match="no answered items"):
         run(tmp_path, families["gpt2"], items=[replace(item, gold=None) for item in ITEMS])
+
+
+def test_each_outcome_and_each_heads_importance_is_kept(families, tmp_path):
+    _, facts = run(tmp_path, families["gpt_neo"], chosen=["most-important"], fractions=[0.3])
+    outcomes, heads = read_csv(tmp_path / "outcomes.csv"), read_csv(tmp_path / "orders.csv")
+    expected = scores(cut_out(families["gpt_neo"], heads_of(facts, "most-important 0")[:2]), ITEMS).argmax(1)
+    assert list(outcomes["correct"]) == [
+        choice == item.gold for choice, item in zip(expected, ITEMS, strict=True)
+    ]
+    importance = orders.importance(LocalScorer(load(families["gpt_neo"])), TRAINING)
+    assert list(heads["value"]) == pytest.approx(importance[heads["layer"], heads["head"]], rel=1e-3)
+
+
+def drawn(rng, levels, spread, n=100):
+    """[item, order]: items differ in how hard they are, and orders in how much harm they do."""
+    chances = np.add(levels, rng.normal(0, spread, len(levels))) + rng.normal(0, 0.1, (n, 1))
+    return pd.DataFrame(rng.binomial(5, chances.clip(0, 1)) / 5)
+
+
+@pytest.mark.parametrize("spread", [0, 0.1])
+def test_an_order_that_is_as_good_as_random_is_seldom_called_real(spread):
+    rng = np.random.default_rng(0)
+
+    def share_real(level, seeds):
+        draws = (drawn(rng, [level] + [0.6] * seeds, spread) for _ in range(200))
+        return np.mean([against_random(x[0], x.iloc[:, 1:], None).p < 0.05 for x in draws])
+
+    assert share_real(0.6, seeds=3) < 0.09 and share_real(0.15, seeds=8) > 0.8
+
+
+def test_the_random_orders_interval_includes_the_spread_of_its_seeds():
+    lines = [
+        {
+            "order": "random",
+            "seed": seed,
+            "fraction": 0.5,
+            "heads_off": 4,
+            "row": row,
+            "correct": int(row < right),
+            "cross_entropy": 1,
+        }
+        for seed, right in enumerate([47, 50, 99])
+        for row in range(100)
+    ]
+    (point,) = points(pd.DataFrame(lines))
+    assert point["accuracy"] == pytest.approx(196 / 300) and point["low"] < 0.47 and point["high"] > 0.99

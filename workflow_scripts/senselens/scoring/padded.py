@@ -60,21 +60,19 @@ def last_hidden_states(model: Model, requests: Sequence[Request], budget: int) -
     return torch.stack([states[index] for index in range(len(requests))])
 
 
+def pseudo_terms(model: Model, request: Request, budget: int) -> Tensor:
+    """For a masked model, each token's log-probability when it is masked along with the rest of its word."""
+    tokens, start, words, _ = request
+    rows, terms = [], []
+    for offset, word in enumerate(words):
+        hidden, place = words[offset:].count(word), start + offset
+        rows.append([*tokens[:place], *[model.tokenizer.mask_token_id] * hidden, *tokens[place + hidden :]])
+    for chosen, inputs in batches(model, rows, budget):
+        places = [start + offset for offset in chosen]
+        predicted = model.network(**inputs).logits[range(len(chosen)), places].float().log_softmax(-1)
+        terms.append(predicted[range(len(chosen)), [tokens[place] for place in places]])
+    return torch.cat(terms)
+
+
 def pseudo_log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
-    """For a masked model, the sum over tokens, each masked along with the rest of its word."""
-    scores = []
-    for tokens, start, words, _ in requests:
-        rows = []
-        for offset, word in enumerate(words):
-            hidden = words[offset:].count(word)
-            place = start + offset
-            rows.append(
-                [*tokens[:place], *[model.tokenizer.mask_token_id] * hidden, *tokens[place + hidden :]]
-            )
-        terms = []
-        for chosen, inputs in batches(model, rows, budget):
-            places = [start + offset for offset in chosen]
-            predicted = model.network(**inputs).logits[range(len(chosen)), places].float().log_softmax(-1)
-            terms.append(predicted[range(len(chosen)), [tokens[place] for place in places]])
-        scores.append(torch.cat(terms).sum())
-    return LogProbs(torch.stack(scores))
+    return LogProbs(torch.stack([pseudo_terms(model, request, budget).sum() for request in requests]))

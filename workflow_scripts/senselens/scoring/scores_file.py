@@ -14,7 +14,7 @@ from senselens.scoring.prompts import most_shots
 from senselens.scoring.scored import Scorer
 
 
-def open_scorer(resolved: ResolvedModel, precision: Precision = "float32") -> Scorer:
+def open_scorer(resolved: ResolvedModel, precision: Precision = "float32", eager: bool = False) -> Scorer:
     if resolved.place == "server":
         from senselens.scoring.served import ServedScorer
 
@@ -22,7 +22,7 @@ def open_scorer(resolved: ResolvedModel, precision: Precision = "float32") -> Sc
     from senselens.models.load import load
     from senselens.scoring.local import LocalScorer
 
-    return LocalScorer(load(resolved, precision), cached=True)
+    return LocalScorer(load(resolved, precision, eager=eager), cached=True)
 
 
 def write_scores(

@@ -1,7 +1,7 @@
 """The scorer for a model behind an OpenAI-compatible completions endpoint, such as vLLM's."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -109,12 +109,11 @@ class ServedScorer:
             )
         return found
 
-    def ask(self, prompts: Sequence[Prompt], row: int) -> list[Entry]:
-        """The context is sent alone too, because its token count says where the continuation starts."""
+    def continuations(self, prompts: Sequence[Prompt], row: int) -> Iterator[tuple[list[Any], ...]]:
+        """`echo` of each continuation. Its context is sent alone too, to find where it starts."""
         if not all(prompt.context for prompt in prompts):
             raise UserError(f"Row {row} has no context, which a served model needs. Add some words.")
         contexts = {text: self.echo(text, row)[0] for text in dict.fromkeys(x.context for x in prompts)}
-        entries: list[Entry] = []
         for context, continuation, _ in prompts:
             (tokens, values, rivals), cut = self.echo(context + continuation, row), len(contexts[context])
             if tokens[:cut] != contexts[context] or len(tokens) == cut:
@@ -125,10 +124,14 @@ class ServedScorer:
                     f"Row {row}: {self.spec.url} gave a log-probability that is missing or not a "
                     "number. Check that the server returns them for the prompt, and its precision."
                 )
-            tops = [max(found.values()) for found in rivals[cut:] if found]
-            entries.append(
-                (float(terms.sum()), bool((terms >= tops).all()) if len(tops) == len(terms) else None)
-            )
+            yield tokens[cut:], values[cut:], rivals[cut:]
+
+    def ask(self, prompts: Sequence[Prompt], row: int) -> list[Entry]:
+        entries: list[Entry] = []
+        for _, terms, rivals in self.continuations(prompts, row):
+            tops = [max(found.values()) for found in rivals if found]
+            is_greedy = bool(np.greater_equal(terms, tops).all()) if len(tops) == len(terms) else None
+            entries.append((float(np.sum(terms)), is_greedy))
         return entries
 
     def check_cache(self, asked: Sequence[tuple[list[Prompt], int]]) -> None:

@@ -24,3 +24,4 @@ class Stage:
     prepare: Callable[["Study"], None] = lambda study: None
     # The models and tasks that it takes, if they are not those that its config section selects.
     select: Callable[["Study"], list["Cell"]] | None = None
+    is_default: bool = True  # whether a config that lists no `stages` runs it

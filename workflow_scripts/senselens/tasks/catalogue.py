@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from senselens.errors import UserError, suggest
 from senselens.files import user_path
-from senselens.tasks import lm_eval_tasks, starter
+from senselens.tasks import ioi, lm_eval_tasks, starter
 from senselens.tasks.benchmarks import (
     boolq,
     hellaswag,
@@ -55,6 +55,7 @@ READERS: dict[str, Reader] = {
     "lm_eval": lm_eval_tasks,
     "starter": starter,
     "questions": questions,
+    "ioi": ioi,
     "kth": kth,
     "deduction": deduction,
     "proofwriter": proofwriter,
@@ -126,6 +127,8 @@ def find_task(name: str, data_dir: str | None = None, seed: int = 0) -> TaskSpec
         raise UserError(
             f"{name} is a suite of {', '.join(SUITES[name])}. Name it in a config, or give one task."
         )
+    if name == "ioi":
+        return TaskSpec(name, name, {"seed": seed})
     if name in STARTERS:
         return TaskSpec(name, "starter", {"part": name.removeprefix("starter-")})
     # The name is rebuilt from its numbers, so that a task has one spelling and a typo gets a usable hint.
@@ -134,7 +137,7 @@ def find_task(name: str, data_dir: str | None = None, seed: int = 0) -> TaskSpec
     families = {f"{family}-{letter}{first}-s{size}": family for family, letter in FAMILIES.items()}
     if name not in families:
         subjects = [f"mmlu-{subject}" for subject in mmlu.SUBJECTS if name.startswith("mmlu")]
-        known = [*BENCHMARKS, "mmlu", *subjects, *SUITES, *STARTERS, *families]
+        known = [*BENCHMARKS, "mmlu", *subjects, *SUITES, *STARTERS, "ioi", *families]
         raise UserError(f"There is no task '{name}'. {suggest(name, known)}")
     if families[name] == "kth":
         return kth_task(name, first, size, seed)

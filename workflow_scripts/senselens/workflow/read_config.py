@@ -19,7 +19,7 @@ STAGE_KEYS: dict[str, Any] = {key: field for stage in STAGES for key, field in s
 WholeConfig = create_model(
     "WholeConfig",
     __base__=Config,
-    stages=(Many[Literal[NAMES]], list(NAMES)),  # type: ignore[valid-type]
+    stages=(Many[Literal[NAMES]], [x.name for x in STAGES if x.is_default]),  # type: ignore[valid-type]
     **STAGE_KEYS,
 )
 

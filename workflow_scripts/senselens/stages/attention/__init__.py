@@ -23,6 +23,7 @@ STAGE = Stage(
     config_keys={"attention": (plan.Settings, plan.Settings())},
     steps=[
         steps.save_attention,
+        steps.explain_rows,
         steps.score_heads,
         steps.heads_table,
         steps.attention_figures,

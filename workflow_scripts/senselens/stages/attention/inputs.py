@@ -1,6 +1,6 @@
 """An item as the tokens whose attention is read, and where its parts lie among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from senselens.items import Item
@@ -51,3 +51,13 @@ def mark(encoder: Encoder, item: Item, shots: Sequence[Item] = (), answered: boo
     window = encoder.model.window  # a scored request may be one token longer, as its last is never read
     spans = [part._replace(end=min(part.end, window)) for part in spans]
     return Marked(tokens[:window], span("context", 0, len(text)), spans, encoded.shots, encoded.truncated)
+
+
+def characters(encoder: Encoder, tokens: list[int]) -> Iterator[tuple[str, int]]:
+    """The shortest runs of tokens that are whole characters: each one's text, and how many tokens it has."""
+    done = 0
+    while done < len(tokens):
+        ends = range(done + 1, min(len(tokens), done + 4) + 1)
+        texts = ((encoder.tokenizer.decode(tokens[done:end]), end - done) for end in ends)
+        yield (found := next((x for x in texts if not x[0].endswith("\ufffd")), ("\ufffd", 1)))
+        done += found[1]

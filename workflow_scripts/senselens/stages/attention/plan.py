@@ -9,6 +9,7 @@ from senselens.study.study import Study
 MAPS = "results/attention/{task}/{model}.npz"
 HEAD_SCORES_FILE = "results/heads/{model}.csv"
 INDUCTION = "results/heads/{model}.npz"
+EXPLANATIONS = "results/explanations/{task}/{model}"
 VIEWER = "results/attention.html"
 
 
@@ -26,3 +27,13 @@ def maps_work(study: Study, task: str, model: str) -> Work:
 
 def heads_work(study: Study, model: str) -> Work:
     return study.work(model, None, 64, 6)
+
+
+def explaining_work(study: Study, task: str, model: str) -> Work:
+    return study.work(model, task, 40 * len(study.sections["attention"].rows or [0]), 6)
+
+
+def explained_models(study: Study, model: str) -> list[str]:
+    """A fine-tuned model is shown beside its base."""
+    tuning = study.tuning(model)
+    return [study.model_file(name) for name in [model, *([tuning.base] if tuning else [])]]

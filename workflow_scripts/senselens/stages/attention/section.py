@@ -1,21 +1,18 @@
 """The attention stage's section of the report."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
-from markupsafe import Markup
 
 from senselens.report.exports import Table
 from senselens.report.results import Results
-from senselens.report.section import Finding, Section, text_table
-from senselens.report.wording import counted
+from senselens.report.section import Finding, Section, render_html, text_table
+from senselens.report.wording import counted, series_name
 
 from .archive import HEAD_SCORES
-from .plan import MAPS
-
-VIEWER_LINK = Markup(
-    '<p>To explore single heads, open <a href="attention.html">attention.html</a>, beside this page.</p>'
-)
+from .plan import EXPLANATIONS, MAPS
 
 
 def top_head(heads: pd.DataFrame, score: str) -> str:
@@ -51,6 +48,14 @@ def tables(results: Results) -> Iterator[Table]:
 
 def build_section(results: Results) -> Section:
     shown = list(tables(results))
-    return Section(
-        "Attention heads", findings(results), shown, results.find(MAPS), html=VIEWER_LINK if shown else None
-    )
+    pages = [(folder, sorted(folder.path.glob("row*.html"))) for folder in results.find(EXPLANATIONS)]
+    links = [
+        (
+            f"{x.task}, {page.stem.replace('row', 'row ')}: {series_name(x.task, x.model)}",
+            quote(f"explanations/{x.task}/{x.model}/{page.name}"),
+        )
+        for x, found in pages
+        for page in found
+    ]
+    html = render_html(str(Path(__file__).with_stem("links")), links=links) if shown else None
+    return Section("Attention heads", findings(results), shown, results.find(MAPS), html=html)

@@ -21,6 +21,15 @@ def save_attention(
     tensors.save_attention(out, model, items, rows, texts, pooled_items, max_megabytes, seed, precision)
 
 
+def explain_rows(
+    out: Output, models: list[Input], items: Input, rows: list[int] | None, precision: Precision
+) -> None:
+    """Write a page for each row that explains the first model's answer, with any other model beside it."""
+    from .explain import run
+
+    run.explain_rows(out, models, items, rows, precision)
+
+
 def score_heads(out: Output, induction: Output, model: Input, seed: int, precision: Precision) -> None:
     """Score what kind of head each head is, and test whether the top induction heads do the copying."""
     from . import head_scores

@@ -13,25 +13,26 @@ from senselens.models.spec import Precision
 from senselens.scoring.encode import Encoder
 
 from .archive import write_arrays
-from .inputs import Span, mark
+from .inputs import Span, characters, mark
 from .pooling import has_context, pool
 from .weights import attention_maps
 
 Input = tuple[str, list[int], list[Span]]  # its label, tokens and spans
 
 
-def chosen_rows(encoder: Encoder, items: list[Item], rows: list[int] | None, path: Path) -> list[Input]:
+def chosen_items(items: list[Item], rows: list[int] | None, path: Path) -> list[Item]:
     by_row = {item.row: item for item in items}
-    inputs = []
-    for row in [items[0].row] if rows is None else rows:
-        if row not in by_row:
-            raise UserError(
-                f"attention.rows names row {row}, which is not in {path}; `limit` and `sample` leave rows "
-                f"out. Choose one that is there, such as {', '.join(map(str, list(by_row)[:5]))}."
-            )
-        marked = mark(encoder, by_row[row], answered=True)
-        inputs.append((f"row {row}" + " (truncated)" * marked.truncated, marked.tokens, marked.spans))
-    return inputs
+    if missing := [row for row in rows or () if row not in by_row]:
+        raise UserError(
+            f"attention.rows names row {missing[0]}, which is not in {path}; `limit` and `sample` leave rows "
+            f"out. Choose one that is there, such as {', '.join(map(str, list(by_row)[:5]))}."
+        )
+    return items[:1] if rows is None else [by_row[row] for row in rows]
+
+
+def answered(encoder: Encoder, item: Item) -> Input:
+    marked = mark(encoder, item, answered=True)
+    return f"row {item.row}" + " (truncated)" * marked.truncated, marked.tokens, marked.spans
 
 
 def own_text(encoder: Encoder, number: int, text: str) -> Input:
@@ -61,9 +62,8 @@ def save_attention(
         raise UserError(f"{items} has no items. Raise `limit` or `sample`.")
     loaded = load(read_resolved(model), precision, eager=True)
     encoder = Encoder(loaded)
-    inputs = chosen_rows(encoder, every, rows, items) + [
-        own_text(encoder, *text) for text in enumerate(texts)
-    ]
+    inputs = [answered(encoder, item) for item in chosen_items(every, rows, items)]
+    inputs += [own_text(encoder, *text) for text in enumerate(texts)]
     layers, heads = head_grid(loaded.network)
     megabytes = sum(4 * layers * heads * len(tokens) ** 2 for _, tokens, _ in inputs) / 1e6
     if megabytes > max_megabytes:
@@ -94,11 +94,4 @@ def save_attention(
 
 def token_texts(encoder: Encoder, tokens: list[int]) -> list[str]:
     """Each token as text. Tokens that hold only some bytes of a character all show the whole character."""
-    texts: list[str] = []
-    while len(texts) < len(tokens):
-        rest = tokens[len(texts) :]
-        pieces = (encoder.tokenizer.decode(rest[:count]) for count in range(1, min(len(rest), 4) + 1))
-        whole = ((count, text) for count, text in enumerate(pieces, start=1) if not text.endswith("\ufffd"))
-        count, text = next(whole, (1, "\ufffd"))
-        texts += [text] * count
-    return texts
+    return [text for text, count in characters(encoder, tokens) for _ in range(count)]

@@ -19,12 +19,14 @@ from senselens.models.resolved import read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring.local import LocalScorer
+from senselens.scoring.scored import with_groups
 from senselens.stats import rate
 
 from .names import Order
 from .orders import by_attention, by_gradient
 
-COLUMNS = ["order", "seed", "fraction", "heads_off", "accuracy", "low", "high", "n", "cross_entropy"]
+POINT = ["order", "seed", "fraction", "heads_off"]
+COLUMNS = [*POINT, "accuracy", "low", "high", "n", "cross_entropy"]
 Ranking = list[tuple[int, int]]  # (layer, head), the first to go first
 
 
@@ -32,32 +34,57 @@ def rank(priority: NDArray) -> Ranking:
     return [divmod(int(index), priority.shape[1]) for index in np.argsort(priority, axis=None, kind="stable")]
 
 
-def curves(
+def outcomes_of(
     scorer: LocalScorer,
     items: Sequence[Item],
     rankings: dict[tuple[str, int], Ranking],
     fractions: list[float],
 ) -> pd.DataFrame:
+    """One line for each item at each point of each curve."""
     encoded = [scorer.encoder.encode(item) for item in items]
 
     @cache
-    def measure(off: frozenset[tuple[int, int]]) -> tuple[float, ...]:
-        answers = list(zip(scorer.score_encoded(items, encoded, off), items, strict=True))
-        accuracy = rate([scored.scores.argmax() == item.gold for scored, item in answers])
-        loss = np.mean([-log_softmax(scored.scores)[item.gold] for scored, item in answers])
-        return (*accuracy, float(loss))
+    def measure(off: frozenset[tuple[int, int]]) -> list[tuple[int, int, float]]:
+        answers = zip(scorer.score_encoded(items, encoded, off), items, strict=True)
+        return [
+            (item.row, int(x.scores.argmax() == item.gold), -log_softmax(x.scores)[item.gold])
+            for x, item in answers
+        ]
 
     points = [
         (*order, fraction, frozenset(heads[: round(fraction * len(heads))]))
         for order, heads in rankings.items()
-        for fraction in fractions
+        for fraction in dict.fromkeys(fractions)
     ]
-    lines = [(*point, len(off), *measure(off)) for *point, off in tqdm(points, desc="pruning", unit="point")]
+    lines = [
+        (*point, len(off), *outcome)
+        for *point, off in tqdm(points, desc="pruning", unit="point")
+        for outcome in measure(off)
+    ]
+    return with_groups(pd.DataFrame(lines, columns=[*POINT, "row", "correct", "cross_entropy"]), items)
+
+
+def curves_of(outcomes: pd.DataFrame) -> pd.DataFrame:
+    points = outcomes.groupby(POINT, sort=False)
+    lines = [(*point, *rate(x["correct"], x.get("group")), x["cross_entropy"].mean()) for point, x in points]
     return pd.DataFrame(lines, columns=COLUMNS)
+
+
+def orders_of(priorities: dict[str, NDArray], orders: Sequence[str]) -> pd.DataFrame:
+    """One line for each head in each order: what the order goes by, and the head's place in it."""
+    lines = [
+        (order, place, *head, abs(priorities[order][head]))
+        for order in dict.fromkeys(orders)
+        if order in priorities
+        for place, head in enumerate(rank(priorities[order]))
+    ]
+    return pd.DataFrame(lines, columns=["order", "place", "layer", "head", "value"])
 
 
 def prune(
     out: Path,
+    outcomes: Path,
+    head_orders: Path,
     model: Path,
     items: Path,
     training: Path,
@@ -90,7 +117,10 @@ def prune(
     rankings = {(str(order), seed): rank(priorities[order]) for order in orders if order in priorities}
     for draw in range(seed, seed + random_seeds) if "random" in orders else ():
         rankings["random", draw] = rank(np.random.default_rng(draw).random(grid))
-    table = curves(scorer, measured, rankings, fractions)
+    if not rankings:
+        raise NotApplicable(f"no order applies to it: {', '.join(orders)}")
+    by_item = outcomes_of(scorer, measured, rankings, fractions)
+    table = curves_of(by_item)
     write_provenance(
         out,
         model=scorer.provenance,
@@ -106,3 +136,5 @@ def prune(
         counts={"truncated": sum(scorer.encoder.encode(item).truncated for item in measured)},
     )
     write_csv(out, table)
+    write_csv(outcomes, by_item)
+    write_csv(head_orders, orders_of(priorities, orders))

@@ -14,8 +14,8 @@ from senselens.report.wording import with_series
 
 CAPTION = (
     "Heads go in each order, first to last. The grey band spans the random order's seeds, around their "
-    "mean. A curve that falls sooner than the band finds heads that the task needs. The black bar is the "
-    "95% interval of the first point's accuracy: gaps smaller than that may be noise."
+    "mean. The black bar is the 95% interval of the first point's accuracy. The table above says which "
+    "orders really differ from random ones."
 )
 
 

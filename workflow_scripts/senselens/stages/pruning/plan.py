@@ -13,6 +13,8 @@ from senselens.study.study import Study
 from .names import Order
 
 CURVES = "results/pruning/{task}/{model}.csv"
+OUTCOMES = "results/pruning/{task}/{model}/outcomes.csv"
+HEAD_ORDERS = "results/pruning/{task}/{model}/orders.csv"
 
 
 class Settings(StageSettings):

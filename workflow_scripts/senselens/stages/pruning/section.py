@@ -1,13 +1,24 @@
-"""The pruning stage's section of the report. Its table has no paired tests, so it compares intervals."""
+"""The pruning stage's section of the report."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
 from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import RATES, Finding, Note, Section, name_cells, text_table
-from senselens.report.wording import hundredths, interval, listed, number, percent, series_name, with_series
+from senselens.report.wording import (
+    corrected_p,
+    direction,
+    hundredths,
+    interval,
+    listed,
+    number,
+    p_value,
+    percent,
+    series_name,
+)
 
 from .plan import CURVES
 
@@ -18,32 +29,51 @@ def halfway(points: pd.DataFrame) -> pd.DataFrame:
     return points[points["fraction"] == fraction]
 
 
+def verdict(line: Any) -> str:
+    if pd.isna(line.p_holm):
+        return "needs two random orders"
+    return {1: "keeps more", -1: "loses more", 0: "may be luck"}[direction(line)]
+
+
 def findings(results: Results) -> Iterator[Finding]:
-    for (task, model), points in with_series(results.tables["pruning"]).groupby(
-        ["task", "series"], sort=False
-    ):
-        ranked = list(halfway(points).sort_values("accuracy", kind="stable").itertuples())
-        worst, best, whole = ranked[0], ranked[-1], points.loc[points["fraction"] == 0, "accuracy"]
-        low, high = (interval(line.accuracy, line.low, line.high, unit="%") for line in (worst, best))
-        text = f"With {worst.fraction:.0%} of heads off, {model} gets {low}"
-        if worst.accuracy == best.accuracy:
-            text += " in every order." if len(ranked) > 1 else f" in the {worst.order} order."
-        else:
-            verdict = "do not overlap" if worst.high < best.low else "overlap, so the gap may be noise"
-            if worst.high < best.low and worst.accuracy_max >= best.accuracy_min:
-                verdict += ", but a random draw reaches the other order, so the gap may be luck"
-            text += f" at worst ({worst.order}) and {high} at best ({best.order}); the intervals {verdict}."
-        yield Finding(
-            task, text + (f" With all heads it gets {percent(whole.iloc[0])}." if len(whole) else "")
-        )
+    for line in results.tables["pruning_tests"].itertuples():
+        if direction(line):
+            yield Finding(
+                line.task,
+                f"With heads switched off in the {line.order} order, {series_name(line.task, line.model)} "
+                f"gets {percent(line.accuracy)} on average, against {percent(line.random)} in random orders "
+                f"({corrected_p(line)}).",
+            )
 
 
 def tables(results: Results) -> Iterator[Table]:
     yield from text_table(
+        "pruning_tests",
+        "Does the order of heads matter?",
+        f"{RATES} Attention heads are switched off (ablated) in an order, and accuracy is averaged over all "
+        "points of its curve. The test asks whether a random order could do the same. It is paired by item, "
+        "and has Holm's correction. With few random orders it finds only large differences: raise "
+        "pruning.random_seeds to find more.",
+        (
+            name_cells(line)
+            | {
+                "Order": line.order,
+                "Accuracy": hundredths(line.accuracy),
+                "Random orders": f"{hundredths(line.random)} (of {line.seeds})",
+                "Difference": interval(line.difference, line.low, line.high, "+.1f"),
+                "p": p_value(line.p_holm),
+                "Verdict": verdict(line),
+            }
+            for line in results.tables["pruning_tests"].itertuples()
+        ),
+        range(3, 7),
+    )
+    yield from text_table(
         "pruning",
         "Accuracy with heads switched off",
         f"{RATES} Each order is shown at the point nearest to half of the heads. The random order is a mean "
-        "over its seeds. Orders are chosen on other items than those that measure them.",
+        "over its seeds, whose spread is in its interval. Orders are chosen on other items than those that "
+        "measure them.",
         (
             name_cells(line)
             | {
@@ -58,6 +88,7 @@ def tables(results: Results) -> Iterator[Table]:
             for line in halfway(points).itertuples()
         ),
         range(3, 8),
+        folded=True,
     )
 
 

@@ -8,6 +8,8 @@ from .names import Order
 
 def prune_heads(
     out: Output,
+    outcomes: Output,
+    head_orders: Output,
     model: Input,
     items: Input,
     training: Input,
@@ -24,6 +26,8 @@ def prune_heads(
 
     prune(
         out,
+        outcomes,
+        head_orders,
         model,
         items,
         training,
@@ -37,11 +41,13 @@ def prune_heads(
     )
 
 
-def pruning_table(curves: list[Input], pruning: Output) -> None:
-    """Gather all pruning curves."""
+def pruning_table(
+    outcomes: list[Input], head_orders: list[Input], pruning: Output, tests: Output, importance: Output
+) -> None:
+    """Gather the curves from their items' outcomes, and test each order against the random ones."""
     from .tables import build
 
-    build(pruning, curves)
+    build(pruning, tests, importance, outcomes, head_orders)
 
 
 def pruning_figures(pruning: Input, out: Output) -> None:

@@ -16,7 +16,7 @@ TOOL = "results/tools/{role}.json"
 PAIRS = "results/pairs/{task}/{method}.jsonl"
 PAIRS_SHEET = "results/pairs/{task}/{method}.{suffix}"
 PAIR_ANSWERS = "results/robustness/{task}/{model}.csv"
-WITH_TWINS = ("winogrande", "starter-blank")
+WITH_TWINS = ("winogrande", "starter-blank", "ioi")
 
 
 class PairsFile(Section):

@@ -1,0 +1,1 @@
+"""One question explained: which tokens, words, layers and heads decided the answer."""

@@ -1,0 +1,108 @@
+"""The page that explains one answer. It has no script, and needs no other file."""
+
+from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
+
+from scipy.special import softmax
+
+from senselens.items import Item
+from senselens.report.section import render_html
+
+from .explanation import Contest, Explanation, Piece
+
+RARE = -7.0  # a log-probability: less than one in a thousand
+LEAST_SCALE = 0.25  # nats. No colour scale is finer, so that noise does not look like an effect
+
+
+def letter(choice: int) -> str:
+    return ascii_uppercase[choice] if choice < len(ascii_uppercase) else str(choice + 1)
+
+
+def quoted(text: str) -> str:
+    text = text.strip()
+    return f"“{text if len(text) <= 60 else text[:59].rstrip() + '…'}”"
+
+
+def outcome(item: Item, contest: Contest, found: Explanation) -> str:
+    def name(choice: int) -> str:
+        return f"{letter(choice)}, {quoted(item.options[choice])}"
+
+    margin, start = contest.margin(found.scores), f"{found.model} chose {name(found.chosen)}"
+    if item.gold is not None:
+        start += (
+            ", which is right"
+            if found.chosen == item.gold
+            else f", but the right answer is {name(item.gold)}"
+        )
+    ahead, behind = contest if margin >= 0 else contest[::-1]
+    return f"{start}. It puts {letter(ahead)} ahead of {letter(behind)} by {abs(margin):.2f} nats."
+
+
+def costly_token(contest: Contest, found: Explanation) -> Piece | None:
+    """A rare token that only the losing choice has, and that alone costs more than the margin."""
+    margin = contest.margin(found.scores)
+    if not found.tokens or not found.scores_text:
+        return None
+    winner, loser = (found.tokens[at] for at in (contest if margin >= 0 else contest[::-1]))
+    own = [
+        x
+        for x in loser
+        if x.text not in {token.text for token in winner} and (x.value or 0) < min(RARE, -abs(margin))
+    ]
+    return min(own, key=lambda token: token.value or 0, default=None) if len(loser) > 1 else None
+
+
+def sentences(item: Item, contest: Contest, found: Explanation) -> Iterator[str]:
+    yield outcome(item, contest, found)
+    margin = contest.margin(found.scores)
+    sign, (ahead, behind) = (1, contest) if margin >= 0 else (-1, contest[::-1])
+    if token := costly_token(contest, found):
+        yield (
+            f"The token {quoted(token.text)} alone costs {letter(behind)} {-(token.value or 0):.1f} nats, "
+            "more than that lead."
+        )
+    if words := [word for word in found.words if word.value is not None]:
+        word = max(words, key=lambda word: sign * (word.value or 0))
+        rest = sign * (margin - (word.value or 0))
+        if rest < 0:
+            yield (
+                f"Without {quoted(word.text)} in the question, {letter(behind)} would be ahead of "
+                f"{letter(ahead)}."
+            )
+        else:
+            yield (
+                f"Whichever word of the question is left out, {letter(ahead)} stays ahead by at least "
+                f"{rest:.2f} nats."
+            )
+
+
+def by_character(item: Item, found: Explanation) -> int | None:
+    """The choice that `acc_norm` takes, if that is another."""
+    if not found.scores_text:
+        return None
+    chosen = int((found.scores / [max(1, len(text)) for text in item.answer_texts]).argmax())
+    return None if chosen == found.chosen else chosen
+
+
+def scale_of(values: Sequence[float | None]) -> float:
+    return max([LEAST_SCALE, *(abs(value) for value in values if value is not None)])
+
+
+def render_page(task: str, item: Item, contest: Contest, models: Sequence[Explanation]) -> str:
+    """Colours share one scale across the models. The lens does not, since early layers can be far off."""
+    return render_html(
+        __file__,
+        task=task,
+        item=item,
+        contest=contest,
+        models=models,
+        letter=letter,
+        sentences=[list(sentences(item, contest, found)) for found in models],
+        by_character=[by_character(item, found) for found in models],
+        shares=[softmax(found.scores) for found in models],
+        word_scale=scale_of([word.value for found in models for word in found.words]),
+        token_scale=max(
+            -RARE, scale_of([x.value for found in models for choice in found.tokens for x in choice])
+        ),
+        scale_of=scale_of,
+    )

@@ -1,0 +1,54 @@
+"""Which pairs can be patched: those whose right answer flips, and whose texts align token for token."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from senselens.items import Item, group_keys
+from senselens.scoring.encode import Encoder, Request
+from senselens.stages.robustness.pairs.pair import Pair
+
+
+class Aligned(NamedTuple):
+    """Each text has two requests: for the first text's right answer, and for the second's."""
+
+    first: list[Request]
+    second: list[Request]
+    group: str  # pairs of one item, or of items that belong together, are not independent
+
+
+def shape(requests: Sequence[Request]) -> list[Any]:
+    """Texts of one shape go through the network in the same layout, in a prefix tree or padded."""
+    a, b = (request.tokens for request in requests)
+    fork = next(((at, x < y) for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), None)
+    return [fork, *((len(x.tokens), x.start, x.words) for x in requests)]
+
+
+def align(encoder: Encoder, pair: Pair, group: str) -> Aligned | str:
+    """The pair as tokens, or why it is left out."""
+    answers = pair.original.gold, pair.changed.gold
+    if answers[0] is None or answers[1] is None or answers[0] == answers[1]:
+        return "the right answer does not flip"
+    encoded = [encoder.encode(item) for item in (pair.original, pair.changed)]
+    first, second = ([text.requests[answers[0]], text.requests[answers[1]]] for text in encoded)
+    if any(text.truncated for text in encoded):
+        return "it is longer than the model's window"
+    # A token that is scored is not an output of any head, so no patch could carry a change in it.
+    scored = [[x.tokens[x.start :] for x in requests] for requests in (first, second)]
+    if encoder.model.head is None and scored[0] != scored[1]:
+        return "the change lies in the scored text"
+    return Aligned(first, second, group) if shape(first) == shape(second) else "the tokens do not align"
+
+
+def align_all(
+    encoder: Encoder, pairs: Sequence[Pair], items: Sequence[Item]
+) -> tuple[list[Aligned], Counter[str]]:
+    """The pairs that can be patched, and how many were left out for each reason."""
+    groups = {item.row: key or f"row {item.row}" for item, key in zip(items, group_keys(items), strict=True)}
+    found = [
+        align(encoder, pair, groups[pair.original.row])
+        if groups.keys() >= {pair.original.row, pair.changed.row}
+        else "the model was trained on its item"
+        for pair in pairs
+    ]
+    return [x for x in found if isinstance(x, Aligned)], Counter(x for x in found if isinstance(x, str))

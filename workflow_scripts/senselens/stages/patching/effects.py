@@ -1,0 +1,143 @@
+"""The effect of every head and MLP on half of the pairs, and a check of the top heads on the other half."""
+
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from senselens.errors import NotApplicable
+from senselens.files import write_csv, write_provenance
+from senselens.items import read_items
+from senselens.models.heads import head_grid
+from senselens.models.load import load
+from senselens.models.resolved import read_resolved
+from senselens.models.spec import Precision
+from senselens.models.trained_on import refuse_trained
+from senselens.report.notes import with_reasons
+from senselens.scoring.local import LocalScorer
+from senselens.stages.robustness.pairs.pair import read_pairs
+from senselens.stats import Estimate, mean, ratio
+
+from .aligned import Aligned, align_all
+from .patcher import Part, Patcher
+from .plan import RANDOM_DRAWS
+from .tables import EFFECT_COLUMNS
+
+FEWEST_GROUPS = 6  # three in each half
+
+
+def halves(pairs: Sequence[Aligned], count: int, seed: int) -> tuple[list[Aligned], list[Aligned]]:
+    """Up to `count` pairs, in two halves that share no group."""
+    drawn = random.Random(seed).sample(pairs, min(count, len(pairs)))
+    choosing = set(list(dict.fromkeys(pair.group for pair in drawn))[::2])
+    return [x for x in drawn if x.group in choosing], [x for x in drawn if x.group not in choosing]
+
+
+def patchers(scorer: LocalScorer, pairs: Sequence[Aligned], label: str) -> Iterator[Patcher]:
+    return (Patcher(scorer, pair) for pair in tqdm(pairs, desc=label, unit="pair"))
+
+
+def named(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+
+
+def find_effects(scorer: LocalScorer, pairs: Sequence[Aligned], exact: int) -> tuple[Estimate, pd.DataFrame]:
+    """The mean gap, and a line for each part. If the gap may be 0, no share of it means anything."""
+    gaps, by_pair = zip(
+        *((x.gap, x.estimates()) for x in patchers(scorer, pairs, "attribution")), strict=True
+    )
+    groups, estimates = [pair.group for pair in pairs], np.stack(by_pair, -1)  # [layer, part, pair]
+    gap = mean(gaps, groups)
+    if not (gap.low > 0 or gap.high < 0):
+        return gap, pd.DataFrame(columns=EFFECT_COLUMNS)
+    mlp = estimates.shape[1] - 1
+    parts: list[Part] = [(layer, head) for layer in range(len(estimates)) for head in range(mlp + 1)]
+    by_strength = sorted(parts, key=lambda part: -abs(estimates[part].mean()))
+    # MLPs are larger than heads, and would take all places in one list.
+    strongest = [x for x in by_strength if x[1] < mlp][:exact] + [x for x in by_strength if x[1] == mlp][
+        : -(-exact // 4)
+    ]
+    restored = np.array(
+        [[x.restored([part]) for part in strongest] for x in patchers(scorer, pairs, "patching")]
+    )
+    measured = dict(zip(strongest, restored.T, strict=True))
+    lines = [
+        (
+            layer,
+            None if head == mlp else head,
+            *ratio(measured.get((layer, head), estimates[layer, head]), gaps, groups),
+            "exact" if (layer, head) in measured else "attribution",
+            "mlp" if head == mlp else "head",
+            estimates[layer, head].mean() / gap.value,
+        )
+        for layer, head in parts
+    ]
+    return gap, pd.DataFrame(lines, columns=EFFECT_COLUMNS).astype({"head": "Int64"})
+
+
+def check(scorer: LocalScorer, pairs: Sequence[Aligned], top: list[Part], seed: int) -> dict[str, Any]:
+    """Each pair draws its own random heads, so that the intervals include the luck of the draw."""
+    layers, heads = head_grid(scorer.model.network)
+    others = [(layer, head) for layer in range(layers) for head in range(heads) if (layer, head) not in top]
+    draw, groups = random.Random(seed), [pair.group for pair in pairs]
+    gaps, by_top, by_chance = np.transpose(
+        [
+            (
+                x.gap,
+                x.restored(top),
+                np.mean([x.restored(draw.sample(others, len(top))) for _ in range(RANDOM_DRAWS)]),
+            )
+            for x in patchers(scorer, pairs, "checking")
+        ]
+    )
+    return {
+        "top_heads": " ".join(f"{layer}.{head}" for layer, head in top),
+        "k": len(top),
+        "checking_pairs": len(pairs),
+        **named("restored", ratio(by_top, gaps, groups)),
+        **named("random", ratio(by_chance, gaps, groups)),
+        **named("difference", ratio(by_top - by_chance, gaps, groups)),
+    }
+
+
+def patch_pairs(
+    out: Path,
+    model: Path,
+    items: Path,
+    pairs: list[Path],
+    count: int,
+    exact: int,
+    top: int,
+    precision: Precision,
+    seed: int,
+) -> None:
+    measured, resolved = read_items(items), read_resolved(model)
+    refuse_trained(resolved, measured)
+    scorer = LocalScorer(load(resolved, precision))
+    layers, heads = head_grid(scorer.model.network)
+    aligned, left_out = align_all(scorer.encoder, [x for path in pairs for x in read_pairs(path)], measured)
+    choosing, checking = halves(aligned, count, seed)
+    if (usable := len({pair.group for pair in [*choosing, *checking]})) < FEWEST_GROUPS:
+        reasons = f". Left out: {with_reasons(left_out)}" if left_out else ""
+        raise NotApplicable(f"patching needs {FEWEST_GROUPS} independent pairs, and has {usable}{reasons}")
+    gap, effects = find_effects(scorer, choosing, exact)
+    summary: dict[str, Any] = {"pairs": len(choosing), "left_out": left_out.total(), **named("gap", gap)}
+    confirmed = effects[
+        (effects["method"] == "exact") & (effects["part"] == "head") & (effects["effect"] > 0)
+    ]
+    best = confirmed.sort_values("effect", ascending=False).head(min(top, layers * heads // 2))
+    if len(best):
+        summary |= check(scorer, checking, [(int(x.layer), int(x.head)) for x in best.itertuples()], seed)
+    write_provenance(
+        out,
+        model=scorer.provenance,
+        settings={"pairs": count, "exact": exact, "top": top, "seed": seed},
+        items=str(items),
+        left_out=dict(left_out),
+        summary={key: None if pd.isna(value) else value for key, value in summary.items()},
+    )
+    write_csv(out, effects)

@@ -1,0 +1,44 @@
+"""Each part's effect, as layers by heads, with the MLPs in a last column."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from senselens.files import read_csv
+from senselens.report.panels import Panel, add_panels
+from senselens.report.style import DIVERGING, gallery
+from senselens.report.wording import with_series
+
+CAPTION = (
+    "The share of the gap between two texts that one head or MLP restores, when its output is taken from the "
+    "other text. Red parts work for the right answer, and blue ones against it. A dot marks a part that was "
+    "patched exactly; the rest are estimates. The scale fits the heads, so an MLP may lie beyond it."
+)
+
+
+def effects_map(effects: pd.DataFrame, axes: Axes) -> None:
+    heads = int(effects["head"].max()) + 1
+    column = effects["head"].fillna(heads + 1).astype(int)  # an empty column sets the MLPs apart
+    grid = np.full((effects["layer"].max() + 1, heads + 2), np.nan)
+    grid[effects["layer"], column] = effects["effect"]
+    most = np.abs(grid[:, :heads]).max() or 1
+    image = axes.imshow(grid, DIVERGING, vmin=-most, vmax=most, aspect="auto", interpolation="nearest")
+    exact = effects["method"] == "exact"
+    axes.plot(column[exact], effects.loc[exact, "layer"], ".", color="black", markersize=3)
+    shown = range(0, heads, -(-heads // 6))
+    axes.set_xticks([*shown, heads + 1], [*map(str, shown), "MLP"])
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.set(xlabel="head", ylabel="layer")
+    axes.grid(False)
+    axes.figure.colorbar(image, ax=axes, format=PercentFormatter(1), label="share of the gap", extend="both")
+
+
+def draw(out: Path, patching: Path) -> None:
+    runs = with_series(read_csv(patching)).groupby(["task", "series"], sort=False)
+    drawn = [Panel(f"{model} on {task}", partial(effects_map, lines), 3.4) for (task, model), lines in runs]
+    with gallery(out) as figures:
+        add_panels(figures, "effects", "Patching", CAPTION, drawn)

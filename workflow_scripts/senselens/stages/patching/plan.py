@@ -1,0 +1,52 @@
+"""The patching stage's config section, result paths and jobs."""
+
+from typing import Literal
+
+from senselens.stages.robustness.plan import PAIRS
+from senselens.study.config import Count, Many, StageSettings
+from senselens.study.resources import Work
+from senselens.study.study import Cell, Study, needs_weights
+
+EFFECTS = "results/patching/{task}/{model}.csv"
+Method = Literal["twins", "swap", "subtraction"]
+ALL_METHODS: list[Method] = ["twins", "swap", "subtraction"]
+# The methods that can flip an answer, by a task's name or else its reader. Users' tasks can be of any kind.
+FLIPPING: dict[str, list[Method]] = {
+    "ioi": ["twins"],
+    "winogrande": ["twins", "swap"],
+    "starter-blank": ["twins", "swap"],
+    "boolq": ["subtraction"],
+    "starter-yesno": ["subtraction"],
+    "questions": ALL_METHODS,
+    "lm_eval": ALL_METHODS,
+}
+RANDOM_DRAWS = 3  # for each pair that checks the top heads
+
+
+class Settings(StageSettings):
+    methods: Many[Method] = ALL_METHODS
+    pairs: Count = 64
+    exact: Count = 16
+    top: Count = 5
+
+
+def flipping_pairs(study: Study, task: str) -> list[str]:
+    """The pairs files of a task in which the right answer may flip: the user's sheets, and then the rest."""
+    spec = study.task(task)
+    suited = FLIPPING.get(spec.reader) or FLIPPING.get(
+        task.removesuffix("-letters").removesuffix("-cloze"), []
+    )
+    sheets = [pairs.name for pairs in study.sections["robustness"].pairs if pairs.task == task]
+    methods = [method for method in suited if method in study.sections["patching"].methods]
+    return [PAIRS.format(task=task, method=method) for method in dict.fromkeys([*sheets, *methods])]
+
+
+def unsupported_reason(study: Study, cell: Cell) -> str | None:
+    if not flipping_pairs(study, cell.task):
+        return "no chosen method flips this task's answers; a sheet under robustness.pairs can"
+    return needs_weights(study, cell)
+
+
+def patching_work(study: Study, task: str, model: str) -> Work:
+    settings: Settings = study.sections["patching"]
+    return study.work(model, task, settings.pairs * (settings.exact + RANDOM_DRAWS + 7) / 2, 6)
