@@ -1,12 +1,12 @@
-# `make run ARGS="--configfile studies/benchmarks.yaml"` passes arguments on to Snakemake.
+# `make run ARGS="--configfile studies/benchmarks.yaml"` passes arguments on to `senselens run`.
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test lint format benchmark test-conda test-gpu test-install test-kills test-pairs test-server test-slurm test-upgrade
+.PHONY: run test lint format benchmark test-conda test-gpu test-install test-kills test-latex test-pairs test-server test-slurm test-upgrade
 
 run: .venv/installed
-	$(BIN)/snakemake --cores $(CORES) $(ARGS)
+	@$(BIN)/senselens run --cores $(CORES) $(ARGS)
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
@@ -25,7 +25,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/scoring.py $(ARGS)
 
 # Slow checks, each described in docs/development.md.
-test-conda test-install test-kills test-pairs test-server test-upgrade: test-%: .venv/installed
+test-conda test-install test-kills test-latex test-pairs test-server test-upgrade: test-%: .venv/installed
 	$(BIN)/pytest tests/deployment/check_$*.py
 
 test-gpu: .venv/installed

@@ -44,15 +44,12 @@ include: "rules/report.smk"
 
 
 onstart:
-    this_run.check_hub_ids()
-    this_run.prepare_local_jobs()
+    this_run.start()
 
 
 onsuccess:
-    this_run.set_aside_outdated()
-    this_run.show_results()
+    this_run.succeed()
 
 
 onerror:
-    this_run.set_aside_outdated()
-    this_run.show_errors()
+    this_run.fail()

@@ -19,10 +19,10 @@ seed: 0
 precision: float32  # bfloat16 is faster on some processors, and changes a few answers
 cache: results/cache  # keeps every score, so that none is computed twice; false for none
 
-# Each entry makes a model, which joins every analysis of its task.
-# Left as it is, this list loses the entries for models and tasks that you have replaced above.
+# Each entry makes a model, which joins every analysis of its task. For your own, start from
+# {model: smollm2-135m, task: storycloze, recipe: auto}. The entry below trains a tiny model for probing and
+# pruning. Left as it is, it is dropped once you replace the models or the tasks above.
 finetune:
-  - {model: gpt-neo-125m, task: starter-choice, recipe: auto}
   - {model: tiny-neo, task: kth-k2-s4, recipe: scratch}
 
 recipes: {}  # your own, such as {long: {base: auto, max_items: 5000}}

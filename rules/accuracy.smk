@@ -1,7 +1,8 @@
 # Items and a model to scores, and scores to the accuracy tables and figures.
 
 from senselens.stages.accuracy.plan import SCORES, SHARD, scores_files, scores_work, shard_files, shard_work
-from senselens.stages.accuracy.plan import TABLES, kept_files, reference_model, task_roles
+from senselens.stages.accuracy.plan import ANSWERS, TABLES, final_scores_files, kept_files
+from senselens.stages.accuracy.plan import reference_model, task_roles
 
 ACCURACY = study.sections["accuracy"]
 ACCURACY_TABLES = [table(name) for name in TABLES]
@@ -11,6 +12,7 @@ rule accuracy:
     input:
         ACCURACY_TABLES,
         figures("accuracy"),
+        ANSWERS,
     localrule: True
 
 
@@ -97,6 +99,23 @@ rule accuracy_tables:
         ),
     shell:
         step("accuracy-tables --scores {input:q} --out {output:q} {params.options:q}")
+
+
+rule write_answers:
+    """Each model's answers in words, as a sheet for each task."""
+    input:
+        final_scores_files(study),
+    output:
+        directory(ANSWERS),
+    log:
+        log_of(ANSWERS),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        options=options(roles=task_roles(study)),
+    shell:
+        step("write-answers --scores {input:q} --out {output:q} {params.options:q}")
 
 
 rule accuracy_figures:

@@ -8,7 +8,7 @@ REPORTED_TASKS = list(dict.fromkeys(cell.task for name in CHOSEN_STAGES for cell
 
 
 rule write_report:
-    """One offline page, its tables as Markdown and LaTeX, and a summary for the terminal."""
+    """One offline page, its tables as CSV, Markdown and LaTeX, and a summary for the terminal."""
     input:
         [getattr(rules, name).input for name in CHOSEN_STAGES],
         [ITEMS.format(task=task, part="eval") for task in REPORTED_TASKS],

@@ -44,7 +44,11 @@ class Planted:
         return [path for pattern in patterns for path in sorted(self.root.glob(pattern))]
 
     def task(self, name, n=100, gold=lambda row: row % 4, question="Is {} so?", part="eval", **facts):
-        items = [Item(row, "{q}", {"q": question.format(row)}, OPTIONS, gold(row)) for row in range(n)]
+        category = facts.pop("category", lambda row: "")
+        items = [
+            Item(row, "{q}", {"q": question.format(row)}, OPTIONS, gold(row), category=category(row))
+            for row in range(n)
+        ]
         path = self.root / f"items/{name}/{part}.jsonl"
         record = {"source": f"{name}.csv", "source_sha256": {"file": "c0ffee"}, "left_out": {}, "items": n}
         write_provenance(path, settings={"limit": None, "sample": None, "seed": 0}, **record | facts)
@@ -244,17 +248,17 @@ class Planted:
         import_module(f"senselens.stages.{stage}.figures").draw(self.root / "figures" / stage, **inputs)
         return self.root / "figures" / stage
 
-    def report(self, *stages, passed_over=(), benchmarks=()):
+    def report(self, *stages, passed_over=(), benchmarks=(), failures=()):
         for stage in stages:
             if not (self.root / "figures" / stage).exists():
                 self.tabulate(stage)
         tables = [path for stage in stages for path in self.tables(stage).values()]
-        others = self.files("figures/*", "fine-tuned/*", "[!ct]*/*/**/*.*")
+        others = self.files("figures/*", "fine-tuned/*", "models/*", "attention.html", "[!ct]*/*/**/*.*")
         files = tables + [path for path in others if "provenance" not in path.name]
         results = Results(self.root, files, list(benchmarks))
         sections = {stage.name: stage.report_section(results) for stage in STAGES if stage.name in stages}
         pages = (self.root / name for name in ("report.html", "summary.txt", "exports"))
-        write_page(*pages, results, sections, list(passed_over))
+        write_page(*pages, results, sections, list(passed_over), failures)
         return Page((self.root / "report.html").read_text(encoding="utf-8"))
 
 

@@ -14,6 +14,7 @@ import yaml
 from senselens.files import read_csv
 
 ROOT = Path(__file__).resolve().parents[1]
+SENSELENS = Path(sys.executable).with_name("senselens")
 # Names that a shell, a page, a figure or a spreadsheet could take for commands.
 MODEL = "=m <B>&\"$x$\" 'q' $(touch pwned)"
 TASK = "my `touch pwned`; 100%_#"
@@ -78,12 +79,12 @@ def planned(folder, *arguments, **options):
     return Counter(re.findall(r"^(?:local)?rule (\w+):$", output, re.MULTILINE))
 
 
-def assert_same_tables(first, second, tolerance=1e-5, corrected=()):
-    """The second study may have more tables, more columns and more metrics, and `corrected` columns."""
+def assert_same_tables(first, second, tolerance=1e-5, corrected=None):
+    """The second study may have more tables, columns and metrics. `corrected` has columns by table."""
     tables = sorted((first / "results/tables").glob("*.csv"))
     assert tables
     for path in tables:
-        expected = read_csv(path).drop(columns=list(corrected), errors="ignore")
+        expected = read_csv(path).drop(columns=(corrected or {}).get(path.stem, []))
         found = read_csv(second / "results/tables" / path.name)[list(expected)]
         if "metric" in expected:
             found = found[found["metric"].isin(expected["metric"])].reset_index(drop=True)

@@ -8,7 +8,7 @@ import pytest
 from senselens.code_hash import PACKAGE, read_module
 
 LAYERS = [
-    {"errors", "files", "items", "stats", "paths", "process", "step", "code_hash", "lineage"},
+    {"errors", "files", "items", "stats", "paths", "process", "step", "code_hash", "lineage", "terminal"},
     {"tasks"},
     {"models"},
     {"scoring"},

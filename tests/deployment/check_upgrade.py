@@ -38,8 +38,10 @@ def test_every_file_opens_the_numbers_agree_and_no_checkpoint_is_touched(tmp_pat
 
     snakemake(study)
     assert checkpoints(study) == trained
-    # Release 1 called this run "at chance" from one held-out item.
-    assert_same_tables(before, study, tolerance=1e-4, corrected=["at_chance"])
+    # Release 1 called this run "at chance" from one held-out item, and left the spread over seeds out of the
+    # intervals of random pruning.
+    corrected = {"finetune": ["at_chance"], "pruning": ["low", "high"]}
+    assert_same_tables(before, study, tolerance=1e-4, corrected=corrected)
     assert list(read_csv(study / "results/tables/finetune.csv")["held_out"]) == ["too few to judge"]
     stored = (path.relative_to(before) for path in (before / "results").rglob("*"))
     gone = [

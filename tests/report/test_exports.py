@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from planted_study import HOSTILE
-from senselens.report.exports import Table, latex_text, to_latex, to_markdown, to_text, write_exports
+from senselens.report.exports import Table, latex_text, to_csv, to_latex, to_markdown, to_text, write_exports
 from senselens.report.wording import interval, listed, p_value, series_name
 
 names = st.text(string.punctuation + "ab1 \né", min_size=1).filter(str.strip)
@@ -59,8 +59,23 @@ def test_latex_prints_the_text_as_it_is(name):
 
 def test_a_latex_table_has_its_columns_and_true_minus_signs():
     lines = to_latex(table("a&b-c")).splitlines()
-    assert r"\begin{longtable}{lr}" in lines
+    assert r"\begin{tabular}{lr}" in lines
     assert r"a\&b-c & $-$1.5 {[}$-$2.0, +0.5{]} \\" in lines
+
+
+def test_csv_gives_plain_numbers_and_starts_no_formula():
+    rows = [["=a", "-1.5 [-2.0, +0.5]*", "1,000"], ["b, c", "", "n/a"]]
+    assert to_csv(Table("t", "", "", ["Model", "@t", "n"], rows, range(1, 3))).splitlines() == [
+        "\ufeffModel,'@t,'@t low,'@t high,'@t note,n,n note",
+        "'=a,-1.5,-2.0,+0.5,*,1000,",
+        '"b, c",,,,,,n/a',
+    ]
+
+
+def test_a_long_latex_table_keeps_every_row_over_several_floats():
+    text = to_latex(Table("t", "T", "", ["n"], [[str(n)] for n in range(100)], range(1)))
+    assert re.findall(r"^(\d+) ", text, re.MULTILINE) == [str(n) for n in range(100)]
+    assert text.count(r"\begin{table}") == 3
 
 
 def test_the_text_table_is_aligned_and_says_what_it_leaves_out():
@@ -80,7 +95,7 @@ def test_the_text_table_is_aligned_and_says_what_it_leaves_out():
 def test_exports_replace_those_of_an_earlier_run(tmp_path):
     write_exports(tmp_path / "exports", [Table("old", "", "", ["a"], [["b"]])])
     write_exports(tmp_path / "exports", [table("a")])
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["exports", "t.md", "t.tex"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["exports", "t.csv", "t.md", "t.tex"]
 
 
 def test_wording():
@@ -88,4 +103,4 @@ def test_wording():
     assert interval(-0.0001, -0.02, 0.02, "+.1f") == "+0.0 [-2.0, +2.0]"
     assert [listed("abcde"[:count]) for count in (1, 2, 5)] == ["a", "a and b", "a, b, c and 2 more"]
     assert series_name("t", "m+t+quick+seed1") == "m + quick+seed1"
-    assert series_name("other", "m+t+quick", 5) == "m+t+quick, 5-shot"
+    assert series_name("other", "m+t+quick", 5) == "m + quick on t, 5-shot"

@@ -73,22 +73,37 @@ def test_accuracy(study, drawn):
     assert [line(size, name) for name in ("small", "large")] == [[[1e6], [0.25]], [[1e9], [0.75]]]
 
 
-def test_twelve_names_are_whole_apart_and_inside_the_figure(study, drawn):
+def test_twelve_models_get_a_row_each_with_names_whole_apart_and_inside_the_figure(study, drawn):
     models = [HOSTILE, LONG, "_hidden", "模型", *(f"model-{number}" for number in range(8))]
     for number, model in enumerate(models):
-        study.scores("t", model, range(3 * number), size=10**6 * 2**number)
+        for shots in (0, 5):
+            study.scores("t", model, range(3 * number + shots), shots, size=10**6 * (1 + number))
     study.draw("accuracy")
-    chance, size = drawn["against_chance"], drawn["against_size"]
-    for figure, texts in ((chance, chance.axes[0].get_yticklabels()), (size, size.legends[0].texts[:12])):
+    by_size = [f"{1 + number}M: {model}" for number, model in enumerate(models)]
+    for figure, names in ((drawn["against_shots"], sorted(models)), (drawn["against_size"], by_size[::-1])):
         FigureCanvasAgg(figure)
         style.set_fonts(figure)
         figure.draw_without_rendering()
+        texts = figure.axes[0].get_yticklabels()
         boxes = [text.get_window_extent() for text in texts]
         assert not any(a.overlaps(b) for a, b in combinations([*boxes, figure.axes[0].bbox], 2))
         assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
-        expected = {"".join(drawable(model).split()) for model in models}
-        assert {"".join(text.get_text().split()) for text in texts} == expected
-    assert len({(each.get_color(), each.get_marker()) for each in size.axes[0].lines[:12]}) == 12
+        assert ["".join(x.get_text().split()) for x in texts] == ["".join(drawable(x).split()) for x in names]
+    expected = [(3 * models.index(model) + 5) / 40 for model in sorted(models)]
+    assert line(drawn["against_shots"].axes[0], "5-shot")[0] == expected
+
+
+def test_no_figure_has_one_point(study, drawn):
+    study.scores("t", "m", range(30))
+    study.answers("t", "m", study.pairs("t", "addition"), {})
+    study.draw("accuracy")
+    study.draw("robustness")
+    assert not drawn
+    study.task("u", 40)
+    study.scores("u", "m", range(20))
+    study.draw("accuracy")
+    (axes,) = drawn["against_chance"].axes
+    assert (axes.get_title(), rows(axes), line(axes, "accuracy")[0]) == ("m", ["t", "u"], [0.75, 0.5])
 
 
 def test_fine_tuning(study, drawn):
@@ -150,7 +165,7 @@ def test_probing_joins_one_recipe_s_models_into_a_series(study, drawn):
     assert line(useful, "m + scratch") == [[1, 10], pytest.approx([0.9, 0.3])]
     assert line(height, "m + scratch") == [[10], pytest.approx([0.15])]  # undefined at k = 1
     assert line(drawn["kth_against_size"].axes[1], "m + scratch") == [[4, 16], pytest.approx([0.6, 0.9])]
-    assert line(drawn["deduction_against_depth"].axes[1], "m + scratch") == [[1], [0.5]]
+    assert "deduction_against_depth" not in drawn
     layers = drawn["layers"].axes[0]
     assert line(layers, "m + scratch") == [[0, 1, 2], pytest.approx([0.5 / 3, 1 / 3, 0.5])]
     assert list(layers.lines[1].get_ydata()) == [0.2, 0.2]
@@ -167,7 +182,7 @@ def test_probing_joins_one_recipe_s_models_into_a_series(study, drawn):
 
 
 def test_any_name_is_saved_as_png_and_pdf(study):
-    study.answers("t", HOSTILE, study.pairs("t", "$^$"), {})
+    study.answers("t", HOSTILE, study.pairs("t", "$^$") + study.pairs("t", "typo"), {})
     folder = study.draw("robustness")
     (caption,) = read_json(folder / "captions.json")
     assert caption["title"] == f"Robustness of {HOSTILE}"
@@ -194,6 +209,7 @@ def test_chinese_is_drawn_with_a_font_that_has_it(study):
         pytest.skip("no installed font has Chinese")
     assert drawable("模型") == "模型"
     study.scores("t", "模型", range(30))
+    study.scores("t", "other", range(20))
     assert (study.draw("accuracy") / "against_chance.pdf").exists()  # a missing glyph would be an error here
 
 
@@ -206,4 +222,4 @@ def test_a_series_is_drawn_over_its_steps_with_a_band(study, drawn):
     band = accuracy.collections[0].get_paths()[0].vertices
     assert sorted(set(band[band[:, 0] == 2000, 1])) == pytest.approx([0.598, 0.858], abs=1e-3)
     assert line(bits, "run")[1] == pytest.approx(np.array([0.7, 0.5, 0.25]) / np.log(2) / 2)
-    assert rows(drawn["against_chance"].axes[0]) == ["run@2000"]
+    assert "against_chance" not in drawn  # it takes the last checkpoint, which would be one point

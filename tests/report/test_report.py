@@ -1,13 +1,19 @@
 """The report's sentences, tables and examples, against planted answers."""
 
+import re
+
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from planted_study import Planted
+from senselens.files import read_csv, write_csv, write_json
 from senselens.stages import STAGES
+from senselens.stages.accuracy import answers
+from senselens.stages.accuracy.plan import TaskRole
 from senselens.stages.accuracy.published import PUBLISHED
+from senselens.stages.accuracy.questions import shares
 from senselens.stages.robustness.failures import marked
 
 
@@ -21,7 +27,7 @@ def study(tmp_path):
 @pytest.mark.parametrize(
     ("right", "verdict"),
     [
-        (90, "It beats chance and every measured baseline on t."),
+        (90, "It beats chance and every no-reasoning baseline on t."),
         (30, "It cannot be told from chance on t."),
         (5, "It is below chance on t."),
     ],
@@ -66,7 +72,7 @@ def test_twelve_models_take_a_few_sentences(study):
     for model, right in zip("abcdefghijkl", [95, 94, *[70] * 7, 25, 26, 2], strict=True):
         study.scores("t", model, range(right))
     page = study.report("accuracy")
-    assert len(page.findings) == 6
+    assert len(page.findings) == 4
     assert [row[4] for row in page.rows("changes")] == ["may be noise (could show 9.7)", *["worse"] * 10]
 
 
@@ -75,7 +81,7 @@ def test_shots_on_the_held_out_half(study):
     study.scores("t", "m", range(80), shots=5, half=True)
     page = study.report("accuracy")
     assert page.rows("summary")[1] == ["m, 5-shot", "80.0 [67.0, 88.8]*"]
-    assert "On t, shots help: +40.0 points." in page.findings[0]
+    assert "Shots change t by +40.0 points." in page.findings[0]
     assert [row[3] for row in page.rows("accuracy")] == ["100", "50*"]
     assert [(row[0], row[3]) for row in page.rows("notes") if "no training file" in row[2]] == [
         ("accuracy", "m, 5-shot")
@@ -90,9 +96,8 @@ def test_fine_tuning(study):
     study.tuned("t", "m", range(25), "stuck", at_chance=True)
     page = study.report("finetune")
     (finding,) = page.findings
-    assert "m + good goes from 60.0% to 85.0%: +25.0 points" in finding
-    assert finding.index("a real gain") < finding.index("m + stuck") < finding.index("a real loss")
-    assert "chance (25.0%). At chance on held-out training items: m + stuck (80 items)." in finding
+    assert finding.startswith("m + good on t. Fine-tuning takes it from 60.0% to 85.0%: +25.0 points")
+    assert "It is the best of 2 runs on these items. Below the base model: m + stuck on t." in finding
     assert [row[-1] for row in page.rows("finetune")] == ["real gain", "real loss; held-out items: at chance"]
     assert [
         "finetune",
@@ -108,9 +113,7 @@ def test_seeds(study):
     for seed, right in enumerate((62, 72, 82)):
         study.tuned("t", "m", range(right), seed=seed)
     page = study.report("finetune")
-    assert (
-        "Of 3 runs, 2 gave a real gain, 0 a real loss, and 1 a change that may be noise." in page.findings[0]
-    )
+    assert "82.0%" in page.findings[0] and "best of 3 runs" in page.findings[0]
     assert page.rows("seeds") == [["t", "m", "quick", "3", "72.0", "10.0", "62.0", "82.0"]]
 
 
@@ -119,22 +122,19 @@ def test_seeds(study):
     [
         (
             {"addition": 1, "replace": 20},
-            "under replace, where m keeps 50.0% [35.2, 64.8] of 40 right answers. That is clearly less",
+            "(replace), it keeps 50% [35, 65] of 40 right answers. That is the lowest",
         ),
-        (
-            {"addition": 5, "replace": 4},
-            "under addition, where m keeps 87.5% [73.9, 94.5] of 40 right answers. Where",
-        ),
-        ({}, "No right answer is lost under addition and replace."),
+        ({"addition": 5, "replace": 4}, "(addition), it keeps 88% [74, 95] of 40 right answers."),
+        ({}, "no right answer is lost."),
     ],
 )
 def test_which_method_hurts_most(study, changes, sentence):
     """Swap has the lowest rate each time, but its answer flips, so it is never ranked with the others."""
     pairs = study.pairs("t", "addition") + study.pairs("t", "replace") + study.pairs("t", "swap", "flipped")
     study.answers("t", "m", pairs, changes | {"swap": 4})
-    (finding,) = study.report("robustness").findings
-    assert sentence in finding
-    assert finding.endswith("Where the answer flips (swap), 10.0% of right answers follow it.")
+    findings = " ".join(study.report("robustness").findings)
+    assert sentence in findings
+    assert "flips the right answer (swap), it follows in 10% [4, 23] of 40 right answers." in findings
 
 
 def test_robustness_of_several_models(study):
@@ -142,21 +142,21 @@ def test_robustness_of_several_models(study):
     for model, lost in {"a": 30, "b": 3, "c": 1}.items():
         study.answers("t", model, pairs, {"addition": 2, "replace": lost})
     (finding,) = study.report("robustness").findings
-    assert "The lowest rate is under replace, where a keeps 25.0%" in finding
+    assert finding.startswith("a on t.") and "(replace), it keeps 25%" in finding
 
 
 def test_robustness_tables_and_failures(study):
     pairs = study.pairs("t", "addition") + study.pairs("t", "subtraction", "unknown")
     study.answers("t", "m", pairs, {"addition": 10, "subtraction": 30})
     page = study.report("robustness")
-    assert "the choice changes in 75.0% of pairs" in page.findings[0]
+    assert page.rows("robustness_unknown")[0][5].startswith("25 [")
     # The choices alone always give choice 2, which is right a quarter of the time.
     assert page.rows("robustness_same")[0][5:8] == [
         "75 [60, 86] (25)",
         "75 [60, 86] (100)",
         "75 [60, 86] (100)",
     ]
-    assert page.texts("#robustness summary") == ["t: m 10 failures in 80 pairs"]
+    assert page.texts("#failures details summary") == ["t: m 10 failures in 80 pairs"]
     assert page.texts("#robustness .item") == ["Is 9 so?", "Is 9 truly so?"]
     assert page.texts("ins, del") == ["truly"]
     assert page.texts("#robustness li:has(.tag)") == ["yes right chosen", "yes right", "never chosen"]
@@ -184,12 +184,61 @@ def test_a_long_passage_is_shortened_around_its_edit():
     assert [text.strip() for text, edited in after if edited] == ["not"]
 
 
-def test_the_most_confident_mistakes(study):
-    study.scores("t", "m", range(50), margin=lambda row: {7: 9, 61: 5, 99: 4, 72: 3}.get(row, 1))
-    page = study.report("accuracy")
-    assert page.texts("#mistakes .item") == ["Is 61 so?", "Is 99 so?", "Is 72 so?"]
-    assert page.texts("#mistakes article > p")[0].startswith("Row 61: 98.0% confident")  # 1 / (1 + 3 / e^5)
-    assert page.texts("#mistakes li")[:2] == ["never chosen", "yes right"]
+def test_no_finding_is_on_a_handful_of_items_or_an_untrained_model(study):
+    study.task("few", 12)
+    study.scores("few", "m", range(12))
+    study.answers("few", "m", study.pairs("few", "addition", count=12), {"addition": 9})
+    write_json(study.root / "models/control.json", {"place": "built-in"})
+    study.scores("t", "control", range(3))
+    study.heads("control")
+    page = study.report("accuracy", "robustness", "attention")
+    assert len(page.rows("summary")) == 2 and not page.findings
+
+
+def test_five_findings_come_from_the_stages_in_turn(study):
+    for model, right in {"a": 60, "b": 80, "c": 90}.items():
+        study.scores("t", model, range(right))
+    study.tuned("t", "a", range(85))
+    study.heads("a")
+    page = study.report("accuracy", "finetune", "attention")
+    assert page.texts(".findings b") == ["b against a.", "a + quick on t.", "a.", "c against a.", "c."]
+    assert page.soup.select_one("table")["class"] == ["summary"]
+    assert re.findall(r"^(\w[\w -]*): ", (study.root / "summary.txt").read_text(), re.MULTILINE) == [
+        *("Accuracy", "Fine-tuning", "Attention heads")
+    ]
+
+
+def test_a_fine_tuned_model_has_one_name_throughout(study):
+    study.scores("t", "m", range(60))
+    study.heads(study.tuned("t", "m", range(85)))
+    text = study.report("accuracy", "finetune", "attention").soup.main.get_text()
+    assert "m + quick" in text and "m+t+quick" not in text
+
+
+def test_answers_are_written_in_words_by_the_headline_metric(study):
+    study.task("t", 2, question="=Is {} so?", category=lambda row: "odd" * row)
+    study.scores("t", "m", [0], margin=lambda row: 5)
+    (path,) = study.files("scores/*/*/*.csv")
+    answers.write(study.root / "answers", [path], {})
+    sheet = study.root / "answers/t/m/k0.csv"
+    assert sheet.read_text(encoding="utf-8").splitlines() == [
+        "\ufeffrow,category,question,chosen,right,correct,confidence",
+        "0,,'=Is 0 so?,no,no,1,0.9802",  # 1 / (1 + 3 / e^5)
+        "1,odd,'=Is 1 so?,never,yes,0,0.9802",
+    ]
+    scores = read_csv(path)
+    write_csv(path, scores.assign(score=scores["score"] - 1, scored_chars=1 + 99 * (scores["choice"] == 1)))
+    answers.write(study.root / "answers", [path], {"t": TaskRole("acc_norm")})
+    assert read_csv(sheet)[["chosen", "correct"]].to_numpy().tolist() == [["yes", 0], ["yes", 1]]
+
+
+@given(st.dictionaries(st.text(max_size=2), st.integers(1, 50), max_size=6), st.integers(0, 200))
+def test_the_list_of_questions_uses_its_room_and_cuts_the_largest_tasks(sizes, room):
+    kept = shares(sizes, room)
+    assert sum(kept.values()) == min(room, sum(sizes.values()))
+    assert all(
+        kept[task] == size or size > kept[task] >= max(kept.values()) - 1 for task, size in sizes.items()
+    )
 
 
 def test_without_answers_there_are_predictions_and_no_accuracy(study):
@@ -198,16 +247,8 @@ def test_without_answers_there_are_predictions_and_no_accuracy(study):
     study.tuned("t", "m", [0])
     study.answers("t", "m", study.pairs("t", "addition"), {"addition": 4})
     page = study.report("accuracy", "finetune", "robustness")
-    assert page.findings == [
-        "t. The evaluation items have no answers, so the gain cannot be measured.",
-        "t. m nearly always gives one answer, which is not robustness.",
-    ]
-    assert [row[:3] for row in page.rows("predictions")[:2]] == [
-        ["0", "Is 0 so?", "no"],
-        ["1", "Is 1 so?", "yes"],
-    ]
-    assert "The first 50 of 100 items." in page.texts("#predictions")[0]
-    assert not page.rows("accuracy") and not page.texts("#mistakes")
+    assert page.rows("finetune")[0][-1] == "no answers"
+    assert page.texts("#questions") and not page.rows("accuracy") and not page.findings
 
 
 def test_heads_and_probing(study):
@@ -216,18 +257,15 @@ def test_heads_and_probing(study):
         study.task(task)
         study.probes(task, f"m+{task}+scratch", score)
     study.probes("kth-k2-s4", "m", 0.08, control=0.4)
-    heads, tuned, base = study.report("attention", "probing").findings
-    assert "1.1 (0.90) scores highest for induction, and head 0.2 (0.80) for the previous token" in heads
-    assert tuned.startswith("m + scratch on kth. Attention shows which statements are useful in 1 of 2 tasks")
-    assert "leak" not in tuned
-    assert "does not clearly show which statements are useful: s_p1 is 0.08 [0.03, 0.13]" in base
-    assert "On kth-k2-s4 position and length leak: alone they give s_p1 up to 0.40" in base
+    heads, probe = study.report("attention", "probing").findings
+    assert "1 induction head among its 6" in heads and "head 1 of layer 1, gives it 90%" in heads
+    assert probe.startswith("m + scratch on kth-k1-s4.") and "0.90 [0.85, 0.95]" in probe
 
 
 def test_a_probe_score_below_its_control_is_no_evidence(study):
     study.task("kth-k2-s4")
     study.probes("kth-k2-s4", "m", 0.3, control=0.9)
-    assert "does not clearly show which statements are useful" in study.report("probing").findings[0]
+    assert not study.report("probing").findings
 
 
 @pytest.mark.parametrize(
@@ -305,4 +343,4 @@ def test_stages_without_results(tmp_path, stages):
     assert "gave no results" in page.texts("#findings")[0]
     assert "gave no results" in (tmp_path / "summary.txt").read_text()
     assert list((tmp_path / "exports").iterdir()) == []
-    assert all(page.soup.select(link["href"]) for link in page.soup.select("a"))
+    assert all(page.soup.select(link["href"]) for link in page.soup.select("a:not([download])"))

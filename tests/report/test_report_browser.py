@@ -1,8 +1,13 @@
 """The report in headless Chromium, with no network."""
 
+import shutil
+from pathlib import Path
+
 import pytest
+from playwright.sync_api import expect
 
 from planted_study import HOSTILE, Planted
+from senselens.stages.accuracy import questions
 
 pytest_plugins = ["browser"]
 QUESTION = "</p><script>document.title = 'run'</script><b>$x$</b> &amp; so {}"
@@ -16,8 +21,8 @@ def report(tmp_path_factory):
     for model in (HOSTILE, LONG):
         study.scores(HOSTILE, model, range(60))
     study.answers(HOSTILE, HOSTILE, study.pairs(HOSTILE, "<u>own"), {"<u>own": 3})
-    for number in range(9):
-        study.heads(f"model-{number}")
+    study.heads(LONG)
+    (study.root / "attention.html").write_text("")
     study.draw("accuracy")
     study.report("accuracy", "robustness", "attention")
     return (study.root / "report.html").as_uri()
@@ -28,14 +33,14 @@ def test_text_stays_text_and_the_page_needs_no_other_file(page, report):
     page.on("request", lambda request: asked.append(request.url))
     page.goto(report)
     assert page.title() == "senselens report"
-    assert page.locator("script, main i, main u, .item b").count() == 0
+    assert page.locator("main i, main u, .item b").count() == 0
     assert page.locator(".findings li b").first.inner_text().endswith(f" against {HOSTILE}.")
-    assert page.locator("#mistakes .item").first.inner_text() == QUESTION.format(60)
-    assert page.locator("ins").inner_text().strip() == "truly"
+    assert page.locator("#questions .item").first.inner_text() == QUESTION.format(0)
+    assert page.locator("ins").text_content().strip() == "truly"
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True]
-    assert [url for url in asked if not url.startswith("data:")] == [report]
-    assert page.locator("a[href='attention.html']").count() == 1
-    links = "[...document.querySelectorAll('nav a')]"
+    assert [url for url in asked if not url.startswith(("data:", "blob:"))] == [report]
+    assert page.locator("nav a[href='attention.html']").count() == 1
+    links = "[...document.querySelectorAll('nav a[href^=\"#\"]')]"
     assert page.evaluate(f"{links}.filter(link => !document.querySelector(link.hash)).length") == 0
 
 
@@ -45,13 +50,94 @@ def test_the_page_never_scrolls_sideways(page, report, width):
     page.goto(report)
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("img").bounding_box()["width"] > 400  # legible, in a box that scrolls
+    whole = page.locator("img").bounding_box()["width"]
+    page.locator("img").tap()
+    assert whole < width and page.locator("img").bounding_box()["width"] > max(whole, 500)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_table_that_is_cut_off_says_so(page, report):
+    page.set_viewport_size({"width": 660, "height": 800})
+    page.goto(report)
+    page.get_by_text("Other metrics").click()
+    expect(page.locator(".hint:has(+ div > .baselines)")).to_be_visible()
+    expect(page.locator(".hint:has(+ div > .tasks)")).to_be_hidden()
+
+
+def test_the_page_follows_dark_mode(page, report):
+    page.goto(report)
+    for scheme, paper in {"light": "rgb(255, 255, 255)", "dark": "rgb(21, 24, 28)"}.items():
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator("body")).to_have_css("background-color", paper)
+
+
+def test_tables_and_figures_download_from_a_page_that_was_sent_alone(page, report, tmp_path):
+    results = Path(report.removeprefix("file://")).parent
+    page.goto(Path(shutil.copy(results / "report.html", tmp_path)).as_uri())
+    files = [
+        "exports/summary.csv",
+        "exports/summary.md",
+        "exports/summary.tex",
+        "figures/accuracy/against_chance.pdf",
+    ]
+    for link, file in zip(page.locator("#findings a[download]").all(), files, strict=True):
+        with page.expect_download() as started:
+            link.click()
+        assert started.value.suggested_filename == Path(file).name
+        assert started.value.path().read_bytes() == (results / file).read_bytes()
+
+
+def listed_rows(page, search="", **menus):
+    for name, label in menus.items():
+        page.locator(f"[name={name}]").select_option(label)
+    page.locator("[name=search]").fill(search)
+    while page.locator("#more").is_visible():
+        page.locator("#more").click()
+    titles = page.locator("#items article > small:first-child").all_text_contents()
+    return [int(title.split(", ")[1].removeprefix("row ")) for title in titles]
+
+
+def test_the_questions_can_be_filtered(page, tmp_path):
+    study = Planted(tmp_path)
+    study.task("t", category=lambda row: ("even", "odd")[row % 2])
+    study.task("unanswered", 3, gold=lambda row: None)
+    study.scores("t", "a", range(10, 95), margin=lambda row: {7: 9, 96: 5}.get(row, 1))
+    study.scores("t", "b", range(8, 92))
+    study.scores("unanswered", "a", [0])
+    pairs = study.pairs("t", "typo") + study.pairs("t", "swap", "flipped")
+    study.answers("t", "a", pairs, {"typo": 2, "swap": 9})
+    study.report("accuracy", "robustness")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("#count")).to_have_text("103 of the 103 questions that a was asked.")
+    assert listed_rows(page, show="wrong") == [*range(10), *range(95, 100)]
+    assert listed_rows(page, order="confidence")[:2] == [7, 96]
+    assert page.locator("#items li:has(.tag)").all_text_contents()[:2] == ["no a: 100%", "always right"]
+    assert listed_rows(page, "SO 9", order="", category="odd") == [9, 95, 97, 99]
+    assert listed_rows(page, category="", show="fixed") == []
+    assert "Choose a model" in page.text_content("#count")
+    assert listed_rows(page, other="b") == [92, 93, 94]
+    assert listed_rows(page, show="broken") == [8, 9]
+    assert listed_rows(page, show="reworded") == [0, 1]
+    assert listed_rows(page, show="all", task="unanswered") == [0, 1, 2]
+    assert "b was not asked" in page.text_content("#items")
+
+
+def test_a_list_that_holds_only_some_questions_says_so(page, tmp_path, monkeypatch):
+    monkeypatch.setattr(questions, "MOST_ITEMS", 20)
+    study = Planted(tmp_path)
+    study.task("t")
+    study.scores("t", "a", range(50))
+    study.report("accuracy")
+    page.goto((tmp_path / "report.html").as_uri())
+    assert "t (20 of 100 items)" in page.text_content("#questions .notice")
+    rows = listed_rows(page, show="all")
+    assert len(rows) == 20 and listed_rows(page, show="right") == [row for row in rows if row < 50]
 
 
 def test_in_print_nothing_is_cut_off(page, report):
     page.set_viewport_size({"width": 688, "height": 1000})  # A4, less the margins
     page.goto(report)
-    last = page.locator(".more li")
+    last = page.locator("table.baselines")
     assert not last.evaluate("finding => finding.checkVisibility()")
     page.emulate_media(media="print")
     assert last.evaluate("finding => finding.checkVisibility()")

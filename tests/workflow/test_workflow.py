@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import senselens
+from planted_study import Page
 from senselens.files import read_csv
 from small_study import MODEL, TASK, TUNED, copy_workflow, make_study, planned, snakemake
 from tiny_models import save_tiny
@@ -20,6 +21,7 @@ WITH_A_MODEL = {
     "score_pairs",
     "save_attention",
     "score_heads",
+    "explain_rows",
     "prune_heads",
     "save_features",
 }
@@ -190,3 +192,17 @@ def test_a_failed_job_says_why_and_spoils_no_finished_result(built):
     assert "Could not load broken" in done.stdout.rpartition("senselens: ")[2]
     assert "Traceback" not in done.stdout
     assert {path: path.read_bytes() for path in built.results.rglob("*.csv")} == before
+
+
+def test_a_bad_model_leaves_the_others_their_report_and_the_run_fails(built):
+    stages = {"stages": ["accuracy", "finetune"], "accuracy": {"tasks": [TASK], "reference": "broken"}}
+    tunings = [{"model": [MODEL, "broken"], "task": TASK, "recipe": "short"}]
+    with built.configured(models=["broken"], finetune=tunings, **stages):
+        done = built.run(check=False)
+    page = Page((built.results / "report.html").read_text())
+    assert done.returncode and "Report: " in done.stdout and "Traceback" not in done.stdout
+    assert all("broken" in text and "Could not load" in text for text in page.texts("#missing li"))
+    assert page.texts("#missing li") and len(page.rows("summary")) == 2 and len(page.rows("finetune")) == 1
+    with built.configured(stages=["accuracy"]):
+        built.run()
+    assert not Page((built.results / "report.html").read_text()).texts("#missing")

@@ -7,6 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
@@ -55,8 +56,13 @@ class Model:
 
 
 def check_choice(setting: str, value: str, allowed: tuple[str, ...]) -> None:
-    if value not in allowed:
-        raise UserError(f"There is no {setting} '{value}'. {suggest(value, allowed)}")
+    if not isinstance(value, str) or value not in allowed:
+        raise UserError(f"There is no {setting} '{value}'. {suggest(str(value), allowed)}")
+
+
+def check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise UserError(f"`{name}` is of the type {type(value).__name__}. Give {wanted}.")
 
 
 def task_spec(task: Any, data_dir: Place | None, seed: int, settings: dict[str, Any]) -> TaskSpec:
@@ -89,6 +95,9 @@ def load_task(
 
     The arguments mean what they do in a config, and `settings` are the keys of a task's entry there.
     """
+    check_type("task", task, str | os.PathLike | list | tuple | None, "a name, a path or a list")
+    check_type("data_dir", data_dir, str | os.PathLike | None, "a folder's path")
+    check_type("seed", seed, Integral, "a whole number")
     for setting, value, least in (("limit", limit, 1), ("sample", sample, 1), ("shots", shots, 0)):
         if value is not None and not (isinstance(value, Integral) and value >= least):
             raise UserError(f"{setting} is {value!r}. Make it a whole number, at least {least}.")
@@ -165,6 +174,7 @@ def score(model: Model, task: Task, *, choices_alone: bool = False) -> pd.DataFr
     """One line per choice, as in a scores file. `choices_alone` adds what that baseline and acc_pmi need."""
     if not (isinstance(model, Model) and isinstance(task, Task)):
         raise UserError("`score` takes what `load_model` and `load_task` return, in that order.")
+    check_type("choices_alone", choices_alone, Integral | np.bool_, "True or False")
     refuse_trained(model.resolved, task.items)
     scorer = model.scorer
     if model.resolved.place == "memory":  # its owner may have changed it, so the fast way is checked again
@@ -177,4 +187,5 @@ def score(model: Model, task: Task, *, choices_alone: bool = False) -> pd.DataFr
 
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:
     """One line per metric and baseline: `metric, value, low, high, n`, with 95% intervals."""
+    check_type("scores", scores, pd.DataFrame, "the table that `score` returns")
     return metrics.summarise(scores)

@@ -17,6 +17,7 @@ from senselens.files import sha256, write_text
 from senselens.models.spec import Precision
 from senselens.process import speed_up_process
 from senselens.tasks.questions.entry import Labels
+from senselens.terminal import QuietRun, wants_snakemakes_output
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workflow inside the package. In a checkout it lies at the root.
@@ -75,13 +76,22 @@ class Unparsed(TyperCommand):
 
 @app.command(cls=Unparsed)
 def run(context: typer.Context) -> None:
-    """Run the study in config.yaml. Takes Snakemake's arguments: senselens run --cores 2 accuracy"""
+    """Run the study in config.yaml. Takes Snakemake's arguments: senselens run --cores 2 accuracy
+
+    Snakemake's own output goes to logs/snakemake.log. To see it, add --verbose.
+    """
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
     arguments = [bundled(argument) for argument in context.args]
     for flag, path in pairwise(arguments):
         if flag in ("--configfile", "--configfiles") and not Path(path).is_file():
             sys.exit(f"senselens: There is no file {path}. Correct {flag}.")
-    os.execv(sys.executable, [*snakemake, *arguments])
+    if wants_snakemakes_output(arguments):
+        if "--verbose" in arguments:  # a second one turns on Snakemake's debugging output
+            arguments.remove("--verbose")
+        os.execv(sys.executable, [*snakemake, *arguments])
+    else:
+        with without_traceback():
+            sys.exit(QuietRun().run([*snakemake, *arguments]))
 
 
 @app.command("lm-eval", cls=Unparsed)

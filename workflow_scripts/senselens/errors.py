@@ -1,9 +1,18 @@
 """The one error that users are meant to see."""
 
 import difflib
+import errno
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+STORAGE_MENDS = {
+    errno.ENOSPC: "Free some space, and run the same command again. Finished results are kept.",
+    errno.EDQUOT: "Free some space, and run the same command again. Finished results are kept.",
+    errno.EROFS: "Run senselens in a folder that you can write to.",
+}
 
 
 class UserError(Exception):
@@ -27,6 +36,11 @@ def cause_of(error: BaseException) -> str:
     return " ".join(paragraphs[: 1 + paragraphs[0].endswith(":")]) or type(error).__name__
 
 
+def file_message(number: int, path: object) -> str:
+    mend = STORAGE_MENDS.get(number, "Check the path and its permissions.")
+    return f"{path}: {os.strerror(number)}. {mend}"
+
+
 @contextmanager
 def without_traceback() -> Iterator[None]:
     """End the program with the message alone, for bad input and for a file that cannot be used."""
@@ -35,6 +49,6 @@ def without_traceback() -> Iterator[None]:
     except UserError as error:
         sys.exit(f"senselens: {error}")
     except OSError as error:
-        if error.filename is None:
+        if error.errno is None or (error.filename is None and error.errno not in STORAGE_MENDS):
             raise
-        sys.exit(f"senselens: {error.filename}: {error.strerror}. Check the path and its permissions.")
+        sys.exit(f"senselens: {file_message(error.errno, error.filename or Path.cwd())}")

@@ -24,7 +24,7 @@ LIBRARIES = {
 } | {"sklearn": "scikit-learn"}
 NAME_COLUMNS = (
     *("task", "model", "model_a", "model_b", "base", "recipe", "method", "series", "reference", "category"),
-    *("letters", "cloze", "caution", "edit", "top_heads"),
+    *("letters", "cloze", "caution", "edit", "top_heads", "question", "chosen", "right"),
 )
 FORMULA = r"^([=+@'-])"
 REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")
@@ -93,10 +93,11 @@ def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
             yield record
 
 
-def write_csv(path: Path, table: "pd.DataFrame") -> None:
+def write_csv(path: Path, table: "pd.DataFrame", encoding: str = "utf-8") -> None:
     """A name that a spreadsheet would run as a formula gets an apostrophe, which `read_csv` takes off."""
     with atomic(path) as partial:
-        table.replace(dict.fromkeys(NAME_COLUMNS, FORMULA), r"'\1", regex=True).to_csv(partial, index=False)
+        guarded = table.replace(dict.fromkeys(NAME_COLUMNS, FORMULA), r"'\1", regex=True)
+        guarded.to_csv(partial, index=False, encoding=encoding)
 
 
 def read_csv(path: Path) -> "pd.DataFrame":

@@ -16,6 +16,8 @@ REPORT = "results/report.html"
 SUMMARY = "results/summary.txt"
 EXPORTS = "results/exports"
 OUTDATED = "results/outdated"
+# The groups are the base model, the task, the recipe and the seed.
+FINE_TUNED_NAME = re.compile(r"(.+)\+([^+]+)\+(?!seed\d+$)([^+]+)(?:\+seed(0|[1-9]\d*))?")
 
 
 @cache

@@ -49,9 +49,9 @@ def on_result(stage: str, result: Result) -> Iterator[Note]:
         Note(stage, result.task, x, series_name(result.task, result.model, result.shots)) for x in texts
     )
     if model.get("note"):
-        yield Note("models", "", model["note"], result.model)
+        yield Note("models", "", model["note"], series_name("", result.model))
     if model.get("path", "").startswith("padded"):
-        yield Note("models", "", f"The scoring path is {model['path']}.", result.model)
+        yield Note("models", "", f"The scoring path is {model['path']}.", series_name("", result.model))
 
 
 def on_empty_result(found: tuple[Path, str]) -> Note:
@@ -79,4 +79,6 @@ def notes_table(
     for note in notes:
         models[note[:3]][note.model] = None
     rows = [[*key, "; ".join(names)] for key, names in models.items()]
-    return Table("notes", "", "", ["Stage", "Task", "What happened", "Models"], rows)
+    return Table(
+        "notes", "Skipped, left out or truncated", "", ["Stage", "Task", "What happened", "Models"], rows
+    )

@@ -1,8 +1,9 @@
-"""The report as one self-contained page, its tables as Markdown and LaTeX, and a short summary."""
+"""The report as one self-contained page, its tables as files, and a short summary for the terminal."""
 
-import base64
 import struct
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,19 @@ from senselens.report.exports import to_text, write_exports
 from senselens.report.notes import notes_table
 from senselens.report.provenance import provenance_tables, sources_table
 from senselens.report.results import Results
-from senselens.report.section import Section, render_html
+from senselens.report.section import Finding, Section, encoded, render_html
 from senselens.report.style import CAPTIONS_FILE
 from senselens.report.wording import counted
 
-SUMMARY_ROWS = 24
+MOST_FINDINGS = 5
+SUMMARY_ROWS, SUMMARY_WIDTH = 16, 100
 
 
 def embedded(folder: Path, caption: dict[str, Any]) -> dict[str, Any]:
-    png = (folder / caption["file"]).read_bytes()
+    png, pdf = (folder / caption["file"]).read_bytes(), (folder / caption["file"]).with_suffix(".pdf")
     width, height = struct.unpack(">II", png[16:24])
-    return caption | {"data": base64.b64encode(png).decode(), "width": width, "height": height}
+    files = {"png": encoded(png), "pdf": encoded(pdf.read_bytes()), "pdf_name": pdf.name}
+    return caption | files | {"width": width, "height": height}
 
 
 def figures_in(folder: Path) -> dict[str, Any]:
@@ -31,14 +34,27 @@ def figures_in(folder: Path) -> dict[str, Any]:
     return {"shown": shown, "more": len(captions) - len(shown)}
 
 
-def summarise(sections: Mapping[str, Section]) -> str:
-    """The first table of the first stage that has one, and each stage's remark."""
-    first = [table for section in sections.values() for table in section.tables][:1]
-    lines = [to_text(table, SUMMARY_ROWS) for table in first]
-    if any("*" in cell for table in first for row in table.rows[:SUMMARY_ROWS] for cell in row):
-        lines.append("* The held-out half of a task that has no training file.\n")
-    lines += (f"{section.remark}\n" for section in sections.values() if section.remark)
-    return "".join(lines) or "The chosen stages gave no results. The report says why.\n"
+def main_findings(sections: Mapping[str, Section]) -> list[Finding]:
+    """Each stage's first finding, then each stage's second, and so on."""
+    in_turns = chain.from_iterable(zip_longest(*(section.findings for section in sections.values())))
+    return list(filter(None, in_turns))[:MOST_FINDINGS]
+
+
+def summarise(sections: Mapping[str, Section], lead: str | None) -> str:
+    """The table that opens the report, and then each stage's first finding and its remark."""
+    if lead is None:
+        return "The chosen stages gave no results. The report says why.\n"
+    table = sections[lead].tables[0]
+    lines = [to_text(table, SUMMARY_ROWS).rstrip()]
+    if any("*" in cell for row in table.rows[:SUMMARY_ROWS] for cell in row):
+        lines.append("* The held-out half of a task that has no training file.")
+    lines.append("")
+    for section in sections.values():
+        nothing = "See its tables in the report." if section.tables else "No results. The report says why."
+        first = ". ".join(section.findings[0]) if section.findings else nothing
+        for text in [f"{section.title}: {first}", *(f"  {x}" for x in section.remark.splitlines())]:
+            lines += textwrap.wrap(text, SUMMARY_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    return "\n".join(lines) + "\n"
 
 
 def write_page(
@@ -48,14 +64,19 @@ def write_page(
     results: Results,
     sections: Mapping[str, Section],
     passed_over: list[dict[str, str]],
+    failures: Sequence[str] = (),
 ) -> None:
+    """The page opens with the first table and figure of the first stage that has a table."""
     appendices = [appendix for section in sections.values() for appendix in section.appendices]
+    lead = next((stage for stage, section in sections.items() if section.tables), None)
     page = render_html(
         __file__,
         models=counted(len({x.model for section in sections.values() for x in section.measured}), "model"),
         tasks=counted(len(results.evaluated), "task"),
+        failures=failures,
         sections=sections,
-        findings=[(x.title, found) for x in sections.values() if (found := list(x.findings))],
+        lead=lead,
+        findings=main_findings(sections),
         figures={folder.path.name: figures_in(folder.path) for folder in results.find(FIGURES)},
         appendices=appendices,
         sources=sources_table(results),
@@ -64,5 +85,8 @@ def write_page(
     )
     exported = [table for section in sections.values() for table in section.tables]
     write_exports(exports, [*exported, *(table for appendix in appendices for table in appendix.tables)])
-    write_text(summary, summarise(sections))
+    write_text(
+        summary,
+        summarise(sections, lead) + "Some results are missing, because jobs failed.\n" * bool(failures),
+    )
     write_text(out, page)

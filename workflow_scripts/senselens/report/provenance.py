@@ -9,7 +9,7 @@ from senselens.report.exports import Table
 from senselens.report.notes import item_files
 from senselens.report.results import Result, Results
 from senselens.report.section import Section
-from senselens.report.wording import whole
+from senselens.report.wording import series_name, whole
 
 MODEL_FACTS = ("source", "revision", "architecture", "parameters", "score", "path", "device", "dtype")
 
@@ -26,7 +26,7 @@ def selection(record: dict[str, Any]) -> str:
 def sources_table(results: Results) -> Table:
     records = {task: items.record for task, items in results.evaluated.items()}
     rows = [[task, whole(x["items"]), selection(x), x["source"]] for task, x in records.items()]
-    return Table("tasks", "", "", ["Task", "Items", "Selection", "Source"], rows, range(1, 2))
+    return Table("tasks", "Tasks", "", ["Task", "Items", "Selection", "Source"], rows, range(1, 2))
 
 
 def settings_text(settings: dict[str, Any]) -> str:
@@ -47,7 +47,10 @@ def model_rows(measured: Iterable[Result]) -> Iterator[list[str]]:
         records[found.model].append(found.record.get("model", {}))
     for model, own in records.items():
         keys = (*MODEL_FACTS, "heads_off", "url", "base", "tokenizer", "chat", "system")
-        yield [model, settings_text(distinct((key, x[key]) for key in keys for x in own if x.get(key)))]
+        yield [
+            series_name("", model),
+            settings_text(distinct((key, x[key]) for key in keys for x in own if x.get(key))),
+        ]
 
 
 def data_rows(results: Results) -> Iterator[list[str]]:
@@ -74,4 +77,6 @@ def provenance_tables(results: Results, sections: Mapping[str, Section]) -> list
         "Settings": list(setting_rows(sections)),
         "Software": [["versions", settings_text(libraries)]] if libraries else [],
     }
-    return [Table(title.lower(), title, "", [], rows) for title, rows in parts.items() if rows]
+    return [
+        Table(title.lower(), title, "", ["Name", "Record"], rows) for title, rows in parts.items() if rows
+    ]

@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from senselens.files import read_csv, read_provenance
-from senselens.items import Item, read_items
+from senselens.files import read_csv, read_json, read_provenance
 from senselens.lineage import passed_over
-from senselens.paths import ITEMS, TABLE, path_regex
+from senselens.paths import ITEMS, MODEL, TABLE, path_regex
 from senselens.report.wording import series_name, whole
+
+FEWEST_FOR_A_FINDING = 30  # items or pairs
 
 
 @dataclass
@@ -44,16 +45,15 @@ class Results:
         self.benchmarks = benchmarks
         self.found: dict[str, list[Result]] = {}
         self.held_out: dict[str, set[tuple[str, str, int]]] = {}
-        self.rows: dict[str, dict[int, Item]] = {}
 
     def find(self, pattern: str) -> list[Result]:
         """The files whose paths fit a pattern, such as ITEMS."""
         if pattern not in self.found:
             matches = ((path, path_regex(pattern).fullmatch(name)) for path, name in self.names.items())
+            found = ((path, match.groupdict()) for path, match in matches if match)
             self.found[pattern] = [
                 Result(path, names.get("task", ""), names.get("model", ""), int(names.get("shots", 0)))
-                for path, match in matches
-                if match and (names := match.groupdict())
+                for path, names in found
             ]
         return self.found[pattern]
 
@@ -65,10 +65,16 @@ class Results:
     def evaluated(self) -> dict[str, Result]:
         return {items.task: items for items in self.find(ITEMS) if items.path.stem == "eval"}
 
-    def item(self, task: str, row: int) -> Item:
-        if task not in self.rows:
-            self.rows[task] = {item.row: item for item in read_items(self.evaluated[task].path)}
-        return self.rows[task][row]
+    @cached_property
+    def untrained(self) -> list[str]:
+        """The models with random weights, which serve as controls."""
+        return [found.model for found in self.find(MODEL) if read_json(found.path)["place"] == "built-in"]
+
+    def notable(self, lines: pd.DataFrame, count: str = "n") -> pd.DataFrame:
+        """The lines that can give a finding: those with enough items, and about no untrained model."""
+        names = lines.filter(["model", "reference", "base"])
+        is_enough = lines[count] >= FEWEST_FOR_A_FINDING if count in lines else True
+        return lines[is_enough & ~names.isin(self.untrained).any(axis=1)]
 
     def is_held_out(self, pattern: str, line: Any) -> bool:
         """Whether the file behind a table's line, which is named like `pattern`, is for half of the items."""

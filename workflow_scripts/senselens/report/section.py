@@ -1,5 +1,7 @@
 """What a stage contributes to the report, and helpers for writing it."""
 
+import base64
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from senselens.report.exports import Table
+from senselens.report.exports import FORMATS, Table
 from senselens.report.results import Result
 from senselens.report.wording import series_name, whole
 
@@ -44,20 +46,11 @@ class Appendix(NamedTuple):
     tables: Sequence[Table] = ()  # those in it that are exported
 
 
-class Examples(NamedTuple):
-    """One model's examples on one task."""
-
-    task: str
-    model: str
-    tally: str
-    examples: list[Any]
-
-
 @dataclass(frozen=True)
 class Section:
     title: str
-    findings: Iterable[Finding] = ()
-    tables: Sequence[Table] = ()
+    findings: Sequence[Finding] = ()  # the most important first, because the page shows only a few
+    tables: Sequence[Table] = ()  # the first is open, and the others are folded
     # Its results for each model. The report lists their models and settings, and what they truncated.
     measured: Sequence[Result] = ()
     notes: Iterable[Note] = ()
@@ -65,24 +58,44 @@ class Section:
     html: Markup | None = None  # goes after its tables and figures
     appendices: Sequence[Appendix] = ()
     remark: str = ""  # a line for the terminal
+    links: Sequence[tuple[str, str]] = ()  # the title and the address of other pages, for the top of this one
+
+
+def encoded(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def packed(content: bytes) -> str:
+    """Data for a page's script. `unpack` in section.js undoes this."""
+    return encoded(zlib.compress(content))
+
+
+def downloads(table: Table) -> Iterator[tuple[str, str, str]]:
+    """For each format: its name, the file's name, and the file's content in base64."""
+    for suffix, (name, convert) in FORMATS.items():
+        yield name, f"{table.name}.{suffix}", encoded(convert(table).encode())
 
 
 def render_html(module: str, **values: Any) -> Markup:
-    """Fill the template of a module's name, such as page.html for page.py. section.html has macros."""
+    """Fill the template of a module's name, such as page.html for page.py.
+
+    All templates can include this module's section.css and section.js, and use its macros in section.html.
+    """
     folders = FileSystemLoader([Path(module).parent, Path(__file__).parent])
     templates = Environment(
         loader=folders, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    templates.globals["downloads"] = downloads
     return Markup(templates.get_template(f"{Path(module).stem}.html").render(values))
 
 
 def text_table(
-    name: str, title: str, reading: str, lines: Iterable[dict[str, str]], numbers: range, folded: bool = False
+    name: str, title: str, reading: str, lines: Iterable[dict[str, str]], numbers: range
 ) -> Iterator[Table]:
     """Yields the table, or nothing if there are no lines. Each line maps column titles to cells."""
     if found := list(lines):
         reading += HELD_OUT if any(line.get("n", "").endswith("*") for line in found) else ""
-        yield Table(name, title, reading, list(found[0]), [list(x.values()) for x in found], numbers, folded)
+        yield Table(name, title, reading, list(found[0]), [list(x.values()) for x in found], numbers)
 
 
 def name_cells(line: Any) -> dict[str, str]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from senselens.paths import FINE_TUNED_NAME
+
 SIGNIFICANCE_LEVEL = 0.05
 MISSING = "n/a"
 
@@ -63,8 +65,15 @@ def listed(names: Iterable[str], most: int = 4, last: str = "and") -> str:
 
 
 def series_name(task: str, model: str, shots: int = 0) -> str:
-    """`base+task+recipe` becomes `base + recipe`, which is one name across tasks."""
-    return model.replace(f"+{task}+", " + ", 1) + (f", {shots}-shot" if shots else "")
+    """A model's name for readers. Give no `task` where the model is shown by itself.
+
+    `gpt2+piqa+auto` is "gpt2 + auto" on PIQA, which is one name across tasks. Elsewhere it is
+    "gpt2 + auto on piqa".
+    """
+    name = model.replace(f"+{task}+", " + ", 1)
+    if name == model and (parts := FINE_TUNED_NAME.fullmatch(model)):
+        name = f"{series_name(parts[2], model)} on {parts[2]}"
+    return name + (f", {shots}-shot" if shots else "")
 
 
 def with_series(table: pd.DataFrame) -> pd.DataFrame:

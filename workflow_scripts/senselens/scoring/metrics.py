@@ -43,20 +43,39 @@ def log_shares(scores: pd.DataFrame) -> pd.Series:
     return shifted - np.log(np.exp(shifted).groupby(scores["row"]).transform("sum"))
 
 
-def predictions(scores: pd.DataFrame) -> pd.DataFrame:
-    """By row: the model's `prediction`, its `confidence` in it, and the `gold` choice, if known."""
+def predictions(scores: pd.DataFrame, metric: str = "acc") -> pd.DataFrame:
+    """By row: the `prediction` under a metric, the `confidence` in it, and the `gold` choice, if known.
+
+    Scores that do not allow the metric, such as those of a head, go by acc.
+    """
     scores = in_order(scores)
     if is_greedy(scores):  # there is no prediction where the model would write something else
         written = scores.set_index("row")
         prediction = written["choice"].astype("Int64").where(written["greedy"] == 1)
         return pd.DataFrame({"prediction": prediction, "confidence": np.exp(written["score"]), "gold": 0})
+    chosen = pick(scores, rankings(scores).get(metric, scores["score"]))
+    is_chosen = scores["choice"] == scores["row"].map(chosen)
     return pd.DataFrame(
         {
-            "prediction": pick(scores, scores["score"]),
-            "confidence": np.exp(log_shares(scores).groupby(scores["row"], sort=False).max()),
+            "prediction": chosen,
+            "confidence": np.exp(log_shares(scores)[is_chosen]).set_axis(chosen.index),
             "gold": scores[scores["gold"] == 1].set_index("row")["choice"].astype("Int64"),
         }
     )
+
+
+def rankings(scores: pd.DataFrame) -> dict[str, pd.Series]:
+    """For each metric and baseline that the table allows, the value by which it picks a choice."""
+    found = {"acc": scores["score"]}
+    if "scored_chars" in scores:
+        found["acc_norm"] = scores["score"] / scores["scored_chars"].clip(lower=1)
+    if "score_alone" in scores:
+        found["acc_pmi"] = scores["score"] - scores["score_alone"]
+    if "option_chars" in scores:
+        found |= {"shortest": -scores["option_chars"], "longest": scores["option_chars"]}
+    if "option_alone" in scores:
+        found["choices_alone"] = scores["option_alone"]
+    return found
 
 
 def outcomes(scores: pd.DataFrame) -> pd.DataFrame:
@@ -80,16 +99,7 @@ def outcomes(scores: pd.DataFrame) -> pd.DataFrame:
     if is_greedy(scores):
         written = scores.set_index("row")
         return pd.DataFrame({"acc": written["greedy"] == 1, "perplexity": -written["score"], **shared})
-    found = {"acc": scores["score"]}
-    if "scored_chars" in scores:
-        found["acc_norm"] = scores["score"] / scores["scored_chars"].clip(lower=1)
-    if "score_alone" in scores:
-        found["acc_pmi"] = scores["score"] - scores["score_alone"]
-    if "option_chars" in scores:
-        found |= {"shortest": -scores["option_chars"], "longest": scores["option_chars"]}
-    if "option_alone" in scores:
-        found["choices_alone"] = scores["option_alone"]
-    table = pd.DataFrame({name: pick(scores, values) == gold for name, values in found.items()})
+    table = pd.DataFrame({name: pick(scores, values) == gold for name, values in rankings(scores).items()})
     return table.assign(
         cross_entropy=-log_shares(scores)[right].set_axis(gold.index),
         chance=1 / scores.groupby("row").size(),

@@ -1,6 +1,5 @@
 """A study: the models and tasks that a config names, and which of them each stage takes."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
@@ -12,7 +11,7 @@ from senselens.models.folders import BLEND_FILE, HEAD_FILE, matching
 from senselens.models.series import candidates
 from senselens.models.sizes import estimate_billions
 from senselens.models.spec import ModelSpec
-from senselens.paths import FINE_TUNED_MODEL, ITEMS, MODEL
+from senselens.paths import FINE_TUNED_MODEL, FINE_TUNED_NAME, ITEMS, MODEL
 from senselens.study import entries
 from senselens.study.config import Config, Grid, ModelEntry, StageSettings
 from senselens.study.config_errors import config_error
@@ -24,7 +23,6 @@ from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.spec import Size, TaskSpec
 
 Spec = TypeVar("Spec", ModelSpec, TaskSpec)
-FINE_TUNED_NAME = re.compile(r"(.+)\+([^+]+)\+(?!seed\d+$)([^+]+)(?:\+seed(0|[1-9]\d*))?")
 TRAIN_A_COPY = "To train {} further, copy its folder out of results/, and list that under `models`."
 LEAST_BILLIONS = 0.0003  # about the size of tiny-neo
 

@@ -17,7 +17,8 @@ from senselens.paths import EXPORTS, OUTDATED, REPORT, SUMMARY
 from senselens.stages import STAGES
 from senselens.study.resources import GPU_GIGABYTES, Work, gpu_gigabytes, visible_gpus
 from senselens.study.study import Study
-from senselens.workflow import launch, warm
+from senselens.terminal import tell
+from senselens.workflow import failures, launch, progress, warm
 from senselens.workflow.read_config import read_config
 from senselens.workflow.staleness import is_outdated, judge_by_content, launch_options, set_aside
 
@@ -59,7 +60,7 @@ class Run:
         if workflow.is_main_process:  # a job on a cluster reads the Snakefile too, and has nothing to decide
             judge_by_content(workflow, self.study)
             for notice in self.study.notices:
-                print(notice, file=sys.stderr)
+                tell(notice)
 
     @without_traceback()
     def work(self, estimate: Estimate | None, wildcards: Any) -> Work:
@@ -72,12 +73,18 @@ class Run:
         """The second attempt at a job gets twice the memory and time, and the third three times."""
         return {
             "gpu": lambda wildcards: self.work(estimate, wildcards).gpus(self.gpus, self.gpu_gigabytes),
+            "gigaflops": lambda wildcards: round(self.work(estimate, wildcards).flops / 1e9),  # for progress
             "nodes": lambda wildcards: 1,  # or Slurm may give a job its GPUs on several machines
             "mem_mb": lambda wildcards, attempt: attempt * self.work(estimate, wildcards).megabytes(),
             "runtime": lambda wildcards, threads, attempt: (
                 attempt * self.work(estimate, wildcards).minutes(self.gpus, threads)
             ),
         }
+
+    def start(self) -> None:
+        self.check_hub_ids()
+        self.prepare_local_jobs()
+        progress.follow(self.workflow)
 
     def check_hub_ids(self) -> None:
         """Ask the hub about the models that this run will fetch, so that a mistyped one costs no work."""
@@ -91,7 +98,7 @@ class Run:
                         look_up(spec)
                 except UserError as error:
                     if spec.source.lower() in BY_ID:  # no mistake of the user's, so the other models go on
-                        print(f"Warning: {error} {spec.note}", file=sys.stderr)
+                        tell(f"Warning: {error} {spec.note}")
                         continue
                     hint = suggest(spec.name, CATALOGUE)
                     raise UserError(f"{error} {hint}" if hint.startswith("Did") else str(error)) from None
@@ -115,20 +122,29 @@ class Run:
         if outdated:
             set_aside([*outdated, *(map(Path, (SUMMARY, EXPORTS)) if Path(REPORT) in outdated else ())])
             names = ", ".join(str(path.relative_to("results")) for path in outdated)
-            print(f"\nFrom an earlier run, and moved to {OUTDATED}/: {names}", file=sys.stderr)
+            tell(f"From an earlier run, and moved to {OUTDATED}/: {names}")
 
-    def show_results(self) -> None:
-        if (summary := Path(SUMMARY)).exists() and summary.stat().st_mtime >= self.started:
-            print(f"\n{summary.read_text(encoding='utf-8')}\nReport: {Path(REPORT).resolve()}\n")
+    def new_summary(self) -> str:
+        if not (summary := Path(SUMMARY)).exists() or summary.stat().st_mtime < self.started:
+            return ""
+        return f"\n{summary.read_text(encoding='utf-8')}\nReport: {Path(REPORT).resolve()}"
 
-    def show_errors(self) -> None:
+    def succeed(self) -> None:
+        self.set_aside_outdated()
+        tell(self.new_summary() or f"Done. The results are in {Path('results').resolve()}.", is_last=True)
+
+    def fail(self) -> None:
         """Repeat each failed step's message, which other jobs' output may have pushed off the screen."""
-        errors = {}
-        for log in sorted(Path("logs").rglob("*.log")):
-            if log.stat().st_mtime >= self.started:
-                _, found, error = log.read_text(encoding="utf-8", errors="replace").rpartition("senselens: ")
-                if found:
-                    errors[error.strip()] = log
-        for error, log in errors.items():
-            print(f"\nsenselens: {error}\n(from {log})", file=sys.stderr)
-        print("\nFinished results are kept. Mend the cause, and run the same command again.", file=sys.stderr)
+        scheduler = self.workflow.scheduler
+        errors = list(failures.failures(scheduler.failed))
+        # After Ctrl-C, or without --keep-going, jobs are left that could run, and the report must wait.
+        if errors and not scheduler._user_kill and not list(scheduler.open_jobs):
+            failures.report_the_rest(
+                self.workflow, [x for x in self.study.stages if x in self.study.config.stages]
+            )
+        self.set_aside_outdated()
+        lines = [f"\nsenselens: {error}\n(from {', '.join(jobs[0].log)})" for error, jobs in errors]
+        mend = (
+            "Mend the cause, and run the same command again." if errors else "Run the same command to go on."
+        )
+        tell("\n".join([self.new_summary(), *lines, f"\nFinished results are kept. {mend}"]), is_last=True)

@@ -15,14 +15,18 @@ def write_report(
     stages: list[str],
     passed_over: list[dict[str, str]],
     benchmarks: list[str],
+    failures: list[str] = [],  # noqa: B006
 ) -> None:
-    """Write the report from --results and from everything that they were made from."""
+    """Write the report from --results and from everything that they were made from.
+
+    --failures has a sentence for each job that failed, if the report is made without its results.
+    """
     from senselens.report.page import write_page
     from senselens.report.results import Results
 
     found = Results(out.parent, list(ancestry(results)), benchmarks)
     sections = {stage.name: stage.report_section(found) for stage in STAGES if stage.name in stages}
-    write_page(out, summary, exports, found, sections, passed_over)
+    write_page(out, summary, exports, found, sections, passed_over, failures)
 
 
 STEPS: list[Step] = [

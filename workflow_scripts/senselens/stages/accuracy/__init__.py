@@ -20,7 +20,7 @@ def report_section(results: "Results") -> "Section":
 STAGE = Stage(
     name="accuracy",
     config_keys={"accuracy": (plan.Settings, plan.Settings())},
-    steps=[steps.score_items, steps.accuracy_tables, steps.accuracy_figures],
+    steps=[steps.score_items, steps.accuracy_tables, steps.write_answers, steps.accuracy_figures],
     report_section=report_section,
     prepare=plan.prepare,
 )

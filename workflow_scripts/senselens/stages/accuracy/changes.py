@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from senselens.errors import UserError, suggest
 from senselens.report.tables import DIFFERENCE, frame, paired, with_holm
 from senselens.stats import Mean, mean_difference
 
@@ -20,7 +19,7 @@ def wanted_pairs(runs: Sequence[Run], reference: str | None) -> list[tuple[str, 
     """Each model with what it is compared with. A reference that the user names is compared with all."""
     series = {run.key.model: run.model.get("series") for run in runs}
     if reference and runs and reference not in series:
-        raise UserError(f"accuracy.reference: {reference} has no accuracy. {suggest(reference, series)}")
+        print(f"Warning: {reference}, the reference, has no accuracy, so no model is compared with it.")
     groups: dict[str, list[str]] = {}  # each series, and each other model by itself
     for model, name in series.items():
         groups.setdefault(name or model, []).append(model)

@@ -1,5 +1,6 @@
 """Accuracy against chance and the baselines, against shots, and against model size."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from senselens.files import read_csv
 from senselens.report import panels
 from senselens.report.panels import Panel, add_panels
 from senselens.report.style import PALETTE, Looks, gallery, looks
+from senselens.report.wording import series_name
 
 from .baselines import BASELINES
 from .curves import add_curves
 from .headline import headline_runs, latest
 
+MOST_IN_A_LEGEND = 6  # models; more get a row each
 BASELINE_MARKERS = dict(zip(BASELINES, "s<>x", strict=True))
 CHANCE = (
     "Each dot is an accuracy, with its 95% interval. The dotted line is chance, and the grey marks are "
@@ -24,13 +27,12 @@ CHANCE = (
 )
 SHOTS = (
     "Accuracy, with 95% intervals, as solved examples are put before each question. Points are shifted "
-    "sideways a little, to keep them apart. Where a task has no training file, the few-shot points are "
+    "a little, to keep them apart. Where a task has no training file, the few-shot points are "
     "measured on half of the items only."
 )
 SIZE = (
-    "Accuracy, with 95% intervals, by number of parameters on a logarithmic axis. Hollow marks are "
-    "fine-tuned on the task. Models differ in more than size, so no line joins them. A served model has "
-    "no known size, and is not drawn."
+    "Accuracy, with 95% intervals, by number of parameters. A hollow mark is fine-tuned on the task. Models "
+    "differ in more than size, so no line joins them. A served model has no known size, and is not drawn."
 )
 
 
@@ -52,6 +54,35 @@ def against_chance(runs: pd.DataFrame, axes: Axes) -> None:
     panels.percent_axis(axes, "x", metric_label(runs))
 
 
+def row_panel(title: str, runs: pd.DataFrame) -> Panel:
+    return Panel(title, partial(against_chance, runs), panels.rows_height(list(runs["label"])))
+
+
+def chance_panels(runs: pd.DataFrame) -> Iterator[Panel]:
+    """A panel for each task. Tasks with one result share a panel, so that none has a single point."""
+    is_alone = runs.groupby("task")["task"].transform("size") == 1
+    if len(alone := runs[is_alone]) > 1:
+        names = alone["label"].str.removesuffix(" †")
+        if names.nunique() == 1:
+            marks = alone["caution"].notna().map({True: " †", False: ""})
+            yield row_panel(names.iloc[0], alone.assign(label=alone["task"] + marks))
+        else:
+            yield row_panel("", alone.assign(label=alone["task"] + ": " + alone["label"]))
+    yield from (row_panel(task, own) for task, own in runs[~is_alone].groupby("task", sort=False))
+
+
+def shots_in_rows(runs: pd.DataFrame, look: Looks, axes: Axes) -> None:
+    """For many models: a row for each, with a mark for each number of shots."""
+    names = list(runs["model"].unique())
+    rows = pd.Series(panels.name_rows(axes, names), names)
+    for place, (shots, own) in enumerate(by_shots := runs.groupby("shots")):
+        y = rows[own["model"]] + 0.8 * panels.ROW * ((place + 0.5) / len(by_shots) - 0.5)
+        style = look[f"{shots}-shot"]
+        axes.hlines(y, own["low"], own["high"], color=style["color"], linewidth=0.9)
+        axes.plot(own["value"], y, linestyle="", markersize=4, label=f"{shots}-shot", **style)
+    panels.percent_axis(axes, "x", metric_label(runs))
+
+
 def chance_line(runs: pd.DataFrame, axes: Axes) -> None:
     """Draw chance for the run with the most items, because the other runs' items are among those."""
     if runs["chance"].notna().any():
@@ -69,7 +100,7 @@ def against_shots(runs: pd.DataFrame, look: Looks, axes: Axes) -> None:
     chance_line(runs, axes)
 
 
-def size_label(size: float, _: int) -> str:
+def size_label(size: float, _: int = 0) -> str:
     scale, unit = (1e9, "B") if size >= 1e9 else (1e6, "M") if size >= 1e6 else (1e3, "k")
     return f"{size / scale:.3g}{unit}"
 
@@ -88,26 +119,35 @@ def against_size(runs: pd.DataFrame, look: Looks, axes: Axes) -> None:
     chance_line(runs, axes)
 
 
+def shots_panels(runs: pd.DataFrame) -> Iterator[Panel]:
+    by_model, by_shots = looks(runs["model"]), looks(f"{shots}-shot" for shots in sorted(runs["shots"]))
+    for task, own in runs.groupby("task", sort=False):
+        if own["shots"].nunique() > 1 and len(by_model) <= MOST_IN_A_LEGEND:
+            yield Panel(task, partial(against_shots, own, by_model))
+        elif own["shots"].nunique() > 1:
+            height = panels.rows_height(list(own["model"].unique()))
+            yield Panel(task, partial(shots_in_rows, own, by_shots), height)
+
+
+def size_panels(runs: pd.DataFrame) -> Iterator[Panel]:
+    look = looks(runs["base"])
+    for (task, shots), own in runs.groupby(["task", "shots"], sort=False):
+        if own.drop_duplicates("base")["parameters"].nunique() < 2:
+            continue
+        if len(look) <= MOST_IN_A_LEGEND:
+            yield Panel(f"{task}, {shots}-shot", partial(against_size, own, look))
+        else:
+            labels = [f"{size_label(x.parameters)}: {series_name(task, x.model)}" for x in own.itertuples()]
+            ordered = own.assign(label=labels).sort_values("parameters", ascending=False, kind="stable")
+            yield row_panel(f"{task}, {shots}-shot", ordered.assign(**dict.fromkeys(BASELINES)))
+
+
 def draw(out: Path, summary: Path, accuracy: Path, bases: dict[str, str]) -> None:
     runs = latest(headline_runs(read_csv(summary), read_csv(accuracy)))
     runs = runs.assign(label=runs["label"].where(runs["caution"].isna(), runs["label"] + " †"))
     runs = runs.assign(base=[bases.get(model, model) for model in runs["model"]])
-    look = looks(runs["base"])
-    by_chance = [
-        Panel(task, partial(against_chance, own), panels.rows_height(list(own["label"])))
-        for task, own in runs.groupby("task", sort=False)
-    ]
-    pretrained = runs[runs["base"] == runs["model"]]
-    by_shots = [
-        Panel(task, partial(against_shots, own, look))
-        for task, own in pretrained.groupby("task", sort=False)
-        if own["shots"].nunique() > 1
-    ]
-    by_size = [
-        Panel(f"{task}, {shots}-shot", partial(against_size, own, look))
-        for (task, shots), own in runs.dropna(subset="parameters").groupby(["task", "shots"], sort=False)
-        if own.drop_duplicates("base")["parameters"].nunique() > 1
-    ]
+    by_chance, by_size = list(chance_panels(runs)), list(size_panels(runs.dropna(subset="parameters")))
+    by_shots = list(shots_panels(runs[runs["base"] == runs["model"]]))
     with gallery(out) as figures:
         add_curves(figures, read_csv(summary))
         add_panels(figures, "against_chance", "Accuracy against chance", CHANCE, by_chance, in_report=6)

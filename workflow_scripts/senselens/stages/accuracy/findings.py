@@ -1,18 +1,27 @@
 """What the accuracy tables say, in a few plain sentences."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 
+from senselens.paths import FINE_TUNED_NAME
+from senselens.report.results import Results
 from senselens.report.section import Finding
-from senselens.report.wording import SIGNIFICANCE_LEVEL, corrected_p, counted, direction, interval, listed
+from senselens.report.wording import (
+    SIGNIFICANCE_LEVEL,
+    corrected_p,
+    counted,
+    direction,
+    interval,
+    listed,
+    series_name,
+)
 
 from .baselines import BASELINES, BEATS_ALL, BEATS_CHANCE, BELOW, UNCLEAR
 from .headline import latest
 from .summary import AVERAGE, BITS
-
-MOST_MODELS = 3  # that get a sentence of each kind
 
 
 def overall(lines: pd.DataFrame) -> Any:
@@ -54,38 +63,39 @@ def change_sentences(lines: pd.DataFrame) -> Iterator[str]:
         yield f"It finds the right answers {how} likely: {size} bits per byte."
 
 
-def on_changes(summary: pd.DataFrame, changes: pd.DataFrame) -> Iterator[Finding]:
-    final = changes[changes["model"].isin(latest(summary)["model"])]
-    for (model, reference, shots), lines in list(final.groupby(["model", "reference", "shots"], sort=False))[
-        :MOST_MODELS
-    ]:
+def on_changes(changes: pd.DataFrame) -> Iterator[Finding]:
+    for (model, reference, shots), lines in changes.groupby(["model", "reference", "shots"], sort=False):
         if text := " ".join(change_sentences(lines)):
-            yield Finding(f"{model} against {reference}" + (f", {shots}-shot" if shots else ""), text)
+            names = (series_name(lines["task"].iloc[0], name, shots) for name in (model, reference))
+            yield Finding(" against ".join(names), text)
 
 
 def standing_sentences(runs: pd.DataFrame) -> Iterator[str]:
     wordings = {
-        BEATS_ALL: "It beats chance and every measured baseline on",
+        BEATS_ALL: "It beats chance and every no-reasoning baseline on",
         UNCLEAR: "It cannot be told from chance on",
         BELOW: "It is below chance on",
     }
     for verdict, wording in wordings.items():
         if len(tasks := runs.loc[runs["verdict"] == verdict, "task"]):
             yield f"{wording} {listed(tasks, 8)}."
-    for run in runs[runs["verdict"] == BEATS_CHANCE].itertuples():
-        unbeaten = listed((BASELINES[name] for name in run.unbeaten.split()), last="or")
-        yield f"On {run.task} it beats chance, but is not shown to beat {unbeaten}."
-    for run in runs[runs["shots_p_holm"] < SIGNIFICANCE_LEVEL].itertuples():
-        verb = "help" if run.shots_gain > 0 else "hurt"
-        yield f"On {run.task}, shots {verb}: {100 * run.shots_gain:+.1f} points."
-    for run in runs.dropna(subset="caution").itertuples():
-        yield f"Caution on {run.task}: {run.caution}."
+    if len(close := runs[runs["verdict"] == BEATS_CHANCE]):
+        unbeaten = listed(dict.fromkeys(BASELINES[x] for x in " ".join(close["unbeaten"]).split()), last="or")
+        yield f"On {listed(close['task'])} it beats chance, but is not shown to beat {unbeaten}."
+    if len(moved := runs[runs["shots_p_holm"] < SIGNIFICANCE_LEVEL]):
+        gains = listed(f"{x.task} by {100 * x.shots_gain:+.1f}" for x in moved.itertuples())
+        yield f"Shots change {gains} points."
+    if len(flagged := runs.dropna(subset="caution")):
+        yield f"Mind the caution (†) on {listed(flagged['task'])}."
 
 
-def findings(summary: pd.DataFrame, changes: pd.DataFrame, runs: pd.DataFrame) -> Iterator[Finding]:
-    yield from on_changes(summary, changes)
-    by_model = list(latest(runs).groupby("label", sort=False))
+def findings(results: Results, runs: pd.DataFrame) -> Iterator[Finding]:
+    """Two comparisons, and where the best two models stand. Fine-tuning has findings of its own."""
+    final, changes = results.notable(latest(runs)), results.notable(results.tables["changes"])
+    is_compared = changes["model"].isin(final["model"]) & ~changes["model"].str.fullmatch(FINE_TUNED_NAME)
+    yield from islice(on_changes(changes[is_compared]), 2)
+    by_model = list(final.groupby("label", sort=False))
     by_model.sort(key=lambda found: (-len(found[1]), -found[1]["value"].mean()))
-    for label, own in by_model[:MOST_MODELS]:
+    for label, own in by_model[:2]:
         if text := " ".join(standing_sentences(own)):
             yield Finding(label, text)

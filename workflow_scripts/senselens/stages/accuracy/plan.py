@@ -12,6 +12,7 @@ from senselens.tasks.catalogue import usual_metric
 
 SCORES = "results/scores/{task}/{model}/k{shots}.csv"
 SHARD = "results/shards/{task}/{model}/k{shots}.{shard}-of-{shards}.csv"
+ANSWERS = "results/answers"
 TABLES = (
     "summary",
     "changes",
@@ -113,6 +114,12 @@ def scores_files(study: Study) -> list[str]:
         for cell in study.cells("accuracy")
         for shots in (shots_asked(study, cell) if study.takes_shots(cell.model) else [0])
     ]
+
+
+def final_scores_files(study: Study) -> list[str]:
+    """Of a series, only those of its last checkpoint."""
+    earlier = {name for name, x in study.models.items() if x.series} - set(study.series.values())
+    return [path for path in scores_files(study) if Path(path).parent.name not in earlier]
 
 
 def shard_work(study: Study, task: str, model: str, shots: str, shard: str = "0", shards: str = "1") -> Work:

@@ -22,15 +22,13 @@ from senselens.report.wording import (
 )
 
 from .baselines import BASELINES
-from .examples import example_appendices
 from .findings import change_verdict, findings, overall, real_changes
 from .headline import headline_runs, latest
 from .plan import SCORES
 from .published import published_appendix
+from .questions import questions_appendix
 from .runs import scores_key
 from .summary import AVERAGE, BITS
-
-FOLDED_ROWS = 24
 
 
 def text_or_nothing(value: Any) -> str:
@@ -56,6 +54,7 @@ def models_by_tasks(results: Results, summary: pd.DataFrame, runs: pd.DataFrame)
         "Accuracy by model and task",
         "Percentages, with 95% intervals in brackets. A task is scored by acc, the most probable choice, "
         "unless it names another metric: acc_norm is the most probable per character."
+        + " “Model + recipe” is that model, fine-tuned on the task." * any(" + " in name for name in rows)
         + " The average counts each task equally." * bool(has_average)
         + " A * marks the held-out half of a task that has no training file." * ("*" in marks)
         + " A † marks a result with a caution; see “Accuracy against chance”." * ("†" in marks),
@@ -76,7 +75,7 @@ def change_rows(changes: pd.DataFrame) -> Iterator[dict[str, str]]:
             verdict += f" (could show {hundredths(line.detectable)})"
         yield {
             "Model": series_name(lines["task"].iloc[0], model, shots),
-            "Against": reference,
+            "Against": series_name(lines["task"].iloc[0], reference),
             "Accuracy": interval(line.difference, line.low, line.high, "+.1f") if line else "",
             "Bits per byte": interval(bits.difference, bits.low, bits.high, "+.3f", 1) if bits else "",
             "Verdict on accuracy": verdict,
@@ -90,9 +89,10 @@ def tables(results: Results, runs: pd.DataFrame) -> Iterator[Table]:
     yield from text_table(
         "changes",
         "Changes between checkpoints and models",
-        "The change in the average, paired by item, with its 95% interval. Accuracy is in points, and fewer "
-        "bits per byte are better. Better and worse mean p < 0.05; by task, after Holm's correction over the "
-        "tasks. “Could show” is the change that these items would reveal four times out of five.",
+        "The change in the average, paired by item, with its 95% interval. Accuracy is in points, and bits "
+        "per byte measure how unlikely the model finds the right answers, so fewer are better. Better and "
+        "worse mean p < 0.05; by task, after Holm's correction over the tasks. “Could show” is the change "
+        "that these items would reveal four times out of five.",
         change_rows(results.tables["changes"]),
         range(2, 4),
     )
@@ -113,7 +113,8 @@ def tables(results: Results, runs: pd.DataFrame) -> Iterator[Table]:
         "accuracy",
         "Accuracy against chance",
         f"{RATES} The verdict comes from tests against chance and each baseline, with Holm's "
-        "correction over a task's results. A name with + is a model and the recipe that fine-tuned it.",
+        "correction over a task's results. A baseline is a rule that needs no reasoning, such as always "
+        "taking the longest choice.",
         (
             name_cells(run)
             | {
@@ -127,7 +128,6 @@ def tables(results: Results, runs: pd.DataFrame) -> Iterator[Table]:
             for run in runs.itertuples()
         ),
         range(2, 6),
-        folded=len(runs) > FOLDED_ROWS,
     )
     yield from text_table(
         "baselines",
@@ -145,7 +145,6 @@ def tables(results: Results, runs: pd.DataFrame) -> Iterator[Table]:
             for run in runs.itertuples()
         ),
         range(2, 14),
-        folded=True,
     )
     categories = results.tables["categories"]
     yield from text_table(
@@ -158,15 +157,13 @@ def tables(results: Results, runs: pd.DataFrame) -> Iterator[Table]:
             for x in categories[categories["model"].isin(latest(runs)["model"])].itertuples()
         ),
         range(2, 5),
-        folded=True,
     )
 
 
-def notes(results: Results, runs: pd.DataFrame) -> Iterator[Note]:
+def notes(runs: pd.DataFrame, dropped: dict[str, str]) -> Iterator[Note]:
     for model in runs.loc[runs["deleted"] == 1, "model"].unique():
         yield Note("accuracy", "", "The checkpoint has been deleted, so its earlier scores are shown.", model)
-    (summary,) = (table for table in results.find(TABLE) if table.path.stem == "summary")
-    for path, reason in summary.record["dropped"].items():
+    for path, reason in dropped.items():
         key = scores_key(Path(path))
         yield Note(
             "accuracy", key.task, f"The checkpoint has been deleted, and is left out: {reason}.", key.model
@@ -177,23 +174,22 @@ def build_section(results: Results) -> Section:
     summary = results.tables["summary"]
     runs = headline_runs(summary, results.tables["accuracy"])
     unanswered = len(results.tables["predictions"].drop_duplicates(["task", "model", "shots"])) - len(runs)
-    found = list(findings(summary, results.tables["changes"], runs))
-    remarks = [f"{x.subject}. {x.text}" for x in found[:1] if len(results.tables["changes"])]
-    remarks += [
+    (record,) = (table.record for table in results.find(TABLE) if table.path.stem == "summary")
+    remarks = [
         f"† {x.label} on {x.task}: {x.caution}."
-        for x in latest(runs).dropna(subset="caution").head(5).itertuples()
+        for x in latest(runs).dropna(subset="caution").head(3).itertuples()
     ]
     if unanswered:
         remarks.append(f"Predictions and no accuracy, for lack of answers: {counted(unanswered, 'run')}.")
     return Section(
         "Accuracy",
-        found,
+        list(findings(results, runs)),
         list(tables(results, runs)),
         results.find(SCORES),
-        notes(results, runs),
+        notes(runs, record["dropped"]),
         appendices=[
+            *questions_appendix(results, record["metrics"]),
             *published_appendix(results, latest(runs)),
-            *example_appendices(results, set(latest(summary)["model"])),
         ],
         remark="\n".join(remarks),
     )

@@ -49,6 +49,13 @@ def accuracy_tables(
     build({path.stem: path for path in out}, scores, kept, roles, reference or None)
 
 
+def write_answers(scores: list[Input], out: Output, roles: dict[str, TaskRole]) -> None:
+    """Write a sheet for each scores file, with the questions and the chosen answers in words."""
+    from .answers import write
+
+    write(out, scores, roles)
+
+
 def accuracy_figures(summary: Input, accuracy: Input, out: Output, bases: dict[str, str]) -> None:
     """Draw accuracy against steps, chance, shots and size. --bases maps fine-tuned models to their bases."""
     from .figures import draw

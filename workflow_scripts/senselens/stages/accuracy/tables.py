@@ -57,4 +57,4 @@ def build(
         "predictions": stacked(predictions, [*ScoresKey._fields, "row", "prediction", "confidence", "gold"]),
     }
     write_tables({out[name]: table for name, table in tables.items()})
-    write_provenance(out["summary"], dropped=dropped)
+    write_provenance(out["summary"], dropped=dropped, metrics={task: x.metric for task, x in roles.items()})

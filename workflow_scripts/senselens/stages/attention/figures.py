@@ -6,6 +6,7 @@ import matplotlib
 
 from senselens.errors import UserError
 from senselens.report.style import Gallery, gallery
+from senselens.report.wording import series_name
 
 from .archive import open_arrays
 from .head_figures import change_figure, induction_figure, scores_figure
@@ -39,7 +40,7 @@ def draw_layers(
 
 def draw_scores(figures: Gallery, scores: dict[str, Scores], bases: dict[str, str]) -> None:
     for place, model in enumerate(scores):
-        figure, title, caption = scores_figure(model, scores[model])
+        figure, title, caption = scores_figure(series_name("", model), scores[model])
         if model in bases and bases[model] not in scores:
             caption += f" Its base model, {bases[model]}, has no head scores, so the change is not drawn."
         figures.add(f"scores_{model}", figure, title, caption, in_report=place == 0)
@@ -50,7 +51,7 @@ def draw_scores(figures: Gallery, scores: dict[str, Scores], bases: dict[str, st
                 f"{model} has other layers or heads than its base model, {base}. "
                 "Delete the head scores of both and run again, to rebuild them."
             )
-        drawn = change_figure(model, base, scores[model], scores[base])
+        drawn = change_figure(series_name("", model), base, scores[model], scores[base])
         figures.add(f"change_{model}", *drawn, in_report=place == 0)
 
 
@@ -73,6 +74,6 @@ def draw(
         draw_layers(figures, base_models_first(attention), scores, layer)
         for place, path in enumerate(base_models_first(induction)):
             with open_arrays(path) as arrays:
-                drawn = induction_figure(path.stem, arrays)
+                drawn = induction_figure(series_name("", path.stem), arrays)
             figures.add(f"induction_{path.stem}", *drawn, in_report=place == 0)
         draw_scores(figures, scores, bases)

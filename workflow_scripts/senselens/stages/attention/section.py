@@ -1,18 +1,24 @@
 """The attention stage's section of the report."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
+from markupsafe import Markup
 
 from senselens.report.exports import Table
 from senselens.report.results import Results
-from senselens.report.section import Finding, Section, render_html, text_table
+from senselens.report.section import Finding, Section, text_table
 from senselens.report.wording import counted, series_name
 
 from .archive import HEAD_SCORES
-from .plan import EXPLANATIONS, MAPS
+from .plan import EXPLANATIONS, MAPS, VIEWER
+
+STRONG_INDUCTION = 0.5
+EXPLANATION_LIST = Markup(
+    "<details><summary>What decided an answer <small>pages in the folder explanations</small></summary>"
+    '<ul class="explanations">{}</ul></details>'
+)
 
 
 def top_head(heads: pd.DataFrame, score: str) -> str:
@@ -23,12 +29,17 @@ def top_head(heads: pd.DataFrame, score: str) -> str:
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    for model, heads in results.tables["heads"].groupby("model", sort=False):
-        yield Finding(
-            model,
-            f"Of {counted(len(heads), 'head')}, head {top_head(heads, 'induction')} scores highest for "
-            f"induction, and head {top_head(heads, 'previous_token')} for the previous token.",
-        )
+    heads = results.notable(results.tables["heads"].drop(columns="base"))
+    for model, own in list(heads.groupby("model", sort=False))[:1]:
+        if count := (own["induction"] > STRONG_INDUCTION).sum():
+            top = own.loc[own["induction"].idxmax()]
+            yield Finding(
+                series_name("", model),
+                f"It has {counted(count, 'induction head')} among its {len(own)}. In a repeated text, such a "
+                "head looks at the token that came next last time. The strongest, "
+                f"head {top['head']} of layer {top['layer']}, gives it {top['induction']:.0%} of its "
+                "attention.",
+            )
 
 
 def tables(results: Results) -> Iterator[Table]:
@@ -39,23 +50,29 @@ def tables(results: Results) -> Iterator[Table]:
         "place named. Induction is the token after an earlier copy of the current one. A low score means "
         "that the model has no such head.",
         (
-            {"Model": model} | {x.replace("_", " ").capitalize(): top_head(heads, x) for x in HEAD_SCORES}
+            {"Model": series_name("", model)}
+            | {x.replace("_", " ").capitalize(): top_head(heads, x) for x in HEAD_SCORES}
             for model, heads in results.tables["heads"].groupby("model", sort=False)
         ),
         range(1, 6),
     )
 
 
+def explanation_links(results: Results) -> Iterator[Markup]:
+    for folder in results.find(EXPLANATIONS):
+        for page in sorted(folder.path.glob("row*.html")):
+            address = quote(f"explanations/{folder.task}/{folder.model}/{page.name}")
+            text = f"{folder.task}, row {page.stem[3:]}: {series_name(folder.task, folder.model)}"
+            yield Markup('<li><a href="{}">{}</a></li>').format(address, text)
+
+
 def build_section(results: Results) -> Section:
-    shown = list(tables(results))
-    pages = [(folder, sorted(folder.path.glob("row*.html"))) for folder in results.find(EXPLANATIONS)]
-    links = [
-        (
-            f"{x.task}, {page.stem.replace('row', 'row ')}: {series_name(x.task, x.model)}",
-            quote(f"explanations/{x.task}/{x.model}/{page.name}"),
-        )
-        for x, found in pages
-        for page in found
-    ]
-    html = render_html(str(Path(__file__).with_stem("links")), links=links) if shown else None
-    return Section("Attention heads", findings(results), shown, results.find(MAPS), html=html)
+    links = Markup().join(explanation_links(results))
+    return Section(
+        "Attention heads",
+        list(findings(results)),
+        list(tables(results)),
+        results.find(MAPS),
+        html=EXPLANATION_LIST.format(links) if links else None,
+        links=[("Attention viewer", viewer.path.name) for viewer in results.find(VIEWER)],
+    )

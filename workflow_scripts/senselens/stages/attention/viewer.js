@@ -1,184 +1,268 @@
-// Users' text enters the page only as text nodes, never as HTML.
-const byId = (id) => document.getElementById(id);
+// The page's address holds the view, as in #task=piqa&model=gpt2&layer=5&head=1, and all is drawn from that.
 const data = JSON.parse(byId("data").textContent);
 const scoresByModel = new Map(data.scores);
-const [task, model, label, layer, head, sort] = ["task", "model", "item", "layer", "head", "sort"].map(byId);
-const INK = [8, 64, 129];
+const MENUS = ["task", "model", "other", "item", "layer", "head", "sort"];
+const [MORE, LESS] = [[8, 64, 129], [166, 54, 3]];
 const THUMBNAIL_PIXELS = 74;
 const TARGETS = 5;
+const TICKS = 24;
 
-let item; // the item on show
-let levels; // its weights as bytes: [layer, head, query, key]
-let query; // the token that looks
+let view = {}; // the value of each menu, and the pinned token's position
+let panels = []; // the model; then the other model and the difference, if there is one
+let query; // the position, in the first panel, of the token that looks
+let shownItems = [];
 let requests = 0;
 
-const range = (count) => [...Array(count).keys()];
-const distinct = (items, key) => [...new Set(items.map((each) => each[key]))];
-const shadeOf = (level) => Math.sqrt(level / data.levels); // so that small weights show
-const headNumber = () => Number(layer.value) * item.heads + Number(head.value);
-const place = (number) => [Math.floor(number / item.heads), number % item.heads];
+const shadeOf = (level) => Math.sqrt(Math.abs(level) / data.levels); // so that small weights show
+const inkOf = (level) => (level < 0 ? LESS : MORE);
+const part = (panel, name) => panel.node.querySelector(`.${name}`);
+const same = (values) => values.map((value) => [value, value]);
 
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
-
-// Gives a menu new options. It keeps its value if that is among them, so that models can be compared.
-function fill(select, values, fallback = values[0]) {
-  const before = select.value;
-  select.replaceChildren(...values.map((value) => new Option(value, value)));
-  select.value = values.map(String).includes(before) ? before : fallback;
-}
-
-async function unpack(packed) {
-  const text = atob(packed);
-  const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
-
-function mapOf(number) {
+// A panel has its tokens, `map(layer, head)` as [query, key], and `place`, which gives its own position
+// for one of the first panel.
+async function modelPanel(item, place = (position) => position) {
+  const levels = await unpack(item.packed);
   const cells = item.tokens.length ** 2;
-  return levels.subarray(number * cells, (number + 1) * cells);
+  const map = (layer, head) => levels.subarray((layer * item.heads + head) * cells).subarray(0, cells);
+  return { ...item, map, place };
 }
 
-// Where tokens share a pixel it shows their highest weight, so that a thin stripe stays visible.
-function paint(canvas, number, pixels) {
-  const count = item.tokens.length;
-  const side = Math.min(count, pixels);
-  const image = new ImageData(side, side);
-  const bins = range(count).map((at) => Math.floor((at * side) / count));
-  const map = mapOf(number);
-  for (let at = 0; at < image.data.length; at += 4) image.data.set(INK, at);
-  for (let row = 0; row < count; row++) {
-    for (let key = 0; key < count; key++) {
-      const alpha = 4 * (bins[row] * side + bins[key]) + 3;
-      image.data[alpha] = Math.max(image.data[alpha], 255 * shadeOf(map[row * count + key]));
+// The longest run of tokens that two texts share in order, as pairs of positions.
+function sharedTokens(first, second) {
+  const longest = range(first.length + 1).map(() => new Uint16Array(second.length + 1));
+  for (let a = first.length - 1; a >= 0; a--) {
+    for (let b = second.length - 1; b >= 0; b--) {
+      longest[a][b] = first[a] === second[b] ? longest[a + 1][b + 1] + 1 : Math.max(longest[a + 1][b], longest[a][b + 1]);
     }
   }
+  const pairs = [];
+  for (let a = 0, b = 0; a < first.length && b < second.length; ) {
+    if (first[a] === second[b]) pairs.push([a++, b++]);
+    else if (longest[a + 1][b] >= longest[a][b + 1]) a++;
+    else b++;
+  }
+  return pairs;
+}
+
+async function comparedPanels(first, item) {
+  const pairs = sharedTokens(first.tokens, item.tokens);
+  const second = await modelPanel(item, (position) => pairs.find(([a]) => a === position)?.[1]);
+  const isWhole = pairs.length === Math.max(first.tokens.length, second.tokens.length);
+  const difference = {
+    name: "Difference",
+    note:
+      `Blue is more attention in ${first.name}, and orange is more in ${second.name}.` +
+      (isWhole ? "" : ` The models read different tokens, so this shows the ${pairs.length} that they share.`),
+    tokens: pairs.map(([a]) => first.tokens[a]),
+    place: (position) => pairs.findIndex(([a]) => a === position),
+    map(layer, head) {
+      const [one, two] = [first, second].map((panel) => panel.map(layer, head));
+      const cell = ([a, b], [c, d]) => one[a * first.tokens.length + c] - two[b * second.tokens.length + d];
+      return pairs.flatMap((row) => pairs.map((key) => cell(row, key)));
+    },
+  };
+  return pairs.length ? [second, difference] : [second];
+}
+
+// Where tokens share a pixel it shows their largest weight, so that a thin stripe stays visible.
+function paint(canvas, map, pixels) {
+  const count = Math.sqrt(map.length);
+  const side = Math.min(count, pixels);
+  const image = new ImageData(side, side);
+  const bin = (position) => Math.floor((position * side) / count);
+  map.forEach((level, cell) => {
+    const at = 4 * (bin(Math.floor(cell / count)) * side + bin(cell % count));
+    const alpha = level && 255 * shadeOf(level);
+    if (alpha > image.data[at + 3]) image.data.set([...inkOf(level), alpha], at);
+  });
   canvas.width = canvas.height = side;
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
 }
 
-function showQuery(position) {
-  const count = item.tokens.length;
-  query = Math.max(0, Math.min(count - 1, position));
-  const row = mapOf(headNumber()).subarray(query * count, (query + 1) * count);
+function showRow(panel) {
+  const count = panel.tokens.length;
+  const position = panel.place(query) ?? -1;
+  const row = range(count).map((key) => panel.shown[position * count + key] ?? 0);
   const weight = (key) => (row[key] / data.levels).toFixed(2);
-  const named = (key) => [element("bdi", item.tokens[key]), ` (position ${key})`];
-  [...byId("tokens").children].forEach((button, key) => {
-    const shade = shadeOf(row[key]);
-    button.style.background = `rgb(${INK.join(" ")} / ${shade})`;
-    button.style.color = shade > 0.62 ? "#fff" : "";
-    button.tabIndex = key === query ? 0 : -1;
-    button.setAttribute("aria-current", key === query);
+  const named = (key) => [element("bdi", panel.tokens[key]), ` (position ${key})`];
+  [...part(panel, "tokens").children].forEach((button, key) => {
+    button.style.background = `rgb(${inkOf(row[key]).join(" ")} / ${shadeOf(row[key])})`;
+    button.style.color = shadeOf(row[key]) > 0.62 ? "#fff" : "";
+    button.tabIndex = key === Math.max(0, position) ? 0 : -1;
+    button.setAttribute("aria-current", key === position);
   });
-  const targets = range(count).filter((key) => weight(key) > 0).sort((a, b) => row[b] - row[a]);
+  const targets = range(count).filter((key) => Number(weight(key)));
+  targets.sort((a, b) => Math.abs(row[b]) - Math.abs(row[a]));
+  const verbs = panel.note ? [" differs most at", " differs nowhere by 0.01"] : [" looks most at", " gives no token 0.01"];
+  const title = () => [...named(position), view.token ? ", pinned," : "", verbs[targets.length ? 0 : 1]];
+  part(panel, "query").replaceChildren(...(position < 0 ? ["This token is not in both texts."] : title()));
   const line = (key) => element("li", element("b", weight(key)), ...named(key));
-  byId("query").replaceChildren(...named(query), targets.length ? " looks most at" : " gives no token 0.01");
-  byId("targets").replaceChildren(...targets.slice(0, TARGETS).map(line));
-  Object.assign(byId("row").style, { top: `${(100 * query) / count}%`, height: `${100 / count}%` });
+  part(panel, "targets").replaceChildren(...targets.slice(0, TARGETS).map(line));
+  Object.assign(part(panel, "row").style, { top: `${(100 * position) / count}%`, height: `${100 / count}%` });
+  part(panel, "row").hidden = position < 0;
+}
+
+function showQuery(position) {
+  query = position;
+  panels.forEach(showRow);
 }
 
 function showHead() {
-  const number = headNumber();
-  const scores = scoresByModel.get(item.model);
-  const worded = ([name, values]) => `${name.replace("_", " ")} ${values[number].toFixed(2)}`;
-  byId("head-name").textContent = `Layer ${layer.value}, head ${head.value}`;
-  byId("scores").textContent = scores
-    ? `Head scores: ${Object.entries(scores).map(worded).join(", ")}`
-    : "This model has no head scores, so its heads cannot be sorted by type.";
-  for (const button of byId("heads").children) {
-    button.setAttribute("aria-pressed", Number(button.value) === number);
+  const [layer, head] = [Number(view.layer), Number(view.head)];
+  byId("head-name").textContent = `Layer ${layer}, head ${head}`;
+  for (const panel of panels) {
+    const scores = scoresByModel.get(panel.model);
+    const worded = ([name, values]) => `${name.replace("_", " ")} ${values[layer * panel.heads + head].toFixed(2)}`;
+    part(panel, "scores").textContent =
+      panel.note ?? (scores ? `Head scores: ${Object.entries(scores).map(worded).join(", ")}` : "This model has no head scores.");
+    panel.shown = panel.map(layer, head);
+    paint(part(panel, "map"), panel.shown, Math.max(THUMBNAIL_PIXELS, part(panel, "map").clientWidth));
   }
-  paint(byId("map"), number, Math.max(THUMBNAIL_PIXELS, byId("map").clientWidth));
-  showQuery(query);
+  for (const button of byId("heads").children) {
+    const isShown = button.value === `${layer}.${head}`;
+    button.setAttribute("aria-pressed", isShown);
+    button.tabIndex = isShown ? 0 : -1;
+  }
+  showQuery(view.token ? Number(view.token) : query);
 }
 
-function chooseHead(number) {
-  [layer.value, head.value] = place(number);
-  showHead();
+// Each head to list, as its layer, its number in the layer, and its score if the list is sorted.
+function listedHeads(item, sort) {
+  const scores = scoresByModel.get(item.model)?.[sort];
+  if (!scores) return range(item.heads).map((head) => [Number(view.layer), head]);
+  return scores.map((score, at) => [Math.floor(at / item.heads), at % item.heads, score]).sort((a, b) => b[2] - a[2]);
 }
 
 function listHeads() {
-  const values = scoresByModel.get(item.model)?.[sort.value];
-  const numbers = values
-    ? range(values.length).sort((a, b) => values[b] - values[a])
-    : range(item.heads).map((each) => Number(layer.value) * item.heads + each);
-  const buttons = numbers.map((number) => {
-    const thumbnail = paint(element("canvas"), number, THUMBNAIL_PIXELS);
-    const button = element("button", thumbnail, element("span", place(number).join(".")));
-    if (values) button.append(element("small", values[number].toFixed(2)));
-    return Object.assign(button, { value: number, onclick: () => chooseHead(number) });
+  const buttons = listedHeads(panels[0], view.sort).map(([layer, head, score]) => {
+    const thumbnail = paint(element("canvas"), panels[0].map(layer, head), THUMBNAIL_PIXELS);
+    const button = element("button", thumbnail, element("span", `${layer}.${head}`));
+    if (score !== undefined) button.append(element("small", score.toFixed(2)));
+    return Object.assign(button, { value: `${layer}.${head}`, onclick: () => go({ layer, head }) });
   });
   byId("heads").replaceChildren(...buttons);
-  byId("heads").scrollLeft = 0;
-  return numbers;
 }
 
-function listTokens() {
-  const buttons = item.tokens.map((token, position) => {
+function build(panel) {
+  panel.node = byId("panel").content.firstElementChild.cloneNode(true);
+  const count = panel.tokens.length;
+  const inFirst = (position) => range(panels[0].tokens.length).find((at) => panel.place(at) === position);
+  // Not mouseenter: that also fires under a resting pointer when the page scrolls, and undoes a tap or a key.
+  const point = (position) => !view.token && inFirst(position) !== undefined && showQuery(inFirst(position));
+  const pin = (position) => go({ token: view.token === String(inFirst(position)) ? "" : (inFirst(position) ?? "") });
+  const buttons = panel.tokens.map((token, position) => {
     const button = element("button", token);
-    button.classList.toggle("choice", item.choice[0] <= position && position < item.choice[1]);
-    // Not mouseenter: that also fires under a resting pointer when the page scrolls, and undoes a tap or a key.
-    button.onmousemove = button.onfocus = button.onclick = () => {
-      if (position !== query) showQuery(position);
+    button.classList.toggle("choice", panel.choice?.[0] <= position && position < panel.choice[1]);
+    button.onmousemove = button.onfocus = () => point(position);
+    button.onclick = () => pin(position);
+    button.onkeydown = (event) => {
+      const next = { ArrowLeft: position - 1, ArrowRight: position + 1, Home: 0, End: count - 1 }[event.key];
+      if (!buttons[next]) return;
+      event.preventDefault();
+      buttons[next].focus();
+      if (view.token) pin(next);
     };
     return button;
   });
-  byId("tokens").replaceChildren(...buttons);
+  part(panel, "tokens").append(...buttons);
+  part(panel, "name").textContent = panel.name;
+  part(panel, "scale").append(...(panel.note ? ["-1 ", element("i.signed")] : ["0 ", element("i")]), " 1");
+  for (const axis of panel.node.querySelectorAll(".ticks")) {
+    for (const position of range(count).filter((at) => at % Math.ceil(count / TICKS) === 0)) {
+      axis.append(element("span", panel.tokens[position]));
+      axis.lastChild.style.setProperty("--at", `${(100 * (position + 0.5)) / count}%`);
+    }
+  }
+  const rowAt = (event) => Math.floor((event.offsetY / event.target.clientHeight) * count);
+  part(panel, "map").onmousemove = (event) => point(rowAt(event));
+  part(panel, "map").onclick = (event) => pin(rowAt(event));
+  return panel.node;
 }
 
-async function showItem() {
-  fill(task, distinct(data.items, "task"));
-  const ofTask = data.items.filter((each) => each.task === task.value);
-  fill(model, distinct(ofTask, "model"));
-  const ofModel = ofTask.filter((each) => each.model === model.value);
-  fill(label, distinct(ofModel, "label"));
-  const chosen = ofModel[label.selectedIndex];
-  const request = ++requests;
-  byId("view").setAttribute("aria-busy", true);
-  byId("fault").hidden = true;
+// Sets the menus to the nearest view that exists, and says what had to change. Returns the items to show.
+function resolve(wanted) {
+  const notices = [];
+  const choose = (key, options, fallback, missing) => {
+    const isThere = options.some(([value]) => String(value) === wanted[key]);
+    fill(byId(key), options, isThere ? wanted[key] : fallback);
+    if (wanted[key] && !isThere) notices.push(`${missing}, so this shows ${byId(key).selectedOptions[0].text}.`);
+    return (view[key] = byId(key).value);
+  };
+  const names = (items) => [...new Map(items.map((item) => [item.model, item.name]))];
+  const nameOf = (model) => data.items.find((item) => item.model === model)?.name ?? model;
+  const task = choose("task", same(distinct(data.items.map((item) => item.task))), "", `There are no maps for ${wanted.task}`);
+  const ofTask = data.items.filter((item) => item.task === task);
+  const model = choose("model", names(ofTask), "", `${nameOf(wanted.model)} has no maps for ${task}`);
+  const ofModel = ofTask.filter((item) => item.model === model);
+  const label = choose("item", same(ofModel.map((item) => item.label)), "", `${wanted.item} is not among the items`);
+  const others = ofTask.filter((item) => item.model !== model && item.label === label);
+  const reason = wanted.other === model ? "is the first model now" : "has no map of this item";
+  const other = choose("other", [["", "no other model"], ...names(others)], "", `${nameOf(wanted.other)} ${reason}`);
+  const items = [ofModel.find((item) => item.label === label), ...others.filter((item) => item.model === other)];
+  const [layers, heads] = ["layers", "heads"].map((key) => Math.min(...items.map((item) => item[key])));
+  choose("layer", same(range(layers)), Math.floor(layers / 2), `There is no layer ${wanted.layer}`);
+  choose("head", same(range(heads)), 0, `There is no head ${wanted.head}`);
+  byId("other").parentElement.hidden = !others.length;
+  byId("sort").disabled = !scoresByModel.has(model);
+  view.sort = byId("sort").value = Object.hasOwn(scoresByModel.get(model) ?? {}, wanted.sort) ? wanted.sort : "";
+  view.token = range(items[0].tokens.length).map(String).includes(wanted.token) ? wanted.token : "";
+  say(notices.join(" "));
+  return items;
+}
+
+function say(text) {
+  Object.assign(byId("notice"), { textContent: text, hidden: !text });
+}
+
+// `step` is "pushState" for a view that Back returns from, and otherwise "replaceState".
+async function show(wanted, step = "replaceState") {
+  const [before, request] = [{ ...view }, ++requests];
+  const items = resolve(wanted);
   try {
-    const unpacked = await unpack(chosen.packed);
-    if (request !== requests) return; // another item was chosen meanwhile
-    if (JSON.stringify(item?.tokens) !== JSON.stringify(chosen.tokens)) query = chosen.tokens.length - 1;
-    [item, levels] = [chosen, unpacked];
-  } catch (error) {
-    byId("fault").textContent = `The maps could not be unpacked (${error}). Use a browser from 2023 or later.`;
-    byId("fault").hidden = false;
-    return;
+    history[step](null, "", `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value))}`);
+  } catch {} // a sandboxed frame has no address to change
+  const isNew = range(2).some((at) => items[at] !== shownItems[at]);
+  if (isNew) {
+    byId("view").setAttribute("aria-busy", true);
+    const first = await modelPanel(items[0]);
+    const loaded = [first, ...(items[1] ? await comparedPanels(first, items[1]) : [])];
+    if (request !== requests) return; // another view was chosen meanwhile
+    if (String(panels[0]?.tokens) !== String(first.tokens)) query = first.tokens.length - 1;
+    [panels, shownItems] = [loaded, items];
+    byId("panels").replaceChildren(...panels.map(build));
   }
-  fill(layer, range(item.layers), Math.floor(item.layers / 2));
-  fill(head, range(item.heads));
-  sort.disabled = !scoresByModel.has(item.model);
-  if (sort.disabled) sort.value = "";
-  listTokens();
-  listHeads();
+  if (isNew || before.sort !== view.sort || (!view.sort && before.layer !== view.layer)) listHeads();
   showHead();
   byId("view").setAttribute("aria-busy", false);
 }
 
-task.onchange = model.onchange = label.onchange = showItem;
-head.onchange = showHead;
-layer.onchange = () => {
-  if (!sort.value) listHeads();
-  showHead();
-};
-sort.onchange = () => {
-  const [top] = listHeads();
-  chooseHead(sort.value ? top : headNumber());
-};
-byId("tokens").onkeydown = (event) => {
-  const next = { ArrowLeft: query - 1, ArrowRight: query + 1, Home: 0, End: Infinity }[event.key];
-  if (next === undefined) return;
+function go(changes, step) {
+  const wanted = Object.entries({ ...view, ...changes }).map(([key, value]) => [key, String(value)]);
+  return show(Object.fromEntries(wanted), step);
+}
+
+function showAddress() {
+  const wanted = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  show(wanted).catch((error) => say(`The maps could not be drawn (${error}). Use a browser from 2023 or later.`));
+}
+
+for (const key of MENUS) {
+  byId(key).onchange = ({ target: { value } }) => {
+    const [layer, head] = key === "sort" && value ? listedHeads(panels[0], value)[0] : [view.layer, view.head];
+    const unpinned = ["task", "model", "item"].includes(key) && { token: "" };
+    go({ layer, head, ...unpinned, ...(key === "task" && { item: "" }), [key]: value }, "pushState");
+  };
+}
+byId("heads").onkeydown = async (event) => {
+  const [down, right] = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key] ?? [];
+  if (down === undefined) return;
   event.preventDefault();
-  showQuery(next);
-  byId("tokens").children[query].focus();
+  const pressed = () => byId("heads").querySelector("[aria-pressed=true]");
+  const neighbour = right < 0 ? pressed().previousSibling : pressed().nextSibling;
+  const [layer, head] = down ? [Number(view.layer) + down, view.head] : (neighbour ?? pressed()).value.split(".");
+  if (byId("layer").options[layer]) await go({ layer, head });
+  pressed().focus();
 };
-byId("map").onmousemove = (event) => {
-  showQuery(Math.floor((event.offsetY / event.target.clientHeight) * item.tokens.length));
-};
-showItem();
+window.onpopstate = showAddress;
+showAddress();

@@ -1,7 +1,5 @@
 """One HTML page for exploring attention maps, which needs no network and no other file."""
 
-import base64
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from senselens.files import write_text
-from senselens.report.section import render_html
+from senselens.report.section import packed, render_html
+from senselens.report.wording import series_name
 
 from .result_files import SCORE_NAMES, ItemMaps, read_maps, read_scores, visible
 
@@ -21,13 +20,14 @@ TOLERANCE = 0.002  # half a level
 def pack(weights: NDArray) -> str:
     """Each weight as a byte; deflated, in base64."""
     levels = b"".join(np.rint(layer.clip(0, 1) * LEVELS).astype(np.uint8).tobytes() for layer in weights)
-    return base64.b64encode(zlib.compress(levels)).decode()
+    return packed(levels)
 
 
 def entry(item: ItemMaps) -> dict[str, Any]:
     return {
         "task": item.task,
         "model": item.model,
+        "name": series_name(item.task, item.model),
         "label": item.label,
         "tokens": [visible(token) for token in item.tokens],
         "choice": [item.choice.start, item.choice.stop],

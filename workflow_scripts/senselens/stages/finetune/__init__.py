@@ -21,7 +21,7 @@ def report_section(results: "Results") -> "Section":
 STAGE = Stage(
     name="finetune",
     config_keys={
-        "finetune": (Many[plan.Entry], plan.default_entries()),
+        "finetune": (Many[plan.Entry], plan.DEFAULT_ENTRIES),
         "recipes": (dict[str, dict[str, Any]], {}),
     },
     steps=[steps.fine_tune, steps.score_steps, steps.finetune_tables, steps.finetune_figures],

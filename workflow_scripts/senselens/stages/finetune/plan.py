@@ -28,16 +28,13 @@ class Entry(Section):
     also_on: Many[TaskEntry] = []
 
 
-def default_entries(recipe: str = "auto") -> list[Entry]:
-    return [
-        Entry(model=["gpt-neo-125m"], task=["starter-choice"], recipe=[recipe]),
-        Entry(model=["tiny-neo"], task=["kth-k2-s4"], recipe=["scratch"]),
-    ]
+DEFAULT_ENTRIES = [Entry(model=["tiny-neo"], task=["kth-k2-s4"], recipe=["scratch"])]
+# `senselens init` of release 1 wrote this entry before them.
+RELEASE_1_ENTRY = Entry(model=["gpt-neo-125m"], task=["starter-choice"], recipe=["few-items"])
 
 
 def has_default_entries(study: Study) -> bool:
-    """Release 1's `senselens init` wrote them with the recipe few-items."""
-    return study.sections["finetune"] in (default_entries(), default_entries("few-items"))
+    return study.sections["finetune"] in (DEFAULT_ENTRIES, [RELEASE_1_ENTRY, *DEFAULT_ENTRIES])
 
 
 def find_recipe(study: Study, name: str) -> Recipe:

@@ -29,13 +29,8 @@ from senselens.report.wording import (
 )
 from senselens.stages.accuracy.plan import SCORES
 
-from .verdicts import ADDED_NOTHING, AT_CHANCE
+from .verdicts import ADDED_NOTHING
 
-SPELLED_OUT = 2  # up to so many runs of a task get a sentence each
-HELD_OUT = {
-    ADDED_NOTHING: "Training added nothing on held-out training items, so the weights are the base model's",
-    AT_CHANCE: "At chance on held-out training items",
-}
 VERDICTS = {1: "real gain", -1: "real loss", 0: "may be noise"}
 
 
@@ -50,17 +45,19 @@ def advice(runs: pd.DataFrame) -> str:
     worse = runs[(runs["objective"] == "head") & (runs["difference"] < 0)]
     if worse.empty:
         return ""
-    names = listed(list(worse["model"]))
+    names = listed(series_name("", model) for model in worse["model"])
     return f"Below the base model: {names}. A new head starts from nothing. Try `recipe: auto`."
 
 
-def tuning_sentence(results: Results, run: Any) -> str:
+def tuning_sentence(run: Any) -> str:
     verdict = {1: "a real gain", -1: "a real loss", 0: "which may be noise"}[direction(run)]
     before = percent(run.base_value) + ("" if run.metric == "acc" else f" ({run.metric})")
     sentence = (
-        f"{results.run_name(SCORES, run)} goes from {before} to {percent(run.value)}: "
+        f"Fine-tuning takes it from {before} to {percent(run.value)}: "
         f"{estimate(run, 'difference', '+.1f', unit=' points')}, {verdict} ({corrected_p(run)})."
     )
+    if run.held_out == ADDED_NOTHING:
+        sentence += " Training added nothing, so the weights are the base model's."
     if run.low <= run.chance <= run.high:
         sentence += f" Its interval holds chance ({percent(run.chance)})."
     elif run.low > run.chance and (run.choices_alone >= run.accuracy or run.choices_alone_p >= 0.05):
@@ -71,28 +68,14 @@ def tuning_sentence(results: Results, run: Any) -> str:
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    for task, own in by_headline(results).groupby("task", sort=False):
-        measured = own.dropna(subset="accuracy").sort_values("difference", ascending=False, kind="stable")
-        runs = list(measured.itertuples())
-        if not runs:
-            sentences = ["The evaluation items have no answers, so the gain cannot be measured."]
-        elif len(runs) <= SPELLED_OUT:
-            sentences = [tuning_sentence(results, run) for run in runs]
-        else:
-            signs = [direction(run) for run in runs]
-            sentences = [
-                f"Of {len(runs)} runs, {signs.count(1)} gave a real gain, {signs.count(-1)} a real loss, and "
-                f"{signs.count(0)} a change that may be noise.",
-                f"The best change: {tuning_sentence(results, runs[0])}",
-            ]
-        for verdict, text in HELD_OUT.items():
-            flagged = own[own["held_out"] == verdict].itertuples()
-            if names := [
-                f"{series_name(task, x.model)} ({counted(x.validation_items, 'item')})" for x in flagged
-            ]:
-                sentences.append(f"{text}: {listed(names)}.")
-        sentences += filter(None, [advice(own)])
-        yield Finding(task, " ".join(sentences))
+    """Each task's best run, the largest change first."""
+    runs = results.notable(by_headline(results)).sort_values("difference", ascending=False, kind="stable")
+    best = runs.drop_duplicates("task").sort_values("difference", key=abs, ascending=False, kind="stable")
+    for run in best.itertuples():
+        own = runs[runs["task"] == run.task]
+        choice = f"It is the best of {len(own)} runs on these items." if len(own) > 1 else ""
+        text = " ".join(filter(None, [tuning_sentence(run), choice, advice(own)]))
+        yield Finding(f"{results.run_name(SCORES, run)} on {run.task}", text)
 
 
 def tuning_verdict(run: Any) -> str:
@@ -168,14 +151,14 @@ def settings(results: Results) -> Iterator[tuple[str, Any]]:
     for model in results.find(FINE_TUNED_MODEL):
         record = read_json(Path(read_json(model.path)["folder"], TRAINING_FILE))
         sizes = {key: record[key] for key in ("training_items", "validation_items", "best_epoch")}
-        yield model.model, (record["settings"] | sizes).items()
+        yield series_name("", model.model), (record["settings"] | sizes).items()
 
 
 def build_section(results: Results) -> Section:
     measured = [] if "accuracy" in results.tables else results.find(SCORES)  # or else that stage lists them
     return Section(
         "Fine-tuning",
-        findings(results),
+        list(findings(results)),
         list(tables(results)),
         measured,
         notes(results),

@@ -110,6 +110,8 @@ def build(
     for checkpoint in checkpoints:
         record, model = read_json(checkpoint / TRAINING_FILE), checkpoint.name
         base, task, recipe, seed, also_on = tunings[model]
+        if not found.keys() >= {(task, model), (task, base)}:  # a job failed, and the report says so
+            continue
         names = {"task": task, "model": model}
         measured = against_base(found[task, model], found[task, base], metrics[task])
         lines.append(

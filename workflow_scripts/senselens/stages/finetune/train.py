@@ -5,6 +5,8 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,17 @@ from .validation import Validation
 from .verdicts import held_out_verdict
 
 
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Count numbers below 1e-38 as 0. Gradients hold many, and Intel processors are very slow with them."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@without_denormals()
 def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> None:
     """If memory runs out, go on from the last saved state with half as many items in each pass."""
     accumulation = recipe.accumulation
@@ -102,11 +115,7 @@ class Training:
             print("Fitting the blend to the base model's scores.", file=sys.stderr)
             fit_blend(scorer, examples)
         objective = Objective(scorer, recipe.objective).eval()
-        start = (
-            [{"step": 0, "epoch": 0, **validation.measure(scorer, is_start=True)}]
-            if recipe.validate_start
-            else []
-        )
+        start = [{"step": 0, "epoch": 0, **validation.measure(scorer)}] if recipe.validate_start else []
         if (start or recipe.keep_every) and self.arguments.should_save:
             keep_weights(objective, self.states, 0)
         batches = fill_batches(examples, recipe.batch_size)

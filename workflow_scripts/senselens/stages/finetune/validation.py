@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_softmax
 from scipy.stats import binomtest
 
 from senselens.items import Item
 from senselens.scoring.scored import Scorer
-from senselens.stats import mean_difference
 
 from .verdicts import FEWEST_TO_JUDGE
 
@@ -20,26 +18,17 @@ History = list[dict[str, float]]  # Trainer's log
 @dataclass
 class Validation:
     items: list[Item]
-    start_losses: NDArray | None = None
 
-    def measure(self, scorer: Scorer, is_start: bool = False) -> dict[str, float]:
+    def measure(self, scorer: Scorer) -> dict[str, float]:
         """Score the items as the finished model would be scored, whatever the objective."""
         answers = list(zip(scorer.score(self.items), self.items, strict=True))
         losses = np.array([-log_softmax(scored.scores)[item.gold] for scored, item in answers])
         right = np.mean([scored.scores.argmax() == item.gold for scored, item in answers])
-        metrics = {"eval_loss": float(losses.mean()), "eval_accuracy": float(right)}
-        if is_start:
-            self.start_losses = losses
-        elif self.start_losses is not None:
-            # The best of several steps is often a little better by luck, so one standard error is asked for.
-            gain = mean_difference(self.start_losses, losses)
-            metrics["eval_beats_start"] = float(gain.value > np.sqrt(np.nan_to_num(gain.variance)))
-        return metrics
+        return {"eval_loss": float(losses.mean()), "eval_accuracy": float(right)}
 
     def outcome(self, history: History) -> dict[str, Any]:
         validations = [entry for entry in history if "eval_loss" in entry]
         best = min(validations, key=lambda entry: entry["eval_loss"])
-        best = best if best.get("eval_beats_start", True) else validations[0]
         choices = np.array([len(item.options) for item in self.items])
         chance_loss = float(np.log(choices).mean())
         right = round(best["eval_accuracy"] * len(choices))

@@ -32,7 +32,7 @@ def verdict(line: Any) -> str:
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    for line in results.tables["patching_checks"].itertuples():
+    for line in results.notable(results.tables["patching_checks"], "checking_pairs").itertuples():
         if line.gap > 0 and line.difference_low > 0:
             yield Finding(
                 line.task,
@@ -81,7 +81,6 @@ def tables(results: Results) -> Iterator[Table]:
             for line in lines.sort_values("effect", key=abs, ascending=False).head(STRONGEST).itertuples()
         ),
         range(3, 5),
-        folded=True,
     )
 
 
@@ -95,5 +94,5 @@ def notes(results: Results) -> Iterator[Note]:
 
 def build_section(results: Results) -> Section:
     return Section(
-        "Patching", findings(results), list(tables(results)), results.find(EFFECTS), notes(results)
+        "Patching", list(findings(results)), list(tables(results)), results.find(EFFECTS), notes(results)
     )

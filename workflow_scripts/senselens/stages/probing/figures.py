@@ -69,14 +69,13 @@ def scores_by(lines: pd.DataFrame, x: str, measure: str, look: Looks, axes: Axes
 
 
 def draw_grid(figures: Gallery, family: str, lines: pd.DataFrame, look: Looks) -> None:
-    """Against each parameter that varies. A task that is in no such series is drawn alone."""
+    """Against each parameter that varies."""
     first = "k" if lines["k"].notna().any() else "depth"
-    alone = lines.groupby(first)["size"].transform("nunique") == 1
     for x, fixed in ((first, "size"), ("size", first)):
         drawn = [
             Panel(f"{PARAMETERS[fixed]} = {value:g}", partial(scores_by, own, x, measure, look), 2.2)
             for value, own in lines.groupby(fixed)
-            if own[x].nunique() > 1 or (x == first and alone[own.index].any())
+            if own[x].nunique() > 1
             for measure in ("accuracy", *SCORES)
         ]
         title = f"{family}: accuracy and probe scores against {PARAMETERS[x]}"

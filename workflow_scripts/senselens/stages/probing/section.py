@@ -2,50 +2,27 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
 from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import RATES, Finding, Note, Section, name_cells, text_table
-from senselens.report.wording import counted, estimate, listed, number, series_name, with_series
+from senselens.report.wording import estimate, number, series_name
 
 from .plan import FEATURES, PROBES
 
-MEANINGS = {"s_p1": "which statements are useful", "s_p2": "their height in the tree"}
 # A probe is measured against a few draws of random weights or shuffled labels, too few to show all their
 # spread. They alone move an untrained model's score by up to about this much.
 PROBE_NOISE = 0.1
 
 
-def probe_sentence(lines: pd.DataFrame, score: str) -> str:
-    defined = lines.dropna(subset=score)
-    # What position and length alone can earn is no evidence.
-    floor = defined[f"{score}_control"].clip(lower=PROBE_NOISE).fillna(PROBE_NOISE)
-    above = int((defined[f"{score}_low"] > floor).sum())
-    if defined.empty:
-        return f"{score} is undefined."
-    if len(lines) == 1:
-        value = estimate(next(defined.itertuples()), score, ".2f", 1)
-        verb = "shows" if above else "does not clearly show"
-        return f"Attention {verb} {MEANINGS[score]}: {score} is {value}."
-    return (
-        f"Attention shows {MEANINGS[score]} in {above} of {counted(len(defined), 'task')}: "
-        f"{score} runs from {defined[score].min():z.2f} to {defined[score].max():z.2f}."
-    )
-
-
 def findings(results: Results) -> Iterator[Finding]:
-    table = with_series(results.tables["probing"])
-    for (family, model), lines in table.groupby(["family", "series"], sort=False):
-        sentences = [probe_sentence(lines, score) for score in MEANINGS]
-        for score in MEANINGS:
-            if len(leaks := lines[lines[f"{score}_control_low"] > PROBE_NOISE]):
-                sentences.append(
-                    f"On {listed(leaks['task'])} position and length leak: alone they give {score} "
-                    f"up to {leaks[f'{score}_control'].max():.2f}."
-                )
+    """The best probe that is clearly above what position and length alone can earn."""
+    lines = results.notable(results.tables["probing"]).sort_values("s_p1")
+    floor = lines["s_p1_control"].clip(lower=PROBE_NOISE).fillna(PROBE_NOISE)
+    for line in lines[lines["s_p1_low"] > floor].tail(1).itertuples():
         yield Finding(
-            f"{model} on {lines['task'].iloc[0] if len(lines) == 1 else family}", " ".join(sentences)
+            f"{results.run_name(FEATURES, line)} on {line.task}",
+            "Its attention shows which statements the answer needs: a probe scores "
+            f"{estimate(line, 's_p1', '.2f', 1)}, where 0 is as with random weights and 1 is perfect.",
         )
 
 
@@ -78,4 +55,4 @@ def notes(results: Results) -> Iterator[Note]:
 
 def build_section(results: Results) -> Section:
     measured = [*results.find(FEATURES), *results.find(PROBES)]
-    return Section("Probing", findings(results), list(tables(results)), measured, notes(results))
+    return Section("Probing", list(findings(results)), list(tables(results)), measured, notes(results))

@@ -43,6 +43,7 @@ def draw(out: Path, pruning: Path) -> None:
     drawn = [
         Panel(f"{model} on {task}", partial(curves, points, measure, look))
         for (task, model), points in table.groupby(["task", "series"], sort=False)
+        if points["fraction"].nunique() > 1
         for measure in ("accuracy", "cross_entropy")
     ]
     with gallery(out) as figures:

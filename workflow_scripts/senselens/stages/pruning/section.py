@@ -9,6 +9,7 @@ from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import RATES, Finding, Note, Section, name_cells, text_table
 from senselens.report.wording import (
+    SIGNIFICANCE_LEVEL,
     corrected_p,
     direction,
     hundredths,
@@ -36,14 +37,15 @@ def verdict(line: Any) -> str:
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    for line in results.tables["pruning_tests"].itertuples():
-        if direction(line):
-            yield Finding(
-                line.task,
-                f"With heads switched off in the {line.order} order, {series_name(line.task, line.model)} "
-                f"gets {percent(line.accuracy)} on average, against {percent(line.random)} in random orders "
-                f"({corrected_p(line)}).",
-            )
+    tests = results.notable(results.tables["pruning_tests"])
+    for line in (
+        tests[tests["p_holm"] < SIGNIFICANCE_LEVEL].sort_values("difference", key=abs).tail(1).itertuples()
+    ):
+        yield Finding(
+            f"{series_name(line.task, line.model)} on {line.task}",
+            f"With attention heads switched off in the {line.order} order, it gets {percent(line.accuracy)} "
+            f"on average, against {percent(line.random)} in random orders ({corrected_p(line)}).",
+        )
 
 
 def tables(results: Results) -> Iterator[Table]:
@@ -88,7 +90,6 @@ def tables(results: Results) -> Iterator[Table]:
             for line in halfway(points).itertuples()
         ),
         range(3, 8),
-        folded=True,
     )
 
 
@@ -100,4 +101,6 @@ def notes(results: Results) -> Iterator[Note]:
 
 
 def build_section(results: Results) -> Section:
-    return Section("Pruning", findings(results), list(tables(results)), results.find(CURVES), notes(results))
+    return Section(
+        "Pruning", list(findings(results)), list(tables(results)), results.find(CURVES), notes(results)
+    )

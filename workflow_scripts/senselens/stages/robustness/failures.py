@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from senselens.files import read_csv
 from senselens.report.results import Results
-from senselens.report.section import Examples, render_html
+from senselens.report.section import render_html
 from senselens.report.wording import counted, series_name, shortened
 
 from .pairs.pair import ANSWERS, Pair, read_pairs
@@ -38,6 +38,15 @@ class Failure(NamedTuple):
     edit: str
     before: Side
     after: Side
+
+
+class Examples(NamedTuple):
+    """One model's failures on one task."""
+
+    task: str
+    model: str
+    tally: str
+    examples: list[Failure]
 
 
 def differences(old: list[str], new: list[str]) -> Iterator[tuple[list[str], list[str]]]:

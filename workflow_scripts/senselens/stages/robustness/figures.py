@@ -76,8 +76,9 @@ def heat_map(
 def draw(out: Path, robustness: Path, pairs: Path) -> None:
     table, without = with_series(read_csv(robustness)), read_csv(pairs).dropna(subset="unsuited")
     unsuited = set(zip(without["task"], without["method"], strict=True))
+    several = table[table.duplicated("series", keep=False)]  # one cell makes no map
     with gallery(out) as figures:
-        for place, (model, lines) in enumerate(table.groupby("series", sort=False)):
+        for place, (model, lines) in enumerate(several.groupby("series", sort=False)):
             tasks = list(lines["task"].unique())
             height = 0.3 + panels.rows_height(tasks, CELL)
             maps = [

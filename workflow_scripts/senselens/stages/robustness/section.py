@@ -54,10 +54,11 @@ def tables(results: Results) -> Iterator[Table]:
         yield from text_table(
             f"robustness_{answer}",
             f"Robustness where the answer {'is unknown' if answer == 'unknown' else happens}",
-            f"{RATES} In parentheses is what the model gets from the choices alone. {advice[answer]} "
-            "Right before counts pairs. Margin is the mean change, in nats, in the lead of the choice that "
-            f"{'was' if answer == 'unknown' else 'is'} right over the best other one. A † marks a model that "
-            "nearly always gives one answer, so that its rates say nothing about robustness.",
+            f"{RATES} A pair is an item before and after an edit, and the method names the edit. In "
+            f"parentheses is what the model gets from the choices alone. {advice[answer]} Right before "
+            "counts pairs. Margin is the mean change, in nats, in the lead of the choice that "
+            f"{'was' if answer == 'unknown' else 'is'} right over the best other one. A † marks a model "
+            "that nearly always gives one answer, so that its rates say nothing about robustness.",
             (
                 name_cells(line)
                 | {"Method": line.method + " †" * line.one_answer, "n": whole(line.n)}
@@ -130,7 +131,7 @@ def build_section(results: Results) -> Section:
     records = [pairs.record for pairs in results.find(PAIRS)]
     return Section(
         "Robustness",
-        findings(results),
+        list(findings(results)),
         list(tables(results)),
         results.find(PAIR_ANSWERS),
         notes(results),

@@ -11,6 +11,7 @@ from senselens.items import Item, read_items, require_choices
 from senselens.models.resolved import ResolvedModel, read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import item_hash, trained_hashes
+from senselens.report.wording import series_name
 from senselens.scoring.local import LocalScorer
 from senselens.scoring.prompts import render
 from senselens.scoring.scored import Scorer
@@ -70,6 +71,7 @@ def pages(
         scorer = open_scorer(resolved, precision, eager=True)
         for item in items:
             explanation, contests[item.row] = explain(resolved, scorer, item, contests.get(item.row))
+            explanation.model = series_name(task, resolved.name)
             found[item.row].append(explanation)
         del scorer
     return {item.row: render_page(task, item, contests[item.row], found[item.row]) for item in items}

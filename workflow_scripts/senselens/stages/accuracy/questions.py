@@ -1,0 +1,77 @@
+"""The report's list of questions, with every model's answers, for its script to search and filter."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from senselens.files import read_csv
+from senselens.items import Item, read_items, sample_items
+from senselens.report.results import Results
+from senselens.report.section import Appendix, packed, render_html
+from senselens.report.wording import series_name, shortened
+from senselens.scoring.metrics import predictions
+from senselens.stages.robustness.plan import PAIR_ANSWERS
+
+from .plan import SCORES
+
+MOST_ITEMS = 20_000  # over all tasks
+OTHER_TEXT = -1  # the answer of a model that would not write an item's only continuation
+
+
+def shares(sizes: Mapping[str, int], room: int) -> dict[str, int]:
+    """How many items each task keeps. The largest tasks are cut first, all to about the same size."""
+    kept: dict[str, int] = {}
+    for task in sorted(sizes, key=sizes.__getitem__):
+        kept[task] = min(sizes[task], (room - sum(kept.values())) // (len(sizes) - len(kept)))
+    return kept
+
+
+def rewordings(results: Results) -> Iterator[tuple[str, str, int, str]]:
+    """Task, model, row and methods, wherever an edit that keeps the meaning changed the model's choice."""
+    for run in results.find(PAIR_ANSWERS):
+        pairs = read_csv(run.path)
+        pairs = pairs[(pairs["answer"] == "same") & (pairs["method"] != "option-order")]  # which rewords none
+        for row, own in pairs[pairs["prediction_before"] != pairs["prediction_after"]].groupby("row"):
+            yield run.task, run.model, row, ", ".join(own["method"].unique())
+
+
+def model_answers(
+    results: Results, shown: list[tuple[str, Item]], metrics: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    """The lists follow `shown`, with None where a model was not asked. The last checkpoint comes first."""
+    places = {(task, item.row): place for place, (task, item) in enumerate(shown)}
+    models: dict[str, dict[str, Any]] = {}
+    for run in results.find(SCORES):
+        name, empty = series_name(run.task, run.model, run.shots), [None] * len(shown)
+        own = models.setdefault(name, {"name": name, "chosen": [*empty], "confidence": empty, "reworded": {}})
+        own["step"] = run.record["model"].get("step")
+        for line in predictions(read_csv(run.path), metrics.get(run.task, "acc")).itertuples():
+            if (place := places.get((run.task, line.Index))) is not None:
+                own["chosen"][place] = OTHER_TEXT if pd.isna(line.prediction) else int(line.prediction)
+                own["confidence"][place] = round(100 * line.confidence)
+    for task, model, row, methods in rewordings(results):
+        if (name := series_name(task, model)) in models and (task, row) in places:
+            models[name]["reworded"][places[task, row]] = methods
+    return sorted(models.values(), key=lambda own: (own["step"] is None, -(own["step"] or 0)))
+
+
+def questions_appendix(results: Results, metrics: Mapping[str, str]) -> Iterator[Appendix]:
+    """`metrics` has each task's headline metric, which picks the answers."""
+    tasks = dict.fromkeys(run.task for run in results.find(SCORES))
+    items = {task: read_items(results.evaluated[task].path) for task in tasks}
+    kept = shares({task: len(own) for task, own in items.items()}, MOST_ITEMS)
+    shown = [(task, item) for task, own in items.items() for item in sample_items(own, kept[task], seed=0)]
+    data = {
+        "items": [
+            {"task": task, "row": item.row, "category": item.category, "gold": item.gold}
+            | {"prompt": shortened(item.prompt), "options": list(map(shortened, item.options))}
+            for task, item in shown
+        ],
+        "models": model_answers(results, shown, metrics),
+    }
+    cut = [(task, kept[task], len(own)) for task, own in items.items() if kept[task] < len(own)]
+    if shown:
+        html = render_html(__file__, packed=packed(json.dumps(data).encode()), cut=cut)
+        yield Appendix("questions", "Questions", html)
