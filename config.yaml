@@ -1,4 +1,4 @@
-# The default study. docs/config.md describes every key. Paths start from the folder that the workflow runs in.
+# The default study. docs/reference/config.md describes every key. Paths start from the folder that the workflow runs in.
 
 # What a bare run builds, before the report.
 stages: [accuracy, finetune, robustness, attention, pruning, probing]

@@ -1,5 +1,5 @@
 # The whole study of "GPT-Neo for commonsense reasoning" (arXiv 2211.15593), for a cluster. It has had only a
-# dry run. GPT-Neo 350M and GPT-3 have no public weights; docs/models.md says how to add a folder or a server.
+# dry run. GPT-Neo 350M and GPT-3 have no public weights; docs/reference/models.md says how to add a folder or a server.
 stages: [accuracy, finetune, robustness, attention]
 limit: null
 sample: null

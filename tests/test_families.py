@@ -1,4 +1,4 @@
-"""A tiny random model of each family through every stage, and the table in docs/models.md."""
+"""A tiny random model of each family through every stage, and the table in docs/reference/models.md."""
 
 import re
 
@@ -41,7 +41,7 @@ def documented():
     }
 
 
-MANUAL = (ROOT / "docs/models.md").read_text()
+MANUAL = (ROOT / "docs/reference/models.md").read_text()
 
 
 def test_the_manual_lists_the_tested_families():

@@ -70,7 +70,7 @@ def has_context(item: Item) -> bool:
 
 
 def pool(model: Model, items: Sequence[Item], shots: Sequence[Item] = ()) -> dict[str, NDArray]:
-    """The pooled arrays of an attention file; docs/attention.md describes them."""
+    """The pooled arrays of an attention file; docs/reference/attention.md describes them."""
     layers, heads = head_grid(model.network)
     count, size = len(items), len(items[0].statements)
     ranked = bool(size) and items[0].statements[0].rank is not None

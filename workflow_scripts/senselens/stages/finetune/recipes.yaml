@@ -1,4 +1,4 @@
-# The built-in recipes. docs/finetuning.md explains each setting.
+# The built-in recipes. docs/reference/finetuning.md explains each setting.
 quick:
   objective: head
   tune: layers

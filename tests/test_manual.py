@@ -1,0 +1,91 @@
+"""The manual's commands run, its configs are valid, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+import yaml
+
+from senselens.files import read_csv
+from senselens.workflow.read_config import read_config
+from small_study import ROOT, SENSELENS, write_questions
+from tiny_models import save_tiny
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# Tiny models stand in for those on the hub, and a starter task for the benchmarks.
+STAND_INS = {
+    "HuggingFaceTB/SmolLM2-135M": "./second",
+    "smollm2-135m": "./second",
+    "gpt2": "./first",
+    "tasks=commonsense": "tasks=starter-choice",
+    "tasks=pretraining": "tasks=starter-choice",
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def small(text):
+    return re.sub("|".join(STAND_INS), lambda found: STAND_INS[found[0]], text)
+
+
+def run_commands(page, folder):
+    """Yields after each `senselens` command."""
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("senselens "):
+            done = subprocess.run(
+                [SENSELENS, *shlex.split(small(line))[1:]], cwd=folder, capture_output=True, text=True
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+            yield done.stdout
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for seed, name in enumerate(("first", "second")):
+        shutil.copytree(
+            save_tiny(tmp_path / name, "gpt2", seed=seed), tmp_path / f"out/checkpoint-{seed + 1}"
+        )
+    write_questions(tmp_path / "questions.csv")
+    pd.read_csv(tmp_path / "questions.csv").to_excel(tmp_path / "questions.xlsx", index=False)
+    return tmp_path
+
+
+def test_the_readmes_three_jobs(folder):
+    found = [
+        read_csv(folder / "results/tables/accuracy.csv")[["task", "model"]]
+        .drop_duplicates()
+        .to_numpy()
+        .tolist()
+        for _ in run_commands(ROOT / "README.md", folder)
+    ]
+    assert found == [
+        [["starter-choice", "second"]],
+        [["starter-choice", "run@1"], ["starter-choice", "run@2"]],
+        [["mine", "first"]],
+    ]
+
+
+def test_the_tutorial(folder):
+    (config,) = blocks(ROOT / "docs/tutorial.md", "yaml")
+    (folder / "config.yaml").write_text(small(config))
+    compared, _, reworded = run_commands(ROOT / "docs/tutorial.md", folder)
+    assert "second against first" in compared and "Robustness:" in reworded
+    assert (folder / "why.html").exists() and (folder / "results/answers/starter-blank/first/k0.csv").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_configs_and_links(page):
+    for config in blocks(page, "yaml"):
+        if "set-resources" not in config:  # which is a part of a profile
+            read_config([], yaml.safe_load(config))
+    for target in re.findall(r"\]\((?!https:)([^)]+)\)", page.read_text()):
+        name, _, anchor = target.partition("#")
+        linked = page.parent / name if name else page
+        assert linked.exists(), target
+        titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], target
