@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 import senselens
+from senselens.scoring.local import LocalScorer
 from senselens.stages.patching.aligned import Aligned, align
 from senselens.stages.patching.patcher import Patcher
 from senselens.stages.robustness.pairs.pair import Pair
@@ -18,6 +19,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=12)
     options = parser.parse_args()
     scorer, items = senselens.load_model(options.model).scorer, senselens.load_task("ioi").items
+    assert isinstance(scorer, LocalScorer)
     twins = (Pair(a, b, "twins", "flipped", "") for a, b in zip(items[::2], items[1::2], strict=True))
     pairs = [x for x in (align(scorer.encoder, pair, "") for pair in twins) if isinstance(x, Aligned)]
 
@@ -32,7 +34,7 @@ def main() -> None:
     for method in (estimated, exact):
         started = time.process_time()
         found = [(x.gap, method(x)) for x in (Patcher(scorer, pair) for pair in tqdm(pairs[: options.pairs]))]
-        effect = effects[method] = sum(x[1] for x in found) / sum(x[0] for x in found)
+        effect = effects[method] = np.sum([x[1] for x in found], 0) / sum(x[0] for x in found)
         ranked = sorted(np.ndindex(effect.shape), key=lambda head: -effect[head])
         shown = ", ".join(f"{a}.{b} {effect[a, b]:.2f}" for a, b in [*ranked[:8], *ranked[-2:]])
         print(f"{method.__name__}: {time.process_time() - started:.1f} s of processor time; {shown}")

@@ -79,7 +79,7 @@ def test_words_lens_and_heads_equal_plain_forward_passes():
     ]
     assert top.choice == contest[top.effect < 0]
     assert [x.value for x in top.attention] == pytest.approx(
-        weights[len(start) - 1 :].mean(0).tolist(), abs=1e-4
+        [*weights[len(start) - 1 :].mean(0).tolist(), 0], abs=1e-4
     )
 
     del network.model.layers[1]

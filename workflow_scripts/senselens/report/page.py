@@ -41,7 +41,7 @@ def main_findings(sections: Mapping[str, Section]) -> list[Finding]:
 
 
 def summarise(sections: Mapping[str, Section], lead: str | None) -> str:
-    """The table that opens the report, and then each stage's first finding and its remark."""
+    """The table that opens the report, and then each stage's first finding and its remarks."""
     if lead is None:
         return "The chosen stages gave no results. The report says why.\n"
     table = sections[lead].tables[0]
@@ -51,8 +51,8 @@ def summarise(sections: Mapping[str, Section], lead: str | None) -> str:
     lines.append("")
     for section in sections.values():
         nothing = "See its tables in the report." if section.tables else "No results. The report says why."
-        first = ". ".join(section.findings[0]) if section.findings else nothing
-        for text in [f"{section.title}: {first}", *(f"  {x}" for x in section.remark.splitlines())]:
+        first, *more = [*map(". ".join, section.findings[:1]), *section.remark.splitlines()] or [nothing]
+        for text in [f"{section.title}: {first}", *(f"  {text}" for text in more)]:
             lines += textwrap.wrap(text, SUMMARY_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
     return "\n".join(lines) + "\n"
 

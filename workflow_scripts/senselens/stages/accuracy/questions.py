@@ -8,7 +8,7 @@ import pandas as pd
 
 from senselens.files import read_csv
 from senselens.items import Item, read_items, sample_items
-from senselens.report.results import Results
+from senselens.report.results import Result, Results
 from senselens.report.section import Appendix, packed, render_html
 from senselens.report.wording import series_name, shortened
 from senselens.scoring.metrics import predictions
@@ -37,13 +37,20 @@ def rewordings(results: Results) -> Iterator[tuple[str, str, int, str]]:
             yield run.task, run.model, row, ", ".join(own["method"].unique())
 
 
+def runs_in_order(results: Results) -> list[Result]:
+    """As in the tables, which follow the config."""
+    listed = results.tables["predictions"][["task", "model", "shots"]].drop_duplicates()
+    found = {(run.task, run.model, run.shots): run for run in results.find(SCORES)}
+    return [found[key] for key in listed.itertuples(index=False, name=None) if key in found]
+
+
 def model_answers(
     results: Results, shown: list[tuple[str, Item]], metrics: Mapping[str, str]
 ) -> list[dict[str, Any]]:
     """The lists follow `shown`, with None where a model was not asked. The last checkpoint comes first."""
     places = {(task, item.row): place for place, (task, item) in enumerate(shown)}
     models: dict[str, dict[str, Any]] = {}
-    for run in results.find(SCORES):
+    for run in runs_in_order(results):
         name, empty = series_name(run.task, run.model, run.shots), [None] * len(shown)
         own = models.setdefault(name, {"name": name, "chosen": [*empty], "confidence": empty, "reworded": {}})
         own["step"] = run.record["model"].get("step")
@@ -59,7 +66,7 @@ def model_answers(
 
 def questions_appendix(results: Results, metrics: Mapping[str, str]) -> Iterator[Appendix]:
     """`metrics` has each task's headline metric, which picks the answers."""
-    tasks = dict.fromkeys(run.task for run in results.find(SCORES))
+    tasks = dict.fromkeys(run.task for run in runs_in_order(results))
     items = {task: read_items(results.evaluated[task].path) for task in tasks}
     kept = shares({task: len(own) for task, own in items.items()}, MOST_ITEMS)
     shown = [(task, item) for task, own in items.items() for item in sample_items(own, kept[task], seed=0)]

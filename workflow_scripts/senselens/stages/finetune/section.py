@@ -74,7 +74,7 @@ def findings(results: Results) -> Iterator[Finding]:
     for run in best.itertuples():
         own = runs[runs["task"] == run.task]
         choice = f"It is the best of {len(own)} runs on these items." if len(own) > 1 else ""
-        text = " ".join(filter(None, [tuning_sentence(run), choice, advice(own)]))
+        text = " ".join(filter(None, [tuning_sentence(run), choice]))
         yield Finding(f"{results.run_name(SCORES, run)} on {run.task}", text)
 
 
@@ -156,12 +156,18 @@ def settings(results: Results) -> Iterator[tuple[str, Any]]:
 
 def build_section(results: Results) -> Section:
     measured = [] if "accuracy" in results.tables else results.find(SCORES)  # or else that stage lists them
+    runs, found = by_headline(results), list(findings(results))
+    changes = [
+        f"{series_name('', run.model)} goes from {percent(run.base_value)} to {percent(run.value)}."
+        for run in runs.dropna(subset="value").head(3).itertuples()
+        if not found or len(runs) > 1
+    ]
     return Section(
         "Fine-tuning",
-        list(findings(results)),
+        found,
         list(tables(results)),
         measured,
         notes(results),
         settings(results),
-        remark=advice(by_headline(results)),
+        remark="\n".join(filter(None, [*changes, advice(runs)])),
     )

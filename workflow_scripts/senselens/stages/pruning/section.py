@@ -101,6 +101,13 @@ def notes(results: Results) -> Iterator[Note]:
 
 
 def build_section(results: Results) -> Section:
+    p_values = results.tables["pruning_tests"]["p_holm"].dropna()
+    is_unclear = len(p_values) and p_values.min() >= SIGNIFICANCE_LEVEL
     return Section(
-        "Pruning", list(findings(results)), list(tables(results)), results.find(CURVES), notes(results)
+        "Pruning",
+        list(findings(results)),
+        list(tables(results)),
+        results.find(CURVES),
+        notes(results),
+        remark="No order of switching heads off differs clearly from the random ones." if is_unclear else "",
     )

@@ -90,7 +90,7 @@ def pairs_files(study: Study, task: str | None = None) -> list[str]:
 
 def editing_work(study: Study, task: str, method: str) -> Work:
     billions = 0.3 if METHODS[method].tools else 0
-    return Work(billions, 100 * study.sections["robustness"].count, uses_gpu=False)
+    return Work(billions, 20 * study.item_count(task, study.sections["robustness"].count), uses_gpu=False)
 
 
 def answering_work(study: Study, task: str, model: str) -> Work:

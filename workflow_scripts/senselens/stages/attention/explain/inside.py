@@ -103,6 +103,8 @@ def strongest_heads(scorer: LocalScorer, item: Item, contest: Contest) -> list[H
     heads = []
     for head in sorted(effects, key=lambda head: -abs(effects[head]))[:SHOWN_HEADS]:
         side = int(effects[head] < 0)
-        attention = pieces(scorer.encoder, rows[side], maps[side][head].mean(0).tolist())
+        # The last token is never looked at, but without it a character of several tokens would be cut.
+        weights = [*maps[side][head].mean(0).tolist(), 0.0]
+        attention = pieces(scorer.encoder, requests[side].tokens, weights)
         heads.append(Head(f"{head[0]}.{head[1]}", effects[head], contest[side], attention))
     return heads

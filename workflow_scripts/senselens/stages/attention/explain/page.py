@@ -39,16 +39,13 @@ def outcome(item: Item, contest: Contest, found: Explanation) -> str:
 
 
 def costly_token(contest: Contest, found: Explanation) -> Piece | None:
-    """A rare token that only the losing choice has, and that alone costs more than the margin."""
+    """A token of the losing choice that costs more than the margin, and clearly more than the winner's."""
     margin = contest.margin(found.scores)
     if not found.tokens or not found.scores_text:
         return None
     winner, loser = (found.tokens[at] for at in (contest if margin >= 0 else contest[::-1]))
-    own = [
-        x
-        for x in loser
-        if x.text not in {token.text for token in winner} and (x.value or 0) < min(RARE, -abs(margin))
-    ]
+    bound = min(RARE, -abs(margin), min(x.value or 0 for x in winner) - abs(margin) / 2)
+    own = [x for x in loser if x.text not in {token.text for token in winner} and (x.value or 0) < bound]
     return min(own, key=lambda token: token.value or 0, default=None) if len(loser) > 1 else None
 
 
