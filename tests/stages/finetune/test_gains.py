@@ -31,7 +31,7 @@ def test_a_gain_over_acc_can_be_a_loss_against_the_headline_metric(study):
     assert (run.difference, run.headline_difference, run.headline_p) == pytest.approx(
         (0.6, -0.2, 2 * 0.5**20)
     )
-    assert "goes from 80.0% (acc_norm) to 60.0%" in page.findings[0]
+    assert "from 80.0% (acc_norm) to 60.0%" in page.findings[0]
     assert (
         "Try `recipe: auto`" in page.findings[0]
         and "recipe: auto" in (study.root / "summary.txt").read_text()

@@ -49,7 +49,7 @@ def follow(workflow: Any) -> None:
             shown, elapsed = max(shown, min(0.99, done / sum(jobs.values()))), time.time() - started
             texts = [f"{len(finished)} of {len(jobs)} jobs"]
             texts += [time_left(elapsed * (1 - shown) / shown)] if shown > 0.01 and elapsed > 15 else []
-            texts += [" ".join([job.name.replace("_", " "), *job.wildcards]) for job in running[:1]]
+            texts += [f"now {job.output[0].removeprefix('results/')}" for job in running[:1]]
             if not send(share=shown, text=", ".join(texts)):
                 return
             time.sleep(1)

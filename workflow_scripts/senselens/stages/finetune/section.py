@@ -74,7 +74,7 @@ def findings(results: Results) -> Iterator[Finding]:
     for run in best.itertuples():
         own = runs[runs["task"] == run.task]
         choice = f"It is the best of {len(own)} runs on these items." if len(own) > 1 else ""
-        text = " ".join(filter(None, [tuning_sentence(run), choice]))
+        text = " ".join(filter(None, [tuning_sentence(run), choice, advice(own)]))
         yield Finding(f"{results.run_name(SCORES, run)} on {run.task}", text)
 
 
