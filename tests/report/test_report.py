@@ -58,7 +58,7 @@ def test_verdicts_go_by_the_corrected_p(study):
 @pytest.mark.parametrize(
     ("second", "sentence"),
     [
-        (80, "b against a. Accuracy is better: +20.0 points [+11.7, +27.5], p < 0.001."),
+        (80, "b against a on t. Accuracy is better: +20.0 points [+11.7, +27.5], p < 0.001."),
         (57, "could have shown a change of about 10.9 points."),
     ],
 )
@@ -66,6 +66,15 @@ def test_two_models(study, second, sentence):
     study.scores("t", "a", range(60))
     study.scores("t", "b", range(second))
     assert sentence in study.report("accuracy").findings[0]
+
+
+def test_a_small_task_counts_in_the_finding_on_the_average(study):
+    study.task("few", 10)
+    for model, (many, few) in {"a": (60, 10), "b": (80, 0)}.items():
+        study.scores("t", model, range(many))
+        study.scores("few", model, range(few))
+    finding = study.report("accuracy").findings[0]
+    assert finding.startswith("b against a. Accuracy is worse: -40.0 points") and "on few" not in finding
 
 
 def test_twelve_models_take_a_few_sentences(study):
@@ -202,7 +211,13 @@ def test_five_findings_come_from_the_stages_in_turn(study):
     study.tuned("t", "a", range(85))
     study.heads("a")
     page = study.report("accuracy", "finetune", "attention")
-    assert page.texts(".findings b") == ["b against a.", "a + quick on t.", "a.", "c against a.", "c."]
+    assert page.texts(".findings b") == [
+        "b against a on t.",
+        "a + quick on t.",
+        "a.",
+        "c against a on t.",
+        "c.",
+    ]
     assert page.soup.select_one("table")["class"] == ["summary"]
     assert re.findall(r"^(\w[\w -]*): ", (study.root / "summary.txt").read_text(), re.MULTILINE) == [
         *("Accuracy", "Fine-tuning", "Attention heads")

@@ -67,8 +67,14 @@ def test_an_error_in_the_config_is_shown(study):
 def test_a_full_disk_gets_one_line(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    with pytest.raises(UserError, match=r"No space left on device\. Free some space"):
-        QuietRun().run([sys.executable, "-c", f"import os; raise OSError(28, os.strerror({errno.ENOSPC}))"])
+    with pytest.raises(UserError, match=r"^/other/disk: No space left on device\. Free some space"):
+        QuietRun().run(
+            [
+                sys.executable,
+                "-c",
+                f"import os; raise OSError(28, os.strerror({errno.ENOSPC}), '/other/disk')",
+            ]
+        )
     assert capfd.readouterr() == ("", "")
 
 

@@ -76,7 +76,7 @@ class Unparsed(TyperCommand):
 
 @app.command(cls=Unparsed)
 def run(context: typer.Context) -> None:
-    """Run the study in config.yaml. Takes Snakemake's arguments: senselens run --cores 2 accuracy
+    """Run the study in config.yaml. Takes Snakemake's arguments: senselens run --cores 2
 
     Snakemake's own output goes to logs/snakemake.log. To see it, add --verbose.
     """

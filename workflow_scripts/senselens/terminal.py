@@ -76,7 +76,7 @@ class QuietRun:
         self.tail: deque[str] = deque(maxlen=TAIL_LINES)
         self.warnings: set[str] = set()
         self.ending: str | None = None
-        self.storage_error: int | None = None
+        self.storage_error: str | None = None
 
     def read(self, line: str) -> None:
         if line.startswith(MARK):
@@ -92,8 +92,10 @@ class QuietRun:
             self.display.say(line.rstrip())
         elif line.strip():
             self.tail.append(line)
-        found = (number for number in STORAGE_MENDS if os.strerror(number) in line)
-        self.storage_error = self.storage_error or next(found, None)
+        for number in STORAGE_MENDS:
+            if os.strerror(number) in line and not self.storage_error:
+                named = re.search(r"senselens: (.+?): |: '(.+)'$", line)  # a step's message, or Python's
+                self.storage_error = file_message(number, (named[1] or named[2]) if named else Path.cwd())
 
     def follow(self, command: Sequence[str]) -> int:
         LOG.parent.mkdir(exist_ok=True)
@@ -127,14 +129,14 @@ class QuietRun:
         if status and self.is_stopped:
             self.display.say("Stopped. Finished results are kept. Run the same command to go on.")
             return 128 + signal.SIGINT
-        if status and self.storage_error:
+        if status and self.storage_error and "\nReport: " not in (self.ending or ""):
             self.display.clear()
-            raise UserError(file_message(self.storage_error, Path.cwd()))
+            raise UserError(self.storage_error)
         if self.ending is not None:
             self.display.say(self.ending)
         elif status:  # before any job began, as for an error in the config
             self.display.say("".join(self.tail).rstrip() or f"Snakemake was killed. Its output is in {LOG}.")
         else:
-            report = f"\nReport: {Path(REPORT).resolve()}" if Path(REPORT).exists() else ""
-            self.display.say(f"Nothing to be done: the results are up to date.{report}")
+            report = f"\nThe last report: {Path(REPORT).resolve()}" if Path(REPORT).exists() else ""
+            self.display.say(f"Nothing to be done: what you asked for is up to date.{report}")
         return status if status >= 0 else 1

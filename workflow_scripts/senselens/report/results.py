@@ -70,7 +70,7 @@ class Results:
         """The models with random weights, which serve as controls."""
         return [found.model for found in self.find(MODEL) if read_json(found.path)["place"] == "built-in"]
 
-    def notable(self, lines: pd.DataFrame, count: str = "n") -> pd.DataFrame:
+    def notable(self, lines: pd.DataFrame, count: str | None = "n") -> pd.DataFrame:
         """The lines that can give a finding: those with enough items, and about no untrained model."""
         names = lines.filter(["model", "reference", "base"])
         is_enough = lines[count] >= FEWEST_FOR_A_FINDING if count in lines else True

@@ -131,7 +131,8 @@ class Run:
 
     def succeed(self) -> None:
         self.set_aside_outdated()
-        tell(self.new_summary() or f"Done. The results are in {Path('results').resolve()}.", is_last=True)
+        done = f"Done. The results are in {Path('results').resolve()}. For a summary, run without a target."
+        tell(self.new_summary() or done, is_last=True)
 
     def fail(self) -> None:
         """Repeat each failed step's message, which other jobs' output may have pushed off the screen."""

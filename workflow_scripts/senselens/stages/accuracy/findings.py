@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from senselens.paths import FINE_TUNED_NAME
-from senselens.report.results import Results
+from senselens.report.results import FEWEST_FOR_A_FINDING, Results
 from senselens.report.section import Finding
 from senselens.report.wording import (
     SIGNIFICANCE_LEVEL,
@@ -55,7 +55,7 @@ def change_sentences(lines: pd.DataFrame) -> Iterator[str]:
             yield f"The change in accuracy may be noise: {size}."
             items = counted(line.n, "item")
             yield f"These {items} could have shown a change of about {100 * line.detectable:.1f} points."
-    if len(accuracy) > 2 and (tasks := real_changes(accuracy)):
+    if len(accuracy) > 2 and (tasks := real_changes(accuracy[accuracy["n"] >= FEWEST_FOR_A_FINDING])):
         yield f"By task, it is {tasks}."
     if (line := overall(bits)) and direction(line):
         size = interval(line.difference, line.low, line.high, "+.3f", 1)
@@ -65,9 +65,10 @@ def change_sentences(lines: pd.DataFrame) -> Iterator[str]:
 
 def on_changes(changes: pd.DataFrame) -> Iterator[Finding]:
     for (model, reference, shots), lines in changes.groupby(["model", "reference", "shots"], sort=False):
-        if text := " ".join(change_sentences(lines)):
-            names = (series_name(lines["task"].iloc[0], name, shots) for name in (model, reference))
-            yield Finding(" against ".join(names), text)
+        if lines["n"].max() >= FEWEST_FOR_A_FINDING and (text := " ".join(change_sentences(lines))):
+            first, *others = [task for task in lines["task"].unique() if task != AVERAGE] or [AVERAGE]
+            names = (series_name(first, name, shots) for name in (model, reference))
+            yield Finding(" against ".join(names) + ("" if others else f" on {first}"), text)
 
 
 def standing_sentences(runs: pd.DataFrame) -> Iterator[str]:
@@ -91,8 +92,11 @@ def standing_sentences(runs: pd.DataFrame) -> Iterator[str]:
 
 def findings(results: Results, runs: pd.DataFrame) -> Iterator[Finding]:
     """Two comparisons, and where the best two models stand. Fine-tuning has findings of its own."""
-    final, changes = results.notable(latest(runs)), results.notable(results.tables["changes"])
-    is_compared = changes["model"].isin(final["model"]) & ~changes["model"].str.fullmatch(FINE_TUNED_NAME)
+    # A comparison keeps its small tasks, because they are a part of its average.
+    final, changes = results.notable(latest(runs)), results.notable(results.tables["changes"], count=None)
+    is_compared = changes["model"].isin(latest(runs)["model"]) & ~changes["model"].str.fullmatch(
+        FINE_TUNED_NAME
+    )
     yield from islice(on_changes(changes[is_compared]), 2)
     by_model = list(final.groupby("label", sort=False))
     by_model.sort(key=lambda found: (-len(found[1]), -found[1]["value"].mean()))

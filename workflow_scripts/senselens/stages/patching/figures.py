@@ -15,8 +15,9 @@ from senselens.report.wording import with_series
 
 CAPTION = (
     "The share of the gap between two texts that one head or MLP restores, when its output is taken from the "
-    "other text. Red parts work for the right answer, and blue ones against it. A dot marks a part that was "
-    "patched exactly; the rest are estimates. The scale fits the heads, so an MLP may lie beyond it."
+    "other text. Red parts push the way that the model itself moves, and blue ones push back. If the gap "
+    "is negative, that way is the wrong one. A dot marks a part that was patched exactly; the rest are "
+    "estimates. The scale fits the heads, so an MLP may lie beyond it."
 )
 
 

@@ -69,7 +69,8 @@ def tables(results: Results) -> Iterator[Table]:
         "patching",
         "The strongest heads and MLPs",
         "The percentage of the gap that each restores alone, when it is patched exactly, and what "
-        "attribution had estimated. A negative one works against the right answer.",
+        "attribution had estimated. A negative one works against the model's own move. If the gap is "
+        "negative, that move is towards the wrong answer.",
         (
             name_cells(line)
             | {
