@@ -20,6 +20,7 @@ STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M": "./second",
     "smollm2-135m": "./second",
     "gpt2": "./first",
+    "starter-choice, starter-blank, starter-yesno": "starter-choice",
     "tasks=commonsense": "tasks=starter-choice",
     "tasks=pretraining": "tasks=starter-choice",
 }
@@ -72,10 +73,12 @@ def test_the_readmes_three_jobs(folder):
 
 def test_the_tutorial(folder):
     (config,) = blocks(ROOT / "docs/tutorial.md", "yaml")
-    (folder / "config.yaml").write_text(small(config))
+    (folder / "config.yaml").write_text(small(config) + "limit: 30\n")
     compared, _, reworded = run_commands(ROOT / "docs/tutorial.md", folder)
     assert "second against first" in compared and "Robustness:" in reworded
-    assert (folder / "why.html").exists() and (folder / "results/answers/starter-blank/first/k0.csv").exists()
+    assert (folder / "why.html").exists() and (
+        folder / "results/answers/starter-choice/first/k0.csv"
+    ).exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -136,7 +136,7 @@ def test_a_repeated_key_is_refused(tmp_path):
 
 def test_only_the_default_study_narrows_its_pruning():
     assert {task for task, _ in study().cells("pruning")} == {"kth-k2-s4"}
-    assert len(study(pruning={"models": ["gpt-neo-125m"]}).cells("pruning")) == 4
+    assert len(study(pruning={"models": ["gpt-neo-125m"]}).cells("pruning")) == 3
     assert len(study(tasks=["piqa", "kth-k2-s4"]).cells("pruning")) == 2
 
 

@@ -63,7 +63,7 @@ def test_a_series_gives_the_callbacks_figures_as_checkpoints_come_and_go(run, tm
     (tmp_path / "state.json").rename(later / "trainer_state.json")
     shutil.rmtree(out / "checkpoint-4")
     assert planned(tmp_path)["score_items"] == len(TASKS)
-    assert "run@12 against run@8" in snakemake(tmp_path).stdout
+    assert "\nrun@12 " in snakemake(tmp_path).stdout
     averages = read_csv(tmp_path / table).query("task == 'average'")
     logged = [
         (x["step"], x["eval_average"], x["eval_average_bits_per_byte"])

@@ -53,7 +53,7 @@ def test_ctrl_c_is_no_failure_and_the_next_run_shows_a_bar_and_the_summary(study
     assert second.wait() == 0 and len(lines) < 15
     assert "% [" in lines[0] and "jobs" in lines[0] and "Accuracy by model and task" in lines
     assert lines[-1] == f"Report: {study / 'results/report.html'}"
-    assert "rule score_items" in (study / "logs/snakemake.log").read_text()
+    assert "rule write_report" in (study / "logs/snakemake.log").read_text()
     assert run(study).stdout.startswith("Nothing to be done")
 
 

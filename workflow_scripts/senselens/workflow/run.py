@@ -17,7 +17,7 @@ from senselens.paths import EXPORTS, OUTDATED, REPORT, SUMMARY
 from senselens.stages import STAGES
 from senselens.study.resources import GPU_GIGABYTES, Work, gpu_gigabytes, visible_gpus
 from senselens.study.study import Study
-from senselens.terminal import tell
+from senselens.terminal import send, tell
 from senselens.workflow import failures, launch, progress, warm
 from senselens.workflow.read_config import read_config
 from senselens.workflow.staleness import is_outdated, judge_by_content, launch_options, set_aside
@@ -132,7 +132,9 @@ class Run:
     def succeed(self) -> None:
         self.set_aside_outdated()
         done = f"Done. The results are in {Path('results').resolve()}. For a summary, run without a target."
-        tell(self.new_summary() or done, is_last=True)
+        summary = self.new_summary()
+        if not send(text=summary or done, is_last=True) and summary:
+            print(f"{summary}\n")
 
     def fail(self) -> None:
         """Repeat each failed step's message, which other jobs' output may have pushed off the screen."""

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import logsumexp
 
 from senselens.models.blend import length_features
 from senselens.scoring.local import LocalScorer
@@ -21,12 +20,13 @@ BOUNDS = [(1e-3, None), (0, None), (None, None)]
 
 def fitted_mix(features: Sequence[NDArray], golds: Sequence[int]) -> NDArray:
     """The weights with the least cross-entropy. `features` is [choice, 3] for each item."""
-    leads = [own - own[gold] for own, gold in zip(features, golds, strict=True)]
-    spread = np.sqrt(np.square(np.concatenate(leads)).mean(0))
+    leads = np.concatenate([own - own[gold] for own, gold in zip(features, golds, strict=True)])
+    starts = np.cumsum([0, *map(len, features[:-1])])
+    spread = np.sqrt(np.square(leads).mean(0))
     spread[spread < 1e-6] = np.inf  # as for the length of letters, which is always the same
 
     def loss(weights: NDArray) -> float:
-        return sum(logsumexp(lead @ (weights / spread)) for lead in leads) + RIDGE * weights @ weights
+        return np.logaddexp.reduceat(leads @ (weights / spread), starts).sum() + RIDGE * weights @ weights
 
     return minimize(loss, [0.1, 0.1, 0], bounds=BOUNDS).x / spread
 

@@ -17,6 +17,8 @@ PROBE_NOISE = 0.1
 def findings(results: Results) -> Iterator[Finding]:
     """The best probe that is clearly above what position and length alone can earn."""
     lines = results.notable(results.tables["probing"]).sort_values("s_p1")
+    if lines.empty:
+        return
     floor = lines["s_p1_control"].clip(lower=PROBE_NOISE).fillna(PROBE_NOISE)
     for line in lines[lines["s_p1_low"] > floor].tail(1).itertuples():
         yield Finding(
