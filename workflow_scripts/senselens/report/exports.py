@@ -121,7 +121,7 @@ def to_latex(table: Table) -> str:
         lines += [
             rf"\begin{{{kind}}}[tp]",
             r"\centering\small\providecommand{\resizebox}[3]{#3}",
-            rf"\caption{{{latex_text(caption)}}}",
+            rf"\caption{{{latex_text(caption)}}}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", latex_row(header, range(0)), r"\midrule"),
             *body,

@@ -1,0 +1,16 @@
+# The recipe auto on six benchmarks, and the paper's recipe at three batch sizes, as in docs/study.md.
+# Give it `--config data_dir=FOLDER`.
+stages: [accuracy, finetune]
+models: &models [gpt-neo-125m, smollm2-135m]
+tasks: [piqa, winogrande, hellaswag, storycloze, boolq, openbookqa-fact]
+sample: 500
+accuracy:
+  choices_alone: false
+
+# The items of BoolQ and HellaSwag are long, so they get fewer. No other setting differs.
+recipes:
+  auto-short: {base: auto, max_items: 240, validation_items: 100}
+finetune:
+  - {model: *models, task: [piqa, winogrande, storycloze, openbookqa-fact], recipe: auto}
+  - {model: *models, task: [hellaswag, boolq], recipe: auto-short}
+  - {model: gpt-neo-125m, task: storycloze, recipe: [paper-b8, paper-b16, paper]}
