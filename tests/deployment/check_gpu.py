@@ -24,16 +24,19 @@ from senselens.stages.attention.tensors import save_attention
 from senselens.stages.finetune.checkpoint import resolve_checkpoint
 from senselens.stages.finetune.recipes import Recipe, recipe_settings
 from senselens.stages.finetune.train import train
+from senselens.stages.patching.aligned import align
+from senselens.stages.patching.patcher import Patcher
 from senselens.stages.probing.features import save_features
 from senselens.stages.pruning.curves import prune
 from senselens.stages.robustness.answers import answer_pairs
 from senselens.stages.robustness.pairs.pair import Pair
 from senselens.tasks.catalogue import find_task
 from senselens.tasks.splits import load_part
-from tiny_models import kept_model
+from tiny_models import kept_model, question
 
 FAMILIES = ["gpt_neo", "llama", "gemma2", "mixtral", "bloom", "bert"]
-RECIPE = Recipe(**recipe_settings("quick", {}) | {"epochs": 1, "batch_size": 4})
+RECIPES = ["quick", "auto"]
+YES, NO = (question(f"Is {n} big or not", "yes", "not so", gold=gold) for gold, n in enumerate((7, 2)))
 
 
 def run_stages(model, out):
@@ -43,9 +46,11 @@ def run_stages(model, out):
     first, second, *_ = read_items(items)
     scorer = open_scorer(read_resolved(model))
     write_csv(out / "pairs.csv", answer_pairs(scorer, [Pair(first, second, "own", "unknown", "")]))
-    train(out / "tuned", model, training, RECIPE, seed=0)
-    write_resolved(out / "tuned.json", resolve_checkpoint(out / "tuned"))
-    score_items(out / "tuned.csv", out / "tuned.json", items, "float32", False)
+    for name in RECIPES:
+        recipe = Recipe(**recipe_settings(name, {}) | {"epochs": 1, "batch_size": 4})
+        train(out / name, model, training, recipe, seed=0)
+        write_resolved(out / f"{name}.json", resolve_checkpoint(out / name))
+        score_items(out / f"{name}.csv", out / f"{name}.json", items, "float32", False)
     save_attention(out / "maps.npz", model, items, None, [], 2, 10, seed=0)
     score_heads(out / "heads.csv", out / "heads.npz", model, seed=0)
     prune(
@@ -62,6 +67,8 @@ def run_stages(model, out):
         0,
     )
     save_features(out / "features.npz", model, lists, 2, seed=0)
+    patcher = Patcher(scorer, align(scorer.encoder, Pair(YES, NO, "own", "flipped", ""), ""))
+    np.savez(out / "patching.npz", estimates=patcher.estimates(), exact=patcher.restored([(0, 1)]))
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +91,7 @@ def test_every_stage_gives_the_cpus_results(folder, family):
     expected, found = folder / "cpu" / family, folder / "gpu" / family
     assert (read_provenance(found / "scores.csv")["model"]["device"] != "cpu") == torch.cuda.is_available()
     tables, arrays = sorted(expected.glob("*.csv")), sorted(expected.glob("*.npz"))
-    assert (len(tables), len(arrays)) == (5, 3)
+    assert (len(tables), len(arrays)) == (8, 4)
     for path in tables:
         pd.testing.assert_frame_equal(
             read_csv(found / path.name), read_csv(path), rtol=0, atol=5e-3, obj=path.name
