@@ -108,7 +108,9 @@ class Planted:
             "at_chance": at_chance,
             "curve": curve,
             "settings": {"epochs": 3, "objective": "head"},
+            "base": {"score": "linear head"},
             "libraries": {},
+            **facts.pop("training", {}),
         }
         write_json(self.root / f"checkpoints/{name}/training.json", record)
         write_json(self.root / f"fine-tuned/{name}.json", {"folder": self.root / "checkpoints" / name})

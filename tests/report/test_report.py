@@ -108,7 +108,10 @@ def test_fine_tuning(study):
     assert finding.startswith("m + good on t. Fine-tuning takes it from 60.0% to 85.0%: +25.0 points")
     assert "It is the best of 2 runs on these items." in finding
     assert "Below the base model: m + stuck on t." in (study.root / "summary.txt").read_text()
-    assert [row[-1] for row in page.rows("finetune")] == ["real gain", "real loss; held-out items: at chance"]
+    assert [row[-1] for row in page.rows("finetune")] == [
+        "real gain",
+        "real loss; validation items: at chance",
+    ]
     assert [
         "finetune",
         "t",

@@ -15,6 +15,7 @@ from senselens.study.study import Cell, Study
 from senselens.workflow import launch
 from senselens.workflow.read_config import WholeConfig, read_config
 from small_study import ROOT, planned, snakemake
+from tiny_models import save_tiny
 
 SERVED = {"id": "big/Model", "url": "http://127.0.0.1:1/v1"}
 
@@ -242,3 +243,17 @@ def test_release_1s_default_finetune_list_still_counts_as_unchanged():
 def test_also_on_is_refused_for_a_head():
     with pytest.raises(UserError, match="Use `recipe: auto`"):
         study(finetune=[{"model": "gpt2", "task": "piqa", "also_on": "boolq"}])
+
+
+def test_another_format_of_the_trained_task_is_measured_on_the_held_out_half(tmp_path):
+    (tmp_path / "q.csv").write_text("question,A,B,answer\nWhat melts?,ice,stone,A\n")
+    entry = {"model": "gpt2", "task": "q", "recipe": "auto", "also_on": ["q-letters", "piqa"]}
+    found = study(tasks=[{"name": "q", "eval": str(tmp_path / "q.csv")}], finetune=entry)
+    parts = [Path(found.measured_items(task, "gpt2+q+auto")).stem for task in entry["also_on"]]
+    assert parts == ["heldout", "eval"]
+
+
+def test_a_listed_checkpoint_with_a_blend_gets_a_notice(tmp_path):
+    (save_tiny(tmp_path / "tuned", "gpt2") / "choice_blend.safetensors").touch()
+    (notice,) = study(models=[{"name": "mine", "path": str(tmp_path / "tuned")}, "gpt2"]).notices
+    assert notice.startswith("mine answers through a fine-tuned head")

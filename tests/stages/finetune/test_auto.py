@@ -80,7 +80,7 @@ def test_where_training_does_harm_it_stops_and_answers_as_its_fitted_base(tune, 
     base, items = kept_model("llama"), misleading(ITEMS)
     out = tune(base, items, **FAST | {"tune": tuned, "patience": 3})
     record = read_json(out / "training.json")
-    assert record["best_step"] == 0 and "training added nothing" in capsys.readouterr().err
+    assert record["best_step"] == 0 and "step 0 was kept" in capsys.readouterr().err
     assert [point["step"] for point in record["curve"] if point["split"] == "validation"] == [0, 1, 2, 3]
     network, found = AutoModelForCausalLM.from_pretrained(base.folder), weights(out)
     assert all(torch.equal(found[name], weight) for name, weight in network.state_dict().items())

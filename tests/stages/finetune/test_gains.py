@@ -6,6 +6,7 @@ import senselens
 from planted_study import Planted
 from senselens.files import read_csv
 from senselens.stages.accuracy.plan import TaskRole
+from senselens.stages.finetune.verdicts import held_out_verdict
 from small_study import make_study, snakemake
 
 
@@ -47,11 +48,48 @@ def test_a_model_that_does_as_well_without_the_question_is_named(study):
     assert "With the choices alone it gets 79.0%" in page.findings[0] and "79.0" in page.rows("finetune")[0]
 
 
+def test_the_choices_alone_go_by_the_same_metric_as_the_gain(study):
+    def right_only_per_character(x):
+        lengths = 1 + 9 * x.gold
+        return x.assign(
+            score=-1 - x.gold, option_alone=-1 - x.gold, scored_chars=lengths, option_chars=lengths
+        )
+
+    study.scores("t", "m", range(30))
+    edit_scores(study, study.tuned("t", "m", []), right_only_per_character)
+    study.roles = {"t": TaskRole("acc_norm")}
+    study.report("finetune")
+    (run,) = read_csv(study.tables("finetune")["finetune"]).itertuples()
+    assert (run.accuracy, run.headline_value, run.choices_alone) == (0, 1, 1)
+
+
+def test_a_masked_model_that_got_a_head_is_not_called_a_language_model(study):
+    study.task("other")
+    for task in ("t", "other"):
+        study.scores(task, "m", range(80))
+    training = {"settings": {"objective": "blend"}, "best_step": 0}
+    study.scores("other", study.tuned("t", "m", range(25), "auto", also_on=("other",), training=training), [])
+    page = study.report("finetune")
+    assert "Its new head only guesses" in page.findings[0]
+    assert read_csv(study.tables("finetune")["transfer"])["value"].isna().all()
+    assert any("Left out of" in row[2] and row[1] == "other" for row in page.rows("notes"))
+
+
+def test_the_terminal_names_a_loss_among_many_gains(study):
+    study.scores("t", "m", range(50))
+    for seed, right in enumerate([90, 90, 90, 90, 90, 10]):
+        study.tuned("t", "m", range(right), seed=seed)
+    study.report("finetune")
+    summary = (study.root / "summary.txt").read_text()
+    assert "from 50.0% to 10.0%: real loss" in summary and "2 more runs" in summary
+
+
 def test_few_held_out_items_are_never_at_chance(study):
     study.scores("t", "m", range(80))
     study.tuned("t", "m", range(80), at_chance=True, held_out=4)
     page = study.report("finetune")
     assert page.rows("finetune")[0][-1].endswith("too few to judge") and "chance" not in page.findings[0]
+    assert held_out_verdict({"validation_items": 2, "best_step": 0}).startswith("too few to judge")
 
 
 def test_kept_steps_and_other_tasks_in_a_study(tmp_path):
@@ -69,7 +107,8 @@ def test_kept_steps_and_other_tasks_in_a_study(tmp_path):
     snakemake(tmp_path)
     results = tmp_path / "results"
     runs, steps, other = (read_csv(results / f"tables/{x}.csv") for x in ("finetune", "steps", "transfer"))
-    assert list(steps["step"]) == [0, 2] and set(steps["n"]) == {6} and runs["choices_alone"].notna().all()
+    assert list(steps["step"]) == sorted({0, 2, 3, runs.loc[0, "best_step"]})
+    assert set(steps["n"]) == {6} and runs["choices_alone"].notna().all()
     assert (results / "figures/finetune/steps.png").exists()
 
     checkpoint = results / "checkpoints/m+t+short"

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from senselens.paths import ITEMS
+from senselens.models.folders import ANSWERS_THROUGH_HEAD
+from senselens.paths import FINE_TUNED_NAME, ITEMS
 from senselens.report.exports import Table
 from senselens.report.results import Result, Results
 from senselens.report.section import Note, Section
@@ -50,6 +51,8 @@ def on_result(stage: str, result: Result) -> Iterator[Note]:
     )
     if model.get("note"):
         yield Note("models", "", model["note"], series_name("", result.model))
+    if result.uses_head and not FINE_TUNED_NAME.fullmatch(result.model):
+        yield Note("models", "", f"It {ANSWERS_THROUGH_HEAD}", result.model)
     if model.get("path", "").startswith("padded"):
         yield Note("models", "", f"The scoring path is {model['path']}.", series_name("", result.model))
 

@@ -29,6 +29,10 @@ class Result:
         return read_provenance(self.path)
 
     @property
+    def uses_head(self) -> bool:
+        return self.record.get("model", {}).get("score") in ("linear head", "blend")
+
+    @property
     def is_held_out(self) -> bool:
         """Whether it is measured on half of its task's items."""
         return Path(str(self.record.get("items"))).stem == "heldout"

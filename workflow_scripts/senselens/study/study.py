@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from senselens.errors import UserError, suggest
-from senselens.models.folders import BLEND_FILE, HEAD_FILE, matching
+from senselens.models.folders import ANSWERS_THROUGH_HEAD, BLEND_FILE, HEAD_FILE, matching
 from senselens.models.series import candidates
 from senselens.models.sizes import estimate_billions
 from senselens.models.spec import ModelSpec
@@ -48,6 +48,10 @@ def register(known: dict[str, Spec], spec: Spec) -> str:
     if known.setdefault(spec.name, spec) != spec:
         raise UserError(f"Two entries have the name '{spec.name}'. Give one of them a `name` of its own.")
     return spec.name
+
+
+def has_head(spec: ModelSpec) -> bool:
+    return spec.place == "folder" and bool(matching(Path(spec.source), [HEAD_FILE, BLEND_FILE]))
 
 
 class Study:
@@ -112,6 +116,8 @@ class Study:
                     f"{spec.source} holds a model, so its {len(saved)} checkpoints are not scored. To score "
                     f"them, give the path {spec.source}/*."
                 )
+        with_head = dict.fromkeys(spec.series or spec.name for spec in specs if has_head(spec))
+        self.notices += [f"{name} {ANSWERS_THROUGH_HEAD}" for name in with_head]
         self.remarks += [("models", Cell("", name), reason) for name, reason in unready.items()]
         self.notices += [f"{name} is passed over: {reason}." for name, reason in unready.items()]
 
@@ -152,9 +158,7 @@ class Study:
         return listed if listed and listed.source == found.source else found
 
     def takes_shots(self, model: str) -> bool:
-        spec = self.base(model)
-        has_head = spec.place == "folder" and bool(matching(Path(spec.source), [HEAD_FILE, BLEND_FILE]))
-        return not self.tuning(model) and not has_head
+        return not self.tuning(model) and not has_head(self.base(model))
 
     # The files and the size of a job.
 
@@ -166,7 +170,7 @@ class Study:
     def measured_items(self, task: str, model: str, uses_training: bool = False) -> str:
         """If a task has no training file, whatever uses its training half is measured on the other half."""
         tuning = self.tuning(model)
-        uses_training |= tuning is not None and tuning.task == task
+        uses_training |= tuning is not None and self.task(tuning.task).source == self.task(task).source
         is_halved = uses_training and not self.task(task).has_train
         return ITEMS.format(task=task, part="heldout" if is_halved else "eval")
 

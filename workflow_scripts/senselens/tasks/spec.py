@@ -18,6 +18,11 @@ class TaskSpec:
     statements: Literal["numbers", "sentences"] | None = None  # what its reasoning trees are made of
     lettered: bool = False  # whether it is asked with lettered options, and not as cloze
 
+    @property
+    def source(self) -> tuple[str, dict[str, Any]]:
+        """Two formats of one task, such as `arc-easy` and `arc-easy-letters`, have the same source."""
+        return self.reader, self.settings
+
 
 @dataclass(frozen=True)
 class Split:

@@ -59,7 +59,7 @@ def task_roles(study: Study) -> dict[str, TaskRole]:
     specs = [study.task(name) for name in dict.fromkeys(cell.task for cell in study.cells("accuracy"))]
     roles = {}
     for spec in specs:
-        same = next(x for x in specs if (x.reader, x.settings) == (spec.reader, spec.settings))
+        same = next(x for x in specs if x.source == spec.source)
         roles[spec.name] = TaskRole(
             headline_metric(study, spec.name), spec.name in listed, same.name, spec.lettered
         )

@@ -40,9 +40,7 @@ def published_appendix(results: Results, runs: pd.DataFrame) -> Iterator[Appendi
     tasks = {task: name for task, name in names.items() if name in set(published["task"])}
     if not tasks:
         return
-    with_head = {
-        found.model for found in results.find(SCORES) if found.record["model"].get("score") == "linear head"
-    }
+    with_head = {found.model for found in results.find(SCORES) if found.uses_head}
     cells: dict[tuple[str, str, str], dict[str, str]] = {}
     for run in runs[runs["task"].isin(tasks)].itertuples():
         name = series_name(run.task, run.model)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from senselens.files import read_csv
 from senselens.report import panels
 from senselens.report.panels import Panel, add_panels
-from senselens.report.style import PALETTE, gallery, looks
+from senselens.report.style import PALETTE, Looks, gallery, looks
 from senselens.report.wording import with_series
 from senselens.stages.accuracy.curves import curves as accuracy_curves
 
@@ -21,8 +21,15 @@ GAIN = (
     "model after fine-tuning, with its 95% interval, and the triangle is that model shown only the choices. "
     "A cross marks a run that was no better than chance on its held-out training items."
 )
-SEEDS = "Each small dot is one seed. The diamond is their mean, and the bar one standard deviation each way."
-STEPS = "Each saved step on the evaluation items, with its 95% interval. These items chose no step."
+SEEDS = (
+    "Each small dot is one seed, by `acc`. The diamond is their mean, and the bar one standard deviation "
+    "each way."
+)
+STEPS = (
+    "Each saved step on the evaluation items, with its 95% interval. The dashed line is the base model. "
+    "Step 0 can differ from it, because it has the new head or the fitted scores already. The ring marks "
+    "the step that was kept. These items were not used to choose it."
+)
 CURVES = (
     "Validation items are held out of the training split, and choose the step that is kept. A validation "
     "loss that rises while the training loss falls is overfitting, and one that stays at the dotted line "
@@ -74,6 +81,14 @@ def losses(run: Any, curve: pd.DataFrame, axes: Axes) -> None:
         axes.text(0.03, 0.05, "at chance", color=FLAG, weight="bold", transform=axes.transAxes)
 
 
+def over_steps(saved: pd.DataFrame, look: Looks, axes: Axes) -> None:
+    bases = saved.assign(line=saved["base"], value=saved["headline_base_value"], step=np.nan)
+    lines = pd.concat([saved.assign(line=saved["series"]), bases]).assign(caution=None, metric="accuracy")
+    accuracy_curves(lines, ["value", "low", "high"], look, axes)
+    kept = saved[saved["step"] == saved["best_step"]]
+    axes.plot(kept["step"], kept["value"], "o", color="black", ms=9, mfc="none", mew=1, label="step kept")
+
+
 def draw(out: Path, finetune: Path, seeds: Path, training: Path, steps: Path) -> None:
     runs, spread, curves = with_series(read_csv(finetune)), read_csv(seeds), read_csv(training)
     gains = [
@@ -88,13 +103,11 @@ def draw(out: Path, finetune: Path, seeds: Path, training: Path, steps: Path) ->
         Panel(f"{run.series} on {run.task}", partial(losses, run, curves[curves["model"] == run.model]))
         for run in runs.itertuples()
     ]
-    kept = with_series(read_csv(steps)).rename(columns={"series": "line"}).assign(caution=None)
-    over_steps = [
-        Panel(task, partial(accuracy_curves, own, ["value", "low", "high"], looks(kept["line"])), 2.2)
-        for task, own in kept.groupby("task", sort=False)
-    ]
+    saved = read_csv(steps).merge(runs[["model", "series", "base", "headline_base_value", "best_step"]])
+    look = looks([*saved["series"], *saved["base"]])
+    stepwise = [Panel(task, partial(over_steps, own, look), 2.2) for task, own in saved.groupby("task")]
     with gallery(out) as figures:
         add_panels(figures, "against_base", "Before and after fine-tuning", GAIN, gains, in_report=4)
         add_panels(figures, "seeds", "Accuracy over seeds", SEEDS, spreads)
-        add_panels(figures, "steps", "Accuracy during fine-tuning", STEPS, over_steps)
+        add_panels(figures, "steps", "Accuracy during fine-tuning", STEPS, stepwise)
         add_panels(figures, "training", "Training and validation loss", CURVES, trained)

@@ -29,9 +29,13 @@ from senselens.report.wording import (
 )
 from senselens.stages.accuracy.plan import SCORES
 
-from .verdicts import ADDED_NOTHING
-
 VERDICTS = {1: "real gain", -1: "real loss", 0: "may be noise"}
+NO_TRANSFER = "Left out of `also_on`: a masked model is trained with a head, which serves only its own task."
+AT_STEP_0 = {
+    "blend": "The change comes from weighing the base model's scores anew.",
+    "head": "Its new head only guesses.",
+}
+MOST_IN_TERMINAL = 4
 
 
 def by_headline(results: Results) -> pd.DataFrame:
@@ -46,21 +50,28 @@ def advice(runs: pd.DataFrame) -> str:
     if worse.empty:
         return ""
     names = listed(series_name("", model) for model in worse["model"])
-    return f"Below the base model: {names}. A new head starts from nothing. Try `recipe: auto`."
+    return (
+        f"Below the base model: {names}. A new head starts from nothing. Try `recipe: auto`, unless the "
+        "model is a masked one."
+    )
+
+
+def from_to(run: Any) -> str:
+    metric = "" if run.metric == "acc" else f" ({run.metric})"
+    return f"from {percent(run.base_value)}{metric} to {percent(run.value)}"
 
 
 def tuning_sentence(run: Any) -> str:
     verdict = {1: "a real gain", -1: "a real loss", 0: "which may be noise"}[direction(run)]
-    before = percent(run.base_value) + ("" if run.metric == "acc" else f" ({run.metric})")
     sentence = (
-        f"Fine-tuning takes it from {before} to {percent(run.value)}: "
+        f"Fine-tuning takes it {from_to(run)}: "
         f"{estimate(run, 'difference', '+.1f', unit=' points')}, {verdict} ({corrected_p(run)})."
     )
-    if run.held_out == ADDED_NOTHING:
-        sentence += " Training added nothing, so the weights are the base model's."
+    if run.best_step == 0:
+        sentence += f" Training added nothing. {AT_STEP_0.get(run.objective, 'It is the base model.')}"
     if run.low <= run.chance <= run.high:
-        sentence += f" Its interval holds chance ({percent(run.chance)})."
-    elif run.low > run.chance and (run.choices_alone >= run.accuracy or run.choices_alone_p >= 0.05):
+        sentence += f" Its interval includes chance ({percent(run.chance)})."
+    elif run.low > run.chance and (run.choices_alone >= run.value or run.choices_alone_p >= 0.05):
         sentence += (
             f" With the choices alone it gets {percent(run.choices_alone)}, so it may not read the question."
         )
@@ -80,7 +91,7 @@ def findings(results: Results) -> Iterator[Finding]:
 
 def tuning_verdict(run: Any) -> str:
     verdict = "no answers" if pd.isna(run.accuracy) else VERDICTS[direction(run)]
-    return verdict if pd.isna(run.held_out) else f"{verdict}; held-out items: {run.held_out}"
+    return verdict if pd.isna(run.held_out) else f"{verdict}; validation items: {run.held_out}"
 
 
 def tables(results: Results) -> Iterator[Table]:
@@ -89,7 +100,7 @@ def tables(results: Results) -> Iterator[Table]:
         "Accuracy before and after fine-tuning",
         f"{RATES} The base model is zero-shot, on the same items, by the task's headline metric. p is from a "
         "paired test, with Holm's correction over a task's runs. Choices alone is the fine-tuned model "
-        "without the question. The held-out items are a part of the training split.",
+        "without the question. The validation items are held out of the training split.",
         (
             name_cells(run)
             | {
@@ -117,14 +128,14 @@ def tables(results: Results) -> Iterator[Table]:
             | {"Metric": line.metric, "n": whole(line.n), "Base": hundredths(line.base_value)}
             | {"Fine-tuned": interval(line.value, line.low, line.high)}
             | {"Change": estimate(line, "difference", "+.1f"), "Verdict": VERDICTS[direction(line)]}
-            for line in results.tables["transfer"].itertuples()
+            for line in results.tables["transfer"].dropna(subset="value").itertuples()
         ),
         range(3, 7),
     )
     yield from text_table(
         "seeds",
         "Fine-tuning over seeds",
-        "Accuracy in percent: the mean over seeds, its standard deviation, and the lowest and highest.",
+        "Accuracy by `acc`, in percent: the mean over seeds, its standard deviation, the lowest and highest.",
         (
             {"Task": line.task, "Base": line.base, "Recipe": line.recipe, "Seeds": whole(line.seeds)}
             | {"Mean": hundredths(line.accuracy), "SD": hundredths(line.accuracy_sd)}
@@ -145,6 +156,8 @@ def notes(results: Results) -> Iterator[Note]:
         for count, text in counts:
             if count > 0:
                 yield Note("finetune", run.task, f"{text}: {counted(count, 'training item')}.", name)
+    for line in results.tables["transfer"].query("value.isna()").itertuples():
+        yield Note("finetune", line.task, NO_TRANSFER, series_name("", line.model))
 
 
 def settings(results: Results) -> Iterator[tuple[str, Any]]:
@@ -154,14 +167,19 @@ def settings(results: Results) -> Iterator[tuple[str, Any]]:
         yield series_name("", model.model), (record["settings"] | sizes).items()
 
 
+def terminal_lines(runs: pd.DataFrame) -> Iterator[str]:
+    """The worst runs come first, because the findings name the best."""
+    ordered = runs.dropna(subset="value").sort_values("difference", kind="stable")
+    for run in ordered.head(MOST_IN_TERMINAL).itertuples():
+        yield f"{series_name('', run.model)} goes {from_to(run)}: {tuning_verdict(run)}."
+    if len(ordered) > MOST_IN_TERMINAL:
+        yield f"The report has {counted(len(ordered) - MOST_IN_TERMINAL, 'more run')}."
+
+
 def build_section(results: Results) -> Section:
     measured = [] if "accuracy" in results.tables else results.find(SCORES)  # or else that stage lists them
     runs, found = by_headline(results), list(findings(results))
-    changes = [
-        f"{series_name('', run.model)} goes from {percent(run.base_value)} to {percent(run.value)}."
-        for run in runs.dropna(subset="value").head(3).itertuples()
-        if not found or len(runs) > 1
-    ]
+    changes = list(terminal_lines(runs)) if not found or len(runs) > 1 else []
     return Section(
         "Fine-tuning",
         found,

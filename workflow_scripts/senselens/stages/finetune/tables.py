@@ -29,7 +29,7 @@ COLUMNS = [
     *("task", "model", "base", "recipe", "seed", "accuracy", "low", "high", "n", "cross_entropy", "chance"),
     *("base_accuracy", "base_acc_norm", "base_cross_entropy", *CHANGE, *FROM_TRAINING, "at_chance", "p_holm"),
     *(f"headline_{name}" for name in [*HEADLINE, "p_holm"] if name != "n"),
-    *("choices_alone", "choices_alone_p", "held_out", "objective"),
+    *("choices_alone", "choices_alone_p", "held_out", "objective", "best_step"),
 ]
 
 
@@ -46,7 +46,7 @@ def against_base(tuned: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[s
     if tuned.empty:  # the evaluation items have no answers
         return {}
     before, plain = base.loc[tuned.index], compared(tuned, base, "acc")
-    line = {
+    return {
         "accuracy": plain["value"],
         **{name: plain[name] for name in ("low", "high", "n", *CHANGE)},
         "cross_entropy": tuned["cross_entropy"].mean(),
@@ -56,17 +56,29 @@ def against_base(tuned: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[s
         "base_cross_entropy": before["cross_entropy"].mean(),
         **{f"headline_{name}": value for name, value in compared(tuned, base, metric).items() if name != "n"},
     }
-    if "choices_alone" in tuned:
-        test = paired(tuned["acc"], tuned["choices_alone"], tuned.get("group"))
-        line |= {"choices_alone": tuned["choices_alone"].mean(), "choices_alone_p": test["p"]}
-    return line
+
+
+def without_question(scores: pd.DataFrame, metric: str) -> dict[str, float]:
+    """The accuracy with the choices alone, by the same metric as the accuracy that it is tested against."""
+    if "option_alone" not in scores or (whole := outcomes(scores)).empty:
+        return {}
+    metric = metric if metric in whole else "acc"
+    alone = outcomes(scores.assign(score=scores["option_alone"], scored_chars=scores["option_chars"]))[metric]
+    test = paired(whole[metric], alone, whole.get("group"))
+    return {"choices_alone": alone.mean(), "choices_alone_p": test["p"]}
+
+
+def objective(record: dict[str, Any]) -> str:
+    """As it was trained: a masked model gets a head where its recipe asks for a blend."""
+    return "head" if record["base"]["score"] == "linear head" else record["settings"]["objective"]
 
 
 def from_training(record: dict[str, Any]) -> dict[str, Any]:
     return {key: record[key] for key in FROM_TRAINING} | {
         "at_chance": record["at_chance"] and record["validation_items"] >= FEWEST_TO_JUDGE,
         "held_out": held_out_verdict(record),
-        "objective": record["settings"]["objective"],
+        "objective": objective(record),
+        "best_step": record.get("best_step"),
     }
 
 
@@ -105,7 +117,8 @@ def build(
     metrics: Mapping[str, str],
 ) -> None:
     """`out` has the path of each table, and `metrics` each task's headline metric."""
-    found = {scores_key(path)[:2]: outcomes(read_csv(path)) for path in scores}
+    files = {scores_key(path)[:2]: path for path in scores}
+    found = {key: outcomes(read_csv(path)) for key, path in files.items()}
     lines, curves, others = [], [], []
     for checkpoint in checkpoints:
         record, model = read_json(checkpoint / TRAINING_FILE), checkpoint.name
@@ -114,13 +127,15 @@ def build(
             continue
         names = {"task": task, "model": model}
         measured = against_base(found[task, model], found[task, base], metrics[task])
+        measured |= without_question(read_csv(files[task, model]), metrics[task])
         lines.append(
             names | {"base": base, "recipe": recipe, "seed": seed} | measured | from_training(record)
         )
         curves += [names | point for point in record["curve"]]
+        is_language_model = objective(record) != "head"
         others += [
             {"task": other, "model": model, "base": base, "trained_on": task}
-            | compared(found[other, model], found[other, base], metrics[other])
+            | (compared(found[other, model], found[other, base], metrics[other]) if is_language_model else {})
             for other in also_on
             if len(found.get((other, model), ())) and (other, base) in found
         ]

@@ -202,7 +202,8 @@ def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, a
     finished = states / "finished"
     shutil.rmtree(finished, ignore_errors=True)
     attempt.save(record["best_step"], finished, training, record)
-    for step in range(0, record["curve"][-1]["step"] + 1, recipe.keep_every) if recipe.keep_every else ():
+    best, last = record["best_step"], record["curve"][-1]["step"]
+    for step in {*range(0, last, recipe.keep_every), best, last} if recipe.keep_every else ():
         attempt.save(step, finished / STEPS_FOLDER / f"checkpoint-{step}", training, record | {"step": step})
     replace_checkpoint(out, finished)
     shutil.rmtree(states.parent)
