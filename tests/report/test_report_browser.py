@@ -34,7 +34,7 @@ def test_text_stays_text_and_the_page_needs_no_other_file(page, report):
     page.goto(report)
     assert page.title() == "senselens report"
     assert page.locator("main i, main u, .item b").count() == 0
-    assert page.locator(".findings li b").first.inner_text().endswith(f" against {HOSTILE}.")
+    assert page.locator(".findings li b").first.inner_text().endswith(f" against {HOSTILE} on {HOSTILE}.")
     assert page.locator("#questions .item").first.inner_text() == QUESTION.format(0)
     assert page.locator("ins").text_content().strip() == "truly"
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True]
