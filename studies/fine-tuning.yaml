@@ -10,7 +10,8 @@ accuracy:
 # The items of BoolQ and HellaSwag are long, so they get fewer. No other setting differs.
 recipes:
   auto-short: {base: auto, max_items: 240, validation_items: 100}
+  paper-no-dropout: {base: paper, dropout: 0}
 finetune:
   - {model: *models, task: [piqa, winogrande, storycloze, openbookqa-fact], recipe: auto}
   - {model: *models, task: [hellaswag, boolq], recipe: auto-short}
-  - {model: gpt-neo-125m, task: storycloze, recipe: [paper-b8, paper-b16, paper]}
+  - {model: gpt-neo-125m, task: storycloze, recipe: [paper-b8, paper-b16, paper, paper-no-dropout]}
