@@ -90,6 +90,7 @@ def test_few_held_out_items_are_never_at_chance(study):
     page = study.report("finetune")
     assert page.rows("finetune")[0][-1].endswith("too few to judge") and "chance" not in page.findings[0]
     assert held_out_verdict({"validation_items": 2, "best_step": 0}).startswith("too few to judge")
+    assert held_out_verdict({"validation_items": 30, "best_step": 0}) == "training added nothing"
 
 
 def test_kept_steps_and_other_tasks_in_a_study(tmp_path):

@@ -58,9 +58,9 @@ def against_base(tuned: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[s
     }
 
 
-def without_question(scores: pd.DataFrame, metric: str) -> dict[str, float]:
+def without_question(scores: pd.DataFrame, whole: pd.DataFrame, metric: str) -> dict[str, float]:
     """The accuracy with the choices alone, by the same metric as the accuracy that it is tested against."""
-    if "option_alone" not in scores or (whole := outcomes(scores)).empty:
+    if "option_alone" not in scores or whole.empty:
         return {}
     metric = metric if metric in whole else "acc"
     alone = outcomes(scores.assign(score=scores["option_alone"], scored_chars=scores["option_chars"]))[metric]
@@ -117,8 +117,8 @@ def build(
     metrics: Mapping[str, str],
 ) -> None:
     """`out` has the path of each table, and `metrics` each task's headline metric."""
-    files = {scores_key(path)[:2]: path for path in scores}
-    found = {key: outcomes(read_csv(path)) for key, path in files.items()}
+    scored = {scores_key(path)[:2]: read_csv(path) for path in scores}
+    found = {key: outcomes(table) for key, table in scored.items()}
     lines, curves, others = [], [], []
     for checkpoint in checkpoints:
         record, model = read_json(checkpoint / TRAINING_FILE), checkpoint.name
@@ -127,7 +127,7 @@ def build(
             continue
         names = {"task": task, "model": model}
         measured = against_base(found[task, model], found[task, base], metrics[task])
-        measured |= without_question(read_csv(files[task, model]), metrics[task])
+        measured |= without_question(scored[task, model], found[task, model], metrics[task])
         lines.append(
             names | {"base": base, "recipe": recipe, "seed": seed} | measured | from_training(record)
         )

@@ -201,8 +201,8 @@ def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, a
         print(f"{out.name}, by its {len(held_out)} held-out training items: {verdict}.", file=sys.stderr)
     finished = states / "finished"
     shutil.rmtree(finished, ignore_errors=True)
-    attempt.save(record["best_step"], finished, training, record)
     best, last = record["best_step"], record["curve"][-1]["step"]
+    attempt.save(best, finished, training, record)
     for step in {*range(0, last, recipe.keep_every), best, last} if recipe.keep_every else ():
         attempt.save(step, finished / STEPS_FOLDER / f"checkpoint-{step}", training, record | {"step": step})
     replace_checkpoint(out, finished)
