@@ -38,7 +38,7 @@ test-verdicts: .venv/installed
 	$(BIN)/pytest --capture=no tests/deployment/check_verdicts.py tests/deployment/check_ablation.py
 
 test-gpu: .venv/installed
-	$(BIN)/pytest tests/deployment/check_gpu.py
+	$(BIN)/pytest tests/deployment/check_gpu.py tests/deployment/check_gpu_use.py
 	$(BIN)/python benchmarks/real_shapes.py
 
 test-slurm: .venv/installed
