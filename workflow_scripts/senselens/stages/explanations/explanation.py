@@ -22,7 +22,10 @@ class Contest(NamedTuple):
     ranking: Ranking  # of this one item
 
     def margin(self, scores: Any) -> Any:
-        """`scores` has the two choices' log-probabilities. They may be tensors with a gradient."""
+        """`scores` has the two choices' log-probabilities. They may be tensors with a gradient.
+
+        For `acc_pmi`, the scores without the question stay fixed while layers and heads are changed.
+        """
         offsets, lengths = self.ranking
         first, second = (
             (score - float(offsets[at])) * float(lengths.mean() / lengths[at])

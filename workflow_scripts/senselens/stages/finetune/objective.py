@@ -1,4 +1,8 @@
-"""The losses, as one module that transformers' Trainer can train."""
+"""The losses, as one module that transformers' Trainer can train.
+
+Training uses the prefix tree where scoring does. Its gradients equal those of padded batches, but dropout
+draws once for a shared prefix.
+"""
 
 from typing import Any
 

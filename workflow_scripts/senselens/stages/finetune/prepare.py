@@ -22,7 +22,11 @@ PARTS = {
 
 
 def set_head(model: Model, recipe: Recipe) -> None:
-    """A masked model's scores cost a forward pass for each token, so its `blend` is the head alone."""
+    """A masked model's scores cost a forward pass for each token, so its `blend` is the head alone.
+
+    A causal model's head reads the last hidden state of BOS, the context, a newline, the choice and EOS, so
+    it needs no new token. A masked model's reads the first of `[CLS] context [SEP] choice [SEP]`.
+    """
     objective = "head" if recipe.objective == "blend" and model.masked else recipe.objective
     if model.masked and objective != "head":
         raise UserError(f"{model.name} is a masked model. Give its recipe `objective: head`.")

@@ -43,7 +43,11 @@ def patchers(scorer: LocalScorer, pairs: Sequence[Aligned], label: str) -> Itera
 
 
 def find_effects(scorer: LocalScorer, pairs: Sequence[Aligned], exact: int) -> tuple[Estimate, pd.DataFrame]:
-    """The mean gap, and a line for each part. If the gap may be 0, no share of it means anything."""
+    """The mean gap, and a line for each part. If the gap may be 0, no share of it means anything.
+
+    An effect is a ratio of two means over pairs. The strongest parts are chosen on these same pairs, so
+    their effects are a little too high, which is why `check` takes other pairs.
+    """
     found = [(x.gap, x.estimates()) for x in patchers(scorer, pairs, "attribution")]
     gaps, by_pair = zip(*found, strict=True)
     groups, estimates = [pair.group for pair in pairs], np.stack(by_pair, -1)  # [layer, part, pair]

@@ -18,7 +18,7 @@ from senselens.statistics.outcomes import Outcomes
 
 from .probe import Probe, gain, macro_f1
 
-RESAMPLES = 1000
+RESAMPLES = 1000  # of whole groups of items. The predictions stay fixed, and no probe is fitted again.
 SHUFFLES = 5
 SUBSETS = 500
 SUBSET_SHARE = 0.125

@@ -1,4 +1,9 @@
-"""Accuracy and cross-entropy as more and more heads are switched off."""
+"""Accuracy and cross-entropy as more and more heads are switched off.
+
+It costs one pass over the items for each order, random seed and fraction. Many random seeds are still worth
+it: among five orders, one must lie about three standard deviations from 20 random ones to get a verdict, but
+eleven from three.
+"""
 
 from collections.abc import Sequence
 from functools import cache

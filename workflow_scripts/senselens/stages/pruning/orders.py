@@ -14,6 +14,7 @@ from senselens.models.heads import gated, gates_without
 from senselens.models.model import Model
 from senselens.scoring.scorer import LocalScorer
 
+# A head with a low entropy watches one place in the context, or one rank among the numbers.
 ENTROPIES = {"position-entropy": "by_position", "size-entropy": "by_rank"}
 SCORES = {name.replace("_", "-"): name for name in HEAD_SCORES}
 IMPORTANCES = {"least-important": 1, "most-important": -1}

@@ -1,4 +1,7 @@
-"""Addition: an adverb that leaves the meaning is put in. The answer stays."""
+"""Addition: an adverb that leaves the meaning is put in. The answer stays.
+
+Known faults: an adverb inside a title that is in lower case, and "usually", which shifts the sense.
+"""
 
 from collections.abc import Mapping
 

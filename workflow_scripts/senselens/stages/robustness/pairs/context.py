@@ -76,6 +76,7 @@ class EditContext:
         return self.tools.relate([around_change(premise, hypothesis)])[0].entailment >= sure
 
     def equivalent(self, first: str, second: str, sure: float) -> bool:
+        """The check of an edit that keeps the answer. A negation must be `opposite` instead."""
         return self.follows(first, second, sure) and self.follows(second, first, sure)
 
     def opposite(self, first: str, second: str) -> bool:

@@ -1,4 +1,7 @@
-"""Replace: one word gives way to another of the same meaning. The answer stays."""
+"""Replace: one word gives way to another of the same meaning. The answer stays.
+
+Known faults: a word of a fixed term ("united countries"), and a synonym in another sense.
+"""
 
 from collections.abc import Mapping
 from itertools import pairwise

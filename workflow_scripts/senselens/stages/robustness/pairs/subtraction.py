@@ -1,4 +1,7 @@
-"""Subtraction: a sentence's polarity is reversed. A yes/no answer flips; any other becomes unknown."""
+"""Subtraction: a sentence's polarity is reversed. A yes/no answer flips; any other becomes unknown.
+
+Known faults: "not" before a clause or before "a little", and a contrast that loses its point.
+"""
 
 from dataclasses import replace
 

@@ -3,6 +3,9 @@
 Where the two people are the options of a blank, only the sentence changes and the answer flips. Otherwise
 they trade places in the prompt and the options alike, and the answer stays. If that gives too few pairs, an
 item's person trades places with a person from another item.
+
+Trades of people are checked by rules on names, gender and pronouns, and not by the judge. Known faults: a
+modifier or an article may have belonged to only one of two nouns.
 """
 
 import re
