@@ -1,4 +1,4 @@
-# A senselens study. docs/reference/config.md describes every key. Paths start from this folder.
+# A senselens study. docs/reference/config.md lists every key. Paths start from this folder.
 
 # Hub ids, catalogue names or folders; or entries such as {name: run, path: out/}, a folder of checkpoints,
 # and {name: baseline, runs: runs/baseline-s*}, several seeds of one way of training.

@@ -1,4 +1,9 @@
-"""From an item's text to the tokens that a model is given."""
+"""From an item's text to the tokens that a model is given.
+
+Context and choice are tokenised as one string, and cut at the context's token count. If a token spans the
+join, or the context is empty, the choice is tokenised as in the middle of a text. There is one BOS token if
+the tokenizer adds one, and an empty context is one BOS token or else EOS.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -77,7 +82,8 @@ class Encoder:
     def __init__(self, model: "Model") -> None:
         self.model, self.tokenizer = model, model.tokenizer
         self.chat = chat_of(model.resolved, model.tokenizer)
-        # The fairseq models saw an end token wherever their training text had a line break.
+        # The fairseq models saw an end token wherever their training text had a line break. KoboldAI's own
+        # client gives them one too.
         is_fairseq = (
             getattr(model.config, "newlinemode", None) == "s" or "fairseq-dense" in model.resolved.source
         )

@@ -1,4 +1,9 @@
-"""The only place that decides whether an item was answered rightly. There is one grader for each kind."""
+"""The only place that decides whether an item was answered rightly. There is one grader for each kind.
+
+Where all choices share the scored text, as in WinoGrande, acc, acc_norm and acc_pmi are equal. A guess has a
+cross-entropy of ln(choices). A model that is not fine-tuned is often far above that, because long choices
+differ by many nats.
+"""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Written answers on a task of lm-eval, marked by that task's own filters and metrics."""
+"""Written answers on a task of lm-eval, marked by that task's own filters and metrics.
+
+So making the tables needs lm-eval and the task's data too.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cache

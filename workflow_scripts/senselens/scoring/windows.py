@@ -1,4 +1,7 @@
-"""From a document to its tokens, and to the windows in which lm-eval reads them."""
+"""From a document to its tokens, and to the windows in which lm-eval reads them.
+
+Windows share no text, so the prefix tree saves little on them.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise

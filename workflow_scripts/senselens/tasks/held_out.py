@@ -1,4 +1,7 @@
-"""A user's own held-out text, from plain text, JSON Lines, Parquet or a hub data set."""
+"""A user's own held-out text, from plain text, JSON Lines, Parquet or a hub data set.
+
+The text waits in a temporary file, so memory grows with the number of documents and with the longest one.
+"""
 
 import json
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,7 @@
-"""The starter set: three small, model-written tasks that ship with the package. They are no benchmark."""
+"""The starter set: three small, model-written tasks that ship with the package. They are no benchmark.
+
+They are modelled on PIQA, WinoGrande with its twins, and BoolQ. Each place is right equally often.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,7 @@
-"""HellaSwag: the start of a video caption or how-to article, and four endings."""
+"""HellaSwag: the start of a video caption or how-to article, and four endings.
+
+The evaluation file starts with its 3,243 ActivityNet rows, so its first N are no fair sample.
+"""
 
 import re
 from collections.abc import Callable

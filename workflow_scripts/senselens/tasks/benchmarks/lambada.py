@@ -1,4 +1,7 @@
-"""LAMBADA: a passage of a novel, whose last word the model must write."""
+"""LAMBADA: a passage of a novel, whose last word the model must write.
+
+It has no training split, so as in lm-eval its shots are other evaluation passages.
+"""
 
 from senselens.items import Item
 from senselens.tasks.benchmarks.benchmark import Benchmark, Hub, ShotPool

@@ -4,6 +4,9 @@ A chain is a fact about one person, and `depth` rules that lead on from it. Its 
 person and has `always` and `never` exchanged throughout. A theory is such pairs, shuffled, and the question
 asks about the end of one chain. Every word of the proof is thus in the mirror too, and the answer takes
 following the chain.
+
+So a statement's position, length and words do not tell whether it is useful, though its words tell a fact
+from a rule. For the noise test, a useless statement gets the other adverb in its conclusion.
 """
 
 import random

@@ -1,4 +1,7 @@
-"""The k-th smallest of a list of numbers: a generated task whose reasoning tree is known exactly."""
+"""The k-th smallest of a list of numbers: a generated task whose reasoning tree is known exactly.
+
+The numbers are also the choices. The k-th smallest has height 1, and the smaller ones have height 0.
+"""
 
 import math
 import random

@@ -4,6 +4,9 @@ An item has the proof's statements and others from the same theory, shuffled. Na
 their reworded sentences. A statement that is used at several heights takes the greatest. For the noise
 test, a useless statement is negated with `not` or `It is not true that`, unless it is several sentences or
 its opposite would dispute the answer.
+
+In a theory without negative conclusions, a provable question is false exactly when it says `not`. An item's
+`row` counts the questions through all files, also those that are left out.
 """
 
 import random

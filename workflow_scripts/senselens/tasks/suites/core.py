@@ -119,7 +119,10 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
 
 
 def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:
-    """The shots are other evaluation items, among those that `limit` keeps. Each item has its own seed."""
+    """The shots are other evaluation items, among those that `limit` keeps. Each item has its own seed.
+
+    As in nanochat, a row that the data repeat can be its own shot.
+    """
     pool = every[: draw.limit and max(draw.limit, draw.count + 1)]
     require_enough(draw.count, len(pool) - 1)
     shots, places = [item.as_shot() for item in pool], {item.row: at for at, item in enumerate(pool)}
