@@ -1,4 +1,4 @@
-# senselens: how well a language model answers commonsense questions, and why. Start with README.md.
+# senselens: evaluation of language models, as one workflow. Start with README.md.
 
 import sys
 from pathlib import Path

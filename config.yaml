@@ -4,12 +4,13 @@
 
 stages: [accuracy, audit, finetune, robustness, attention, pruning, probing, patching]
 models: [EleutherAI/gpt-neo-125m]
-tasks: [starter-choice, starter-blank, starter-yesno]  # model-written, and no benchmark
+tasks: [starter-choice, starter-blank, starter-yesno, ioi]  # model-written or generated, and no benchmark
 
 # A tiny model learns to find the second smallest of four numbers, so that there is something to probe.
 finetune:
   - {model: tiny-neo, task: kth-k2-s4, recipe: scratch}
 
-# These two stages cost the most, so the demo keeps them small.
+# These stages cost the most, so the demo keeps them small.
+robustness: {tasks: [starter-choice, starter-blank, starter-yesno]}
 pruning: {models: [tiny-neo], fractions: [0, 0.2, 0.4, 0.6, 0.8]}
-patching: {methods: [twins], pairs: 16, exact: 4}
+patching: {tasks: [ioi], pairs: 16, exact: 4}

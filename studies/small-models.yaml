@@ -1,6 +1,6 @@
 # The study of docs/study.md, sized for two processor cores. Give it `--config data_dir=FOLDER`.
 stages: [accuracy, finetune, robustness, attention, pruning, probing]
-models: [gpt-neo-125m, smollm2-135m, {name: smollm2-360m, id: HuggingFaceTB/SmolLM2-360M}, gpt2]
+models: [gpt-neo-125m, smollm2-135m, HuggingFaceTB/SmolLM2-360M, gpt2]
 tasks:
   - piqa
   - winogrande

@@ -1,4 +1,4 @@
-"""How well a language model answers commonsense questions, and why.
+"""How good a language model is, whether it improves, and what decided its answers.
 
 The public Python interface is the names in `__all__`. Every other module and name may change.
 """

@@ -106,7 +106,7 @@ def load_task(
     """A built-in task by its name, files of questions, or a list of dicts with one question each.
 
     The arguments mean what they do in a config, and `settings` are the keys of a task's entry there.
-    Without `shots`, a task of CORE or OLMES has those of its suite, and any other has none.
+    Without `shots`, a task has its usual number: its suite's in CORE and OLMES, five on gsm8k, and else none.
     """
     check_type("task", task, str | os.PathLike | list | tuple | None, "a name, a path or a list")
     check_type("data_dir", data_dir, str | os.PathLike | None, "a folder's path")

@@ -41,7 +41,7 @@ OWN_FILES = {
 }
 
 app = typer.Typer(
-    help="How well a language model answers commonsense questions, and why.",
+    help="How good a language model is, whether it improves, and what decided its answers.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -24,7 +24,7 @@ class UserError(Exception):
 
 
 class NotApplicable(UserError):
-    """An analysis does not apply to a model or a task. A workflow passes over the job, and says why."""
+    """An analysis does not apply to a model or a task. A workflow skips the job, and says why."""
 
 
 def warn(text: str) -> None:

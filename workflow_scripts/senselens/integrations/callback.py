@@ -63,13 +63,13 @@ def deciding_metric(args: Any) -> str:
 
 
 def suite_tasks(suite: str, settings: dict[str, Any]) -> list[api.Task]:
-    """As in a study, they keep the suite's shots, and a task whose data are missing is passed over."""
+    """As in a study, they keep the suite's shots, and a task whose data are missing is skipped."""
     tasks, settings = [], settings | {"shots": None}
     for name in SUITES[suite]:
         try:
             tasks.append(api.load_task(name, **settings))
         except NotApplicable as reason:
-            warn(f"{name} is passed over: {reason}.")
+            warn(f"{name} is skipped: {reason}.")
     if departure := suite_departure(suite, {task.spec.name: task.departures for task in tasks}):
         warn(f"eval_{suite} is {departure}.")
     return tasks

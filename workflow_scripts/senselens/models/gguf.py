@@ -45,7 +45,7 @@ def alone(source: str) -> Iterator[Path]:
 
 
 def scale_positions(source: str, stored: Any, config: transformers.PretrainedConfig) -> None:
-    """transformers reads the scaling of rotary positions for few families, and passes over the others'."""
+    """transformers reads the scaling of rotary positions for few families, and ignores the others'."""
     rope = getattr(config, "rope_parameters", None) or {}
     kinds = {part.get("rope_type") for part in (rope, *rope.values()) if isinstance(part, dict)}
     settings = {
@@ -92,7 +92,7 @@ def apply_splitting(source: str, tokenizer: Any) -> None:
 
 
 def refuse_unused(source: str, stored: Any, network: Any) -> None:
-    """transformers does not report the tensors that it passes over, so the weights are counted."""
+    """transformers does not report the tensors that it ignores, so the weights are counted."""
     counts = {x.name: int(x.n_elements) for x in stored.tensors if x.name != ROPE_FACTORS}
     if network.get_output_embeddings().weight is network.get_input_embeddings().weight:
         counts.pop("output.weight", None)

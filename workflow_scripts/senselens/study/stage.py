@@ -18,7 +18,7 @@ class Stage:
     settings: type[StageSettings] | None = None  # its section, unless `Config` has that already
     follows: str | None = None  # a stage whose section it uses, and with which it always runs
     takes_deleted: bool = False  # whether it can work from the scores of a deleted checkpoint
-    needs_choices: bool = True  # if so, it passes over held-out text and written answers
+    needs_choices: bool = True  # if so, it skips held-out text and written answers
     # Why it cannot analyse a model on a task, or None if it can.
     unsupported_reason: Callable[["Study", "Case"], str | None] = lambda study, case: None
     # What is wrong with its settings, in sentences that each start with their key.

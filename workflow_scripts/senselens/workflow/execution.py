@@ -77,7 +77,7 @@ def notices(study: Study) -> Iterator[str]:
         if others := [task for task in study.tasks if not spec.is_own(task)]:
             yield f"{spec.name} {BLEND_ELSEWHERE.format(', '.join(others))}"
     for reason, (first, *others) in study.unready().items():
-        yield f"{first} is passed over: {reason}." + (f" So are {len(others)} more." if others else "")
+        yield f"{first} is skipped: {reason}." + (f" So are {len(others)} more." if others else "")
 
 
 class Execution:

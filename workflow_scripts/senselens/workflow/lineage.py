@@ -80,7 +80,7 @@ def mismatch(paths: Iterable[Path]) -> str | None:
 
 
 def with_usable_inputs(call: Call) -> Call:
-    """A step that gathers many results gets those that were not passed over."""
+    """A step that gathers many results gets those that were not skipped."""
     unusable = set(filter(passed_over, call.files(Input)))
     arguments = {
         name: [part for part in value if not (isinstance(part, Path) and part in unusable)]
@@ -101,7 +101,7 @@ def run_recorded(
     try:
         run(with_usable_inputs(call))
     except NotApplicable as reason:
-        print(f"Passed over: {reason}.")
+        print(f"Skipped: {reason}.")
         facts = {"passed_over": str(reason)}
         for path in call.files(Output):
             write_text(path, "")

@@ -39,7 +39,7 @@ def start(launcher: list[str], kinds: Iterable[str]) -> None:
             except OSError:  # such as a path that is too long for a socket; the jobs then start by themselves
                 continue
             listener.listen(socket.SOMAXCONN)
-            command = [*launcher, f"--serve={listener.fileno()}", *["--model"] * (kind == "model")]
+            command = [*launcher, f"--serve={listener.fileno()}", *(["--model"] if kind == "model" else [])]
             servers.append(subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]))
     os.environ[FOLDER_VARIABLE] = folder
 

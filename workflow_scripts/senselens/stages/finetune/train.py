@@ -124,7 +124,7 @@ class Training:
         choose_weights(model, recipe)
         examples = encode_examples(training, scorer.encoder, recipe)
         if needs_fit:
-            print("Fitting the blend to the base model's scores.", file=sys.stderr)
+            print("Fitting the weights of the base model's scores, before training.", file=sys.stderr)
             fit_blend(scorer, examples)
         objective = Objective(scorer, recipe.objective).eval()
         start = [{"step": 0, "epoch": 0, **validate(scorer, held_out)}] if recipe.validate_start else []

@@ -30,7 +30,7 @@ OTHER_NAMES: Mapping[Part, tuple[str, ...]] = {
 }
 LIST_NAMES = ("choices", "options")
 CHOICE_NAME = re.compile(r"(choice|option|answer|sol|)([a-z]|[0-9]{1,3})")
-# Too vague to take for a part, and too likely to pass over when no other column has that part.
+# Too vague to take for a part, and too likely to ignore when no other column has that part.
 LOOKALIKES: Mapping[Part, str] = {
     "context": f"{PASSAGE.pattern}|text",
     "answer": r".*(answer|label|correct|gold|truth).*|ans|key|right|solution|target",

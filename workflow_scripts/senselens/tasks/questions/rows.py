@@ -124,7 +124,8 @@ def read_prompt(row: Row, layout: Layout) -> tuple[str, dict[str, str], Kind]:
         template = "{sentence}"
         if "question" in fields:
             template, fields["question"] = framed(fields["question"], layout.cue)
-        template = "{context}\n" * ("context" in fields) + template
+        if "context" in fields:
+            template = "{context}\n" + template
     elif empty := [layout.fields[slot] for slot, text in fields.items() if not text]:
         raise BadRow(f"column '{empty[0]}' is empty, though the template has a slot for it. Fill it.")
     if sum(map(len, fields.values())) > MAX_CHARACTERS:
@@ -178,4 +179,5 @@ def to_item(
         else item.prompt[-1:] + "".join(x[0] for x in options)
     )
     is_joined = template[-1:].isspace() or bool(UNSPACED.search(beside))
-    return replace(item, space=" " * (not is_joined if task.space is None else task.space)), keys
+    has_space = not is_joined if task.space is None else task.space
+    return replace(item, space=" " if has_space else ""), keys

@@ -34,7 +34,7 @@ JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
 def read_table(path: Path, columns_hint: Collection[str]) -> Sheet:
-    """The table whose header names at least one of `columns_hint`. Empty rows and a title are passed over."""
+    """The table whose header names at least one of `columns_hint`. Empty rows and a title are skipped."""
     table = scan_table(path, columns_hint)
     faults = [(row.number, fault) for row in table.rows for fault in row.faults.values()]
     refuse_rows(table.source, faults, table.name_rows)
