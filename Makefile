@@ -9,7 +9,7 @@ run: .venv/installed
 	@$(BIN)/senselens run --cores $(CORES) $(ARGS)
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 SENSELENS_DEVICE=cpu $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

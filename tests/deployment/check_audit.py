@@ -1,4 +1,7 @@
-"""The audit on real benchmarks and with real training: `make test-audit` prints the docs' figures."""
+"""The audit on real benchmarks and with real training: `make test-audit` prints the docs' figures.
+
+It needs the benchmarks in ../shared, and downloads two small models.
+"""
 
 import json
 import random

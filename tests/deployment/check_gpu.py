@@ -1,4 +1,4 @@
-"""Every stage that runs a model, on a GPU against the CPU: the first half of `make test-gpu`.
+"""Every stage that runs a model, on a GPU against the CPU: the first part of `make test-gpu`.
 
 Without a GPU, the second run is on the CPU too, with the GPU's sizes of blocks and slices.
 """

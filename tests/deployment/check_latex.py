@@ -1,4 +1,7 @@
-"""Every kind of exported table compiles and fits, in one column and in two: `make test-latex`."""
+"""Every kind of exported table compiles and fits, in one column and in two: `make test-latex`.
+
+It needs `pdflatex`, with the package booktabs.
+"""
 
 import subprocess
 

@@ -1,4 +1,7 @@
-"""All of OLMES's requests against those in Ai2's package ai2-olmo-eval: `make test-olmes`."""
+"""All of OLMES's requests against those in Ai2's package ai2-olmo-eval: `make test-olmes`.
+
+It needs the benchmarks in ../shared, and downloads that package.
+"""
 
 import csv
 import gzip

@@ -1,4 +1,7 @@
-"""The thresholds of the English methods, with the real proposer and judge: `make test-pairs`."""
+"""The thresholds of the English methods, with the real proposer and judge: `make test-pairs`.
+
+It downloads the two models.
+"""
 
 import re
 from pathlib import Path

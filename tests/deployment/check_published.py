@@ -1,4 +1,7 @@
-"""Real models against lm-eval at five shots, and against CORE's known counts: `make test-published`."""
+"""Real models against lm-eval at five shots, and against CORE's known counts: `make test-published`.
+
+It needs the benchmarks in ../shared, and downloads two models.
+"""
 
 import pytest
 

@@ -1,4 +1,7 @@
-"""A study on a real one-node Slurm, as root and in namespaces of its own: `make test-slurm`."""
+"""A study on a real one-node Slurm, as root and in namespaces of its own: `make test-slurm`.
+
+It needs Debian's slurmctld, slurmd, slurm-client, munge and iproute2. It touches no real cluster.
+"""
 
 import os
 import socket

@@ -1,4 +1,7 @@
-"""A study that a released version built, opened by today's code: `make test-upgrade`."""
+"""A study that a released version built, opened by today's code: `make test-upgrade`.
+
+It needs the git history.
+"""
 
 import shutil
 import subprocess

@@ -1,4 +1,7 @@
-"""All of WikiText, and what a real model writes, against lm-eval's own task files: `make test-writing`."""
+"""All of WikiText, and what a real model writes, against lm-eval's own task files: `make test-writing`.
+
+It needs the benchmarks in ../shared, and downloads one model.
+"""
 
 import time
 

@@ -38,7 +38,9 @@ def spied(folder, target, **environment):
 @pytest.mark.skipif(sys.platform != "linux", reason="only there are jobs forked")
 def test_jobs_fork_from_private_processes_and_only_those_of_a_model_have_torch(tmp_path):
     """A GPU that torch cannot use changes none of that, and the run says so."""
-    shown, jobs = spied(tmp_path, "results/tables/accuracy.csv", CUDA_VISIBLE_DEVICES="95")
+    shown, jobs = spied(
+        tmp_path, "results/tables/accuracy.csv", CUDA_VISIBLE_DEVICES="95", SENSELENS_DEVICE=""
+    )
     assert "Models run on the CPU, in float32. torch cannot use this machine's GPU" in shown
     assert {name: job["torch"] for name, job in jobs.items()} == {
         "eval": False,
