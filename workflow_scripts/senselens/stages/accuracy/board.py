@@ -131,6 +131,10 @@ class Board:
     def is_mean(self, view: View) -> bool:
         return view.task not in self.roles
 
+    def family(self, subject: object, view: View) -> str:
+        """One name for all the tests on a subject that Holm's correction runs over."""
+        return repr((subject, view.shots, view.measure, self.is_mean(view)))
+
     def behind(self, model: str, view: View) -> list[Evaluation]:
         """The evaluations that a figure is made of. A model that lacks a task has no average."""
         own = self.by_model.get((model, view.shots), {})

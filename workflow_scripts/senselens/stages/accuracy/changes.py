@@ -46,7 +46,7 @@ def is_latest(runs: Runs, model: str) -> bool:
     if not member:
         return True
     is_newest_run = not runs.is_earlier_run(member.series) and member.series not in runs.singles
-    return is_newest_run and member.position == max(runs.series[member.series])
+    return is_newest_run and model == runs.last(member.series)
 
 
 def at_last_shared_step(runs: Runs, models: list[str], other: str) -> tuple[str, str] | None:
@@ -94,14 +94,14 @@ def wanted_pairs(runs: Runs, reference: str) -> Iterator[Pair]:
 def change_lines(runs: Runs, reference: str) -> Iterator[dict[str, Any]]:
     pairs, views = list(wanted_pairs(runs, reference)), list(runs.board.views())
     sizes = Counter(x.family for x in pairs)
-    newest_of_seeds = {own[max(own)] for name, own in runs.series.items() if name in runs.way_of}
+    newest_of_seeds = {runs.last(name) for name in runs.series if name in runs.way_of}
     for pair in pairs:
         # Within a run, the verdicts in trends.csv take the other half of the 5%.
         families = 1 if sizes[pair.family] == 1 else runs.board.families * (2 if len(pair.family) == 1 else 1)
         for view in views:
             if found := runs.compare(pair.model, pair.reference, view):
                 names = {"model": pair.model, "reference": pair.reference}
-                family = repr((pair.family, view.shots, view.measure, runs.board.is_mean(view)))
+                family = runs.board.family(pair.family, view)
                 # One seed that breaks counts too, if that is beyond its wobble.
                 latest = pair.is_latest or (found["noise"] == CHECKPOINTS and pair.model in newest_of_seeds)
                 yield names | found | {"family": family, "families": families, "latest": int(latest)}

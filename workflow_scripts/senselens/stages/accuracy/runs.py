@@ -25,7 +25,8 @@ def last_few(positions: Iterable[float], end: float) -> list[float]:
 
 class Runs:
     def __init__(self, board: Board, ways: Mapping[str, Way]) -> None:
-        self.board, self.curve = board, cache(self.make_curve)
+        self.board = board
+        self.curve, self.comparable = cache(self.make_curve), cache(self.find_comparable)
         self.series: dict[str, dict[float, str]] = {}  # each one's checkpoints, by their position
         for model, member in sorted(board.members.items(), key=lambda found: found[1].position):
             self.series.setdefault(member.series, {})[member.position] = model
@@ -37,16 +38,18 @@ class Runs:
         }
         self.way_of = {run: name for name, way in ways.items() if not way.base for run in way.runs}
 
+    def last(self, series: str) -> str:
+        return next(reversed(self.series[series].values()))
+
     def is_earlier_run(self, series: str) -> bool:
         """Whether training has started again in its folder."""
-        last = self.series[series][max(self.series[series])]
-        return self.board.members[last].origin not in ("", series)
+        return self.board.members[self.last(series)].origin not in ("", series)
 
     def distinct(self, runs: Sequence[str]) -> list[str]:
         """The runs that were scored. A copy of a listed run would hide the noise between seeds."""
         found: dict[bytes, str] = {}
         for run in (run for run in runs if run in self.singles or run in self.series):
-            last = run if run in self.singles else self.series[run][max(self.series[run])]
+            last = run if run in self.singles else self.last(run)
             own = (x.graded.scores.round(4).tobytes() for x in self.board.evaluations if x.model == last)
             if (first := found.setdefault(b"".join(own), run)) != run:
                 warn(f"{run} scores exactly as {first} does, so the two count as one seed.")
@@ -56,7 +59,7 @@ class Runs:
         found = {at: self.board.outcomes(model, view) for at, model in self.series[series].items()}
         return {at: tasks for at, tasks in found.items() if tasks}
 
-    def comparable(self, series: str, view: View) -> dict[float, Tasks]:
+    def find_comparable(self, series: str, view: View) -> dict[float, Tasks]:
         """The checkpoints that may be compared with the last one, and that all have some items in common."""
         found, names = self.checkpoints(series, view), self.series[series]
         kept: dict[float, Tasks] = {}

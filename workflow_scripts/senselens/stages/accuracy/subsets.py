@@ -12,11 +12,9 @@ from senselens.statistics.verdicts import Margins
 from senselens.study.ways import Way
 
 from .baselines import baselines_table
-from .board import Board
 from .changes import changes_table
 from .plan import TaskRole
-from .runs import Runs
-from .tables import in_order
+from .tables import in_order, runs_of
 
 KEY = ["model", "reference", "shots", "task", "metric"]
 
@@ -41,9 +39,9 @@ def changed_verdicts(
     """For each flag, the verdicts of changes.csv and baselines.csv that differ without its items."""
 
     def verdicts(evaluations: list[Evaluation]) -> pd.DataFrame:
-        board = Board([x for x in evaluations if x.graded.measures], roles)
-        baselines = baselines_table(board).rename(columns={"baseline": "reference"})
-        tables = changes_table(Runs(board, ways), reference, margins), baselines
+        runs = runs_of(evaluations, roles, ways)
+        baselines = baselines_table(runs.board).rename(columns={"baseline": "reference"})
+        tables = changes_table(runs, reference, margins), baselines
         return pd.concat(table[[*KEY, "difference", "verdict"]] for table in tables)
 
     found = in_order(scores, roles, members)

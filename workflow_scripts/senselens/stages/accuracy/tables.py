@@ -109,6 +109,11 @@ def in_order(scores: list[Path], roles: dict[str, TaskRole], members: dict[str, 
     return found
 
 
+def runs_of(evaluations: Sequence[Evaluation], roles: dict[str, TaskRole], ways: dict[str, Way]) -> Runs:
+    """Without the evaluations whose items have no answers."""
+    return Runs(Board([x for x in evaluations if x.graded.measures], roles), ways)
+
+
 def accuracy_tables(
     out: list[Output],
     answers: Output,
@@ -121,8 +126,8 @@ def accuracy_tables(
 ) -> None:
     """Gather scores into tables, and into sheets of answers. --members has the checkpoints of each series."""
     found = in_order(scores, roles, members)
-    board = Board([x for x in found if x.graded.measures], roles)
-    runs, baselines = Runs(board, ways), baselines_table(board)
+    runs = runs_of(found, roles, ways)
+    board, baselines = runs.board, baselines_table(runs.board)
     write_tables(
         out,
         summary=summary_table(runs, baselines),

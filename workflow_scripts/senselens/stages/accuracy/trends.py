@@ -14,9 +14,10 @@ from senselens.statistics.verdicts import Margins, judged
 
 from .board import View
 from .protocols import ASKING, asking
-from .runs import Runs, last_few
+from .runs import LAST_PART, Runs, last_few
 
 KEY = ["series", "shots", "task", "metric"]
+TEST = ["difference", "low", "high", "p", "p_holm", "n", "noise", "verdict"]
 
 
 def recent_change(runs: Runs, series: str, view: View, found: dict[float, Tasks]) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def recent_change(runs: Runs, series: str, view: View, found: dict[float, Tasks]
     end = max(found)
     late = last_few(found, end)[-(len(found) // 2) :]
     before = [at for at in found if at < late[0]]
-    earlier = ([at for at in before if at <= 2 / 3 * end] or before[:1])[-len(late) :]
+    earlier = ([at for at in before if at <= LAST_PART * end] or before[:1])[-len(late) :]
     curve = runs.curve(series, view)
     wobble = curve.wobble(late[0], using=[*late, *earlier]) if curve else []
     noises = [x.times(1 / len(late) + 1 / len(earlier)) for x in wobble]
@@ -49,9 +50,7 @@ def trends_table(runs: Runs, margins: Margins) -> pd.DataFrame:
         for view in runs.board.views():
             if len(found := runs.comparable(series, view)) < 3:
                 continue
-            family = repr(
-                (runs.way_of.get(series, series), view.shots, view.measure, runs.board.is_mean(view))
-            )
+            family = runs.board.family(runs.way_of.get(series, series), view)
             line = {"series": series, "family": family} | asking(runs.board, names[max(found)], view)
             last, best, families = names[max(found)], names[best_of(found)], 2 * runs.board.families
             recent.append(
@@ -60,20 +59,8 @@ def trends_table(runs: Runs, margins: Margins) -> pd.DataFrame:
             # The best was picked from all checkpoints, so its test counts as one for each of them.
             test = runs.compare(last, best, view) if last != best else None
             against_best.append(line | (test or {}) | {"families": families * len(found)})
-    columns = [
-        *KEY,
-        "steps",
-        "earlier_steps",
-        "difference",
-        "low",
-        "high",
-        "p",
-        "p_holm",
-        "n",
-        "noise",
-        "verdict",
-    ]
-    table = judged(recent, [*columns, "best", *ASKING], ["family"], margins).drop(columns="family")
+    columns = [*KEY, "steps", "earlier_steps", *TEST, "best", *ASKING]
+    table = judged(recent, columns, ["family"], margins).drop(columns="family")
     return table.assign(last_against_best=judged(against_best, [], ["family"], margins)["verdict"])
 
 
