@@ -121,9 +121,7 @@ def write_page(
     )
     exported = [table for section in sections.values() for table in section.tables]
     write_exports(exports, [*exported, *(table for appendix in appendices for table in appendix.tables)])
-    write_text(
-        summary,
-        summarise(sections, lead) + "Some results are missing, because jobs failed.\n" * bool(failures),
-    )
+    missing = "Some results are missing, because jobs failed.\n" if failures else ""
+    write_text(summary, summarise(sections, lead) + missing)
     write_json(as_json, for_programs(sections, [*failures, *warnings]))
     write_text(out, page)

@@ -1,7 +1,10 @@
 """The summary table as the figures and the report use it."""
 
+from typing import Any
+
 import pandas as pd
 
+from senselens.report.exports import UNLIKE
 from senselens.report.results import Results
 from senselens.report.wording import model_label
 from senselens.scoring.evaluation import KEY
@@ -12,6 +15,12 @@ from .summary import BASELINES
 
 LAST_SHOWN = 12
 METRICS = ["acc", "acc_norm", "acc_pmi", "cross_entropy", *PERPLEXITIES, "flexible_match", *BASELINES]
+
+
+def marks(line: Any, with_caution: bool = False) -> str:
+    """What follows a figure that has a caution, or that cannot be set beside a published one."""
+    caution = "†" if with_caution and pd.notna(line.caution) else ""
+    return caution + (UNLIKE if pd.notna(getattr(line, "departures", None)) else "")
 
 
 def headline_lines(summary: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 from senselens.files.paths import FINE_TUNED_NAME
 from senselens.report.cells import BEST, TIED, Cell, Number
 from senselens.report.chart import breaks_in
-from senselens.report.exports import UNLIKE, Table
+from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import report_table
 from senselens.report.wording import difference, listed, model_label, steps_text, verdict_text
@@ -18,9 +18,9 @@ from senselens.statistics.outcomes import AVERAGE, BITS
 from senselens.statistics.verdicts import BETTER, WORSE
 
 from .findings import apart, by_measure, is_mean, on_suite, overall, overall_lines, part_of, trend_in_words
-from .headline import latest
+from .headline import latest, marks
 
-CAUTION = " A † marks a result with a caution; see “Accuracy against chance”."
+CAUTION = "A † marks a result with a caution; see “Accuracy against chance”."
 
 
 def ranks(results: Results) -> dict[tuple[str, str, int], str]:
@@ -56,7 +56,7 @@ def row_name(line: Any, lines: pd.DataFrame) -> str:
 
 
 def figure_cells(line: Any) -> dict[str, Cell]:
-    note = "†" * pd.notna(line.caution) + UNLIKE * pd.notna(line.departures)
+    note = marks(line, with_caution=True)
     bits = Number(line.bits_per_byte, line.bits_per_byte_low, line.bits_per_byte_high, digits=3, scale=1)
     return {
         "Accuracy": "" if line.metric == BITS else Number(line.value, line.low, line.high, note=note),
@@ -134,7 +134,7 @@ def with_bands(table: Table) -> Table:
 def explained_table(name: str, title: str, reading: str, rows: Iterable[dict[str, Cell]]) -> Iterator[Table]:
     found = list(rows)
     has_caution = any("†" in str(row["Accuracy"]) for row in found)
-    return report_table(name, title, reading + CAUTION * has_caution, found)
+    return report_table(name, title, f"{reading} {CAUTION}" if has_caution else reading, found)
 
 
 def opening_tables(results: Results) -> Iterator[Table]:

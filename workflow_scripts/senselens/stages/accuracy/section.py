@@ -36,7 +36,7 @@ from .findings import (
     overall,
     real_changes,
 )
-from .headline import LAST_SHOWN, headline_lines, in_detail, latest
+from .headline import LAST_SHOWN, headline_lines, in_detail, latest, marks
 from .opening import CAUTION, opening_tables, ranks
 from .published import published_appendix
 from .questions import questions_appendix
@@ -82,11 +82,9 @@ def models_by_tasks(results: Results, summary: pd.DataFrame, evaluated: pd.DataF
         cell = headline_cell(line) if is_alone else replace(headline_cell(line), low=None, high=None)
         if metrics.get(line.task, line.metric) != line.metric:
             cell = cell.noted(f" ({line.metric})")
-        cell = cell.noted(
-            "*" * results.is_held_out(SCORES, line)
-            + "†" * (pd.notna(line.caution) and line.task not in suites)
-        )
-        cell = cell.noted(UNLIKE * pd.notna(line.departures))
+        if results.is_held_out(SCORES, line):
+            cell = cell.noted("*")
+        cell = cell.noted(marks(line, with_caution=line.task not in suites))
         name = model_label(line.task, line.model, line.study_shots)
         row = rows.setdefault(name if pd.isna(line.runs) else f"{name} ({counted(line.runs, 'run')})", {})
         row[line.task] = replace(cell, rank=ranked.get((line.task, line.model, line.study_shots), ""))
@@ -94,21 +92,24 @@ def models_by_tasks(results: Results, summary: pd.DataFrame, evaluated: pd.DataF
         if is_alone and has_both and (line.task not in suites or len(titles) == 1):
             row[BITS] = plain(line.bits_per_byte, 3)
     titles |= {BITS: "Bits per byte"} if any(BITS in row for row in rows.values()) else {}
-    marks = "".join(cell.note for row in rows.values() for cell in row.values())
+    used = "".join(cell.note for row in rows.values() for cell in row.values())
+    applies = {
+        "“Model + recipe” is that model, fine-tuned on the task.": any(" + " in name for name in rows),
+        "The average counts each task equally.": has_average,
+        f"It leaves out {listed(sorted(outside))}.": has_average and outside,
+        "core is the mean of its tasks' centred accuracies.": "core" in suites,
+        f"A column of {BITS} has no percentages.": in_bits,
+        "Fewer bits per byte are better.": BITS in titles or in_bits,
+        "A mean over runs has their spread in its interval.": summary["runs"].notna().any(),
+        "A * marks the held-out half of a task that has no training file.": "*" in used,
+        CAUTION: "†" in used,
+    }
     yield from report_table(
         "summary",
         "Accuracy by model and task",
         "Percentages, with 95% intervals in brackets. A task is scored by acc, the most probable choice, "
         "unless it names another metric: acc_norm is the most probable per character."
-        + " “Model + recipe” is that model, fine-tuned on the task." * any(" + " in name for name in rows)
-        + " The average counts each task equally." * bool(has_average)
-        + " core is the mean of its tasks' centred accuracies." * ("core" in suites)
-        + f" It leaves out {listed(sorted(outside))}." * bool(has_average and outside)
-        + f" A column of {BITS} has no percentages." * bool(in_bits)
-        + " Fewer bits per byte are better." * (BITS in titles or bool(in_bits))
-        + " A mean over runs has their spread in its interval." * bool(summary["runs"].notna().any())
-        + " A * marks the held-out half of a task that has no training file." * ("*" in marks)
-        + CAUTION * ("†" in marks),
+        + "".join(f" {sentence}" for sentence in applies if applies[sentence]),
         (
             {"Model": name} | {title: row.get(task, "") for task, title in titles.items()}
             for name, row in rows.items()
@@ -229,7 +230,7 @@ def tables(results: Results, evaluated: pd.DataFrame) -> Iterator[Table]:
             name_cells(line)
             | {
                 "n": results.n_cell(SCORES, line),
-                "Accuracy": Number(line.value, line.low, line.high, note=UNLIKE * pd.notna(line.departures)),
+                "Accuracy": Number(line.value, line.low, line.high, note=marks(line)),
                 "Chance": Number(line.chance),
                 "Metric": line.metric,
                 "Verdict": line.verdict + with_these_shots(line) if pd.notna(line.verdict) else "",

@@ -6,20 +6,19 @@ from typing import Any
 import pandas as pd
 
 from senselens.report.cells import Cell, Number, plain, whole, with_interval
-from senselens.report.exports import UNLIKE, Table
+from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import RATES, name_cells, report_table
 from senselens.statistics.outcomes import BITS
 
-from .headline import latest
+from .headline import latest, marks
 
 
 def loss_cells(line: Any, domain: str) -> dict[str, Cell]:
-    mark = UNLIKE * pd.notna(getattr(line, "departures", None))
     return name_cells(line) | {
         "Domain": domain,
         "n": whole(line.n),
-        "Bits per byte": Number(line.value, line.low, line.high, digits=3, scale=1, note=mark),
+        "Bits per byte": Number(line.value, line.low, line.high, digits=3, scale=1, note=marks(line)),
         "Token perplexity": plain(line.perplexity),
         "Word perplexity": plain(line.word_perplexity),
         "Byte perplexity": plain(line.byte_perplexity, 3),
@@ -54,7 +53,7 @@ def text_and_written_tables(results: Results, evaluated: pd.DataFrame) -> Iterat
         (
             name_cells(x)
             | {"n": whole(x.n), "Metric": x.metric}
-            | {"Score": Number(x.value, x.low, x.high, note=UNLIKE * pd.notna(x.departures))}
+            | {"Score": Number(x.value, x.low, x.high, note=marks(x))}
             | (
                 {"Flexible match": Number(x.flexible_match)}
                 if written["flexible_match"].notna().any()
