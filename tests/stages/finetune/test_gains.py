@@ -148,3 +148,38 @@ def test_kept_steps_and_other_tasks_in_a_study(tmp_path):
     found = read_csv(results / "scores/starter-blank/m+t+short/k0.csv")
     assert list(found["score"]) == pytest.approx(list(plain["score"]), abs=1e-4)
     assert other.loc[0, "value"] == senselens.summarise(plain).loc[0, "value"]
+
+
+def test_fine_tuning(study):
+    study.scores("t", "m", range(60))
+    study.tuned("t", "m", range(85), "good")
+    study.tuned("t", "m", range(25), "stuck", at_chance=True)
+    page = study.report("finetune")
+    (finding,) = page.findings
+    assert finding.startswith(
+        "m + good on t. Fine-tuning takes it from 60.0% to 85.0%. Answers fixed: 25, broken: 0. Accuracy"
+    )
+    assert "It is the best of 2 fine-tunes on these items." in finding
+    assert "Below the base model: m + stuck on t." in (study.root / "summary.txt").read_text()
+    assert [row[-1] for row in page.rows("finetune")] == [
+        "better",
+        "worse; validation items: at chance",
+    ]
+    assert [
+        "finetune",
+        "t",
+        "Removed, as also evaluated: 3 training items.",
+        "m + good; m + stuck",
+    ] in page.rows("notes")
+    assert (study.root / "summary.txt").read_text().startswith("Accuracy before and after")
+
+
+def test_seeds(study):
+    study.scores("t", "m", range(60))
+    for seed, right in enumerate((62, 72, 82)):
+        study.tuned("t", "m", range(right), seed=seed)
+    page = study.report("finetune")
+    assert "over 3 seeds" in page.findings[0] and "to 72.0%" in page.findings[0]
+    assert "may be noise" in page.findings[0]  # though the best seed alone is clearly better
+    (row,) = page.rows("seeds")
+    assert row[6:9] == ["10.0", "62.0", "82.0"] and page.rows("finetune")[2][-1] == "better"

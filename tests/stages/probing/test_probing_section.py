@@ -1,0 +1,29 @@
+"""The report's findings on heads and probes, against planted scores."""
+
+import pytest
+
+from planted_study import Planted
+
+
+@pytest.fixture
+def study(tmp_path):
+    planted = Planted(tmp_path)
+    planted.task("t")
+    return planted
+
+
+def test_heads_and_probing(study):
+    study.heads("m")
+    for task, score in {"kth-k1-s4": 0.9, "kth-k2-s4": 0.12}.items():
+        study.task(task)
+        study.probes(task, f"m+{task}+scratch", score)
+    study.probes("kth-k2-s4", "m", 0.08, control=0.4)
+    heads, probe = study.report("attention", "probing").findings
+    assert "1 induction head among its 6" in heads and "head 1 of layer 1, gives it 90%" in heads
+    assert probe.startswith("m + scratch on kth-k1-s4.") and "0.90 [0.85, 0.95]" in probe
+
+
+def test_a_probe_score_below_its_control_is_no_evidence(study):
+    study.task("kth-k2-s4")
+    study.probes("kth-k2-s4", "m", 0.3, control=0.9)
+    assert not study.report("probing").findings

@@ -1,0 +1,106 @@
+"""The report's sentences, tables and examples on robustness, against planted answers."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from planted_study import Planted
+from senselens.stages.robustness.failures import marked
+from senselens.tasks.pairs import Pair, write_pairs
+
+
+@pytest.fixture
+def study(tmp_path):
+    planted = Planted(tmp_path)
+    planted.task("t")
+    return planted
+
+
+@pytest.mark.parametrize(
+    ("changes", "sentence"),
+    [
+        (
+            {"addition": 1, "replace": 20},
+            "(replace), it keeps 50% [35, 65] of 40 right answers. That is the lowest",
+        ),
+        ({"addition": 5, "replace": 4}, "(addition), it keeps 88% [74, 95] of 40 right answers."),
+        ({}, "no right answer is lost."),
+    ],
+)
+def test_which_method_hurts_most(study, changes, sentence):
+    """Swap has the lowest rate each time, but its answer flips, so it is never ranked with the others."""
+    pairs = study.pairs("t", "addition") + study.pairs("t", "replace") + study.pairs("t", "swap", "flipped")
+    study.answers("t", "m", pairs, changes | {"swap": 4})
+    findings = " ".join(study.report("robustness").findings)
+    assert sentence in findings
+    assert "flips the right answer (swap), it follows in 10% [4, 23] of 40 right answers." in findings
+
+
+def test_robustness_of_several_models(study):
+    pairs = study.pairs("t", "addition") + study.pairs("t", "replace")
+    for model, lost in {"a": 30, "b": 3, "c": 1}.items():
+        study.answers("t", model, pairs, {"addition": 2, "replace": lost})
+    (finding,) = study.report("robustness").findings
+    assert finding.startswith("a on t.") and "(replace), it keeps 25%" in finding
+
+
+def test_robustness_tables_and_failures(study):
+    pairs = study.pairs("t", "addition") + study.pairs("t", "subtraction", "unknown")
+    study.answers("t", "m", pairs, {"addition": 10, "subtraction": 30})
+    page = study.report("robustness")
+    assert page.rows("robustness_unknown")[0][5].startswith("25 [")
+    # The choices alone always give choice 2, which is right a quarter of the time.
+    assert page.rows("robustness_same")[0][5:8] == [
+        "75 [60, 86] (25)",
+        "75 [60, 86] (100)",
+        "75 [60, 86] (100)",
+    ]
+    assert page.texts("#failures details summary") == ["t: m 10 failures in 80 pairs"]
+    assert page.texts("#robustness .item") == ["Is 9 so?", "Is 9 truly so?"]
+    assert page.texts("ins, del") == ["truly"]
+    assert page.texts("#robustness li:has(.tag)") == ["yes right chosen", "yes right", "never chosen"]
+
+
+def test_rotated_options_are_shown_under_their_letters(study):
+    first = replace(study.items("t")[0], lettered=True)
+    pairs = [Pair(first, replace(first, listing=(1, 2, 3, 0)), "option-order", "same", "rotated by 1")]
+    study.pairs("t", "option-order")
+    write_pairs(study.root / "pairs/t/option-order.jsonl", pairs)
+    study.answers("t", "m", pairs, {"option-order": 1})
+    assert study.report("robustness").texts("#failures ul") == [
+        "A. no right chosen B. yes C. never D. always",
+        "A. yes chosen B. never C. always D. no right",
+    ]
+
+
+def test_a_rate_is_not_called_the_lowest_above_a_lower_one(study):
+    pairs = study.pairs("t", "addition") + study.pairs("t", "replace", count=10)
+    study.answers("t", "m", pairs, {"addition": 10, "replace": 3})
+    study.scores("t", "m", range(50))
+    page = study.report("accuracy", "robustness")
+    assert "keeps 75%" in page.findings[1] and "there are lower rates" in page.findings[1]
+    assert page.texts("#robustness .own-findings li") == page.findings[1:]
+
+
+@given(st.text("ab <\n.", max_size=40), st.text("ab <\n.", max_size=40))
+def test_marking_an_edit_loses_no_text_and_marks_all_that_differs(before, after):
+    old, new = marked(before, after)
+    assert ["".join(text for text, _ in side) for side in (old, new)] == [before, after]
+    assert [text for text, edited in old if not edited] == [text for text, edited in new if not edited]
+
+
+def test_a_swap_marks_the_two_names_only():
+    sides = marked("Ann stayed calm, but Bo ran.", "Bo stayed calm, but Ann ran.")
+    assert [[text.strip() for text, edited in side if edited] for side in sides] == [
+        ["Ann", "Bo"],
+        ["Bo", "Ann"],
+    ]
+
+
+def test_a_long_passage_is_shortened_around_its_edit():
+    passage = "word " * 300
+    _, after = marked(f"{passage}is so", f"{passage}is not so")
+    assert "characters not shown" in after[0][0]
+    assert [text.strip() for text, edited in after if edited] == ["not"]
