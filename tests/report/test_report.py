@@ -2,12 +2,14 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from planted_study import Planted
 from senselens.files import read_json, write_json
 from senselens.report.cells import Number
 from senselens.stages import STAGES
+from senselens.study.ways import Way
 
 
 @pytest.fixture
@@ -125,3 +127,12 @@ def test_stages_without_results(tmp_path, stages):
     assert "gave no results" in (tmp_path / "summary.txt").read_text()
     assert list((tmp_path / "exports").iterdir()) == []
     assert all(page.soup.select(link["href"]) for link in page.soup.select("a:not([download])"))
+
+
+def test_the_header_counts_runs_and_checkpoints_apart_from_models(study):
+    study.scores("t", "single@home", range(40))
+    assert study.report("accuracy").texts("h1 small") == ["1 model, 1 task"]
+    study.ways["mix"] = Way(["mix.0", "mix.1"])
+    for seed, step in np.ndindex(2, 3):
+        study.scores("t", f"mix.{seed}@{step}", range(50 + 10 * seed + step), step=step)
+    assert study.report("accuracy").texts("h1 small") == ["2 runs with 6 checkpoints, 1 model, 1 task"]

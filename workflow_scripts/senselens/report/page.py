@@ -37,6 +37,23 @@ def figures_in(folder: Path) -> dict[str, Any]:
     return {"shown": shown, "more": len(captions) - len(shown)}
 
 
+def contents(results: Results, sections: Mapping[str, Section]) -> str:
+    """For example, "1 run with 200 checkpoints, 2 models, 7 tasks"."""
+    models = {x.model for section in sections.values() for x in section.measured}
+    lines = (
+        results.tables["summary"].dropna(subset="series").itertuples() if "summary" in results.tables else ()
+    )
+    series = {x.model: x.series for x in lines if x.model in models}
+    parts = [counted(len(results.evaluated), "task")]
+    if others := models - series.keys():
+        parts.insert(0, counted(len(others), "model"))
+    if series:
+        parts.insert(
+            0, f"{counted(len(set(series.values())), 'run')} with {counted(len(series), 'checkpoint')}"
+        )
+    return ", ".join(parts)
+
+
 def opening_of(section: Section) -> Sequence[Table]:
     return [table for table in section.tables if table.name in section.opening] or section.tables[:1]
 
@@ -105,8 +122,7 @@ def write_page(
     warnings = list(dict.fromkeys([*notices, *results.warnings]))
     page = render_html(
         __file__,
-        models=counted(len({x.model for section in sections.values() for x in section.measured}), "model"),
-        tasks=counted(len(results.evaluated), "task"),
+        contents=contents(results, sections),
         failures=failures,
         warnings=same_faults(dict(enumerate(warnings))),
         sections=sections,
