@@ -136,3 +136,13 @@ def test_the_header_counts_runs_and_checkpoints_apart_from_models(study):
     for seed, step in np.ndindex(2, 3):
         study.scores("t", f"mix.{seed}@{step}", range(50 + 10 * seed + step), step=step)
     assert study.report("accuracy").texts("h1 small") == ["2 runs with 6 checkpoints, 1 model, 1 task"]
+
+
+def test_a_key_of_the_config_is_shown_as_code_and_other_text_stays_text(study):
+    study.task("t", category=lambda row: "a `category` of the user's own")
+    study.scores("t", "a", range(60), printed_warnings=["Set `<b>` or <i>."], about={"note": "Use `chat`."})
+    study.scores("t", "b", range(80))
+    page = study.report("accuracy")
+    assert page.texts("code") == ["<b>", "runs", "chat"] and not page.soup.select("#warnings :is(b, i)")
+    assert page.findings[0].endswith("list several seeds under runs.")
+    assert page.rows("categories")[0][-1] == "a `category` of the user's own"

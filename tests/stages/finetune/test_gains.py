@@ -37,8 +37,7 @@ def test_a_gain_over_acc_can_be_a_loss_against_the_headline_metric(study):
     assert (run.base_accuracy, run.difference, run.p) == pytest.approx((0.8, -0.2, 2 * 0.5**20))
     assert "from 80.0% (acc_norm) to 60.0%" in page.findings[0]
     assert (
-        "Try `recipe: auto`" in page.findings[0]
-        and "recipe: auto" in (study.root / "summary.txt").read_text()
+        "Try recipe: auto" in page.findings[0] and "recipe: auto" in (study.root / "summary.txt").read_text()
     )
 
 

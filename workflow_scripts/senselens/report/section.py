@@ -1,6 +1,7 @@
 """What a stage contributes to the report, and helpers for writing it."""
 
 import base64
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from senselens.report.cells import whole
 from senselens.report.exports import FORMATS, Table
@@ -92,6 +93,11 @@ def downloads(table: Table) -> Iterator[tuple[str, str, str]]:
         yield name, f"{table.name}.{suffix}", encoded(convert(table).encode())
 
 
+def with_code(sentences: str) -> Markup:
+    """Our messages put a config's keys between backticks. All else stays text."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(sentences))))
+
+
 def render_html(module: str, **values: Any) -> Markup:
     """Fill the template of a module's name, such as page.html for page.py.
 
@@ -102,6 +108,7 @@ def render_html(module: str, **values: Any) -> Markup:
         loader=folders, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.globals["downloads"] = downloads
+    templates.filters["with_code"] = with_code
     return Markup(templates.get_template(f"{Path(module).stem}.html").render(values))
 
 
