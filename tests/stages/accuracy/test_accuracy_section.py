@@ -10,6 +10,7 @@ from senselens.files import read_csv, write_csv
 from senselens.stages.accuracy.plan import TaskRole
 from senselens.stages.accuracy.published import PUBLISHED
 from senselens.stages.accuracy.questions import shares
+from senselens.study.ways import Way
 
 
 @pytest.fixture
@@ -145,3 +146,20 @@ def test_quoted_figures_stand_beside_the_papers_models_on_real_benchmarks_only(s
 def test_the_quoted_figures_are_the_reference_s(shared):
     shipped = pd.read_csv(PUBLISHED, dtype=str).drop(columns="source")
     assert shipped.equals(pd.read_csv(shared / "reference/published.csv", dtype=str))
+
+
+@pytest.mark.parametrize(
+    ("rights", "sentence"),
+    [
+        ((90, 91, 92), "It beats chance and every no-reasoning baseline on t."),
+        ((90, 91, 26), "On t, it beats chance in 2 of its 3 runs."),
+        ((24, 25, 26), "It cannot be told from chance on t."),
+    ],
+)
+def test_a_way_of_training_stands_against_chance_with_all_its_runs(study, rights, sentence):
+    study.ways["mix"] = Way([f"mix.{seed}" for seed in range(3)])
+    for seed, right in enumerate(rights):
+        study.scores("t", f"mix.{seed}@5", range(right), step=5)
+        study.tuned("t", "m", range(right), seed=seed)
+    findings = [x for x in study.report("accuracy").findings if "chance" in x]
+    assert sorted(findings) == [f"m + quick (3 runs). {sentence}", f"mix (3 runs). {sentence}"]

@@ -1,5 +1,6 @@
 """What the accuracy tables say, in a few plain sentences, with what matters most at the top."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -205,22 +206,33 @@ def on_signal(signal: pd.DataFrame) -> Iterator[Ranked]:
 
 
 def standing_sentences(evaluated: pd.DataFrame) -> Iterator[str]:
+    """Of one model, or of all runs of one way of training. A sentence on "it" holds for each run."""
+    verdicts = evaluated.dropna(subset="verdict").groupby("task", sort=False)["verdict"]
+    shared = verdicts.agg(lambda own: own.iloc[0] if own.nunique() == 1 else "")
+    beating = verdicts.agg(lambda own: own.isin([BEATS_ALL, BEATS_CHANCE]).sum())
+    shared[(shared == "") & (beating == verdicts.size())] = BEATS_CHANCE
     wordings = {
         BEATS_ALL: "It beats chance and every no-reasoning baseline on",
         MAY_BE_CHANCE: "It cannot be told from chance on",
         BELOW: "It is below chance on",
     }
     for verdict, wording in wordings.items():
-        if len(tasks := evaluated.loc[evaluated["verdict"] == verdict, "task"]):
+        if len(tasks := shared.index[shared == verdict]):
             yield f"{wording} {listed(tasks, 8)}."
-    if len(close := evaluated[evaluated["verdict"] == BEATS_CHANCE]):
-        unbeaten = listed(dict.fromkeys(BASELINES[x] for x in " ".join(close["unbeaten"]).split()), last="or")
-        yield f"On {listed(close['task'])} it beats chance, but is not shown to beat {unbeaten}."
-    if len(moved := evaluated[evaluated["shots_p_holm"] < SIGNIFICANCE_LEVEL]):
-        gains = listed(f"{x.task} by {Number(x.shots_gain, sign='+')}" for x in moved.itertuples())
-        yield f"{'These shots' if (moved['shot_draw'] == 'fixed').any() else 'Shots'} change {gains} points."
+    if len(close := shared.index[shared == BEATS_CHANCE]):
+        names = " ".join(evaluated.loc[evaluated["task"].isin(close), "unbeaten"].dropna()).split()
+        unbeaten = listed(dict.fromkeys(BASELINES[x] for x in names), last="or")
+        yield f"On {listed(close)} it beats chance, but is not shown to beat {unbeaten}."
+    for task in shared.index[shared == ""]:
+        yield f"On {task}, it beats chance in {beating[task]} of its {verdicts.size()[task]} runs."
+    shots = evaluated.groupby("task", sort=False).filter(
+        lambda own: (own["shots_p_holm"] < SIGNIFICANCE_LEVEL).all()
+    )
+    if len(moved := shots.groupby("task", sort=False)["shots_gain"].mean()):
+        gains = listed(f"{task} by {Number(gain, sign='+')}" for task, gain in moved.items())
+        yield f"{'These shots' if (shots['shot_draw'] == 'fixed').any() else 'Shots'} change {gains} points."
     if len(flagged := evaluated.dropna(subset="caution")):
-        yield f"Mind the caution (†) on {listed(flagged['task'])}."
+        yield f"Mind the caution (†) on {listed(flagged['task'].unique())}."
 
 
 def on_comparisons(results: Results) -> list[Finding]:
@@ -233,9 +245,14 @@ def on_comparisons(results: Results) -> list[Finding]:
 
 
 def on_standing(results: Results, evaluated: pd.DataFrame) -> Iterator[Finding]:
-    """Where the best two models stand against chance."""
-    by_model = list(results.notable(latest(evaluated)).groupby("label", sort=False))
-    by_model.sort(key=lambda found: (-len(found[1]), -found[1]["value"].mean()))
+    """Where the best two models or ways of training stand against chance."""
+    lines = results.notable(latest(evaluated))
+    names = (re.sub(r"\+seed\d+$", "", x.model) if pd.isna(x.way) else x.way for x in lines.itertuples())
+    lines = lines.assign(label=list(map(model_label, lines["task"], names, lines["shots"])))
+    sizes = lines.groupby(["label", "task"])["model"].transform("size")
+    labels = [x if runs == 1 else f"{x} ({runs} runs)" for x, runs in zip(lines["label"], sizes, strict=True)]
+    by_model = list(lines.assign(label=labels).groupby("label", sort=False))
+    by_model.sort(key=lambda found: (-found[1]["task"].nunique(), -found[1]["value"].mean()))
     for label, own in by_model[:2]:
         if text := " ".join(standing_sentences(own)):
             yield Finding(label, text)
