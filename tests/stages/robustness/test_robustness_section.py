@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planted_study import Planted
+from senselens.files import write_json
 from senselens.stages.robustness.failures import marked
 from senselens.tasks.pairs import Pair, write_pairs
 
@@ -104,3 +105,20 @@ def test_a_long_passage_is_shortened_around_its_edit():
     _, after = marked(f"{passage}is so", f"{passage}is not so")
     assert "characters not shown" in after[0][0]
     assert [text.strip() for text, edited in after if edited] == ["not"]
+
+
+@pytest.mark.parametrize(
+    ("model", "answer", "count", "reason"),
+    [
+        ("m", "same", 12, "The most here is 12."),
+        ("m", "unknown", 40, "The most here is 0."),
+        ("control", "same", 40, "is untrained or"),
+        ("m", "flipped", 40, "follows every edit"),
+    ],
+)
+def test_the_terminal_and_the_page_say_why_there_is_no_finding(study, model, answer, count, reason):
+    write_json(study.root / "models/control.json", {"place": "built-in"})
+    study.answers("t", model, study.pairs("t", "own", answer, count), {"own": count})
+    (remark,) = study.report("robustness").texts(".remark")
+    assert reason in remark
+    assert " ".join((study.root / "summary.txt").read_text().split()).endswith(f"Robustness: {remark}")

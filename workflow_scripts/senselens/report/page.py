@@ -86,12 +86,16 @@ def summarise(sections: Mapping[str, Section], lead: str | None) -> str:
         lines.append(f"{UNLIKE} Not comparable with published figures. The report says why.")
     lines.append("")
     for section in sections.values():
-        nothing = "See its tables in the report." if section.tables else "No results. The report says why."
-        texts = [*map(str, leading(section)), *section.remark.splitlines()] or [nothing]
+        texts = [*map(str, leading(section)), *section.remark.splitlines()]
+        if not texts and not section.tables:
+            texts = ["No results. The report says why."]
         if section.urgent > MOST_URGENT:
             texts.append(f"The report has {counted(section.urgent - MOST_URGENT, 'more comparison')}.")
-        for text in [f"{section.title}: {texts[0]}", *(f"- {text}" for text in texts[1:])]:
-            lines += textwrap.wrap(text, SUMMARY_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for at, text in enumerate(texts):
+            start = "- " if at else f"{section.title}: "
+            lines += textwrap.wrap(
+                start + text, SUMMARY_WIDTH, subsequent_indent="  ", break_on_hyphens=False
+            )
     return "\n".join(lines) + "\n"
 
 

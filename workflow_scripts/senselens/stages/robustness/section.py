@@ -26,12 +26,26 @@ LOWER = (
 )
 
 
-def findings(results: Results) -> Iterator[Finding]:
+def telling_rates(results: Results) -> pd.DataFrame:
     """A model that nearly always gives one answer keeps it under any edit, so its rates are left out."""
     rates = with_labels(results.tables["robustness"])
-    if rates.empty:
-        return
-    lines = results.notable(rates[~rates["one_answer"].astype(bool)], "n_correct_before")
+    return results.notable(rates[~rates["one_answer"].astype(bool)], "n_correct_before")
+
+
+def why_no_finding(results: Results) -> str:
+    rates = results.tables["robustness"]
+    if len(telling_rates(results)):
+        return "Where there are enough pairs to judge, each model follows every edit that flips the answer."
+    if (most := rates["n_correct_before"].max()) < FEWEST_FOR_A_FINDING:
+        return (
+            f"There is no finding. One takes {FEWEST_FOR_A_FINDING} pairs of one method that a model gets right "
+            f"before the edit, with a known answer after it. The most here is {most}."
+        )
+    return "There is no finding, because each model with enough pairs is untrained or nearly always gives one answer."
+
+
+def findings(results: Results) -> Iterator[Finding]:
+    rates, lines = results.tables["robustness"], telling_rates(results)
     for answer, wording in KEPT.items():
         own = lines[lines["answer"] == answer].sort_values("kept_if_correct", kind="stable")
         for worst in own[own["kept_if_correct"] < 1].head(1).itertuples():
@@ -150,12 +164,15 @@ def notes(results: Results) -> Iterator[Note]:
 
 def build_section(results: Results) -> Section:
     records = [pairs.record for pairs in results.find(PAIRS)]
+    has_rates = not results.tables["robustness"].empty
+    found = list(findings(results)) if has_rates else []
     return Section(
         "Robustness",
-        list(findings(results)),
+        found,
         list(tables(results)),
         results.find(PAIR_ANSWERS),
         notes(results),
         settings=[("pairs", [fact for x in records for fact in (x["settings"] | x["tools"]).items()])],
         html=failures_html(results),
+        remark=why_no_finding(results) if has_rates and not found else "",
     )
