@@ -10,7 +10,7 @@ from senselens.items import read_items
 from senselens.scoring.evaluation import read_evaluations
 
 from .plan import IN_CORPUS, NO_QUESTION, SUSPECT
-from .votes import beats_chance, need_no_question, suspect_answers
+from .votes import beats, need_no_question, suspect_answers
 
 
 def in_corpus(leaks: pd.DataFrame, is_text: bool) -> Iterator[tuple[int, str]]:
@@ -43,7 +43,7 @@ def flag_items(
         for x in read_evaluations(scores, {task: metric}, {})
         if x.model in voters and "chance" in x.graded.measures
     ]
-    able = list(filter(beats_chance, models))
+    able = [x for x in models if beats(x.graded.outcomes, x.graded.measures["chance"])]
     lines += [(NO_QUESTION, *flagged) for flagged in need_no_question(able or models, by_row)]
     lines += [(SUSPECT, *flagged) for flagged in suspect_answers(able, by_row)]
     write_provenance(out, items=str(items), voters=[x.model for x in able])

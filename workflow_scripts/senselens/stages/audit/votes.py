@@ -12,6 +12,7 @@ from senselens.report.wording import counted, shortened
 from senselens.scoring.evaluation import Evaluation
 from senselens.scoring.graders import grade
 from senselens.statistics.compare import compare
+from senselens.statistics.outcomes import Outcomes
 from senselens.statistics.verdicts import SIGNIFICANCE_LEVEL
 
 from .copies import has_own_options
@@ -20,30 +21,41 @@ SURE, LEANING = 0.9, 0.6  # confidences
 MOST_SUSPECTS, AT_LEAST = 0.05, 10  # the reading list's share of the items, and its length in a small task
 
 
-def beats_chance(evaluation: Evaluation) -> bool:
-    found = compare(evaluation.graded.outcomes, evaluation.graded.measures["chance"])
+def beats(outcomes: Outcomes, chance: Outcomes) -> bool:
+    found = compare(outcomes, chance)
     return found.difference > 0 and found.p < SIGNIFICANCE_LEVEL
 
 
 def need_no_question(voters: Sequence[Evaluation], items: dict[int, Item]) -> Iterator[tuple[int, str]]:
-    """A choice must win both by its sum and for each character, or being the shortest would be enough."""
+    """A choice must win both by its sum and for each character, or being the shortest would be enough.
+
+    Models are also sure of wrong choices, such as a common word. So no item is flagged unless their sure
+    choices are right more often than by chance, and luck explains less than half of the right ones.
+    """
     voters = [x for x in voters if {"option_alone", "option_chars"} <= set(x.scores)]
     if not voters or not has_own_options(items.values()):
         return
     alone = (
         x.scores.assign(score=x.scores["option_alone"], scored_chars=x.scores["option_chars"]) for x in voters
     )
-    answers = [grade(scores, metric).answers for scores in alone for metric in ("acc", "acc_norm")]
-    least = (
-        pd.concat([x["confidence"] * x["correct"].astype(float) for x in answers], axis=1)
-        .dropna()
-        .min(axis=1)
-    )
+    graded = [grade(scores, metric) for scores in alone for metric in ("acc", "acc_norm")]
+    answers = pd.concat([x.answers for x in graded]).groupby("row")
+    least = answers["confidence"].min()
+    is_agreed = (answers.size() == len(graded)) & (answers["prediction"].nunique() == 1)
+    if (sure := least.index[is_agreed & (least >= SURE)]).empty:
+        return
+    outcomes, chance = graded[0].outcomes.on(sure), graded[0].measures["chance"].on(sure)
+    right = sure[outcomes.values]
+    # Among four choices, a guesser is right once for every three times that it is wrong.
+    lucky = (chance.values / (1 - chance.values)).drop(right).sum()
+    if not beats(outcomes, chance) or lucky >= len(right) / 2:
+        return
     models = "the model gives" if len(voters) == 1 else "every model gives"
-    for row, confidence in least[least >= SURE].items():
+    record = f"Of {len(sure)} such sure choices, {len(right)} are right. Luck would give {chance.values.sum():.0f}."
+    for row in right:
         yield (
             row,
-            (f"With no question, {models} at least {math.floor(100 * confidence)}% to the right choice."),
+            f"With no question, {models} at least {math.floor(100 * least[row])}% to the right choice. {record}",
         )
 
 
