@@ -130,6 +130,29 @@ def test_the_questions_can_be_filtered(page, tmp_path):
     assert "b was not asked" in page.text_content("#items")
 
 
+def test_the_audit_links_to_its_flags_and_the_list_filters_by_them(page, tmp_path):
+    study = Planted(tmp_path)
+    study.task("t")
+    study.scores("t", "a", range(50))
+    flags = [(7, "duplicate", HOSTILE), (90, "suspect-answer", "Rank 1."), (60, "suspect-answer", "Rank 2.")]
+    study.result(
+        "audit/t.csv",
+        "t",
+        [dict(zip(("row", "flag", "evidence"), x, strict=True)) for x in flags],
+        voters=["a"],
+    )
+    study.report("accuracy", "audit")
+    page.goto((tmp_path / "report.html").as_uri())
+    page.locator("#findings").get_by_text("See suspect-answer.").click()
+    expect(page.locator("#count")).to_contain_text("2 of the 100")
+    assert listed_rows(page) == [90, 60]  # by rank
+    assert listed_rows(page, flag="duplicate") == [7]
+    page.reload()
+    expect(page.locator("#items .evidence")).to_have_text([f"duplicate {HOSTILE}"])
+    assert listed_rows(page, show="wrong") == []
+    assert listed_rows(page, flag="") == list(range(50, 100))
+
+
 def test_tab_reaches_the_end_of_the_report(page, report):
     page.goto(report)
     expect(page.locator("#more")).to_be_visible()

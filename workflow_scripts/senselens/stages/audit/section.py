@@ -10,7 +10,15 @@ from senselens.files.paths import FLAGGED
 from senselens.report.cells import Number, PValue, whole, with_interval
 from senselens.report.exports import Table
 from senselens.report.results import Results
-from senselens.report.section import RATES, Finding, Note, Section, name_cells, report_table
+from senselens.report.section import (
+    RATES,
+    Finding,
+    Note,
+    Section,
+    name_cells,
+    questions_address,
+    report_table,
+)
 from senselens.report.wording import VERDICTS, counted, listed, model_label
 from senselens.statistics.outcomes import BITS
 
@@ -53,22 +61,26 @@ def flag_counts(results: Results) -> pd.DataFrame:
     return pd.DataFrame(counts, index=list(MEANINGS)).fillna(0).T
 
 
-def on_flags(counts: pd.DataFrame) -> Finding:
+def on_flags(counts: pd.DataFrame, has_list: bool) -> Finding:
     parts = [
         f"{MEANINGS[flag]}: {counted(own.sum(), 'item')} of {listed(own.index[own > 0])}."
         for flag, own in counts.items()
         if own.sum()
     ]
-    return Finding("Flags", " ".join(parts) or "No item is flagged.")
+    links = [(f"See {flag}.", questions_address(flag=flag)) for flag in counts.columns[counts.any()]]
+    return Finding(
+        "Flagged items", " ".join(parts) or "No item is flagged.", tuple(links if has_list else ())
+    )
 
 
 def on_verdicts(changed: pd.DataFrame) -> Finding:
+    subject = "Verdicts without the flagged items"
     if (changed := changed[changed["flag"] != SUSPECT]).empty:
-        return Finding("Verdicts", "None changes without the flagged items, the suspect answers aside.")
+        return Finding(subject, "None changes. The suspect answers are kept in for this.")
     x = next(changed.itertuples())
     return Finding(
-        "Verdicts",
-        f"{len(changed)} would change without flagged items. For example, without those flagged {x.flag}, "
+        subject,
+        f"{len(changed)} would change. For example, without those flagged {x.flag}, "
         f"{x.model} against {x.reference} on {x.task} goes from “{VERDICTS[x.verdict]}” to "
         f"“{VERDICTS[x.verdict_without]}”.",
     )
@@ -137,7 +149,7 @@ def build_section(results: Results) -> Section:
     others = [on_leak(x) for x in tested[tested["raised"] == 0].head(2).itertuples()]
     urgent = [
         *raised,
-        on_flags(counts),
+        on_flags(counts, has_list=len(results.tables.get("predictions", ())) > 0),
         *([on_verdicts(results.tables["audit_verdicts"])] if counts.any(axis=None) else []),
     ]
     return Section(
