@@ -101,7 +101,7 @@ class Planted:
             for choice, option in enumerate(item.options)
         ]
         if (step := facts.pop("step", None)) is not None:
-            self.members[model] = Member(model.partition("@")[0], step, step)
+            self.members[model] = Member(model.partition("@")[0], step, step, unit=facts.pop("unit", "step"))
         if half:
             write_items(self.root / f"items/{task}/heldout.jsonl", self.items(task)[::2])
             write_provenance(self.root / f"items/{task}/heldout.jsonl", settings={})

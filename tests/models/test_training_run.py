@@ -115,6 +115,14 @@ def test_a_run_stays_one_though_it_is_copied_or_all_that_was_seen_is_deleted(log
     assert seen() == ["run@100", "run@200", "run@1000", "run@1100"]
 
 
+@pytest.mark.parametrize("unit", ["epoch", "step"])
+def test_a_series_knows_what_it_counts(unit):
+    trainer = Trainer()
+    for number in (1, 2):
+        trainer.save(f"{unit}_{number}", number)
+    assert [(x.step, x.unit) for x in plan().members.values()] == [(1, unit), (2, unit)]
+
+
 def test_epochs_go_between_steps_and_a_later_stage_goes_last():
     trainer = Trainer()
     for name, step in [("step_500", 500), ("epoch_1", 700), ("step_1000", 1000)]:

@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 from planted_study import Planted
-from senselens.files import read_json
+from senselens.files import read_csv, read_json
 from senselens.models.training_run import Member
+from senselens.report.curves import curves_by_task, unit_of
 from senselens.stages.accuracy.changes import comparisons_table
 from senselens.stages.accuracy.findings import change_sentences
 from senselens.stages.accuracy.trends import signal_table
@@ -270,3 +271,29 @@ def test_what_would_settle_a_change_follows_the_measure_that_it_is_about():
     lines = trial.changes(MARGINS).query("task == 't0'").assign(p_holm=[0.1, 0.9], seeds_needed=[7, 20])
     first, second, *_ = change_sentences(lines.assign(verdict="unclear"))
     assert first.startswith("Accuracy changed") and "7 seeds would settle it" in second
+
+
+@pytest.mark.parametrize("has_seeds", [False, True])
+def test_an_epoch_is_never_matched_with_a_step(tmp_path, capsys, has_seeds):
+    """Both end at 80%. At step 3, the run that counts steps has only 30%."""
+    study = Planted(tmp_path)
+    study.task("t")
+    for name, unit, rights in [("a", "step", {1: 20, 3: 30, 900: 80}), ("b", "epoch", {1: 60, 2: 70, 3: 80})]:
+        runs = [f"{name}.0", f"{name}.1"] if has_seeds else [name]
+        study.ways |= {name: Way(runs)} if has_seeds else {}
+        for seed, run in enumerate(runs):
+            for step, right in rights.items():
+                study.scores("t", f"{run}@{step}", range(seed, right + seed), step=step, unit=unit)
+    page = study.report("accuracy")
+    changes, summary, categories = (
+        read_csv(tmp_path / f"tables/{x}.csv") for x in ("changes", "summary", "categories")
+    )
+    across = changes[(changes["model"].str[0] != changes["reference"].str[0]) & (changes["task"] == "t")]
+    (line,) = across[across["metric"] == "acc"].itertuples()
+    assert (line.steps, line.reference_steps, line.difference) == ("epoch3", "900", pytest.approx(0))
+    assert "These runs count epochs, and the others count steps: b" in capsys.readouterr().err
+    assert any(x.startswith("b (at epoch 3) against a (at step 900)") for x in page.findings) == has_seeds
+    drawn = [
+        (title, unit_of(own), *own["line"].unique()) for title, own in curves_by_task(summary, categories)
+    ]
+    assert drawn == [("t", "step", "a"), ("t, by epoch", "epoch", "b")]

@@ -42,6 +42,7 @@ class Member(NamedTuple):
     step: int | None  # None if its name gives none, as for a final model
     position: float  # on the axis of steps. It is the step, unless that is missing or has started again.
     origin: str = ""  # the config's entry. Two series with one origin are separate runs in one folder.
+    unit: str = "step"  # or "epoch", if that is what the series' steps and positions count
 
 
 class Move(NamedTuple):
@@ -51,7 +52,7 @@ class Move(NamedTuple):
     new: str
 
 
-def members(series: str, steps: Sequence[int | None], origin: str = "") -> list[Member]:
+def members(series: str, steps: Sequence[int | None], origin: str = "", unit: str = "step") -> list[Member]:
     """`steps` are in the order of training."""
     gaps = [b - a for a, b in pairwise(step for step in steps if step is not None) if b > a]
     found: list[Member] = []
@@ -64,7 +65,7 @@ def members(series: str, steps: Sequence[int | None], origin: str = "") -> list[
         else:
             start = last if found and start + step <= last else start
             position = max(start + step, last + 1) if found else step
-        found.append(Member(series, step, position, origin))
+        found.append(Member(series, step, position, origin, unit))
     return found
 
 
@@ -103,7 +104,7 @@ class TrainingFolder:
             series, ordered = f"{self.name}-old{len(runs) - age}" if age else self.name, in_order(run)
             counted = "step" if any(x.place.unit == "step" for x in run) else "epoch"
             steps = [x.place.number if x.place.unit == counted else None for x in ordered]
-            for x, member in zip(ordered, members(series, steps, self.name), strict=True):
+            for x, member in zip(ordered, members(series, steps, self.name, counted), strict=True):
                 label = x.label.replace("epoch", "") if counted == "epoch" else x.label
                 yield f"{series}@{label}", x, member, reason
 

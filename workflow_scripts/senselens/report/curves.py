@@ -27,6 +27,11 @@ BITS_PER_BYTE = (
 )
 
 
+def unit_of(lines: pd.DataFrame) -> str:
+    """What the positions of these lines count."""
+    return "epoch" if "unit" in lines and (lines["unit"] == "epoch").any() else "step"
+
+
 def curves(lines: pd.DataFrame, columns: list[str], look: Looks, axes: Axes) -> None:
     value, low, high = columns
     steps = lines["position"].dropna()
@@ -49,7 +54,7 @@ def curves(lines: pd.DataFrame, columns: list[str], look: Looks, axes: Axes) -> 
     else:
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.set(xlabel="step", ylabel="bits per byte")
+    axes.set(xlabel=unit_of(lines), ylabel="bits per byte")
     if value != BITS:
         if (chance := lines["chance"].dropna()).size:
             axes.axhline(chance.iloc[0], color="black", linestyle=":", label="chance")
@@ -62,7 +67,7 @@ def with_domains(summary: pd.DataFrame, categories: pd.DataFrame) -> pd.DataFram
     domains = categories.dropna(subset="perplexity")
     figures = domains.rename(columns={"value": BITS, "low": f"{BITS}_low", "high": f"{BITS}_high"})
     key = ["task", "model", "shots"]
-    lines = figures.merge(summary[[*key, "series", "position", "way", "study_shots"]], on=key)
+    lines = figures.merge(summary[[*key, "series", "position", "way", "study_shots", "unit"]], on=key)
     if lines.empty:
         return summary
     # A domain has no mean over seeds, so each seed gets its own curve.
@@ -73,6 +78,8 @@ def with_domains(summary: pd.DataFrame, categories: pd.DataFrame) -> pd.DataFram
 
 def curves_by_task(summary: pd.DataFrame, categories: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     """The lines to draw for each task, the average first. The column `line` names the curve of each."""
+    in_epochs = summary.loc[summary["steps"].fillna("").str.startswith("epoch"), "series"].dropna()
+    summary = summary.assign(unit=summary["series"].isin(in_epochs).map({True: "epoch", False: "step"}))
     summary = with_domains(
         summary.assign(value=summary["value"].where(summary["metric"] != BITS)), categories
     )
@@ -83,8 +90,12 @@ def curves_by_task(summary: pd.DataFrame, categories: pd.DataFrame) -> list[tupl
     shown = summary if others <= MOST_LEVELS else summary.dropna(subset="series")
     names = (x.model if pd.isna(x.series) else x.series for x in shown.itertuples())
     shown = shown.assign(line=list(map(model_label, shown["task"], names, shown["study_shots"])))
-    by_task = sorted(shown.groupby("task", sort=False), key=lambda found: found[0] != AVERAGE)
-    return by_task[1:] if len(by_task) == 2 and by_task[0][0] == AVERAGE else by_task  # it would be a copy
+    if shown["task"].nunique() == 2:  # the average of one task would be a copy of it
+        shown = shown[shown["task"] != AVERAGE]
+    titles = shown["task"]
+    if shown.dropna(subset="series")["unit"].nunique() > 1:  # epochs and steps cannot share an axis
+        titles = titles.where(shown["unit"] == "step", titles + ", by epoch")
+    return sorted(shown.groupby(titles, sort=False), key=lambda found: found[1]["task"].iloc[0] != AVERAGE)
 
 
 def add_curves(figures: Gallery, summary: pd.DataFrame, categories: pd.DataFrame) -> None:

@@ -1,5 +1,6 @@
 """Names and comparisons, as the report and its figures put them into words."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -85,6 +86,8 @@ def allowed_for(noise: str, to_ask: str = "list several seeds under `runs`") -> 
 
 
 def steps_text(steps: str) -> str:
+    if steps.startswith("epoch"):
+        return re.sub(r"epoch(?=\d)", "epoch ", steps)
     return f"steps {steps}" if " to " in steps else f"step {steps}"
 
 

@@ -129,7 +129,8 @@ def revision_series(entry: ModelEntry, revisions: list[str]) -> Models:
         replace(model_spec(entry.model_copy(update={"revision": revision})), name=own, series=name)
         for own, revision in zip(names, revisions, strict=True)
     ]
-    return Models(specs, dict(zip(names, members(name, steps), strict=True)))
+    unit = "epoch" if {x.unit for x in places if x} - {"final"} == {"epoch"} else "step"
+    return Models(specs, dict(zip(names, members(name, steps, unit=unit), strict=True)))
 
 
 def folder_series(entry: ModelEntry, name: str, place: str) -> Models:

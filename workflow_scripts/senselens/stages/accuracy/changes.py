@@ -51,15 +51,14 @@ def is_latest(runs: Runs, model: str) -> bool:
 
 def at_last_shared_step(runs: Runs, models: list[str], other: str) -> tuple[str, str] | None:
     """A checkpoint of `models`, and what stands for the series or the way of `other` at the same step."""
-    members, theirs = runs.board.members, dict[float, str]()
+    members, theirs, lasts = runs.board.members, dict[float, str](), [other]
     if other in members:
         theirs = runs.series[members[other].series]
-    elif other in runs.ways and (
-        seeds := [runs.series[x] for x in runs.ways[other].runs if x in runs.series]
-    ):
-        theirs = dict.fromkeys(set.intersection(*map(set, seeds)), other)
+    elif other in runs.ways and (seeds := [x for x in runs.ways[other].runs if x in runs.series]):
+        theirs = dict.fromkeys(set.intersection(*(set(runs.series[x]) for x in seeds)), other)
+        lasts = list(map(runs.last, seeds))
     shared = [(x, theirs[at]) for x in models if (at := runs.position(x)) is not None and at in theirs]
-    return shared[-1] if shared else None
+    return shared[-1] if shared and runs.are_on_one_axis([models[0], *lasts]) else None
 
 
 def wanted_pairs(runs: Runs, reference: str) -> Iterator[Pair]:

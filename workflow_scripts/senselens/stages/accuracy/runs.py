@@ -37,6 +37,13 @@ class Runs:
             if name not in self.singles and (runs := self.distinct(way.runs))
         }
         self.way_of = {run: name for name, way in ways.items() if not way.base for run in way.runs}
+        lasts = {name: self.last(name) for name in self.series if name not in self.singles}
+        if not self.are_on_one_axis(lasts.values()):
+            names = ", ".join(name for name, last in lasts.items() if board.members[last].unit == "epoch")
+            warn(
+                f"These runs count epochs, and the others count steps: {names}. Where the two kinds meet, each "
+                "run counts by its last checkpoint, so check that they were trained equally long."
+            )
 
     def last(self, series: str) -> str:
         return next(reversed(self.series[series].values()))
@@ -86,7 +93,12 @@ class Runs:
             curve = self.curve(a.series, view)
             return [x.times(2) for x in curve.wobble(a.position, [a.position, b.position])] if curve else []
         # Two runs on the same batches wobble together, and two precisions of one run wobble alike.
-        if a and b and a.position == b.position and (curve := self.curve(a.series, view, b.series)):
+        if (
+            a
+            and b
+            and (a.position, a.unit) == (b.position, b.unit)
+            and (curve := self.curve(a.series, view, b.series))
+        ):
             return curve.wobble(a.position, [a.position])
         curves = [(x.position, self.curve(x.series, view)) for x in (a, b) if x]
         found = [noise for at, curve in curves if curve for noise in curve.wobble(at, [at])]
@@ -115,9 +127,14 @@ class Runs:
                 found.append(models)
         return found
 
-    @staticmethod
-    def at_like_steps(runs: Sequence[Mapping[Any, str]]) -> list[list[str]]:
+    def are_on_one_axis(self, models: Iterable[str]) -> bool:
+        """Whether their positions can be matched. Epoch 3 is not step 3."""
+        return len({self.board.members[x].unit for x in models if self.position(x) is not None}) < 2
+
+    def at_like_steps(self, runs: Sequence[Mapping[Any, str]]) -> list[list[str]]:
         """The last few checkpoints that all the series have, or else each one's nearest to the first end."""
+        if not self.are_on_one_axis(lasts := [run[max(run)] for run in runs]):
+            return [[last] for last in lasts]
         series = [run for run in runs if None not in run]
         end = min(map(max, series), default=0)
         shared = last_few(set.intersection(*map(set, series)), end) if series else []
@@ -135,11 +152,15 @@ class Runs:
         return over_seeds(list(map(mean_of, found))) if all(map(all, found)) else ([], [])
 
     def steps(self, runs: Sequence[Sequence[str]]) -> str:
-        """For example, "700 to 1000", or "700 to final"."""
+        """For example, "700 to 1000", "700 to final" or "epoch2 to epoch3"."""
         found = sorted(
             (at, model) for run in runs for model in run if (at := self.position(model)) is not None
         )
-        return " to ".join(dict.fromkeys(model.rpartition("@")[2] for _, model in found[:1] + found[-1:]))
+        return " to ".join(dict.fromkeys(self.step_name(model) for _, model in found[:1] + found[-1:]))
+
+    def step_name(self, model: str) -> str:
+        name = model.rpartition("@")[2]
+        return f"epoch{name}" if name.isdecimal() and self.board.members[model].unit == "epoch" else name
 
     def precision(self, runs: Sequence[Sequence[str]], view: View) -> str:
         """A server does not tell its own."""

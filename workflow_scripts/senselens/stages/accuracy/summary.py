@@ -67,6 +67,11 @@ def figures(runs: Runs, models: list[list[str]], view: View) -> dict[str, Any]:
     return line
 
 
+def epoch_of(runs: Runs, model: str) -> str | None:
+    """It tells the readers of the table that a checkpoint's `step` and `position` count epochs."""
+    return runs.steps([[model]]) if runs.board.members[model].unit == "epoch" else None
+
+
 def model_lines(runs: Runs, baselines: pd.DataFrame) -> Iterator[dict[str, Any]]:
     board = runs.board
     standings = {key: standing(tests) for key, tests in groupby(baselines.itertuples(), attrgetter(*KEY))}
@@ -76,6 +81,7 @@ def model_lines(runs: Runs, baselines: pd.DataFrame) -> Iterator[dict[str, Any]]
         names: dict[str, Any] = {"model": model, "way": runs.way_of.get(first.entry[0])}
         if member := first.member:
             names |= {"series": member.series, "step": member.step, "position": member.position}
+            names["steps"] = epoch_of(runs, model)
         warned = {
             task: "; ".join(
                 [
@@ -105,10 +111,12 @@ def way_lines(runs: Runs, name: str, view: View) -> Iterator[dict[str, Any]]:
         return
     shared = [at for at in seeds[0] if at is not None and all(at in run for run in seeds)]
     chosen: list[tuple[dict[str, Any], list[list[str]]]] = []
-    for at in shared:
+    for at in shared if runs.are_on_one_axis(x for run in seeds for x in run.values()) else ():
         first, member = seeds[0][at], runs.board.members[seeds[0][at]]
         names = {"model": name + first.removeprefix(member.series), "series": name, "step": member.step}
-        chosen.append((names | {"position": at}, [[run[at]] for run in seeds]))
+        chosen.append(
+            (names | {"position": at, "steps": epoch_of(runs, first)}, [[run[at]] for run in seeds])
+        )
     chosen.append(({"model": name, "steps": runs.steps(last := runs.at_like_steps(seeds))}, last))
     for names, models in chosen:
         yield names | figures(runs, models, view) | {"runs": len(seeds), "deleted": 0}
