@@ -11,14 +11,15 @@ import pytest
 
 from planted_engine import planted_scorer
 from planted_study import Planted
-from senselens.files import read_csv
+from senselens.files import read_csv, write_csv
 from senselens.items import write_items
 from senselens.models.load import load
 from senselens.scoring.scorer import local_scorer
 from senselens.scoring.scores_file import scores_table, write_scores
 from senselens.stages.accuracy.plan import TaskRole
 from senselens.stages.explanations.explain import explain
-from senselens.stages.pruning.curves import outcomes_of
+from senselens.stages.finetune.frozen import rescored
+from senselens.stages.pruning.curves import curves_of, outcomes_of
 from senselens.stages.robustness.answers import answer_pairs
 from senselens.tasks.pairs import Pair
 from tiny_models import forward_pass_scores, kept_model, question
@@ -126,3 +127,40 @@ def test_a_model_that_reads_the_question_does_beat_them(tmp_path, metric):
     scorer = planted_scorer(lambda *choice: -0.1 if choice in answers else -len(choice[1]))
     summary = plant(tmp_path, items, {"reader": scorer}, metric).tabulate("accuracy")["summary"]
     assert summary.loc[0, "verdict"] == "beats chance and measured baselines"
+
+
+def test_all_tables_take_the_mean_over_subjects_where_the_task_does(tmp_path):
+    """Rows 90 to 99 are a subject of their own. So a model that gets rows 0 to 89 right has 50%."""
+    study = Planted(tmp_path)
+    study.task("t")
+    study.scores("t", "m", range(90))
+    tuned = study.tuned("t", "m", range(9, 100))
+    study.pruning("t", "m")
+    study.answers("t", "m", study.pairs("t", "prompt-format", count=100), {"prompt-format": 90})
+    for path in study.files("scores/t/*/k0.csv", "pruning/t/m/outcomes.csv", "robustness/t/m.csv"):
+        write_csv(path, read_csv(path).assign(subject=lambda x: 90 * (x["row"] >= 90)))
+    scorer = planted_scorer(lambda *choice: -len(choice[1]))
+    control = rescored(read_csv(tmp_path / "scores/t/m/k0.csv"), scorer, study.items("t"))
+    study.result(
+        f"frozen/t/{tuned}.csv",
+        "t",
+        control.assign(score=control["gold"] * (control["row"] < 90) - control["gold"] / 2),
+    )
+    stages = ("accuracy", "finetune", "pruning", "robustness")
+    tables = {name: table for stage in stages for name, table in study.tabulate(stage).items()}
+
+    summary = tables["summary"].query("task == 't'").set_index("model")
+    base, after = (list(summary.loc[x, ["value", "low", "high"]]) for x in ("m", tuned))
+    assert (base[0], after[0]) == pytest.approx((0.5, 0.95))
+    for name in ("finetune", "seeds"):
+        line = tables[name].loc[0, ["base_accuracy", "frozen", "difference", "accuracy", "low", "high"]]
+        assert list(line) == pytest.approx([0.5, 0.5, 0.45, *after])
+    losses = tables["accuracy"].query("metric == 'cross_entropy'").set_index("model")["value"]
+    line = tables["finetune"].loc[0, ["base_cross_entropy", "cross_entropy"]]
+    assert list(line) == pytest.approx(list(losses[["m", tuned]]))
+    for curves in (tables["pruning"], curves_of(read_csv(tmp_path / "pruning/t/m/outcomes.csv"))):
+        whole = curves.query("fraction == 0 and order == 'induction'").iloc[0]
+        assert list(whole[["accuracy", "low", "high"]]) == pytest.approx(base)
+    test = tables["pruning_tests"].set_index("order").loc["induction"]
+    assert list(test[["accuracy", "random", "difference"]]) == pytest.approx([85 / 180, 70 / 180, 15 / 180])
+    assert list(tables["prompt_formats"]["accuracy"]) == pytest.approx([1, 0.5])

@@ -22,7 +22,7 @@ from senselens.scoring.lm_eval_marks import mark_by_lm_eval
 from senselens.scoring.matching import mark
 from senselens.scoring.scorer import Scorer
 from senselens.scoring.scores_file import ANSWER, scores_table
-from senselens.statistics.outcomes import BITS, Outcomes
+from senselens.statistics.outcomes import BITS, Outcomes, subject_weights
 from senselens.tasks.lm_eval_tasks import MATCHING
 
 # Each with a column that it needs.
@@ -227,8 +227,7 @@ def grade(scores: pd.DataFrame, metric: str = "acc") -> Graded:
     answers = pd.DataFrame(columns | whole, rows)
     groups = pd.Series(grid["group"][:, 0], rows) if "group" in grid else None
     if "subject" in grid:
-        subjects = pd.Series(grid["subject"][:, 0], rows)
-        weights = dict.fromkeys(values, 1 / subjects.map(subjects.value_counts()))
+        weights = dict.fromkeys(values, subject_weights(pd.Series(grid["subject"][:, 0], rows)))
     measures = {
         name: Outcomes(
             name, pd.Series(own, rows), groups, weights=pd.Series(weights[name], rows) if weights else None

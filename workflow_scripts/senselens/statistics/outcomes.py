@@ -39,6 +39,10 @@ class Outcomes:
         return centre + (self.values - centre) * self.weights / self.weights.mean()
 
     @property
+    def mean(self) -> float:
+        return float(self.weighted.mean())
+
+    @property
     def is_rate(self) -> bool:
         return self.metric not in LOSSES
 
@@ -50,6 +54,19 @@ class Outcomes:
 
 
 Tasks = Sequence[Outcomes]  # one model on one task, or on all the tasks of an average
+
+
+def subject_weights(subjects: pd.Series) -> pd.Series:
+    """By row, the weights with which each subject counts equally."""
+    return 1 / subjects.map(subjects.value_counts())
+
+
+def outcomes_in(lines: pd.DataFrame, column: str, metric: str = "acc") -> Outcomes:
+    """Each row's mean in a table's column. The table may have the columns `group` and `subject`."""
+    by_row = lines.groupby("row")
+    groups = by_row["group"].first() if "group" in lines else None
+    weights = subject_weights(by_row["subject"].first()) if "subject" in lines else None
+    return Outcomes(metric, by_row[column].mean().astype(float), groups, weights=weights)
 
 
 def shared_rows(outcomes: Sequence[Outcomes]) -> pd.Index:

@@ -37,7 +37,8 @@ def rescored(scores: pd.DataFrame, scorer: Scorer, training: Sequence[Item]) -> 
     features = features_of(scores_table(scorer, fitted, label="fitting"))
     by_item = np.split(features, np.cumsum([len(item.options) for item in fitted])[:-1])
     mix = fitted_mix(by_item, [item.gold or 0 for item in fitted])
-    return scores.filter(["row", "choice", "gold", "kind", "group"]).assign(score=features_of(scores) @ mix)
+    kept = scores.filter(["row", "choice", "gold", "kind", "group", "subject"])
+    return kept.assign(score=features_of(scores) @ mix)
 
 
 def score_frozen(

@@ -28,7 +28,7 @@ def against(tuned: Sequence[Graded], others: Sequence[Graded]) -> dict[str, Any]
 
 
 def on_items_of(tuned: Graded, others: Sequence[Graded]) -> float:
-    return float(np.mean([x.outcomes.values[tuned.answers.index].mean() for x in others]))
+    return float(np.mean([x.outcomes.on(tuned.answers.index).mean for x in others]))
 
 
 def against_base(tuned: Sequence[Graded], base: Graded) -> dict[str, Any]:

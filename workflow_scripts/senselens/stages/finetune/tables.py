@@ -57,10 +57,10 @@ def on_own_task(tuned: Graded, base: Graded) -> dict[str, Any]:
     line, rows = against_base([tuned], base), tuned.answers.index
     for name, outcomes in tuned.measures.items():
         if name in ("cross_entropy", "chance", "choices_alone"):
-            line[name] = outcomes.values.mean()
+            line[name] = outcomes.mean
     for name, outcomes in base.measures.items():
         if name in ("cross_entropy", "acc_norm"):
-            line[f"base_{name}"] = outcomes.values[rows].mean()
+            line[f"base_{name}"] = outcomes.on(rows).mean
     if alone := tuned.measures.get("choices_alone"):
         line["choices_alone_p"] = compare(tuned.outcomes, alone).p
     return line

@@ -25,7 +25,8 @@ from senselens.models.trained_on import refuse_trained
 from senselens.scoring.graders import answer_items
 from senselens.scoring.scorer import LocalScorer, local_scorer
 from senselens.scoring.scores_file import with_groups
-from senselens.statistics.intervals import rate
+from senselens.statistics.estimate import estimate
+from senselens.statistics.outcomes import outcomes_in
 
 from .names import Order
 from .orders import by_attention, by_gradient
@@ -67,7 +68,12 @@ def outcomes_of(
 
 def curves_of(outcomes: pd.DataFrame) -> pd.DataFrame:
     lines = [
-        (*point, *rate(x["correct"], x.get("group")), x["cross_entropy"].mean(), x["metric"].iloc[0])
+        (
+            *point,
+            *estimate(outcomes_in(x, "correct")),
+            outcomes_in(x, "cross_entropy").mean,
+            x["metric"].iloc[0],
+        )
         for point, x in outcomes.groupby(POINT, sort=False)
     ]
     return pd.DataFrame(lines, columns=[*POINT, "accuracy", "low", "high", "n", "cross_entropy", "metric"])

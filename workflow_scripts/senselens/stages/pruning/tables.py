@@ -13,7 +13,7 @@ from senselens.report.tables import frame, write_tables
 from senselens.statistics.compare import compare
 from senselens.statistics.estimate import estimate
 from senselens.statistics.noise import Noise, over_seeds
-from senselens.statistics.outcomes import Outcomes, Tasks
+from senselens.statistics.outcomes import Tasks, outcomes_in
 from senselens.statistics.verdicts import Margins, judged
 
 from .plan import HEAD_ORDERS, OUTCOMES
@@ -23,31 +23,25 @@ COLUMNS = [
     *("seeds", "accuracy_min", "accuracy_max", "cross_entropy_min", "cross_entropy_max", "metric"),
 ]
 TEST_COLUMNS = [
-    "task",
-    "model",
-    "order",
-    "accuracy",
-    "random",
-    "difference",
-    "low",
-    "high",
-    "p",
-    "n",
-    "seeds",
+    *("task", "model", "order", "accuracy", "random"),
+    *("difference", "low", "high", "p", "n", "seeds"),
 ]
 
 
 def mean_outcomes(lines: pd.DataFrame) -> tuple[Tasks, list[Noise]]:
     """Each item's mean over these points of one order. The random order is a mean over its seeds too."""
-    groups = lines.groupby("row")["group"].first() if "group" in lines else None
-    by_seed = lines.pivot_table("correct", index="row", columns="seed")
-    return over_seeds([[Outcomes(lines["metric"].iloc[0], by_seed[seed], groups)] for seed in by_seed])
+    metric = lines["metric"].iloc[0]
+    return over_seeds([[outcomes_in(own, "correct", metric)] for _, own in lines.groupby("seed")])
 
 
 def points(lines: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for (order, fraction), own in lines.groupby(["order", "fraction"], sort=False):
-        seeds = (
-            own.rename(columns={"correct": "accuracy"}).groupby("seed")[["accuracy", "cross_entropy"]].mean()
+        seeds = pd.DataFrame(
+            {
+                "accuracy": outcomes_in(x, "correct").mean,
+                "cross_entropy": outcomes_in(x, "cross_entropy").mean,
+            }
+            for _, x in own.groupby("seed")
         )
         outcomes, noises = mean_outcomes(own)
         _, low, high, n = estimate(*outcomes, noises=noises)
@@ -69,12 +63,7 @@ def order_tests(lines: pd.DataFrame) -> Iterator[dict[str, Any]]:
         line = compare(own, random, [x.against_one_more() for x in noises])._asdict()
         if not noises:  # one random order cannot show how far random orders differ
             line |= dict.fromkeys(("low", "high", "p", "detectable"), math.nan)
-        yield line | {
-            "order": order,
-            "accuracy": own.values.mean(),
-            "random": random.values.mean(),
-            "seeds": seeds,
-        }
+        yield line | {"order": order, "accuracy": own.mean, "random": random.mean, "seeds": seeds}
 
 
 def pruning_table(

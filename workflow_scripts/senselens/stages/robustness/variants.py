@@ -6,7 +6,9 @@ from string import ascii_uppercase
 import pandas as pd
 
 from senselens.report.tables import frame
+from senselens.statistics.estimate import estimate
 from senselens.statistics.intervals import mean, rate
+from senselens.statistics.outcomes import outcomes_in
 
 from .rates import groups
 
@@ -24,7 +26,7 @@ def by_variant(answers: pd.DataFrame, method: str) -> pd.DataFrame:
     own = answers[answers["method"] == method]
     first = own.drop_duplicates("row").assign(edit=ORIGINAL)
     return pd.concat(
-        part.filter(["row", "group", "edit"]).assign(
+        part.filter(["row", "group", "subject", "edit"]).assign(
             place=part[f"place_{side}"], right=part[f"prediction_{side}"] == part[f"gold_{side}"]
         )
         for part, side in ((first, "before"), (own, "after"))
@@ -45,7 +47,7 @@ def order_table(found: Answers) -> pd.DataFrame:
         together = groups(by_row.first().reset_index())
         line = {
             "n": len(shares),
-            "accuracy": by_row["right"].mean().mean() if is_answered else None,
+            "accuracy": outcomes_in(asked, "right").mean if is_answered else None,
             **rate(by_row["right"].all() if is_answered else [], together).named("right_under_all"),
             "favourite_letter": ascii_uppercase[favourite],
             "letter_share": shares.mean(),
@@ -72,7 +74,7 @@ def format_table(found: Answers) -> pd.DataFrame:
         # A task may mix kinds of prompt. All formats are measured on the items of the commonest kind.
         kinds = asked.groupby("row")["edit"].transform(" ".join)
         for name, own in asked[(kinds == kinds.mode()[0]).to_numpy()].groupby("edit", sort=False):
-            value, low, high, n = rate(own["right"], groups(own))
+            value, low, high, n = estimate(outcomes_in(own, "right"))
             names = {"task": task, "model": model, "format": name, "metric": answers["metric"].iloc[0]}
             lines.append(names | {"accuracy": value, "low": low, "high": high, "n": n})
     table = frame(lines, FORMAT_COLUMNS)
