@@ -146,3 +146,10 @@ def test_a_key_of_the_config_is_shown_as_code_and_other_text_stays_text(study):
     assert page.texts("code") == ["<b>", "runs", "chat"] and not page.soup.select("#warnings :is(b, i)")
     assert page.findings[0].endswith("list several seeds under runs.")
     assert page.rows("categories")[0][-1] == "a `category` of the user's own"
+
+
+def test_the_word_blend_is_explained_where_it_appears(study):
+    study.scores("t", "m", range(60))
+    assert "blend" not in study.report("accuracy").soup.main.get_text()
+    study.scores("t", "m", range(60), about={"score": "blend"})
+    assert "learned weighted sum" in study.report("accuracy").texts("details:has(.models)")[0]

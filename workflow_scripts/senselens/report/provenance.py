@@ -14,6 +14,10 @@ from senselens.report.wording import model_label
 
 MODEL_FACTS = ("source", "revision", "architecture", "parameters", "score", "path", "device", "dtype")
 MODEL_SETTINGS = ("heads_off", "url", "base", "tokenizer", "chat", "system", "chat_options")
+BLEND = (
+    "With “blend”, a choice's score is a learned weighted sum of its log-likelihood, that per character and "
+    "its length, plus a linear head."
+)
 
 
 def selection(record: dict[str, Any]) -> str:
@@ -75,5 +79,7 @@ def provenance_tables(results: Results, sections: Mapping[str, Section]) -> list
         "Software": [["versions", libraries]] if libraries else [],
     }
     return [
-        Table(title.lower(), title, "", ["Name", "Record"], rows) for title, rows in parts.items() if rows
+        Table(title.lower(), title, BLEND if ": blend" in str(rows) else "", ["Name", "Record"], rows)
+        for title, rows in parts.items()
+        if rows
     ]

@@ -170,7 +170,11 @@ def trend_in_words(main: list[Any]) -> str:
     if all(line.verdict == SAME for line in main):
         return "has stopped improving"
     states = {BETTER: "still improves", WORSE: "is getting worse"}
-    return states.get(main[0].verdict, "is not shown to improve any more")
+    if main[0].verdict not in states:
+        return "is not shown to improve any more"
+    if all(line.verdict == main[0].verdict for line in main):
+        return states[main[0].verdict]
+    return f"{states[main[0].verdict]}, by {'bits per byte' if main[0].metric == BITS else 'accuracy'}"
 
 
 def on_trends(trends: pd.DataFrame, summary: pd.DataFrame) -> Iterator[Ranked]:

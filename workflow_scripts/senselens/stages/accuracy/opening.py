@@ -87,7 +87,7 @@ def run_rows(results: Results) -> Iterator[dict[str, Cell]]:
             "Run": row_name(line, lines),
             **figure_cells(line),
             "Trend": f"It {trend_in_words(trend)}." if trend and trend[0].noise != ITEMS else too_few,
-            "Got worse at": what_broke(alike(own, lines)) or "no checkpoint",
+            "Sudden drops": what_broke(alike(own, lines)) or "none",
         }
 
 
@@ -141,9 +141,10 @@ def opening_tables(results: Results) -> Iterator[Table]:
     ways = explained_table(
         "ways",
         "Ways of training",
-        "The mean over tasks and runs, with a 95% interval that allows for the seeds and the items. Accuracy "
-        "is in percent, and fewer bits per byte are better. The change is paired by item, so it can be real "
-        "though the intervals overlap.",
+        "A way of training is one setup, such as a data mix, and its runs differ only in their seed. Each "
+        "figure is the mean over tasks and runs, with a 95% interval that allows for the seeds and the "
+        "items. Accuracy is in percent, and fewer bits per byte are better. The change is paired by item, so "
+        "it can be real though the intervals overlap.",
         way_rows(results),
     )
     yield from map(with_bands, ways)
@@ -151,6 +152,6 @@ def opening_tables(results: Results) -> Iterator[Table]:
         "runs",
         "Where each run stands",
         "The newest checkpoint's mean over tasks, with its 95% interval. Accuracy is in percent, and fewer "
-        "bits per byte are better. Each checkpoint is tested against the one before.",
+        "bits per byte are better. A sudden drop is a checkpoint that is worse than the one before it.",
         run_rows(results),
     )

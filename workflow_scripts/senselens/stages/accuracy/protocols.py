@@ -53,7 +53,7 @@ def departures(x: Evaluation) -> Iterator[str]:
     if protocol["metric"] and model.get("chat"):
         yield f"{protocol['name']} uses no chat template"
     if model.get("score", "log-likelihood") != "log-likelihood":
-        yield f"the scores come from a {model['score']}"
+        yield "the scores come from a fine-tuned head, and are no log-likelihoods"
 
 
 def beside_published(board: Board, models: list[str], view: View) -> dict[str, str]:

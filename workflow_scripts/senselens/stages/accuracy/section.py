@@ -181,7 +181,7 @@ def tables(results: Results, evaluated: pd.DataFrame) -> Iterator[Table]:
     )
     yield from report_table(
         "changes",
-        "Changes between checkpoints, models and ways of training",
+        "Changes between checkpoints and between models",
         "The change in the average, paired by item, with its 95% interval. Accuracy is in points, and fewer "
         "bits per byte are better. Better and worse mean that the change is larger than the margin, and has "
         "p < 0.05 after Holm's correction. The same means that the interval lies within the margin. "

@@ -19,6 +19,8 @@ TUNED, VALIDATION, FLAG = PALETTE[0], PALETTE[1], PALETTE[3]
 GAIN = (
     "The hollow mark is the base model, zero-shot, by the task's headline metric. The filled one is the "
     "model after fine-tuning, with its 95% interval, and the triangle is that model shown only the choices. "
+    "The upright bar is the frozen base model, with its scores weighed anew on the training items. Only the "
+    "gain beyond that bar and the hollow mark is due to training. "
     "A cross marks a run that was no better than chance on its held-out training items."
 )
 SEEDS = "Each small dot is one seed. The diamond is their mean, and the bar one standard deviation each way."
