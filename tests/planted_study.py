@@ -302,7 +302,7 @@ class Planted:
                 self.tabulate(stage)
         tables = [path for stage in stages for path in self.tables(stage).values()]
         others = self.files("figures/*", "fine-tuned/*", "models/*", "attention.html", "[!cte]*/*/**/*.*")
-        others += self.files("explanations/*/*")
+        others += self.files("explanations/*/*", "audit/*.csv")
         files = tables + [path for path in others if "provenance" not in path.name]
         results = Results(self.root, files, list(benchmarks), defaultdict(lambda: "acc"))
         sections = sections_of([stage.name for stage in STAGES if stage.name in stages], results)

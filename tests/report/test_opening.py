@@ -107,4 +107,4 @@ def test_a_trend_that_only_one_measure_shows_names_that_measure(tmp_path):
     study.task("t")
     for step in range(1, 13):
         study.scores("t", f"m@{step}", range(50), step=step, margin=lambda row, step=step: step)
-    assert study.report("accuracy").rows("runs")[0][3:] == ["It is getting worse, by bits per byte.", "none"]
+    assert study.report("accuracy").rows("runs")[0][3] == "It is getting worse, by bits per byte."

@@ -191,7 +191,8 @@ def on_trends(trends: pd.DataFrame, summary: pd.DataFrame) -> Iterator[Ranked]:
             yield 6, Finding(subject, f"{best_sentence(lines)} {text}")
             continue
         sentences = [
-            f"It {trend_in_words(main)}. This compares {steps_text(line.steps)} with {steps_text(line.earlier_steps)}.",
+            f"It {trend_in_words(main)}.",
+            f"This compares {steps_text(line.steps)} with {steps_text(line.earlier_steps)}.",
             *change_sentences(lines.drop(columns=["fixed", "broken"])),
             best_sentence(lines),
             allowed_for(CHECKPOINTS),

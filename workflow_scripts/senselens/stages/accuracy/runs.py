@@ -41,8 +41,8 @@ class Runs:
         if not self.are_on_one_axis(lasts.values()):
             names = ", ".join(name for name, last in lasts.items() if board.members[last].unit == "epoch")
             warn(
-                f"These runs count epochs, and the others count steps: {names}. Where the two kinds meet, each "
-                "run counts by its last checkpoint, so check that they were trained equally long."
+                f"These runs count epochs, and the others count steps: {names}. Where the two kinds meet, "
+                "each run counts by its last checkpoint, so check that they were trained equally long."
             )
 
     def last(self, series: str) -> str:

@@ -51,12 +51,11 @@ def need_no_question(voters: Sequence[Evaluation], items: dict[int, Item]) -> It
     if not beats(outcomes, chance) or lucky >= len(right) / 2:
         return
     models = "the model gives" if len(voters) == 1 else "every model gives"
-    record = f"Of {len(sure)} such sure choices, {len(right)} are right. Luck would give {chance.values.sum():.0f}."
+    by_luck = chance.values.sum()
+    record = f"Of {len(sure)} such sure choices, {len(right)} are right. Luck would give {by_luck:.0f}."
     for row in right:
-        yield (
-            row,
-            f"With no question, {models} at least {math.floor(100 * least[row])}% to the right choice. {record}",
-        )
+        share = math.floor(100 * least[row])
+        yield row, f"With no question, {models} at least {share}% to the right choice. {record}"
 
 
 def suspect_answers(voters: Sequence[Evaluation], items: dict[int, Item]) -> Iterator[tuple[int, str]]:

@@ -38,10 +38,10 @@ def why_no_finding(results: Results) -> str:
         return "Where there are enough pairs to judge, each model follows every edit that flips the answer."
     if (most := rates["n_correct_before"].max()) < FEWEST_FOR_A_FINDING:
         return (
-            f"There is no finding. One takes {FEWEST_FOR_A_FINDING} pairs of one method that a model gets right "
-            f"before the edit, with a known answer after it. The most here is {most}."
+            f"There is no finding. One takes {FEWEST_FOR_A_FINDING} pairs of one method that a model gets "
+            f"right before the edit, with a known answer after it. The most here is {most}."
         )
-    return "There is no finding, because each model with enough pairs is untrained or nearly always gives one answer."
+    return "There is no finding: each model with enough pairs is untrained or nearly always gives one answer."
 
 
 def findings(results: Results) -> Iterator[Finding]:
