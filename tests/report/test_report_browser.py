@@ -132,8 +132,9 @@ def test_the_questions_can_be_filtered(page, tmp_path):
 
 def test_the_audit_links_to_its_flags_and_the_list_filters_by_them(page, tmp_path):
     study = Planted(tmp_path)
-    study.task("t")
-    study.scores("t", "a", range(50))
+    for task, model in {"other": "first", "t": "a"}.items():
+        study.task(task)
+        study.scores(task, model, range(50))
     flags = [(7, "duplicate", HOSTILE), (90, "suspect-answer", "Rank 1."), (60, "suspect-answer", "Rank 2.")]
     study.result(
         "audit/t.csv",

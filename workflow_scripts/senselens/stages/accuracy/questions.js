@@ -92,7 +92,9 @@ function setMenus(wanted) {
   const inTask = items.filter((item) => ["", item.task].includes(filters.task.value));
   const categories = distinct(inTask.map((item) => item.category)).filter(Boolean).sort();
   fill(filters.category, [["", "all"], ...same(categories)], wanted.category);
-  fill(filters.model, names, wanted.model);
+  // A link to a flag names no model, so take the first one that was asked such a question.
+  const hasFlagged = (model) => items.some((item, at) => wanted.flag in item.flags && wasAsked(model, at));
+  fill(filters.model, names, wanted.model || (models.find(hasFlagged) ?? models[0]).name);
   fill(filters.show, kinds.map(([kind, [text]]) => [kind, text]), wanted.show);
   const usualOther = needsOther(filters.show.value) ? named(filters.model).reference : "";
   fill(filters.other, [["", "no other"], ...names], wanted.other || usualOther);
