@@ -26,7 +26,7 @@ rule write_report:
         options=options(
             stages=study.chosen_stages,
             notices=list(notices(study)),
-            passed_over=study.passed_over(),
+            skipped=study.skipped(),
             benchmarks=[task for task in REPORTED_TASKS if study.task(task).reader == task in BENCHMARKS],
             metrics={task: study.metric(task) for task in REPORTED_TASKS},
         ),

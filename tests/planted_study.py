@@ -296,7 +296,7 @@ class Planted:
         step(self.root / "figures" / stage, list(self.tables(stage).values()), *more.get(stage, []))
         return self.root / "figures" / stage
 
-    def report(self, *stages, passed_over=(), benchmarks=(), failures=()):
+    def report(self, *stages, skipped=(), benchmarks=(), failures=()):
         for stage in stages:
             if stage in TABLES and not (self.root / "figures" / stage).exists():
                 self.tabulate(stage)
@@ -307,7 +307,7 @@ class Planted:
         results = Results(self.root, files, list(benchmarks), defaultdict(lambda: "acc"))
         sections = sections_of([stage.name for stage in STAGES if stage.name in stages], results)
         pages = (self.root / name for name in ("report.html", "summary.txt", "summary.json", "exports"))
-        write_page(*pages, results, sections, list(passed_over), failures)
+        write_page(*pages, results, sections, list(skipped), failures)
         return Page((self.root / "report.html").read_text(encoding="utf-8"))
 
 

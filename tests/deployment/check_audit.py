@@ -105,5 +105,5 @@ def test_a_sheet_with_faults_of_each_kind(tmp_path):
     flags = read_csv(tmp_path / "results/audit/mine.csv")
     print(flags.to_csv(index=False), (tmp_path / "results/summary.txt").read_text())
     rows = flags.groupby("flag")["row"].agg(list)
-    assert rows["duplicate"] == [30, 31, 35] and "no-question-needed" not in rows
+    assert rows["duplicate"] == [30, 31, 35] and rows["no-question-needed"] == [34, 36, 37, 38]
     assert {32, 33} & set(rows["suspect-answer"])

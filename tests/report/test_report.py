@@ -98,7 +98,7 @@ def test_all_that_was_left_out_is_told(study):
     study.task("kth-k1-s4")
     study.probes("kth-k1-s4", "a", 0.5, undefined={"s_p2": "there is one class"})
     passed = [{"stage": "probing", "task": "t", "model": "a", "reason": "the task has no tree"}]
-    page = study.report("accuracy", "robustness", "pruning", "probing", passed_over=passed)
+    page = study.report("accuracy", "robustness", "pruning", "probing", skipped=passed)
     notes = {text: (stage, models) for stage, _, text, models in page.rows("notes")}
     assert notes.pop(next(text for text in notes if "held-out half" in text)) == ("pruning", "a")
     assert notes == {

@@ -184,7 +184,7 @@ def test_stages_that_need_weights_pass_over_a_served_model_and_say_so():
         finetune=[{"model": "model", "task": "piqa"}],
     )
     assert found.cases("accuracy") == [("kth-k2-s8", "model")]
-    said = {line["stage"] for line in found.passed_over() if "served" in line["reason"]}
+    said = {line["stage"] for line in found.skipped() if "served" in line["reason"]}
     assert said == {"finetune", "attention", "explanations", "pruning", "probing"}
     assert not any(found.cases(stage) for stage in said)
 

@@ -119,7 +119,7 @@ def test_history_stays_through_a_kill_and_through_checkpoints_that_are_not_a_num
         assert "has been deleted" in (tmp_path / "results/report.html").read_text()
 
 
-def test_a_model_without_attention_is_passed_over_and_the_report_says_why(tmp_path):
+def test_a_model_without_attention_is_skipped_and_the_report_says_why(tmp_path):
     config = {
         "stages": ["attention", "pruning", "probing"],
         "models": [{"name": "mamba", "path": kept_model("mamba").folder}],

@@ -12,7 +12,7 @@ from senselens.workflow.staleness import server_change
 from small_study import make_study, snakemake
 
 
-def test_a_served_model_is_scored_as_its_weights_are_and_passed_over_by_attention(server, tmp_path, caplog):
+def test_a_served_model_is_scored_as_its_weights_are_and_skipped_by_attention(server, tmp_path, caplog):
     config = {
         "stages": ["accuracy", "attention"],
         "models": [

@@ -10,7 +10,7 @@ from string import ascii_uppercase
 from typing import Any, Literal, NamedTuple
 
 from senselens.errors import NotApplicable, UserError
-from senselens.files import passed_over, read_jsonl, write_jsonl
+from senselens.files import read_jsonl, why_skipped, write_jsonl
 from senselens.files.shelf import Shelved, shelve
 
 BLANK = "_"
@@ -324,7 +324,7 @@ def write_items(path: Path, items: Iterable[Item]) -> None:
 
 
 def read_items(path: Path) -> list[Item]:
-    if not path.stat().st_size and (reason := passed_over(path)):
+    if not path.stat().st_size and (reason := why_skipped(path)):
         raise NotApplicable(reason)
     shots: list[Shot] = []
 

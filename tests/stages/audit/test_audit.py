@@ -1,7 +1,7 @@
 """Copies, the models' votes, and what the flags change.
 
 faulty.csv is model-written. Row 30 is an exact copy, and rows 31 and 35 are near copies. Rows 32 and 33 have
-a wrong answer. Row 34 needs no question, but one such row could be luck.
+a wrong answer. Rows 34 and 36 to 38 need no question.
 """
 
 from dataclasses import replace

@@ -359,7 +359,7 @@ def test_a_passage_under_another_name_stays_on_one_side():
     assert shown and shown.isdisjoint(item.fields["story"] for item in task.items)
 
 
-def test_a_constant_group_and_a_list_of_subjects_are_passed_over_and_a_large_group_gets_a_word(load, capsys):
+def test_a_constant_group_and_a_list_of_subjects_are_skipped_and_a_large_group_gets_a_word(load, capsys):
     rows = [row | {"group": "control", "subject": ["a", "b"]} for row in STORIES]
     assert {(x.group, x.category) for x in load(rows, columns={"context": None})} == {("", "")}
     load([row | {"group": "ab"[n > 2]} for n, row in enumerate(STORIES)], columns={"context": None})

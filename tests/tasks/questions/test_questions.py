@@ -205,7 +205,7 @@ def test_all_bad_rows_are_reported_at_once(read):
         *((f"choice1,choice2,{name}", "a choice") for name in ("chioce3", "choice4", "choice 3 (if any)")),
     ],
 )
-def test_a_column_that_seems_meant_is_not_passed_over(read, header, part):
+def test_a_column_that_seems_meant_is_not_skipped(read, header, part):
     with pytest.raises(UserError, match=f"looks like {part}"):
         read(f"question,{header}\nq,x,y,z\n")
 

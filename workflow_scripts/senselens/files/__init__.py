@@ -212,6 +212,6 @@ def provenance_if_any(result: Path) -> dict[str, Any]:
         return {}
 
 
-def passed_over(result: Path) -> str | None:
+def why_skipped(result: Path) -> str | None:
     """Why this result is empty, if its step did not apply."""
     return provenance_if_any(result).get("passed_over")

@@ -36,15 +36,10 @@ def point(line: Any, metric: str, breaks: Breaks) -> dict[str, Any]:
     cell = Number(line.value, line.low, line.high, **form)
     is_tested = metric in (BITS, line.metric)
     earlier = breaks.get((line.task, line.model, line.study_shots, metric == BITS)) if is_tested else None
-    step = (
-        ""
-        if pd.isna(line.position)
-        else line.model
-        if pd.isna(line.step)
-        else f"{line.unit} {line.step:,.0f}"
-    )
-    if pd.notna(line.step) and line.step != line.position:  # a later stage of training counts its steps anew
-        step = line.model
+    if pd.isna(line.position):
+        step = ""
+    else:  # a final model has no step, and a later stage of training counts its steps anew
+        step = f"{line.unit} {line.step:,.0f}" if line.step == line.position else line.model
     numbers = {key: getattr(line, key) * cell.scale for key in ("value", "low", "high")} | {
         "x": line.position
     }

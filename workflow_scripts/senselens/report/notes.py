@@ -69,9 +69,7 @@ def on_empty_result(found: tuple[Path, str]) -> Note:
     return Note(kind, task, f"Skipped: {reason}.", "" if kind == "items" else model_label(task, model))
 
 
-def notes_table(
-    results: Results, sections: Mapping[str, Section], passed_over: list[dict[str, str]]
-) -> Table:
+def notes_table(results: Results, sections: Mapping[str, Section], skipped: list[dict[str, str]]) -> Table:
     """Notes that differ only in their model share a line."""
     notes = list(on_items(results))
     for stage, section in sections.items():
@@ -79,9 +77,9 @@ def notes_table(
         notes += section.notes
     notes += (
         Note(x["stage"], x["task"], f"Skipped: {x['reason']}.", model_label(x["task"], x["model"]))
-        for x in passed_over
+        for x in skipped
     )
-    notes += map(on_empty_result, results.passed_over.items())
+    notes += map(on_empty_result, results.skipped.items())
     models: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for note in notes:
         models[note[:3]][note.model] = None

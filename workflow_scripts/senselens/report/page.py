@@ -115,7 +115,7 @@ def write_page(
     exports: Path,
     results: Results,
     sections: Mapping[str, Section],
-    passed_over: list[dict[str, str]],
+    skipped: list[dict[str, str]],
     failures: Sequence[str] = (),
     notices: Sequence[str] = (),
 ) -> None:
@@ -136,7 +136,7 @@ def write_page(
         figures={folder.path.name: figures_in(folder.path) for folder in results.find(FIGURES)},
         appendices=appendices,
         sources=sources_table(results),
-        notes=notes_table(results, sections, passed_over),
+        notes=notes_table(results, sections, skipped),
         provenance=provenance_tables(results, sections),
     )
     exported = [table for section in sections.values() for table in section.tables]

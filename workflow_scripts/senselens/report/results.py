@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from senselens.files import passed_over, provenance_if_any, read_csv, read_json, read_provenance
+from senselens.files import provenance_if_any, read_csv, read_json, read_provenance, why_skipped
 from senselens.files.paths import EXPLANATIONS, ITEMS, MODEL, PAIRS, TABLE, path_regex
 from senselens.report.cells import Number, whole
 from senselens.report.wording import model_label
@@ -46,11 +46,9 @@ class Results:
         self, folder: Path, files: list[Path], benchmarks: list[str], metrics: Mapping[str, str]
     ) -> None:
         """`folder` is results/, and `benchmarks` names those of the tasks that are published benchmarks."""
-        self.passed_over = {
-            path.relative_to(folder): reason for path in files if (reason := passed_over(path))
-        }
+        self.skipped = {path.relative_to(folder): reason for path in files if (reason := why_skipped(path))}
         names = {path: path.relative_to(folder) for path in files}
-        self.names = {path: name.as_posix() for path, name in names.items() if name not in self.passed_over}
+        self.names = {path: name.as_posix() for path, name in names.items() if name not in self.skipped}
         self.warnings = [x for path in files for x in provenance_if_any(path).get("printed_warnings", ())]
         self.benchmarks, self.metrics = benchmarks, metrics  # the headline metric of each task
         self.found: dict[str, list[Result]] = {}

@@ -245,7 +245,7 @@ class Study:
         """Why checkpoints cannot be scored, each reason with its folders."""
         return same_faults({path: reason for x in self.folders for path, reason in x.unready.items()})
 
-    def passed_over(self) -> list[dict[str, str]]:
+    def skipped(self) -> list[dict[str, str]]:
         lines = [("models", Case("", "; ".join(paths)), reason) for reason, paths in self.unready().items()]
         for stage in map(self.stages.__getitem__, self.config.stages):
             reasons = [(case, self.unsupported_reason(stage, case)) for case in self.selected(stage.name)]

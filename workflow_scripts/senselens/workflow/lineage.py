@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from senselens.errors import WARNINGS, NotApplicable, UserError
-from senselens.files import content_hash, digest, passed_over, provenance_if_any, write_provenance, write_text
+from senselens.files import content_hash, digest, provenance_if_any, why_skipped, write_provenance, write_text
 from senselens.files.code_hash import code_hash
 from senselens.files.roles import EditableOutput, ExtraOutput, Input, Output
 from senselens.workflow.calls import Call, module_of, parse_call
@@ -81,7 +81,7 @@ def mismatch(paths: Iterable[Path]) -> str | None:
 
 def with_usable_inputs(call: Call) -> Call:
     """A step that gathers many results gets those that were not skipped."""
-    unusable = set(filter(passed_over, call.files(Input)))
+    unusable = set(filter(why_skipped, call.files(Input)))
     arguments = {
         name: [part for part in value if not (isinstance(part, Path) and part in unusable)]
         for name, value in call.arguments.items()

@@ -20,7 +20,7 @@ def write_report(
     exports: Output,
     results: list[Input],
     stages: list[str],
-    passed_over: list[dict[str, str]],
+    skipped: list[dict[str, str]],
     benchmarks: list[str],
     metrics: dict[str, str],
     notices: list[str],
@@ -31,6 +31,4 @@ def write_report(
     --failures has a sentence for each job that failed, if the report is made without its results.
     """
     found = Results(out.parent, list(ancestry(results)), benchmarks, metrics)
-    write_page(
-        out, summary, as_json, exports, found, sections_of(stages, found), passed_over, failures, notices
-    )
+    write_page(out, summary, as_json, exports, found, sections_of(stages, found), skipped, failures, notices)
