@@ -1,7 +1,7 @@
 """Tokens a second through the prefix tree, against lm-eval on the same network and the same tokens.
 
 The networks have random weights in the shapes of real models, so nothing is downloaded. Without a GPU they
-get two layers and a quarter of their width, which shows only that the benchmark runs.
+are cut down, which shows only that the benchmark runs.
 """
 
 from functools import partial
@@ -21,8 +21,18 @@ from timing import timed
 
 HAS_GPU = torch.cuda.is_available()
 LAYERS, NARROWER, ITEMS = (32, 1, 256) if HAS_GPU else (2, 4, 4)
-BATCH_SIZES = (8, 32) if HAS_GPU else (4,)  # of lm-eval. The fastest counts.
+BATCH_TOKENS = (8192, 32768) if HAS_GPU else (2048,)  # of lm-eval. The fastest counts.
+SHOTS = {"None": (0, False), "Five for each item": (5, False), "Five, fixed": (5, True)}
 SHAPES = {
+    "SmolLM2 135M": AutoConfig.for_model(
+        "llama",
+        hidden_size=576,
+        intermediate_size=1536,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        num_hidden_layers=min(LAYERS, 30),
+        vocab_size=49152,
+    ),
     "GPT-Neo 2.7B": AutoConfig.for_model(
         "gpt_neo",
         hidden_size=2560 // NARROWER,
@@ -42,15 +52,15 @@ SHAPES = {
 }
 
 
-def random_requests(shots: int) -> list[Request]:
+def random_requests(shots: int, are_fixed: bool) -> list[Request]:
     """Items of about HellaSwag's size: 30 to 80 tokens of context, and four choices of 10 to 40."""
     random = np.random.default_rng(0)
 
     def tokens(fewest: int, most: int) -> list[int]:
         return random.integers(30000, size=random.integers(fewest, most + 1)).tolist()
 
-    before = tokens(80 * shots, 80 * shots)
-    contexts = [before + tokens(30, 80) for _ in range(ITEMS)]
+    examples = [tokens(80 * shots, 80 * shots) for _ in range(ITEMS)]
+    contexts = [(examples[0] if are_fixed else own) + tokens(30, 80) for own in examples]
     return [Request(context + tokens(10, 40), len(context)) for context in contexts for _ in range(4)]
 
 
@@ -58,9 +68,9 @@ def with_tree(scorer: LocalScorer, requests: list[Request]) -> np.ndarray:
     return np.array([reply.score for reply in scorer.replies(requests)])
 
 
-def with_lm_eval(rival: HFLM, requests: list[Request], batch_size: int) -> np.ndarray:
+def with_lm_eval(rival: HFLM, requests: list[Request], batch_tokens: int) -> np.ndarray:
     """Outside `scorer.engine.running()`, the network is as transformers made it."""
-    rival.batch_size_per_gpu = batch_size
+    rival.batch_size_per_gpu = batch_tokens // max(len(x.tokens) for x in requests)
     pairs = [(None, x.tokens[: x.start], x.tokens[x.start :]) for x in requests]
     return np.array([score for score, _ in rival._loglikelihood_tokens(pairs, disable_tqdm=True)])
 
@@ -72,12 +82,13 @@ def measure(name: str, config: Any, dtype: torch.dtype) -> None:
     scorer = local_scorer(live_model(network, tiny_tokenizer(), ModelSpec(name, "memory", name)))
     assert scorer.engine.attention, scorer.engine.route.padded_because
     rival = HFLM(network, tokenizer=tiny_tokenizer(), max_length=2048)
-    for shots in (0, 5):
-        requests = random_requests(shots)
+    for shots, drawing in SHOTS.items():
+        requests = random_requests(*drawing)
         count = sum(len(request.tokens) for request in requests)
         with_tree(scorer, requests[:4])  # the first call chooses kernels
         ours, scores = timed(partial(with_tree, scorer, requests))
-        tried = [timed(partial(with_lm_eval, rival, requests, size)) for size in BATCH_SIZES]
+        with_lm_eval(rival, requests[:4], BATCH_TOKENS[0])
+        tried = [timed(partial(with_lm_eval, rival, requests, size)) for size in BATCH_TOKENS]
         theirs, expected = min(tried, key=lambda trial: trial[0])
         speeds = f"{count / theirs:,.0f} | {count / ours:,.0f} | {theirs / ours:.1f}"
         print(f"| {name} | {shots} | {speeds} | {abs(scores - expected).max():.1e} |", flush=True)
