@@ -196,7 +196,7 @@ class Encoder:
     def too_long(self, request: Request, row: int) -> UserError:
         return UserError(
             f"Row {row}: a choice of {len(request.tokens) - request.start} tokens does not fit the "
-            f"{self.model.window}-token window of {self.model.name}. Shorten it."
+            f"{self.model.window}-token window of {self.model.name}. Shorten it, or leave this task out."
         )
 
     def shorten(self, request: Request, row: int) -> Request:
