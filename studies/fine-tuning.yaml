@@ -15,6 +15,7 @@ finetune:
   - {model: smollm2-135m, task: [piqa, winogrande, storycloze, openbookqa-fact]}
   - {model: smollm2-135m, task: hellaswag, recipe: auto-240}
   - {model: smollm2-135m, task: boolq, recipe: auto-1500}
+  - {model: gpt-neo-125m, task: openbookqa-fact}
   - {model: [bert-base-uncased, bert-large-uncased], task: openbookqa-fact, recipe: quick-800}
   - {model: gpt-neo-125m, task: storycloze, recipe: [paper-b8, paper-b16, paper]}
   - {model: gpt-neo-125m, task: storycloze, recipe: [paper-b8-no-dropout, paper-b16-no-dropout, paper-no-dropout]}
