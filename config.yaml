@@ -10,7 +10,8 @@ tasks: [starter-choice, starter-blank, starter-yesno, ioi]  # model-written or g
 finetune:
   - {model: tiny-neo, task: kth-k2-s4, recipe: scratch}
 
-# These stages cost the most, so the demo keeps them small.
-robustness: {tasks: [starter-choice, starter-blank, starter-yesno]}
+# The demo keeps these stages small.
+audit: &starter {tasks: [starter-choice, starter-blank, starter-yesno]}
+robustness: *starter
 pruning: {models: [tiny-neo], fractions: [0, 0.2, 0.4, 0.6, 0.8]}
-patching: {tasks: [ioi], pairs: 16, exact: 4}
+patching: {tasks: [ioi], exact: 4}
