@@ -56,9 +56,10 @@ class Hub(BaseHTTPRequestHandler):
             "ETag": blob_id(content or ""),
             "Content-Length": len(content or ""),
         }
-        headers |= (
-            {"Retry-After": 7} if is_limited else {"X-Error-Code": "EntryNotFound"} if content is None else {}
-        )
+        if is_limited:  # older versions of huggingface_hub read only the hub's own header, RateLimit
+            headers |= {"Retry-After": 7, "RateLimit": '"api";r=0;t=7'}
+        elif content is None:
+            headers["X-Error-Code"] = "EntryNotFound"
         for header in headers.items():
             self.send_header(*header)
         self.end_headers()

@@ -122,13 +122,13 @@ def test_a_rope_scaling_keeps_the_other_rope_parameters(tmp_path, family, saved)
     scaling, tokenizer = {"rope_type": "linear", "factor": 2.0}, make_tokenizer(family)
     path = save_tiny(tmp_path, family) / "config.json"
     config = {key: value for key, value in read_json(path).items() if key not in saved}
-    write_json(path, config | {"rope_parameters": saved | scaling})
+    write_json(path, config | saved | {"rope_parameters": saved | scaling})
     meant = expected(network_in(tmp_path), tokenizer)
     write_json(path, config | {"rope_parameters": saved | {"rope_type": "default"}, "rope_scaling": scaling})
     assert scores(tmp_path) == meant != expected(network_in(tmp_path), tokenizer)
 
 
-def test_a_value_that_transformers_would_pass_over_is_refused(tmp_path):
+def test_a_value_that_transformers_would_ignore_is_refused(tmp_path):
     path = copy_of(tmp_path) / "config.json"
     write_json(path, read_json(path) | {"rope_theta": 500000})
     with pytest.raises(UserError, match="has rope_theta 500000, but transformers would use 10000"):
@@ -196,11 +196,16 @@ def test_a_tokenizer_that_was_saved_with_dropout_gives_its_plain_tokens(tmp_path
     assert is_random(tokenizer)  # the trainer keeps its dropout
 
 
-def test_other_sampling_is_switched_off_or_refused(monkeypatch):
+@pytest.mark.skipif(not hasattr(models.Unigram, "alpha"), reason="this version of tokenizers cannot sample")
+def test_unigram_sampling_is_switched_off():
     pieces = models.Unigram([("?", -9.0), ("t", -2.0), ("h", -2.0), ("th", -3.9)], unk_id=0)
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=Tokenizer(pieces))
     tokenizer.backend_tokenizer.model.alpha = 0.1
     assert is_random(tokenizer) and without_sampling(tokenizer, "m").tokenize("th" * 20) == ["th"] * 20
+
+
+def test_other_sampling_is_refused(monkeypatch):
+    tokenizer = make_tokenizer("gpt2")
     monkeypatch.setattr(type(tokenizer), "tokenize", lambda *_, **__: torch.rand(4).tolist())
     with pytest.raises(UserError, match="other tokens each time"):
         without_sampling(tokenizer, "m")

@@ -19,6 +19,9 @@ def restore_rope(config: transformers.PretrainedConfig, stated: Mapping[str, Any
     for key in ROPE_BASICS:
         if scaling and key in parameters and key not in scaling:
             config.rope_parameters[key] = parameters[key]
+        # Older versions also keep a family's default as an attribute, which later replaces the stated value.
+        if key in (meant := parameters | (scaling or {})) and key in vars(config) and key not in stated:
+            vars(config)[key] = config.rope_parameters[key] = meant[key]
 
 
 def numbers(settings: Mapping[Any, Any]) -> Iterator[tuple[str, float]]:
