@@ -40,7 +40,7 @@ OPTIONAL_FIELDS: tuple[str, ...] = (
     "answer_prefix",
     "suite",
 )
-OPTIONAL_FIELDS += ("separator", "writing", "accepted", "matching")
+OPTIONAL_FIELDS += ("separator", "writing", "accepted", "matching", "source_row")
 
 
 def without_cue(template: str) -> tuple[str, str]:
@@ -141,6 +141,7 @@ class Item:
     accepted: tuple[str, ...] = ()  # the written answers that are right
     matching: str = ""  # how scoring/matching.py compares a written answer with those
     document: Document | None = None
+    source_row: str = ""  # of an evaluation item of lm-eval: the row that it was made from, as a JSON object
 
     @property
     def has_choices(self) -> bool:

@@ -1,5 +1,6 @@
 """Items from a task of lm-eval, which loads the data and writes the prompts itself."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
@@ -220,7 +221,10 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
         documents = task.eval_docs if split == "eval" else task.fewshot_docs() if has_examples else []
         for row, document in enumerate(documents):
             with converting(name, row):
-                items.append(to_item(len(items), task, document, name if len(tasks) > 1 else ""))
+                item = to_item(len(items), task, document, name if len(tasks) > 1 else "")
+            if split == "eval" and not item.document:
+                item = replace(item, source_row=json.dumps(document, default=str))
+            items.append(item)
     matching = MATCHING + spec.settings["task"]
     items = [replace(item, matching=matching) if item.writing else item for item in items]
     means = (mean for group in groups.values() for mean in group.aggregate_metric_list or ())
