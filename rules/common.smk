@@ -88,7 +88,7 @@ def scoring_libraries(wildcards):
 
 def items_seed(wildcards):
     """The seed, if it draws a sample or shots, or halves the task. Otherwise it must not make the items stale."""
-    is_sampled = wildcards.part != "train" and study.config.sample
+    is_sampled = wildcards.part != "train" and study.sample(wildcards.task)
     is_halved = wildcards.part != "eval" and not study.task(wildcards.task).has_train
     return study.config.seed if is_sampled or is_halved or "-k" in wildcards.part else 0
 

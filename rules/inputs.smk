@@ -24,7 +24,7 @@ rule make_items:
             shots=lambda w: part_and_shots(w.part)[1],
             shot_draw=lambda w: study.config.shot_draw if "-k" in w.part else "per-item",
             limit=lambda w: None if w.part == "train" else study.config.limit,
-            sample=lambda w: None if w.part == "train" else study.config.sample,
+            sample=lambda w: None if w.part == "train" else study.sample(w.task),
             seed=items_seed,
         ),
         reads=reads(items_sources),

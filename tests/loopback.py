@@ -26,6 +26,7 @@ class Server(ThreadingHTTPServer):
         self.spec = ModelSpec("far", "server", "tiny", url=f"http://127.0.0.1:{self.server_port}/v1")
         self.lock, self.requests, self.waiting, self.most_waiting = threading.Lock(), [], set(), 0
         self.faults = []  # what befalls the next requests: a status, "drop" or "hang"
+        self.window = None  # a longer request is refused
         self.alter = lambda reply: reply
         self.names, self.headers = ["tiny"], []  # without names it has no list of models
         self.noise, self.lots = 0.0, random.Random(0)  # of each log-probability, as a GPU has
@@ -35,6 +36,11 @@ class Server(ThreadingHTTPServer):
         resolved = fetch(self.spec)
         self.requests.clear()
         return resolved
+
+    def is_too_long(self, body):
+        return (
+            self.window and len(self.tokenizer(body["prompt"]).input_ids) + body["max_tokens"] > self.window
+        )
 
     @torch.no_grad()
     def complete(self, prompt):
@@ -74,6 +80,8 @@ class Handler(BaseHTTPRequestHandler):
             server.requests.append((self.path, self.headers["Authorization"], body))
             status = server.faults.pop(0) if server.faults else 200
             reply = {"error": {"message": f"Refused {self.headers['Authorization']}"}}
+            if status == 200 and server.is_too_long(body):
+                status, reply = 400, {"error": {"message": "This model's maximum context length is less."}}
             if status == 200:
                 reply = server.alter(
                     server.complete(body["prompt"]) if "echo" in body else server.write(body)

@@ -95,6 +95,7 @@ class Planted:
                 "option_alone": -abs(choice - 2),
                 "scored_bytes": 2,
                 "shots": shots,
+                "truncated": 0,
                 "kind": "choice",
             }
             for item in self.items(task)[:: 1 + half]

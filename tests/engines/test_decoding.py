@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from senselens.engines import local
-from senselens.errors import NotApplicable, UserError
+from senselens.errors import NotApplicable
 from senselens.models.load import load
 from senselens.scoring.prompts import render
 from senselens.scoring.scorer import local_scorer, open_scorer
@@ -95,12 +95,10 @@ def test_a_last_word_shows_the_models_own():
     assert json.loads(table["written"][0]) == text
 
 
-def test_shots_make_room_and_a_prompt_that_leaves_none_is_refused():
+def test_shots_make_room_to_write():
     scorer = open_scorer(kept_model("gpt2"))
     (item,) = with_shots([open_question("?" * 100, limit=200)], [question("!" * 150, "a")] * 2)
     assert scorer.encoder.encode(item).shots == 1
     assert scorer.encoder.encode(open_question("?" * 500, limit=200)).requests[0].writing.limit == 12
-    with pytest.raises(UserError, match=r"Row 0: the prompt has 512 tokens .* no room to write"):
-        written(scorer, [open_question("?" * 512)])
     with pytest.raises(NotApplicable, match="is a masked model"):
         written(open_scorer(kept_model("bert")))

@@ -50,8 +50,8 @@ def test_other_weights_precision_or_heads_share_nothing():
 
 def test_an_interrupted_job_carries_on(monkeypatch):
     monkeypatch.setattr(local, "GROUP", 4)
-    with pytest.raises(UserError, match="does not fit"):
-        computed(items=[*ITEMS[:8], question("So", "é" * 600, "no")])
+    with pytest.raises(UserError, match="has no tokens"):
+        computed(items=[*ITEMS[:8], question("So", "", "no", space="")])
     assert computed() == 2 * 2
 
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import senselens
-from senselens.errors import NotApplicable, UserError
+from senselens.errors import WARNINGS, NotApplicable, UserError
 from senselens.files import write_jsonl
 from senselens.items import read_items, write_items
 from senselens.models.fetch import fetch
@@ -125,7 +125,15 @@ def test_a_server_gives_the_same_loss_with_its_tokenizer(tmp_path, server):
     pd.testing.assert_frame_equal(scores_table(scorer, items), expected, rtol=1e-5)
     with pytest.raises(NotApplicable, match="needs a `tokenizer`"):
         scores_table(open_scorer(server.fetched()), items)
-    scorer.encoder.tokenizer.add_tokens(["geese"], special_tokens=True)
+    scorer.encoder.tokenizer.add_tokens(["geese"])
     server.network.resize_token_embeddings(len(scorer.encoder.tokenizer), mean_resizing=False)
     with pytest.raises(NotApplicable, match="does not have the tokenizer"):
         scores_table(scorer, items)
+
+
+def test_every_window_can_start_with_bos(tmp_path):
+    model, digits = senselens.load_model(kept_model("llama").folder), "0123456789" * 3
+    senselens.score(model, load_texts(tmp_path, [digits], window=10))
+    assert "`repeat_bos: true`" in WARNINGS[-1]
+    scores = senselens.score(model, load_texts(tmp_path, [digits], window=10, repeat_bos=True))
+    assert scores["score"].sum() == pytest.approx(-3 * plain_nats(model, digits[:10], 10)[0], 1e-5)

@@ -89,11 +89,6 @@ def test_whole_shots_go_and_are_counted(length):
     assert not encoded.truncated
 
 
-def test_a_choice_longer_than_the_window_is_refused():
-    with pytest.raises(UserError, match=r"Row 7: a choice of 30 tokens does not fit the 24-token window"):
-        encoder("gpt2").encode(question("So", "a", "1" * 30, row=7))
-
-
 def test_a_missing_special_token_is_named():
     loaded = load(kept_model("gpt2"))
     loaded.tokenizer.bos_token = loaded.tokenizer.eos_token = None

@@ -20,6 +20,8 @@ from senselens.models.spec import ModelSpec, Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring.cautions import cautions
 from senselens.scoring.graders import ACCURACIES, grade
+from senselens.scoring.lm_eval_marks import with_marks
+from senselens.scoring.lost_text import without_bits
 from senselens.scoring.scorer import Scorer, local_scorer, open_scorer
 from senselens.scoring.scores_file import scores_table, what_to_ask
 from senselens.statistics.estimate import estimates
@@ -70,9 +72,8 @@ def check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
 
 
 def task_spec(task: Any, data_dir: Place | None, seed: int, settings: dict[str, Any]) -> TaskSpec:
-    if "window" in settings:
-        window = checked(WithWindow, {"window": settings.pop("window")}).window
-        return replace(task_spec(task, data_dir, seed, settings), window=window)
+    if for_text := {key: settings.pop(key) for key in WithWindow.model_fields if key in settings}:
+        return replace(task_spec(task, data_dir, seed, settings), **dict(checked(WithWindow, for_text)))
     if "text" in settings:
         return checked(TextTask, {"name": "text"} | settings).spec()
     if "lm_eval" in settings:
@@ -209,7 +210,8 @@ def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bo
         "scoring",
         asked=what_to_ask(task.items, generate),
     )
-    for caution in cautions(grade(table, metric), task.items, table, task.shots):
+    table = with_marks(table, task.items)
+    for caution in [*cautions(grade(table, metric), task.items, table, task.shots), *without_bits(table)]:
         warn(f"{model.resolved.name} on {task.spec.name}: {caution}.")
     return table
 
@@ -223,5 +225,6 @@ def summarise(scores: pd.DataFrame, *, metric: str = "acc") -> pd.DataFrame:
     check_choice("metric", metric, tuple(ACCURACIES))
     graded = grade(scores, metric)
     return pd.DataFrame(
-        estimates(graded.measures, graded.totals), columns=["metric", "value", "low", "high", "n"]
+        estimates(graded.measures, graded.totals, len(graded.answers)),
+        columns=["metric", "value", "low", "high", "n"],
     )

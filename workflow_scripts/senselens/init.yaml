@@ -12,7 +12,7 @@ tasks: [starter-choice, starter-blank, starter-yesno]
 
 data_dir: null  # a folder with the benchmarks' files; without one they come from the hub
 limit: null     # the first N evaluation items
-sample: null    # a seeded sample of N evaluation items, which is fairer than the first N
+sample: null    # a seeded sample of N evaluation items, which is fairer than the first N. Your own text stays whole
 shots: [0]
 shot_draw: per-item  # as lm-eval; `fixed` is faster, and gives all items one set of shots
 seed: 0

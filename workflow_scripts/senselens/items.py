@@ -40,7 +40,7 @@ OPTIONAL_FIELDS: tuple[str, ...] = (
     "answer_prefix",
     "suite",
 )
-OPTIONAL_FIELDS += ("separator", "writing", "accepted", "matching", "source_row")
+OPTIONAL_FIELDS += ("separator", "writing", "accepted", "matching", "source_row", "marking")
 
 
 def without_cue(template: str) -> tuple[str, str]:
@@ -98,10 +98,31 @@ class Statement(NamedTuple):
 
 
 class Writing(NamedTuple):
-    """Greedy decoding ends at a stop string, at an end token, or after `limit` tokens."""
+    """Greedy decoding ends at a stop string, at an end token, or after `limit` tokens.
+
+    A task sets the first two fields. A model's chat template adds the others, so they are not stored.
+    """
 
     stops: tuple[str, ...] = ()
     limit: int = 256
+    lead_in: str = ""  # what the model writes before its answer, such as the space after "assistant:"
+    turn_ends: tuple[int, ...] = ()  # the tokens that end the model's turn
+
+
+class Marking(NamedTuple):
+    """Names the code of lm-eval that marks an item's answer, against the item's `source_row`."""
+
+    task: str  # as the config names it
+    member: str  # the task's own name, or that of the group's member
+    version: str  # a hash of lm-eval's version and the task's files, so that a change there marks anew
+    multiple_target: int  # lm-eval takes these two from the task's first row
+    multiple_input: int
+    metrics: tuple[str, ...] = ()  # with choices: the task's metrics that senselens does not compute itself
+
+    @classmethod
+    def from_record(cls, record: Sequence[Any]) -> "Marking":
+        marking = cls(*record)
+        return marking._replace(metrics=tuple(marking.metrics))
 
 
 class Document(NamedTuple):
@@ -113,6 +134,7 @@ class Document(NamedTuple):
     bytes: float  # that the loss is divided by
     words: float
     window: int | None = None  # in tokens, if it is not the model's own
+    repeat_bos: bool = False  # whether every window starts with the start token, and not only the first
 
     def read(self) -> str:
         return self.text.read()[self.start : self.end]
@@ -142,6 +164,7 @@ class Item:
     matching: str = ""  # how scoring/matching.py compares a written answer with those
     document: Document | None = None
     source_row: str = ""  # of an evaluation item of lm-eval: the row that it was made from, as a JSON object
+    marking: Marking | None = None
 
     @property
     def has_choices(self) -> bool:
@@ -244,6 +267,8 @@ class Item:
         names = ["row", "kind", "template", "options", "gold", "group"]
         names += (name for name in OPTIONAL_FIELDS if getattr(self, name) != getattr(Item, name))
         record = {name: getattr(self, name) for name in names}
+        if self.writing:
+            record["writing"] = self.writing.stops, self.writing.limit
         if document := self.document:  # only its first block has its text
             record["document"] = [None if document.start else document.text.read(), *document[1:]]
         return {**record, "fields": dict(self.fields), "statements": self.statements}
@@ -254,7 +279,8 @@ class Item:
         tuples = {key: tuple(record[key]) for key in ("options", "listing", "accepted") if key in record}
         if writing := record.get("writing"):
             tuples["writing"] = Writing(tuple(writing[0]), writing[1])
-        return cls(**{**record, **tuples, "statements": statements})
+        marking = Marking.from_record(record["marking"]) if record.get("marking") else None
+        return cls(**{**record, **tuples, "statements": statements, "marking": marking})
 
 
 def sample_items(items: list[Item], count: int | None, seed: int) -> list[Item]:

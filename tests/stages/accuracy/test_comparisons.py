@@ -117,7 +117,7 @@ def test_cautions_name_a_favourite_answer_ties_and_lost_shots():
     lines = [
         (row, at, at * (row > 0), int(at == row % 2), 5 - (row < 3)) for row in range(20) for at in (0, 1)
     ]
-    scores = pd.DataFrame(lines, columns=["row", "choice", "score", "gold", "shots"])
+    scores = pd.DataFrame(lines, columns=["row", "choice", "score", "gold", "shots"]).assign(truncated=0)
     favourite, ties, shots = cautions(grade(scores), items, scores, 5)
     assert favourite == "answers “yes” to 95% of the items"
     assert ties.startswith("1 of 20 items are exact ties") and shots.startswith(

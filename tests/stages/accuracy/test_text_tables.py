@@ -30,7 +30,8 @@ def folder(tmp_path, monkeypatch):
 def tables(task, models, alter=lambda scores: scores):
     """Every evaluation is merged from two shards."""
     study = build_study(read_config([], {"models": models, "tasks": [{"name": "mine", **task}]}), STAGES)
-    make_items(items := Path(ITEMS.format(task="mine", part="eval")), study.task("mine"), "eval")
+    items = Path(ITEMS.format(task="mine", part="eval"))
+    make_items(items, study.task("mine"), "eval", sample=study.sample("mine"))
     scores, shards = [], [Path("0.csv"), Path("1.csv")]
     for name, spec in study.models.items():
         fetch_model(model := Path(MODEL.format(model=name)), spec)
@@ -53,6 +54,14 @@ def test_text_has_a_mean_over_seeds_and_a_caution_where_windows_differ(window):
     assert changes[["metric", "noise"]].to_numpy().tolist() == [["bits_per_byte", "seeds"]]
     assert changes["difference"][0] == pytest.approx(summary["value"]["short"] - summary["value"]["way"])
     assert ("windows differ (64 and 512)" in str(summary.loc["short", "caution"])) == (window is None)
+
+
+def test_the_studys_sample_leaves_text_whole_and_a_part_of_it_is_marked():
+    texts = [{"name": "whole", "text": "val.jsonl"}, {"name": "part", "text": "val.jsonl", "sample": 3}]
+    study = build_study(read_config([], {"models": "s1", "tasks": [*texts, "piqa"], "sample": 2}), STAGES)
+    assert list(map(study.sample, study.tasks)) == [None, 3, 2]
+    summary, _ = tables({"text": "val.jsonl", "sample": 3}, [{"path": "s1"}])
+    assert list(summary["departures"]) == ["only 3 of the 4 documents were scored"]
 
 
 def test_written_answers_stay_text_and_unfinished_ones_are_counted():

@@ -47,6 +47,15 @@ class Reply(NamedTuple):
     greedy: bool | None  # whether greedy decoding would write it, if the engine can tell
     written: str | None = None  # what greedy decoding does write, if the request asks for that
     hit_limit: bool | None = None
+    truncated: bool = False  # whether the engine had to cut the text to fit the model's window
+
+
+def joined(parts: Sequence[Reply]) -> Reply:
+    """Return the reply for a continuation that was scored in parts. Only the first part writes."""
+    flags = [part.greedy for part in parts]
+    return parts[0]._replace(
+        score=sum(part.score for part in parts), greedy=None if None in flags else all(flags)
+    )
 
 
 class Engine(Protocol):

@@ -8,14 +8,53 @@ from typing import Any
 
 import numpy as np
 
-from senselens.engines.engine import Heads, Reply, Request, TextRequest
-from senselens.engines.written import before_stop
+from senselens.engines.engine import Heads, Reply, Request, TextRequest, joined
+from senselens.engines.written import answer_in
 from senselens.errors import UserError
+from senselens.items import Writing
 from senselens.models.resolved import ChangedWeights, ResolvedModel
-from senselens.models.served import Client, Echo
+from senselens.models.served import Client, Echo, TooLong
 
 CONCURRENCY = 8
+CUT_SHARE = 1 / 8  # of a context, which it loses each time that the server refuses it as too long
+SHORTEST_CUT = 40  # characters. If a shorter text is refused as too long, cutting cannot help.
 RECORDED = ("name", "source", "revision", "url", "chat", "system", "chat_options")
+
+
+def split_at_word(text: str, share: float) -> tuple[str, str]:
+    """Split a text after about this share of it: before a space, if there is one near."""
+    cut = int(len(text) * share)
+    space = text.rfind(" ", cut // 2, cut + 1)
+    cut = len(text[:space].rstrip()) or cut if space > 0 else cut
+    return text[:cut], text[cut:]
+
+
+def shorter_requests(request: TextRequest) -> list[TextRequest]:
+    """Return requests whose scores add up to this one's, with less context.
+
+    A long context loses its beginning. A long continuation is scored in two halves.
+    """
+    if len(request.context) >= len(request.continuation):
+        return [request._replace(context=split_at_word(request.context, CUT_SHARE)[1])]
+    first, second = split_at_word(request.continuation, 1 / 2)
+    return [
+        request._replace(continuation=first),
+        request._replace(context=request.context + first, continuation=second),
+    ]
+
+
+def is_greedy(echo: Echo) -> bool | None:
+    """Return whether each token is the one that the server would have written, or None if it does not say.
+
+    The server lists its own choice in each place. If that is another token, a tie is not greedy either.
+    """
+    if not all(echo.likeliest):
+        return None
+    return all(
+        log_prob > top_log_prob or (log_prob == top_log_prob and token == top_token)
+        for token, log_prob, likeliest in zip(*echo, strict=True)
+        for top_token, top_log_prob in (likeliest or {}).items()
+    )
 
 
 class ServerEngine:
@@ -58,18 +97,35 @@ class ServerEngine:
                 raise UserError("In it, a token spans context and choice. Put a space between them.")
             yield Echo(whole.tokens[cut:], self.client.checked(whole.log_probs[cut:]), whole.likeliest[cut:])
 
-    def reply(self, request: TextRequest, echo: Echo) -> Reply:
-        terms, tops = echo.log_probs, [max(found.values()) for found in echo.likeliest if found]
-        is_greedy = bool(np.greater_equal(terms, tops).all()) if len(tops) == len(terms) else None
-        if not request.writing:
-            return Reply(float(np.sum(terms)), is_greedy)
-        text, hit_limit = self.client.write(request.context, *request.writing)
-        kept = before_stop(text, request.writing.stops)
-        return Reply(float(np.sum(terms)), is_greedy, kept, hit_limit and kept == text)
+    def score(self, requests: Sequence[TextRequest]) -> list[Reply]:
+        """Score the choices of one item. Only the server knows its window, so a refused text is then cut."""
+        try:
+            return [Reply(float(np.sum(x.log_probs)), is_greedy(x)) for x in self.continuations(requests)]
+        except TooLong:
+            if len(requests) > 1:
+                return [reply for request in requests for reply in self.score([request])]
+            if len(requests[0].context + requests[0].continuation) < SHORTEST_CUT:
+                raise
+        parts = [self.score([part])[0] for part in shorter_requests(requests[0])]
+        return [joined(parts)._replace(truncated=True)]
+
+    def write(self, prompt: str, writing: Writing, truncated: bool = False) -> dict[str, Any]:
+        """Return the fields of a reply that hold the model's answer. A refused prompt loses its beginning."""
+        try:
+            text, hit_limit = self.client.write(prompt, writing)
+        except TooLong:
+            if len(prompt) < SHORTEST_CUT:
+                raise
+            return self.write(split_at_word(prompt, CUT_SHARE)[1], writing, truncated=True)
+        answer, has_stop = answer_in(text, writing)
+        return {"written": answer, "hit_limit": hit_limit and not has_stop, "truncated": truncated}
 
     def ask(self, requests: Sequence[TextRequest]) -> list[Reply]:
         try:
-            return list(map(self.reply, requests, self.continuations(requests)))
+            return [
+                reply._replace(**self.write(x.context, x.writing, reply.truncated)) if x.writing else reply
+                for x, reply in zip(requests, self.score(requests), strict=True)
+            ]
         except UserError as error:
             raise UserError(f"Row {requests[0].row}: {error}") from None
 

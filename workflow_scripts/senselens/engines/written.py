@@ -1,6 +1,5 @@
 """When a written answer is over, and its text."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from senselens.items import Writing
@@ -14,8 +13,17 @@ class Written(NamedTuple):
     hit_limit: bool
 
 
-def before_stop(text: str, stops: Sequence[str]) -> str:
-    return text[: min((text.index(stop) for stop in stops if stop in text), default=None)]
+def answer_in(text: str, writing: Writing) -> tuple[str, bool]:
+    """Return the answer in a written text, and whether a stop string has ended it.
+
+    A stop string does not count inside the chat template's lead-in. For example, a model that has learnt
+    to write a line break after "<|assistant|>" has not finished at that line break. The lead-in is no part
+    of the answer, but white space at its end stays, as it does after a plain prompt.
+    """
+    lead_in = writing.lead_in
+    start = min(len(lead_in), len(text)) if text.startswith(lead_in[: len(text)]) else 0
+    ends = [text.index(stop, start) for stop in writing.stops if stop in text[start:]]
+    return text[: min(ends, default=None)].removeprefix(lead_in.rstrip()), bool(ends)
 
 
 def end_tokens(model: "Model") -> list[int]:
@@ -26,10 +34,11 @@ def end_tokens(model: "Model") -> list[int]:
 
 
 def finished(model: "Model", tokens: list[int], writing: Writing) -> Written | None:
-    """The answer, or None if the model must write on. A stop string may be a special token."""
-    has_ended, text = tokens[-1] in end_tokens(model), model.tokenizer.decode(tokens)
-    has_stopped = has_ended or any(stop in text for stop in writing.stops)
-    if not has_stopped and len(tokens) < writing.limit:
-        return None
+    """Return the answer, or None if the model must write on."""
+    has_ended = tokens[-1] in (*end_tokens(model), *writing.turn_ends)
     text = model.tokenizer.decode(tokens[:-1] if has_ended else tokens, skip_special_tokens=True)
-    return Written(before_stop(text, writing.stops), not has_stopped)
+    answer, has_stop = answer_in(text, writing)
+    with_special_tokens = model.tokenizer.decode(tokens)  # a stop string may be a special token
+    has_special_stop = any(stop in with_special_tokens and stop not in text for stop in writing.stops)
+    is_over = has_ended or has_stop or has_special_stop
+    return Written(answer, not is_over) if is_over or len(tokens) >= writing.limit else None

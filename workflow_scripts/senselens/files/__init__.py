@@ -28,7 +28,7 @@ NAME_COLUMNS = (
     *("task", "model", "model_a", "model_b", "base", "recipe", "method", "series", "reference", "category"),
     *("letters", "cloze", "caution", "edit", "top_heads", "question", "chosen", "right"),
     *("way", "best", "steps", "reference_steps", "earlier_steps", "departures", "suite"),
-    *("evidence", "passage", "file", "compared_with", "written", "found"),
+    *("evidence", "passage", "file", "compared_with", "written", "found", "lost"),
 )
 FORMULA = r"^([=+@'-])"
 REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")

@@ -140,8 +140,13 @@ class EvaluationCallback(TrainerCallback):
         apart |= {name for name, x in graded.items() if x.metric == BITS}  # these have no accuracy
         found: dict[str, float] = {}
         for measure, ending in ((None, ""), (BITS, f"_{BITS}")):
-            tasks = {name: x.measures[measure or x.metric] for name, x in graded.items()}
+            measured = {name: x.measures.get(measure or x.metric) for name, x in graded.items()}
+            tasks = {name: outcomes for name, outcomes in measured.items() if outcomes}
             found |= {f"eval_{name}_{x.metric}": estimate(x).value for name, x in tasks.items()}
+            if len(tasks) < len(
+                measured
+            ):  # a tokenizer that loses text gives no bits per byte, nor their mean
+                continue
             means = {"average": {name: x for name, x in tasks.items() if name not in apart}}
             means |= suite_means(tasks, self.suites)
             found |= {

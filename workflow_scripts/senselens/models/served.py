@@ -2,17 +2,21 @@
 
 import math
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from senselens.errors import UserError, suggest
+from senselens.items import Writing
 from senselens.models.spec import ModelSpec
 
 RETRIES, BACKOFF_SECONDS, TIMEOUT_SECONDS = 6, 0.25, 300
 PASSING_FAULTS = (408, 409, 429, 500, 502, 503, 504)
 NO_LIST = (401, 403, 404, 405, 501)  # from a server that has no list of models, or none for this key
+# How vLLM, SGLang and llama.cpp say that a request does not fit the model's window.
+TOO_LONG = re.compile(r"(?is)HTTP 4\d\d: .*(context (length|size|window)|model length|too long)")
 IMPOSSIBLE = -9999.0  # what servers write for minus infinity, which JSON cannot hold
 # Model-written. The odd ones are there because training changes the scores of unlikely text most.
 PROBES = (
@@ -26,6 +30,10 @@ PROBES = (
 # Mean differences in a token's log-probability.
 ROUNDING = 0.01  # up to this, two fingerprints always match
 MOST_NOISE = 0.2  # above this, a server's own differences are no longer rounding
+
+
+class TooLong(UserError):
+    """The server has refused a request because it does not fit the model's window."""
 
 
 class Echo(NamedTuple):
@@ -127,10 +135,10 @@ class Client:
             cause = f"HTTP {reply.status_code}: {reply.text}"
         except (OSError, ValueError) as error:  # ValueError: a reply that is not the JSON it claims
             cause = first_cause(error)
-        raise UserError(
+        raise (TooLong if TOO_LONG.match(cause) else UserError)(
             f"{self.url} failed: {(cause.replace(self.key, '[key]') if self.key else cause)[:300]}\n"
             "Check that the server runs, its url and key, that it allows `echo` with `logprobs`, and that "
-            "each item with its shots fits the model's window."
+            "the model's window is long enough."
         )
 
     def listed(self) -> dict[str, Any]:
@@ -156,10 +164,13 @@ class Client:
             )
         return found
 
-    def write(self, prompt: str, stops: tuple[str, ...], limit: int) -> tuple[str, bool]:
+    def write(self, prompt: str, writing: Writing) -> tuple[str, bool]:
         """The greedy continuation, and whether it hit the limit. Some servers take only four stop strings."""
+        stops = [stop for stop in writing.stops if stop not in writing.lead_in]
         # vLLM would apply the repetition penalty that the model's own settings have.
-        settings = {"max_tokens": limit, "stop": stops[:4], "temperature": 0, "repetition_penalty": 1}
+        settings = {"max_tokens": writing.limit, "stop": stops[:4], "temperature": 0, "repetition_penalty": 1}
+        if writing.turn_ends:
+            settings["stop_token_ids"] = writing.turn_ends
         reply = self.call("completions", {"model": self.spec.source, "prompt": prompt, **settings})
         try:
             choice = reply["choices"][0]

@@ -30,6 +30,7 @@ SCHEMA = pa.schema(
         "greedy": pa.bool_(),
         "written": pa.string(),
         "hit_limit": pa.bool_(),
+        "truncated": pa.bool_(),
     }
 )
 

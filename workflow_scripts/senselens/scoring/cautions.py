@@ -1,12 +1,13 @@
 """What would make an accuracy mislead, in short phrases that stand beside it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
 from senselens.items import Item
 from senselens.scoring.graders import Graded
+from senselens.scoring.lost_text import describe_losses
 from senselens.statistics.estimate import estimate
 from senselens.statistics.outcomes import BITS
 
@@ -50,12 +51,26 @@ def unfinished(graded: Graded) -> Iterator[str]:
             yield f"{applies.sum()} of {count} written texts {faults[name]}, which may decide the figure"
 
 
+def wrong_by_spaces(graded: Graded, items: Mapping[int, Item]) -> Iterator[str]:
+    """Yield a phrase if right answers count as wrong. lm-eval's exact match does not ignore white space."""
+    wrong = graded.answers.loc[graded.answers["correct"] == 0, "written"]
+    spaced = sum(
+        text not in items[row].accepted and text.strip() in {x.strip() or None for x in items[row].accepted}
+        for row, text in wrong.items()
+    )
+    if spaced and items[wrong.index[0]].marking:
+        yield (
+            f"{spaced} of {len(graded.answers)} answers are right apart from the white space around them, "
+            "which the task's own metric counts as wrong, as it does in lm-eval"
+        )
+
+
 def cautions(graded: Graded, items: Sequence[Item], scores: pd.DataFrame, shots: int) -> list[str]:
     """`scores` is the table that was graded, and `shots` the number that was asked for."""
     found: list[str] = []
     by_row, count = {item.row: item for item in items}, len(graded.answers)
     if "found" in graded.answers and graded.metric != BITS:
-        found += unfinished(graded)
+        found += [*unfinished(graded), *wrong_by_spaces(graded, by_row)]
     if items[0].has_choices and graded.metric != BITS:
         rows = graded.answers.index.tolist()
         chosen, right = (
@@ -70,6 +85,10 @@ def cautions(graded: Graded, items: Sequence[Item], scores: pd.DataFrame, shots:
         is_top = (logits := graded.logits) == logits.max(-1, keepdims=True)
         if tied := (is_top.sum(-1) > 1).sum():
             found.append(f"{tied} of {count} items are exact ties, which go to the first choice")
+    if "lost" in scores and scores["scored_bytes"].any():
+        found += filter(None, [describe_losses(scores)])
+    if cut := scores.loc[scores["truncated"] == 1, "row"].nunique():
+        found.append(f"{cut} of {count} items were cut to fit the model's window")
     if (fewest := scores["shots"].min()) < shots and not items[0].document:
         short = scores.loc[scores["shots"] < shots, "row"].nunique()
         found.append(f"{short} of {count} items got fewer than {shots} shots, as few as {fewest}")

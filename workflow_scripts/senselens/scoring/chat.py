@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, reduce
 from types import SimpleNamespace
 from typing import Any
 
 from jinja2 import TemplateError
 
 from senselens.errors import UserError
+from senselens.items import Writing
 from senselens.models.overrides import overridden
 from senselens.models.spec import ModelSpec
 
@@ -24,7 +25,9 @@ NO_THINKING = {"enable_thinking": False, "thinking": False, "reasoning": False, 
 THOUGHT = r"(?!no|end)[\w:]*(?:think|thought|reason|scratch)\w*"
 OPEN_TAG = re.compile(rf"(?is)([<\[])({THOUGHT}[>\]])(?!.*\1/\2)")  # <think>, with no </think> after it
 OPEN_TOKEN = re.compile(rf"(?i)((<\||◁){THOUGHT}(\|>|▷)|analysis<\|message\|>)\s*$")  # <|START_THINKING|>
-SYSTEM, QUESTION, ANSWER = "Be brief.", "Is it cold?", "It is freezing."
+SKIPS_THOUGHT = re.compile(r"(?i)think|thought|reason|scratch|channel")  # as in </think> or <|channel|>final
+SYSTEM, QUESTION, ANSWER, NEXT_QUESTION = "Be brief.", "Is it cold?", "It is freezing.", "Will it snow?"
+SHORTEST_TURN_END = 3  # characters. Less than this, such as a full stop, could be a part of an answer.
 
 
 @contextmanager
@@ -106,8 +109,72 @@ class Chat:
             raise self.refusal("ends inside the model's thinking", "Switch that off in `chat_options`")
         return prompted, ending
 
-    def text(self, description: str, solved: Sequence[tuple[str, str]], question: str) -> str:
-        """Without a system turn, a task's description opens the first turn of the user."""
+    @cached_property
+    def writing_ending(self) -> str:
+        """Return what follows the last question when the model writes its own answer.
+
+        That is the generation prompt, as in transformers, because the model has learnt to write the rest
+        itself. There are two exceptions, in which the text goes on to where the answer starts: a thought
+        has to be closed, or the generation prompt does not lead to an answer at all.
+        """
+        prompted, before_answer = self.endings
+        if before_answer.startswith(prompted) and not SKIPS_THOUGHT.search(before_answer[len(prompted) :]):
+            return prompted
+        return before_answer.rstrip(" ")  # a space belongs to the token after it
+
+    @property
+    def lead_in(self) -> str:
+        """Return what a model that writes must put before its answer, such as a space after "assistant:"."""
+        return self.endings[1].removeprefix(self.writing_ending)
+
+    def texts_after_answer(self) -> Iterator[str]:
+        """Yield what follows an answer at the end of a conversation, and before another question."""
+        exchange = [("user", QUESTION), ("assistant", ANSWER)]
+        for turns in (exchange, [*exchange, ("user", NEXT_QUESTION)]):
+            with suppress(UserError):
+                yield self.apply(turns, prompts=False).partition(ANSWER)[2].partition(NEXT_QUESTION)[0]
+
+    @cached_property
+    def turn_ends(self) -> tuple[tuple[str, ...], tuple[int, ...]]:
+        """Return the plain texts and the tokens with which the template ends the model's turn.
+
+        For example, ChatML has the token <|im_end|>, and a plain template the text "\\n\\nUser:". The
+        model's own settings often do not name them, and it would then go on to write the user's turn.
+        """
+        added = {
+            token: number
+            for token, number in self.tokenizer.get_added_vocab().items()
+            if token.strip() and token not in self.lead_in
+        }
+        texts, tokens = [], []
+        for after in self.texts_after_answer():
+            if present := [token for token in added if token in after]:
+                first = min(present, key=lambda token: (after.index(token), -len(token)))
+                tokens.append(added[first])
+                after = after.partition(first)[0]
+            if len(after.strip()) >= SHORTEST_TURN_END:
+                texts.append(after.rstrip())
+        return tuple(dict.fromkeys(texts)), tuple(dict.fromkeys(tokens))
+
+    @cached_property
+    def visible_lead_in(self) -> str:
+        """Return `lead_in` as it appears in a written text, which has no special tokens."""
+        special = (token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special)
+        return reduce(lambda text, token: text.replace(token, ""), special, self.lead_in)
+
+    def writing(self, settings: Writing, has_answer_prefix: bool) -> Writing:
+        """Return a task's settings for writing, with the start and the end of this template's turn."""
+        texts, tokens = self.turn_ends
+        lead_in = "" if has_answer_prefix else self.visible_lead_in
+        return settings._replace(stops=(*settings.stops, *texts), lead_in=lead_in, turn_ends=tokens)
+
+    def text(
+        self, description: str, solved: Sequence[tuple[str, str]], question: str, writes: bool = False
+    ) -> str:
+        """Return the conversation up to its answer or, with `writes`, up to where the model starts to write.
+
+        Without a system turn, a task's description opens the first turn of the user.
+        """
         if solved and not self.has_earlier_turns:
             raise self.refusal("leaves out earlier turns, so it cannot show shots", "Set `shots: 0`")
         system = "\n\n".join(filter(None, (self.system, description)))
@@ -117,7 +184,7 @@ class Chat:
             text = self.apply([("system", system), *turns])
         else:
             text = self.apply([("user", system + turns[0][1]), *turns[1:]])
-        prompted, ending = self.endings
+        prompted, ending = self.endings[0], self.writing_ending if writes else self.endings[1]
         if prompted == ending:
             return text
         if not text.endswith(prompted):

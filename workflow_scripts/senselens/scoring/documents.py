@@ -8,21 +8,26 @@ import numpy as np
 import pandas as pd
 
 from senselens.engines.engine import Request
-from senselens.errors import NotApplicable
+from senselens.errors import NotApplicable, warn
 from senselens.files.progress import Progress
 from senselens.files.shelf import Shelved
 from senselens.items import Item
 from senselens.scoring.encode import TextEncoder
+from senselens.scoring.lost_text import with_losses
 from senselens.scoring.scorer import Scorer
 from senselens.scoring.windows import Tokenised
 
 GROUP = 1 << 16  # tokens at a time, which keeps memory flat
 PROBE = "Lena's 1,407 naïve geese crossed\nthe bridge."  # model-written
+ONE_BOS = (
+    "As in lm-eval, only the first window of a long document starts with the BOS token. Some models, such as "
+    "Gemma, do much worse without it. To start every window with it, give the task `repeat_bos: true`."
+)
 
 
 def refuse_other_tokenizer(scorer: Scorer) -> None:
     """A server is sent tokens, and would score those of the wrong tokenizer without a word."""
-    client, tokens = scorer.engine.client, scorer.encoder.ids(PROBE)
+    client, tokens = scorer.engine.client, scorer.encoder.plain_tokenizer.ids(PROBE)
     if client.echo(tokens).tokens[1:] != client.echo(PROBE).tokens[1 - len(tokens) :]:
         raise NotApplicable("the server does not have the tokenizer that the model's entry names")
 
@@ -34,9 +39,11 @@ def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = N
     if isinstance(encoder, TextEncoder):
         refuse_other_tokenizer(scorer)
 
+    losses: dict[int, str] = {}  # for each row that loses text, an example
+
     @lru_cache(maxsize=1)  # the blocks of a document follow each other
     def tokenised(text: Shelved) -> Tokenised:
-        return Tokenised(text.read(), encoder.ids, encoder.start_token)
+        return Tokenised(text.read(), encoder.plain_tokenizer, encoder.start_token)
 
     def groups() -> Iterator[list[tuple[dict[str, Any], Request]]]:
         """Requests, each with the line that it adds to."""
@@ -48,7 +55,10 @@ def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = N
             line = {"row": row, "choice": 0, "score": 0.0, "gold": 1, "shots": 0, "truncated": 0}
             line |= {"scored_bytes": document.bytes, "words": document.words, "tokens": 0, "window": window}
             lines.append(line | {"exceeds_window": int(len(whole.tokens) > window + 1), "kind": "text"})
-            for request in whole.windows(document.start, document.end, window):
+            if example := whole.lost_in(document.start, document.end):
+                losses[row] = example
+                continue
+            for request in whole.windows(document.start, document.end, window, document.repeat_bos):
                 group.append((lines[-1], request))
                 if (size := size + len(request.tokens)) >= GROUP:
                     yield group
@@ -64,4 +74,8 @@ def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = N
                 line["score"] += reply.score
                 line["tokens"] += len(request.tokens) - request.start
             progress.update(len(lines) - progress.n)
-    return pd.DataFrame(lines)
+    table = with_losses(pd.DataFrame(lines), losses)
+    adds_bos = encoder.tokenizer("a").input_ids[0] == encoder.tokenizer.bos_token_id
+    if adds_bos and table["exceeds_window"].any() and not documents[0][1].repeat_bos:
+        warn(ONE_BOS)
+    return table

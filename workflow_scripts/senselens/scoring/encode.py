@@ -8,13 +8,16 @@ the tokenizer adds one, and an empty context is one BOS token or else EOS.
 import sys
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from senselens.engines.engine import Request, TextRequest
 from senselens.errors import NotApplicable, UserError
-from senselens.items import Item
+from senselens.items import Item, Writing
 from senselens.models.resolved import ResolvedModel
-from senselens.scoring.chat import chat_of
+from senselens.scoring.chat import Chat, chat_of
+from senselens.scoring.fitting import Window
+from senselens.scoring.lost_text import PlainTokenizer
 from senselens.scoring.prompts import Prompt, render
 from senselens.scoring.whole_texts import counted_parts, last_tokens, shared_length
 
@@ -25,8 +28,19 @@ if TYPE_CHECKING:  # a served model needs no torch
 class Encoded(NamedTuple):
     requests: list[Any]  # for each choice, a Request or a TextRequest
     shots: int  # how many fitted
-    truncated: bool  # whether the item's own context lost its beginning
-    counted: Sequence[Request] = ()  # in CORE: for each choice, the tokens that decide the answer
+    truncated: bool  # whether the item itself had to be cut
+    counted: Sequence[list[Request]] = ()  # in CORE: for each choice, the tokens that decide the answer
+    later_parts: Sequence[list[Request]] = ()  # for each choice, the rest of one that exceeds the window
+
+
+def from_parts(choices: Sequence[list[Request]], shots: int, truncated: bool) -> Encoded:
+    """Return the encoded item whose choices have been cut into these parts."""
+    return Encoded([parts[0] for parts in choices], shots, truncated, later_parts=[x[1:] for x in choices])
+
+
+def writing_of(item: Item, chat: Chat | None) -> Writing | None:
+    """Return the item's settings for writing, with those that a chat template adds."""
+    return chat.writing(item.writing, bool(item.answer_prefix)) if chat and item.writing else item.writing
 
 
 def one_or_all(only: int | None) -> slice:
@@ -34,7 +48,7 @@ def one_or_all(only: int | None) -> slice:
 
 
 class TextEncoder:
-    """For a server, which tokenises by itself. Its window is not known, so nothing is cut."""
+    """For a server, which tokenises by itself. Its window is not known, so only the engine cuts a text."""
 
     def __init__(self, model: ResolvedModel) -> None:
         self.chat, self.added_by_server = None, ""
@@ -47,6 +61,7 @@ class TextEncoder:
             self.tokenizer, self.chat = tokenizer, chat_of(model, tokenizer)
             if self.chat and tokenizer("a").input_ids[0] == tokenizer.bos_token_id:
                 self.added_by_server = tokenizer.bos_token
+        self.plain_tokenizer = self.tokenizer and PlainTokenizer(self.tokenizer)
 
     def text_window(self, asked: int | None) -> int:
         if not (self.tokenizer and asked):
@@ -57,17 +72,13 @@ class TextEncoder:
     def start_token(self) -> int:
         return self.tokenizer.convert_tokens_to_ids(self.tokenizer.bos_token or self.tokenizer.eos_token)
 
-    def ids(self, text: str) -> list[int]:
-        return self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
-
     def encode(self, item: Item, only: int | None = None) -> Encoded:
         if item.rules.whole_texts:
             raise NotApplicable("CORE goes by the model's tokens, which a server does not show")
+        writing = writing_of(item, self.chat)
         requests = [
-            TextRequest(
-                prompt.context.removeprefix(self.added_by_server), prompt.continuation, item.row, item.writing
-            )
-            for prompt in render(item, chat=self.chat)[one_or_all(only)]
+            TextRequest(context.removeprefix(self.added_by_server), continuation, item.row, writing)
+            for context, continuation, _ in render(item, chat=self.chat)[one_or_all(only)]
         ]
         return Encoded(requests, len(item.shots), truncated=False)
 
@@ -88,6 +99,8 @@ class Encoder:
             getattr(model.config, "newlinemode", None) == "s" or "fairseq-dense" in model.resolved.source
         )
         self.line_break = self.tokenizer.eos_token if is_fairseq else "\n"
+        line_break_token = self.tokenizer.eos_token_id if is_fairseq else None
+        self.plain_tokenizer = PlainTokenizer(self.tokenizer, line_break_token)
         # What goes before a text, between a head's context and choice, and after the text.
         self.opening: list[int]
         if model.masked:
@@ -103,6 +116,7 @@ class Encoder:
         self.vocabulary = model.network.get_input_embeddings().weight.shape[0]
         # A causal model's last token is only predicted, never read.
         self.longest = model.window + (not self.closing and not model.blend)
+        self.window = Window(self.longest, len(self.opening), len(self.closing))
 
     def special(self, *names: str) -> int:
         """The first of these special tokens that the tokenizer has."""
@@ -174,14 +188,14 @@ class Encoder:
                 return whole, len(before)
         return self.tokenised(text), 0
 
-    def request(self, prompt: Prompt, known: dict[str, list[int]]) -> Request:
-        """`known` keeps the tokens of the contexts seen so far, which an item's choices often share."""
+    def request(self, prompt: Prompt, known: dict[str, list[int]], adds_opening: bool = True) -> Request:
+        """Return a prompt's tokens. `known` keeps those of the contexts, which an item's choices share."""
         context, continuation = prompt.context, prompt.continuation
         if context not in known:
             known[context] = self.ids(context)
         before = known[context]
         is_opened = before[:1] == self.opening[:1] and (self.chat or not self.closing)
-        opening = [] if is_opened else self.opening
+        opening = self.opening if adds_opening and not is_opened else []
         if self.model.head is not None:
             start = [*opening, *before, *self.delimiter]
             return Request([*start, *self.ids(continuation), *self.closing], len(start))
@@ -193,22 +207,6 @@ class Encoder:
         words = text.word_ids()[cut:] if self.model.masked else ()
         return Request([*start, *text["input_ids"][cut:], *self.closing], len(start), words)
 
-    def too_long(self, request: Request, row: int) -> UserError:
-        return UserError(
-            f"Row {row}: a choice of {len(request.tokens) - request.start} tokens does not fit the "
-            f"{self.model.window}-token window of {self.model.name}. Shorten it, or leave this task out."
-        )
-
-    def shorten(self, request: Request, row: int) -> Request:
-        """Cut the context's beginning to fit the window, keeping the opening token."""
-        excess, kept = len(request.tokens) - self.longest, len(self.opening)
-        if excess <= 0:
-            return request
-        if request.start - excess < kept + 1:
-            raise self.too_long(request, row)
-        tokens = request.tokens[:kept] + request.tokens[kept + excess :]
-        return request._replace(tokens=tokens, start=request.start - excess)
-
     def with_whole_shots(self, item: Item, chosen: slice) -> Encoded:
         """Shots are dropped from the start until the text fits."""
         for shots in range(len(item.shots), -1, -1):
@@ -216,25 +214,29 @@ class Encoder:
             requests = [self.request(prompt, known) for prompt in render(item, shots, self.chat)[chosen]]
             if fits := max(len(request.tokens) for request in requests) <= self.longest:
                 break
-        return Encoded([self.shorten(request, item.row) for request in requests], shots, not fits)
+        return from_parts([self.window.cut(request) for request in requests], shots, not fits)
 
     def with_room_to_write(self, item: Item) -> Encoded:
-        """Shots are dropped until the longest answer fits. With none left, it gets what room there is."""
-        assert item.writing
+        """Return a written item's request, with room after its prompt.
+
+        Shots are dropped until the longest allowed answer fits, or one of half the window. With none left,
+        the model gets what room there is. If that is too little for the right answer, the prompt loses its
+        beginning, as in lm-eval. A chat has no BOS token unless its template writes one, as in transformers.
+        """
         self.require_plain("a written answer")
-        window, limit = self.model.window, item.writing.limit
+        writing, window = writing_of(item, self.chat), self.model.window
+        assert writing
+        wanted_room = min(writing.limit, window // 2)
         for shots in range(len(item.shots), -1, -1):
-            request = self.request(render(item, shots, self.chat)[0], {})
-            if request.start + min(limit, window // 2) <= window and len(request.tokens) <= self.longest:
+            request = self.request(render(item, shots, self.chat)[0], {}, adds_opening=not self.chat)
+            if request.start + wanted_room <= window and len(request.tokens) <= self.longest:
                 break
-        if len(request.tokens) > self.longest or request.start >= window:
-            raise UserError(
-                f"Row {item.row}: the prompt has {request.start} tokens and the right answer "
-                f"{len(request.tokens) - request.start}, so the {window}-token window of {self.model.name} "
-                "leaves no room to write. Shorten the question, or use a model with a longer window."
-            )
-        writing = item.writing._replace(limit=min(limit, window - request.start))
-        return Encoded([request._replace(writing=writing)], shots, truncated=False)
+        is_too_long = len(request.tokens) > self.longest or request.start >= window
+        if is_too_long:
+            request = self.window.with_context_of(request, window - wanted_room)
+        first, *later_parts = self.window.parts(request) if len(request.tokens) > self.longest else [request]
+        writing = writing._replace(limit=min(writing.limit, window - request.start))
+        return from_parts([[first._replace(writing=writing), *later_parts]], shots, is_too_long)
 
     def as_whole_texts(self, item: Item, chosen: slice) -> Encoded:
         """Every text starts with a BOS token, whether or not the tokenizer adds one."""
@@ -246,16 +248,18 @@ class Encoder:
 
         prompts, window = render(item, chat=self.chat), self.model.window
         texts = [opened(prompt.context + prompt.continuation) for prompt in prompts]
+
+        def cut(request: Request) -> list[Request]:
+            shortened = last_tokens(request, window)
+            return [shortened] if shortened.start > 0 else self.window.cut(request)
+
         requests = [
-            last_tokens(Request(text, shared_length([opened(prompt.context), text[:-1]])), window)
+            Request(text, shared_length([opened(prompt.context), text[:-1]]))
             for prompt, text in zip(prompts, texts, strict=True)
         ]
-        parts = [] if item.kind == "greedy" else counted_parts(texts, item.kind == "blank")
-        counted = [last_tokens(part, window) for part in parts]
-        for request in (*requests, *counted):
-            if request.start < 1:
-                raise self.too_long(request, item.row)
-        return Encoded(requests[chosen], len(item.shots), max(map(len, texts)) > window, counted[chosen])
+        counted = [] if item.kind == "greedy" else counted_parts(texts, item.kind == "blank")
+        encoded = from_parts([*map(cut, requests[chosen])], len(item.shots), max(map(len, texts)) > window)
+        return encoded._replace(counted=[*map(cut, counted[chosen])])
 
     def encode(self, item: Item, only: int | None = None) -> Encoded:
         """Every choice of an item, or `only` one."""
@@ -263,7 +267,8 @@ class Encoder:
         way = self.as_whole_texts if item.rules.whole_texts and self.is_plain else self.with_whole_shots
         encoded = self.with_room_to_write(item) if item.writing else way(item, chosen)
         requests = encoded.requests
-        self.require_known(max(max(request.tokens) for request in requests), item.row)
+        every_part = chain(requests, *encoded.later_parts)
+        self.require_known(max(max(part.tokens) for part in every_part), item.row)
         empty = any(len(request.tokens) - len(self.closing) == request.start for request in requests)
         if empty and self.model.head is None:
             raise UserError(

@@ -18,8 +18,8 @@ from scipy.special import log_softmax, softmax
 from senselens.errors import UserError
 from senselens.files.migrations import migrate_scores
 from senselens.items import WITHOUT_CHOICES, Item
-from senselens.scoring.lm_eval_marks import mark_by_lm_eval
-from senselens.scoring.matching import mark
+from senselens.scoring.lm_eval_marks import choice_marks, with_marks, written_marks
+from senselens.scoring.matching import Marks, mark
 from senselens.scoring.scorer import Scorer
 from senselens.scoring.scores_file import ANSWER, scores_table
 from senselens.statistics.outcomes import BITS, Outcomes, subject_weights
@@ -103,9 +103,11 @@ def pick_alone(grid: Grid, metric: str, gold: NDArray) -> NDArray:
 
 
 def bits_per_byte(grid: Grid, gold: NDArray) -> dict[str, NDArray]:
-    if "scored_bytes" not in grid:
+    """Return the bits per byte of each right answer. A row without `scored_bytes` gets NaN."""
+    if "scored_bytes" not in grid or not (grid["scored_bytes"] > 0).any():
         return {}
-    return {BITS: -(grid["score"] / grid["scored_bytes"])[np.arange(len(gold)), gold] / np.log(2)}
+    score, size = (grid[name][np.arange(len(gold)), gold] for name in ("score", "scored_bytes"))
+    return {BITS: -score / np.where(size > 0, size, np.nan) / np.log(2)}
 
 
 def grade_choices(grid: Grid, metric: str, gold: NDArray) -> tuple[dict[str, Any], dict[str, NDArray]]:
@@ -136,15 +138,20 @@ def grade_last_word(grid: Grid, metric: str, gold: NDArray) -> tuple[dict[str, A
     return answers, {"acc": is_written, "perplexity": -score, **bits_per_byte(grid, gold)}
 
 
+def rates_of(marks: Marks) -> dict[str, NDArray]:
+    """Return each rate as an array. Only one of right and wrong answers has booleans, and so exact tests."""
+    return {name: np.array(x, bool if set(x) <= {0, 1} else float) for name, x in marks.rates.items()}
+
+
 def grade_written(lines: pd.DataFrame) -> tuple[dict[str, Any], dict[str, NDArray], dict[str, float]]:
     """A wrong answer has no prediction. `lines` has one for each item, in the order of the rows."""
     written, accepted = (list(map(json.loads, lines[name])) for name in ("written", "accepted"))
     matching = lines["matching"].iloc[0]
     if matching.startswith(MATCHING):
-        marks = mark_by_lm_eval(matching.removeprefix(MATCHING), list(lines["row"]), written)
+        marks = written_marks(matching.removeprefix(MATCHING), lines)
     else:
         marks = mark(matching, written, accepted)
-    rates = {name: np.array(own, bool if set(own) <= {0, 1} else float) for name, own in marks.rates.items()}
+    rates = rates_of(marks)
     answers = {"found": marks.found, "hit_limit": lines["hit_limit"].to_numpy()}
     for values in list(rates.values())[:1]:
         answers["prediction"] = np.where(values == 1, 0, np.nan)
@@ -156,7 +163,8 @@ def text_losses(grid: Grid) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
     units = {BITS: "scored_bytes", "perplexity": "tokens", "word_perplexity": "words"}
     weights = {name: grid[x][:, 0] for name, x in (units | {"byte_perplexity": "scored_bytes"}).items()}
     values = {name: -grid["score"][:, 0] / np.where(own, own, 1) for name, own in weights.items()}
-    return values | {BITS: values[BITS] / np.log(2)}, weights
+    values[BITS] /= np.log(2)
+    return {name: np.where(weights[BITS] > 0, losses, np.nan) for name, losses in values.items()}, weights
 
 
 def checked(scores: pd.DataFrame) -> pd.DataFrame:
@@ -203,7 +211,7 @@ def grade(scores: pd.DataFrame, metric: str = "acc") -> Graded:
     rows, grid = as_grid(scores := checked(scores))
     kind, gold = scores["kind"].iloc[0], np.nanargmax(grid["gold"], -1)
     is_answered = (grid["gold"] == 1).any()
-    wants_bits = metric == BITS and "scored_bytes" in grid and is_answered
+    wants_bits = metric == BITS and is_answered
     metric = metric if ACCURACIES.get(metric) in grid and kind not in (*WITHOUT_CHOICES, ANSWER) else "acc"
     ranking = ranking_of(grid, metric)
     columns, weights, totals = dict[str, Any](), dict[str, NDArray](), dict[str, float]()
@@ -215,6 +223,8 @@ def grade(scores: pd.DataFrame, metric: str = "acc") -> Graded:
         values, metric = rates | values, next(iter(rates), BITS)
     elif kind != ANSWER:
         columns, values = (grade_last_word if kind == "greedy" else grade_choices)(grid, metric, gold)
+        marks = choice_marks(scores)
+        values, totals = values | rates_of(marks), marks.totals
     if "written" in scores:
         columns["written"] = list(map(json.loads, first_lines(scores)["written"]))
     if is_answered and "prediction" in columns:
@@ -231,13 +241,14 @@ def grade(scores: pd.DataFrame, metric: str = "acc") -> Graded:
     measures = {
         name: Outcomes(
             name, pd.Series(own, rows), groups, weights=pd.Series(weights[name], rows) if weights else None
-        )
+        ).on(rows[~np.isnan(own)])
         for name, own in values.items()
     }
-    metric = BITS if wants_bits or metric not in values else metric
+    metric = BITS if (wants_bits and BITS in values) or metric not in values else metric
     return Graded(metric, answers, measures if is_answered else {}, grid["score"], ranking, totals)
 
 
 def answer_items(scorer: Scorer, items: Sequence[Item], metric: str, **options: Any) -> Graded:
     """Score items and grade them. `options` go to `scores_table`."""
-    return grade(scores_table(scorer, items, choices_alone=metric == "acc_pmi", **options), metric)
+    table = scores_table(scorer, items, choices_alone=metric == "acc_pmi", **options)
+    return grade(with_marks(table, items) if items[0].writing else table, metric)

@@ -24,11 +24,12 @@ def render(item: Item, shots: int | None = None, chat: Chat | None = None) -> li
     for at, (context, continuation) in enumerate(item.choices):
         if chat and context:  # a choice with nothing before it is no conversation
             asked = item.bare_choices[at].context
-            text = texts[asked] = texts.get(asked) or chat.text(item.description, turns, asked)
+            writes = bool(item.writing and not item.answer_prefix)
+            text = texts[asked] = texts.get(asked) or chat.text(item.description, turns, asked, writes)
             start = max(0, text.rfind(asked.strip()) - len(asked) + len(asked.lstrip()))
             text += item.answer_prefix
             if item.kind != "greedy" and not item.answer_prefix[-1:].strip():  # no word stands before it
-                continuation = item.answer_texts[at]
+                continuation = (chat.lead_in if writes else "") + item.answer_texts[at]
         else:
             text, start = before + context, len(before)
         # A space belongs to the token after it, so the context's trailing space moves to the continuation.

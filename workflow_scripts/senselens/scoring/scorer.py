@@ -1,13 +1,14 @@
 """The one scorer. It turns items into requests, and asks its engine for those that the cache lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
-from senselens.engines.engine import Engine, Heads, Reply
+from senselens.engines.engine import Engine, Heads, Reply, Request, joined
 from senselens.errors import UserError
 from senselens.files.code_hash import code_hash
 from senselens.files.progress import Progress
@@ -45,6 +46,10 @@ def writing_for(item: Item, request: Any, room: int) -> Writing | None:
     if item.kind != "greedy" or item.suite:
         return request.writing
     return Writing(limit=min(room, len(item.options[0].split()) + MORE_TOKENS))
+
+
+def scored_length(parts: Sequence[Request]) -> int:
+    return sum(len(part.tokens) - part.start for part in parts)
 
 
 class Scorer(Generic[AnyEngine, AnyEncoder]):
@@ -86,22 +91,51 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         writing = writing_for(item, request, self.encoder.room_after(request)) if asked == "writing" else None
         return found._replace(requests=[request._replace(writing=writing)])
 
+    def joined_replies(self, texts: Sequence[Sequence[Any]], heads_off: Heads) -> Iterator[Reply]:
+        """Return a reply for each text, which is given as one request, or as several if it is very long."""
+        firsts = [parts[0] for parts in texts]
+        others = [part for parts in texts for part in parts[1:]]
+        if firsts and firsts[0].writing:  # an engine either writes or does not, for all requests of a call
+            replies = self.replies(firsts, heads_off) + (self.replies(others, heads_off) if others else [])
+        else:
+            replies = self.replies(firsts + others, heads_off)
+        other_replies = iter(replies[len(firsts) :])
+        return (
+            joined([first, *islice(other_replies, len(parts) - 1)])
+            for first, parts in zip(replies, texts, strict=False)
+        )
+
+    def choice_parts(self, encoded: Encoded) -> list[list[Any]]:
+        """Return the requests of each choice. A fine-tuned head reads only the first, as in training."""
+        if not (encoded.later_parts and self.engine.scores_text):
+            return [[request] for request in encoded.requests]
+        return [[first, *rest] for first, rest in zip(encoded.requests, encoded.later_parts, strict=True)]
+
     def score_group(self, items: Sequence[Item], heads_off: Heads, asked: Asked) -> list[Scored]:
-        encoded = [self.encoded(item, asked) for item in items]
-        parts = [[*x.requests, *(part for part in x.counted if part.tokens[part.start :])] for x in encoded]
-        replies = iter(self.replies([request for own in parts for request in own], heads_off))
-        results = []
-        for item, tokens in zip(items, encoded, strict=True):
-            values, greedy, written, hit_limit = zip(*(next(replies) for _ in tokens.requests), strict=True)
+        encoded_items = [self.encoded(item, asked) for item in items]
+        texts = [
+            parts
+            for encoded in encoded_items
+            for parts in (*self.choice_parts(encoded), *filter(scored_length, encoded.counted))
+        ]
+        replies, results = self.joined_replies(texts, heads_off), []
+        for item, encoded in zip(items, encoded_items, strict=True):
+            values, greedy, written, hit_limit, cut = zip(
+                *islice(replies, len(encoded.requests)), strict=True
+            )
             if not np.isfinite(values).all():
                 raise self.not_a_number(item.row)
-            scores = np.array(values) if self.engine.scores_text else log_softmax(values)
-            lengths = (len(part.tokens) - part.start for part in tokens.counted)
-            counted = [(next(replies).score if length else 0.0, length) for length in lengths]
-            is_greedy = None if None in greedy else greedy
-            results.append(
-                Scored(scores, tokens.shots, tokens.truncated, is_greedy, counted, written[0], hit_limit[0])
+            lengths = map(scored_length, encoded.counted)
+            result = Scored(
+                scores=np.array(values) if self.engine.scores_text else log_softmax(values),
+                shots=encoded.shots,
+                truncated=encoded.truncated or any(cut),
+                greedy=None if None in greedy else greedy,
+                counted=[(next(replies).score if length else 0.0, length) for length in lengths],
+                written=written[0],
+                hit_limit=hit_limit[0],
             )
+            results.append(result)
         return results
 
     def score(

@@ -14,6 +14,7 @@ from senselens.files import digest, library_versions, write_csv, write_provenanc
 from senselens.files.code_hash import code_hash
 from senselens.items import Item, group_keys
 from senselens.scoring.documents import document_scores
+from senselens.scoring.lost_text import PlainTokenizer, describe_losses, with_losses
 from senselens.scoring.scorer import Asked, Scorer
 
 ANSWER = "answer"  # the `kind` of a line that has the right answer's score, and is its item's only line
@@ -69,6 +70,20 @@ def scores_alone(scorer: Scorer, items: Sequence[Item], label: str | None, off: 
     return columns
 
 
+def lost_answers(tokenizer: PlainTokenizer, items: Sequence[Item]) -> dict[int, str]:
+    """Return, for each row whose right answer loses text in the tokenizer, an example of the loss."""
+    answers = {x.row: x.choices[x.gold].continuation for x in items if x.gold is not None}
+    examples = {answer: tokenizer.lost_in(answer) for answer in set(answers.values())}
+    return {row: examples[answer] for row, answer in answers.items() if examples[answer]}
+
+
+def require_bytes(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table whose only figure is bits per byte, unless the tokenizer leaves it none."""
+    if not table["scored_bytes"].any():
+        raise NotApplicable(describe_losses(table))
+    return table
+
+
 def scores_table(
     scorer: Scorer,
     items: Sequence[Item],
@@ -79,7 +94,7 @@ def scores_table(
 ) -> pd.DataFrame:
     """One line per choice. A column that has no meaning for this scorer or task is left out."""
     if items[0].document:
-        return with_groups(document_scores(scorer, items, label), items)
+        return with_groups(require_bytes(document_scores(scorer, items, label)), items)
     if not asked or not scorer.engine.scores_text:  # a fine-tuned head has no bits per byte
         asked = "writing" if items[0].writing else "choices"
     has_choices = items[0].has_choices and asked != "answer"
@@ -120,7 +135,9 @@ def scores_table(
         table = table.drop(columns="greedy")
     if not scorer.engine.scores_text:
         table = table.drop(columns=["scored_chars", "scored_bytes"])
-    return with_groups(table, items)
+    elif tokenizer := scorer.encoder.plain_tokenizer:  # a served model may have none
+        table = with_losses(table, lost_answers(tokenizer, items))
+    return with_groups(require_bytes(table) if asked == "answer" else table, items)
 
 
 def scoring_method() -> str:

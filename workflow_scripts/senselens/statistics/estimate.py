@@ -36,7 +36,9 @@ def variance_shares(tasks: Sequence[Outcomes]) -> list[float]:
     return list(parts / parts.sum())
 
 
-def estimates(measures: Mapping[str, Outcomes], totals: Mapping[str, float]) -> list[dict[str, Any]]:
-    """A line for each measure. `totals` are figures without an interval."""
+def estimates(
+    measures: Mapping[str, Outcomes], totals: Mapping[str, float], count: int = 0
+) -> list[dict[str, Any]]:
+    """Return a line for each measure. `totals` are figures over `count` items that have no interval."""
     lines = [{"metric": name, **estimate(outcomes)._asdict()} for name, outcomes in measures.items()]
-    return lines + [{"metric": name, "value": value, "n": lines[0]["n"]} for name, value in totals.items()]
+    return lines + [{"metric": name, "value": value, "n": count} for name, value in totals.items()]

@@ -73,6 +73,7 @@ class WithShots(BaseModel):
 
 class WithWindow(BaseModel):
     window: Count | None = None  # for text: the tokens that every model reads at once
+    repeat_bos: bool = False  # for text: whether every window starts with the BOS token
 
 
 class BuiltIn(Keys, WithShots, WithWindow):
@@ -86,7 +87,8 @@ class OwnEntry(OwnTask, WithShots): ...
 class LmEvalEntry(LmEvalTask, WithShots, WithWindow): ...
 
 
-class TextEntry(TextTask, WithWindow): ...
+class TextEntry(TextTask, WithWindow):
+    sample: Count | None = None  # of its documents. The study's `sample` leaves them whole.
 
 
 class Grid(Keys, WithShots):

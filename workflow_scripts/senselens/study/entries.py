@@ -193,7 +193,10 @@ def task_specs(
             )
         specs = [at_revision(specs[0], entry.revision)]
     shots = tuple(sorted(set(getattr(entry, "shots", None) or ())))
-    return [replace(spec, shots=shots or spec.shots, window=getattr(entry, "window", None)) for spec in specs]
+    text_settings = {
+        key: getattr(entry, key) for key in ("window", "repeat_bos", "sample") if hasattr(entry, key)
+    }
+    return [replace(spec, shots=shots or spec.shots, **text_settings) for spec in specs]
 
 
 def named_specs(entry: str | Grid | OwnTask | LmEvalTask | TextTask, config: Config) -> list[TaskSpec]:

@@ -181,9 +181,14 @@ class Study:
     def size(self, task: str) -> Size:
         return READERS[self.task(task).reader].size(self.task(task))
 
+    def sample(self, task: str) -> int | None:
+        """Return the size of a task's sample. A user's own text has its own setting, or is scored whole."""
+        spec = self.task(task)
+        return spec.sample if spec.reader == "text" else self.config.sample
+
     def item_count(self, task: str, most: int | None = None) -> int:
         """About how many evaluation items a job gets."""
-        return min(filter(None, (self.size(task).eval_items, self.config.limit, self.config.sample, most)))
+        return min(filter(None, (self.size(task).eval_items, self.config.limit, self.sample(task), most)))
 
     def work(self, model: str, task: str | None, items: float, bytes_per_parameter: float = 4) -> Work:
         spec = self.base(model)

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import replace
 from functools import cache
+from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import repeat
 from pathlib import Path
@@ -14,11 +15,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from senselens.errors import UserError, cause_of
-from senselens.files import user_path
-from senselens.items import BLANK, Item, Shot, Writing
+from senselens.errors import UserError
+from senselens.files import digest, sha256, user_path
+from senselens.items import BLANK, Item, Marking, Shot, Writing
 from senselens.tasks.documents import document_item, sizes_of
-from senselens.tasks.lm_eval_files import may_run_code, named_files, texts_by_key
+from senselens.tasks.lm_eval_files import named_files
+from senselens.tasks.lm_eval_loading import YAML, accepted_answers, fault_of, tasks_with_data
 from senselens.tasks.shots import LM_EVAL_SEED, ONE_SET, fixed_draw, others, require_enough
 from senselens.tasks.spec import Draw, Size, Split, SplitName, TaskSpec
 
@@ -26,7 +28,12 @@ Document = Mapping[str, Any]
 MATCHING = "lm_eval:"  # before the name of the task that grades a written answer
 LIMITS = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")  # the first one counts
 NOT_A_PROMPT = "its prompt is not a description, a question and the start of an answer"
-YAML = (".yaml", ".yml")
+# For each kind of task, the metrics that senselens computes itself. `acc_mutual_info` is its `acc_pmi`.
+BUILT_IN_METRICS = {
+    "multiple_choice": ("acc", "acc_norm", "acc_mutual_info"),
+    "loglikelihood": ("acc", "perplexity"),
+    "loglikelihood_rolling": ("bits_per_byte", "word_perplexity", "byte_perplexity"),
+}
 
 
 class LmEvalTask(BaseModel):
@@ -52,60 +59,15 @@ def files(spec: TaskSpec, split: SplitName) -> list[Path]:
     return list(named_files(user_path(name))) if name.endswith(YAML) else []
 
 
-@cache
-def built_in_tasks() -> Any:
-    from lm_eval.tasks import TaskManager
-
-    return TaskManager()  # which takes seconds, as it reads thousands of files
-
-
-def load_file(path: Path) -> Any:
-    """A group's members are looked for in its folder, as with `--include_path`, and then in lm-eval."""
-    from lm_eval.tasks import TaskManager
-
-    if not (group := texts_by_key(path).get("group")):
-        return TaskManager(include_defaults=False).load([str(path)])
-
-    def load_group(include_defaults: bool) -> Any:
-        manager = TaskManager(include_path=path.parent, include_defaults=include_defaults)
-        if not path.samefile(other := manager.task_index[group[0]].yaml_path):
-            raise ValueError(f"{other} has the name {group[0]} too. Rename one of them.")
-        return manager.load(group)  # it cannot load a group by its path
-
-    with suppress(Exception):
-        return load_group(include_defaults=False)
-    return load_group(include_defaults=True)
-
-
-def load_tasks(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The task or the members of the group, and the groups, each by its name."""
-    try:
-        loaded = load_file(user_path(name)) if name.endswith(YAML) else built_in_tasks().load([name])
-    except Exception as error:  # from lm-eval, the hub, or the task's own code
-        raise UserError(f"lm-eval could not load the task {name}: {cause_of(error)}") from None
-    tasks = loaded["tasks"]
-    for part, task in tasks.items():
-        config = task.config
-        graders = [config.process_results, *(x.get("metric") for x in config.metric_list or ())]
-        if config.unsafe_code or "code_eval" in graders or any(map(may_run_code, graders)):
-            raise UserError(f"The lm-eval task {part} runs code that the model wrote. senselens never does.")
-        has_choices = task.OUTPUT_TYPE in ("multiple_choice", "loglikelihood")
-        if (config.process_results and has_choices) or config.doc_to_image or config.doc_to_audio:
-            raise UserError(
-                f"The lm-eval task {part} has its own way to judge answers, or is not text alone. "
-                "Run it with `senselens lm-eval` instead."
-            )
-    if len(kinds := {task.OUTPUT_TYPE for task in tasks.values()}) > 1:
-        raise UserError(f"The lm-eval group {name} mixes {' and '.join(sorted(kinds))}. List its members.")
-    return tasks, loaded.get("groups", {})
-
-
 def gold_of(task: Any, document: Any, choices: list[str]) -> int | None:
     gold = task.doc_to_text(document) if task.multiple_input else task.doc_to_target(document)
-    (gold,) = gold if isinstance(gold, list) else [gold]
+    if isinstance(gold, list):
+        if len(gold) != 1:
+            raise ValueError(f"it has {len(gold)} right choices")
+        gold = gold[0]
+    if gold not in choices if isinstance(gold, str) else int(gold) >= len(choices):
+        raise ValueError(f"its answer {gold!r} is none of its choices")
     place = choices.index(gold) if isinstance(gold, str) else int(gold)
-    if place >= len(choices):
-        raise ValueError(f"its answer {gold} is none of its choices")
     return place if place >= 0 else None
 
 
@@ -138,13 +100,6 @@ def text_item(number: int, task: Any, document: Document, category: str) -> Item
     return document_item(number, text, category, (size, figures.get("word_perplexity", (-1, words))[1]))
 
 
-def accepted_answers(task: Any, document: Document) -> tuple[str, ...]:
-    target = task.doc_to_target(document)
-    if task.config.doc_to_choice and isinstance(target, int):
-        target = task.doc_to_choice(document)[target]
-    return tuple(map(str, target if isinstance(target, list) and target else [target]))
-
-
 def writing_of(settings: Mapping[str, Any]) -> Writing:
     stops = settings.get("until") or []
     limit = next((int(settings[key]) for key in LIMITS if settings.get(key)), Writing().limit)
@@ -162,20 +117,24 @@ def to_item(number: int, task: Any, document: Document, category: str = "") -> I
         return text_item(number, task, document, category)
     context, turns = prompt_of(task, document)
     requests = task.construct_requests(document, context, metadata=(task.task_name, number, 1))
+    requests = requests if isinstance(requests, list | tuple) else [requests]
+    if len(requests) > 1 and task.OUTPUT_TYPE != "multiple_choice":
+        raise ValueError(f"it makes {len(requests)} requests to the model")
+    if not turns:
+        raise ValueError(NOT_A_PROMPT)
     questions, (_, *prefix) = tuple(turn[0].content for turn in turns), turns[0]
     description = (context[0] if task.multiple_input else context).removesuffix(plain(turns[0]))
     more: dict[str, Any] = {"category": category, "description": description, "answer_prefix": plain(prefix)}
     if task.OUTPUT_TYPE == "generate_until":
         accepted, fields = accepted_answers(task, document), {"question": questions[0]}
-        accepted = accepted if accepted[0] else ("\n", *accepted)  # so that there is something to score
         space = "" if accepted[0][:1].isspace() or context[-1:].isspace() else task.config.target_delimiter
         more |= {"space": task.config.target_delimiter if prefix else space, "accepted": accepted}
         item = Item(number, "{question}", fields, accepted[:1], 0, "written", **more)
-        if description + item.choices[0].context != requests.args[0]:
+        if description + item.choices[0].context != requests[0].args[0]:
             raise ValueError(NOT_A_PROMPT)
-        return replace(item, writing=writing_of(requests.args[1]))
+        return replace(item, writing=writing_of(requests[0].args[1]))
     if task.OUTPUT_TYPE == "loglikelihood":
-        target, requests = requests.args[1], [requests]
+        target = requests[0].args[1]
         space = " " if target.startswith(" ") else ""
         fields, word = {"context": questions[0]}, target.removeprefix(space)
         item = Item(number, "{context}", fields, (word,), 0, "greedy", space=space, **more)
@@ -209,45 +168,81 @@ def converting(name: str, row: int) -> Iterator[None]:
     except Exception as error:  # from the task's templates or functions
         raise UserError(
             f"The lm-eval task {name}, row {row} (counting from 0), gives no question with one right "
-            f"answer: {cause_of(error)}. Mend the task, or run it with `senselens lm-eval`."
+            f"answer: {fault_of(error)}. Mend the task, or run it with `senselens lm-eval`."
         ) from None
 
 
-def read(spec: TaskSpec, split: SplitName) -> Split:
-    tasks, groups = load_tasks(spec.settings["task"])
+def other_metrics(task: Any) -> tuple[str, ...]:
+    """Return the task's metrics that senselens does not compute itself. For written answers, that is all."""
+    built_in = BUILT_IN_METRICS.get(task.OUTPUT_TYPE, ())
+    return tuple(metric for metric in task.aggregation() if metric not in built_in)
+
+
+def marking_of(spec: TaskSpec, member: str, task: Any, files_version: str) -> Marking | None:
+    """Return how lm-eval marks the answers on one member, or None if it has nothing to add."""
+    marking = Marking(spec.settings["task"], member, files_version, task.multiple_target, task.multiple_input)
+    if task.OUTPUT_TYPE == "generate_until":
+        return marking
+    metrics = other_metrics(task) if task.OUTPUT_TYPE == "multiple_choice" else ()
+    return marking._replace(metrics=metrics) if metrics else None
+
+
+def items_of(spec: TaskSpec, members: Mapping[str, Any], split: SplitName) -> list[Item]:
+    """Return the items of all members. An evaluation item keeps its row, to be marked and audited by."""
+    files_version = digest([version("lm_eval"), *map(sha256, files(spec, split))])
     items: list[Item] = []
-    for name, task in tasks.items():
+    for member, task in members.items():
         has_examples = task.has_training_docs() or task.fewshot_cfg.split or task.fewshot_cfg.samples
         documents = task.eval_docs if split == "eval" else task.fewshot_docs() if has_examples else []
+        marking = marking_of(spec, member, task, files_version)
         for row, document in enumerate(documents):
-            with converting(name, row):
-                item = to_item(len(items), task, document, name if len(tasks) > 1 else "")
+            with converting(member, row):
+                item = to_item(len(items), task, document, member if len(members) > 1 else "")
             if split == "eval" and not item.document:
-                item = replace(item, source_row=json.dumps(document, default=str))
-            items.append(item)
-    matching = MATCHING + spec.settings["task"]
-    items = [replace(item, matching=matching) if item.writing else item for item in items]
+                marking_here = None if item.gold is None else marking
+                item = replace(item, source_row=json.dumps(document, default=str), marking=marking_here)
+            items.append(replace(item, matching=MATCHING + spec.settings["task"]) if item.writing else item)
+    return items
+
+
+def metric_warnings(task: Any) -> Iterator[str]:
+    """Yield a sentence for each metric of the task that a user would not find where she expects it."""
+    metrics = list(task.aggregation())
+    if task.OUTPUT_TYPE == "multiple_choice":
+        if "acc" not in metrics:
+            yield (
+                f"lm-eval reports {' and '.join(metrics)} for it, and not acc, which is the usual headline "
+                "here. tables/accuracy.csv has every metric."
+            )
+        if "acc_mutual_info" in metrics:
+            yield "lm-eval's acc_mutual_info is called acc_pmi here. It comes with `choices_alone`."
+    elif task.OUTPUT_TYPE != "generate_until" and (missing := other_metrics(task)):
+        yield f"senselens cannot give its {' and '.join(missing)}. For that, use `senselens lm-eval`."
+
+
+def read(spec: TaskSpec, split: SplitName) -> Split:
+    with tasks_with_data(spec.settings["task"]) as (members, groups):
+        items, tasks = items_of(spec, members, split), members.values()
     means = (mean for group in groups.values() for mean in group.aggregate_metric_list or ())
     departures = {
         "lm-eval counts each member equally, and this figure each item": not all(
             mean.weight_by_size for mean in means
         ),
-        "decoding is greedy, and the task's file asks for another kind": not all(
-            map(is_greedy, tasks.values())
+        "decoding is greedy, and the task's file asks for another kind": not all(map(is_greedy, tasks)),
+        "lm-eval reports another metric, and no accuracy": any(
+            task.OUTPUT_TYPE == "multiple_choice" and len(other_metrics(task)) == len(task.aggregation())
+            for task in tasks
         ),
     }
-    own = sorted({task.config.num_fewshot for task in tasks.values()} - {None, 0})
-    warnings: tuple[str, ...] = (
-        f"Its file asks for {' or '.join(map(str, own))} shots. To get them, set `shots`.",
-    )
-    warnings = warnings if own and not spec.shots and split == "eval" else ()
+    warnings = [warning for task in tasks for warning in metric_warnings(task)]
     if len(items) > 1 and items[0].writing and len({item.options for item in items}) == 1:
-        warnings += ("All its items have one target, so its bits per byte say nothing about the answers.",)
+        warnings.append("All its items have one target, so its bits per byte say nothing about the answers.")
     return Split(
         items,
         f"lm-eval's task {spec.settings['task']}",
-        warnings=warnings,
+        warnings=tuple(dict.fromkeys(warnings)) if split == "eval" else (),
         departures=tuple(text for text, holds in departures.items() if holds),
+        usual_shots=tuple(sorted({task.config.num_fewshot for task in tasks} - {None, 0})),
     )
 
 
@@ -301,12 +296,13 @@ def member_shots(task: Any, wanted: Mapping[int, Item], draw: Draw, lettered: bo
 
 
 def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:
-    tasks, first_row = load_tasks(spec.settings["task"])[0].values(), 0
     items: list[Item] = []
-    for task in tasks:
-        rows = range(first_row, first_row := first_row + len(task.eval_docs))
-        if own := {item.row - rows.start: item for item in wanted if item.row in rows}:
-            items += member_shots(task, own, draw, spec.lettered)
+    with tasks_with_data(spec.settings["task"]) as (members, _):
+        tasks, first_row = members.values(), 0
+        for task in tasks:
+            rows = range(first_row, first_row := first_row + len(task.eval_docs))
+            if own := {item.row - rows.start: item for item in wanted if item.row in rows}:
+                items += member_shots(task, own, draw, spec.lettered)
     departures = {
         ONE_SET: any(is_fixed(task, draw) for task in tasks),
         "lm-eval gives this task no shots": any(task.config.num_fewshot == 0 for task in tasks),

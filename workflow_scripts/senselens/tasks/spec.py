@@ -22,6 +22,8 @@ class TaskSpec:
     shots: tuple[int, ...] = ()  # its own numbers of shots, which replace the study's
     kind: TaskKind = None
     window: int | None = None  # for text: the tokens that every model reads at once
+    repeat_bos: bool = False  # for text: whether every window starts with the BOS token
+    sample: int | None = None  # for a user's own text, which the study's `sample` leaves whole
 
     @property
     def source(self) -> tuple[str, dict[str, Any]]:
@@ -37,6 +39,7 @@ class Split:
     warnings: tuple[str, ...] = ()  # sentences about rows that were kept
     departures: tuple[str, ...] = ()  # why a figure on these items cannot be set beside a published one
     shot_draw: ShotDraw | None = None  # also "fixed" where a publisher chose the shots
+    usual_shots: tuple[int, ...] = ()  # the numbers of shots that the file of an lm-eval task asks for
 
 
 @dataclass(frozen=True)

@@ -126,14 +126,20 @@ def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw)
 
 
 def departures_of(spec: TaskSpec, whole: Split, kept: list[Item], shots: int) -> Iterator[str]:
-    protocol = protocol_of(spec)
+    """Yield the reasons to mark a figure. A user's own text is marked only if a part of it is left out."""
+    protocol, is_text = protocol_of(spec), bool(whole.items[0].document)
     if has_own_prompt(spec):
         yield "the prompt is not lm-eval's"
     yield from whole.departures
-    if len(kept) < len(whole.items):
-        yield f"only {len(kept):,} of the {len(whole.items):,} items were scored"
+    if len(kept) < len(whole.items) and (protocol.name or is_text):
+        unit = "documents" if is_text else "items"
+        yield f"only {len(kept):,} of the {len(whole.items):,} {unit} were scored"
     if protocol.shots not in (None, shots):
         yield f"it has {shots} shots, and {protocol.name} has {protocol.shots}"
+    if protocol.name and spec.window:
+        yield "the window is not the model's own"
+    if protocol.name and spec.repeat_bos:
+        yield "every window starts with the BOS token"
 
 
 def load_part(
@@ -153,21 +159,23 @@ def load_part(
             items = [item for item in items if item.row not in training]
         found = replace(whole, items=items, departures=tuple(departures_of(spec, whole, items, shots)))
     if found.items and found.items[0].document:  # which takes no shots
-        departures: tuple[str, ...] = ("the window is not the model's own",) if spec.window else ()
-        found = replace(
-            found, items=in_blocks(found.items, spec.window), departures=found.departures + departures
-        )
-    elif spec.window:
-        raise UserError(f"{spec.name} is not held-out text, so it has no `window`. Remove that key.")
+        found = replace(found, items=in_blocks(found.items, spec.window, spec.repeat_bos))
+    elif spec.window or spec.repeat_bos:
+        key = "window" if spec.window else "repeat_bos"
+        raise UserError(f"{spec.name} is not held-out text, so it has no `{key}`. Remove that key.")
     elif shots and found.items:
         draw = Draw(shots, shot_draw, seed, None if sample else limit)
         drawn = add_shots(spec, whole.items, found.items, draw)
         warnings = tuple(dict.fromkeys(found.warnings + drawn.warnings))
-        departures = found.departures + drawn.departures
+        departures = found.departures + (drawn.departures if protocol_of(spec).name else ())
         found = Split(drawn.items, found.source, found.left_out, warnings, departures, drawn.shot_draw)
+    elif found.usual_shots and not spec.shots and part != "train":
+        usual = " or ".join(map(str, found.usual_shots))
+        warning = f"Its file asks for {usual} shots. To get them, set `shots`."
+        found = replace(found, warnings=(*found.warnings, warning))
     for warning in found.warnings:
         warn(f"{spec.name}: {warning}")
-    return found if protocol_of(spec).name else replace(found, departures=())
+    return found
 
 
 def check_own_files(task: TaskSpec, name: str) -> tuple[str, ...]:

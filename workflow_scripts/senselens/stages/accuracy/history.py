@@ -95,13 +95,13 @@ def restore(
     scores = wanted.join(
         kept.drop(columns=["row", "gold", "group"], errors="ignore"), how="inner"
     ).reset_index()
-    # A column such as `score_alone` is of use only if every item has it.
+    # A column such as `score_alone` is of use only if every item has it. `lost` is set for a few items only.
     columns = [
         "row",
         "choice",
         "score",
         "gold",
-        *(x for x in kept if x in scores and scores[x].notna().all()),
+        *(x for x in kept if x in scores and (scores[x].notna().all() or x == "lost")),
     ]
     scores = scores[list(dict.fromkeys(columns))].sort_values(["row", "choice"], ignore_index=True)
     if asked == "answer" and "scored_bytes" in scores:

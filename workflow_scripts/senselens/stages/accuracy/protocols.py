@@ -40,10 +40,10 @@ def protocol_of(x: Evaluation) -> dict[str, Any]:
 
 def departures(x: Evaluation) -> Iterator[str]:
     """Those of the items, and then those of the model."""
+    yield from x.about_items.get("departures", ())
     if not (protocol := protocol_of(x))["name"]:
         return
     model = x.record["model"]
-    yield from x.about_items["departures"]
     if len(x.graded.answers) < len(x.items):
         yield "the deleted checkpoint was not scored on all items"
     if (x.scores["shots"] < x.shots).any() and not x.items[0].document:

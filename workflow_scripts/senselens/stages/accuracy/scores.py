@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from senselens.errors import UserError
+from senselens.errors import UserError, warn
 from senselens.files import read_csv, read_provenance, sha256, write_csv, write_provenance
 from senselens.files.history import keep_scores, way_of_asking
 from senselens.files.roles import Input, Output
@@ -14,6 +14,8 @@ from senselens.items import read_items
 from senselens.models.resolved import ChangedWeights, read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
+from senselens.scoring.lm_eval_marks import with_marks
+from senselens.scoring.lost_text import without_bits
 from senselens.scoring.scorer import open_scorer
 from senselens.scoring.scores_file import (
     counts_of,
@@ -67,10 +69,12 @@ def score_items(
         table, earlier = restore(Path(resolved.history), record["task"], asking, chosen, asked)
         counts = counts_of(table, shots)
         write_provenance(out, **earlier | record | {"counts": counts, "is_deleted": True})
-        write_csv(out, table)
+        write_csv(out, with_marks(table, chosen))
         return
     refuse_trained(resolved, chosen)
-    table = scores_table(scorer, chosen, choices_alone, "scoring", (), asked)
+    table = with_marks(scores_table(scorer, chosen, choices_alone, "scoring", (), asked), chosen)
+    for notice in without_bits(table):
+        warn(f"{resolved.name} on {record['task']}: {notice}.")
     print(f"Computed {scorer.computed} requests. Any others were in the cache, or were repeats.")
     record |= {"method": scoring_method(), "prompt": scorer.whole_prompt(chosen[0])}
     if resolved.history:

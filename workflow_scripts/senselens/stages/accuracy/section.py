@@ -41,7 +41,7 @@ from .opening import CAUTION, opening_tables, ranks
 from .published import published_appendix
 from .questions import questions_appendix
 from .summary import BASELINES
-from .text_tables import text_and_written_tables
+from .text_tables import lm_eval_metrics_table, text_and_written_tables
 
 
 def text_or_nothing(value: Any) -> str:
@@ -166,6 +166,7 @@ def tables(results: Results, evaluated: pd.DataFrame) -> Iterator[Table]:
     with_accuracy = evaluated[evaluated["metric"] != BITS]
     yield from models_by_tasks(results, results.tables["summary"], evaluated)
     yield from text_and_written_tables(results, evaluated)
+    yield from lm_eval_metrics_table(results, evaluated)
     suites = results.tables["suites"]
     yield from report_table(
         "suites",

@@ -32,7 +32,7 @@ def accuracy_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
     lines = (
         x.key | line | {"headline": x.graded.metric, "parameters": x.record["model"].get("parameters")}
         for x in evaluations
-        for line in estimates(x.graded.measures, x.graded.totals)
+        for line in estimates(x.graded.measures, x.graded.totals, len(x.graded.answers))
     )
     return frame(lines, [*KEY, "metric", "value", "low", "high", "n", "parameters", "headline"])
 
@@ -94,7 +94,7 @@ def answer_sheet(evaluation: Evaluation) -> pd.DataFrame:
         sheet = sheet.assign(
             found=answers["found"].replace(CONTROL, "\ufffd"), hit_limit=answers["hit_limit"]
         )
-    if "found" in answers or graded.metric == BITS:
+    if BITS in graded.measures and ("found" in answers or graded.metric == BITS):
         sheet[BITS] = graded.measures[BITS].values.round(4)
     return sheet.reset_index()
 

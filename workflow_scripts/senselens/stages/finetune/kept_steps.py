@@ -13,6 +13,7 @@ from senselens.models.layouts import saved_checkpoints
 from senselens.models.resolved import read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
+from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.scorer import open_scorer
 from senselens.scoring.scores_file import scores_table, scoring_method
 
@@ -33,7 +34,8 @@ def score_steps(
         refuse_trained(resolved, measured)
         scorer = open_scorer(resolved, precision)
         is_wanted = choices_alone == "all" or (choices_alone == "last" and step == steps[-1].place.number)
-        tables.append(scores_table(scorer, measured, is_wanted, f"step {step}").assign(step=step))
+        table = with_marks(scores_table(scorer, measured, is_wanted, f"step {step}"), measured)
+        tables.append(table.assign(step=step))
     if not tables:
         raise NotApplicable(f"{saved} holds no steps")
     write_provenance(out, model=scorer.engine.provenance, items=str(items), method=scoring_method())

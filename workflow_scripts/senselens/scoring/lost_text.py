@@ -1,0 +1,83 @@
+"""Finds the text that a tokenizer loses, for which there are no bits per byte.
+
+Bits per byte divide a loss by all the bytes of a text. A tokenizer that drops characters, replaces them with
+<unk> or folds their case leaves the model less to predict, and so would look better than it is.
+"""
+
+import json
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+from unicodedata import normalize
+
+import pandas as pd
+
+MOST_LEFT_OUT = 0.1  # of a task. If more is lost, the rest no longer stands for the task.
+SHOWN = 20  # characters of an example
+
+
+@dataclass(frozen=True)
+class PlainTokenizer:
+    """A tokenizer for which all input is text: "<s>" is three characters, and not the BOS token."""
+
+    tokenizer: Any
+    line_break: int | None = None  # the token that stands for "\n", if the model was trained so
+
+    def ids(self, text: str) -> list[int]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        if self.line_break is None:
+            return self.tokenizer(text, **options)["input_ids"]
+        lines = self.tokenizer(text.split("\n"), **options)["input_ids"]
+        return [token for line in lines for token in (self.line_break, *line)][1:]
+
+    def text(self, tokens: list[int]) -> str:
+        text = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+        return text if self.line_break is None else text.replace(self.tokenizer.decode(self.line_break), "\n")
+
+    def lost_in(self, text: str, tokens: list[int] | None = None) -> str:
+        """Return an example of what the text's tokens do not give back, or "" if they give back all of it.
+
+        Two changes are harmless: Unicode normalisation (NFKC), and white space at either end of the text.
+        """
+        decoded = self.text(self.ids(text) if tokens is None else tokens)
+        original, decoded = (normalize("NFKC", version).strip() for version in (text, decoded))
+        return "" if original == decoded else first_change(original, decoded)
+
+
+def first_change(original: str, decoded: str) -> str:
+    """Describe where two texts first differ, as in: "The cat" comes back as "the cat"."""
+    place = next(at for at, (a, b) in enumerate(zip_longest(original, decoded)) if a != b)
+    start = max(place - SHOWN // 2, original.rfind(" ", 0, place) + 1)  # of the word, unless that is long
+    before, after = (json.dumps(x[start : start + SHOWN], ensure_ascii=False) for x in (original, decoded))
+    return f"{before} comes back as {after}"
+
+
+def with_losses(table: pd.DataFrame, losses: dict[int, str]) -> pd.DataFrame:
+    """Return a scores table in which the rows that lose text have no `scored_bytes`, and say what is `lost`.
+
+    `losses` has an example for each such row. If they are too much of the task, no row keeps its bytes.
+    """
+    if not losses:
+        return table
+    is_lost = table["row"].isin(losses)
+    sizes = table["scored_bytes"] if table["kind"].iloc[0] == "text" else table["gold"]
+    is_too_much = sizes[is_lost].sum() > MOST_LEFT_OUT * sizes.sum()
+    return table.assign(
+        scored_bytes=table["scored_bytes"].mask(is_lost | is_too_much, 0), lost=table["row"].map(losses)
+    )
+
+
+def describe_losses(table: pd.DataFrame) -> str:
+    """Return a phrase on the rows of a scores table that lose text, or "" if none does."""
+    if "lost" not in table or (lossy := table.dropna(subset="lost").drop_duplicates("row")).empty:
+        return ""
+    outcome = "bits per byte leave those out" if table["scored_bytes"].any() else "it has no bits per byte"
+    return (
+        f"its tokenizer loses text in {len(lossy)} of {table['row'].nunique()} items, so {outcome} "
+        f"(in row {lossy['row'].iloc[0]}, {lossy['lost'].iloc[0]})"
+    )
+
+
+def without_bits(table: pd.DataFrame) -> list[str]:
+    """Return the phrase on a table's losses if they leave it no bits per byte, and so no figure to mark."""
+    return [describe_losses(table)] if "lost" in table and not table["scored_bytes"].any() else []
