@@ -24,7 +24,9 @@ class PlainTokenizer:
     line_break: int | None = None  # the token that stands for "\n", if the model was trained so
 
     def ids(self, text: str) -> list[int]:
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        # Mistral's own tokenizer never reads a special token in a text, and refuses to be told so.
+        must_be_told = type(self.tokenizer).__name__ != "MistralCommonBackend"
+        options = {"add_special_tokens": False, "split_special_tokens": must_be_told, "verbose": False}
         if self.line_break is None:
             return self.tokenizer(text, **options)["input_ids"]
         lines = self.tokenizer(text.split("\n"), **options)["input_ids"]
@@ -71,9 +73,9 @@ def describe_losses(table: pd.DataFrame) -> str:
     """Return a phrase on the rows of a scores table that lose text, or "" if none does."""
     if "lost" not in table or (lossy := table.dropna(subset="lost").drop_duplicates("row")).empty:
         return ""
-    outcome = "bits per byte leave those out" if table["scored_bytes"].any() else "it has no bits per byte"
+    outcome = "bits per byte leave those out" if table["scored_bytes"].any() else "there are no bits per byte"
     return (
-        f"its tokenizer loses text in {len(lossy)} of {table['row'].nunique()} items, so {outcome} "
+        f"the tokenizer loses text in {len(lossy)} of {table['row'].nunique()} items, so {outcome} "
         f"(in row {lossy['row'].iloc[0]}, {lossy['lost'].iloc[0]})"
     )
 
