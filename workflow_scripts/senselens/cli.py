@@ -15,7 +15,7 @@ from senselens.files import sha256, write_text
 from senselens.models.spec import Precision
 from senselens.study.config import Metric
 from senselens.tasks.catalogue import usual_metric
-from senselens.tasks.questions.entry import Labels
+from senselens.tasks.questions.entry import Labels, Match
 from senselens.workflow.command import run_snakemake
 from senselens.workflow.process import speed_up_process
 
@@ -29,6 +29,7 @@ Template = Annotated[str | None, typer.Option(help="The prompt for a file's ques
 Answers = Annotated[Path | None, typer.Option(help="A file with one answer on each line.")]
 Encoding = Annotated[str | None, typer.Option(help="Of a file of questions, such as gbk.")]
 Format = Annotated[str | None, typer.Option("--format", help="letters, cloze, or open for written answers.")]
+MatchStyle = Annotated[Match | None, typer.Option(help="How --format open compares an answer.")]
 Chat = Annotated[bool, typer.Option(help="Ask through the model's chat template.")]
 System = Annotated[str | None, typer.Option(help="The system turn of the chat.")]
 Tokenizer = Annotated[str | None, typer.Option(help="A tokenizer to use instead of the model's.")]
@@ -136,6 +137,7 @@ def score(
     answers: Answers = None,
     encoding: Encoding = None,
     task_format: Format = None,
+    match: MatchStyle = None,
     chat: Chat = False,
     system: System = None,
     tokenizer: Tokenizer = None,
@@ -163,6 +165,7 @@ def score(
             answers=answers,
             encoding=encoding,
             format=task_format,
+            match=match,
             **settings,
         )
         ready = api.load_model(
@@ -219,6 +222,7 @@ def explain(
     answers: Answers = None,
     encoding: Encoding = None,
     task_format: Format = None,
+    match: MatchStyle = None,
     chat: Chat = False,
     system: System = None,
     tokenizer: Tokenizer = None,
@@ -241,7 +245,7 @@ def explain(
     with without_traceback():
         check_out(out, ".html", task)
         study = study_here()
-        reading = given(data_dir=data_dir, seed=seed, format=task_format)
+        reading = given(data_dir=data_dir, seed=seed, format=task_format, match=match)
         reading |= given(labels=labels, template=template, answers=answers, encoding=encoding)
         if study and not reading and (task in study.tasks or not Path(task).suffix):
             spec, usual = study.task(task), study.metric(task)

@@ -7,6 +7,7 @@ models: [EleutherAI/gpt-neo-125m]
 # The starter tasks are model-written, and no benchmark. Real ones are piqa, hellaswag, lambada, mmlu and more,
 # or the suites paper, commonsense and pretraining.
 # Your own questions: {name: mine, eval: questions.xlsx}
+# If the model writes the answers, add `format: open`, and `match: exact` or `pattern` to check their form.
 # Your held-out text, in which each file is a domain: {name: held-out, text: val/}
 tasks: [starter-choice, starter-blank, starter-yesno]
 

@@ -1,15 +1,23 @@
 """Finds the answer in what a model wrote, and compares it with the accepted answers."""
 
+import operator
 import re
 import string
-import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+import regex
+
+from senselens.errors import UserError
+from senselens.scoring.normalised import gives_answer
 
 STRICT = re.compile(r"#### (-?[0-9.,]+)")
 ANY_NUMBER = re.compile(r"-?[$0-9.,]{2,}|-?[0-9]+")
 NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 EXACT_MATCH = "exact_match"
+PATTERN_SECONDS = 2  # for one answer. A pattern such as (a|aa)+ can take for ever.
+
+Comparison = Callable[[str, str], bool]  # of the answer that was found, and an accepted one
 
 
 class Marks(NamedTuple):
@@ -32,10 +40,23 @@ def as_in_nq_open(text: str) -> str:
     return as_in_triviaqa(re.sub(r"\b(?:[Tt]he|[Aa]n?) ", "", text))
 
 
-def as_own_answer(text: str) -> str:
-    """Punctuation inside an answer counts, so that 3.14 is not 314, and -5 is not 5."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
-    return re.sub("^(the|an?) ", "", plain.rstrip(".,;:!?。").strip("\"'“”„«»* ").rstrip(".")) or plain
+def same_after(normalise: Callable[[str], str]) -> Comparison:
+    return lambda answer, key: normalise(answer) == normalise(key)
+
+
+def fits_pattern(answer: str, pattern: str) -> bool:
+    try:
+        return bool(answer and regex.fullmatch(pattern, answer, timeout=PATTERN_SECONDS))
+    except TimeoutError:
+        raise UserError(
+            f"The pattern {pattern[:60]!r} takes too long to match {answer[:60]!r}. Simplify it, for example "
+            "by removing a repeat from inside another."
+        ) from None
+
+
+def first_line(text: str) -> str:
+    """Return the first line that is not empty, without the space around it."""
+    return text.strip().partition("\n")[0].strip()
 
 
 def strict_number(text: str) -> str:
@@ -46,19 +67,26 @@ def last_number(text: str) -> str:
     return next(reversed(ANY_NUMBER.findall(text)), "")
 
 
-# For each way of matching: how each metric finds the answer, and the form in which answers are compared.
-MATCHINGS: dict[str, tuple[dict[str, Callable[[str], str]], Callable[[str], str]]] = {
-    "gsm8k": ({EXACT_MATCH: strict_number, "flexible_match": last_number}, as_number),
-    "triviaqa": ({EXACT_MATCH: str.strip}, as_in_triviaqa),
-    "nq-open": ({EXACT_MATCH: str.strip}, as_in_nq_open),
-    "open": ({EXACT_MATCH: str.strip}, as_own_answer),
+# For each way of matching: how each metric finds the answer, and how it is compared with an accepted one.
+MATCHINGS: dict[str, tuple[dict[str, Callable[[str], str]], Comparison]] = {
+    "gsm8k": ({EXACT_MATCH: strict_number, "flexible_match": last_number}, same_after(as_number)),
+    "triviaqa": ({EXACT_MATCH: str.strip}, same_after(as_in_triviaqa)),
+    "nq-open": ({EXACT_MATCH: str.strip}, same_after(as_in_nq_open)),
+    # The rest are for a user's own questions. The first is `match: normalised`.
+    "open": ({EXACT_MATCH: first_line}, gives_answer),
+    "exact": ({EXACT_MATCH: first_line}, operator.eq),
+    "pattern": ({EXACT_MATCH: first_line}, fits_pattern),  # its item has no right answer to measure or show
+    "pattern with example": ({EXACT_MATCH: first_line}, fits_pattern),
 }
 
 
 def mark(matching: str, written: Sequence[str], accepted: Sequence[Sequence[str]]) -> Marks:
-    finders, form = MATCHINGS[matching]
+    finders, is_right = MATCHINGS[matching]
     rates = {
-        name: [float(form(find(text)) in map(form, own)) for text, own in zip(written, accepted, strict=True)]
+        name: [
+            float(any(is_right(answer, key) for key in keys))
+            for answer, keys in zip(map(find, written), accepted, strict=True)
+        ]
         for name, find in finders.items()
     }
     return Marks(list(map(finders[EXACT_MATCH], written)), rates, {})

@@ -10,6 +10,7 @@ import pandas as pd
 
 from senselens.errors import NotApplicable
 from senselens.files import digest, read_csv
+from senselens.files.floats import without_float_spelling
 from senselens.files.history import kept_items, kept_scores
 from senselens.files.migrations import migrate_scores
 from senselens.items import Item, read_items
@@ -24,17 +25,26 @@ def more_of(item: Item) -> list[str]:
     """What else decides the line of a document, or of a written answer."""
     if item.document:
         return [repr(item.document[1:])]
+    if item.matching == "open":  # a user cannot set its stop strings, and release 3 had others
+        keys = (without_float_spelling(key.removeprefix("version ")) for key in item.accepted)
+        return [repr((tuple(dict.fromkeys(keys)), item.matching))]
     return [repr((item.writing, item.accepted, item.matching))] if item.writing else []
 
 
 def by_content(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
-    """Indexed by a hash of each item's text and shots, and by the choice, as an item's row can change."""
-    keys = {
-        x.row: digest(
-            [x.kind, x.suite, x.description, *(y.text for y in x.shots), *chain(*x.choices), *more_of(x)]
-        )
-        for x in items
-    }
+    """Indexed by a hash of each item's text and shots, and by the choice, as an item's row can change.
+
+    Release 3 kept the answer 42.0 of a user's open question, which is now 42. Both have one hash, so a
+    deleted checkpoint keeps its scores. As today's scores differ, `agreeing_methods` keeps the two apart.
+    """
+
+    def texts(item: Item) -> list[str]:
+        if item.matching != "open":
+            return [*(shot.text for shot in item.shots), *chain(*item.choices)]
+        shots = (shot._replace(answer=without_float_spelling(shot.answer)).text for shot in item.shots)
+        return [*shots, item.choices[0].context, item.space + without_float_spelling(item.options[0])]
+
+    keys = {x.row: digest([x.kind, x.suite, x.description, *texts(x), *more_of(x)]) for x in items}
     return scores.set_index([scores["row"].map(keys).rename("item"), "choice"])
 
 

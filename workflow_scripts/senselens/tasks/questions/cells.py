@@ -157,14 +157,13 @@ class NoHeader(UserError):
     """A table has none of the hinted columns. `grid` starts with what seems to be its header."""
 
     def __init__(self, source: str, hint: Collection[str], grid: Sequence[Sequence[Any]]) -> None:
-        lengths: Counter[str] = Counter()
+        self.texts: dict[str, list[str]] = {}  # by column
         for cells in grid[1:]:
-            lengths.update(
-                {str(x): len(y) for x, y in zip(grid[0], cells, strict=False) if x and isinstance(y, str)}
-            )
+            for name, cell in zip(grid[0], cells, strict=False):
+                if name and isinstance(cell, str):
+                    self.texts.setdefault(str(name).strip(), []).append(cell)
         names = [str(cell).strip() for cell in grid[0] if str(cell).strip()]
         self.source, self.columns = source, ", ".join(name[:40] for name in names)[:300] or "none"
-        self.wordiest = max(names, key=lengths.__getitem__, default="")  # the column with the most text
         wanted = " or ".join(sorted(hint))
         super().__init__(
             f"{source} has no column named {wanted}. Its columns: {self.columns}. Correct its header."

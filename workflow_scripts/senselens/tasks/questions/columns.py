@@ -3,13 +3,13 @@
 import difflib
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
 
 from senselens.errors import UserError, suggest
-from senselens.items import PASSAGE, SLOT
-from senselens.tasks.questions.cells import NoHeader, Sheet, column_name
+from senselens.items import PASSAGE, SLOT, UNSPACED
+from senselens.tasks.questions.cells import Cell, NoHeader, Sheet, column_name
 from senselens.tasks.questions.entry import OwnTask, Part
 from senselens.tasks.questions.framing import shared_cue
 
@@ -24,7 +24,7 @@ NAMES: Mapping[Part, tuple[str, ...]] = {
 }
 # Publishers' names, which count where a table has none of those above.
 OTHER_NAMES: Mapping[Part, tuple[str, ...]] = {
-    "question": ("question_stem", "goal", "input"),
+    "question": ("question_stem", "goal", "input", "problem"),
     "context": ("article",),
     "category": ("subject",),
 }
@@ -35,6 +35,13 @@ LOOKALIKES: Mapping[Part, str] = {
     "context": f"{PASSAGE.pattern}|text",
     "answer": r".*(answer|label|correct|gold|truth).*|ans|key|right|solution|target",
 }
+# Columns that say something about a question or its answer, and are no part of its prompt.
+ANNOTATION = re.compile(
+    r".*(answer|solution|expla[ni]|rationale|reason|justif|feedback|remark|citation|licen[cs]e|equation"
+    r"|formula|formatted|topic|categor|subject|title).*"
+    r"|(note|comment|source|reference|target|output|response)s?\d*|support|cot"
+)
+QUESTION_LIKE = re.compile(r".*(question|problem|prompt|query|task|instruction).*|q")
 SIMILAR = 0.75  # by difflib's ratio: one slip in a word of five letters
 
 
@@ -71,12 +78,25 @@ def header_hint(task: OwnTask) -> set[str]:
     return {*names, *others, *(name.partition(".")[0] for name in names)}
 
 
+def likeliest_question(texts: Mapping[str, list[str]]) -> str:
+    """Return the column that most likely holds the questions. A worked solution is often longer than they."""
+
+    def signs(column: str) -> tuple[bool, bool, bool, int]:
+        name, cells = bare(column_name(column)), texts[column]
+        asks = 2 * sum(cell.rstrip().endswith(("?", "？")) for cell in cells) > len(cells)
+        is_named = bool(QUESTION_LIKE.fullmatch(name)) and any(" " in cell for cell in cells)
+        return asks, not ANNOTATION.fullmatch(name), is_named, sum(map(len, cells))
+
+    return max(texts, key=signs, default="")
+
+
 def no_question_column(error: NoHeader, task: OwnTask) -> UserError:
+    likeliest = likeliest_question(error.texts) or error.columns.partition(", ")[0]
     wanted = task.columns.get("question") or task.columns.get("sentence") or "question"
     return UserError(
         f"{error.source} has no column named '{wanted}'. Its columns are: {error.columns}. If the questions "
-        f"are in '{error.wordiest}', rename that column to '{wanted}', or give the task "
-        f"`columns: {{question: {json.dumps(error.wordiest, ensure_ascii=False)}}}`. If the file has no "
+        f"are in '{likeliest}', rename that column to '{wanted}', or give the task "
+        f"`columns: {{question: {json.dumps(likeliest, ensure_ascii=False)}}}`. If the file has no "
         "header, list its columns in the task's `header`, as in `header: [question, A, B, answer]`."
     )
 
@@ -135,6 +155,26 @@ def looks_like_choice(column: str, choices: tuple[str, ...]) -> bool:
     return resembles(name, ("choice", "option", *LIST_NAMES)) and name != "caption"
 
 
+def is_prose(cell: Cell) -> bool:
+    """Return whether a cell holds a sentence, or a text as long as one."""
+    text = " ".join(part for part in (cell if isinstance(cell, list) else [cell]) if isinstance(part, str))
+    words = len(text.split()) + len(UNSPACED.findall(text)) // 2
+    return words >= 8 or (words >= 3 and text.endswith((".", "!", "?", "。")))
+
+
+def may_hold_facts(table: Sheet, column: str, layout: Layout) -> bool:
+    """Return whether most of a column's cells are prose that is not in the row's other cells."""
+    rows = [row.cells for row in table.rows if row.cells[column]]
+    prose = sum(is_prose(x[column]) and all(x[column] != x[used] for used in layout.used) for x in rows)
+    return not ANNOTATION.fullmatch(bare(column)) and 2 * prose > len(rows)
+
+
+def is_withheld(table: Sheet, columns: Sequence[str], published: bool) -> bool:
+    """Return whether all answers in these columns are left empty, or are -1 on the hub."""
+    withheld = ("", "-1") if published else ("",)
+    return all(row.cells[x] in withheld and x not in row.faults for row in table.rows for x in columns)
+
+
 def refuse_lookalikes(table: Sheet, task: OwnTask, layout: Layout, found: Collection[Part]) -> None:
     """An unused column that seems meant for a part would change the scores without a word."""
     doubts = []
@@ -155,6 +195,17 @@ def refuse_lookalikes(table: Sheet, task: OwnTask, layout: Layout, found: Collec
                 doubts.append(
                     f"'{column}' looks like the {part}. If it is, name it '{part}'; if not, name it "
                     f"'notes', say, or give the task `columns: {{{part}: null}}`."
+                )
+                break
+        else:
+            is_prompt_given = task.template is not None or "context" in task.columns
+            if not is_prompt_given and may_hold_facts(table, column, layout):
+                context = layout.fields.get("context")
+                use = "give it a slot in the task's `template`" if context else "name it 'context'"
+                doubts.append(
+                    f"'{column}' holds sentences, which the model would not see. If the questions need them, "
+                    f"{use}; if not, name it 'notes', say, or give the task "
+                    f"`columns: {{context: {context or 'null'}}}`."
                 )
     if doubts and not layout.choices and task.format != "open":
         doubts.append("It has no choices. For answers that the model writes, set `format: open`.")

@@ -9,6 +9,7 @@ from senselens.tasks.spec import TaskSpec
 from senselens.tasks.text import LIKELY
 
 Labels = Literal["from0", "from1", "letter", "text"]
+Match = Literal["normalised", "exact", "pattern"]
 Part = Literal["question", "sentence", "context", "choices", "answer", "category", "group"]
 Name = Annotated[str, Field(min_length=1)]
 Source = Name | Annotated[list[Name] | list[dict[str, Any]], Field(min_length=1)]
@@ -33,6 +34,7 @@ class OwnTask(BaseModel):
     template: str | None = None
     labels: Labels | None = None
     format: Literal["cloze", "letters", "open"] = "cloze"
+    match: Match = "normalised"  # how a written answer is compared with the accepted ones
     space: bool | None = None  # before a choice; None goes by the script
     yes_no: tuple[Name, Name] | None = None
 
@@ -64,6 +66,10 @@ class OwnTask(BaseModel):
             raise ValueError("`train_sheet` and `train_answers` need `train`, the training questions.")
         if (self.train, self.train_sheet) == (self.eval, self.sheet):
             raise ValueError("`train` is the same as `eval`. Remove it, and a seeded half is used instead.")
+        if "match" in self.model_fields_set and self.format != "open":
+            raise ValueError(
+                "`match` is for answers that the model writes. Set `format: open`, or remove it."
+            )
         for part, column in self.columns.items():
             if isinstance(column, list) and (part != "choices" or len(column) < 2):
                 raise ValueError(f"`columns.{part}` takes one name; only `choices` takes two or more.")

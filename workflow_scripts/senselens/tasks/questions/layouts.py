@@ -114,6 +114,8 @@ def shuffled(cells: Cells, seed: int) -> Cells:
 
 def in_plain_layout(table: Sheet, task: OwnTask, seed: int) -> tuple[Sheet, OwnTask]:
     """The table, and the settings that read it. A layout whose first choice is always right is shuffled."""
+    if task.format == "open" and task.columns.get("choices", "") is None:
+        return with_nested_columns(table, task), task  # each layout would make the answer a position
     if set(FOUNDRY) <= set(table.columns) and not task.columns and "question" not in table.columns:
         is_continued = not all(ENGLISH_CUE.search(str(row.cells["query"])) for row in table.rows)
         template = task.template or ("{question}" if is_continued else None)

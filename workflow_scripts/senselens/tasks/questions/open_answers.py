@@ -1,80 +1,156 @@
 """A table of questions with their accepted answers and no choices, for `format: open`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from senselens.errors import UserError
+from senselens.files.floats import without_float_spelling
 from senselens.items import Item, Writing
+from senselens.tasks.questions.accepted import answers_in, check_patterns, lists_as_typed
 from senselens.tasks.questions.cells import Row, Sheet, refuse_rows
-from senselens.tasks.questions.columns import Layout, bare, find_choices, find_layout, named
+from senselens.tasks.questions.columns import (
+    LOOKALIKES,
+    NAMES,
+    Layout,
+    bare,
+    find_choices,
+    find_layout,
+    is_withheld,
+    named,
+    only,
+)
 from senselens.tasks.questions.entry import OwnTask
-from senselens.tasks.questions.remarks import remarks
-from senselens.tasks.questions.rows import BadRow, parse_list, to_item, unreadable
+from senselens.tasks.questions.remarks import with_remarks
+from senselens.tasks.questions.rows import BadRow, text_of, to_item, unreadable
 from senselens.tasks.spec import Split
 
 ANSWERS = re.compile(r"(accepted|correct|right)?answers?\d*|alias(es|\d*)")
-ENDS = (". ", ", ", "。")  # each ends an answer as a line break does, unless an accepted answer has it
+MORE_ANSWERS = re.compile(r"(alt|alternat(e|ive)|also|acceptable|accepted|synonym|(other|more)answer).*")
+EXAMPLE = "example"  # the column with a right answer that fits the row's pattern
+LINE_OPENING = re.compile(r"(?m)^[^{}\n:：]+[:：]")  # of a template, such as "Question:"
+ASKS_FOR_VERSION = re.compile(r"(?i)\b(which|what)\b[^.?!,]{0,30}\b(version|release)\b")
+LONG_ANSWER = 20  # words
 
 
-def answers_in(row: Row, column: str) -> Iterator[str]:
-    """A cell holds a list, or one answer on each line."""
-    cell = row.cells[column]
-    if isinstance(cell, str):
-        cell = (parse_list(cell) if cell.startswith("[") else None) or cell.splitlines()
-    if not isinstance(cell, list) or not all(isinstance(text, str) and "\n" not in text for text in cell):
-        raise BadRow(f'column \'{column}\' is not a list of one-line texts. Write it as ["first", "second"].')
-    return filter(None, map(str.strip, cell))
-
-
-def open_item(place: int, row: Row, layout: Layout, task: OwnTask) -> Item:
-    """`layout.choices` are the columns of answers."""
-    if faults := unreadable(row, layout):
-        raise BadRow(*faults)
-    accepted = tuple(dict.fromkeys(text for column in layout.choices for text in answers_in(row, column)))
-    if not accepted:
-        raise BadRow("it has no answer. Add one.")
-    item = to_item(place, row, replace(layout, choices=()), accepted, task)[0]
-    if item.kind in ("blank", "ending"):
-        raise BadRow("it is a sentence with a blank, which needs choices. Put it in the column `question`.")
-    if item.template.endswith(" "):  # a model writes badly after a space, which belongs to the next word
-        item = replace(item, template=item.template.rstrip(" "), space=" ")
-    writing = Writing(("\n", *(end for end in ENDS if not any(end in text for text in accepted))))
-    item = replace(item, kind="written", options=accepted[:1], gold=0)
-    return replace(item, writing=writing, accepted=accepted, matching="open")
-
-
-def read_open_rows(table: Sheet, task: OwnTask) -> Split:
-    given = task.columns.get("answer")
-    # The first of them gives the answer whose bits per byte are measured, wherever it stands.
+def answer_columns(table: Sheet, task: OwnTask) -> list[str]:
+    """Return the columns of accepted answers. The first gives the answer whose bits per byte are measured."""
+    if given := task.columns.get("answer"):
+        return [named(table, str(given), "`columns.answer`")]
     columns = [x for x in table.columns if ANSWERS.fullmatch(bare(x))]
     columns.sort(key=lambda x: ("alias" in x, len(x), x))
-    columns = [named(table, str(given), "`columns.answer`")] if given else columns
+    if not columns and (
+        key := only(table, "answer", [x for x in table.columns if bare(x) in NAMES["answer"]])
+    ):
+        columns = [key]
     if not columns:
         raise UserError(
             f"{table.source} has no column of answers (its columns: {', '.join(table.columns)}). "
             "Name it 'answer', or name it in the task's `columns.answer`."
         )
+    return columns
+
+
+def refuse_choices(table: Sheet, task: OwnTask, columns: Sequence[str]) -> None:
+    """Refuse a table whose answers may be the letters or the positions of its choices."""
     others = [column for column in table.columns if column not in columns]
-    if "choices" not in task.columns and (choices := find_choices(table, others)):
+    given = task.columns.get("choices", find_choices(table, others) if "choices" not in task.columns else ())
+    choices = [given] if isinstance(given, str) else given
+    numbered = [column for column in columns if re.fullmatch(r"answer\d+", bare(column))]
+    keys = (x for x in table.columns if "answer" not in x or re.search("correct|right|key", x))
+    if len(numbered) > 1 and any(re.fullmatch(LOOKALIKES["answer"], bare(x)) for x in keys):
+        raise UserError(
+            f"{table.source}: {', '.join(numbered)} look like choices, and with `format: open` each would "
+            "count as right. Remove that setting, or name them answer, alias1, alias2 if all are right."
+        )
+    if choices:
         raise UserError(
             f"{table.source} has choices ({', '.join(choices)}), which `format: open` does not show. Remove "
             "that setting. If the answers are written out in full, you can set `columns: {choices: null}`."
         )
-    parts = task.columns | {"choices": columns, "answer": None}
+
+
+def open_layout(table: Sheet, task: OwnTask) -> Layout:
+    """Return the layout, in which `choices` are the columns of answers, and `answer` is that of examples."""
+    columns = answer_columns(table, task)
+    refuse_choices(table, task, columns)
+    if is_withheld(table, columns, published=task.dataset is not None):
+        raise UserError(
+            f"{table.source} gives no answers, which `format: open` needs. Use a table that does."
+        )
+    example = EXAMPLE if task.match == "pattern" and EXAMPLE in table.columns else None
+    parts = task.columns | {"choices": columns, "answer": example}
     layout = find_layout(table, task.model_copy(update={"columns": parts}))
     if set(columns) & set(layout.fields.values()):
         raise UserError(f"The template for {table.source} shows the answer. Remove its slot.")
+    unused = (x for x in table.columns if x not in layout.used and "answer" not in task.columns)
+    if more := next((x for x in unused if MORE_ANSWERS.fullmatch(bare(x))), None):
+        raise UserError(
+            f"{table.source}: the column '{more}' looks like more accepted answers, and would go unused. "
+            "If it is, name it 'aliases'; if not, name the column of answers in the task's `columns.answer`."
+        )
+    return layout
+
+
+def with_answers(item: Item, answers: tuple[str, ...], example: str | None, task: OwnTask) -> Item:
+    """Return the item with its accepted answers, and with the one that is measured and shown in a shot."""
+    if task.match == "pattern":
+        check_patterns(answers, example)
+        matching = "pattern with example" if example else "pattern"
+        return replace(item, options=(example or answers[0],), accepted=answers, matching=matching)
+    if task.match == "exact":
+        return replace(item, options=answers[:1], accepted=answers, matching="exact")
+    answers = tuple(dict.fromkeys(map(without_float_spelling, answers)))
+    item = replace(item, options=answers[:1], accepted=answers, matching="open")
+    if ASKS_FOR_VERSION.search(item.fields.get("question", "")):  # so that 3.10 is not compared as a number
+        return replace(item, accepted=tuple(re.sub(r"^\d+\.\d+$", r"version \g<0>", x) for x in answers))
+    return item
+
+
+def open_item(place: int, row: Row, layout: Layout, task: OwnTask, as_typed: Collection[str]) -> Item:
+    if faults := unreadable(row, layout):
+        raise BadRow(*faults)
+    answers = tuple(
+        dict.fromkeys(x for name in layout.choices for x in answers_in(row, name, name in as_typed))
+    )
+    if not answers:
+        raise BadRow("it has no answer. Add one.")
+    example = text_of(row, layout.answer) if layout.answer else None
+    item = to_item(place, row, replace(layout, choices=()), (example,) if example else answers, task)[0]
+    if item.kind in ("blank", "ending"):
+        raise BadRow("it is a sentence with a blank, which needs choices. Put it in the column `question`.")
+    if item.template.endswith(" "):  # a model writes badly after a space, which belongs to the next word
+        item = replace(item, template=item.template.rstrip(" "), space=" ")
+    # The answer is the first line with text. A single line break is no stop, as it may come before that.
+    writing = Writing(("\n\n", *(f"\n{opening}" for opening in LINE_OPENING.findall(item.template))))
+    return with_answers(replace(item, kind="written", gold=0, writing=writing), answers, example, task)
+
+
+def remarks_on_answers(items: Sequence[Item], table: Sheet) -> Iterator[str]:
+    checks = {
+        "an answer with |, ; or / counts as one. Put several on separate lines, or in separate columns.": (
+            lambda answer: re.search("[|;]| / ", answer)
+        ),
+        f"an answer has over {LONG_ANSWER} words, all of which the model must write. Keep a short one.": (
+            lambda answer: len(answer.split()) > LONG_ANSWER
+        ),
+    }
+    for text, applies in checks.items():
+        if rows := [row.number for row, x in zip(table.rows, items, strict=True) if applies(x.options[0])]:
+            yield f"{table.source}, {table.name_rows(rows)}: {text}"
+
+
+def read_open_rows(table: Sheet, task: OwnTask) -> Split:
+    layout = open_layout(table, task)
+    as_typed, warnings = lists_as_typed(table, layout.choices, task.match)
     items, faults = [], list[tuple[int, str]]()
     for place, row in enumerate(table.rows):
         try:
-            items.append(open_item(place, row, layout, task))
+            items.append(open_item(place, row, layout, task, as_typed))
         except BadRow as bad:
             faults += [(row.number, fault) for fault in bad.args]
     refuse_rows(table.source, faults, table.name_rows)
-    joined = [row.number for row, x in zip(table.rows, items, strict=True) if re.search("[|;]", x.options[0])]
-    warning = "an answer with | or ; counts as one. Put several on separate lines, or in separate columns."
-    warnings = [f"{table.source}, {table.name_rows(joined)}: {warning}"] if joined else []
-    warnings += (f"{table.source}, {text}" for text in remarks(items, table))
-    source = f"{table.source} (the accepted answers are in {', '.join(columns)})"
-    return Split(items, source, warnings=(*table.warnings, *warnings))
+    if task.match != "pattern":
+        warnings += remarks_on_answers(items, table)
+    note = f"the {'patterns' if task.match == 'pattern' else 'accepted answers'} are in"
+    return with_remarks(items, table, task, layout, f"{note} {', '.join(layout.choices)}", warnings)

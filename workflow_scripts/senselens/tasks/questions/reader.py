@@ -6,12 +6,12 @@ from pathlib import Path
 from senselens.errors import UserError
 from senselens.items import Item
 from senselens.tasks.questions.cells import BadRows, NoHeader, Sheet, column_name, from_records, refuse_rows
-from senselens.tasks.questions.columns import Layout, bare, find_layout, header_hint, no_question_column
+from senselens.tasks.questions.columns import bare, find_layout, header_hint, is_withheld, no_question_column
 from senselens.tasks.questions.entry import Labels, OwnTask
 from senselens.tasks.questions.labels import MEANINGS, Answer, misfit, position, possible_readings, undecided
 from senselens.tasks.questions.layouts import as_list, in_plain_layout
 from senselens.tasks.questions.open_answers import read_open_rows
-from senselens.tasks.questions.remarks import remarks, with_one_spelling, without_letters
+from senselens.tasks.questions.remarks import with_one_spelling, with_remarks, without_letters
 from senselens.tasks.questions.rows import BadRow, answer_of, to_item, unreadable
 from senselens.tasks.questions.tables import scan_table
 from senselens.tasks.sources import file_categories, folder_files, hub_rows, paths_in, read_labels
@@ -61,14 +61,6 @@ def with_answers(table: Sheet, task: OwnTask, path: Path) -> tuple[Sheet, OwnTas
     ), task.model_copy(update=settings)
 
 
-def answer_column(table: Sheet, layout: Layout, published: bool) -> str | None:
-    """The column of answers, unless all are withheld: left empty, or -1 on the hub."""
-    withheld = ("", "-1") if published else ("",)
-    column = layout.answer
-    given = column and any(row.cells[column] not in withheld or column in row.faults for row in table.rows)
-    return column if given else None
-
-
 def implied_choices(table: Sheet, answer: str | None, task: OwnTask) -> tuple[str, ...]:
     """The choices of a table that has none: its words for no and yes, or those that most answers are."""
     labels = (
@@ -89,7 +81,9 @@ def read_rows(table: Sheet, task: OwnTask) -> Split:
     if task.format == "open":
         return read_open_rows(table, task)
     layout = find_layout(table, task)
-    column = answer_column(table, layout, published=task.dataset is not None)
+    column = layout.answer
+    if column and is_withheld(table, [column], published=task.dataset is not None):
+        column = None
     implied = () if layout.choices else implied_choices(table, column, task)
     own_words = (
         {word: own for pair in IMPLIED_CHOICES for word, own in zip(pair, implied, strict=True)}
@@ -124,17 +118,12 @@ def read_rows(table: Sheet, task: OwnTask) -> Split:
     if column and len(readings) > 1:
         raise undecided(table.source, readings)
     items = [replace(item, gold=gold) for item, gold in zip(items, golds, strict=True)] if column else items
-    if task.columns.get("group", "") is None:
-        items = [replace(item, group=str(item.row)) for item in items]
-    warnings = list(table.warnings)
+    warnings = []
     if tidied := without_letters(items):
         items = tidied
         warnings.append(f"{table.source}: the letter before each choice, as in (A), is not scored.")
-    warnings += (f"{table.source}, {text}" for text in remarks(items, table))
-    notes = [f"each answer is {MEANINGS[readings[0]]}" if column else "no answers"]
-    if unused := [name for name in table.columns if name not in layout.used]:
-        notes.append(f"columns not used: {', '.join(unused)}")
-    return Split(items, f"{table.source} ({'; '.join(notes)})", warnings=tuple(warnings))
+    note = f"each answer is {MEANINGS[readings[0]]}" if column else "no answers"
+    return with_remarks(items, table, task, layout, note, warnings)
 
 
 def read_tables(spec: TaskSpec, entry: OwnTask, split: SplitName, seed: int) -> dict[str, Split]:

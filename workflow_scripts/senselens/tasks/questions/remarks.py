@@ -8,6 +8,9 @@ from unicodedata import normalize
 
 from senselens.items import Item, grouped
 from senselens.tasks.questions.cells import Sheet, column_name, repeated
+from senselens.tasks.questions.columns import Layout
+from senselens.tasks.questions.entry import OwnTask
+from senselens.tasks.spec import Split
 
 FEWEST_ITEMS = 10  # for a remark on the whole file
 INVISIBLE = re.compile("[\xa0\u200b\u202f\ufeff]")  # they come with pasted text, and change its tokens
@@ -44,14 +47,16 @@ def remarks(items: Sequence[Item], table: Sheet) -> Iterator[str]:
     """The table has one row for each item."""
     if lines := [number for number in table.spaced_commas if number in table.task_rows]:
         yield f"{table.name_rows(lines)}: if the comma before a space is part of a text, quote that cell."
-    answers: dict[object, set[str]] = {}
-    for item in (item for item in items if item.gold is not None):
-        answers.setdefault((item.prompt, frozenset(item.options)), set()).add(item.options[item.gold or 0])
+
+    def asked(item: Item) -> tuple[str, frozenset[str]]:
+        return item.prompt, frozenset(item.options if item.has_choices else ())
+
+    answers: dict[object, set[frozenset[str]]] = {}
+    for item in items:
+        answers.setdefault(asked(item), set()).add(frozenset(item.right_answers))
     checks = {
         "a choice is repeated": lambda x: repeated(x.options),
-        "the same question has different answers": lambda x: (
-            len(answers.get((x.prompt, frozenset(x.options)), ())) > 1
-        ),
+        "the same question has different answers": lambda x: len(answers[asked(x)]) > 1,
         "a text has a non-breaking or zero-width space": lambda x: INVISIBLE.search(
             x.prompt + "".join(x.options)
         ),
@@ -66,3 +71,15 @@ def remarks(items: Sequence[Item], table: Sheet) -> Iterator[str]:
             f"{largest} of {len(items)} items are one group, which widens intervals and makes splits "
             "uneven. If they are independent, give the task `columns: {group: null}`."
         )
+
+
+def with_remarks(
+    items: list[Item], table: Sheet, task: OwnTask, layout: Layout, note: str, warnings: Sequence[str]
+) -> Split:
+    """Return a table's items with all warnings about them. `note` says how the answers were read."""
+    if task.columns.get("group", "") is None:
+        items = [replace(item, group=str(item.row)) for item in items]
+    if unused := [name for name in table.columns if name not in layout.used]:
+        note += f"; columns not used: {', '.join(unused)}"
+    on_rows = (f"{table.source}, {text}" for text in remarks(items, table))
+    return Split(items, f"{table.source} ({note})", warnings=(*table.warnings, *warnings, *on_rows))

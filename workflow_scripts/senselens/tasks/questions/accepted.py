@@ -1,0 +1,101 @@
+"""The accepted answers in the cells of an open question."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import regex
+
+from senselens.tasks.questions.cells import Cell, Row, Sheet, refuse_rows
+from senselens.tasks.questions.columns import bare
+from senselens.tasks.questions.entry import Match
+from senselens.tasks.questions.rows import MAX_CHARACTERS, BadRow, parse_list, too_long
+
+NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
+QUOTED_LIST = re.compile(r"""\[\s*["']""")
+PATTERN_PARTS = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.")  # a set of characters, or an escape
+# `regex` is used for its time limit. It would read x{d} as a fuzzy match, and it unrolls a long repeat.
+UNFIT_BRACES = re.compile(r"\{[0-9<=]*[deis][0-9deis<=+,]*[:}]|\{[0-9]{5}")
+
+
+def list_in(cell: Cell) -> list[Cell] | None:
+    """Return the list that a cell is, or that its text spells."""
+    if isinstance(cell, str) and cell.startswith("[") and len(cell) <= 2 * MAX_CHARACTERS:
+        return parse_list(cell) or None
+    return cell if isinstance(cell, list) else None
+
+
+def lists_numbers(cell: Cell) -> bool:
+    """Return whether a cell such as [0, 1] may be one answer as well as several."""
+    entries = [str(entry) for entry in list_in(cell) or ()]
+    is_quoted = isinstance(cell, str) and QUOTED_LIST.match(cell)
+    return not is_quoted and all(map(NUMBER.fullmatch, entries)) and len(set(map(float, entries))) > 1
+
+
+def lists_as_typed(table: Sheet, columns: Sequence[str], match: Match) -> tuple[set[str], list[str]]:
+    """Return the columns in which the text [0, 1] is one answer, and warnings that say how it was read.
+
+    A column with a plural name lists answers. In any other, the rest of its cells decide.
+    """
+    if match == "pattern":  # where it is a set of characters
+        return set(columns), []
+    as_typed, warnings = set(), []
+    for column in (name for name in columns if not bare(name).endswith("s")):
+        cells = {row.number: row.cells[column] for row in table.rows if row.cells[column]}
+        lists = {number: entries for number, cell in cells.items() if (entries := list_in(cell))}
+        doubtful = [number for number in lists if lists_numbers(cells[number])]
+        of_texts = [x for x in lists.keys() - doubtful if isinstance(cells[x], str) and len(lists[x]) > 1]
+        if of_texts and len(lists) < len(cells):
+            warnings.append(
+                f"{table.source}, {table.name_rows(sorted(of_texts))}: each text of the list is accepted. "
+                "To accept only the whole list, write it as [\"['a', 'b']\"]."
+            )
+        if not doubtful:
+            continue
+        several = "To accept each number, name the column 'answers'."
+        one = 'To accept only the whole list, write it as ["[0, 1]"].'
+        if isinstance(cells[doubtful[0]], str) and len(lists) < len(cells):
+            as_typed.add(column)
+            reading = f"a list of numbers is one answer. {several}"
+        else:
+            if 2 * len(doubtful) > len(cells):
+                fault = f"the list in column '{column}' could be one answer or several. {several} {one}"
+                refuse_rows(table.source, ((number, fault) for number in doubtful), table.name_rows)
+            reading = f"each number of the list is accepted. {one}"
+        warnings.append(f"{table.source}, {table.name_rows(doubtful)}: {reading}")
+    return as_typed, warnings
+
+
+def answers_in(row: Row, column: str, needs_quotes: bool) -> Iterator[str]:
+    """Return a cell's list, or its lines. With `needs_quotes`, only a text like ["a", "b"] is a list."""
+    cell = row.cells[column]
+    if isinstance(cell, str):
+        if re.search(r"\n#### .*$", cell):
+            raise BadRow(f"column '{column}' holds a worked solution. Keep only the answer after ####.")
+        cell = (list_in(cell) if QUOTED_LIST.match(cell) or not needs_quotes else None) or cell.splitlines()
+    if not isinstance(cell, list) or not all(isinstance(text, str) and "\n" not in text for text in cell):
+        raise BadRow(f'column \'{column}\' is not a list of one-line texts. Write it as ["first", "second"].')
+    return filter(None, map(str.strip, cell))
+
+
+def check_patterns(patterns: Sequence[str], example: str | None) -> None:
+    """Refuse a row's patterns if one cannot be used, or if its example fits none of them."""
+    for pattern in patterns:
+        if len(pattern) > MAX_CHARACTERS:
+            raise too_long()
+        try:
+            re.compile(pattern)  # the documented syntax, of which `regex` takes more
+        except (re.error, OverflowError, RecursionError) as error:
+            raise BadRow(f"{pattern[:60]!r} is not a regular expression ({error}). Mend it.") from None
+        if r"\n" in PATTERN_PARTS.findall(pattern):
+            raise BadRow(r"its pattern has a line break, but an answer is one line. Remove the \n.")
+        if UNFIT_BRACES.search(PATTERN_PARTS.sub("", pattern)):
+            raise BadRow(r"its pattern has braces that are no repeat below 10,000. Write a brace as \{.")
+    if example is None:
+        return
+    if not example or "\n" in example:
+        raise BadRow("its example is not one line of text. Give every row an example, or none.")
+    try:
+        if not any(regex.fullmatch(pattern, example, timeout=1) for pattern in patterns):
+            raise BadRow(f"its example {example[:60]!r} does not fit its pattern. Mend one of them.")
+    except TimeoutError:
+        raise BadRow("its pattern takes too long to match its example. Simplify the pattern.") from None
