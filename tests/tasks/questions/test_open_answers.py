@@ -145,6 +145,17 @@ def test_one_question_with_two_answers_gets_a_warning(tmp_path, capsys):
     assert "the same question has different answers" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [("(8)", "not a plain number"), ("#DIV/0!", "not a plain number"), ("7.200", "a decimal comma")],
+)
+def test_a_number_that_may_be_misread_gets_a_warning(tmp_path, capsys, answer, said):
+    rows = [f"Sum {n}?;{text}" for n, text in enumerate([answer, "2,5", "3", "4", "5"])]
+    load(tmp_path, "\n".join(["question;answer", *rows]))
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "row 0 " in warning and said in warning
+
+
 def test_match_in_a_config_and_on_the_command_line(tmp_path):
     entry = {"name": "q", "eval": "q.csv", "format": "open"}
     read_config([], {"tasks": [entry | PATTERN]})

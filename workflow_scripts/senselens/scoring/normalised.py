@@ -20,7 +20,9 @@ SUBSCRIPT_OR_FRACTION = re.compile(r"(?<=[0-9])(?=[₀-₉¼-¾⅐-⅞])")
 LAST_PUNCTUATION = re.compile(r"(?<![0-9!])!+$|[.,;:?。।]$")
 WRAPPED = re.compile(
     r"""\*\*(.+)\*\*|\*(.+)\*|`(.+)`|\$(.+)\$|"(.+)"|'(.+)'|[“„«»](.+)[”“«»]|[「『《](.+)[」』》]"""
-    r"|\\boxed\{(.+)\}|[(\[]([^,()\[\]]+)[)\]]"  # but the interval (0, 1) is not [0, 1]
+    r"|\\boxed\{(.+)\}"
+    # But the interval (0, 1) is not [0, 1], and an accountant's (5) is not 5.
+    r"|(?!\([$\d.]+\))[(\[]([^,()\[\]]+)[)\]]"
 )
 MOST_WRAPPERS = 8
 

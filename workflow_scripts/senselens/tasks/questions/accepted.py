@@ -1,7 +1,8 @@
 """The accepted answers in the cells of an open question."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 
 import regex
 
@@ -11,6 +12,10 @@ from senselens.tasks.questions.entry import Match
 from senselens.tasks.questions.rows import MAX_CHARACTERS, BadRow, parse_list, too_long
 
 NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
+ANY_NUMBER = re.compile(r"[-+−]?[$€£]?[\d.,\s]*\d([eE][-+]?\d+)?\s?[%$€£]?")
+THOUSANDS_OR_DECIMALS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+LONG_ANSWER = 20  # words
+NEARLY_ALL = 0.8
 QUOTED_LIST = re.compile(r"""\[\s*["']""")
 PATTERN_PARTS = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.")  # a set of characters, or an escape
 # `regex` is used for its time limit. It would read x{d} as a fuzzy match, and it unrolls a long repeat.
@@ -99,3 +104,31 @@ def check_patterns(patterns: Sequence[str], example: str | None) -> None:
             raise BadRow(f"its example {example[:60]!r} does not fit its pattern. Mend one of them.")
     except TimeoutError:
         raise BadRow("its pattern takes too long to match its example. Simplify the pattern.") from None
+
+
+def remarks_on_answers(answers: Sequence[str], table: Sheet, match: Match) -> Iterator[str]:
+    """Yield warnings about answers that a right model may not match. `answers` has each row's first."""
+    if match == "pattern":
+        return
+    checks: dict[str, Callable[[str], object]] = {
+        "an answer with |, ; or / counts as one. Put several on separate lines, or in separate columns.": (
+            lambda answer: re.search("[|;]| / ", answer)
+        ),
+        f"an answer has over {LONG_ANSWER} words, all of which the model must write. Keep a short one.": (
+            lambda answer: len(answer.split()) > LONG_ANSWER
+        ),
+    }
+    numbers = list(filter(ANY_NUMBER.fullmatch, answers)) if match == "normalised" else []
+    if len(numbers) >= NEARLY_ALL * len(answers):
+        text = "the answer is not a plain number, though most are. It is compared as a text, so check it."
+        checks[text] = lambda answer: not ANY_NUMBER.fullmatch(answer)
+    decimal_marks = Counter(mark for x in numbers for mark in re.findall(r"([.,])(?:\d\d?|\d{4,})$", x))
+    if decimal_marks[","] > decimal_marks["."]:
+        text = (
+            "other answers have a decimal comma, but 1,375 is read as 1375, and 3.400 as 3.4. "
+            "If that is wrong, write 3400, or give the two answers 1,3750 and 1,375."
+        )
+        checks[text] = THOUSANDS_OR_DECIMALS.fullmatch
+    for text, applies in checks.items():
+        if rows := [row.number for row, answer in zip(table.rows, answers, strict=True) if applies(answer)]:
+            yield f"{table.source}, {table.name_rows(rows)}: {text}"

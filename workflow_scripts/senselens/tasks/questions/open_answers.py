@@ -1,13 +1,13 @@
 """A table of questions with their accepted answers and no choices, for `format: open`."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from senselens.errors import UserError
 from senselens.files.floats import without_float_spelling
 from senselens.items import Item, Writing
-from senselens.tasks.questions.accepted import answers_in, check_patterns, lists_as_typed
+from senselens.tasks.questions.accepted import answers_in, check_patterns, lists_as_typed, remarks_on_answers
 from senselens.tasks.questions.cells import Row, Sheet, refuse_rows
 from senselens.tasks.questions.columns import (
     LOOKALIKES,
@@ -30,7 +30,6 @@ MORE_ANSWERS = re.compile(r"(alt|alternat(e|ive)|also|acceptable|accepted|synony
 EXAMPLE = "example"  # the column with a right answer that fits the row's pattern
 LINE_OPENING = re.compile(r"(?m)^[^{}\n:：]+[:：]")  # of a template, such as "Question:"
 ASKS_FOR_VERSION = re.compile(r"(?i)\b(which|what)\b[^.?!,]{0,30}\b(version|release)\b")
-LONG_ANSWER = 20  # words
 
 
 def answer_columns(table: Sheet, task: OwnTask) -> list[str]:
@@ -126,20 +125,6 @@ def open_item(place: int, row: Row, layout: Layout, task: OwnTask, as_typed: Col
     return with_answers(replace(item, kind="written", gold=0, writing=writing), answers, example, task)
 
 
-def remarks_on_answers(items: Sequence[Item], table: Sheet) -> Iterator[str]:
-    checks = {
-        "an answer with |, ; or / counts as one. Put several on separate lines, or in separate columns.": (
-            lambda answer: re.search("[|;]| / ", answer)
-        ),
-        f"an answer has over {LONG_ANSWER} words, all of which the model must write. Keep a short one.": (
-            lambda answer: len(answer.split()) > LONG_ANSWER
-        ),
-    }
-    for text, applies in checks.items():
-        if rows := [row.number for row, x in zip(table.rows, items, strict=True) if applies(x.options[0])]:
-            yield f"{table.source}, {table.name_rows(rows)}: {text}"
-
-
 def read_open_rows(table: Sheet, task: OwnTask) -> Split:
     layout = open_layout(table, task)
     as_typed, warnings = lists_as_typed(table, layout.choices, task.match)
@@ -150,7 +135,6 @@ def read_open_rows(table: Sheet, task: OwnTask) -> Split:
         except BadRow as bad:
             faults += [(row.number, fault) for fault in bad.args]
     refuse_rows(table.source, faults, table.name_rows)
-    if task.match != "pattern":
-        warnings += remarks_on_answers(items, table)
+    warnings += remarks_on_answers([item.options[0] for item in items], table, task.match)
     note = f"the {'patterns' if task.match == 'pattern' else 'accepted answers'} are in"
     return with_remarks(items, table, task, layout, f"{note} {', '.join(layout.choices)}", warnings)
