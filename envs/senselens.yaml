@@ -20,6 +20,7 @@ dependencies:
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - pyyaml==6.0.5
+      - regex==2026.12.28
       - requests==2.34.2
       - rapidfuzz==4.0.1
       - safetensors==0.8.0

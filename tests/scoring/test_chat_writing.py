@@ -1,5 +1,6 @@
 """What a trained chat model writes, against transformers' own `apply_chat_template` and `generate`."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -107,3 +108,23 @@ def test_a_server_gets_the_generation_prompt_and_the_token_that_ends_the_turn(se
 )
 def test_a_stop_string_counts_only_after_the_lead_in(text, answer, has_stop):
     assert answer_in(text, Writing(("\n",), lead_in="\nBot\n")) == (answer, has_stop)
+
+
+@pytest.mark.parametrize("start", [" ", "\n", "\n\n"])
+def test_an_open_answer_is_the_first_line_with_text(start):
+    tokenizer, task = tokenizer_with(None), senselens.load_task(TASK[:1], format="open", template="{q}")
+    lesson = tokenizer("Cold?").input_ids, tokenizer(f"{start}ice\nno").input_ids[1:]
+    model = senselens.load_model(taught_network(tokenizer, [lesson]), tokenizer=tokenizer)
+    scores = senselens.score(model, task)
+    assert (json.loads(scores["written"][0]), scores["hit_limit"][0]) == (f"{start}ice", 0)
+    assert senselens.summarise(scores)["value"][0] == 1
+
+
+def test_a_pattern_without_an_example_has_no_bits_per_byte_and_is_no_shot(network):
+    model = senselens.load_model(network, tokenizer=tokenizer_with(CHATS["own end token"][0]), chat=True)
+    rows = [{"q": question, "answer": "[a-z]+"} for question in ANSWERS]
+    settings = {"format": "open", "match": "pattern", "template": "{q}"}
+    figures = senselens.summarise(senselens.score(model, senselens.load_task(rows, **settings)))
+    assert figures[["metric", "value"]].to_numpy().tolist() == [["exact_match", 0.5]]
+    with pytest.raises(senselens.UserError, match="A pattern cannot be shown as a shot"):
+        senselens.load_task(rows, shots=1, **settings)

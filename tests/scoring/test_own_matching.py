@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import senselens
-from senselens.engines.written import before_stop
+from senselens.engines.written import answer_in
 from senselens.errors import UserError
 from senselens.scoring import matching
 
@@ -13,7 +13,7 @@ from senselens.scoring import matching
 def is_right(written, key, question="Which?", **settings):
     """Mark a text as a study does: it is cut at the item's stop strings first."""
     (item,) = senselens.load_task([{"question": question, "answer": key}], format="open", **settings).items
-    text = before_stop(written, item.writing.stops)
+    text = answer_in(written, item.writing)[0]
     return matching.mark(item.matching, [text], [item.accepted]).rates["exact_match"] == [1]
 
 

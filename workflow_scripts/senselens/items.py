@@ -14,6 +14,7 @@ from senselens.files import read_jsonl, why_skipped, write_jsonl
 from senselens.files.shelf import Shelved, shelve
 
 BLANK = "_"
+BARE_PATTERN = "pattern"  # the `matching` of an item that has a pattern, and no answer to show or measure
 NO_CHOICES = "the task has no choices"
 SLOT = re.compile(r"\{([^{}]+)\}")
 # Scripts without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
@@ -100,11 +101,12 @@ class Statement(NamedTuple):
 class Writing(NamedTuple):
     """Greedy decoding ends at a stop string, at an end token, or after `limit` tokens.
 
-    A task sets the first two fields. A model's chat template adds the others, so they are not stored.
+    A task sets the first three fields. A model's chat template adds the others, so they are not stored.
     """
 
     stops: tuple[str, ...] = ()
     limit: int = 256
+    skips_blank_start: bool = False  # whether stop strings count only after the first visible character
     lead_in: str = ""  # what the model writes before its answer, such as the space after "assistant:"
     turn_ends: tuple[int, ...] = ()  # the tokens that end the model's turn
 
@@ -260,6 +262,11 @@ class Item:
 
     def as_shot(self) -> Shot:
         assert self.gold is not None
+        if self.matching == BARE_PATTERN:
+            raise UserError(
+                "A pattern cannot be shown as a shot. Add a column 'example' with an answer that fits each "
+                "pattern, or set `shots` to 0."
+            )
         (question, continuation), answer = self.choices[self.gold], self.answer_texts[self.gold]
         return Shot(self.row, question, continuation.removesuffix(answer), answer, self.separator)
 
@@ -268,7 +275,7 @@ class Item:
         names += (name for name in OPTIONAL_FIELDS if getattr(self, name) != getattr(Item, name))
         record = {name: getattr(self, name) for name in names}
         if self.writing:
-            record["writing"] = self.writing.stops, self.writing.limit
+            record["writing"] = self.writing[:3]
         if document := self.document:  # only its first block has its text
             record["document"] = [None if document.start else document.text.read(), *document[1:]]
         return {**record, "fields": dict(self.fields), "statements": self.statements}
@@ -278,7 +285,7 @@ class Item:
         statements = tuple(Statement(*statement) for statement in record["statements"])
         tuples = {key: tuple(record[key]) for key in ("options", "listing", "accepted") if key in record}
         if writing := record.get("writing"):
-            tuples["writing"] = Writing(tuple(writing[0]), writing[1])
+            tuples["writing"] = Writing(tuple(writing[0]), *writing[1:])
         marking = Marking.from_record(record["marking"]) if record.get("marking") else None
         return cls(**{**record, **tuples, "statements": statements, "marking": marking})
 

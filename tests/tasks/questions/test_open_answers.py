@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import senselens
 from senselens import cli
+from senselens.errors import WARNINGS
 from senselens.items import Item, Shot, Writing
 from senselens.stages.accuracy.history import by_content
 from senselens.tasks.questions.entry import OwnTask
@@ -121,9 +122,15 @@ def test_a_published_layout_without_its_choices_keeps_the_answers_text(tmp_path)
 )
 def test_a_column_of_sentences_is_not_dropped(name, facts, rest, task_format):
     rows = [{"id": "p 1", name: facts, "question": "How many?", "solution": "Take 4 from 9.", **rest}]
-    with pytest.raises(senselens.UserError, match=f"'{name.lower()}' holds sentences") as raised:
-        senselens.load_task(rows, format=task_format)
-    assert "solution" not in str(raised.value)
+    if task_format == "open" or name == "Body":
+        with pytest.raises(
+            senselens.UserError, match=f"'{name.lower()}' (holds sent|looks like the context)"
+        ) as raised:
+            senselens.load_task(rows, format=task_format)
+        message = str(raised.value)
+    else:
+        assert senselens.load_task(rows) and f"'{name}' holds sentences" in (message := WARNINGS[-1])
+    assert "solution" not in message
     used, unused = (
         senselens.load_task(rows, format=task_format, columns={"context": x}) for x in (name, None)
     )

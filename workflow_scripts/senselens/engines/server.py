@@ -113,6 +113,8 @@ class ServerEngine:
         """Return the fields of a reply that hold the model's answer. A refused prompt loses its beginning."""
         try:
             text, hit_limit = self.client.write(prompt, writing)
+            if writing.skips_blank_start and not answer_in(text, writing)[0].strip():  # it stopped too soon
+                text, hit_limit = self.client.write(prompt, writing._replace(stops=()))
         except TooLong:
             if len(prompt) < SHORTEST_CUT:
                 raise

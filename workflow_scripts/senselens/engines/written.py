@@ -22,6 +22,8 @@ def answer_in(text: str, writing: Writing) -> tuple[str, bool]:
     """
     lead_in = writing.lead_in
     start = min(len(lead_in), len(text)) if text.startswith(lead_in[: len(text)]) else 0
+    if writing.skips_blank_start:
+        start = len(text) - len(text[start:].lstrip())
     ends = [text.index(stop, start) for stop in writing.stops if stop in text[start:]]
     return text[: min(ends, default=None)].removeprefix(lead_in.rstrip()), bool(ends)
 

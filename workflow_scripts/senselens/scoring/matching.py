@@ -9,6 +9,7 @@ from typing import NamedTuple
 import regex
 
 from senselens.errors import UserError
+from senselens.items import BARE_PATTERN
 from senselens.scoring.normalised import gives_answer
 
 STRICT = re.compile(r"#### (-?[0-9.,]+)")
@@ -75,7 +76,7 @@ MATCHINGS: dict[str, tuple[dict[str, Callable[[str], str]], Comparison]] = {
     # The rest are for a user's own questions. The first is `match: normalised`.
     "open": ({EXACT_MATCH: first_line}, gives_answer),
     "exact": ({EXACT_MATCH: first_line}, operator.eq),
-    "pattern": ({EXACT_MATCH: first_line}, fits_pattern),  # its item has no right answer to measure or show
+    BARE_PATTERN: ({EXACT_MATCH: first_line}, fits_pattern),
     "pattern with example": ({EXACT_MATCH: first_line}, fits_pattern),
 }
 

@@ -12,7 +12,7 @@ from senselens.engines.engine import Heads
 from senselens.errors import NotApplicable
 from senselens.files import digest, library_versions, write_csv, write_provenance
 from senselens.files.code_hash import code_hash
-from senselens.items import Item, group_keys
+from senselens.items import BARE_PATTERN, Item, group_keys
 from senselens.scoring.documents import document_scores
 from senselens.scoring.lost_text import PlainTokenizer, describe_losses, with_losses
 from senselens.scoring.scorer import Asked, Scorer
@@ -135,6 +135,10 @@ def scores_table(
         table = table.drop(columns="greedy")
     if not scorer.engine.scores_text:
         table = table.drop(columns=["scored_chars", "scored_bytes"])
+    elif items[0].matching == BARE_PATTERN:
+        if asked == "answer":
+            raise NotApplicable("its patterns have no column 'example', so there are no bits per byte")
+        table = table.assign(scored_bytes=0)
     elif tokenizer := scorer.encoder.plain_tokenizer:  # a served model may have none
         table = with_losses(table, lost_answers(tokenizer, items))
     return with_groups(require_bytes(table) if asked == "answer" else table, items)

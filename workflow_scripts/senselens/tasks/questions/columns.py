@@ -32,7 +32,7 @@ LIST_NAMES = ("choices", "options")
 CHOICE_NAME = re.compile(r"(choice|option|answer|sol|)([a-z]|[0-9]{1,3})")
 # Too vague to take for a part, and too likely to ignore when no other column has that part.
 LOOKALIKES: Mapping[Part, str] = {
-    "context": f"{PASSAGE.pattern}|text",
+    "context": f"{PASSAGE.pattern}|text|body",
     "answer": r".*(answer|label|correct|gold|truth).*|ans|key|right|solution|target",
 }
 # Columns that say something about a question or its answer, and are no part of its prompt.
@@ -169,6 +169,21 @@ def may_hold_facts(table: Sheet, column: str, layout: Layout) -> bool:
     return not ANNOTATION.fullmatch(bare(column)) and 2 * prose > len(rows)
 
 
+def on_unseen_facts(table: Sheet, task: OwnTask, layout: Layout, column: str) -> list[str]:
+    """Return a sentence if an unused column may hold facts that the questions need, and else nothing.
+
+    An open question can rarely be answered without them, so its file is refused. With choices, it warns.
+    """
+    if task.template is not None or "context" in task.columns or not may_hold_facts(table, column, layout):
+        return []
+    context = layout.fields.get("context")
+    use = "give it a slot in the task's `template`" if context else "name it 'context'"
+    return [
+        f"'{column}' holds sentences, which the model does not see. If the questions need them, {use}; if "
+        f"not, name it 'notes', say, or give the task `columns: {{context: {context or 'null'}}}`."
+    ]
+
+
 def is_withheld(table: Sheet, columns: Sequence[str], published: bool) -> bool:
     """Return whether all answers in these columns are left empty, or are -1 on the hub."""
     withheld = ("", "-1") if published else ("",)
@@ -198,15 +213,7 @@ def refuse_lookalikes(table: Sheet, task: OwnTask, layout: Layout, found: Collec
                 )
                 break
         else:
-            is_prompt_given = task.template is not None or "context" in task.columns
-            if not is_prompt_given and may_hold_facts(table, column, layout):
-                context = layout.fields.get("context")
-                use = "give it a slot in the task's `template`" if context else "name it 'context'"
-                doubts.append(
-                    f"'{column}' holds sentences, which the model would not see. If the questions need them, "
-                    f"{use}; if not, name it 'notes', say, or give the task "
-                    f"`columns: {{context: {context or 'null'}}}`."
-                )
+            doubts += on_unseen_facts(table, task, layout, column) if task.format == "open" else ()
     if doubts and not layout.choices and task.format != "open":
         doubts.append("It has no choices. For answers that the model writes, set `format: open`.")
     if doubts:

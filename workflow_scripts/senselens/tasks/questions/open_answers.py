@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from senselens.errors import UserError
 from senselens.files.floats import without_float_spelling
-from senselens.items import Item, Writing
+from senselens.items import BARE_PATTERN, Item, Writing
 from senselens.tasks.questions.accepted import answers_in, check_patterns, lists_as_typed, remarks_on_answers
 from senselens.tasks.questions.cells import Row, Sheet, refuse_rows
 from senselens.tasks.questions.columns import (
@@ -28,7 +28,6 @@ from senselens.tasks.spec import Split
 ANSWERS = re.compile(r"(accepted|correct|right)?answers?\d*|alias(es|\d*)")
 MORE_ANSWERS = re.compile(r"(alt|alternat(e|ive)|also|acceptable|accepted|synonym|(other|more)answer).*")
 EXAMPLE = "example"  # the column with a right answer that fits the row's pattern
-LINE_OPENING = re.compile(r"(?m)^[^{}\n:：]+[:：]")  # of a template, such as "Question:"
 ASKS_FOR_VERSION = re.compile(r"(?i)\b(which|what)\b[^.?!,]{0,30}\b(version|release)\b")
 
 
@@ -95,7 +94,7 @@ def with_answers(item: Item, answers: tuple[str, ...], example: str | None, task
     """Return the item with its accepted answers, and with the one that is measured and shown in a shot."""
     if task.match == "pattern":
         check_patterns(answers, example)
-        matching = "pattern with example" if example else "pattern"
+        matching = "pattern with example" if example else BARE_PATTERN
         return replace(item, options=(example or answers[0],), accepted=answers, matching=matching)
     if task.match == "exact":
         return replace(item, options=answers[:1], accepted=answers, matching="exact")
@@ -120,8 +119,7 @@ def open_item(place: int, row: Row, layout: Layout, task: OwnTask, as_typed: Col
         raise BadRow("it is a sentence with a blank, which needs choices. Put it in the column `question`.")
     if item.template.endswith(" "):  # a model writes badly after a space, which belongs to the next word
         item = replace(item, template=item.template.rstrip(" "), space=" ")
-    # The answer is the first line with text. A single line break is no stop, as it may come before that.
-    writing = Writing(("\n\n", *(f"\n{opening}" for opening in LINE_OPENING.findall(item.template))))
+    writing = Writing(stops=("\n",), skips_blank_start=True)  # so the answer is the first line with text
     return with_answers(replace(item, kind="written", gold=0, writing=writing), answers, example, task)
 
 

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from senselens.items import Item, grouped
 from senselens.tasks.questions.cells import Sheet, column_name, repeated
-from senselens.tasks.questions.columns import Layout
+from senselens.tasks.questions.columns import Layout, on_unseen_facts
 from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.spec import Split
 
@@ -81,5 +81,10 @@ def with_remarks(
         items = [replace(item, group=str(item.row)) for item in items]
     if unused := [name for name in table.columns if name not in layout.used]:
         note += f"; columns not used: {', '.join(unused)}"
+    on_columns = (
+        f"{table.source}: {x}" for name in unused for x in on_unseen_facts(table, task, layout, name)
+    )
     on_rows = (f"{table.source}, {text}" for text in remarks(items, table))
-    return Split(items, f"{table.source} ({note})", warnings=(*table.warnings, *warnings, *on_rows))
+    return Split(
+        items, f"{table.source} ({note})", warnings=(*table.warnings, *warnings, *on_columns, *on_rows)
+    )
