@@ -5,11 +5,14 @@ from senselens.stages.audit import plan as audit_plan
 
 AUDITED_TASKS, AUDITED_MODELS = audit_plan.audited_tasks(study), audit_plan.compared_with(study)
 ALL_FLAGS = [FLAGGED.format(task=task) for task in AUDITED_TASKS]
+ALL_LEAKS = [audit_plan.LEAKS.format(file=key) for key in audit_plan.corpus_files(study)]
+SCANNED = [audit_plan.SCANNED] if ALL_LEAKS else []
 
 
 rule audit:
     input:
         tables("audit", "audit_verdicts"),
+        SCANNED,
     localrule: True
 
 
@@ -38,6 +41,23 @@ rule find_leaks:
         )
 
 
+rule count_scanned:
+    """How many files, documents and words of the training text were scanned. No text is a refusal."""
+    input:
+        ALL_LEAKS,
+    output:
+        audit_plan.SCANNED,
+    log:
+        log_of(audit_plan.SCANNED),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        options=options(left_out=audit_plan.left_out_of_corpus(study)),
+    shell:
+        step("stages.audit.scanned.count_scanned --leaks {input:q} --out {output:q} {params.options:q}")
+
+
 rule find_copies:
     """Exact and near copies among a task's items, and in its training split."""
     input:
@@ -63,7 +83,8 @@ rule flag_items:
     """All flags of one task, each with its evidence."""
     input:
         evaluation=items("eval"),
-        leaks=[audit_plan.LEAKS.format(file=key) for key in audit_plan.corpus_files(study)],
+        leaks=ALL_LEAKS,
+        scanned=SCANNED,  # so that no flags are written for a corpus without text
         copies=audit_plan.COPIES,
         scores=lambda w: audit_plan.scores_files(study, w.task),
     output:

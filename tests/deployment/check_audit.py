@@ -7,14 +7,16 @@ import json
 import random
 import re
 import textwrap
+from dataclasses import replace
 
+import pytest
 import transformers
 import yaml
 
 import senselens
 from senselens.files import read_csv
 from senselens.stages.audit.corpus import CorpusFile
-from senselens.stages.audit.leaks import scan
+from senselens.stages.audit.leaks import leaks_in, scan
 from senselens.stages.audit.matching import Matcher
 from small_study import ROOT, snakemake
 from tiny_models import make_tokenizer
@@ -47,6 +49,26 @@ def test_retyped_items_are_found_in_real_text(shared, tmp_path):
     recall, false = len(found & judged) / len(judged), len(found - planted) / (len(items) - len(planted))
     print(f"\n{len(items)} items, {len(matcher.too_short)} too short; found {recall:.2%}; others {false:.2%}")
     assert recall >= 0.98 and false < 0.005
+
+
+@pytest.mark.parametrize("task", ["boolq", "arc-easy", "socialiqa", "piqa"])
+def test_a_finished_prompt_with_its_row_is_flagged_as_the_item_is(shared, tmp_path, task):
+    """A third of the items is planted whole, and of another third only the first field."""
+    items, draw = senselens.load_task(task, data_dir=shared / "data", limit=900).items, random.Random(0)
+    texts = [*(retyped(x, draw) for x in items[::3]), *(next(iter(x.fields.values())) for x in items[1::3])]
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+
+    def as_in_lm_eval(item):
+        prompt, letters = replace(item, lettered=True).choices[0].context, "ABCDE"[: len(item.options)]
+        row = json.dumps({**item.fields, "choices": item.options, "label": item.gold})
+        return replace(item, template="{q}", fields={"q": prompt}, options=tuple(letters), source_row=row)
+
+    expected, actual = (
+        {at: leak.has_answer for at, leak in leaks_in(x, CorpusFile(tmp_path / "a.jsonl"))[0].items()}
+        for x in (items, list(map(as_in_lm_eval, items)))
+    )
+    print(f"\n{task}: {len(expected)} flagged, and {len(actual)} as finished prompts")
+    assert actual == expected
 
 
 def test_a_leak_raises_the_score_of_the_model_that_saw_it_and_not_of_another(tmp_path):

@@ -74,7 +74,7 @@ def test_each_file_or_category_is_a_domain_and_limit_counts_documents(tmp_path):
     book = senselens.load_task(text=tmp_path / "*", limit=1).items
     write_items(tmp_path / "items", book)
     blocks = [item.document.read() for item in read_items(tmp_path / "items")]
-    assert len(blocks) > 1 and "".join(blocks).encode() == (tmp_path / "book.txt").read_bytes()
+    assert len(blocks) > 1 and "".join(blocks) == text_of(1000)
 
 
 def test_memory_does_not_grow_with_the_text(tmp_path):
@@ -89,14 +89,13 @@ def test_memory_does_not_grow_with_the_text(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.txt", b" \n", "a.txt: the document is empty"),
+        ("a.txt", b" \n", "a.txt has no documents"),
         ("a.txt", b"\x89PNG\0", "not text in UTF-8"),
         ("a.txt", b"a" * 101, "the limit for one document"),
         ("a.csv", b"text\na", "it is a sheet"),
         ("a.parquet", b"a", "a.parquet cannot be read"),
         ("a.jsonl", b"", "has no documents"),
-        ("a.jsonl", b'{"text": "a"}\n\n{"text": ""}', "line 3: the document is empty"),
-        ("a.jsonl", b'{"text": [1, 2]}', "line 1: it is not text"),
+        ("a.jsonl", b'{"text": [1, 2]}', "line 1: it holds token ids"),
         ("a.jsonl", b'{"text": "' + b"a" * 101 + b'"}', "line 1: it is larger than"),
         ("a.jsonl", b'{"body": "a"}', "no column 'text'. Its columns are: body"),
         ("a.jsonl", b'{"text": "a"}\n{"te', "line 2 is not one JSON object"),

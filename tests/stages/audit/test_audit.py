@@ -17,6 +17,8 @@ from senselens.files import read_csv, write_csv
 from senselens.items import Item
 from senselens.stages.audit.copies import copies
 from senselens.stages.audit.flags import flag_items
+from senselens.stages.audit.leaks import find_leaks
+from senselens.stages.audit.scanned import count_scanned
 from senselens.stages.audit.tables import audit_tables
 from small_study import planned, snakemake
 from tiny_models import kept_model, question
@@ -123,9 +125,18 @@ def test_flagged_items_that_are_merely_easier_raise_no_score(study, base, raised
     ]
 
 
+def test_a_corpus_of_empty_files_is_refused(study):
+    (study.root / "a.jsonl").touch()
+    find_leaks(out := study.root / "a.csv", study.files("items/t/eval.jsonl"), study.root / "a.jsonl")
+    with pytest.raises(senselens.UserError, match=r"audit\.corpus has no text.*a\.jsonl"):
+        count_scanned(study.root / "scanned.json", [out], [])
+
+
 def test_a_study_with_a_corpus(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/a.txt").write_text("Hello.\n<b>WHAT melts when it is left in the sun</b> An ice cube.")
+    (tmp_path / "data/README.md").write_text("Notes on the data.")
+    (tmp_path / "data/empty.jsonl").touch()
     config = {
         "models": [{"name": "m", "path": kept_model("gpt2").folder}],
         "tasks": [{"name": "mine", "eval": str(SHEET)}],
@@ -142,5 +153,9 @@ def test_a_study_with_a_corpus(tmp_path):
         "1",
         "3",
     ]
+    said = "Scanned for leaks: 1 file, with 1 document and 13 words. Empty: 1 more file."
+    for name in ("summary.txt", "report.html"):
+        text = " ".join((tmp_path / "results" / name).read_text().split())
+        assert said in text and "not documents: data/README.md" in text
     (tmp_path / "data/b.txt").write_text("More.")
     assert planned(tmp_path)["find_leaks"] == 1

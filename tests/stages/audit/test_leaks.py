@@ -109,6 +109,63 @@ def test_a_short_question_counts_only_with_its_answer_and_a_very_short_one_is_no
     assert found_in(tmp_path, "How do you dry wet socks? Hang them by the stove.", short)
 
 
+SOCKS = question("How do you dry wet socks?", "hang them by the stove", "bury them")
+BOATS = Item(
+    0,
+    "{passage} {question}",
+    {"passage": FILLER * 2, "question": "did the boats go out to sea"},
+    ("no", "yes"),
+    0,
+)
+SUM = question("What do nine and twelve make together?", "21", "22")
+
+
+@given(st.permutations("abcdefg"), st.permutations(range(7)))
+def test_neither_the_order_nor_the_names_of_a_rows_keys_change_the_leaks(tmp_path_factory, keys, order):
+    asked = [SOCKS.fields["question"], *BOATS.fields.values(), SUM.fields["question"]]
+    values = [*asked, "Hang them by the stove.", "unknown", "Far from here. " * 300]
+    row = {"answer": 21.0} | {keys[at]: values[at] for at in order}
+    (path := tmp_path_factory.getbasetemp() / "row.jsonl").write_text(json.dumps(row))
+    leaks = scan(Matcher([SOCKS, BOATS, SUM, KETTLE]), CorpusFile(path))
+    # The "no" in "unknown" is not the answer to the second item.
+    assert {at: leak.has_answer for at, leak in leaks.items()} == {0: True, 1: False, 2: True}
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_a_sheet_may_have_the_answer_before_the_question(tmp_path, name):
+    rows = {"answer": ["a", "hang them by the stove"], "question": [FILLER, SOCKS.fields["question"]]}
+    pd.DataFrame(rows).to_csv(tmp_path / name, sep="," if name == "a.csv" else "\t")
+    assert scan(Matcher([SOCKS]), file := CorpusFile(tmp_path / name))[0].line == 3
+    assert file.documents == 2 and not list(file.warnings())
+
+
+def test_parts_in_different_rows_or_far_apart_in_one_text_are_no_leak(tmp_path):
+    passage, asked = BOATS.fields.values()
+    rows = [
+        {"text": passage},
+        {"text": asked},
+        {"id": "a", "text": passage + " Far from here." * 300 + asked},
+    ]
+    (tmp_path / "a.json").write_text(json.dumps(rows))
+    assert not scan(Matcher([BOATS]), CorpusFile(tmp_path / "a.json"))
+
+
+def test_the_words_of_a_text_are_counted_once_whatever_its_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "BLOCK", 101)
+    (tmp_path / "a.txt").write_text(text := f"{FILLER}\n {RETYPED}" * 9)
+    scan(Matcher([KETTLE]), file := CorpusFile(tmp_path / "a.txt"))
+    assert (file.documents, file.words) == (1, len(text.split()))
+
+
+def test_a_few_rows_of_token_ids_or_without_text_are_counted(tmp_path):
+    ids = [464, 3290, 11, 257, 1263, 30, 7, 900, 13]
+    rows = [{"body": FILLER, "input_ids": ids}, {"text": "Hi"}, {"id": "a", "input_ids": ids}, {"text": None}]
+    (tmp_path / "a.json").write_text(json.dumps(rows))
+    scan(Matcher([KETTLE]), file := CorpusFile(tmp_path / "a.json"))
+    of_ids, empty = file.warnings()
+    assert file.documents == 2 and "1 of its rows hold token ids" in of_ids and "1 of its rows are" in empty
+
+
 @pytest.mark.parametrize("name", ["a.jsonl", "a.JSONL.gz", "a.json.xz", "a.parquet"])
 def test_each_format_gives_the_same(tmp_path, name):
     records = [{"id": 1, "turns": [{"content": text}]} for text in (FILLER, RETYPED, FILLER)]
@@ -141,9 +198,10 @@ def test_what_cannot_be_read_is_named_and_the_scan_goes_on(tmp_path):
     ("name", "content"),
     [
         ("tokens.bin", random.Random(0).randbytes(9000)),
-        ("wide.txt", (RETYPED * 9).encode("utf-16")),
+        ("wide.txt", (RETYPED * 9).encode("utf-16-le")),
         ("ids.jsonl", b'{"input_ids": [1, 2]}\n' * 5),
-        ("pretty.json", json.dumps([{"text": RETYPED}] * 3, indent=1).encode()),
+        ("names.jsonl", b'{"id": "doc1", "url": "https://example.org/1", "text": null}\n' * 5),
+        ("empty.txt", b" \n"),
         ("broken.parquet", b"PAR1 and no more"),
     ],
 )
@@ -153,11 +211,17 @@ def test_a_file_without_text_does_not_pass_for_one_without_leaks(tmp_path, name,
         scan(Matcher([KETTLE]), CorpusFile(tmp_path / name))
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.jsonl"])
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.json"])
 def test_ten_times_the_text_takes_the_same_memory(tmp_path, name):
     peaks, matcher = [], Matcher([replace(KETTLE, row=0)])
     for count in (1000, 10_000):
-        (tmp_path / name).write_text(f"{json.dumps({'text': FILLER * 9})}\n" * count)
+        rows, line = [{"text": FILLER * 9}] * count, json.dumps({"text": FILLER * 9})
+        texts = {
+            "a.txt": f"{FILLER * 9}\n" * count,
+            "a.jsonl": f"{line}\n" * count,
+            "a.json": json.dumps(rows),
+        }
+        (tmp_path / name).write_text(texts[name])
         tracemalloc.start()
         scan(matcher, CorpusFile(tmp_path / name))
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -1,28 +1,39 @@
-"""A user's own held-out text, from plain text, JSON Lines, Parquet or a hub data set.
+"""A user's own held-out text, from files or from a hub data set.
 
 The text waits in a temporary file, so memory grows with the number of documents and with the longest one.
 """
 
-import json
+import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from senselens.errors import UserError, cause_of
+from senselens.files import user_path
 from senselens.items import Item
 from senselens.tasks.documents import MAX_BYTES, TOO_LONG, document_item
 from senselens.tasks.questions.entry import Name
-from senselens.tasks.sources import file_categories, folder_files, hub_dataset, paths_in
+from senselens.tasks.sources import file_categories, folder_files, hub_dataset, missing_file
 from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
-from senselens.tasks.text import decoded
+from senselens.tasks.text_files.formats import NOT_UTF8, TextFile, has_bad_bytes
+from senselens.tasks.text_files.listing import Listing, first_few, is_saved_dataset, list_files
+from senselens.tasks.text_files.values import (
+    CHAT_COLUMNS,
+    TOKEN_IDS,
+    chat_text,
+    is_chat,
+    nested_json,
+    text_in_bytes,
+    token_ids,
+)
 
-JSON_LINES = {".jsonl", ".ndjson", ".json"}
-TABLES = {".csv", ".tsv", ".xlsx"}
-LONGEST_LINE = 6 * MAX_BYTES  # JSON may spell one byte with six
-FORMATS = "`text` takes plain text in UTF-8, and JSON Lines or Parquet with a column of text."
-Records = Iterable[tuple[str, Any]]  # each with its place, for messages
+LONGEST_ROW = 6 * MAX_BYTES  # JSON may spell one byte with six
+FORMATS = "`text` takes plain text in UTF-8, and JSON, JSON Lines, Parquet or Arrow with a column of text."
+EMPTY_ROW, EMPTY_FILE = "empty row", "empty file"
+PlacedRows = Iterable[tuple[str, Any]]  # each with its place, for messages
 
 
 class TextTask(BaseModel):
@@ -48,9 +59,21 @@ class TextTask(BaseModel):
         return TaskSpec(self.name, "text", settings, has_train=False, shots=(0,), kind="text")
 
 
+def listing_of(spec: TaskSpec) -> Listing:
+    """Return the task's files. Each entry of its `text` must give at least one."""
+    given = spec.settings["text"]
+    paths = [user_path(text) for text in ([given] if isinstance(given, str) else given)]
+    for path in paths:
+        if not (listing := list_files([path])).files:
+            if listing.left_out or path.is_dir():
+                raise UserError(" ".join([f"{path} has no file of text.", *listing.warnings(), "Add one."]))
+            raise missing_file(spec, "text", path)
+    return list_files(paths)
+
+
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:
     dataset = spec.settings["dataset"]
-    return folder_files(dataset) if dataset else paths_in(spec, "text")
+    return folder_files(dataset) if dataset else listing_of(spec).files
 
 
 def size(spec: TaskSpec) -> Size:
@@ -59,71 +82,122 @@ def size(spec: TaskSpec) -> Size:
     return Size(eval_items=1 + total // 4000, train_items=0, tokens=1000)
 
 
-def json_records(stream: Any) -> Records:
-    for number, line in enumerate(iter(lambda: stream.readline(LONGEST_LINE), b""), start=1):
-        if len(line) == LONGEST_LINE:
-            raise ValueError(f"in line {number}, {TOO_LONG}")
-        try:
-            yield from [(f", line {number}", json.loads(line))] if line.strip() else []
-        except (ValueError, RecursionError):
-            raise ValueError(f"line {number} is not one JSON object in UTF-8") from None
+def row_place(number: int) -> str:
+    return f", row {number} (counting from 0)"
 
 
-def numbered(rows: Iterable[Any]) -> Records:
-    return ((f", row {number} (counting from 0)", row) for number, row in enumerate(rows))
-
-
-def file_records(path: Path, column: str) -> Records:
-    """A file of plain text is one document. Any file but Parquet may be compressed."""
-    import pyarrow.parquet as pq
-    from xopen import xopen
-
-    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+def file_rows(path: Path) -> PlacedRows:
+    """Yield a file's rows. Plain text is one row, unless it is empty."""
     try:
-        if suffixes & TABLES:
+        file = TextFile(path, LONGEST_ROW)
+        if file.format == "sheet":
             raise ValueError("it is a sheet")
-        if ".parquet" in suffixes:
-            with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-                yield from numbered(row for batch in file.iter_batches(64) for row in batch.to_pylist())
+        if file.format == "text":
+            with file.open() as stream:
+                text = stream.read(MAX_BYTES + 1)
+            if len(text) > MAX_BYTES:
+                raise ValueError(f"{TOO_LONG}. Write it as JSON Lines, with a document on each line")
+            if has_bad_bytes(text) or "\0" in text:
+                raise ValueError(f"it {NOT_UTF8}")
+            yield from [("", text)] if text.strip() else []
             return
-        with xopen(path, "rb", threads=0) as stream:
-            if suffixes & JSON_LINES:
-                yield from json_records(stream)
-            elif len(content := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
-                raise UserError(f"{path}: {TOO_LONG}. Write it as JSON Lines, with a document on each line.")
-            elif (text := decoded(content)) is None:
-                raise ValueError("it is not text in UTF-8")
-            else:
-                yield "", {column: text}
-    except UserError:
-        raise
+        for number, value, fault in file.rows():
+            if fault:
+                raise ValueError(f"line {number} {fault}")
+            yield f", line {number}" if file.has_lines else row_place(number - 1), value
     except Exception as error:  # each format and each compression has errors of its own
-        raise UserError(f"{path} cannot be read: {cause_of(error)}. {FORMATS}") from None
+        raise UserError(f"{path} cannot be read: {cause_of(error).rstrip('.')}. {FORMATS}") from None
 
 
-def documents(source: str, records: Records, column: str, domain: str, first_row: int) -> Iterator[Item]:
-    for row, (place, record) in enumerate(records, start=first_row):
-        if not isinstance(record, dict) or column not in record:
-            found = f" Its columns are: {', '.join(record)}." if isinstance(record, dict) else ""
-            raise UserError(f"{source}{place} has no column '{column}'.{found} Name the text's in `column`.")
-        own = "" if record.get("category") is None else str(record["category"]).strip()
-        try:
-            yield document_item(row, record[column], own or domain)
-        except ValueError as error:
-            raise UserError(f"{source}{place}: {error}. Mend it, or remove it.") from None
+def cell_of(row: Any, column: str, where: str) -> Any:
+    """Return the value in a row's column. A chat is found by its usual names, unless `column` is set."""
+    if not isinstance(row, dict) or not row:
+        return row or None
+    for name in (column, *(CHAT_COLUMNS if column == "text" else ())):
+        if name in row:
+            return row[name]
+    mend = "Name the text's in `column`"
+    if id_columns := [name for name, value in row.items() if token_ids(value)]:
+        mend = f"{mend}, but not '{id_columns[0]}': {TOKEN_IDS}"
+    raise UserError(f"{where} has no column '{column}'. Its columns are: {', '.join(row)}. {mend}.")
+
+
+def text_of(cell: Any) -> str:
+    """Return the document in a cell, which is empty for a null. pandas writes a null as NaN."""
+    if cell is None or cell == [] or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    value = text_in_bytes(cell) if isinstance(cell, bytes) else cell
+    if is_chat(turns := nested_json(value) if isinstance(value, str) else value):
+        return chat_text(turns)
+    if not isinstance(value, str):
+        raise ValueError("it is not text")
+    return value
+
+
+@dataclass
+class Documents:
+    """Gathers the documents of several sources, and counts the empty rows and files."""
+
+    column: str
+    items: list[Item] = field(default_factory=list)
+    empty_rows: dict[str, int] = field(default_factory=dict)  # by source
+    empty_files: list[str] = field(default_factory=list)
+
+    def add(self, source: str, rows: PlacedRows, domain: str) -> None:
+        first, rows_of_ids = len(self.items), 0
+        for place, row in rows:
+            cell = cell_of(row, self.column, source + place)
+            if isinstance(cell, list) and token_ids(cell):
+                raise UserError(f"{source}{place}: {TOKEN_IDS}.")
+            category = row.get("category") if isinstance(row, dict) else None
+            category = "" if category is None else str(category).strip()
+            try:
+                if (text := text_of(cell)).strip():
+                    self.items.append(document_item(len(self.items), text, category or domain))
+                else:
+                    self.empty_rows[source] = self.empty_rows.get(source, 0) + 1
+            except ValueError as error:
+                raise UserError(f"{source}{place}: {error}. Mend it, or remove it.") from None
+            rows_of_ids += bool(token_ids(text))
+        if 2 * rows_of_ids > len(self.items) - first:  # a few documents may well be lists of numbers
+            raise UserError(f"{source}: {TOKEN_IDS}.")
+        if len(self.items) == first and source not in self.empty_rows:
+            self.empty_files.append(source)
+
+    def warnings(self) -> Iterator[str]:
+        if self.empty_rows:
+            counts = (f"{count:,} in {source}" for source, count in self.empty_rows.items())
+            yield f"Empty rows were left out: {first_few(counts, len(self.empty_rows))}."
+        if self.empty_files:
+            yield f"Empty files were left out: {first_few(self.empty_files, len(self.empty_files))}."
+
+    def as_split(self, source: str, warnings: Iterable[str] = ()) -> Split:
+        if not self.items:
+            raise UserError(" ".join([f"{source} has no documents.", *self.warnings(), "Add some text."]))
+        counts = {EMPTY_ROW: sum(self.empty_rows.values()), EMPTY_FILE: len(self.empty_files)}
+        left_out = {reason: count for reason, count in counts.items() if count}
+        return Split(self.items, source, left_out, (*warnings, *self.warnings()))
+
+
+def domains_of(paths: list[Path]) -> list[str]:
+    """Return each file's domain. The shards in a folder from `save_to_disk` share one."""
+    owners = [x.parent if x.suffix == ".arrow" and is_saved_dataset(x.parent) else x for x in paths]
+    distinct = list(dict.fromkeys(owners))
+    names = dict(zip(distinct, file_categories(distinct), strict=True))
+    return [names[owner] for owner in owners]
 
 
 def read(spec: TaskSpec, split: SplitName) -> Split:
     task = TextTask(name=spec.name, **spec.settings)
+    documents = Documents(task.column)
     if task.dataset:
         mend = f"Check `dataset`, `config`, `revision` and the split in `text` of the task {spec.name}."
         rows, source = hub_dataset(task.dataset, task.config, str(task.text), mend, task.revision)
-        return Split(list(documents(source, numbered(rows), task.column, "", 0)), source)
-    paths = files(spec, split)
-    items: list[Item] = []
-    for path, domain in zip(paths, file_categories(paths), strict=True):
-        own = list(documents(str(path), file_records(path, task.column), task.column, domain, len(items)))
-        if not own:
-            raise UserError(f"{path} has no documents. Add some, or leave the file out.")
-        items += own
-    return Split(items, ", ".join(map(str, paths[:5])) + (" and more" if paths[5:] else ""))
+        documents.add(source, ((row_place(number), row) for number, row in enumerate(rows)), "")
+        return documents.as_split(source)
+    listing = listing_of(spec)
+    paths = listing.files
+    for path, domain in zip(paths, domains_of(paths), strict=True):
+        documents.add(str(path), file_rows(path), domain)
+    source = ", ".join(map(str, paths[:5])) + (" and more" if paths[5:] else "")
+    return documents.as_split(source, listing.warnings())

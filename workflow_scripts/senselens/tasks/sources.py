@@ -17,16 +17,19 @@ from senselens.tasks.text import read_text
 Row = Mapping[str, Any]
 
 
+def missing_file(spec: TaskSpec, key: str, path: Path) -> UserError:
+    return UserError(
+        f"Task {spec.name} needs the file {path}, which is not there (seen from {Path.cwd()}). "
+        f"Correct the path in its `{key}`."
+    )
+
+
 def paths_in(spec: TaskSpec, key: str) -> list[Path]:
     paths, given = [], spec.settings.get(key) or []
     for path in (user_path(x) for x in ([given] if isinstance(given, str) else given) if isinstance(x, str)):
-        pattern = path / "**/*" if path.is_dir() and key == "text" else path
-        matches = [path] if path.is_file() else list(filter(Path.is_file, matching_paths(pattern)))
+        matches = [path] if path.is_file() else list(filter(Path.is_file, matching_paths(path)))
         if not matches:
-            raise UserError(
-                f"Task {spec.name} needs the file {path}, which is not there (seen from {Path.cwd()}). "
-                f"Correct the path in its `{key}`."
-            )
+            raise missing_file(spec, key, path)
         paths += matches
     return list(dict.fromkeys(paths))
 
@@ -61,7 +64,10 @@ def hub_dataset(
                 revision = huggingface_hub.dataset_info(
                     dataset, revision=revision, timeout=HUB_TIMEOUT_SECONDS
                 ).sha
-            loaded = datasets.load_dataset(dataset, config, split=split, revision=revision)
+            if Path(dataset, "dataset_dict.json").is_file():  # from `DatasetDict.save_to_disk`
+                loaded = datasets.load_from_disk(Path(dataset, split))
+            else:
+                loaded = datasets.load_dataset(dataset, config, split=split, revision=revision)
     except Exception as error:  # the two libraries share no base class for their errors
         raise UserError(
             f"Could not load {dataset} ({split}) from the hub: {cause_of(error)}\n{mend}"

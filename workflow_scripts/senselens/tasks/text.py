@@ -12,21 +12,18 @@ LIKELY = (
 )
 
 
-def decoded(content: bytes, encoding: str | None = None) -> str | None:
-    """A byte-order mark decides the encoding. Without one, it is `encoding` or else UTF-8."""
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return a file's text, with universal newlines.
+
+    A byte-order mark decides the encoding. Without one, it is `encoding` or else UTF-8.
+    """
     import webencodings  # here, because steps that run a model import this module and read no such file
 
     named = codecs.lookup(encoding or "utf-8")
     with suppress(UnicodeError):
-        text, _ = webencodings.decode(content, webencodings.Encoding(named.name, named), "strict")
+        text, _ = webencodings.decode(path.read_bytes(), webencodings.Encoding(named.name, named), "strict")
         if "\0" not in text:
-            return text
-    return None
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    if (text := decoded(path.read_bytes(), encoding)) is not None:
-        return text
+            return text.replace("\r\n", "\n").replace("\r", "\n")
     raise UserError(
         f'{path} is not text in {encoding or "UTF-8"}. In Excel, save it as "CSV UTF-8". Or, for a file of '
         f"questions, name its encoding in the task's `encoding` (--encoding). It is likely to be {LIKELY}."

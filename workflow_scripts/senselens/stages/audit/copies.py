@@ -12,13 +12,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from senselens.errors import UserError
 from senselens.files import write_csv, write_provenance
 from senselens.files.roles import Input, Output
-from senselens.items import Item, group_keys, passages, read_items
+from senselens.items import PASSAGE, Item, group_keys, passages, read_items
 from senselens.report.wording import shortened
 from senselens.tasks.spec import TaskSpec
 from senselens.tasks.splits import read_source
 
 from .letters import words
 from .plan import DUPLICATE, IN_TRAINING
+from .prompt_parts import in_parts
 
 CANDIDATES, COMMON_WORD = 5, 200  # a word in more items than this says nothing about which is the nearest
 ALIKE, VERY_ALIKE = 80, 92  # in percent. The second is for items whose answer says little, such as "yes".
@@ -38,7 +39,8 @@ def plain(text: str) -> str:
 def wordings(items: Sequence[Item]) -> list[Wording]:
     found = []
     for item, passage in zip(items, map(plain, passages(items)), strict=True):
-        texts = map(plain, [*(x.text for x in item.statements), *item.fields.values()])
+        asked = (text for slot, text in item.fields.items() if not PASSAGE.fullmatch(slot))
+        texts = map(plain, [*(x.text for x in item.statements), *asked])
         question = " ".join(text for text in texts if not passage or text not in passage)
         options = list(map(plain, item.options))
         found.append(
@@ -86,8 +88,13 @@ def nearest(ours: Sequence[Wording], theirs: Sequence[Wording]) -> Iterator[np.n
 
 def copies(items: Sequence[Item], others: Sequence[Item]) -> Iterator[tuple[int, str]]:
     """Each item's row and the evidence. Within one list, only the later of two items is a copy."""
-    is_same_list, ours, theirs, groups = items is others, wordings(items), wordings(others), group_keys(items)
-    options_tell = has_own_options([*items, *([] if is_same_list else others)])
+    is_same_list = items is others
+    both = [*items, *([] if is_same_list else others)]
+    if all(item.source_row for item in both):  # the parts of a prompt cannot be compared with a whole one
+        both = [in_parts(item, keeps_details=True) for item in both]
+    worded, groups = wordings(both), group_keys(both[: len(items)])
+    ours, theirs = worded[: len(items)], worded if is_same_list else worded[len(items) :]
+    options_tell = has_own_options(both)
     first_with = {other.content: at for at, other in reversed(list(enumerate(others)))}
     for at, (item, candidates) in enumerate(zip(items, nearest(ours, theirs), strict=True)):
         for place in [first_with[item.content], *candidates] if item.content in first_with else candidates:

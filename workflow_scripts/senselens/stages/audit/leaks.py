@@ -1,7 +1,6 @@
 """The step that looks for the items of all tasks in one file of the training text."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +14,11 @@ from senselens.files.roles import Input, Output
 from senselens.items import Item, read_items
 from senselens.report.wording import shortened
 
-from .corpus import CorpusFile, Piece
-from .letters import letters, place_in
+from .corpus import CorpusFile, EmptyFile, Piece
+from .letters import place_in
 from .matching import Match, Matcher
+from .prompt_parts import in_parts
 
-BATCH = 1 << 16  # characters that are searched at once
 PASSAGE = 400  # characters of a held-out document that are looked for as one question is
 
 
@@ -29,19 +28,9 @@ class Leak(NamedTuple):
     passage: str
 
 
-def batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
-    batch, size = [], 0
-    for piece in pieces:
-        batch.append(piece)
-        if (size := size + len(piece.text) + 1) > BATCH:
-            yield batch
-            batch, size = [], 0
-    yield batch
-
-
 def leak_of(match: Match, piece: Piece) -> Leak:
     start, end = place_in(piece.text, match.start), place_in(piece.text, match.end - 1) + 1
-    line = piece.line + piece.text.count("\n", 0, start) if piece.has_lines else piece.line
+    line = piece.line if piece.fields else piece.line + piece.text.count("\n", 0, start)
     passage = " ".join(piece.text[start:end].split()).encode(errors="replace").decode()
     return Leak(line, match.has_answer, shortened(passage, 300))
 
@@ -49,7 +38,7 @@ def leak_of(match: Match, piece: Piece) -> Leak:
 def searched_for(item: Item) -> list[Item]:
     """A question itself, or the distinct passages of a document, so that the time grows linearly with it."""
     if not item.document:
-        return [item]
+        return [in_parts(item)]
     text = item.document.read()
     count = max(1, len(text) // PASSAGE)
     passages = (text[len(text) * at // count : len(text) * (at + 1) // count] for at in range(count))
@@ -63,8 +52,8 @@ def scan(matcher: Matcher, file: CorpusFile) -> dict[int, Leak]:
     found: dict[int, Leak] = {}
     firsts: dict[object, Leak] = {}  # the passages of a document share their evidence, which is slow to make
     with Progress(desc=file.path.name, unit="B", unit_scale=True, delay=2) as progress:
-        for batch in batches(file.pieces()):
-            for number, match in matcher.matches([letters(piece.text) for piece in batch]):
+        for batch in file.batches():
+            for number, match in matcher.matches(batch):
                 item = matcher.items[match.item]
                 whole = item.document or match.item
                 if whole not in firsts or match.has_answer > firsts[whole].has_answer:
@@ -86,15 +75,28 @@ def leaks_in(items: list[Item], file: CorpusFile) -> tuple[dict[int, Leak], set[
 
 
 def find_leaks(out: Output, items: list[Input], file: Path) -> None:
-    """Write a line for each item that --file holds. Memory depends on the items, and not on the file."""
+    """Write a line for each item that --file holds. Memory depends on the items, and not on the file.
+
+    An empty file is only named here. `count_scanned` refuses the corpus if no file has text.
+    """
     every = [(path.parent.name, item) for path in items for item in read_items(path)]
     corpus = CorpusFile(file)
-    leaks, unsought = leaks_in([item for _, item in every], corpus)
+    try:
+        leaks, unsought = leaks_in([item for _, item in every], corpus)
+        warnings = list(corpus.warnings())
+    except EmptyFile as error:
+        leaks, unsought, warnings = {}, set(), [str(error)]
     lines = [(every[at][0], every[at][1].row, str(file), *leak) for at, leak in sorted(leaks.items())]
-    for text in corpus.warnings():
+    for text in warnings:
         warn(text)
-    too_short = Counter(every[at][0] for at in unsought)
     write_provenance(
-        out, file=file, lines=corpus.lines, warnings=list(corpus.warnings()), too_short=too_short
+        out,
+        file=file,
+        lines=corpus.lines,
+        documents=corpus.documents,
+        words=corpus.words,
+        is_whole=not (corpus.unreadable or corpus.cut_short or corpus.rows["token ids"]),
+        warnings=warnings,
+        too_short=Counter(every[at][0] for at in unsought),
     )
     write_csv(out, pd.DataFrame(lines, columns=["task", "row", "file", *Leak._fields]))

@@ -3,11 +3,13 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
 from senselens.items import BLANK, Item, group_keys
 
+from .corpus import Piece
 from .letters import letters, words
 from .phrases import PREFIX, Phrases
 
@@ -16,6 +18,8 @@ STRIDE = 4  # every fourth phrase is searched for, so any shared passage of 11 w
 ENOUGH = 13  # shared words that are no accident. An item with fewer must be there whole.
 SHORTEST = 4  # words in a part of an item, for it to be searched for, or to have to be there
 ANSWER_REACH = 200  # bytes after a question in which its answer may start, besides its other options
+SHORT_ANSWER, SHORT_REACH = 8, 16  # in bytes. An answer such as "no" is in many words, so it must be close.
+FIELD_REACH = 1 << 15  # bytes on each side in which the other fields of a row are searched
 
 
 class Phrase(NamedTuple):
@@ -30,6 +34,56 @@ class Match(NamedTuple):
     end: int
     has_answer: bool
     is_whole: bool
+
+
+class Searched:
+    """The letters of a piece of the corpus, and where each of its fields lies in them."""
+
+    def __init__(self, piece: Piece, text: bytes) -> None:
+        self.fields, self.letters = piece.fields or [piece.text], text
+
+    @cached_property
+    def bounds(self) -> list[int]:
+        """Where each field starts, and where the last one ends."""
+        return [0, *accumulate(len(letters(text)) for text in self.fields[:-1]), len(self.letters)]
+
+    def field_at(self, place: int) -> int:
+        return bisect_right(self.bounds, max(0, place), hi=len(self.fields)) - 1
+
+    def find(self, phrase: bytes, near: int, reach: int) -> int:
+        """Return where a phrase stands, within reach or else in another field of the row; or -1."""
+        place = self.letters.find(phrase, max(0, near - reach), near + reach)
+        if place >= 0 or len(self.fields) == 1:
+            return place
+        field = self.field_at(near)
+        after = self.letters.find(phrase, self.bounds[field + 1], near + FIELD_REACH)
+        return max(after, self.letters.find(phrase, max(0, near - FIELD_REACH), self.bounds[field]))
+
+    def answer_end(self, item: Item, answer: list[bytes], spans: Sequence[tuple[int, int]]) -> int | None:
+        """Return where the answer ends if it follows the question, and 0 if it opens another field.
+
+        `spans` are the places of the item's phrases. The fields of a row have no order, so any may follow.
+        """
+        sought = b"".join(answer)
+        is_short = len(sought) < SHORT_ANSWER
+        room = sum(len(letters(x)) for x in item.options) + (SHORT_REACH if is_short else ANSWER_REACH)
+        by_field: dict[int, list[int]] = {}
+        for span in spans:
+            by_field.setdefault(self.field_at(span[1] - 1), []).extend(span)
+        for field, places in by_field.items():
+            start = min(places) if item.kind in ("blank", "ending") else max(places)
+            place = self.letters.find(sought, start, min(max(places) + room, self.bounds[field + 1]))
+            if place >= 0:
+                return place + len(sought)
+        near = spans[0][0]
+        for field in range(self.field_at(near - FIELD_REACH), self.field_at(near + FIELD_REACH) + 1):
+            start, end = self.bounds[field : field + 2]
+            if field not in by_field and sought in self.letters[start : min(start + room, end)]:
+                # A short answer must be whole words, or the "no" in a field "unknown" would count.
+                opening = b" ".join([b"", *words(self.fields[field][: 4 * room]), b""])
+                if not is_short or b" ".join([b"", *answer, b""]) in opening:
+                    return 0
+        return None
 
 
 def parts_of(item: Item) -> Iterator[list[bytes]]:
@@ -88,12 +142,11 @@ class Matcher:
     def answer(item: Item) -> list[bytes]:
         return [] if item.gold is None else words(item.options[item.gold])
 
-    def check(self, at: int, text: bytes, near: int) -> Match | None:
+    def check(self, at: int, text: Searched, near: int) -> Match | None:
         """Over half of each part must be there. So a passage alone is no leak of the question on it."""
         item, parts = self.items[at], self.telling(self.items[at])
         reach = 2 * sum(len(x.text) for part in parts for x in part[::GRAM]) + 4 * ANSWER_REACH
-        low, high = max(0, near - reach), near + reach
-        places = {x.text: text.find(x.text, low, high) for part in parts for x in part}
+        places = {x.text: text.find(x.text, near, reach) for part in parts for x in part}
         shared = [covered([x for x in part if places[x.text] >= 0]) for part in parts]
         sizes = list(map(covered, parts))
         if any(2 * count <= size for count, size in zip(shared, sizes, strict=True) if size >= SHORTEST):
@@ -106,29 +159,25 @@ class Matcher:
         if not spans:
             return None
         start, end = min(x[0] for x in spans), max(x[1] for x in spans)
-        answer, others = self.answer(item), sum(len(letters(x)) for x in item.options)
-        # A short answer, such as "no", is a part of many words, so it must follow closely.
-        room = others + (ANSWER_REACH if len(b"".join(answer)) >= 8 else 16)
-        follows = (
-            text.find(b"".join(answer), start if item.kind in ("blank", "ending") else end, end + room)
-            if answer
-            else -1
-        )
-        count = sum(shared) + len(answer) * (follows >= 0)
+        answer = self.answer(item)
+        answer_end = text.answer_end(item, answer, spans) if answer else None
+        count = sum(shared) + len(answer) * (answer_end is not None)
         if count < (GRAM if shared == sizes else ENOUGH):
             return None
-        return Match(at, start, max(end, follows + len(b"".join(answer))), follows >= 0, shared == sizes)
+        return Match(at, start, max(end, answer_end or 0), answer_end is not None, shared == sizes)
 
-    def matches(self, texts: Sequence[bytes]) -> Iterator[tuple[int, Match]]:
-        """Each match, with the place of its text."""
+    def matches(self, pieces: Sequence[Piece]) -> Iterator[tuple[int, Match]]:
+        """Yield each match, with the place of its piece."""
+        texts, searched = [letters(piece.text) for piece in pieces], dict[int, Searched]()
         starts, checked = [0, *accumulate(len(text) + 1 for text in texts)], dict[int, int]()
         found: dict[int, list[Match]] = {}
         for place, phrase in self.phrases.find(b" ".join(texts)):
             number = bisect_right(starts, place) - 1
+            text = searched.setdefault(number, Searched(pieces[number], texts[number]))
             for at in self.owners[phrase]:
                 if checked.get(at, -1) < max(starts[number], place - ANSWER_REACH):
                     checked[at] = place
-                    if match := self.check(at, texts[number], place - starts[number]):
+                    if match := self.check(at, text, place - starts[number]):
                         found.setdefault(number, []).append(match)
         for number, own in found.items():
             # A passage that is one whole item is no leak of its twin, though it holds most of the twin too.

@@ -6,14 +6,16 @@ from functools import cache
 from pathlib import Path
 
 from senselens.errors import UserError
-from senselens.files import digest, matching_paths, user_path
+from senselens.files import digest, user_path
 from senselens.files.paths import SCORES
 from senselens.study.config import Many, StageSettings
 from senselens.study.stage import Stage
 from senselens.study.study import Study
 from senselens.tasks.splits import source_files
+from senselens.tasks.text_files.listing import Listing, list_files
 
 LEAKS = "results/audit/corpus/{file}.csv"  # what one file of the corpus holds
+SCANNED = "results/audit/corpus/scanned.json"  # how much of the corpus was read
 COPIES = "results/audit/copies/{task}.csv"
 IN_CORPUS, DUPLICATE, IN_TRAINING = "in-corpus", "duplicate", "in-training-split"
 NO_QUESTION, SUSPECT = "no-question-needed", "suspect-answer"
@@ -25,18 +27,23 @@ class Settings(StageSettings):
 
 
 @cache
+def listing_of(corpus: tuple[str, ...]) -> Listing:
+    return list_files(map(user_path, corpus), enters_matched_folders=True)
+
+
 def files_in(text: str) -> list[Path]:
-    """A file, all that a folder holds, or all that a pattern matches."""
-    path = user_path(text)
-    found = sorted(path.rglob("*")) if path.is_dir() else [path] if path.exists() else matching_paths(path)
-    return [
-        x for x in found if x.is_file() and not any(part[0] == "." for part in x.parts[len(path.parts) - 1 :])
-    ]
+    """Return a file, the files of text in a folder, or those that a pattern matches."""
+    return listing_of((text,)).files
 
 
 @cache
 def by_key(corpus: tuple[str, ...]) -> dict[str, Path]:
-    return {digest([str(path)]): path for text in corpus for path in files_in(text)}
+    return {digest([str(path)]): path for path in listing_of(corpus).files}
+
+
+def left_out_of_corpus(study: Study) -> list[str]:
+    """Return sentences that name the files which are not scanned, such as a README."""
+    return list(listing_of(tuple(study.sections["audit"].corpus)).warnings())
 
 
 def corpus_files(study: Study) -> dict[str, Path]:
@@ -91,8 +98,12 @@ def scores_files(study: Study, task: str | None = None) -> list[str]:
 
 def errors(study: Study) -> Iterator[str]:
     for text in study.sections["audit"].corpus if "audit" in study.config.stages else ():
-        if not files_in(text):
-            yield f"audit.corpus: {text} matches no file. Correct it."
+        try:
+            if not files_in(text):
+                left_out = listing_of((text,)).warnings()
+                yield " ".join([f"audit.corpus: {text} matches no file.", *left_out, "Correct it."])
+        except UserError as error:
+            yield f"audit.corpus: {error}"
 
 
 AUDIT = Stage("audit", Settings, takes_deleted=True, needs_choices=False, errors=errors)

@@ -22,7 +22,7 @@ from senselens.report.section import (
 from senselens.report.wording import VERDICTS, counted, listed, model_label
 from senselens.statistics.outcomes import BITS
 
-from .plan import COPIES, DUPLICATE, IN_CORPUS, IN_TRAINING, LEAKS, NO_QUESTION, SUSPECT
+from .plan import COPIES, DUPLICATE, IN_CORPUS, IN_TRAINING, LEAKS, NO_QUESTION, SCANNED, SUSPECT
 
 MEANINGS = {
     IN_CORPUS: "In the training text",
@@ -86,14 +86,33 @@ def on_verdicts(changed: pd.DataFrame) -> Finding:
     )
 
 
+def scanned_counts(results: Results) -> dict[str, int]:
+    """Return how much of the training text was read, or nothing if the study names none."""
+    return next((result.record["scanned"] for result in results.find(SCANNED)), {})
+
+
+def on_scan(results: Results) -> str:
+    """Return the sentences that say how much of the training text was read, and what was not."""
+    if not (counts := scanned_counts(results)):
+        return ""
+    files, documents, words = (counted(counts[f"{noun}s"], noun) for noun in ("file", "document", "word"))
+    sentences = [f"Scanned for leaks: {files}, with {documents} and {words}."]
+    if counts["files_read_in_part"]:
+        sentences.append(f"Read only in part: {counted(counts['files_read_in_part'], 'file')}.")
+    if counts["empty_files"]:
+        sentences.append(f"Empty: {counted(counts['empty_files'], 'more file')}.")
+    return " ".join([*sentences, *results.find(SCANNED)[0].record["warnings"]])
+
+
 def tables(results: Results, counts: pd.DataFrame) -> Iterator[Table]:
     scans, lines = results.find(LEAKS), results.tables["audit"]
-    too_short = scans[0].record["too_short"] if scans else {}
+    too_short = next((scan.record["too_short"] for scan in scans if scan.record["documents"]), {})
     yield from report_table(
         "audit_flags",
         "Flagged items",
         f"The list of questions shows each flagged item with its evidence. {READING_LIST} A very short "
-        "item cannot be told from a common phrase, so it is not looked for in the training text.",
+        "item cannot be told from a common phrase, so it is not looked for in the training text. "
+        f"{on_scan(results)}".rstrip(),
         (
             {"Task": task, **{flag: whole(count) for flag, count in own.items()}}
             | (
@@ -133,7 +152,7 @@ def tables(results: Results, counts: pd.DataFrame) -> Iterator[Table]:
 
 
 def notes(results: Results) -> Iterator[Note]:
-    for result in (*results.find(LEAKS), *results.find(COPIES)):
+    for result in (*results.find(SCANNED), *results.find(LEAKS), *results.find(COPIES)):
         yield from (Note("audit", result.task, text) for text in result.record["warnings"])
     for result in results.find(FLAGGED):
         if not result.record["voters"]:
@@ -153,5 +172,12 @@ def build_section(results: Results) -> Section:
         *([on_verdicts(results.tables["audit_verdicts"])] if counts.any(axis=None) else []),
     ]
     return Section(
-        "Audit", [*urgent, *others], list(tables(results, counts)), notes=notes(results), urgent=len(urgent)
+        "Audit",
+        [*urgent, *others],
+        list(tables(results, counts)),
+        notes=notes(results),
+        settings=[("audit corpus", scanned_counts(results).items())],
+        remark=on_scan(results),
+        urgent=len(urgent),
+        for_programs={"corpus": scanned_counts(results)} if results.find(SCANNED) else {},
     )
