@@ -139,6 +139,11 @@ def test_a_sheet_may_have_the_answer_before_the_question(tmp_path, name):
     assert file.documents == 2 and not list(file.warnings())
 
 
+def test_a_passage_is_no_leak_of_a_very_short_question_on_it(tmp_path):
+    item = replace(BOATS, fields={"passage": FILLER * 2, "question": "Who spoke?"})
+    assert not found_in(tmp_path, FILLER * 2, item) and found_in(tmp_path, f"{FILLER * 2} Who spoke?", item)
+
+
 def test_parts_in_different_rows_or_far_apart_in_one_text_are_no_leak(tmp_path):
     passage, asked = BOATS.fields.values()
     rows = [

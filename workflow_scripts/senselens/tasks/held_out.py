@@ -131,6 +131,8 @@ def text_of(cell: Any) -> str:
         return chat_text(turns)
     if not isinstance(value, str):
         raise ValueError("it is not text")
+    if "\0" in value:
+        raise ValueError("it has a NUL character, so it is not text")
     return value
 
 

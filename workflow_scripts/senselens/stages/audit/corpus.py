@@ -77,14 +77,14 @@ class CorpusFile:
     def from_rows(self, file: TextFile) -> Iterator[Piece]:
         for self.lines, value, fault in file.rows():
             row = RowFields(value)
-            kind, is_header = row.kind(), self.lines == 1 and file.format == "sheet"
+            kind = row.kind()
             if fault:
                 self.note_unreadable(self.lines, fault)
-            if kind != "empty" or not (fault or is_header):
-                self.rows[kind] += 1
+            if kind != "empty" or not (fault or (self.lines == 1 and file.format == "sheet")):
+                self.rows[kind] += 1  # but a header is no empty row
             if row.texts:
                 yield Piece("\n".join(row.texts), self.lines, row.texts)
-            if not self.documents and self.rows["token ids"] > ENOUGH_TO_JUDGE:
+            if kind == "token ids" and not self.documents and self.rows[kind] > ENOUGH_TO_JUDGE:
                 return
 
     def pieces(self) -> Iterator[Piece]:

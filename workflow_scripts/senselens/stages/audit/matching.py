@@ -151,6 +151,9 @@ class Matcher:
         sizes = list(map(covered, parts))
         if any(2 * count <= size for count, size in zip(shared, sizes, strict=True) if size >= SHORTEST):
             return None
+        question = words(item.fields.get("question", ""))
+        if len(question) < SHORTEST and places.get(b"".join(question), 0) < 0:  # as short as "Who won?"
+            return None
         spans = [
             (place, place + len(x))
             for x, place in places.items()

@@ -16,6 +16,7 @@ from .letters import words
 
 TEXT_KEYS = frozenset(("text", "content", "value", "question", "prompt", "instruction"))
 ANSWER_KEY = re.compile(r"(?i).*(answer|target|output|result|solution|response).*|a")
+DATA_OPENINGS = frozenset(["", *"[{-0123456789"])  # of a string that may be empty, JSON or token ids
 FEWEST_WORDS = 4  # under any other key, a shorter text is a name, a date or an address
 TOKENS_PER_WORD = (
     3  # distinct ones, at most, so a title is too short to be the text of the token ids beside it
@@ -32,22 +33,34 @@ class RowFields:
         self.texts: list[str] = []
         self.has_text_key = False
         self.distinct_ids = 0  # in its longest list of token ids
-        for value in row if isinstance(row, list) and not token_ids(row) else [row]:
-            self.add(value, "text" if value is row else "")
+        if isinstance(row, dict):
+            self.add_object(row)
+        elif isinstance(row, list) and not token_ids(row):  # the cells of a sheet, or the turns of a chat
+            for value in row:
+                self.add(value, "")
+        else:
+            self.add(row, "text")
 
     def add(self, value: Any, key: str) -> None:
         if isinstance(value, str):
             self.add_string(value, key)
         elif isinstance(value, dict):
-            for name in sorted(value):
-                if name not in SPEAKER_KEYS or not is_chat([value]):
-                    self.add(value[name], name)
+            self.add_object(value)
         elif isinstance(value, list | tuple):
             self.add_list(list(value), key)
         elif isinstance(value, bytes):
             self.add(text_in_bytes(value), key)
         elif type(value) in (int, float) and ANSWER_KEY.fullmatch(key):
             self.texts.append(str(value).removesuffix(".0"))
+
+    def add_object(self, values: dict[str, Any]) -> None:
+        for key in sorted(values):
+            value = values[key]
+            if type(value) is str and value.lstrip()[:1] not in DATA_OPENINGS and key not in SPEAKER_KEYS:
+                self.texts.append(value)  # as `add` would do, but this is most of a scan's rows
+                self.has_text_key |= key in TEXT_KEYS
+            elif key not in SPEAKER_KEYS or not is_chat([values]):
+                self.add(value, key)
 
     def add_list(self, values: list[Any], key: str) -> None:
         if len(ids := token_ids(values)) >= FEWEST_IDS:
@@ -59,18 +72,16 @@ class RowFields:
                 self.add(value, key)
 
     def add_string(self, text: str, key: str) -> None:
-        if not text[:1].isalpha():  # most texts start with a letter, and are spared these checks
-            if not text.strip():
+        if ids := token_ids(text):
+            self.distinct_ids = max(self.distinct_ids, len(set(ids)))
+            return
+        if (nested := nested_json(text)) is not None:
+            self.add(nested, key)
+            if key not in TEXT_KEYS or is_chat(nested):  # or else it is a document that is JSON
                 return
-            if ids := token_ids(text):
-                self.distinct_ids = max(self.distinct_ids, len(set(ids)))
-                return
-            if (nested := nested_json(text)) is not None:
-                self.add(nested, key)
-                if key not in TEXT_KEYS or is_chat(nested):  # or else it is a document that is JSON
-                    return
-        self.texts.append(text)
-        self.has_text_key = self.has_text_key or key in TEXT_KEYS
+        if text.strip():
+            self.texts.append(text)
+            self.has_text_key |= key in TEXT_KEYS
 
     def kind(self) -> Literal["document", "token ids", "empty"]:
         """Return what the row is. An `id` or a `source` beside token ids does not make it a document."""

@@ -6,7 +6,6 @@ caller names the file.
 
 import codecs
 import csv
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TextIO
 
-from senselens.tasks.text_files.json_values import json_values
+from senselens.tasks.text_files.json_values import DECODER, json_values
 from senselens.tasks.text_files.values import (
     CHAT_COLUMNS,
     SAMPLE,
@@ -149,7 +148,7 @@ class TextFile:
                         line = stream.readline(self.longest_row)
                 elif not line.isspace():
                     try:  # files that were joined with `cat` have a byte-order mark at each join
-                        value = json.loads(line.removeprefix("\ufeff"))
+                        value = DECODER.decode(line.removeprefix("\ufeff"))
                     except (ValueError, RecursionError):
                         yield Row(number, None, "is not one JSON object")
                     else:
