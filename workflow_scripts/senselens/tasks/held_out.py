@@ -127,7 +127,8 @@ def text_of(cell: Any) -> str:
     if cell is None or cell == [] or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     value = text_in_bytes(cell) if isinstance(cell, bytes) else cell
-    if is_chat(turns := nested_json(value) if isinstance(value, str) else value):
+    turns: Any = nested_json(value) if isinstance(value, str) else value
+    if is_chat(turns):
         return chat_text(turns)
     if not isinstance(value, str):
         raise ValueError("it is not text")

@@ -106,7 +106,7 @@ def on_scan(results: Results) -> str:
 
 def tables(results: Results, counts: pd.DataFrame) -> Iterator[Table]:
     scans, lines = results.find(LEAKS), results.tables["audit"]
-    too_short = next((scan.record["too_short"] for scan in scans if scan.record["documents"]), {})
+    too_short: dict[str, int] = next((x.record["too_short"] for x in scans if x.record["documents"]), {})
     yield from report_table(
         "audit_flags",
         "Flagged items",
