@@ -1,6 +1,6 @@
 """Reads a file of the training text piece by piece, in flat memory, and counts what it read."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,7 +44,7 @@ class CorpusFile:
     path: Path
     lines: int = 0  # or rows
     words: int = 0
-    rows: Counter[str] = field(default_factory=Counter)  # by their kind. A file of plain text is one.
+    rows: dict[str, int] = field(default_factory=lambda: defaultdict(int))  # by kind. Plain text is one.
     unreadable: int = 0
     named: list[int] = field(default_factory=list)  # the first unreadable lines
     first_fault: str = ""  # what is wrong with the first of them

@@ -46,7 +46,7 @@ class RowFields:
             self.add_string(value, key)
         elif isinstance(value, dict):
             self.add_object(value)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             self.add_list(list(value), key)
         elif isinstance(value, bytes):
             self.add(text_in_bytes(value), key)

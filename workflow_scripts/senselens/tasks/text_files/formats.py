@@ -10,9 +10,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TextIO
+from typing import Any, Literal, TextIO
 
 from senselens.tasks.text_files.json_values import DECODER, json_values
 from senselens.tasks.text_files.values import (
@@ -35,13 +36,13 @@ SIGNATURES: dict[bytes, Format] = {
 POINTER = re.compile(r"version https://git-lfs\.github\.com/spec/v1\s+oid sha256:")
 ARCHIVE = re.compile(rb"PK\x03\x04|7z\xbc\xaf|.{257}ustar(\0|  \0)", re.DOTALL)
 NOT_UTF8 = "is not text in UTF-8"
+AROUND_JSON = " \t\n\f\v\ufeff"  # files that were joined with `cat` have a byte-order mark at each join
 ROWS_AT_ONCE, LINES_JUDGED = 64, 20
 
 
-class Row(NamedTuple):
-    number: int  # its line, or its place among the rows; both count from 1
-    value: Any
-    fault: str = ""  # why it could not be read in full
+# A row's line, or its place among the rows, counting from 1; its value; and why it was not read in full.
+# A named tuple would slow the audit's scan down.
+Row = tuple[int, Any, str]
 
 
 def has_bad_bytes(text: str) -> bool:
@@ -137,22 +138,24 @@ class TextFile:
         if self.format == "sheet":
             return self.sheet_rows()
         values = self.json_elements() if self.format == "json" else self.arrow_rows()
-        return (Row(number, value) for number, value in enumerate(values, start=1))
+        return ((number, value, "") for number, value in enumerate(values, start=1))
 
     def json_lines(self) -> Iterator[Row]:
         with self.open() as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(self.longest_row), ""), start=1):
+            for number, line in enumerate(iter(partial(stream.readline, self.longest_row), ""), start=1):
                 if len(line) == self.longest_row:
-                    yield Row(number, None, f"has over {self.longest_row:,} characters, which is the limit")
+                    yield number, None, f"has over {self.longest_row:,} characters, which is the limit"
                     while line and not line.endswith("\n"):
                         line = stream.readline(self.longest_row)
-                elif not line.isspace():
-                    try:  # files that were joined with `cat` have a byte-order mark at each join
-                        value = DECODER.decode(line.removeprefix("\ufeff"))
+                elif text := line.strip(AROUND_JSON):
+                    try:
+                        value, end = DECODER.raw_decode(text)
                     except (ValueError, RecursionError):
-                        yield Row(number, None, "is not one JSON object")
+                        end = 0
+                    if end < len(text):
+                        yield number, None, "is not one JSON object"
                     else:
-                        yield Row(number, value, NOT_UTF8 if has_bad_bytes(line) else "")
+                        yield number, value, NOT_UTF8 if has_bad_bytes(text) else ""
 
     def json_elements(self) -> Iterator[Any]:
         from xopen import xopen
@@ -166,7 +169,7 @@ class TextFile:
         with self.open() as stream:
             reader, number = csv.reader(stream, delimiter="\t" if ".tsv" in self.suffixes else ","), 1
             for cells in reader:
-                yield Row(number, cells, NOT_UTF8 if any(map(has_bad_bytes, cells)) else "")
+                yield number, cells, NOT_UTF8 if any(map(has_bad_bytes, cells)) else ""
                 number = reader.line_num + 1
 
     def arrow_rows(self) -> Iterator[dict[str, Any]]:
