@@ -1,5 +1,6 @@
 """Tasks that are taken from lm-eval, against the requests that lm-eval builds from the same files."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from senselens.files import write_jsonl
 from senselens.scoring.chat import Chat
 from senselens.scoring.prompts import render
 from senselens.tasks.lm_eval_tasks import LmEvalTask, files
+from senselens.tasks.splits import load_part, read_source
 from tiny_models import make_tokenizer
 
 pytest.importorskip("lm_eval")
@@ -125,3 +127,9 @@ def test_a_data_file_may_have_include_in_its_name():
     path = written("parquet", test_split="train", training_split=None, **source)
     assert Path("include_test.parquet") in files(LmEvalTask(lm_eval=path).spec(), "eval")
     assert len(senselens.load_task(lm_eval=path).items) == 6
+
+
+def test_the_audit_sees_a_training_items_row_and_fine_tuning_does_not():
+    spec = LmEvalTask(lm_eval=written("rows")).spec()
+    assert json.loads(read_source(spec, "train").items[0].source_row) == rows("train")[0]
+    assert not {"source_row", "marking"} & load_part(spec, "train").items[0].to_record().keys()

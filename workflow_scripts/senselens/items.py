@@ -165,7 +165,7 @@ class Item:
     accepted: tuple[str, ...] = ()  # the written answers that are right
     matching: str = ""  # how scoring/matching.py compares a written answer with those
     document: Document | None = None
-    source_row: str = ""  # of an evaluation item of lm-eval: the row that it was made from, as a JSON object
+    source_row: str = ""  # of a question of lm-eval: the row that it was made from, as a JSON object
     marking: Marking | None = None
 
     @property

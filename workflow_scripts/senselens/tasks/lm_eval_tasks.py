@@ -188,7 +188,7 @@ def marking_of(spec: TaskSpec, member: str, task: Any, files_version: str) -> Ma
 
 
 def items_of(spec: TaskSpec, members: Mapping[str, Any], split: SplitName) -> list[Item]:
-    """Return the items of all members. An evaluation item keeps its row, to be marked and audited by."""
+    """Return the items of all members. A question keeps its row, to be marked and audited by."""
     files_version = digest([version("lm_eval"), *map(sha256, files(spec, split))])
     items: list[Item] = []
     for member, task in members.items():
@@ -198,9 +198,10 @@ def items_of(spec: TaskSpec, members: Mapping[str, Any], split: SplitName) -> li
         for row, document in enumerate(documents):
             with converting(member, row):
                 item = to_item(len(items), task, document, member if len(members) > 1 else "")
-            if split == "eval" and not item.document:
-                marking_here = None if item.gold is None else marking
-                item = replace(item, source_row=json.dumps(document, default=str), marking=marking_here)
+            if not item.document:
+                item = replace(item, source_row=json.dumps(document, default=str))
+            if split == "eval" and item.gold is not None:
+                item = replace(item, marking=marking)
             items.append(replace(item, matching=MATCHING + spec.settings["task"]) if item.writing else item)
     return items
 

@@ -96,9 +96,11 @@ def training_split(spec: TaskSpec, seed: int) -> Split:
     if any(item.gold is None for item in training.items):
         return Split([], training.source, {"no answer": len(training.items)})
     evaluated = {item.question for item in held_out}
-    # A category plays no part in training, so a change in it must not retrain a model.
+    # The category and the source row play no part in training, so a change in them must not retrain a model.
     kept = [
-        x if x.description else replace(x, category="") for x in training.items if x.question not in evaluated
+        replace(x, category=x.category if x.description else "", source_row="")
+        for x in training.items
+        if x.question not in evaluated
     ]
     left_out = {**training.left_out, "also in evaluation": len(training.items) - len(kept)}
     marks = [

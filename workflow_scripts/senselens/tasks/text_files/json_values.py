@@ -1,7 +1,7 @@
 """Reads a JSON array element by element, so that memory depends on one element and not on the file.
 
 It uses Python's own decoder. That takes the NaN and the half characters which published data have, so an
-array gives the same rows as JSON Lines do. Streaming parsers such as ijson refuse both.
+array gives the same rows as JSON Lines do.
 """
 
 import json
