@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
+from tokenizers import normalizers
 
+from senselens.errors import NotApplicable
 from senselens.files import read_csv, write_csv, write_jsonl
 from senselens.files.paths import ITEMS, MODEL, SCORES, TABLE
 from senselens.models.fetch import fetch_model
@@ -16,7 +18,7 @@ from senselens.statistics.verdicts import Margins
 from senselens.study.build import build_study
 from senselens.tasks.splits import make_items
 from senselens.workflow.read_config import read_config
-from tiny_models import save_tiny
+from tiny_models import make_tokenizer, save_tiny
 
 
 @pytest.fixture(autouse=True)
@@ -77,3 +79,19 @@ def test_written_answers_stay_text_and_unfinished_ones_are_counted():
     assert line["caution"] == "16 of 20 written texts hit the length limit, which may decide the figure"
     assert list(read_csv(sheet)["chosen"][:3]) == ["007", "=1+1", "NA\ufffd\ufffd"]
     assert ",'=1+1,007,0," in sheet.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("lossy_documents", "is_given"), [(2, True), (3, False)])
+def test_whether_too_much_text_is_lost_is_decided_over_all_shards(lossy_documents, is_given):
+    tokenizer = make_tokenizer("gpt2")
+    tokenizer.backend_tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.save_pretrained("s2")
+    texts = [f"{'T' if n in range(0, 2 * lossy_documents, 2) else 't'}ide {n + 10}" for n in range(24)]
+    write_jsonl(Path("val.jsonl"), ({"text": text} for text in texts))
+    if not is_given:
+        with pytest.raises(NotApplicable, match="loses text in 3 of 24 items"):
+            tables({"text": "val.jsonl"}, [{"path": "s2"}])
+        return
+    summary, changes = tables({"text": "val.jsonl"}, [{"path": "s1"}, {"path": "s2"}])
+    assert list(summary["n"]) == [24, 22] and list(changes["n"]) == [22]
+    assert "loses text in 2 of 24 items" in summary["caution"]["s2"]

@@ -5,12 +5,16 @@ Bits per byte divide a loss by all the bytes of a text. A tokenizer that drops c
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 from unicodedata import normalize
 
 import pandas as pd
+
+from senselens.errors import NotApplicable
+from senselens.items import Item
 
 MOST_LEFT_OUT = 0.1  # of a task. If more is lost, the rest no longer stands for the task.
 SHOWN = 20  # characters of an example
@@ -57,16 +61,28 @@ def first_change(original: str, decoded: str) -> str:
 def with_losses(table: pd.DataFrame, losses: dict[int, str]) -> pd.DataFrame:
     """Return a scores table in which the rows that lose text have no `scored_bytes`, and say what is `lost`.
 
-    `losses` has an example for each such row. If they are too much of the task, no row keeps its bytes.
+    `losses` has an example for each such row.
     """
     if not losses:
         return table
-    is_lost = table["row"].isin(losses)
-    sizes = table["scored_bytes"] if table["kind"].iloc[0] == "text" else table["gold"]
-    is_too_much = sizes[is_lost].sum() > MOST_LEFT_OUT * sizes.sum()
-    return table.assign(
-        scored_bytes=table["scored_bytes"].mask(is_lost | is_too_much, 0), lost=table["row"].map(losses)
-    )
+    lost = table["row"].map(losses)
+    return table.assign(scored_bytes=table["scored_bytes"].mask(lost.notna(), 0), lost=lost)
+
+
+def unless_much_is_lost(table: pd.DataFrame, items: Sequence[Item], needs_bytes: bool) -> pd.DataFrame:
+    """Return a whole task's scores, with no `scored_bytes` at all if too much of the task loses text.
+
+    With `needs_bytes`, bits per byte are the only figure, so the task does not apply to the model then.
+    """
+    if "lost" not in table:
+        return table
+    sizes = pd.Series({item.row: item.document.bytes if item.document else 1 for item in items})
+    if sizes[table.loc[table["lost"].notna(), "row"].unique()].sum() <= MOST_LEFT_OUT * sizes.sum():
+        return table
+    table = table.assign(scored_bytes=0)
+    if needs_bytes:
+        raise NotApplicable(describe_losses(table))
+    return table
 
 
 def describe_losses(table: pd.DataFrame) -> str:

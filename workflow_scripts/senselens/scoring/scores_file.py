@@ -14,7 +14,7 @@ from senselens.files import digest, library_versions, write_csv, write_provenanc
 from senselens.files.code_hash import code_hash
 from senselens.items import BARE_PATTERN, Item, group_keys
 from senselens.scoring.documents import document_scores
-from senselens.scoring.lost_text import PlainTokenizer, describe_losses, with_losses
+from senselens.scoring.lost_text import PlainTokenizer, unless_much_is_lost, with_losses
 from senselens.scoring.scorer import Asked, Scorer
 
 ANSWER = "answer"  # the `kind` of a line that has the right answer's score, and is its item's only line
@@ -77,11 +77,10 @@ def lost_answers(tokenizer: PlainTokenizer, items: Sequence[Item]) -> dict[int, 
     return {row: examples[answer] for row, answer in answers.items() if examples[answer]}
 
 
-def require_bytes(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a table whose only figure is bits per byte, unless the tokenizer leaves it none."""
-    if not table["scored_bytes"].any():
-        raise NotApplicable(describe_losses(table))
-    return table
+def completed(table: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
+    """Return the scores of a whole task, with what no shard can decide by itself."""
+    needs_bytes = table["kind"].iloc[0] in ("text", ANSWER)
+    return with_groups(unless_much_is_lost(table, items, needs_bytes), items)
 
 
 def scores_table(
@@ -91,10 +90,24 @@ def scores_table(
     label: str | None = None,
     heads_off: Heads = (),
     asked: Asked | None = None,
+    is_shard: bool = False,
 ) -> pd.DataFrame:
-    """One line per choice. A column that has no meaning for this scorer or task is left out."""
+    """Return one line per choice. A column that has no meaning for this scorer or task is left out."""
     if items[0].document:
-        return with_groups(require_bytes(document_scores(scorer, items, label)), items)
+        table = document_scores(scorer, items, label)
+    else:
+        table = question_scores(scorer, items, choices_alone, label, heads_off, asked)
+    return table if is_shard else completed(table, items)
+
+
+def question_scores(
+    scorer: Scorer,
+    items: Sequence[Item],
+    choices_alone: bool,
+    label: str | None,
+    heads_off: Heads,
+    asked: Asked | None,
+) -> pd.DataFrame:
     if not asked or not scorer.engine.scores_text:  # a fine-tuned head has no bits per byte
         asked = "writing" if items[0].writing else "choices"
     has_choices = items[0].has_choices and asked != "answer"
@@ -141,7 +154,7 @@ def scores_table(
         table = table.assign(scored_bytes=0)
     elif tokenizer := scorer.encoder.plain_tokenizer:  # a served model may have none
         table = with_losses(table, lost_answers(tokenizer, items))
-    return with_groups(require_bytes(table) if asked == "answer" else table, items)
+    return table
 
 
 def scoring_method() -> str:

@@ -47,8 +47,10 @@ class Outcomes:
         return self.metric not in LOSSES
 
     def on(self, rows: pd.Index) -> "Outcomes":
+        """Return the outcomes of those of the rows that have one. Bits per byte may lack some rows."""
         if rows.equals(self.values.index):
             return self
+        rows = rows[rows.isin(self.values.index)]
         groups, weights = (None if x is None else x[rows] for x in (self.groups, self.weights))
         return replace(self, values=self.values[rows], groups=groups, weights=weights)
 

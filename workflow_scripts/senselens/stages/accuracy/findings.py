@@ -89,6 +89,8 @@ def change_sentences(lines: pd.DataFrame) -> Iterator[str]:
     nearest = min(main, key=lambda x: (x.verdict != UNCLEAR, x.p_holm)) if is_open else None
     for line in main:
         yield in_words(line)
+        if line.task in set(tasks := lines.loc[~is_mean(lines), "task"]) and tasks.nunique() > 1:
+            yield f"That is on {line.task} alone, because no other task gives this measure for both."
         if line is nearest:  # to a verdict
             yield what_would_settle(line)
         if line.metric != BITS and getattr(line, "fixed", 0) + getattr(line, "broken", 0) > 0:

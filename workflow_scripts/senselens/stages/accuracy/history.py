@@ -15,7 +15,7 @@ from senselens.files.history import kept_items, kept_scores
 from senselens.files.migrations import migrate_scores
 from senselens.items import Item, read_items
 from senselens.scoring.scorer import Asked
-from senselens.scoring.scores_file import ANSWER, with_groups
+from senselens.scoring.scores_file import ANSWER, completed
 
 # How far a log-probability may move, if only the rounding or the batches have changed.
 TOLERANCE = {"float32": 0.02, "bfloat16": 0.5}
@@ -116,4 +116,4 @@ def restore(
     scores = scores[list(dict.fromkeys(columns))].sort_values(["row", "choice"], ignore_index=True)
     if asked == "answer" and "scored_bytes" in scores:
         scores = scores.drop(columns=["written", "hit_limit"], errors="ignore").assign(kind=ANSWER)
-    return with_groups(scores, items), latest
+    return completed(scores, items), latest

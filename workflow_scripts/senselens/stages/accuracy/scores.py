@@ -18,11 +18,11 @@ from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.lost_text import without_bits
 from senselens.scoring.scorer import open_scorer
 from senselens.scoring.scores_file import (
+    completed,
     counts_of,
     scores_table,
     scoring_method,
     what_to_ask,
-    with_groups,
     write_scores,
 )
 
@@ -72,8 +72,9 @@ def score_items(
         write_csv(out, with_marks(table, chosen))
         return
     refuse_trained(resolved, chosen)
-    table = with_marks(scores_table(scorer, chosen, choices_alone, "scoring", (), asked), chosen)
-    for notice in without_bits(table):
+    table = scores_table(scorer, chosen, choices_alone, "scoring", (), asked, is_shard=shard[1] > 1)
+    table = with_marks(table, chosen)
+    for notice in without_bits(table) if shard[1] == 1 else ():
         warn(f"{resolved.name} on {record['task']}: {notice}.")
     print(f"Computed {scorer.computed} requests. Any others were in the cache, or were repeats.")
     record |= {"method": scoring_method(), "prompt": scorer.whole_prompt(chosen[0])}
@@ -97,8 +98,11 @@ def merge_shards(out: Path, shards: list[Path], items: Path) -> None:
             f"The shards of {out} are not one model's scores for {items}. Delete them and run again."
         )
     table = table.sort_values("row", key=lambda rows: rows.map(place), kind="stable")
+    table = completed(table.reset_index(drop=True), every)
+    for notice in without_bits(table):
+        warn(f"{records[0]['model']['name']} on {records[0]['task']}: {notice}.")
     devices = ", ".join(sorted({record["model"]["device"] for record in records}))
     write_provenance(
         out, **{**records[0], "counts": counts, "model": {**records[0]["model"], "device": devices}}
     )
-    write_csv(out, with_groups(table, every))
+    write_csv(out, table)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from senselens.files.paths import SCORES
+from senselens.files.paths import SCORES, path_regex
 from senselens.report.cells import Cell, Number, plain, whole
 from senselens.report.chart import chart_html
 from senselens.report.exports import UNLIKE, Table
@@ -166,7 +166,7 @@ def tables(results: Results, evaluated: pd.DataFrame) -> Iterator[Table]:
     with_accuracy = evaluated[evaluated["metric"] != BITS]
     yield from models_by_tasks(results, results.tables["summary"], evaluated)
     yield from text_and_written_tables(results, evaluated)
-    yield from lm_eval_metrics_table(results, evaluated)
+    yield from lm_eval_metrics_table(results)
     suites = results.tables["suites"]
     yield from report_table(
         "suites",
@@ -283,6 +283,17 @@ def notes(results: Results, evaluated: pd.DataFrame) -> Iterator[Note]:
         yield Note("accuracy", "", "The checkpoint has been deleted, so its earlier scores are shown.", model)
 
 
+def on_skipped_scores(results: Results) -> list[str]:
+    """Return a sentence for each reason why a model has no figure on a task."""
+    cases: dict[str, list[str]] = {}
+    for path, reason in results.skipped.items():
+        if names := path_regex(SCORES).fullmatch(path.as_posix()):
+            cases.setdefault(reason, []).append(f"{names['model']} on {names['task']}")
+    sentences = [f"No figure for {listed(dict.fromkeys(x), 3)}: {reason}." for reason, x in cases.items()]
+    more = [f"The report names {counted(len(sentences) - 3, 'more reason')}."] if sentences[3:] else []
+    return sentences[:3] + more
+
+
 def build_section(results: Results) -> Section:
     summary = results.tables["summary"]
     evaluated = headline_lines(summary, results.tables["accuracy"])
@@ -296,6 +307,7 @@ def build_section(results: Results) -> Section:
     ]
     means = latest(summary[summary["task"] == summary["suite"]]).dropna(subset="departures")
     remarks += (f"{UNLIKE} {x.task} is {x.departures}." for x in means.drop_duplicates("task").itertuples())
+    remarks += on_skipped_scores(results)
     if unanswered:
         remarks.append(f"Predictions and no accuracy, for lack of answers: {counted(unanswered, 'result')}.")
     compared, opening = on_comparisons(results), list(opening_tables(results))

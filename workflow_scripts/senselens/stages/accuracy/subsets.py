@@ -22,7 +22,8 @@ KEY = ["model", "reference", "shots", "task", "metric"]
 def without(evaluation: Evaluation, rows: list[int]) -> Evaluation:
     graded = evaluation.graded
     kept = graded.answers.index.difference(rows)
-    measures = {name: own.on(kept) for name, own in graded.measures.items() if len(kept)}
+    narrowed = {name: outcomes.on(kept) for name, outcomes in graded.measures.items()}
+    measures = {name: outcomes for name, outcomes in narrowed.items() if len(outcomes.values)}
     return replace(evaluation, graded=replace(graded, measures=measures))
 
 

@@ -9,7 +9,6 @@ from senselens.report.cells import Cell, Number, plain, whole, with_interval
 from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import RATES, name_cells, report_table
-from senselens.scoring.evaluation import KEY
 from senselens.scoring.graders import ACCURACIES
 from senselens.statistics.outcomes import BITS
 
@@ -36,9 +35,10 @@ def text_rows(results: Results, lines: pd.DataFrame) -> Iterator[dict[str, Cell]
             yield loss_cells(own, own.category) | {"Caution": ""}
 
 
-def lm_eval_metrics_table(results: Results, evaluated: pd.DataFrame) -> Iterator[Table]:
+def lm_eval_metrics_table(results: Results) -> Iterator[Table]:
     """Yield the table of those metrics of lm-eval's tasks that no other table shows, such as mcc and BLEU."""
-    lines = results.tables["accuracy"].merge(latest(evaluated)[KEY], on=KEY)
+    summary, lines = results.tables["summary"], results.tables["accuracy"]
+    lines = lines[~lines["model"].isin(set(summary["model"]) - set(latest(summary)["model"]))]
     is_shown = lines["metric"].isin([*METRICS, *ACCURACIES, BITS, "chance"]) | (
         lines["metric"] == lines["headline"]
     )

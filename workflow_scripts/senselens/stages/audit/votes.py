@@ -36,7 +36,10 @@ def need_no_question(voters: Sequence[Evaluation], items: dict[int, Item]) -> It
     if not voters or not has_own_options(items.values()):
         return
     alone = (
-        x.scores.assign(score=x.scores["option_alone"], scored_chars=x.scores["option_chars"]) for x in voters
+        x.scores.drop(columns="marks", errors="ignore").assign(
+            score=x.scores["option_alone"], scored_chars=x.scores["option_chars"]
+        )
+        for x in voters
     )
     graded = [grade(scores, metric) for scores in alone for metric in ("acc", "acc_norm")]
     answers = pd.concat([x.answers for x in graded]).groupby("row")
