@@ -3,7 +3,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test lint format benchmark test-audit test-conda test-gpu test-install test-kills test-latex test-oldest test-olmes test-pairs test-published test-server test-slurm test-upgrade test-verdicts test-writing
+.PHONY: run test lint format benchmark test-audit test-conda test-families test-gpu test-install test-kills test-latex test-oldest test-olmes test-pairs test-published test-server test-slurm test-upgrade test-verdicts test-writing
 
 run: .venv/installed
 	@$(BIN)/senselens run --cores $(CORES) $(ARGS)
@@ -30,6 +30,9 @@ test-conda test-install test-kills test-latex test-oldest test-olmes test-pairs 
 
 test-audit: .venv/installed
 	$(BIN)/pytest --capture=no tests/deployment/check_audit.py
+
+test-families: .venv/installed
+	$(BIN)/pytest --capture=no tests/deployment/check_families.py
 
 test-writing: .venv/installed
 	$(BIN)/pytest --capture=no tests/deployment/check_writing.py
