@@ -11,8 +11,10 @@ from tokenizers import Tokenizer, models
 import senselens
 from senselens.errors import UserError
 from senselens.files import read_json, write_json
+from senselens.models.layouts import saved_checkpoints
 from senselens.models.load import load, read_tokenizer
 from senselens.models.sampling import is_random, without_sampling
+from tiny_families import save_family
 from tiny_models import (
     forward_pass_scores,
     kept_model,
@@ -209,3 +211,30 @@ def test_other_sampling_is_refused(monkeypatch):
     monkeypatch.setattr(type(tokenizer), "tokenize", lambda *_, **__: torch.rand(4).tolist())
     with pytest.raises(UserError, match="other tokens each time"):
         without_sampling(tokenizer, "m")
+
+
+@pytest.mark.parametrize("leftover", ["pytorch_model_fsdp.bin", "pytorch_model_fsdp_rank0.bin"])
+def test_an_adapter_loads_beside_the_state_that_fsdp_resumes_from(tmp_path, leftover):
+    adapted, checkpoint = with_lora(network_in(copy_of(tmp_path))), tmp_path / "run/checkpoint-5"
+    adapted.save_pretrained(checkpoint)
+    torch.save({name: x for name, x in adapted.state_dict().items() if "lora" in name}, checkpoint / leftover)
+    assert scores(checkpoint) == expected(adapted)
+    assert [saved.unready_because for saved in saved_checkpoints(str(checkpoint.parent))] == [None]
+
+
+def test_a_checkpoint_with_nothing_but_the_state_of_fsdp_is_told_how_to_convert_it(tmp_path):
+    (tmp_path / "checkpoint-5").mkdir()
+    torch.save({}, tmp_path / "checkpoint-5/pytorch_model_fsdp.bin")
+    assert "FSDP's pickled format" in saved_checkpoints(str(tmp_path))[0].unready_because
+
+
+@pytest.mark.parametrize("family", ["mistral3", "llava", "qwen2_vl"])
+def test_a_multimodal_model_is_scored_as_its_language_model(tmp_path, family):
+    """LLaVA's weights are stored under `language_model.`, which looks like a trainer's wrapper."""
+    network = transformers.AutoModelForImageTextToText.from_pretrained(save_family(tmp_path, family))
+    assert scores(tmp_path) == expected(network)
+
+
+def test_a_model_that_needs_an_image_is_refused(tmp_path):
+    with pytest.raises(UserError, match="its own forward pass fails on a short text .*pixel_values"):
+        scores(save_family(tmp_path, "blip"))

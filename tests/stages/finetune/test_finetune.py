@@ -25,6 +25,7 @@ from senselens.stages.finetune.objective import Objective
 from senselens.stages.finetune.prepare import choose_weights, optimizers, set_head
 from senselens.stages.finetune.train import train
 from senselens.study.recipes import BUILT_IN, Recipe, recipe_settings
+from tiny_families import save_family
 from tiny_models import FAMILIES, MASKED, PREFIX_TREE_FAMILIES, kept_model, question, resolve_folder
 
 ITEMS = [
@@ -195,6 +196,21 @@ def test_lora_is_merged_into_an_ordinary_checkpoint(family, tune):
     assert before.keys() == after.keys()
     changes = [after[name] - before[name] for name in before if not torch.equal(after[name], before[name])]
     assert {torch.linalg.matrix_rank(change, atol=1e-5).item() for change in changes} == {2}
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "changes"),
+    [
+        ("llama4", "quick", {"tune": "mlp"}),  # whose `base_model` is the whole network
+        ("llama4_text", "lora", {}),  # whose router is a linear layer that returns two tensors
+        ("mamba2", "lora", {}),
+        ("mistral3", "lora", {}),
+    ],
+)
+def test_families_of_unusual_build_are_fine_tuned(family, name, changes, tune, tmp_path):
+    resolved = resolve_folder(save_family(tmp_path / "base", family))
+    out = tune(resolved, ITEMS[:10], name=name, epochs=1, **changes)
+    assert_scores_as_validated(resolve_checkpoint(out), out, ITEMS[:10])
 
 
 def test_mixed_precision_trains_float32_weights(tune):

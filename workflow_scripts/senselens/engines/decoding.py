@@ -71,7 +71,7 @@ class StepAttention(TreeAttention):
         weights = attention_weights(scores, query.shape[-1], self.mask(window, key.device), **options)
         on_shared, on_own = weights.to(values.dtype).split([self.shared_length, self.column + 1], -1)
         mixed = torch.einsum("rhgt,htw->rhgw", on_shared, shared_values) + on_own @ values
-        return mixed.flatten(1, 2)[None]
+        return mixed.flatten(1, 2)[None].contiguous()
 
     def advance(self, kept: list[int]) -> None:
         """Go on with the rows `kept`, each of which either keeps its place or takes a finished row's."""
@@ -83,7 +83,7 @@ class StepAttention(TreeAttention):
 
 
 def likeliest(model: Model, logits: Tensor) -> list[int]:
-    top, tokens = logits.max(-1)
+    top, tokens = logits.max(-1)  # of equal logits, the first
     if not top.isfinite().all():
         raise UserError(
             f"{model.name} gave a score that is not a number while it wrote. Use `precision: float32`."
@@ -91,23 +91,33 @@ def likeliest(model: Model, logits: Tensor) -> list[int]:
     return tokens.tolist()
 
 
-def after_tree(model: Model, recorded: KeysAndValues, requests: Sequence[Request]) -> list[Written]:
+def step_attention(recorded: KeysAndValues, requests: Sequence[Request], room: int) -> StepAttention:
     """`recorded` is of the tree that scored these requests. Decoding reads each prompt's last token again."""
     tree = grow([x.tokens[:-1] for x in requests], [0] * len(requests))
     paths = [path[: x.start - 1] for path, x in zip(tree.tails, requests, strict=True)]
+    return StepAttention(recorded, paths, room)
+
+
+def next_logits(model: Model, attention: StepAttention, tokens: list[int]) -> Tensor:
+    """Return [row, vocabulary], after one more token for each row. The attention's overrides must apply."""
+    states = model.body(
+        input_ids=torch.tensor([tokens], device=model.device),
+        position_ids=attention.positions[None].to(model.device),
+        attention_mask=torch.zeros(1, 1, 1, 1, device=model.device),
+        use_cache=False,
+    ).last_hidden_state[0]
+    return torch.cat([*logit_slices(model, states)], -1)
+
+
+def after_tree(model: Model, recorded: KeysAndValues, requests: Sequence[Request]) -> list[Written]:
+    """Return each request's answer. `recorded` holds the keys and values of the tree that scored them."""
     writings = [x.writing for x in requests if x.writing]
-    attention = StepAttention(recorded, paths, max(writing.limit for writing in writings))
+    attention = step_attention(recorded, requests, max(writing.limit for writing in writings))
     tokens = [[x.tokens[x.start - 1]] for x in requests]
     active, answers = list(range(len(requests))), dict[int, Written]()
     with model.running(), overridden(attention.overrides(model.network)):
         while active:
-            states = model.network.base_model(
-                input_ids=torch.tensor([[tokens[at][-1] for at in active]], device=model.device),
-                position_ids=attention.positions[None].to(model.device),
-                attention_mask=torch.zeros(1, 1, 1, 1, device=model.device),
-                use_cache=False,
-            ).last_hidden_state[0]
-            logits = torch.cat([*logit_slices(model, states)], -1)
+            logits = next_logits(model, attention, [tokens[at][-1] for at in active])
             for at, token in zip(active, likeliest(model, logits), strict=True):
                 tokens[at].append(token)
                 if answer := finished(model, tokens[at][1:], writings[at]):
@@ -142,13 +152,21 @@ def by_transformers(model: Model, request: Request) -> Written:
     return answer
 
 
-def batches(model: Model, requests: Sequence[Request], memory: int) -> Iterator[list[Request]]:
-    """Requests of like length, whose keys and values take about `memory` bytes."""
-    config, heads = model.config, model.config.num_attention_heads
-    width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    token_bytes = (
-        8 * config.num_hidden_layers * (getattr(config, "num_key_value_heads", None) or heads) * width
-    )
+def by_forward_passes(model: Model, request: Request) -> Written:
+    """Return one answer, reading the whole text again for each token. That is slow, but needs no cache."""
+    assert request.writing
+    tokens, answer = request.tokens[: request.start], None
+    with model.running():
+        while answer is None:
+            inputs = torch.tensor([tokens], device=model.device)
+            output = model.network(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False)
+            tokens += likeliest(model, output.logits[:, -1])
+            answer = finished(model, tokens[request.start :], request.writing)
+    return answer
+
+
+def batches(requests: Sequence[Request], token_bytes: int, memory: int) -> Iterator[list[Request]]:
+    """Group requests of like length, so that the keys and values of each batch take about `memory` bytes."""
     ordered = sorted(requests, key=lambda request: -request.start)
     shared = shared_length([x.tokens[: x.start - 1] for x in requests])
     while ordered:

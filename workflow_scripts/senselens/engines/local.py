@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,8 +13,9 @@ from torch import Tensor
 from senselens.engines import blended, decoding, long_rows, padded, prefix_tree
 from senselens.engines.engine import Heads, Reply, Request
 from senselens.engines.padded import LogProbs
-from senselens.engines.route import choose_route
+from senselens.engines.route import choose_route, generates_exactly, slices_windows, writing_bytes
 from senselens.engines.tree_attention import TreeAttention
+from senselens.engines.written import Written
 from senselens.errors import UserError
 from senselens.models.devices import is_out_of_memory, release_memory, token_budget
 from senselens.models.heads import gated, gates_without
@@ -31,9 +33,11 @@ class LocalEngine:
         """`budget` is the number of tokens in one pass through the network."""
         self.model, self.route = model, choose_route(model, use_tree)
         self.attention = None if self.route.padded_because else TreeAttention()
-        vocabulary = len(model.network.get_input_embeddings().weight)
+        vocabulary, width = model.network.get_input_embeddings().weight.shape
         logits = prefix_tree.VOCABULARY_SLICE["cuda"] if self.attention else vocabulary
-        self.budget = budget or token_budget(model.device, model.config.hidden_size, logits)
+        self.budget = budget or token_budget(
+            model.device, getattr(model.config, "hidden_size", width), logits
+        )
         # The keys and values of unfinished answers get this many bytes for each token of the budget.
         on_gpu = model.device.type == "cuda"
         memory = torch.cuda.mem_get_info(model.device)[0] // 4 if on_gpu else ANSWERS_MEMORY
@@ -69,6 +73,21 @@ class LocalEngine:
             "path": "prefix tree" if self.attention else f"padded, because {self.route.padded_because}",
         }
 
+    @cached_property
+    def slices_windows(self) -> bool:
+        """Whether `long_rows` gives the network's own scores. It is tried when it is first needed."""
+        return self.attention is not None and slices_windows(self.model)
+
+    @cached_property
+    def writing_bytes(self) -> int | None:
+        """The memory that a token takes while the model writes after a tree, or None if it cannot do so."""
+        return writing_bytes(self.model) if self.attention else None
+
+    @cached_property
+    def write_alone(self) -> Callable[[Model, Request], Written]:
+        """The function that writes one answer without the tree."""
+        return decoding.by_transformers if generates_exactly(self.model) else decoding.by_forward_passes
+
     def fits_tree(self, requests: Sequence[Request]) -> bool:
         unread = self.scores_text  # a continuation's last token is only predicted
         return max(request.reach for request in requests) - unread <= self.route.tree_length
@@ -76,7 +95,7 @@ class LocalEngine:
     def forward(self, requests: Sequence[Request], budget: int) -> LogProbs:
         model, tree = self.model, self.attention if self.fits_tree(requests) else None
         rows = budget if self.route.can_pad else 1
-        if requests[0].is_window and self.attention:  # the tree's probe has checked the slices of logits
+        if requests[0].is_window and self.slices_windows:
             with model.running():
                 return long_rows.log_probs(model, requests, budget)
         with self.running(use_tree=tree is not None):
@@ -114,11 +133,11 @@ class LocalEngine:
 
     def write(self, requests: Sequence[Request]) -> list[Reply]:
         """With the prefix tree, a prompt is read once, for both the right answer and the model's own."""
-        if not (self.attention and self.fits_tree(requests)):
+        if not (self.attention and self.fits_tree(requests) and self.writing_bytes):
             scored = zip(requests, self.score(requests), strict=True)
-            return [Reply(*reply[:2], *decoding.by_transformers(self.model, x)) for x, reply in scored]
+            return [Reply(*reply[:2], *self.write_alone(self.model, x)) for x, reply in scored]
         found: dict[int, Reply] = {}
-        for batch in decoding.batches(self.model, requests, self.budget * self.answer_bytes):
+        for batch in decoding.batches(requests, self.writing_bytes, self.budget * self.answer_bytes):
             with self.attention.recording() as recorded:
                 replies = self.score(batch)
             answers = decoding.after_tree(self.model, recorded, batch)

@@ -24,7 +24,7 @@ def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProb
         served[-1].append(at)
     scores = torch.zeros(len(requests), dtype=torch.float64)
     for chosen, inputs in batches(model, rows, budget):
-        hidden = model.network.base_model(**inputs, use_cache=False).last_hidden_state
+        hidden = model.body(**inputs, use_cache=False).last_hidden_state
         own = [(place, at, requests[at]) for place, row in enumerate(chosen) for at in served[row]]
         states = torch.cat([hidden[place, x.start - 1 : len(x.tokens) - 1] for place, _, x in own])
         scored = torch.tensor([(at, token) for _, at, x in own for token in x.tokens[x.start :]])

@@ -40,9 +40,10 @@ def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProb
     for chosen, inputs in batches(model, [request.tokens[:-1] for request in requests], budget):
         for index, logits in zip(chosen, model.network(**inputs, use_cache=False).logits, strict=True):
             tokens, start = requests[index][:2]
-            predicted = logits[start - 1 : len(tokens) - 1].float().log_softmax(-1)
-            terms = predicted[range(len(predicted)), tokens[start:]]
-            found[index] = terms.sum(), (terms >= predicted.amax(-1)).all()
+            predicted = logits[start - 1 : len(tokens) - 1].float()
+            targets = torch.tensor(tokens[start:], dtype=torch.long, device=predicted.device)
+            terms = predicted.log_softmax(-1)[range(len(predicted)), targets]
+            found[index] = terms.sum(), (predicted.argmax(-1) == targets).all()
     return LogProbs(*map(torch.stack, zip(*(found[index] for index in range(len(requests))), strict=True)))
 
 
@@ -54,7 +55,7 @@ def last_hidden_states(model: Model, requests: Sequence[Request], budget: int) -
             starts = torch.tensor([requests[index].start for index in chosen])
             second = torch.arange(inputs["input_ids"].shape[1]) >= starts[:, None]
             inputs["token_type_ids"] = second.long().to(model.device)
-        hidden = model.network.base_model(**inputs, use_cache=False).last_hidden_state
+        hidden = model.body(**inputs, use_cache=False).last_hidden_state
         places = [0 if model.masked else len(requests[index].tokens) - 1 for index in chosen]
         states.update(zip(chosen, hidden[range(len(chosen)), places], strict=True))
     return torch.stack([states[index] for index in range(len(requests))])

@@ -53,7 +53,7 @@ def hidden_states(
         entries = np.flatnonzero((chunk.nodes.start <= wanted) & (wanted < chunk.nodes.stop))
         nodes, places = np.unique(wanted[entries] - chunk.nodes.start, return_inverse=True)
         with overridden(() if torch.is_grad_enabled() else last_layer_shortcut(model, nodes)):
-            hidden = model.network.base_model(
+            hidden = model.body(
                 input_ids=torch.from_numpy(tree.tokens[None, chunk.nodes]).to(model.device),
                 position_ids=torch.from_numpy(tree.positions[None, chunk.nodes]).to(model.device),
                 attention_mask=no_mask,
@@ -82,19 +82,27 @@ def logit_slices(model: Model, states: Tensor) -> Iterator[Tensor]:
 
 
 def token_log_probs(model: Model, states: Tensor, places: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """The log-probability of `targets[i]` after `states[places[i]]`, and whether none is likelier."""
+    """The log-probability of `targets[i]` after `states[places[i]]`, and whether it is the argmax.
+
+    Of equal logits, the first is the argmax, as in greedy decoding and in lm-eval.
+    """
     device = model.network.get_output_embeddings().weight.device
     places, targets, first = places.to(device), targets.to(device), 0
     totals, tops, picked = [], [], torch.zeros(len(targets), device=device)
+    highest = torch.full([len(states)], -torch.inf, device=device)
+    argmax = torch.zeros(len(states), dtype=torch.long, device=device)
     for logits in logit_slices(model, states):
         size = logits.shape[1]
         here = (first <= targets) & (targets < first + size)
         picked = torch.where(here, logits[places, (targets - first).clamp(0, size - 1)], picked)
         tops.append(logits.detach().amax(-1))
+        improved = tops[-1] > highest  # argmax is slow, so it is taken only in these rows
+        argmax[improved] = first + logits.detach()[improved].argmax(-1)
+        highest = torch.maximum(highest, tops[-1])
         shifted = logits - tops[-1][:, None] if logits.requires_grad else logits.sub_(tops[-1][:, None])
         totals.append(shifted.exp_().sum(-1).log() + tops[-1])
         first += size
-    return picked - torch.stack(totals).logsumexp(0)[places], picked >= torch.stack(tops).amax(0)[places]
+    return picked - torch.stack(totals).logsumexp(0)[places], argmax[places] == targets
 
 
 def log_probs(model: Model, attention: TreeAttention, requests: Sequence[Request], budget: int) -> LogProbs:

@@ -1,19 +1,31 @@
-"""Chooses how a network is scored, by trying the fast ways against its own forward pass on a short text."""
+"""Chooses how a network is run, by trying each fast method against its own forward pass on a short text.
 
+A short text cannot show what changes in long ones. So the prefix tree is also ruled out by what the network
+does while it is tried, and by the lengths that its config states.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
+from transformers import GenerationConfig
 
-from senselens.engines import padded, prefix_tree
+from senselens.engines import decoding, long_rows, padded, prefix_tree
 from senselens.engines.engine import Request
 from senselens.engines.tree_attention import TreeAttention
+from senselens.engines.watching import WatchedAttention, functions_in_attention
+from senselens.errors import UserError, cause_of
+from senselens.models.devices import is_out_of_memory
 from senselens.models.heads import ATTENTION_LAYERS
 from senselens.models.model import Model
 from senselens.models.overrides import overridden
 from senselens.models.weights import not_causal
 
 ALL_AT_ONCE = 100  # tokens
+CHUNK = 6  # tokens. The probe's tree then has two chunks, and the first ends in the middle of a branch.
+SCORED = 3  # tokens at the end of each of the probe's two texts
 
 
 class Route(NamedTuple):
@@ -22,21 +34,35 @@ class Route(NamedTuple):
     can_pad: bool = True  # if not, each text goes through the network by itself
 
 
-def agree(model: Model, found: torch.Tensor, expected: torch.Tensor) -> bool:
-    relative, absolute = (0.0, 5e-3) if model.precision == "float32" else (0.03, 0.2)
-    return torch.allclose(found, expected, relative, absolute)
-
-
 def probe_requests(model: Model) -> list[Request]:
-    """A text, another branch of it, and the first text's continuation in two parts."""
+    """Return two texts of different lengths that start with the same three tokens."""
     vocabulary = min(len(model.tokenizer), len(model.network.get_input_embeddings().weight))
     tokens = np.random.default_rng(0).integers(vocabulary, size=14).tolist()
-    text, branch = tokens[:9], tokens[:3] + tokens[9:]
-    return [Request(text, 6), Request(branch, 5), Request(text[:7], 6), Request(text, 7)]
+    return [Request(text, len(text) - SCORED) for text in (tokens[:9], tokens[:3] + tokens[9:])]
+
+
+def plain_scores(model: Model, requests: list[Request]) -> Tensor:
+    """Return the scores of the network's own forward pass, on one text at a time."""
+    return padded.log_probs(model, requests, 1).scores
+
+
+def agree(model: Model, scores: Tensor | None, expected: Tensor) -> bool:
+    relative, absolute = (0.0, 5e-3) if model.precision == "float32" else (0.03, 0.2)
+    return scores is not None and torch.allclose(scores.cpu().float(), expected.cpu(), relative, absolute)
+
+
+def attempt(method: Callable[[], Tensor]) -> Tensor | None:
+    """Return the method's scores, or None if the network's code fails on input that it was not written for."""
+    try:
+        return method()
+    except Exception as error:
+        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+            raise
+        return None
 
 
 def tree_length(model: Model, attention: TreeAttention) -> int:
-    """A short probe cannot see what changes in long texts, so those limits are read from the config."""
+    """Return the length up to which the tree is exact, as far as the config tells."""
     config, rope = model.config, getattr(model.config, "rope_parameters", None) or {}
     limits = [model.short_length, getattr(config, "attention_chunk_size", None)]
     if not any(attention.windows.values()):  # a window that only the network's own mask applies
@@ -46,18 +72,30 @@ def tree_length(model: Model, attention: TreeAttention) -> int:
     return min(filter(None, limits))
 
 
-def try_tree(model: Model, requests: list[Request], expected: torch.Tensor) -> Route:
+def try_tree(model: Model, requests: list[Request], expected: Tensor) -> Route:
+    """Try a tree in two chunks, and then a second tree, in one chunk, that takes over the first one's trunk."""
     if not set(getattr(model.config, "layer_types", None) or ()) <= ATTENTION_LAYERS:
         return Route("some of its layers mix tokens without attention")
-    attention = TreeAttention()
-    try:
-        with overridden(attention.overrides(model.network)):
-            found = prefix_tree.log_probs(model, attention, requests, ALL_AT_ONCE).scores
-    except Exception:  # whatever the network's own code makes of a tree that it was not written for
-        found = None
-    if found is None or len(attention.windows) != model.config.num_hidden_layers:
+    attention = WatchedAttention()
+
+    def two_trees() -> Tensor:
+        with overridden(attention.overrides(model.network)), attention.keeping_trunks():
+            in_chunks = prefix_tree.log_probs(model, attention, requests, CHUNK)
+            with functions_in_attention(model.network) as functions:
+                after_trunk = prefix_tree.log_probs(model, attention, requests, ALL_AT_ONCE)
+        # A token's place in the tree's row is not its position in the text. Llama 4 scales its queries by that
+        # place, but only from the 8,192nd token on.
+        if "arange" in functions:
+            raise NotImplementedError("the layer numbers its tokens by itself")
+        return torch.stack([in_chunks.scores, after_trunk.scores])
+
+    scores = attempt(two_trees)
+    if attention.unknown_arguments:
+        return Route(f"its attention takes {', '.join(sorted(attention.unknown_arguments))}", can_pad=False)
+    # Keys are carried from chunk to chunk by layer, so each layer must call once. DiffLlama's call twice.
+    if scores is None or list(attention.calls.values()) != [1] * model.config.num_hidden_layers:
         return Route("its attention cannot take a prefix tree")
-    if not agree(model, found, expected):
+    if not agree(model, scores, expected):
         return Route("the prefix tree gave other scores than its own forward pass")
     return Route(None, tree_length(model, attention))
 
@@ -66,16 +104,91 @@ def try_tree(model: Model, requests: list[Request], expected: torch.Tensor) -> R
 def choose_route(model: Model, use_tree: bool) -> Route:
     if model.masked:
         return Route("it is a masked model")
-    requests = probe_requests(model)
     with model.running():
-        expected = padded.log_probs(model, requests[:2], 1).scores.cpu()
+        try:
+            requests = probe_requests(model)
+            expected = plain_scores(model, requests)
+        except Exception as error:
+            if isinstance(error, RuntimeError) and is_out_of_memory(error):
+                raise
+            raise UserError(
+                f"{model.resolved.source} cannot be scored, because its own forward pass fails on a short text "
+                f"({cause_of(error)}). Give a model that predicts the next token from text alone."
+            ) from None
         if not expected.isfinite().all():  # scoring reports that, with the row
             return Route("its scores are not numbers")
-        route = try_tree(model, requests[:2], expected) if use_tree else Route("it was asked for")
+        route = try_tree(model, requests, expected) if use_tree else Route("it was asked for")
         if not route.padded_because:
             return route
-        in_parts = padded.log_probs(model, requests[2:], 1).scores.sum().cpu()
+        text, start = requests[0][:2]
+        parts = [Request(text[: start + 1], start), Request(text, start + 1)]
+        with functions_in_attention(model.network) as functions:
+            in_parts = plain_scores(model, parts).sum()
         if not agree(model, in_parts, expected[0]):
             raise not_causal(model.resolved.source)
-        together = padded.log_probs(model, requests, ALL_AT_ONCE).scores[:2].cpu()
+        # Sparse attention picks its top-k keys. Which of equal ones it gets depends on the length of the row.
+        if not route.can_pad or functions & {"topk", "sort", "argsort"}:
+            return route._replace(can_pad=False)
+        together = attempt(lambda: padded.log_probs(model, [*requests, *parts], ALL_AT_ONCE).scores[:2])
     return route._replace(can_pad=agree(model, together, expected))
+
+
+@torch.no_grad()
+def slices_windows(model: Model) -> bool:
+    """Return whether `long_rows` gives the scores of the network's own forward pass."""
+    requests = probe_requests(model)
+    with model.running():
+        scores = attempt(lambda: long_rows.log_probs(model, requests, ALL_AT_ONCE).scores)
+        return agree(model, scores, plain_scores(model, requests))
+
+
+@torch.no_grad()
+def writing_bytes(model: Model) -> int | None:
+    """Return the bytes of a token's keys and values, or None if decoding after a tree gives other scores.
+
+    Decoding is made to write the ends of the probe's texts, so that a near tie cannot decide the check.
+    """
+    requests, tree = probe_requests(model), WatchedAttention()
+
+    def token_by_token() -> Tensor:
+        with overridden(tree.overrides(model.network)), tree.recording() as recorded:
+            prefix_tree.log_probs(model, tree, requests, CHUNK)
+        attention, terms = decoding.step_attention(recorded, requests, SCORED), []
+        rows = list(range(len(requests)))
+        with overridden(attention.overrides(model.network)):
+            for step in range(SCORED):
+                logits = decoding.next_logits(
+                    model, attention, [x.tokens[x.start + step - 1] for x in requests]
+                )
+                terms.append(logits.log_softmax(-1)[rows, [x.tokens[x.start + step] for x in requests]])
+                attention.advance(rows)
+        return torch.stack(terms).sum(0)
+
+    with model.running():
+        is_exact = agree(model, attempt(token_by_token), plain_scores(model, requests))
+    return torch.float32.itemsize * sum(tree.numbers_per_token.values()) if is_exact else None
+
+
+@torch.no_grad()
+def generates_exactly(model: Model) -> bool:
+    """Return whether transformers' `generate` goes by the scores of the network's own forward pass.
+
+    It does not in a causal RoBERTa, for example, where it counts the positions from another start.
+    """
+    text, start = probe_requests(model)[0][:2]
+    prompt = torch.tensor([text[:start]], device=model.device)
+    settings = GenerationConfig(
+        max_new_tokens=SCORED, output_logits=True, return_dict_in_generate=True, pad_token_id=0
+    )
+
+    def generated_and_plain() -> Tensor:
+        with overridden([(model.network, "generation_config", settings)]):
+            output = model.network.generate(prompt, attention_mask=torch.ones_like(prompt))
+        tokens = output.sequences[0].tolist()
+        predicted = torch.cat(output.logits).float().log_softmax(-1)
+        generated = predicted[range(len(predicted)), tokens[start:]].sum()
+        return torch.stack([generated.cpu(), plain_scores(model, [Request(tokens, start)])[0].cpu()])
+
+    with model.running():
+        scores = attempt(generated_and_plain)
+    return scores is not None and agree(model, scores[0], scores[1])

@@ -14,7 +14,13 @@ from senselens.engines.tree import Chunk
 from senselens.models.overrides import Override, with_attention
 
 IMPLEMENTATION = "senselens_tree"
+# What a network hands on to every attention function, and which has no part in the weights of attention.
+PASSED_ALONG = {"position_ids", "cache_position"}
 KeysAndValues = dict[nn.Module, list[tuple[Tensor, Tensor]]]  # of each layer, in parts of [node, head, width]
+
+
+def attention_modules(network: nn.Module) -> list[nn.Module]:
+    return [module for module in network.modules() if "Attention" in type(module).__name__]
 
 
 class TreeAttention:
@@ -29,6 +35,7 @@ class TreeAttention:
         self.keeps_trunk = False
         self.recorded: KeysAndValues | None = None
         self.windows: dict[nn.Module, int | None] = {}  # of each layer that has called
+        self.unknown_arguments: set[str] = set()  # for which a call was refused
         self.tensors: dict[tuple[Any, ...], tuple[Tensor, ...]] = {}
 
     def overrides(self, network: PreTrainedModel) -> Iterator[Override]:
@@ -37,9 +44,8 @@ class TreeAttention:
                 yield block.attn.attention, "_attn", partial(self.attend_neo, block.attn.attention)
             return
         yield from with_attention(network, IMPLEMENTATION)
-        for module in network.modules():
-            if "Attention" in type(module).__name__:
-                yield module, "tree_attention", self
+        for module in attention_modules(network):
+            yield module, "tree_attention", self
 
     @contextmanager
     def keeping_trunks(self) -> Iterator[None]:
@@ -102,7 +108,7 @@ class TreeAttention:
         k, v = (x.index_select(0, keys).unflatten(0, (len(mask), -1)).transpose(1, 2) for x in (key, value))
         mixed = mix(q.permute(0, 2, 3, 1, 4).flatten(2, 3), k, v, mask, **options)
         by_node = mixed.unflatten(2, (group, -1)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)
-        return by_node[None, : len(query)]
+        return by_node[None, : len(query)].contiguous()
 
     def attend_neo(
         self, layer: Any, query: Tensor, key: Tensor, value: Tensor, _: Tensor
@@ -160,8 +166,16 @@ def attend_through_interface(
     s_aux: Tensor | None = None,
     **others: Any,
 ) -> tuple[Tensor, None]:
-    if (attention_mask is not None and attention_mask.numel() > 1) or others.get("position_bias") is not None:
-        raise NotImplementedError("the layer adds a bias to its attention scores")
+    """Refuse whatever is not understood, such as a bias, or the keys that sparse attention has picked.
+
+    A short text cannot show that these are harmless: below its top-k, sparse attention picks every key.
+    """
+    unknown = [name for name, x in others.items() if not (name in PASSED_ALONG or isinstance(x, bool | None))]
+    if attention_mask is not None and attention_mask.numel() > 1:
+        unknown.append("a mask of its own")
+    if unknown:
+        layer.tree_attention.unknown_arguments.update(unknown)
+        raise NotImplementedError(f"a prefix tree cannot apply {', '.join(unknown)}")
     options = {"scale": scaling, "dropout_p": dropout, "softcap": softcap, "sinks": s_aux}
     return layer.tree_attention.attend(layer, query, key, value, sliding_window, **options), None
 

@@ -33,7 +33,7 @@ def shared_prefix(model: Model, rows: Sequence[list[int]], queries: Sequence[sli
 
 
 def cache_arguments(model: Model, cache: DynamicCache) -> dict[str, Any]:
-    renamed = "cache" in inspect.signature(model.network.base_model.forward).parameters
+    renamed = "cache" in inspect.signature(model.body.forward).parameters
     return {"cache" if renamed else "past_key_values": cache, "use_cache": True}
 
 
@@ -55,7 +55,7 @@ def attention_maps(
     """
     layer_count, _ = head_grid(model.network)
     queries = queries or [slice(0, len(row)) for row in rows]
-    network, shared = model.network.base_model, shared_prefix(model, rows, queries)
+    network, shared = model.body, shared_prefix(model, rows, queries)
     prefix = DynamicCache()  # with no config, it keeps the keys beyond a sliding window too
     if shared:
         tokens = torch.tensor([rows[0][:shared]], device=model.device)

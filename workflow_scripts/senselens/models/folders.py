@@ -25,7 +25,9 @@ TRAINER_STATE = "trainer_state.json"
 ADAPTER_CONFIG = "adapter_config.json"
 WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 MODEL_SUFFIXES = (".json", ".safetensors", ".txt", ".model", ".py", ".tiktoken")
-PICKLES = ("pytorch_model*.bin", "adapter_model.bin")
+# Not pytorch_model_fsdp.bin, which Trainer writes beside a model or an adapter in order to resume training.
+WHOLE_PICKLES = ("pytorch_model.bin", "pytorch_model[-_][0-9]*.bin")
+PICKLES = (*WHOLE_PICKLES, "adapter_model.bin")
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 TOKENIZER_FILES = (*VOCABULARIES, "tokeniz*", "merges.txt", "*_tokens*.json", "*.jinja")
@@ -92,7 +94,7 @@ def stores_bfloat16(folder: Path) -> bool:
 
 def whole_weights(folder: Path) -> list[Path]:
     """The files of a whole model's weights, as opposed to an adapter's."""
-    return matching(folder, ["model*.safetensors"]) or matching(folder, PICKLES[:1])
+    return matching(folder, ["model*.safetensors"]) or matching(folder, WHOLE_PICKLES)
 
 
 def indexed_weights(folder: Path) -> set[str]:

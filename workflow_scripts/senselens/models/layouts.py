@@ -35,6 +35,10 @@ OTHER_FORMATS = {
     ),
     "model_and_optim": ("OLMo-core's", "its script convert_checkpoint_to_hf.py -i {0} -o {0}-hf"),
     "**/*model_states.pt": ("DeepSpeed's", "python {0}/zero_to_fp32.py {0} {0} --safe_serialization"),
+    "pytorch_model_fsdp.bin": (
+        "FSDP's pickled",
+        "cp {0}/pytorch_model_fsdp.bin {0}/pytorch_model.bin, and set `allow_pickle: true`",
+    ),
     "**/*.distcp": ("FSDP's sharded", "accelerate merge-weights {0}/pytorch_model_fsdp_0 {0}"),
 }
 

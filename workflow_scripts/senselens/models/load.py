@@ -14,7 +14,7 @@ from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 
 from senselens.errors import UserError, cause_of, warn
 from senselens.models import adapters, gguf, weights
@@ -73,6 +73,19 @@ def read_tokenizer(model: ResolvedModel) -> transformers.PreTrainedTokenizerBase
     return tokenizer
 
 
+def auto_class(config: transformers.PretrainedConfig) -> Any:
+    """Return the class that builds the network.
+
+    Many multimodal models, such as Mistral 3, have no class for text alone. They are loaded whole.
+    """
+    if is_masked(config):
+        return transformers.AutoModelForMaskedLM
+    is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if not is_causal and type(config) in transformers.MODEL_FOR_MULTIMODAL_LM_MAPPING:
+        return transformers.AutoModelForMultimodalLM
+    return transformers.AutoModelForCausalLM
+
+
 def read_weights(
     model: ResolvedModel, family: Any, names: Collection[str], **options: Any
 ) -> transformers.PreTrainedModel:
@@ -114,7 +127,7 @@ def build(
     weights.refuse_unknown_quantisation(model.source, config)
     if dropout is not None:
         set_dropout(config, dropout)
-    family = AutoModelForMaskedLM if is_masked(config) else AutoModelForCausalLM
+    family = auto_class(config)
     options = {"trust_remote_code": model.trust_remote_code} | (
         {"attn_implementation": "eager"} if eager else {}
     )

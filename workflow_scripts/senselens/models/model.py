@@ -27,13 +27,14 @@ WINDOW_KEYS = (
     "max_sequence_length",
     "seq_length",
     "n_ctx",
+    "max_target_positions",
 )
 UNUSED_TEMPLATE = "It has a chat template, which is not used. Set `chat: true` (--chat) to use it."
 
 
 def is_masked(config: transformers.PretrainedConfig) -> bool:
     known = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    return known and not getattr(config, "is_decoder", False)
+    return known and not (getattr(config, "is_decoder", False) or getattr(config, "causal", False))
 
 
 @dataclass(eq=False)
@@ -57,6 +58,21 @@ class Model:
         """The language model's config. In a multimodal network, that is a part of the whole config."""
         return self.network.config.get_text_config()
 
+    @cached_property
+    def body(self) -> transformers.PreTrainedModel:
+        """The part of the network that turns tokens into hidden states, without the output layer.
+
+        That is usually transformers' `base_model`, but in Llama 4, for example, that is the whole network.
+        """
+        network = self.network
+        embeddings, output = network.get_input_embeddings(), network.get_output_embeddings()
+        for part in (network.base_model, *network.modules()):
+            if isinstance(part, transformers.PreTrainedModel):
+                modules = set(part.modules())
+                if embeddings in modules and output not in modules:
+                    return part
+        return network.base_model
+
     @property
     def masked(self) -> bool:
         return is_masked(self.network.config)
@@ -68,7 +84,8 @@ class Model:
     @property
     def width(self) -> int:
         """The size of the last hidden state. In some OPT models it is smaller than that of the layers."""
-        return getattr(self.config, "word_embed_proj_dim", None) or self.config.hidden_size
+        stated = (getattr(self.config, key, None) for key in ("word_embed_proj_dim", "hidden_size"))
+        return next(filter(None, stated), None) or self.network.get_output_embeddings().weight.shape[1]
 
     def overrides(self) -> Iterator[Override]:
         yield from fast_kernels(self.network)
@@ -88,9 +105,11 @@ class Model:
         """The most tokens that the network takes at once."""
         stated = (getattr(self.config, key, None) for key in WINDOW_KEYS)
         # RoBERTa's positions start after its padding index.
-        reserved = getattr(getattr(self.network.base_model, "embeddings", None), "padding_idx", None)
+        embeddings = getattr(self.network.base_model, "embeddings", None)
+        is_like_roberta = self.masked or hasattr(embeddings, "position_embeddings")
+        reserved = getattr(embeddings, "padding_idx", None) if is_like_roberta else None
         longest = next(filter(None, stated), DEFAULT_WINDOW)
-        return longest - (reserved + 1 if self.masked and reserved is not None else 0)
+        return longest - (reserved + 1 if reserved is not None else 0)
 
     @cached_property
     def short_length(self) -> int:

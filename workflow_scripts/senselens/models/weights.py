@@ -77,7 +77,9 @@ def unwrapping(stored: Collection[str], wanted: Collection[str]) -> dict[str, st
     needed = [name for name in plain.values() if not NOT_NEEDED.search(name)]
     shared = os.path.commonprefix(needed).split(".")[:-1]  # noqa: RUF071 (these are not paths)
     prefixes = ["".join(f"{part}." for part in shared[:count]) for count in range(len(shared) + 1)]
-    prefix = max(prefixes, key=lambda x: sum(name.removeprefix(x) in wanted for name in needed))
+    # The output layer proves nothing: LLaVA and its like store `language_model.lm_head` with no wrapper.
+    telling = [name for name in needed if "lm_head." not in name]
+    prefix = max(prefixes, key=lambda x: sum(name.removeprefix(x) in wanted for name in telling))
     renamed = {old: new.removeprefix(prefix) for old, new in plain.items()}
     return {f"^{re.escape(old)}$": new for old, new in renamed.items() if old != new} or None
 

@@ -6,19 +6,21 @@ from functools import partial
 
 import torch
 from torch import nn
-from transformers import Adafactor
+from transformers import Adafactor, PreTrainedModel
 
 from senselens.errors import UserError
 from senselens.models.blend import Blend
 from senselens.models.heads import OTHER_SENSES
+from senselens.models.kernels import is_linear
 from senselens.models.model import Model
 from senselens.study.recipes import Recipe
 
 PARTS = {
     "attention": re.compile(r"\.(self_)?(attn|attention)\."),
-    "mlp": re.compile(r"\.(mlp|ffn|fc1|fc2|intermediate|\d+\.output)\."),
+    "mlp": re.compile(r"\.(mlp|ffn|feed_forward|block_sparse_moe|fc1|fc2|intermediate|\d+\.output)\."),
     "lora": re.compile(r"\.lora_[AB]\."),
 }
+MAMBA_FAMILIES = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
 
 
 def set_head(model: Model, recipe: Recipe) -> None:
@@ -38,6 +40,21 @@ def set_head(model: Model, recipe: Recipe) -> None:
         nn.init.zeros_(model.head.weight)
 
 
+def without_lora(network: PreTrainedModel) -> list[str]:
+    """Return the names of the linear layers that cannot take a LoRA adapter.
+
+    Some compute more than a product, such as the router of Llama 4's experts. And Mamba's kernels read the
+    weight of `out_proj` without calling the layer, so peft refuses it.
+    """
+    is_mamba = network.config.model_type in MAMBA_FAMILIES
+    return [
+        name
+        for name, module in network.named_modules()
+        if isinstance(module, nn.Linear)
+        and (not is_linear(module) or (is_mamba and name.endswith(".out_proj")))
+    ]
+
+
 def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
     """Freeze what the recipe does not tune. Returns what to call afterwards, to get an ordinary network."""
     network = model.network
@@ -54,10 +71,11 @@ def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
             r=recipe.lora_rank,
             lora_alpha=2 * recipe.lora_rank,
             target_modules="all-linear",
+            exclude_modules=without_lora(network) or None,
             fan_in_fan_out=transposed,
         )
         finish = get_peft_model(network, adapters).merge_and_unload
-    used = set((network.base_model if model.head is not None else network).parameters())
+    used = set((model.body if model.head is not None else network).parameters())
     embeddings = {module.weight for module in network.modules() if isinstance(module, nn.Embedding)}
     embeddings.add(network.get_output_embeddings().weight)
     for name, weight in network.named_parameters():
