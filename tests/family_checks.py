@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import senselens
-from senselens.scoring.prompts import render
 from senselens.models.load import load
+from senselens.scoring.prompts import render
 from senselens.scoring.scorer import local_scorer
 from senselens.stages.finetune.examples import encode_examples
 from senselens.stages.finetune.objective import Objective
@@ -71,17 +71,20 @@ def generated_tokens(network, prompt, limit):
 def check_writing(scorer, network):
     """Return whether `generate` writes what greedy forward passes do. If not, the forward passes are right.
 
-    Either is right if they differ only past a window or a top-k. There a cache may break ties between keys in
-    another way, as in DeepSeek V3.2, or be the only part that applies the window, as in Moshi.
+    Either is right if they differ only past a window that the cache applies and the forward pass does not, as
+    in Moshi.
     """
     is_as_generated = is_exact_when_short = True
+    has_window = scorer.engine.route.can_pad and getattr(network.config, "sliding_window", None)
     for items in (ASKED, with_shots(ASKED, [question(SENTENCE, "yes")])):
         for item, result in zip(items, scorer.score(items, asked="writing"), strict=True):
             prompt = TOKENIZER(render(item)[0].context).input_ids
             tokens = greedy_tokens(network, prompt, item.writing.limit)
             generated = generated_tokens(network, prompt, item.writing.limit)
             right = (
-                [tokens, generated] if generated and len(prompt) > SPAN and is_exact_when_short else [tokens]
+                [tokens, generated or tokens]
+                if has_window and is_exact_when_short and len(prompt) > SPAN
+                else [tokens]
             )
             assert result.written in TOKENIZER.batch_decode(right, skip_special_tokens=True), "writing"
             is_as_generated &= generated == tokens

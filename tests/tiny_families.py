@@ -41,7 +41,8 @@ SIZES = {
     r"mamba_d_ssm|attention_hidden_size": 128,
     r".*(hidden|intermediate|embedding|feed_forward)_(size|dim).*|.*(embed|emb|ffn|proj|expert)_dim": 64,
     r"d_model|n_embd|d_ff|dff|dim_ff|d_inner|lru_width|.*_lowrank": 64,
-    r"projection_dim|base_channels|latent_channels|codebook_dim|num_embeddings|adapter_(in|out)_dim|adapter_input_size": 64,
+    r"projection_dim|base_channels|latent_channels|codebook_dim|num_embeddings": 64,
+    r"adapter_(in|out)_dim|adapter_input_size": 64,
     r"num_filters": 2,
     r"codebook_size": 16,
     r"chunk_(left|right)_context": 4,
@@ -100,6 +101,10 @@ SPECIAL = {
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
     "bamba": {"attn_layer_indices": [1, 3]},
     "granitemoehybrid": {"layer_types": [LINEAR, FULL] * 2},
+    **{
+        f"{name}_thinker": {"vision_start_token_id": VOCABULARY - 2}
+        for name in ("qwen2_5_omni", "qwen3_omni_moe")
+    },
     "falcon_h1": {"mamba_d_head": 16},
     "dots3_note_text": {"head_dim": 16, "per_layer_config": {}},
     "fun_asr_nano": {
@@ -145,6 +150,7 @@ SPECIAL = {
     },
     "step3p5": {"sliding_window": SPAN},
     "vibevoice_asr": {"acoustic_tokenizer_chunk_size": 3200},
+    "xlm": {"causal": True, "pad_index": 1},
     "xmod": {"default_language": "en_XX"},
     "zamba": ZAMBA,
     "zamba2": ZAMBA | {"n_mamba_heads": 8, "mamba_headdim": 16, "hybrid_layer_ids": [1, 3]},
@@ -192,7 +198,7 @@ def with_fewer_layers(settings):
 
 def shrunk(settings):
     small = {name: shrunk_value(str(name), value) for name, value in with_fewer_layers(settings).items()}
-    if "qk_rope_head_dim" in small and small["qk_rope_head_dim"]:  # latent attention, as in DeepSeek
+    if small.get("qk_rope_head_dim"):  # latent attention, as in DeepSeek
         small = {name: value for name, value in small.items() if name not in ("head_dim", "qk_head_dim")}
     elif small.get("num_key_value_heads") == 4 and settings["num_key_value_heads"] != settings.get(
         "num_attention_heads"

@@ -1,7 +1,7 @@
 """A tiny model of every causal and multimodal family that transformers has: `make test-families`.
 
-Each is saved, loaded by senselens, and taken through choices, held-out text and writing, against plain forward
-passes and `generate`. It must be right, or refused with a UserError. One that is right must also give
+Each is saved, loaded by senselens, and taken through choices, held-out text and writing, against plain
+forward passes and `generate`. It must be right, or refused with a UserError. One that is right must also give
 gradients for fine-tuning. The check needs no download.
 """
 

@@ -1,4 +1,4 @@
-"""Networks that a fast method would get wrong, and ties. tests/deployment/check_families.py tries all families."""
+"""Networks that a fast method would get wrong, and ties. `make test-families` tries all families."""
 
 import pytest
 import torch

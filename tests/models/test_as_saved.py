@@ -236,5 +236,5 @@ def test_a_multimodal_model_is_scored_as_its_language_model(tmp_path, family):
 
 
 def test_a_model_that_needs_an_image_is_refused(tmp_path):
-    with pytest.raises(UserError, match="its own forward pass fails on a short text .*pixel_values"):
+    with pytest.raises(UserError, match=r"its own forward pass fails on a short text .*pixel_values"):
         scores(save_family(tmp_path, "blip"))

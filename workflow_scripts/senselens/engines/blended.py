@@ -28,7 +28,7 @@ def with_tree(
 
 def with_padding(model: Model, requests: Sequence[Request], budget: int) -> tuple[Tensor, Tensor]:
     found, hidden = {}, []
-    with model.network.get_output_embeddings().register_forward_pre_hook(lambda _, x: hidden.append(x[0])):
+    with model.output_layer.register_forward_pre_hook(lambda _, x: hidden.append(x[0])):
         for chosen, inputs in padded.batches(model, [request.tokens for request in requests], budget):
             logits = model.network(**inputs, use_cache=False).logits
             for index, row, states in zip(chosen, logits, hidden.pop(), strict=True):

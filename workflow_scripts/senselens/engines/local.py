@@ -15,6 +15,7 @@ from senselens.engines.engine import Heads, Reply, Request
 from senselens.engines.padded import LogProbs
 from senselens.engines.route import choose_route, generates_exactly, slices_windows, writing_bytes
 from senselens.engines.tree_attention import TreeAttention
+from senselens.engines.watching import calls_in_attention
 from senselens.engines.written import Written
 from senselens.errors import UserError
 from senselens.models.devices import is_out_of_memory, release_memory, token_budget
@@ -84,9 +85,8 @@ class LocalEngine:
         return writing_bytes(self.model) if self.attention else None
 
     @cached_property
-    def write_alone(self) -> Callable[[Model, Request], Written]:
-        """The function that writes one answer without the tree."""
-        return decoding.by_transformers if generates_exactly(self.model) else decoding.by_forward_passes
+    def generates_exactly(self) -> bool:
+        return generates_exactly(self.model)
 
     def fits_tree(self, requests: Sequence[Request]) -> bool:
         unread = self.scores_text  # a continuation's last token is only predicted
@@ -135,7 +135,7 @@ class LocalEngine:
         """With the prefix tree, a prompt is read once, for both the right answer and the model's own."""
         if not (self.attention and self.fits_tree(requests) and self.writing_bytes):
             scored = zip(requests, self.score(requests), strict=True)
-            return [Reply(*reply[:2], *self.write_alone(self.model, x)) for x, reply in scored]
+            return [Reply(*reply[:2], *self.write_alone(x)) for x, reply in scored]
         found: dict[int, Reply] = {}
         for batch in decoding.batches(requests, self.writing_bytes, self.budget * self.answer_bytes):
             with self.attention.recording() as recorded:
@@ -143,6 +143,20 @@ class LocalEngine:
             answers = decoding.after_tree(self.model, recorded, batch)
             found |= {id(x): Reply(*a[:2], *b) for x, a, b in zip(batch, replies, answers, strict=True)}
         return [found[id(request)] for request in requests]
+
+    def write_alone(self, request: Request) -> Written:
+        """Return one answer without the tree: by `generate`, if that equals the forward pass.
+
+        If sparse attention has to choose between equal keys, it chooses others when it reads from a cache.
+        """
+        if self.generates_exactly:
+            if self.route.can_pad:  # so its attention is not sparse
+                return decoding.by_transformers(self.model, request)
+            with calls_in_attention(self.model.network) as calls:
+                answer = decoding.by_transformers(self.model, request)
+            if not calls.broke_tie:
+                return answer
+        return decoding.by_forward_passes(self.model, request)
 
     @torch.no_grad()
     def within_memory(

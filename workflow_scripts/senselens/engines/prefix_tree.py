@@ -66,7 +66,7 @@ def hidden_states(
 
 def logit_slices(model: Model, states: Tensor) -> Iterator[Tensor]:
     """The logits that the network would give for these states, a slice of the vocabulary at a time."""
-    output, config = model.network.get_output_embeddings(), model.config
+    output, config = model.output_layer, model.config
     states, size = states.to(output.weight.device), VOCABULARY_SLICE.get(output.weight.device.type, 2048)
     scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
     cap = getattr(config, "final_logit_softcapping", None)
@@ -86,7 +86,7 @@ def token_log_probs(model: Model, states: Tensor, places: Tensor, targets: Tenso
 
     Of equal logits, the first is the argmax, as in greedy decoding and in lm-eval.
     """
-    device = model.network.get_output_embeddings().weight.device
+    device = model.output_layer.weight.device
     places, targets, first = places.to(device), targets.to(device), 0
     totals, tops, picked = [], [], torch.zeros(len(targets), device=device)
     highest = torch.full([len(states)], -torch.inf, device=device)

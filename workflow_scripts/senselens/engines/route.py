@@ -15,7 +15,7 @@ from transformers import GenerationConfig
 from senselens.engines import decoding, long_rows, padded, prefix_tree
 from senselens.engines.engine import Request
 from senselens.engines.tree_attention import TreeAttention
-from senselens.engines.watching import WatchedAttention, functions_in_attention
+from senselens.engines.watching import WatchedAttention, calls_in_attention
 from senselens.errors import UserError, cause_of
 from senselens.models.devices import is_out_of_memory
 from senselens.models.heads import ATTENTION_LAYERS
@@ -52,7 +52,7 @@ def agree(model: Model, scores: Tensor | None, expected: Tensor) -> bool:
 
 
 def attempt(method: Callable[[], Tensor]) -> Tensor | None:
-    """Return the method's scores, or None if the network's code fails on input that it was not written for."""
+    """Return the method's scores, or None if the network fails on input that it was not written for."""
     try:
         return method()
     except Exception as error:
@@ -73,7 +73,7 @@ def tree_length(model: Model, attention: TreeAttention) -> int:
 
 
 def try_tree(model: Model, requests: list[Request], expected: Tensor) -> Route:
-    """Try a tree in two chunks, and then a second tree, in one chunk, that takes over the first one's trunk."""
+    """Try a tree in two chunks, and then a tree in one chunk that takes over the first one's trunk."""
     if not set(getattr(model.config, "layer_types", None) or ()) <= ATTENTION_LAYERS:
         return Route("some of its layers mix tokens without attention")
     attention = WatchedAttention()
@@ -81,11 +81,11 @@ def try_tree(model: Model, requests: list[Request], expected: Tensor) -> Route:
     def two_trees() -> Tensor:
         with overridden(attention.overrides(model.network)), attention.keeping_trunks():
             in_chunks = prefix_tree.log_probs(model, attention, requests, CHUNK)
-            with functions_in_attention(model.network) as functions:
+            with calls_in_attention(model.network) as calls:
                 after_trunk = prefix_tree.log_probs(model, attention, requests, ALL_AT_ONCE)
-        # A token's place in the tree's row is not its position in the text. Llama 4 scales its queries by that
-        # place, but only from the 8,192nd token on.
-        if "arange" in functions:
+        # A token's place in the tree's row is not its position in the text. Llama 4 scales its queries by
+        # that place, but only from the 8,192nd token on.
+        if "arange" in calls.functions:
             raise NotImplementedError("the layer numbers its tokens by itself")
         return torch.stack([in_chunks.scores, after_trunk.scores])
 
@@ -112,8 +112,8 @@ def choose_route(model: Model, use_tree: bool) -> Route:
             if isinstance(error, RuntimeError) and is_out_of_memory(error):
                 raise
             raise UserError(
-                f"{model.resolved.source} cannot be scored, because its own forward pass fails on a short text "
-                f"({cause_of(error)}). Give a model that predicts the next token from text alone."
+                f"{model.resolved.source} cannot be scored, because its own forward pass fails on a short "
+                f"text ({cause_of(error)}). Give a model that predicts the next token from text alone."
             ) from None
         if not expected.isfinite().all():  # scoring reports that, with the row
             return Route("its scores are not numbers")
@@ -122,12 +122,12 @@ def choose_route(model: Model, use_tree: bool) -> Route:
             return route
         text, start = requests[0][:2]
         parts = [Request(text[: start + 1], start), Request(text, start + 1)]
-        with functions_in_attention(model.network) as functions:
+        with calls_in_attention(model.network) as calls:
             in_parts = plain_scores(model, parts).sum()
         if not agree(model, in_parts, expected[0]):
             raise not_causal(model.resolved.source)
         # Sparse attention picks its top-k keys. Which of equal ones it gets depends on the length of the row.
-        if not route.can_pad or functions & {"topk", "sort", "argsort"}:
+        if not route.can_pad or calls.functions & {"topk", "sort", "argsort"}:
             return route._replace(can_pad=False)
         together = attempt(lambda: padded.log_probs(model, [*requests, *parts], ALL_AT_ONCE).scores[:2])
     return route._replace(can_pad=agree(model, together, expected))

@@ -1,10 +1,12 @@
-"""Sees what a network's attention does on a short text, to tell what it would do on a long one."""
+"""Sees what a network's attention does, where its scores alone would not show that."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from transformers.modeling_layers import GradientCheckpointingLayer
@@ -33,16 +35,32 @@ class WatchedAttention(TreeAttention):
         return super().attend(layer, query, key, value, window, **options)
 
 
+@dataclass
+class AttentionCalls:
+    functions: set[str] = field(default_factory=set)  # the names of torch's functions, such as `topk`
+    broke_tie: bool = False  # whether a top-k had to choose between keys of equal scores
+
+
+def breaks_tie(input: Tensor, k: int, dim: int = -1, *_: Any, **__: Any) -> bool:
+    """Return whether `topk`, given these arguments, takes only some of several equal, unmasked scores."""
+    if not input.is_floating_point() or not 0 < k < input.shape[dim]:
+        return False
+    highest = input.topk(k + 1, dim).values
+    taken, left = highest.select(dim, k - 1), highest.select(dim, k)
+    return bool(((taken == left) & (left > torch.finfo(input.dtype).min)).any())
+
+
 @contextmanager
-def functions_in_attention(network: nn.Module) -> Iterator[set[str]]:
-    """Collect the names of the torch functions, such as `topk`, that the network's attention modules call."""
-    names: set[str] = set()
+def calls_in_attention(network: nn.Module) -> Iterator[AttentionCalls]:
+    """Watch the calls to torch that the network's attention modules make in this block."""
+    calls = AttentionCalls()
     running: list[nn.Module] = []
 
     class Collector(TorchFunctionMode):
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if running:
-                names.add(getattr(function, "__name__", ""))
+                calls.functions.add(name := getattr(function, "__name__", ""))
+                calls.broke_tie |= name == "topk" and breaks_tie(*args, **(kwargs or {}))
             return function(*args, **(kwargs or {}))
 
     with Collector(), ExitStack() as hooks:
@@ -51,4 +69,4 @@ def functions_in_attention(network: nn.Module) -> Iterator[set[str]]:
                 continue
             hooks.enter_context(module.register_forward_pre_hook(lambda x, *_: running.append(x)))
             hooks.enter_context(module.register_forward_hook(lambda x, *_: running.remove(x)))
-        yield names
+        yield calls

@@ -76,11 +76,14 @@ def read_tokenizer(model: ResolvedModel) -> transformers.PreTrainedTokenizerBase
 def auto_class(config: transformers.PretrainedConfig) -> Any:
     """Return the class that builds the network.
 
-    Many multimodal models, such as Mistral 3, have no class for text alone. They are loaded whole.
+    Many multimodal models, such as Mistral 3, have no class for text alone, or none that transformers can
+    load again once it is saved. They are loaded whole.
     """
     if is_masked(config):
         return transformers.AutoModelForMaskedLM
-    is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    is_causal = all(
+        type(x) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING for x in (config, config.get_text_config())
+    )
     if not is_causal and type(config) in transformers.MODEL_FOR_MULTIMODAL_LM_MAPPING:
         return transformers.AutoModelForMultimodalLM
     return transformers.AutoModelForCausalLM

@@ -58,6 +58,12 @@ class Model:
         """The language model's config. In a multimodal network, that is a part of the whole config."""
         return self.network.config.get_text_config()
 
+    @property
+    def output_layer(self) -> Any:
+        """The layer that gives the logits. In some multimodal networks only the language model names it."""
+        parts = (x for x in self.network.modules() if isinstance(x, transformers.PreTrainedModel))
+        return next((layer for part in parts if (layer := part.get_output_embeddings()) is not None), None)
+
     @cached_property
     def body(self) -> transformers.PreTrainedModel:
         """The part of the network that turns tokens into hidden states, without the output layer.
@@ -65,7 +71,7 @@ class Model:
         That is usually transformers' `base_model`, but in Llama 4, for example, that is the whole network.
         """
         network = self.network
-        embeddings, output = network.get_input_embeddings(), network.get_output_embeddings()
+        embeddings, output = network.get_input_embeddings(), self.output_layer
         for part in (network.base_model, *network.modules()):
             if isinstance(part, transformers.PreTrainedModel):
                 modules = set(part.modules())
@@ -85,7 +91,7 @@ class Model:
     def width(self) -> int:
         """The size of the last hidden state. In some OPT models it is smaller than that of the layers."""
         stated = (getattr(self.config, key, None) for key in ("word_embed_proj_dim", "hidden_size"))
-        return next(filter(None, stated), None) or self.network.get_output_embeddings().weight.shape[1]
+        return next(filter(None, stated), None) or self.output_layer.weight.shape[1]
 
     def overrides(self) -> Iterator[Override]:
         yield from fast_kernels(self.network)

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import nn
 from transformers import Adafactor, PreTrainedModel
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from senselens.errors import UserError
 from senselens.models.blend import Blend
@@ -41,18 +42,19 @@ def set_head(model: Model, recipe: Recipe) -> None:
 
 
 def without_lora(network: PreTrainedModel) -> list[str]:
-    """Return the names of the linear layers that cannot take a LoRA adapter.
+    """Return the names of the modules that cannot take a LoRA adapter.
 
-    Some compute more than a product, such as the router of Llama 4's experts. And Mamba's kernels read the
-    weight of `out_proj` without calling the layer, so peft refuses it.
+    Some linear layers compute more than a product, such as the router of Llama 4's experts. Mamba's kernels
+    read the weight of `out_proj` without calling the layer, so peft refuses it.
     """
-    is_mamba = network.config.model_type in MAMBA_FAMILIES
-    return [
-        name
-        for name, module in network.named_modules()
-        if isinstance(module, nn.Linear)
-        and (not is_linear(module) or (is_mamba and name.endswith(".out_proj")))
-    ]
+    is_mamba, names = network.config.model_type in MAMBA_FAMILIES, []
+    for name, module in network.named_modules():
+        if isinstance(module, nn.Linear):
+            if not is_linear(module) or (is_mamba and name.endswith(".out_proj")):
+                names.append(name)
+        elif isinstance(module, GradientCheckpointingLayer):  # peft may match `layers.0` for `projector.0`
+            names.append(name)
+    return names
 
 
 def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
@@ -61,6 +63,10 @@ def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
     if getattr(network, "is_quantized", False):
         raise UserError(
             f"{model.name} is quantised, and cannot be fine-tuned here. Use the unquantised model."
+        )
+    if network.config.model_type == "reformer":
+        raise UserError(
+            f"{model.name} is a Reformer, which trains only on texts of one length. Use another model."
         )
     finish: Callable[[], object] = network.eval
     if recipe.tune == "lora":
@@ -77,7 +83,7 @@ def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
         finish = get_peft_model(network, adapters).merge_and_unload
     used = set((model.body if model.head is not None else network).parameters())
     embeddings = {module.weight for module in network.modules() if isinstance(module, nn.Embedding)}
-    embeddings.add(network.get_output_embeddings().weight)
+    embeddings.add(model.output_layer.weight)
     for name, weight in network.named_parameters():
         if recipe.tune in PARTS:
             tuned = bool(PARTS[recipe.tune].search(name))
