@@ -263,7 +263,7 @@ def test_onednn_can_be_switched_off_and_is_not_used_if_its_operator_is_gone(monk
 def test_pythias_training_checkpoints_may_be_pickles(hub):
     hub.model_info.return_value.siblings = [SimpleNamespace(rfilename="pytorch_model.bin")]
     fetch(replace(find_model("EleutherAI/pythia-160m"), revision="step1000"))
-    assert "pytorch_model*.bin" in hub.snapshot_download.call_args.kwargs["allow_patterns"]
+    assert "pytorch_model.bin" in hub.snapshot_download.call_args.kwargs["allow_patterns"]
 
 
 def test_a_folders_size_is_counted_from_its_files_whatever_their_precision(folder):

@@ -7,7 +7,6 @@ from functools import partial
 import torch
 from torch import nn
 from transformers import Adafactor, PreTrainedModel
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from senselens.errors import UserError
 from senselens.models.blend import Blend
@@ -52,7 +51,7 @@ def without_lora(network: PreTrainedModel) -> list[str]:
         if isinstance(module, nn.Linear):
             if not is_linear(module) or (is_mamba and name.endswith(".out_proj")):
                 names.append(name)
-        elif isinstance(module, GradientCheckpointingLayer):  # peft may match `layers.0` for `projector.0`
+        elif OTHER_SENSES.search(name) and any(module.children()):  # peft may take `layers.0` for `mlp.0`
             names.append(name)
     return names
 
