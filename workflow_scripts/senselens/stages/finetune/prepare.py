@@ -51,7 +51,7 @@ def without_lora(network: PreTrainedModel) -> list[str]:
         if isinstance(module, nn.Linear):
             if not is_linear(module) or (is_mamba and name.endswith(".out_proj")):
                 names.append(name)
-        elif OTHER_SENSES.search(name) and any(module.children()):  # peft may take `layers.0` for `mlp.0`
+        elif name.rpartition(".")[2].isdecimal():  # peft may take the block `layers.0` for a linear `mlp.0`
             names.append(name)
     return names
 
