@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, models
 import senselens
 from senselens.errors import UserError
 from senselens.files import read_json, write_json
+from senselens.models import folders
 from senselens.models.layouts import saved_checkpoints
 from senselens.models.load import load, read_tokenizer
 from senselens.models.sampling import is_random, without_sampling
@@ -220,6 +221,13 @@ def test_an_adapter_loads_beside_the_state_that_fsdp_resumes_from(tmp_path, left
     torch.save({name: x for name, x in adapted.state_dict().items() if "lora" in name}, checkpoint / leftover)
     assert scores(checkpoint) == expected(adapted)
     assert [saved.unready_because for saved in saved_checkpoints(str(checkpoint.parent))] == [None]
+
+
+def test_the_hashes_of_a_checkpoint_with_the_state_of_fsdp_are_those_of_release_3(tmp_path):
+    for name in ("config.json", "pytorch_model.bin", "pytorch_model_fsdp.bin"):
+        (tmp_path / name).write_text(name)
+    hashes = folders.weights_hash(tmp_path), folders.folder_revision(tmp_path)[-16:]
+    assert hashes == ("00539240ee795a77", "7849756e51611105")
 
 
 def test_a_checkpoint_with_nothing_but_the_state_of_fsdp_is_told_how_to_convert_it(tmp_path):

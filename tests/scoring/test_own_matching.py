@@ -68,6 +68,8 @@ CASES = [
         ["2, because 1 + 1 = 2", "2. Ann has two left.", "\\boxed{2}"],
         ["2, 3 and 5", "2, or 3", "2. März", "2.5"],
     ),
+    ("6", ["6, so it is 6"], ["6, so the answer is 7", "6, which doubled is 12", "6. Then add 5 to get 11"]),
+    ("Bern", [], ["Bern. No it is Basel"]),
     ("1", ["1. It is odd."], ["1. Add the two numbers."]),
     ("no", ["No, whales are mammals."], ["No. 9", "no, yes", "nothing"]),
     ("Mt Fuji", ["Mt. Fuji", "Mt. Fuji. It is high."], ["Mt. Etna"]),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from tokenizers import normalizers
 
 import senselens
 from senselens.errors import WARNINGS
@@ -236,3 +237,10 @@ def test_right_answers_that_fail_by_a_space_are_pointed_out(model):
     task = senselens.load_task(lm_eval=task_file("spaces"))
     scores = answered(model, task, [f" {row['q']}" for row in ROWS])
     assert "12 of 12 answers are right apart from" in cautions(grade(scores), task.items, scores, 0)[-1]
+
+
+def test_a_metric_without_an_interval_stands_alone_if_the_tokenizer_loses_the_answers():
+    lowercase = senselens.load_model(kept_model("gpt2").folder)
+    lowercase.scorer.encoder.tokenizer.backend_tokenizer.normalizer = normalizers.Lowercase()
+    scores = senselens.score(lowercase, senselens.load_task(lm_eval=task_file("alone", metrics=["chrf"])))
+    assert senselens.summarise(scores)[["metric", "n"]].to_numpy().tolist() == [["chrf", 12]]

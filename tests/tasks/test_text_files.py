@@ -213,3 +213,9 @@ def test_an_array_read_in_chunks_is_what_json_reads_and_a_cut_one_is_refused(val
         assert list(json_values.json_values(io.StringIO(text), 10**6)) == values
         with pytest.raises(ValueError, match="cut off"):
             list(json_values.json_values(io.StringIO(text[: max(1, len(text) - chunk)]), 10**6))
+
+
+def test_texts_and_chats_in_one_table_are_all_read(tmp_path):
+    chat = [{"role": "user", "content": "Hello"}]
+    pd.DataFrame({"text": ["A page", None], "messages": [None, chat]}).to_parquet(tmp_path / "a.parquet")
+    assert [x.document.read() for x in senselens.load_task(text=tmp_path).items] == ["A page", "Hello"]

@@ -21,7 +21,7 @@ from senselens.models.trained_on import refuse_trained
 from senselens.scoring.cautions import cautions
 from senselens.scoring.graders import ACCURACIES, grade
 from senselens.scoring.lm_eval_marks import with_marks
-from senselens.scoring.lost_text import without_bits
+from senselens.scoring.lost_text import warn_if_no_bits
 from senselens.scoring.scorer import Scorer, local_scorer, open_scorer
 from senselens.scoring.scores_file import scores_table, what_to_ask
 from senselens.statistics.estimate import estimates
@@ -211,7 +211,8 @@ def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bo
         asked=what_to_ask(task.items, generate),
     )
     table = with_marks(table, task.items)
-    for caution in [*cautions(grade(table, metric), task.items, table, task.shots), *without_bits(table)]:
+    warn_if_no_bits(table, model.resolved.name, task.spec.name)
+    for caution in cautions(grade(table, metric), task.items, table, task.shots):
         warn(f"{model.resolved.name} on {task.spec.name}: {caution}.")
     return table
 

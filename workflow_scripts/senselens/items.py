@@ -15,6 +15,8 @@ from senselens.files.shelf import Shelved, shelve
 
 BLANK = "_"
 BARE_PATTERN = "pattern"  # the `matching` of an item that has a pattern, and no answer to show or measure
+PATTERN_WITH_EXAMPLE = "pattern with example"
+VERSION_MARK = "version "  # before an accepted answer such as 3.10, which must not be compared as a number
 NO_CHOICES = "the task has no choices"
 SLOT = re.compile(r"\{([^{}]+)\}")
 # Scripts without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.

@@ -232,3 +232,23 @@ def test_ten_times_the_text_takes_the_same_memory(tmp_path, name):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"meta": {"key": "source", "value": "web"}, "input_ids": list(range(900, 0, -7))},
+        {"prompt": "Summarise:", "input_ids": list(range(900, 0, -7))},
+        {"title": "A history of the northern harbours", "text": ""},
+    ],
+)
+def test_a_few_words_beside_token_ids_or_an_empty_text_are_no_document(tmp_path, row):
+    (tmp_path / "a.jsonl").write_text(f"{json.dumps(row)}\n" * 3)
+    with pytest.raises(UserError, match="has no readable text"):
+        list(CorpusFile(tmp_path / "a.jsonl").batches())
+
+
+def test_a_quotation_mark_in_tsv_joins_no_rows(tmp_path):
+    (tmp_path / "a.tsv").write_text('1\t"It began with a quotation\n' + "2\tThis is one more row\n" * 2)
+    list((file := CorpusFile(tmp_path / "a.tsv")).batches())
+    assert file.documents == 3

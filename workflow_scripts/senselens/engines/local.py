@@ -84,6 +84,10 @@ class LocalEngine:
         """The memory that a token takes while the model writes after a tree, or None if it cannot do so."""
         return writing_bytes(self.model) if self.attention else None
 
+    @property
+    def writes_after_tree(self) -> bool:
+        return self.writing_bytes is not None
+
     @cached_property
     def generates_exactly(self) -> bool:
         return generates_exactly(self.model)
@@ -133,11 +137,11 @@ class LocalEngine:
 
     def write(self, requests: Sequence[Request]) -> list[Reply]:
         """With the prefix tree, a prompt is read once, for both the right answer and the model's own."""
-        if not (self.attention and self.fits_tree(requests) and self.writing_bytes):
+        if not (self.attention and self.fits_tree(requests) and self.writes_after_tree):
             scored = zip(requests, self.score(requests), strict=True)
             return [Reply(*reply[:2], *self.write_alone(x)) for x, reply in scored]
         found: dict[int, Reply] = {}
-        for batch in decoding.batches(requests, self.writing_bytes, self.budget * self.answer_bytes):
+        for batch in decoding.batches(requests, self.writing_bytes or 0, self.budget * self.answer_bytes):
             with self.attention.recording() as recorded:
                 replies = self.score(batch)
             answers = decoding.after_tree(self.model, recorded, batch)

@@ -25,7 +25,8 @@ def split_at_word(text: str, share: float) -> tuple[str, str]:
     """Split a text after about this share of it: before a space, if there is one near."""
     cut = int(len(text) * share)
     space = text.rfind(" ", cut // 2, cut + 1)
-    cut = len(text[:space].rstrip()) or cut if space > 0 else cut
+    if space > 0 and (words_before := text[:space].rstrip()):
+        cut = len(words_before)
     return text[:cut], text[cut:]
 
 

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from senselens.files import provenance_if_any, read_json, sha256
+from senselens.files.floats import without_float_spelling
 from senselens.files.history import copy_once, kept_items, way_of_asking
 from senselens.files.paths import MODEL, SCORES
-from senselens.items import read_items, write_items
+from senselens.items import VERSION_MARK, Item, Writing, read_items, write_items
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +42,23 @@ def migrate_scores(scores: "pd.DataFrame") -> "pd.DataFrame":
         return scores
     is_last_word = "greedy" in scores and ((scores["choice"] == 0) & (scores["gold"] == 1)).all()
     return scores.assign(kind="greedy" if is_last_word else "choice")
+
+
+def as_in_every_release(item: Item) -> Item:
+    """Return a user's open question without what release 3 wrote differently, so that its scores are found.
+
+    Release 3 had other stop strings, kept the answer 42.0 that is now 42, and marked no version numbers.
+    """
+    if item.matching != "open":
+        return item
+    accepted = (without_float_spelling(answer.removeprefix(VERSION_MARK)) for answer in item.accepted)
+    return replace(
+        item,
+        options=tuple(map(without_float_spelling, item.options)),
+        accepted=tuple(dict.fromkeys(accepted)),
+        shots=tuple(shot._replace(answer=without_float_spelling(shot.answer)) for shot in item.shots),
+        writing=Writing(),
+    )
 
 
 def release_2_scores(series: str) -> Iterator[tuple[Path, dict[str, Any]]]:

@@ -143,9 +143,8 @@ class EvaluationCallback(TrainerCallback):
             measured = {name: x.measures.get(measure or x.metric) for name, x in graded.items()}
             tasks = {name: outcomes for name, outcomes in measured.items() if outcomes}
             found |= {f"eval_{name}_{x.metric}": estimate(x).value for name, x in tasks.items()}
-            if len(tasks) < len(
-                measured
-            ):  # a tokenizer that loses text gives no bits per byte, nor their mean
+            # A tokenizer that loses text gives no bits per byte, and then there is no mean of them either.
+            if measure and len(tasks) < len(measured):
                 continue
             means = {"average": {name: x for name, x in tasks.items() if name not in apart}}
             means |= suite_means(tasks, self.suites)

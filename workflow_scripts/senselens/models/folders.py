@@ -28,6 +28,8 @@ MODEL_SUFFIXES = (".json", ".safetensors", ".txt", ".model", ".py", ".tiktoken")
 # Not pytorch_model_fsdp.bin, which Trainer writes beside a model or an adapter in order to resume training.
 WHOLE_PICKLES = ("pytorch_model.bin", "pytorch_model[-_][0-9]*.bin")
 PICKLES = (*WHOLE_PICKLES, "adapter_model.bin")
+# Stored hashes cover FSDP's file too. Histories and fine-tuned checkpoints depend on them, so this must stay.
+HASHED_PICKLES = ("pytorch_model*.bin", "adapter_model.bin")
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 TOKENIZER_FILES = (*VOCABULARIES, "tokeniz*", "merges.txt", "*_tokens*.json", "*.jinja")
@@ -42,7 +44,7 @@ def matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 def model_files(folder: Path) -> list[Path]:
     """The files that decide what a model computes; not a README, say, or an optimiser's state."""
-    files = matching(folder, [*(f"*{suffix}" for suffix in MODEL_SUFFIXES), *PICKLES])
+    files = matching(folder, [*(f"*{suffix}" for suffix in MODEL_SUFFIXES), *HASHED_PICKLES])
     return [path for path in files if path.name not in (TRAINING_FILE, TRAINER_STATE)]
 
 
@@ -53,7 +55,8 @@ def files_revision(files: Iterable[Path]) -> str:
 
 def weights_hash(folder: Path) -> str:
     """Unlike a revision, it stays when a config or a tokenizer beside the weights changes."""
-    return digest(map(sha256, whole_weights(folder) or matching(folder, ADAPTER_WEIGHTS)))
+    kinds = (["model*.safetensors"], HASHED_PICKLES[:1], ADAPTER_WEIGHTS)
+    return digest(map(sha256, next(filter(None, (matching(folder, kind) for kind in kinds)), [])))
 
 
 def folder_revision(folder: Path) -> str:

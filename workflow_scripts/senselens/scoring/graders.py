@@ -139,7 +139,7 @@ def grade_last_word(grid: Grid, metric: str, gold: NDArray) -> tuple[dict[str, A
 
 
 def rates_of(marks: Marks) -> dict[str, NDArray]:
-    """Return each rate as an array. Only one of right and wrong answers has booleans, and so exact tests."""
+    """Return each rate as an array. One whose values are all 0 or 1 is boolean, and so gets exact tests."""
     return {name: np.array(x, bool if set(x) <= {0, 1} else float) for name, x in marks.rates.items()}
 
 

@@ -32,9 +32,8 @@ from senselens.tasks.lm_eval_loading import (
 
 NOT_FOUND = "[invalid]"  # what lm-eval's filters give
 BY_CHOICE_ALONE = ("mcc", "f1", "brier_score")  # these need no log-likelihood of the choices' own texts
-Reply = (
-    str | list[tuple[float, bool]]
-)  # what the model wrote, or each choice's score and whether it is greedy
+# What the model wrote; or, for each choice, its score and whether it is greedy.
+ModelOutput = str | list[tuple[float, bool]]
 
 
 class Answer(NamedTuple):
@@ -42,14 +41,14 @@ class Answer(NamedTuple):
 
     marking: Marking
     document: dict[str, Any]  # the task's row
-    reply: Reply
+    output: ModelOutput
 
 
-class Mark(NamedTuple):
+class MarkedAnswer(NamedTuple):
     """How a task has marked one answer. The column `marks` holds it as a JSON object."""
 
     marking: Marking
-    reply_hash: str  # it shows whether the table's answer is still the one that was marked
+    output_hash: str  # which shows whether the table still has the answer that was marked
     found: str  # the answer that the task's first filter found in a written text
     values: dict[str, Any]  # by metric. Any filter but the first adds its name, as in "exact_match,strict".
     means: list[str]  # the metrics that are a mean over items, from 0 to 1, and of which more is better
@@ -69,8 +68,8 @@ def task_of(marking: Marking) -> Any:
     return task
 
 
-def hash_of(reply: Reply) -> str:
-    return digest([json.dumps(reply if isinstance(reply, str) else np.round(reply, 4).tolist())])
+def hash_of(output: ModelOutput) -> str:
+    return digest([json.dumps(output if isinstance(output, str) else np.round(output, 4).tolist())])
 
 
 def is_share(value: Any) -> bool:
@@ -79,11 +78,11 @@ def is_share(value: Any) -> bool:
 
 def filtered(task: Any, answers: Sequence[Answer]) -> Iterator[tuple[str, list[list[Any]]]]:
     """Yield, for each filter, the ending of its metrics' names and the results that it gives each answer."""
-    if not isinstance(answers[0].reply, str):
-        yield "", [list(answer.reply) for answer in answers]
+    if not isinstance(answers[0].output, str):
+        yield "", [list(answer.output) for answer in answers]
         return
     requests = [
-        SimpleNamespace(resps=[answer.reply] * task.config.repeats, doc=answer.document, filtered_resps={})
+        SimpleNamespace(resps=[answer.output] * task.config.repeats, doc=answer.document, filtered_resps={})
         for answer in answers
     ]
     for place, pipeline in enumerate(task._filters):
@@ -92,12 +91,12 @@ def filtered(task: Any, answers: Sequence[Answer]) -> Iterator[tuple[str, list[l
         yield f",{pipeline.name}" if place else "", [[x.filtered_resps[pipeline.name]] for x in requests]
 
 
-def marks_of(task: Any, answers: Sequence[Answer]) -> list[Mark]:
+def marks_of(task: Any, answers: Sequence[Answer]) -> list[MarkedAnswer]:
     """Mark answers on one task. Each starts from the same seeds, so no other item can change its mark."""
-    marks = [Mark(answer.marking, hash_of(answer.reply), "", {}, []) for answer in answers]
+    marks = [MarkedAnswer(answer.marking, hash_of(answer.output), "", {}, []) for answer in answers]
     for ending, results in filtered(task, answers):
         for place, (answer, result) in enumerate(zip(answers, results, strict=True)):
-            if not ending and isinstance(answer.reply, str) and result[0] != NOT_FOUND:
+            if not ending and isinstance(answer.output, str) and result[0] != NOT_FOUND:
                 marks[place] = marks[place]._replace(found=str(result[0]).strip())
             reseed()
             for metric, value in task.process_results(answer.document, result).items():
@@ -108,13 +107,13 @@ def marks_of(task: Any, answers: Sequence[Answer]) -> list[Mark]:
     return marks
 
 
-def beyond_one(task: Any, answer: Answer) -> set[str]:
+def metrics_on_other_scales(task: Any, answer: Answer) -> set[str]:
     """Return the metrics that the right answer shows to be on another scale than 0 to 1, such as percent.
 
     The model's own answers cannot show that, if all of them get 0.
     """
     with suppress(Exception):  # some tasks have no right answer that could be written
-        right = answer._replace(reply=accepted_answers(task, answer.document)[0])
+        right = answer._replace(output=accepted_answers(task, answer.document)[0])
         return {metric for metric, value in marks_of(task, [right])[0].values.items() if not is_share(value)}
     return set()
 
@@ -131,7 +130,7 @@ def mark_answers(answers: Mapping[int, Answer]) -> dict[int, str]:
         try:
             with seeded():
                 marks = marks_of(task, list(member_answers.values()))
-                unscaled = beyond_one(task, first) if isinstance(first.reply, str) else set()
+                unscaled = metrics_on_other_scales(task, first) if isinstance(first.output, str) else set()
             for row, mark in zip(member_answers, marks, strict=True):
                 record = mark._asdict() | {"means": [x for x in mark.means if x not in unscaled]}
                 cells[row] = json.dumps(record, default=lambda array: array.tolist())
@@ -142,15 +141,15 @@ def mark_answers(answers: Mapping[int, Answer]) -> dict[int, str]:
     return cells
 
 
-def replies_in(scores: pd.DataFrame) -> dict[int, Reply]:
-    """Return each row's reply, in the order of the rows."""
+def outputs_in(scores: pd.DataFrame) -> dict[int, ModelOutput]:
+    """Return each row's output, in the order of the rows."""
     lines = scores.sort_values(["row", "choice"])
     if lines["kind"].iloc[0] == "written":
         return dict(zip(lines["row"], map(json.loads, lines["written"]), strict=True))
-    replies: dict[int, Any] = {}
+    outputs: dict[int, Any] = {}
     for line in lines.itertuples():
-        replies.setdefault(line.row, []).append((line.score, getattr(line, "greedy", 0) == 1))
-    return replies
+        outputs.setdefault(line.row, []).append((line.score, getattr(line, "greedy", 0) == 1))
+    return outputs
 
 
 def with_marks(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
@@ -168,11 +167,11 @@ def with_marks(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
             for row, marking in markings.items()
             if (metrics := tuple(metric for metric in marking.metrics if metric in BY_CHOICE_ALONE))
         }
-    replies = replies_in(scores)
+    outputs = outputs_in(scores)
     answers = {
-        item.row: Answer(markings[item.row], json.loads(item.source_row), replies[item.row])
+        item.row: Answer(markings[item.row], json.loads(item.source_row), outputs[item.row])
         for item in items
-        if item.row in markings and item.row in replies
+        if item.row in markings and item.row in outputs
     }
     return scores.assign(marks=scores["row"].map(mark_answers(answers))) if answers else scores
 
@@ -182,16 +181,16 @@ def marked_again(name: str, lines: pd.DataFrame) -> dict[int, str]:
 
     This serves a table that release 3 wrote, or one in which a user has changed the answers.
     """
-    replies = replies_in(lines)
+    outputs = outputs_in(lines)
     accepted = dict(zip(lines["row"], map(json.loads, lines["accepted"]), strict=True))
     answers = {}
     with tasks_with_data(name) as (members, _):
         documents = ((member, task, x) for member, task in members.items() for x in task.eval_docs)
         for row, (member, task, document) in enumerate(documents):
-            if row in replies and list(accepted_answers(task, document)) == accepted[row]:
+            if row in outputs and list(accepted_answers(task, document)) == accepted[row]:
                 marking = Marking(name, member, "", task.multiple_target, task.multiple_input)
-                answers[row] = Answer(marking, document, replies[row])
-    if changed := sorted(replies.keys() - answers.keys()):
+                answers[row] = Answer(marking, document, outputs[row])
+    if changed := sorted(outputs.keys() - answers.keys()):
         raise UserError(
             f"These answers cannot be marked, because row {changed[0]} of lm-eval's task {name} has another "
             "right answer than when it was scored. Score the task again."
@@ -200,18 +199,18 @@ def marked_again(name: str, lines: pd.DataFrame) -> dict[int, str]:
     return mark_answers(answers)
 
 
-def as_mark(cell: str) -> Mark:
+def parse_marked_answer(cell: str) -> MarkedAnswer:
     record = json.loads(cell)
-    return Mark(**record | {"marking": Marking.from_record(record["marking"])})
+    return MarkedAnswer(**record | {"marking": Marking.from_record(record["marking"])})
 
 
-def stored_marks(scores: pd.DataFrame) -> dict[int, Mark]:
+def stored_marks(scores: pd.DataFrame) -> dict[int, MarkedAnswer]:
     """Return, by row, the marks whose answer is still the one that was marked."""
     if "marks" not in scores:
         return {}
-    lines, replies = scores.dropna(subset="marks").drop_duplicates("row"), replies_in(scores)
-    marks = dict(zip(lines["row"], map(as_mark, lines["marks"]), strict=True))
-    return {row: mark for row, mark in marks.items() if mark.reply_hash == hash_of(replies[row])}
+    lines, outputs = scores.dropna(subset="marks").drop_duplicates("row"), outputs_in(scores)
+    marks = dict(zip(lines["row"], map(parse_marked_answer, lines["marks"]), strict=True))
+    return {row: mark for row, mark in marks.items() if mark.output_hash == hash_of(outputs[row])}
 
 
 def total_of(marking: Marking, name: str, values: list[Any]) -> float:
@@ -226,7 +225,7 @@ def total_of(marking: Marking, name: str, values: list[Any]) -> float:
         return np.nan
 
 
-def gathered(marks: Sequence[Mark], count: int) -> Marks:
+def aggregate_marks(marks: Sequence[MarkedAnswer], count: int) -> Marks:
     """Return the rates that all `count` items have. Every other metric gets a total for each member."""
     rates = {
         name: [float(mark.values[name]) for mark in marks]
@@ -249,8 +248,8 @@ def written_marks(name: str, lines: pd.DataFrame) -> Marks:
     """Return the marks of the written answers on the task `name`. `lines` are in the order of their rows."""
     marks = stored_marks(lines)
     if len(unmarked := lines[~lines["row"].isin(marks)]):
-        marks |= {row: as_mark(cell) for row, cell in marked_again(name, unmarked).items()}
-    return gathered([marks[row] for row in lines["row"]], len(lines))
+        marks |= {row: parse_marked_answer(cell) for row, cell in marked_again(name, unmarked).items()}
+    return aggregate_marks([marks[row] for row in lines["row"]], len(lines))
 
 
 def choice_marks(scores: pd.DataFrame) -> Marks:
@@ -260,7 +259,7 @@ def choice_marks(scores: pd.DataFrame) -> Marks:
         warn("These scores have changed since lm-eval marked them, so its own metrics are left out.")
         marks = {}
     return (
-        gathered([marks[row] for row in sorted(marks)], scores["row"].nunique())
+        aggregate_marks([marks[row] for row in sorted(marks)], scores["row"].nunique())
         if marks
         else Marks([], {}, {})
     )

@@ -13,7 +13,7 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from senselens.errors import NotApplicable
+from senselens.errors import NotApplicable, warn
 from senselens.items import Item
 
 MOST_LEFT_OUT = 0.1  # of a task. If more is lost, the rest no longer stands for the task.
@@ -96,6 +96,7 @@ def describe_losses(table: pd.DataFrame) -> str:
     )
 
 
-def without_bits(table: pd.DataFrame) -> list[str]:
-    """Return the phrase on a table's losses if they leave it no bits per byte, and so no figure to mark."""
-    return [describe_losses(table)] if "lost" in table and not table["scored_bytes"].any() else []
+def warn_if_no_bits(table: pd.DataFrame, model: str, task: str) -> None:
+    """Warn if lost text leaves a task no bits per byte. There is then no figure that a caution could mark."""
+    if "lost" in table and not table["scored_bytes"].any():
+        warn(f"{model} on {task}: {describe_losses(table)}.")

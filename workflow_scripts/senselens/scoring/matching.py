@@ -9,7 +9,7 @@ from typing import NamedTuple
 import regex
 
 from senselens.errors import UserError
-from senselens.items import BARE_PATTERN
+from senselens.items import BARE_PATTERN, PATTERN_WITH_EXAMPLE
 from senselens.scoring.normalised import gives_answer
 
 STRICT = re.compile(r"#### (-?[0-9.,]+)")
@@ -77,7 +77,7 @@ MATCHINGS: dict[str, tuple[dict[str, Callable[[str], str]], Comparison]] = {
     "open": ({EXACT_MATCH: first_line}, gives_answer),
     "exact": ({EXACT_MATCH: first_line}, operator.eq),
     BARE_PATTERN: ({EXACT_MATCH: first_line}, fits_pattern),
-    "pattern with example": ({EXACT_MATCH: first_line}, fits_pattern),
+    PATTERN_WITH_EXAMPLE: ({EXACT_MATCH: first_line}, fits_pattern),
 }
 
 

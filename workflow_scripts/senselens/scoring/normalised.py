@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from senselens.items import UNSPACED
+from senselens.items import UNSPACED, VERSION_MARK
 
 SAME_CHARACTERS = str.maketrans("’‘−–‐⁄", "''---/", "\u200b\ufeff\xad")
 SUPERSCRIPTS = re.compile("[⁰¹²³⁴-⁹⁺⁻ⁿⁱ]+")
@@ -36,7 +36,7 @@ NUMBER_WORDS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"),
     *("twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty"),
 )
-VERSION = re.compile(r"(?i)(?:version |v)(\d+\.\d+)")
+VERSION = re.compile(rf"(?i)(?:{VERSION_MARK}|v)(\d+\.\d+)")
 
 # "A" is no article in "A major", "A positive" or "A B C".
 ARTICLE = re.compile(
@@ -55,7 +55,9 @@ EXPLANATION = re.compile(
 )
 # As in "Rome, the capital of Italy", or the same in Chinese. Only a list has "and" or more commas.
 DESCRIPTION = re.compile(r"(?!.*(\b(and|or)\b|[,、和或与]))((the|an?) [a-z]|.*(的|是|因为))")
-SECOND_THOUGHT = re.compile(r"(?i)(or|and|no[,.!]|wait|actually|maybe|perhaps)(?!\w)|或|不对")
+SECOND_THOUGHT = re.compile(r"(?i)(or|and|no[,.!]|no (it|that)|wait|actually|maybe|perhaps)(?!\w)|或|不对")
+# As in "5, so the answer is 7", where the first number only starts the reasoning.
+FURTHER_STEP = re.compile(r"(?i)(so|which|then|next|now|that|this)\b|.*\banswer is\b")
 YES_OR_NO = ("yes", "no", "true", "false")
 
 
@@ -144,15 +146,24 @@ def ends_a_clause(before: str, after: str) -> bool:
     return bool(is_described or EXPLANATION.match(after))
 
 
+def leads_to_another_number(before: str, after: str) -> bool:
+    """Return whether a number is only a step of a calculation, as in "12, which doubled is 24"."""
+    later_numbers = re.findall(r"-?\d(?:[\d,.]*\d)?", after)
+    if not (later_numbers and FURTHER_STEP.match(after) and (first := number_in(before))):
+        return False
+    last = number_in(later_numbers[-1])
+    return last is None or last.value != first.value
+
+
 def answers_in(line: str) -> Iterator[str]:
     """Yield the whole line, and each start of it after which the model only explains itself."""
     yield unwrapped(line)
-    for end in SENTENCE_END.finditer(line):
-        if ends_a_sentence(before := unwrapped(line[: end.end()].rstrip()), line[end.end() :]):
-            yield before
-    for end in CLAUSE_END.finditer(line):
-        if ends_a_clause(before := unwrapped(line[: end.start()]), line[end.end() :]):
-            yield before
+    sentences = ((line[: end.end()].rstrip(), line[end.end() :]) for end in SENTENCE_END.finditer(line))
+    clauses = ((line[: end.start()], line[end.end() :]) for end in CLAUSE_END.finditer(line))
+    for parts, is_end in ((sentences, ends_a_sentence), (clauses, ends_a_clause)):
+        for start, after in parts:
+            if is_end(before := unwrapped(start), after) and not leads_to_another_number(before, after):
+                yield before
 
 
 def gives_answer(line: str, key: str) -> bool:

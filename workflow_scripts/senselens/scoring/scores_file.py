@@ -77,7 +77,7 @@ def lost_answers(tokenizer: PlainTokenizer, items: Sequence[Item]) -> dict[int, 
     return {row: examples[answer] for row, answer in answers.items() if examples[answer]}
 
 
-def completed(table: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
+def finish_task_scores(table: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
     """Return the scores of a whole task, with what no shard can decide by itself."""
     needs_bytes = table["kind"].iloc[0] in ("text", ANSWER)
     return with_groups(unless_much_is_lost(table, items, needs_bytes), items)
@@ -97,7 +97,7 @@ def scores_table(
         table = document_scores(scorer, items, label)
     else:
         table = question_scores(scorer, items, choices_alone, label, heads_off, asked)
-    return table if is_shard else completed(table, items)
+    return table if is_shard else finish_task_scores(table, items)
 
 
 def question_scores(

@@ -109,13 +109,17 @@ def file_rows(path: Path) -> PlacedRows:
         raise UserError(f"{path} cannot be read: {cause_of(error).rstrip('.')}. {FORMATS}") from None
 
 
+def is_empty(cell: Any) -> bool:
+    """Return whether a cell holds nothing. pandas writes a null as NaN."""
+    return cell in (None, "", []) or (isinstance(cell, float) and math.isnan(cell))
+
+
 def cell_of(row: Any, column: str, where: str) -> Any:
     """Return the value in a row's column. A chat is found by its usual names, unless `column` is set."""
     if not isinstance(row, dict) or not row:
         return row or None
-    for name in (column, *(CHAT_COLUMNS if column == "text" else ())):
-        if name in row:
-            return row[name]
+    if cells := [row[name] for name in (column, *(CHAT_COLUMNS if column == "text" else ())) if name in row]:
+        return next((cell for cell in cells if not is_empty(cell)), None)  # mixed data have nulls in each
     mend = "Name the text's in `column`"
     if id_columns := [name for name, value in row.items() if token_ids(value)]:
         mend = f"{mend}, but not '{id_columns[0]}': {TOKEN_IDS}"
@@ -123,8 +127,8 @@ def cell_of(row: Any, column: str, where: str) -> Any:
 
 
 def text_of(cell: Any) -> str:
-    """Return the document in a cell, which is empty for a null. pandas writes a null as NaN."""
-    if cell is None or cell == [] or (isinstance(cell, float) and math.isnan(cell)):
+    """Return the document in a cell, which is empty for a null."""
+    if is_empty(cell):
         return ""
     value = text_in_bytes(cell) if isinstance(cell, bytes) else cell
     turns: Any = nested_json(value) if isinstance(value, str) else value

@@ -65,7 +65,8 @@ def gold_of(task: Any, document: Any, choices: list[str]) -> int | None:
         if len(gold) != 1:
             raise ValueError(f"it has {len(gold)} right choices")
         gold = gold[0]
-    if gold not in choices if isinstance(gold, str) else int(gold) >= len(choices):
+    is_a_choice = gold in choices if isinstance(gold, str) else int(gold) < len(choices)
+    if not is_a_choice:
         raise ValueError(f"its answer {gold!r} is none of its choices")
     place = choices.index(gold) if isinstance(gold, str) else int(gold)
     return place if place >= 0 else None

@@ -10,12 +10,11 @@ import pandas as pd
 
 from senselens.errors import NotApplicable
 from senselens.files import digest, read_csv
-from senselens.files.floats import without_float_spelling
 from senselens.files.history import kept_items, kept_scores
-from senselens.files.migrations import migrate_scores
+from senselens.files.migrations import as_in_every_release, migrate_scores
 from senselens.items import Item, read_items
 from senselens.scoring.scorer import Asked
-from senselens.scoring.scores_file import ANSWER, completed
+from senselens.scoring.scores_file import ANSWER, finish_task_scores
 
 # How far a log-probability may move, if only the rounding or the batches have changed.
 TOLERANCE = {"float32": 0.02, "bfloat16": 0.5}
@@ -25,26 +24,17 @@ def more_of(item: Item) -> list[str]:
     """What else decides the line of a document, or of a written answer."""
     if item.document:
         return [repr(item.document[1:])]
-    if item.matching == "open":  # a user cannot set its stop strings, and release 3 had others
-        keys = (without_float_spelling(key.removeprefix("version ")) for key in item.accepted)
-        return [repr((tuple(dict.fromkeys(keys)), item.matching))]
     return [repr((item.writing, item.accepted, item.matching))] if item.writing else []
 
 
 def by_content(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
-    """Indexed by a hash of each item's text and shots, and by the choice, as an item's row can change.
-
-    Release 3 kept the answer 42.0 of a user's open question, which is now 42. Both have one hash, so a
-    deleted checkpoint keeps its scores. As today's scores differ, `agreeing_methods` keeps the two apart.
-    """
-
-    def texts(item: Item) -> list[str]:
-        if item.matching != "open":
-            return [*(shot.text for shot in item.shots), *chain(*item.choices)]
-        shots = (shot._replace(answer=without_float_spelling(shot.answer)).text for shot in item.shots)
-        return [*shots, item.choices[0].context, item.space + without_float_spelling(item.options[0])]
-
-    keys = {x.row: digest([x.kind, x.suite, x.description, *texts(x), *more_of(x)]) for x in items}
+    """Return the scores, indexed by a hash of each item and by the choice, as an item's row can change."""
+    keys = {
+        x.row: digest(
+            [x.kind, x.suite, x.description, *(y.text for y in x.shots), *chain(*x.choices), *more_of(x)]
+        )
+        for x in map(as_in_every_release, items)
+    }
     return scores.set_index([scores["row"].map(keys).rename("item"), "choice"])
 
 
@@ -116,4 +106,4 @@ def restore(
     scores = scores[list(dict.fromkeys(columns))].sort_values(["row", "choice"], ignore_index=True)
     if asked == "answer" and "scored_bytes" in scores:
         scores = scores.drop(columns=["written", "hit_limit"], errors="ignore").assign(kind=ANSWER)
-    return completed(scores, items), latest
+    return finish_task_scores(scores, items), latest

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from senselens.errors import UserError, warn
+from senselens.errors import UserError
 from senselens.files import read_csv, read_provenance, sha256, write_csv, write_provenance
 from senselens.files.history import keep_scores, way_of_asking
 from senselens.files.roles import Input, Output
@@ -15,11 +15,11 @@ from senselens.models.resolved import ChangedWeights, read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring.lm_eval_marks import with_marks
-from senselens.scoring.lost_text import without_bits
+from senselens.scoring.lost_text import warn_if_no_bits
 from senselens.scoring.scorer import open_scorer
 from senselens.scoring.scores_file import (
-    completed,
     counts_of,
+    finish_task_scores,
     scores_table,
     scoring_method,
     what_to_ask,
@@ -74,8 +74,7 @@ def score_items(
     refuse_trained(resolved, chosen)
     table = scores_table(scorer, chosen, choices_alone, "scoring", (), asked, is_shard=shard[1] > 1)
     table = with_marks(table, chosen)
-    for notice in without_bits(table) if shard[1] == 1 else ():
-        warn(f"{resolved.name} on {record['task']}: {notice}.")
+    warn_if_no_bits(table, resolved.name, record["task"])
     print(f"Computed {scorer.computed} requests. Any others were in the cache, or were repeats.")
     record |= {"method": scoring_method(), "prompt": scorer.whole_prompt(chosen[0])}
     if resolved.history:
@@ -98,9 +97,8 @@ def merge_shards(out: Path, shards: list[Path], items: Path) -> None:
             f"The shards of {out} are not one model's scores for {items}. Delete them and run again."
         )
     table = table.sort_values("row", key=lambda rows: rows.map(place), kind="stable")
-    table = completed(table.reset_index(drop=True), every)
-    for notice in without_bits(table):
-        warn(f"{records[0]['model']['name']} on {records[0]['task']}: {notice}.")
+    table = finish_task_scores(table.reset_index(drop=True), every)
+    warn_if_no_bits(table, records[0]["model"]["name"], records[0]["task"])
     devices = ", ".join(sorted({record["model"]["device"] for record in records}))
     write_provenance(
         out, **{**records[0], "counts": counts, "model": {**records[0]["model"], "device": devices}}

@@ -37,11 +37,12 @@ from .findings import (
     real_changes,
 )
 from .headline import LAST_SHOWN, headline_lines, in_detail, latest, marks
+from .lm_eval_table import lm_eval_metrics_table
 from .opening import CAUTION, opening_tables, ranks
 from .published import published_appendix
 from .questions import questions_appendix
 from .summary import BASELINES
-from .text_tables import lm_eval_metrics_table, text_and_written_tables
+from .text_tables import text_and_written_tables
 
 
 def text_or_nothing(value: Any) -> str:

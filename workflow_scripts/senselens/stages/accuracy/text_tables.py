@@ -1,4 +1,4 @@
-"""The report's tables on held-out text, on written answers, and on lm-eval's own metrics."""
+"""The report's tables on held-out text, and on written answers."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,10 +9,9 @@ from senselens.report.cells import Cell, Number, plain, whole, with_interval
 from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import RATES, name_cells, report_table
-from senselens.scoring.graders import ACCURACIES
 from senselens.statistics.outcomes import BITS
 
-from .headline import METRICS, latest, marks
+from .headline import latest, marks
 
 
 def loss_cells(line: Any, domain: str) -> dict[str, Cell]:
@@ -33,31 +32,6 @@ def text_rows(results: Results, lines: pd.DataFrame) -> Iterator[dict[str, Cell]
         is_own = (categories["task"] == x.task) & (categories["model"] == x.model)
         for own in categories[is_own & (categories["shots"] == x.shots)].itertuples():
             yield loss_cells(own, own.category) | {"Caution": ""}
-
-
-def lm_eval_metrics_table(results: Results) -> Iterator[Table]:
-    """Yield the table of those metrics of lm-eval's tasks that no other table shows, such as mcc and BLEU."""
-    summary, lines = results.tables["summary"], results.tables["accuracy"]
-    lines = lines[~lines["model"].isin(set(summary["model"]) - set(latest(summary)["model"]))]
-    is_shown = lines["metric"].isin([*METRICS, *ACCURACIES, BITS, "chance"]) | (
-        lines["metric"] == lines["headline"]
-    )
-    yield from report_table(
-        "lm_eval_metrics",
-        "More metrics of lm-eval's tasks",
-        "Each is computed by the task's own code, and is on the scale that lm-eval prints. Only a mean over "
-        "items has a 95% interval. Of a series, only the last checkpoint is shown.",
-        (
-            name_cells(x)
-            | {"n": whole(x.n), "Metric": x.metric}
-            | {
-                "Value": plain(x.value, 3)
-                if pd.isna(x.low)
-                else Number(x.value, x.low, x.high, digits=3, scale=1)
-            }
-            for x in lines[~is_shown].itertuples()
-        ),
-    )
 
 
 def text_and_written_tables(results: Results, evaluated: pd.DataFrame) -> Iterator[Table]:

@@ -80,8 +80,9 @@ class CorpusFile:
             kind = row.kind()
             if fault:
                 self.note_unreadable(self.lines, fault)
-            if kind != "empty" or not (fault or (self.lines == 1 and file.format == "sheet")):
-                self.rows[kind] += 1  # but a header is no empty row
+            is_header = self.lines == 1 and file.format == "sheet"
+            if not (kind == "empty" and (fault or is_header)):
+                self.rows[kind] += 1
             if row.texts:
                 yield Piece("\n".join(row.texts), self.lines, row.texts)
             if kind == "token ids" and not self.documents and self.rows[kind] > ENOUGH_TO_JUDGE:

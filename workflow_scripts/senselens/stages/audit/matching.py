@@ -60,8 +60,9 @@ class Searched:
         return max(after, self.letters.find(phrase, max(0, near - FIELD_REACH), self.bounds[field]))
 
     def answer_end(self, item: Item, answer: list[bytes], spans: Sequence[tuple[int, int]]) -> int | None:
-        """Return where the answer ends if it follows the question, and 0 if it opens another field.
+        """Return how far the answer extends the matched passage, or None if the answer is not there.
 
+        An answer after the question extends it to the answer's end. One that opens another field gives 0.
         `spans` are the places of the item's phrases. The fields of a row have no order, so any may follow.
         """
         sought = b"".join(answer)

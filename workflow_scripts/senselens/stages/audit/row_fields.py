@@ -18,9 +18,9 @@ TEXT_KEYS = frozenset(("text", "content", "value", "question", "prompt", "instru
 ANSWER_KEY = re.compile(r"(?i).*(answer|target|output|result|solution|response).*|a")
 DATA_OPENINGS = frozenset(["", *"[{-0123456789"])  # of a string that may be empty, JSON or token ids
 FEWEST_WORDS = 4  # under any other key, a shorter text is a name, a date or an address
-TOKENS_PER_WORD = (
-    3  # distinct ones, at most, so a title is too short to be the text of the token ids beside it
-)
+FEWEST_BESIDE_EMPTY_TEXT = 20  # words. Beside an empty `text`, anything shorter is a title or a note.
+# A text has at most this many distinct tokens for each word. So a title is not the text of the ids beside it.
+TOKENS_PER_WORD = 3
 
 
 class RowFields:
@@ -32,6 +32,7 @@ class RowFields:
     def __init__(self, row: Any) -> None:
         self.texts: list[str] = []
         self.has_text_key = False
+        self.has_empty_text = isinstance(row, dict) and not str(row.get("text", "absent") or "").strip()
         self.distinct_ids = 0  # in its longest list of token ids
         if isinstance(row, dict):
             self.add_object(row)
@@ -83,11 +84,16 @@ class RowFields:
             self.texts.append(text)
             self.has_text_key |= key in TEXT_KEYS
 
+    def longest_texts(self) -> list[str]:
+        """Return the texts that may be the document: all turns of a chat, or else the longest field."""
+        return self.texts if self.has_text_key else sorted(self.texts, key=len)[-1:]
+
     def kind(self) -> Literal["document", "token ids", "empty"]:
-        """Return what the row is. An `id` or a `source` beside token ids does not make it a document."""
-        if self.has_text_key:
+        """Return what the row is. An `id` or a short `prompt` beside token ids makes no document."""
+        if self.has_text_key and not self.distinct_ids:
             return "document"
-        needed = max(FEWEST_WORDS, self.distinct_ids // TOKENS_PER_WORD)
-        if any(len(words(text[: 100 * needed])) >= needed for text in self.texts):
+        fewest = 1 if self.has_text_key else FEWEST_BESIDE_EMPTY_TEXT if self.has_empty_text else FEWEST_WORDS
+        needed = max(fewest, self.distinct_ids // TOKENS_PER_WORD)
+        if len(words(" ".join(text[: 100 * needed] for text in self.longest_texts()))) >= needed:
             return "document"
         return "token ids" if self.distinct_ids else "empty"

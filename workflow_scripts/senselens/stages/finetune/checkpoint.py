@@ -13,7 +13,7 @@ from senselens.files.roles import ExtraOutput, Input, Output
 from senselens.models.fetch import fetch
 from senselens.models.folders import (
     ADAPTER_CONFIG,
-    PICKLES,
+    HASHED_PICKLES,
     TOKENIZER_FILES,
     TRAINING_FILE,
     files_revision,
@@ -47,7 +47,7 @@ def weights_revision(base: ResolvedModel) -> str | None:
     """Unlike its revision, this stays when a README or a file of notes beside the weights changes."""
     if base.place not in ("hub", "folder"):
         return base.revision
-    patterns = ["*.safetensors*", "config.json", ADAPTER_CONFIG, *PICKLES, *TOKENIZER_FILES]
+    patterns = ["*.safetensors*", "config.json", ADAPTER_CONFIG, *HASHED_PICKLES, *TOKENIZER_FILES]
     return files_revision(matching(Path(str(base.folder)), patterns + ["*.py"] * base.trust_remote_code))
 
 

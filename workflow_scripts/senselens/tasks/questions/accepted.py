@@ -36,7 +36,9 @@ def lists_numbers(cell: Cell) -> bool:
     return not is_quoted and all(map(NUMBER.fullmatch, entries)) and len(set(map(float, entries))) > 1
 
 
-def lists_as_typed(table: Sheet, columns: Sequence[str], match: Match) -> tuple[set[str], list[str]]:
+def columns_with_literal_lists(
+    table: Sheet, columns: Sequence[str], match: Match
+) -> tuple[set[str], list[str]]:
     """Return the columns in which the text [0, 1] is one answer, and warnings that say how it was read.
 
     A column with a plural name lists answers. In any other, the rest of its cells decide.

@@ -3,11 +3,17 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from senselens.errors import UserError
 from senselens.files.floats import without_float_spelling
-from senselens.items import BARE_PATTERN, Item, Writing
-from senselens.tasks.questions.accepted import answers_in, check_patterns, lists_as_typed, remarks_on_answers
+from senselens.items import BARE_PATTERN, PATTERN_WITH_EXAMPLE, VERSION_MARK, Item, Writing
+from senselens.tasks.questions.accepted import (
+    answers_in,
+    check_patterns,
+    columns_with_literal_lists,
+    remarks_on_answers,
+)
 from senselens.tasks.questions.cells import Row, Sheet, refuse_rows
 from senselens.tasks.questions.columns import (
     LOOKALIKES,
@@ -29,6 +35,12 @@ ANSWERS = re.compile(r"(accepted|correct|right)?answers?\d*|alias(es|\d*)")
 MORE_ANSWERS = re.compile(r"(alt|alternat(e|ive)|also|acceptable|accepted|synonym|(other|more)answer).*")
 EXAMPLE = "example"  # the column with a right answer that fits the row's pattern
 ASKS_FOR_VERSION = re.compile(r"(?i)\b(which|what)\b[^.?!,]{0,30}\b(version|release)\b")
+
+
+class OpenLayout(NamedTuple):
+    used: Layout  # all columns that are used, which the checks for a table with choices take
+    answers: tuple[str, ...]  # the columns of accepted answers
+    example: str | None  # the column of answers that fit the patterns
 
 
 def answer_columns(table: Sheet, task: OwnTask) -> list[str]:
@@ -68,8 +80,8 @@ def refuse_choices(table: Sheet, task: OwnTask, columns: Sequence[str]) -> None:
         )
 
 
-def open_layout(table: Sheet, task: OwnTask) -> Layout:
-    """Return the layout, in which `choices` are the columns of answers, and `answer` is that of examples."""
+def open_layout(table: Sheet, task: OwnTask) -> OpenLayout:
+    """Return the columns of a table of open questions, and refuse one that would be misread."""
     columns = answer_columns(table, task)
     refuse_choices(table, task, columns)
     if is_withheld(table, columns, published=task.dataset is not None):
@@ -87,34 +99,36 @@ def open_layout(table: Sheet, task: OwnTask) -> Layout:
             f"{table.source}: the column '{more}' looks like more accepted answers, and would go unused. "
             "If it is, name it 'aliases'; if not, name the column of answers in the task's `columns.answer`."
         )
-    return layout
+    return OpenLayout(layout, tuple(columns), example)
 
 
 def with_answers(item: Item, answers: tuple[str, ...], example: str | None, task: OwnTask) -> Item:
     """Return the item with its accepted answers, and with the one that is measured and shown in a shot."""
     if task.match == "pattern":
         check_patterns(answers, example)
-        matching = "pattern with example" if example else BARE_PATTERN
+        matching = PATTERN_WITH_EXAMPLE if example else BARE_PATTERN
         return replace(item, options=(example or answers[0],), accepted=answers, matching=matching)
     if task.match == "exact":
         return replace(item, options=answers[:1], accepted=answers, matching="exact")
     answers = tuple(dict.fromkeys(map(without_float_spelling, answers)))
     item = replace(item, options=answers[:1], accepted=answers, matching="open")
     if ASKS_FOR_VERSION.search(item.fields.get("question", "")):  # so that 3.10 is not compared as a number
-        return replace(item, accepted=tuple(re.sub(r"^\d+\.\d+$", r"version \g<0>", x) for x in answers))
+        return replace(
+            item, accepted=tuple(re.sub(r"^\d+\.\d+$", rf"{VERSION_MARK}\g<0>", x) for x in answers)
+        )
     return item
 
 
-def open_item(place: int, row: Row, layout: Layout, task: OwnTask, as_typed: Collection[str]) -> Item:
-    if faults := unreadable(row, layout):
+def open_item(place: int, row: Row, layout: OpenLayout, task: OwnTask, as_typed: Collection[str]) -> Item:
+    if faults := unreadable(row, layout.used):
         raise BadRow(*faults)
     answers = tuple(
-        dict.fromkeys(x for name in layout.choices for x in answers_in(row, name, name in as_typed))
+        dict.fromkeys(x for name in layout.answers for x in answers_in(row, name, name in as_typed))
     )
     if not answers:
         raise BadRow("it has no answer. Add one.")
-    example = text_of(row, layout.answer) if layout.answer else None
-    item = to_item(place, row, replace(layout, choices=()), (example,) if example else answers, task)[0]
+    example = text_of(row, layout.example) if layout.example else None
+    item = to_item(place, row, replace(layout.used, choices=()), (example,) if example else answers, task)[0]
     if item.kind in ("blank", "ending"):
         raise BadRow("it is a sentence with a blank, which needs choices. Put it in the column `question`.")
     if item.template.endswith(" "):  # a model writes badly after a space, which belongs to the next word
@@ -125,7 +139,7 @@ def open_item(place: int, row: Row, layout: Layout, task: OwnTask, as_typed: Col
 
 def read_open_rows(table: Sheet, task: OwnTask) -> Split:
     layout = open_layout(table, task)
-    as_typed, warnings = lists_as_typed(table, layout.choices, task.match)
+    as_typed, warnings = columns_with_literal_lists(table, layout.answers, task.match)
     items, faults = [], list[tuple[int, str]]()
     for place, row in enumerate(table.rows):
         try:
@@ -135,4 +149,4 @@ def read_open_rows(table: Sheet, task: OwnTask) -> Split:
     refuse_rows(table.source, faults, table.name_rows)
     warnings += remarks_on_answers([item.options[0] for item in items], table, task.match)
     note = f"the {'patterns' if task.match == 'pattern' else 'accepted answers'} are in"
-    return with_remarks(items, table, task, layout, f"{note} {', '.join(layout.choices)}", warnings)
+    return with_remarks(items, table, task, layout.used, f"{note} {', '.join(layout.answers)}", warnings)

@@ -167,7 +167,9 @@ class TextFile:
         """Yield each line as a list of cells. The header is one of them, because some sheets have none."""
         csv.field_size_limit(max(csv.field_size_limit(), self.longest_row))
         with self.open() as stream:
-            reader, number = csv.reader(stream, delimiter="\t" if ".tsv" in self.suffixes else ","), 1
+            # In TSV a quotation mark is text, and each line is a row.
+            as_tsv: dict[str, Any] = {"delimiter": "\t", "quoting": csv.QUOTE_NONE}
+            reader, number = csv.reader(stream, **as_tsv if ".tsv" in self.suffixes else {}), 1
             for cells in reader:
                 yield number, cells, NOT_UTF8 if any(map(has_bad_bytes, cells)) else ""
                 number = reader.line_num + 1
