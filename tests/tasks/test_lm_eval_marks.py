@@ -244,3 +244,4 @@ def test_a_metric_without_an_interval_stands_alone_if_the_tokenizer_loses_the_an
     lowercase.scorer.encoder.tokenizer.backend_tokenizer.normalizer = normalizers.Lowercase()
     scores = senselens.score(lowercase, senselens.load_task(lm_eval=task_file("alone", metrics=["chrf"])))
     assert senselens.summarise(scores)[["metric", "n"]].to_numpy().tolist() == [["chrf", 12]]
+    assert "tables/accuracy.csv has its chrf" in WARNINGS[-2]

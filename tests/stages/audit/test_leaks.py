@@ -239,6 +239,7 @@ def test_ten_times_the_text_takes_the_same_memory(tmp_path, name):
     [
         {"meta": {"key": "source", "value": "web"}, "input_ids": list(range(900, 0, -7))},
         {"prompt": "Summarise:", "input_ids": list(range(900, 0, -7))},
+        {"title": "How to keep your bread fresh for three more days", "ids": list(b"a leaked text " * 40)},
         {"title": "A history of the northern harbours", "text": ""},
     ],
 )

@@ -157,7 +157,7 @@ def test_one_question_with_two_answers_gets_a_warning(tmp_path, capsys):
     [("(8)", "not a plain number"), ("#DIV/0!", "not a plain number"), ("7.200", "a decimal comma")],
 )
 def test_a_number_that_may_be_misread_gets_a_warning(tmp_path, capsys, answer, said):
-    rows = [f"Sum {n}?;{text}" for n, text in enumerate([answer, "2,5", "3", "4", "5"])]
+    rows = [f"Sum {n}?;{text}" for n, text in enumerate([answer, "2,5", "3,5", "4", "5"])]
     load(tmp_path, "\n".join(["question;answer", *rows]))
     (warning,) = capsys.readouterr().err.splitlines()
     assert "row 0 " in warning and said in warning
@@ -198,3 +198,19 @@ def test_an_item_of_release_3_is_found_in_a_checkpoints_history(answers):
     )
     assert key(stored) == key(today(answers))
     assert key(stored) not in (key(today([*answers, "Bo"])), key(today(answers, match="exact")))
+
+
+def test_short_facts_nested_answers_and_pairs_of_numbers_are_pointed_out():
+    with pytest.raises(senselens.UserError, match="'facts' holds sentences"):
+        senselens.load_task(
+            [{"facts": "5 pears, 2 eaten", "question": "Left?", "answer": "3"}], format="open"
+        )
+    rows = [{"question": "Who?", "answers": {"text": ["Ann", "she"], "answer_start": [0, 9]}}]
+    with pytest.raises(senselens.UserError, match=r"`columns: \{answer: answers.text\}`"):
+        senselens.load_task(rows, format="open")
+    task = senselens.load_task(rows, format="open", columns={"answer": "answers.text"})
+    assert task.items[0].accepted == ("Ann", "she")
+    senselens.load_task(
+        [{"question": f"{x}?", "answer": x} for x in ("4", "5", "-2,1", "6", "7")], format="open"
+    )
+    assert "row 2: an answer such as 1,2 is read as the number 1.2" in WARNINGS[-1]

@@ -118,6 +118,17 @@ def metrics_on_other_scales(task: Any, answer: Answer) -> set[str]:
     return set()
 
 
+def as_json_value(value: Any) -> Any:
+    """Return a metric's value for one item in a form that JSON can hold."""
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise ValueError(
+        f"a metric gives a {type(value).__name__}, and senselens stores only numbers, texts and lists"
+    )
+
+
 def mark_answers(answers: Mapping[int, Answer]) -> dict[int, str]:
     """Return the cell of the column `marks` for each row."""
     by_member: dict[Marking, dict[int, Answer]] = {}
@@ -133,7 +144,7 @@ def mark_answers(answers: Mapping[int, Answer]) -> dict[int, str]:
                 unscaled = metrics_on_other_scales(task, first) if isinstance(first.output, str) else set()
             for row, mark in zip(member_answers, marks, strict=True):
                 record = mark._asdict() | {"means": [x for x in mark.means if x not in unscaled]}
-                cells[row] = json.dumps(record, default=lambda array: array.tolist())
+                cells[row] = json.dumps(record, default=as_json_value)
         except Exception as error:  # from the task's own code
             raise UserError(
                 f"lm-eval could not mark the answers on {marking.member}: {fault_of(error)}. Mend the task."
@@ -173,7 +184,16 @@ def with_marks(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
         for item in items
         if item.row in markings and item.row in outputs
     }
-    return scores.assign(marks=scores["row"].map(mark_answers(answers))) if answers else scores
+    if not answers:
+        return scores
+    cells = mark_answers(answers)
+    first = parse_marked_answer(next(iter(cells.values())))
+    if items[0].writing and not any(is_share(first.values[name]) for name in first.means):
+        warn(
+            f"lm-eval's task {first.marking.member} has no rate from 0 to 1 of which more is better, so its "
+            f"headline is bits per byte. tables/accuracy.csv has its {' and '.join(first.values)}."
+        )
+    return scores.assign(marks=scores["row"].map(cells))
 
 
 def marked_again(name: str, lines: pd.DataFrame) -> dict[int, str]:

@@ -123,6 +123,8 @@ def cell_of(row: Any, column: str, where: str) -> Any:
     mend = "Name the text's in `column`"
     if id_columns := [name for name, value in row.items() if token_ids(value)]:
         mend = f"{mend}, but not '{id_columns[0]}': {TOKEN_IDS}"
+    elif lists := [name for name, value in row.items() if isinstance(value, list)]:
+        mend = f"{mend}. If the rows are the list '{lists[0]}', save that list as a file of its own"
     raise UserError(f"{where} has no column '{column}'. Its columns are: {', '.join(row)}. {mend}.")
 
 
@@ -134,6 +136,8 @@ def text_of(cell: Any) -> str:
     turns: Any = nested_json(value) if isinstance(value, str) else value
     if is_chat(turns):
         return chat_text(turns)
+    if isinstance(value, dict):  # as pandas writes a whole column by default
+        raise ValueError("it is an object, and not text. With pandas, save it with orient='records'")
     if not isinstance(value, str):
         raise ValueError("it is not text")
     if "\0" in value:

@@ -44,6 +44,8 @@ from .questions import questions_appendix
 from .summary import BASELINES
 from .text_tables import text_and_written_tables
 
+MOST_REMARKS = 3  # of one kind, in the terminal
+
 
 def text_or_nothing(value: Any) -> str:
     return "" if pd.isna(value) else str(value)
@@ -284,6 +286,16 @@ def notes(results: Results, evaluated: pd.DataFrame) -> Iterator[Note]:
         yield Note("accuracy", "", "The checkpoint has been deleted, so its earlier scores are shown.", model)
 
 
+def on_cautions(lines: pd.DataFrame) -> list[str]:
+    """Return a sentence for each of the first few cautions, and one that names the others."""
+    shown, others = lines[:MOST_REMARKS], lines[MOST_REMARKS:]
+    sentences = [f"† {x.label} on {x.task}: {x.caution}." for x in shown.itertuples()]
+    if len(others):
+        names = listed(f"{x.label} on {x.task}" for x in others.itertuples())
+        sentences.append(f"† Before you rely on a verdict, read the report's cautions for {names}.")
+    return sentences
+
+
 def on_skipped_scores(results: Results) -> list[str]:
     """Return a sentence for each reason why a model has no figure on a task."""
     cases: dict[str, list[str]] = {}
@@ -291,8 +303,9 @@ def on_skipped_scores(results: Results) -> list[str]:
         if names := path_regex(SCORES).fullmatch(path.as_posix()):
             cases.setdefault(reason, []).append(f"{names['model']} on {names['task']}")
     sentences = [f"No figure for {listed(dict.fromkeys(x), 3)}: {reason}." for reason, x in cases.items()]
-    more = [f"The report names {counted(len(sentences) - 3, 'more reason')}."] if sentences[3:] else []
-    return sentences[:3] + more
+    if hidden := len(sentences[MOST_REMARKS:]):
+        return [*sentences[:MOST_REMARKS], f"The report names {counted(hidden, 'more reason')}."]
+    return sentences
 
 
 def build_section(results: Results) -> Section:
@@ -302,10 +315,7 @@ def build_section(results: Results) -> Section:
     unanswered = len(results.tables["predictions"].drop_duplicates(["task", "model", "shots"])) - len(
         with_accuracy
     )
-    remarks = [
-        f"† {x.label} on {x.task}: {x.caution}."
-        for x in latest(evaluated).dropna(subset="caution").head(3).itertuples()
-    ]
+    remarks = on_cautions(latest(evaluated).dropna(subset="caution"))
     means = latest(summary[summary["task"] == summary["suite"]]).dropna(subset="departures")
     remarks += (f"{UNLIKE} {x.task} is {x.departures}." for x in means.drop_duplicates("task").itertuples())
     remarks += on_skipped_scores(results)

@@ -1,6 +1,7 @@
 """The texts in one row of the corpus, whatever its keys, and whether they make a document."""
 
 import re
+from collections import Counter
 from typing import Any, Literal
 
 from senselens.tasks.text_files.values import (
@@ -19,8 +20,16 @@ ANSWER_KEY = re.compile(r"(?i).*(answer|target|output|result|solution|response).
 DATA_OPENINGS = frozenset(["", *"[{-0123456789"])  # of a string that may be empty, JSON or token ids
 FEWEST_WORDS = 4  # under any other key, a shorter text is a name, a date or an address
 FEWEST_BESIDE_EMPTY_TEXT = 20  # words. Beside an empty `text`, anything shorter is a title or a note.
-# A text has at most this many distinct tokens for each word. So a title is not the text of the ids beside it.
-TOKENS_PER_WORD = 3
+# A text has at most so many tokens for each word, and so many distinct ones. A title beside token ids has
+# too few words to be their text.
+TOKENS_PER_WORD, DISTINCT_TOKENS_PER_WORD = 10, 3
+
+
+def fewest_words_in(ids: list[int]) -> int:
+    """Return how many words the text of these token ids has at least. The commonest id may be padding."""
+    counts = Counter(ids)
+    unpadded = len(ids) - max(counts.values())
+    return max(1, unpadded // TOKENS_PER_WORD, len(counts) // DISTINCT_TOKENS_PER_WORD)
 
 
 class RowFields:
@@ -33,7 +42,7 @@ class RowFields:
         self.texts: list[str] = []
         self.has_text_key = False
         self.has_empty_text = isinstance(row, dict) and not str(row.get("text", "absent") or "").strip()
-        self.distinct_ids = 0  # in its longest list of token ids
+        self.words_in_ids = 0  # that its longest list of token ids stands for, at least
         if isinstance(row, dict):
             self.add_object(row)
         elif isinstance(row, list) and not token_ids(row):  # the cells of a sheet, or the turns of a chat
@@ -65,7 +74,7 @@ class RowFields:
 
     def add_list(self, values: list[Any], key: str) -> None:
         if len(ids := token_ids(values)) >= FEWEST_IDS:
-            self.distinct_ids = max(self.distinct_ids, len(set(ids)))
+            self.words_in_ids = max(self.words_in_ids, fewest_words_in(ids))
         elif all(isinstance(value, str) for value in values):  # sentences, words or choices
             self.add_string("\n".join(values), key)
         else:
@@ -74,7 +83,7 @@ class RowFields:
 
     def add_string(self, text: str, key: str) -> None:
         if ids := token_ids(text):
-            self.distinct_ids = max(self.distinct_ids, len(set(ids)))
+            self.words_in_ids = max(self.words_in_ids, fewest_words_in(ids))
             return
         if (nested := nested_json(text)) is not None:
             self.add(nested, key)
@@ -90,10 +99,10 @@ class RowFields:
 
     def kind(self) -> Literal["document", "token ids", "empty"]:
         """Return what the row is. An `id` or a short `prompt` beside token ids makes no document."""
-        if self.has_text_key and not self.distinct_ids:
+        if self.has_text_key and not self.words_in_ids:
             return "document"
         fewest = 1 if self.has_text_key else FEWEST_BESIDE_EMPTY_TEXT if self.has_empty_text else FEWEST_WORDS
-        needed = max(fewest, self.distinct_ids // TOKENS_PER_WORD)
+        needed = max(fewest, self.words_in_ids)
         if len(words(" ".join(text[: 100 * needed] for text in self.longest_texts()))) >= needed:
             return "document"
-        return "token ids" if self.distinct_ids else "empty"
+        return "token ids" if self.words_in_ids else "empty"

@@ -14,8 +14,10 @@ from senselens.tasks.questions.rows import MAX_CHARACTERS, BadRow, parse_list, t
 NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
 ANY_NUMBER = re.compile(r"[-+−]?[$€£]?[\d.,\s]*\d([eE][-+]?\d+)?\s?[%$€£]?")
 THOUSANDS_OR_DECIMALS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+PAIR_OR_DECIMAL = re.compile(r"[-+−]?\d+,(\d\d?|\d{4,})")
 LONG_ANSWER = 20  # words
 NEARLY_ALL = 0.8
+RARE = 4  # a form that under one in so many answers has is no habit of the file
 QUOTED_LIST = re.compile(r"""\[\s*["']""")
 PATTERN_PARTS = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.")  # a set of characters, or an escape
 # `regex` is used for its time limit. It would read x{d} as a fuzzy match, and it unrolls a long repeat.
@@ -80,6 +82,11 @@ def answers_in(row: Row, column: str, needs_quotes: bool) -> Iterator[str]:
             raise BadRow(f"column '{column}' holds a worked solution. Keep only the answer after ####.")
         cell = (list_in(cell) if QUOTED_LIST.match(cell) or not needs_quotes else None) or cell.splitlines()
     if not isinstance(cell, list) or not all(isinstance(text, str) and "\n" not in text for text in cell):
+        if isinstance(cell, dict) and (lists := [key for key in cell if isinstance(cell[key], list)]):
+            raise BadRow(
+                f"column '{column}' holds an object. Name its part with the answers, as in "
+                f"`columns: {{answer: {column}.{lists[0]}}}`."
+            )
         raise BadRow(f'column \'{column}\' is not a list of one-line texts. Write it as ["first", "second"].')
     return filter(None, map(str.strip, cell))
 
@@ -131,6 +138,9 @@ def remarks_on_answers(answers: Sequence[str], table: Sheet, match: Match) -> It
             "If that is wrong, write 3400, or give the two answers 1,3750 and 1,375."
         )
         checks[text] = THOUSANDS_OR_DECIMALS.fullmatch
+    if numbers and len(answers) > RARE * decimal_marks[","]:
+        text = "an answer such as 1,2 is read as the number 1.2. If it is two numbers, write it as 1, 2."
+        checks[text] = PAIR_OR_DECIMAL.fullmatch
     for text, applies in checks.items():
         if rows := [row.number for row, answer in zip(table.rows, answers, strict=True) if applies(answer)]:
             yield f"{table.source}, {table.name_rows(rows)}: {text}"

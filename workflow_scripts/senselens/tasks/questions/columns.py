@@ -41,6 +41,7 @@ ANNOTATION = re.compile(
     r"|formula|formatted|topic|categor|subject|title).*"
     r"|(note|comment|source|reference|target|output|response)s?\d*|support|cot"
 )
+FACTS = re.compile(r"facts?|given|table|data|code|snippet")
 QUESTION_LIKE = re.compile(r".*(question|problem|prompt|query|task|instruction).*|q")
 SIMILAR = 0.75  # by difflib's ratio: one slip in a word of five letters
 
@@ -163,8 +164,10 @@ def is_prose(cell: Cell) -> bool:
 
 
 def may_hold_facts(table: Sheet, column: str, layout: Layout) -> bool:
-    """Return whether most of a column's cells are prose that is not in the row's other cells."""
+    """Return whether most of a column's cells are facts, or prose that the row's other cells lack."""
     rows = [row.cells for row in table.rows if row.cells[column]]
+    if FACTS.fullmatch(bare(column)):  # these may be as short as "5 pears, 2 eaten"
+        return 2 * sum(len(str(x[column]).split()) > 2 for x in rows) > len(rows)
     prose = sum(is_prose(x[column]) and all(x[column] != x[used] for used in layout.used) for x in rows)
     return not ANNOTATION.fullmatch(bare(column)) and 2 * prose > len(rows)
 

@@ -17,6 +17,7 @@ SIDE_FILE = re.compile(
       (readme|licen[cs]e|copying|dataset_?card|(?-i:NOTICE|CITATION|CHANGELOG|AUTHORS))
           ([-_.]([a-z]{2}|(?-i:[A-Z0-9-]+)))? (\.(md|txt|rst|html|pdf|cff|bib))?
     | (dataset_infos?|dataset_dict|dataset-metadata|metadata|meta|manifest|index|croissant)\.json
+    | (config|dataset|metadata|meta)\.ya?ml
     | _SUCCESS | _(common_)?metadata | _(started|committed)_\d+ | _delta_log | _temporary
     | (md5|sha\d+|check)sums?(\.txt)? | .*\.(crc|md5|sha\d+)
     | desktop\.ini | thumbs\.db | __MACOSX | __pycache__ | .*:Zone\.Identifier | ~\$.* | .*~ | \..*
