@@ -59,7 +59,9 @@ def test_scores_of_an_earlier_method_are_compared_only_if_it_scores_alike(traine
     trainer.delete(100)
     scores_table = scores.scores_table
     monkeypatch.setattr(scores, "scoring_method", lambda: "mended")
-    monkeypatch.setattr(scores, "scores_table", lambda *x: scores_table(*x).eval(f"score = score - {shift}"))
+    monkeypatch.setattr(
+        scores, "scores_table", lambda *x, **y: scores_table(*x, **y).eval(f"score = score - {shift}")
+    )
     summary, changes = evaluate()
     assert changes.empty == bool(shift) == ("earlier version" in str(summary.loc["run@100", "caution"]))
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import senselens
-from planted_engine import PlantedEngine
+from planted_engine import PlantedEngine, planted_scorer
 from senselens.files import read_provenance
 from senselens.items import write_items
 from senselens.scoring.scorer import Scored
@@ -34,6 +34,7 @@ class Planted:
 
     engine = PlantedEngine(None)
     engine.scores_alone = False
+    encoder = planted_scorer(None).encoder
 
     def __init__(self, picks):
         self.picks = picks
