@@ -2,7 +2,9 @@
 
 import pytest
 import torch
+import transformers
 from lm_eval.models.huggingface import HFLM
+from packaging.version import Version
 
 from family_checks import ASKED, DOCUMENT, check_family
 from senselens.engines import decoding, prefix_tree
@@ -28,6 +30,8 @@ from tiny_models import kept_model, resolve_folder
     ],
 )
 def test_a_family_is_right_in_choices_text_and_writing(family, route, tmp_path):
+    if family in ("deepseek_v32", "doge") and Version(transformers.__version__) < Version("5.27"):
+        pytest.skip("older versions of transformers lack this family, or have it without a causal mask")
     assert check_family(save_family(tmp_path / family, family), family).startswith(route)
 
 

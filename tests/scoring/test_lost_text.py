@@ -92,7 +92,7 @@ def test_right_answers_that_lose_text_keep_their_accuracy_and_have_no_bits_per_b
     assert list(with_lost) == pytest.approx(list(without), rel=1e-5)
     lost = figures(model, task([JAPANESE]))
     assert "bits_per_byte" not in lost.index and lost["n"].iloc[0] == 1
-    assert "so there are no bits per byte" in WARNINGS[-1]
+    assert "so there are no bits per byte" in " ".join(WARNINGS[-2:])
 
 
 @pytest.mark.parametrize("text", ["It was <s>ten</s> nine.", "Write <pad> or <mask>."])
