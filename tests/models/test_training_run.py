@@ -282,15 +282,14 @@ def test_watching_notices_a_seed_that_saves_only_its_final_model():
 
 def test_a_series_keeps_the_precision_that_was_chosen_for_it():
     trainer = Trainer()
-    config = trainer.save("checkpoint-100", 100) / "config.json"
+    trainer.save_steps(100)
     (folder,) = plan().folders
-    assert folder.auto_precision(has_gpu=True) == "float32"
-    config.write_text(config.read_text().replace("float32", "bfloat16"))
-    assert [folder.auto_precision(has_gpu) for has_gpu in (False, True)] == ["float32", "bfloat16"]
-    folder.remember_precision(has_gpu=True)
+    assert folder.remembered_precision() is None
+    folder.remember()
+    folder.remember_precision("bfloat16")
     trainer.save_steps(200)
     trainer.delete(100)
-    assert plan().folders[0].auto_precision(has_gpu=False) == "bfloat16"
+    assert plan().folders[0].remembered_precision() == "bfloat16"
 
 
 def test_only_the_last_checkpoint_gets_the_choices_alone_unless_the_metric_or_its_scores_have_them():

@@ -108,15 +108,14 @@ class TrainingFolder:
                 label = x.label.replace("epoch", "") if counted == "epoch" else x.label
                 yield f"{series}@{label}", x, member, reason
 
-    def auto_precision(self, has_gpu: bool) -> Precision:
-        """It is chosen once, so that later checkpoints can be compared with those that are gone."""
+    def remembered_precision(self) -> Precision | None:
+        """Return what `precision: auto` has stood for in this run, or None if nothing was scored yet."""
         if (chosen := Path(HISTORY, self.name, PRECISION)).exists():
             return "bfloat16" if chosen.read_text(encoding="utf-8") == "bfloat16" else "float32"
-        is_half = any(map(folders.stores_bfloat16, list(self.weights_in.values())[:1]))
-        return "bfloat16" if has_gpu and is_half and not any(release_2_scores(self.name)) else "float32"
+        return "float32" if any(release_2_scores(self.name)) else None
 
-    def remember_precision(self, has_gpu: bool) -> None:
-        write_text(Path(HISTORY, self.name, PRECISION), self.auto_precision(has_gpu))
+    def remember_precision(self, precision: Precision) -> None:
+        write_text(Path(HISTORY, self.name, PRECISION), precision)
 
     def remember(self) -> None:
         """Write down the checkpoints that are new, and copy release 2's scores of them into the history."""

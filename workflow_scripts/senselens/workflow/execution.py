@@ -16,7 +16,7 @@ from snakemake.logging import logger
 from senselens.errors import UserError, suggest, without_traceback
 from senselens.files.paths import EXPORTS, OUTDATED, REPORT, SUMMARY, SUMMARY_JSON
 from senselens.models.catalogue import BY_ID, CATALOGUE
-from senselens.models.folders import ANSWERS_THROUGH_HEAD, BLEND_ELSEWHERE
+from senselens.models.folders import ANSWERS_THROUGH_HEAD, BLEND_ELSEWHERE, stores_bfloat16
 from senselens.models.hub import look_up
 from senselens.models.spec import Precision
 from senselens.stages import STAGES
@@ -117,7 +117,12 @@ class Execution:
 
     @cached_property
     def series_precisions(self) -> dict[str, Precision]:
-        return {x.name: x.auto_precision(self.gpus > 0) for x in self.study.folders}
+        def first_choice(weights: Iterable[Path]) -> Precision:
+            return "bfloat16" if self.gpus and any(map(stores_bfloat16, list(weights)[:1])) else "float32"
+
+        return {
+            x.name: x.remembered_precision() or first_choice(x.weights_in.values()) for x in self.study.folders
+        }
 
     def precision(self, model: str) -> Precision:
         """`auto` is left to the job only where it has a GPU, and the model is no checkpoint in a folder."""
@@ -146,7 +151,7 @@ class Execution:
     def start(self) -> None:
         for folder in self.study.folders:
             folder.remember()
-            folder.remember_precision(self.gpus > 0)
+            folder.remember_precision(self.series_precisions[folder.name])
         jobs = self.snakemake.unfinished_jobs()
         self.check_hub_ids(jobs)
         self.name_devices(jobs)
