@@ -2,13 +2,8 @@
 
 from senselens.files import user_path
 from senselens.files.paths import SCORES
-from senselens.stages.accuracy.plan import ANSWERS, SHARD, TENSORBOARD, reference_model, scores_files
-from senselens.stages.accuracy.plan import (
-    scores_work,
-    shard_files,
-    shard_work,
-    task_roles,
-)
+from senselens.stages.accuracy.plan import ANSWERS, SHARD, TENSORBOARD
+from senselens.stages.accuracy.plan import scores_work, shard_files, shard_work
 
 ACCURACY_TABLES = tables(
     "summary",
@@ -28,6 +23,7 @@ ACCURACY_TABLES = tables(
 rule accuracy:
     input:
         ACCURACY_TABLES,
+        verdicts("accuracy"),
         figures("accuracy"),
         ANSWERS,
         TENSORBOARD if study.config.accuracy.tensorboard else [],
@@ -106,35 +102,30 @@ rule score_shard:
 rule accuracy_tables:
     """The headline table, paired tests, baselines, and every prediction, also as sheets of answers in words."""
     input:
-        scores_files(study),
-        study.step_scores_files("accuracy"),
+        JUDGED_SCORES,
     output:
         tables=ACCURACY_TABLES,
         answers=directory(ANSWERS),
+        typed=verdicts("accuracy"),
     log:
         "logs/tables/accuracy.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        options=options(
-            roles=task_roles(study),
-            members=study.members,
-            reference=reference_model(study),
-            ways=study.ways,
-            margins=study.margins,
-        ),
+        options=options(manifest=MANIFEST),
+        scores=all_of(JUDGED_SCORES),
     shell:
         step(
-            "stages.accuracy.tables.accuracy_tables --scores {input:q} --out {output.tables:q}"
-            " --answers {output.answers:q} {params.options:q}"
+            "stages.accuracy.tables.accuracy_tables --scores {params.scores:q} --out {output.tables:q}"
+            " --answers {output.answers:q} --typed {output.typed:q} {params.options:q}"
         )
 
 
 rule accuracy_figures:
     """Accuracy against steps, chance, shots and model size."""
     input:
-        tables=tables("summary", "accuracy", "categories"),
+        verdicts("accuracy"),
     output:
         figures_output("accuracy"),
     log:
@@ -142,19 +133,14 @@ rule accuracy_figures:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        options=options(bases=study.bases("accuracy")),
     shell:
-        step(
-            "stages.accuracy.figures.accuracy_figures --tables {input.tables:q} --out {output:q}"
-            " {params.options:q}"
-        )
+        step("stages.accuracy.figures.accuracy_figures --verdicts {input:q} --out {output:q}")
 
 
 rule write_tensorboard:
     """The curves as TensorBoard events. They get a folder of their own, beside any that a trainer wrote."""
     input:
-        tables("summary"),
+        verdicts("accuracy"),
     output:
         TENSORBOARD,
     log:
@@ -166,5 +152,5 @@ rule write_tensorboard:
         options=options(folder=user_path(study.config.accuracy.tensorboard or "") / "senselens"),
     shell:
         step(
-            "stages.accuracy.tensorboard.write_events --summary {input:q} --out {output:q} {params.options:q}"
+            "stages.accuracy.tensorboard.write_events --verdicts {input:q} --out {output:q} {params.options:q}"
         )

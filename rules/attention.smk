@@ -80,7 +80,7 @@ rule heads_table:
     conda:
         ENVIRONMENT
     params:
-        options=options(bases=study.bases("attention")),
+        options=options(manifest=MANIFEST),
     shell:
         step("stages.attention.tables.heads_table --scores {input:q} --out {output:q} {params.options:q}")
 
@@ -99,7 +99,7 @@ rule attention_figures:
     conda:
         ENVIRONMENT
     params:
-        options=options(layer=ATTENTION.layer, bases=study.bases("attention")),
+        options=options(layer=ATTENTION.layer, manifest=MANIFEST),
     shell:
         step(
             "stages.attention.figures.attention_figures --attention {input.maps:q} --heads {input.scores:q}"
@@ -119,8 +119,10 @@ rule build_viewer:
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        options=options(manifest=MANIFEST),
     shell:
         step(
             "stages.attention.viewer.build_viewer --attention {input.maps:q} --heads {input.scores:q}"
-            " --out {output:q}"
+            " --out {output:q} {params.options:q}"
         )

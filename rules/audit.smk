@@ -95,7 +95,7 @@ rule flag_items:
     conda:
         ENVIRONMENT
     params:
-        options=options(metric=metric, voters=list(AUDITED_MODELS)),
+        options=options(manifest=MANIFEST, voters=list(AUDITED_MODELS)),
     shell:
         step(
             "stages.audit.flags.flag_items --items {input.evaluation:q} --leaks {input.leaks:q}"
@@ -116,7 +116,7 @@ rule audit_tables:
     conda:
         ENVIRONMENT
     params:
-        options=options(metrics={task: study.metric(task) for task in AUDITED_TASKS}, pairs=AUDITED_MODELS),
+        options=options(manifest=MANIFEST, pairs=AUDITED_MODELS),
     shell:
         step(
             "stages.audit.tables.audit_tables --flags {input.flags:q} --scores {input.scores:q}"
@@ -125,10 +125,10 @@ rule audit_tables:
 
 
 rule changed_verdicts:
-    """The accuracy stage's verdicts, made again without the items of each flag."""
+    """The study's verdicts, made again without the items of each flag."""
     input:
         flags=ALL_FLAGS,
-        scores=rules.accuracy_tables.input,
+        scores=JUDGED_SCORES,
     output:
         tables("audit_verdicts"),
     log:
@@ -137,9 +137,10 @@ rule changed_verdicts:
     conda:
         ENVIRONMENT
     params:
-        options=rules.accuracy_tables.params.options,
+        options=options(manifest=MANIFEST),
+        scores=all_of(JUDGED_SCORES),
     shell:
         step(
-            "stages.accuracy.subsets.changed_verdicts --flags {input.flags:q} --scores {input.scores:q}"
+            "stages.audit.changed_verdicts.changed_verdicts --flags {input.flags:q} --scores {params.scores:q}"
             " --out {output:q} {params.options:q}"
         )

@@ -3,9 +3,11 @@
 import shlex
 from pathlib import Path
 
-from senselens.files.paths import FIGURES, ITEMS, TABLE
+from senselens.files.paths import FIGURES, ITEMS, TABLE, VERDICTS
 from senselens.stages.accuracy.plan import needs_choices_alone
+from senselens.study.manifest import manifest_of
 from senselens.tasks.splits import part_and_shots, source_files
+from senselens.workflow.arguments import shortened_arguments
 from senselens.workflow.execution import options, reads, version_file
 
 LAUNCHER, CACHE = (
@@ -13,6 +15,7 @@ LAUNCHER, CACHE = (
     for words in (execution.launcher, [f"--cache={study.config.cache or ''}"])
 )
 ENVIRONMENT = "../envs/senselens.yaml"
+MANIFEST, JUDGED_SCORES = manifest_of(study), study.judged_scores_files()
 threads_for, resources_for = execution.threads_for, execution.resources_for
 
 
@@ -37,6 +40,15 @@ def items(part):
 
 def tables(*names):
     return [TABLE.format(name=name) for name in names]
+
+
+def verdicts(stage):
+    return VERDICTS.format(stage=stage)
+
+
+def all_of(files):
+    """A parameter that lists files which may be too many for one command, such as every checkpoint's scores."""
+    return lambda wildcards: shortened_arguments(files)
 
 
 def figures(stage):

@@ -16,6 +16,7 @@ FINETUNE_TABLES = tables("finetune", "seeds", "training", "transfer", "steps")
 rule finetune:
     input:
         FINETUNE_TABLES,
+        verdicts("finetune"),
         figures("finetune"),
     localrule: True
 
@@ -110,25 +111,22 @@ rule finetune_tables:
     """Each fine-tuned model against its base, on its own task and on others; its seeds, curves and steps."""
     input:
         models=[study.model_file(name) for name in study.tunings],
-        scores=study.files("finetune", SCORES, shots=0) + study.step_scores_files("finetune"),
+        scores=study.files("finetune", SCORES, shots=0) + study.kept_steps_files("finetune"),
         frozen=[FROZEN.format(task=tuning.task, model=name) for name, tuning in study.tunings.items()],
     output:
-        FINETUNE_TABLES,
+        tables=FINETUNE_TABLES,
+        typed=verdicts("finetune"),
     log:
         "logs/tables/finetune.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        options=options(
-            tunings=study.tunings,
-            metrics={task: study.metric(task) for task, _ in study.cases("finetune")},
-            margins=study.margins,
-        ),
+        options=options(tunings=study.tunings, manifest=MANIFEST),
     shell:
         step(
             "stages.finetune.tables.finetune_tables --models {input.models:q} --scores {input.scores:q}"
-            " --frozen {input.frozen:q} --out {output:q} {params.options:q}"
+            " --frozen {input.frozen:q} --out {output.tables:q} --typed {output.typed:q} {params.options:q}"
         )
 
 
@@ -143,5 +141,10 @@ rule finetune_figures:
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        options=options(manifest=MANIFEST),
     shell:
-        step("stages.finetune.figures.finetune_figures --tables {input.tables:q} --out {output:q}")
+        step(
+            "stages.finetune.figures.finetune_figures --tables {input.tables:q} --out {output:q}"
+            " {params.options:q}"
+        )

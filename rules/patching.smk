@@ -69,5 +69,10 @@ rule patching_figures:
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        options=options(manifest=MANIFEST),
     shell:
-        step("stages.patching.figures.patching_figures --tables {input.tables:q} --out {output:q}")
+        step(
+            "stages.patching.figures.patching_figures --tables {input.tables:q} --out {output:q}"
+            " {params.options:q}"
+        )

@@ -93,8 +93,10 @@ rule probing_figures:
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        options=options(manifest=MANIFEST),
     shell:
         step(
             "stages.probing.figures.probing_figures --tables {input.tables:q} --out {output:q}"
-            " --features {input.features:q} --subsets {input.subsets:q}"
+            " --features {input.features:q} --subsets {input.subsets:q} {params.options:q}"
         )

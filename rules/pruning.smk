@@ -9,6 +9,7 @@ PRUNING_TABLES = tables("pruning", "pruning_tests", "importance")
 rule pruning:
     input:
         PRUNING_TABLES,
+        verdicts("pruning"),
         figures("pruning"),
         study.files("pruning", CURVES),
     localrule: True
@@ -56,18 +57,20 @@ rule pruning_table:
         outcomes=study.files("pruning", OUTCOMES),
         head_orders=study.files("pruning", HEAD_ORDERS),
     output:
-        PRUNING_TABLES,
+        tables=PRUNING_TABLES,
+        typed=verdicts("pruning"),
     log:
         "logs/tables/pruning.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        options=options(margins=study.margins),
+        options=options(margins=MANIFEST.margins),
     shell:
         step(
             "stages.pruning.tables.pruning_table --outcomes {input.outcomes:q}"
-            " --head-orders {input.head_orders:q} --out {output:q} {params.options:q}"
+            " --head-orders {input.head_orders:q} --out {output.tables:q} --typed {output.typed:q}"
+            " {params.options:q}"
         )
 
 
@@ -82,5 +85,10 @@ rule pruning_figures:
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        options=options(manifest=MANIFEST),
     shell:
-        step("stages.pruning.figures.pruning_figures --tables {input.tables:q} --out {output:q}")
+        step(
+            "stages.pruning.figures.pruning_figures --tables {input.tables:q} --out {output:q}"
+            " {params.options:q}"
+        )

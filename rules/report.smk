@@ -1,7 +1,6 @@
 # The chosen stages' tables and figures to the report.
 
 from senselens.files.paths import EXPORTS, REPORT, SUMMARY, SUMMARY_JSON
-from senselens.tasks.catalogue import BENCHMARKS
 from senselens.workflow.execution import notices
 
 REPORTED_TASKS = list(dict.fromkeys(case.task for name in study.chosen_stages for case in study.cases(name)))
@@ -27,8 +26,7 @@ rule write_report:
             stages=study.chosen_stages,
             notices=list(notices(study)),
             skipped=study.skipped(),
-            benchmarks=[task for task in REPORTED_TASKS if study.task(task).reader == task in BENCHMARKS],
-            metrics={task: study.metric(task) for task in REPORTED_TASKS},
+            manifest=MANIFEST,
         ),
     shell:
         step(

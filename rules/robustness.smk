@@ -160,5 +160,10 @@ rule robustness_figures:
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        options=options(manifest=MANIFEST),
     shell:
-        step("stages.robustness.figures.robustness_figures --tables {input.tables:q} --out {output:q}")
+        step(
+            "stages.robustness.figures.robustness_figures --tables {input.tables:q} --out {output:q}"
+            " {params.options:q}"
+        )

@@ -225,7 +225,7 @@ def summarise(scores: pd.DataFrame, *, metric: str = "acc") -> pd.DataFrame:
     check_type("scores", scores, pd.DataFrame, "the table that `score` returns")
     check_choice("metric", metric, tuple(ACCURACIES))
     graded = grade(scores, metric)
+    by_metric = estimates(graded.measures, graded.totals, len(graded.answers))
     return pd.DataFrame(
-        estimates(graded.measures, graded.totals, len(graded.answers)),
-        columns=["metric", "value", "low", "high", "n"],
+        [(name, *x) for name, x in by_metric.items()], columns=["metric", "value", "low", "high", "n"]
     )

@@ -18,14 +18,13 @@ HISTORY = "results/history"
 CHECKPOINT = "results/checkpoints/{model}"
 FINE_TUNED_MODEL = "results/fine-tuned/{model}.json"  # as MODEL, for a checkpoint that the workflow trained
 TABLE = "results/tables/{name}.csv"
+VERDICTS = "results/verdicts/{stage}.json"  # typed, for the report. Only the tables are public.
 FIGURES = "results/figures/{stage}"
 REPORT = "results/report.html"
 SUMMARY = "results/summary.txt"
 SUMMARY_JSON = "results/summary.json"
 EXPORTS = "results/exports"
 OUTDATED = "results/outdated"
-# The groups are the base model, the task, the recipe and the seed.
-FINE_TUNED_NAME = re.compile(r"(.+)\+([^+]+)\+(?!seed\d+$)([^+]+)(?:\+seed(0|[1-9]\d*))?")
 
 
 @cache
@@ -34,9 +33,12 @@ def path_regex(pattern: str) -> re.Pattern[str]:
     return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", re.escape(pattern.removeprefix("results/"))))
 
 
+def fits_pattern(pattern: str, path: Path) -> re.Match[str] | None:
+    return path_regex(pattern).fullmatch("/".join(path.parts[-pattern.count("/") :]))
+
+
 def wildcards_of(pattern: str, path: Path) -> dict[str, str]:
     """For example, ITEMS and results/items/piqa/eval.jsonl give {"task": "piqa", "part": "eval"}."""
-    found = path_regex(pattern).fullmatch("/".join(path.parts[-pattern.count("/") :]))
-    if not found:
+    if not (found := fits_pattern(pattern, path)):
         raise UserError(f"{path} is not named like {pattern}. Give a result from its usual place.")
     return found.groupdict()

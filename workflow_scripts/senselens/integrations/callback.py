@@ -17,7 +17,8 @@ from senselens.scoring.scores_file import scores_table
 from senselens.statistics.estimate import estimate
 from senselens.statistics.outcomes import BITS
 from senselens.tasks.catalogue import SUITES, WITH_OWN_MEAN, usual_metric
-from senselens.tasks.suites.means import suite_departure, suite_means
+from senselens.tasks.suites.means import suite_named, suites_with_own_mean
+from senselens.verdicts.suites import suite_departure, suite_outcomes
 
 
 def calling_trainer() -> Trainer:
@@ -70,7 +71,7 @@ def suite_tasks(suite: str, settings: dict[str, Any]) -> list[api.Task]:
             tasks.append(api.load_task(name, **settings))
         except NotApplicable as reason:
             warn(f"{name} is skipped: {reason}.")
-    if departure := suite_departure(suite, {task.spec.name: task.departures for task in tasks}):
+    if departure := suite_departure(suite_named(suite), {task.spec.name: task.departures for task in tasks}):
         warn(f"eval_{suite} is {departure}.")
     return tasks
 
@@ -147,7 +148,7 @@ class EvaluationCallback(TrainerCallback):
             if measure and len(tasks) < len(measured):
                 continue
             means = {"average": {name: x for name, x in tasks.items() if name not in apart}}
-            means |= suite_means(tasks, self.suites)
+            means |= {x.name: suite_outcomes(x, tasks) for x in suites_with_own_mean(self.suites)}
             found |= {
                 f"eval_{name}{ending}": estimate(*own.values()).value for name, own in means.items() if own
             }

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from senselens.statistics.verdicts import SIGNIFICANCE_LEVEL
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Estimate
 
 MISSING = "n/a"
 BEST, TIED = "best", "tied"
@@ -88,6 +88,12 @@ def whole(value: Any) -> Number:
 
 def percent(value: Any) -> Number:
     return Number(value, unit="%")
+
+
+def estimate_cell(estimate: Estimate | None, in_bits: bool = False, note: str = "") -> Number:
+    """Return an estimate with its interval: a rate in percent, or bits per byte as they are."""
+    value, low, high = estimate[:3] if estimate else (None, None, None)
+    return Number(value, low, high, digits=3 if in_bits else 1, scale=1 if in_bits else 100, note=note)
 
 
 def with_interval(line: Any, column: str, **form: Any) -> Number:

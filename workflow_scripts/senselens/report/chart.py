@@ -2,101 +2,102 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from markupsafe import Markup
 
+from senselens.grouping import group_by
 from senselens.report.cells import Number
-from senselens.report.curves import curves_by_task
+from senselens.report.curves import CurvePoint, chance_of, curves_by_task, has_several_steps
 from senselens.report.section import packed, render_html
 from senselens.report.style import looks
-from senselens.statistics.outcomes import BITS
-from senselens.statistics.verdicts import WORSE
+from senselens.results.subjects import Subject
+from senselens.statistics.intervals import Estimate
+from senselens.statistics.outcomes import BITS, LOSSES
+from senselens.verdicts.study import Verdicts
 
 # The files of uPlot 1.6.32, as its makers publish them.
 LIBRARY = Path(__file__).with_name("uplot")
-RATES, LOSSES = ("acc", "acc_norm", "acc_pmi"), ("cross_entropy", "perplexity")
-KEY = ["task", "model", "shots"]
-Breaks = Mapping[tuple[str, str, int, bool], str]  # by task, model, shots and whether it is in bits
+OTHER_METRICS = ("acc", "acc_norm", "acc_pmi", "cross_entropy", "perplexity")  # that the menu offers
+# By checkpoint, title, study shots and whether it is in bits: the checkpoint before, than which it is worse.
+Drops = Mapping[tuple[Subject, str, int, bool], Subject]
+Plotted = list[tuple[CurvePoint, Estimate]]
 
 
-def breaks_in(summary: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
-    """The changes in which a checkpoint is worse than the one before it in its run."""
-    steps = summary.dropna(subset="series").drop_duplicates("model").sort_values("position")
-    before = steps.set_index("model", drop=False).groupby("series")["model"].shift()
-    return changes[(changes["verdict"] == WORSE) & (changes["model"].map(before) == changes["reference"])]
+def step_text(subject: Subject) -> str:
+    if not (checkpoint := subject.checkpoint):
+        return ""
+    # A final model has no step, and a later stage of training counts its steps anew.
+    return (
+        f"{checkpoint.run.unit} {checkpoint.step:,}"
+        if checkpoint.step == checkpoint.position
+        else subject.name
+    )
 
 
-def point(line: Any, metric: str, breaks: Breaks) -> dict[str, Any]:
-    """Its text is written here, so that it is rounded as the tables are."""
-    form: dict[str, Any] = {"digits": 3, "scale": 1} if metric in (BITS, *LOSSES) else {"unit": "%"}
-    cell = Number(line.value, line.low, line.high, **form)
-    is_tested = metric in (BITS, line.metric)
-    earlier = breaks.get((line.task, line.model, line.study_shots, metric == BITS)) if is_tested else None
-    if pd.isna(line.position):
-        step = ""
-    else:  # a final model has no step, and a later stage of training counts its steps anew
-        step = f"{line.unit} {line.step:,.0f}" if line.step == line.position else line.model
-    numbers = {key: getattr(line, key) * cell.scale for key in ("value", "low", "high")} | {
-        "x": line.position
-    }
-    return {key: round(x, 6) if math.isfinite(x) else None for key, x in numbers.items()} | {
-        "step": step,
+def point_data(point: CurvePoint, estimate: Estimate, metric: str, drops: Drops) -> dict[str, Any]:
+    """Return a point for the page's script. Its text is written here, so that it is rounded as the tables are."""
+    headline = point.headline
+    form: dict[str, Any] = {"digits": 3, "scale": 1} if metric in LOSSES else {"unit": "%"}
+    cell = Number(estimate.value, estimate.low, estimate.high, **form)
+    is_tested = metric in (BITS, headline.metric)
+    before = drops.get((headline.subject, point.title, headline.scope.study_shots, metric == BITS))
+    numbers = {end: getattr(estimate, end) * cell.scale for end in ("value", "low", "high")}
+    return {end: round(number, 6) if math.isfinite(number) else None for end, number in numbers.items()} | {
+        "x": point.position,
+        "step": step_text(headline.subject),
         "text": str(cell),
-        "worse": f"worse than {earlier}" if earlier else "",
-        "caution": line.caution if pd.notna(line.caution) and metric != BITS else "",
+        "worse": f"worse than {before.name}" if before and is_tested else "",
+        "caution": "" if metric == BITS else headline.caution,
     }
 
 
-def by_metric(lines: pd.DataFrame, accuracy: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    """A task's lines by each metric, with its name for the menu. The headline comes first."""
-    ends = ["value", "low", "high"]
-    headline = lines.dropna(subset="value")
-    for metric in headline["metric"].head(1):
-        yield "accuracy", metric, headline
-    in_bits = dict(zip(ends, (lines[BITS + end] for end in ("", "_low", "_high")), strict=True))
-    yield "bits per byte", BITS, lines.assign(**in_bits).dropna(subset="value")
-    for metric in (x for x in (*RATES, *LOSSES) if x not in set(headline["metric"])):
-        own = accuracy.loc[accuracy["metric"] == metric, [*KEY, *ends]]
-        yield metric, metric, lines.drop(columns=ends).merge(own, on=KEY).dropna(subset="value")
+def by_metric(points: Sequence[CurvePoint]) -> Iterator[tuple[str, str, Plotted]]:
+    """Yield each metric's name for the menu, the metric, and the points that have it. The headline is first."""
+    accuracies = [(point, point.accuracy) for point in points if point.accuracy]
+    if accuracies:
+        yield "accuracy", accuracies[0][0].headline.metric, accuracies
+    yield "bits per byte", BITS, [(point, point.bits) for point in points if point.bits]
+    headline_metrics = {point.headline.metric for point, _ in accuracies}
+    for metric in (metric for metric in OTHER_METRICS if metric not in headline_metrics):
+        yield metric, metric, [(x, x.other_metrics[metric]) for x in points if metric in x.other_metrics]
 
 
-def charts_of(lines: pd.DataFrame, accuracy: pd.DataFrame, breaks: Breaks) -> Iterator[dict[str, Any]]:
-    for name, metric, own in by_metric(lines, accuracy):
-        if own["position"].nunique() < 2:
+def charts_of(points: Sequence[CurvePoint], drops: Drops) -> Iterator[dict[str, Any]]:
+    for name, metric, plotted in by_metric(points):
+        if not has_several_steps([point.position for point, _ in plotted]):
             continue
-        is_loss, chance = metric in (BITS, *LOSSES), own["chance"].dropna()
+        is_loss, chance = metric in LOSSES, chance_of(points)
         title = name if name != "accuracy" else "mean accuracy" if metric == "headline" else metric
         yield {
             "metric": name,
             "title": title + (", lower is better" if is_loss else ", in percent"),
-            "chance": None if is_loss or chance.empty else 100 * chance.iloc[0],
+            "chance": None if is_loss or chance is None else 100 * chance,
             "curves": [
-                {"name": label, "points": [point(x, metric, breaks) for x in points.itertuples()]}
-                for label, points in own.groupby("line", sort=False)
+                {"name": curve, "points": [point_data(*pair, metric, drops) for pair in on_curve]}
+                for curve, on_curve in group_by(plotted, lambda pair: pair[0].curve).items()
             ],
         }
 
 
-def chart_html(tables: Mapping[str, pd.DataFrame]) -> Markup | None:
-    """From the accuracy stage's tables. It is None if no model has two steps."""
-    by_task = curves_by_task(tables["summary"], tables["categories"])
-    breaks = {
-        (x.task, x.model, x.study_shots, x.metric == BITS): x.reference
-        for x in breaks_in(tables["summary"], tables["changes"]).itertuples()
+def chart_html(verdicts: Verdicts) -> Markup | None:
+    """Return the chart, or None if no run has two checkpoints."""
+    by_task = curves_by_task(verdicts)
+    drops = {
+        (drop.subject, drop.scope.task, drop.scope.study_shots, drop.difference.is_in_bits): drop.reference
+        for drop in verdicts.sudden_drops
     }
     tasks = [
         {"name": task, "charts": charts}
-        for task, lines in by_task
-        if lines["position"].nunique() > 1 and (charts := list(charts_of(lines, tables["accuracy"], breaks)))
+        for task, points in by_task
+        if (charts := list(charts_of(points, drops)))
     ]
     if not tasks:
         return None
-    look = looks(name for _, lines in by_task for name in lines["line"])
-    data = {"tasks": tasks, "colours": [(name, own["color"]) for name, own in look.items()]}
+    look = looks(point.curve for _, points in by_task for point in points)
+    data = {"tasks": tasks, "colours": [(curve, style["color"]) for curve, style in look.items()]}
     names = {"licence": "LICENSE", "script": "uPlot.iife.min.js", "style": "uPlot.min.css"}
     library = {key: Markup((LIBRARY / name).read_text(encoding="utf-8")) for key, name in names.items()}
     return render_html(__file__, packed=packed(json.dumps(data).encode()), library=library)

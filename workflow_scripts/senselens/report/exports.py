@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from senselens.files import FORMULA, atomic_folder, write_text
 from senselens.report.cells import Cell, Number
+from senselens.results.subjects import Label
 
 # In characters: the widest table for one of two columns, and the width at which a cell's text is wrapped.
 NARROW_TABLE, WRAPPED_CELL = 50, 24
@@ -41,13 +42,13 @@ class Measured(NamedTuple):
 
     task: str
     shots: int | None
-    way: str  # the protocol, the shots, the metric and the number of items
+    method: str  # the protocol, the shots, the metric and the number of items
     departures: str = ""  # why the figures cannot be set beside published ones
     study_shots: int = 0
 
     @property
     def text(self) -> str:
-        return self.way + (
+        return self.method + (
             f"; {UNLIKE} not comparable with published figures ({self.departures})" if self.departures else ""
         )
 
@@ -62,15 +63,15 @@ class Table:
     measured: Sequence[Measured] = ()
 
     def measured_in(self, row: Sequence[Cell]) -> list[Measured]:
-        """Those that fit the row's task and shots. Without a column for the shots, its label names them."""
+        """Return those that fit the row's task and shots. Without a column of shots, its label knows them."""
         cells = {name: getattr(cell, "value", cell) for name, cell in zip(self.header, row, strict=True)}
-        labelled = re.search(r", (\d+)-shot", str(cells.get("Model", row[0])))
-        study_shots = int(labelled[1]) if labelled else 0
+        label = cells.get("Model", row[0])
+        study_shots = label.shots if isinstance(label, Label) else 0
 
         def has_its_shots(x: Measured) -> bool:
             if "Shots" in cells:
                 return x.shots in (None, cells["Shots"])
-            return study_shots in (x.study_shots, x.shots) if labelled else x.study_shots == 0
+            return study_shots in (x.study_shots, x.shots) if study_shots else x.study_shots == 0
 
         return [x for x in self.measured if cells.get("Task", x.task) == x.task and has_its_shots(x)]
 

@@ -1,93 +1,95 @@
 """What each exported table says about how its figures were measured."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-import pandas as pd
-
+from senselens.grouping import group_by
 from senselens.report.exports import Measured, Table
 from senselens.report.results import Results
 from senselens.report.section import Section
-from senselens.report.wording import counted, listed, model_label
-from senselens.statistics.outcomes import AVERAGE
+from senselens.report.wording import counted, listed
+from senselens.verdicts.headlines import Headline
+from senselens.verdicts.study import Verdicts
 
 SHOT_DRAWS = {"per-item": " drawn for each item", "fixed": " (one set)"}
 
 
-def protocol_text(name: Any) -> str:
-    return f"{name} protocol" if name and pd.notna(name) else "no published protocol"
+def protocol_text(name: str) -> str:
+    return f"{name} protocol" if name else "no published protocol"
 
 
-def way_of(line: Any) -> str:
-    """Of a line of the summary, as in "lm-eval protocol, 5 shots drawn for each item, acc, 500 items"."""
-    shots = "each task's own shots"
-    if pd.notna(line.shots):
-        shots = counted(line.shots, "shot") + SHOT_DRAWS.get(line.shot_draw, "")
-    metric = "each task's own metric" if line.metric == "headline" else line.metric
-    return f"{protocol_text(line.protocol)}, {shots}, {metric}, {counted(line.n, 'item')}"
+def how_measured(headline: Headline) -> Measured:
+    """Return it with a text such as "lm-eval protocol, 5 shots drawn for each item, acc, 500 items"."""
+    scope, shots = headline.scope, "each task's own shots"
+    if scope.shots is not None:
+        shots = counted(scope.shots, "shot") + SHOT_DRAWS.get(scope.shot_draw or "", "")
+    metric = "each task's own metric" if headline.metric == "headline" else headline.metric
+    method = f"{protocol_text(headline.published_protocol)}, {shots}, {metric}, {counted(headline.estimate.n, 'item')}"
+    return Measured(scope.task, scope.shots, method, headline.departures, scope.study_shots)
 
 
-def in_summary(summary: pd.DataFrame) -> Iterator[Measured]:
-    """Where models were measured differently on a task, each way names its models."""
-    for (task, shots), own in summary[summary["task"] != AVERAGE].groupby(
-        ["task", "study_shots"], sort=False
-    ):
-        ways: dict[Measured, list[str]] = {}
-        for x in own.itertuples():
-            found = Measured(
-                task,
-                None if pd.isna(x.shots) else int(x.shots),
-                way_of(x),
-                "" if pd.isna(x.departures) else x.departures,
-                shots,
+def of_headlines(headlines: Iterable[Headline]) -> Iterator[Measured]:
+    """Yield how each task was measured. Where that differs between models, each method names its models."""
+    without_averages = (headline for headline in headlines if headline.scope.kind != "average")
+    for on_task in group_by(without_averages, lambda x: (x.scope.task, x.scope.study_shots)).values():
+        by_method = group_by(on_task, how_measured)
+        for measured, alike in by_method.items():
+            models = listed(headline.subject.label(measured.task) for headline in alike)
+            yield (
+                measured._replace(method=f"for {models}, {measured.method}")
+                if len(by_method) > 1
+                else measured
             )
-            ways.setdefault(found, []).append(model_label(task, x.model))
-        for found, models in ways.items():
-            yield found._replace(way=f"for {listed(models)}, {found.way}") if len(ways) > 1 else found
 
 
 def in_other_stage(results: Results, table: Table) -> Iterator[Measured]:
-    """Those stages choose their own number of items, and their tables give it. Only probing takes shots."""
+    """Yield how another stage measured each task. Its table gives the number of items and any shots."""
     for task, items in results.evaluated.items():
-        shots = "" if "Shots" in table.header else "0 shots, "
-        way = f"{protocol_text(items.record['protocol']['name'])}, {shots}{results.metrics[task]}"
-        yield Measured(
-            task,
-            None,
-            f"{way}, from {counted(items.record['items'], 'item')}",
-            "; ".join(items.record["departures"]),
+        shots, metric = (
+            "" if "Shots" in table.header else "0 shots, ",
+            results.manifest.tasks[task].answer_metric,
         )
+        method = f"{protocol_text(items.record['protocol']['name'])}, {shots}{metric}"
+        departures = "; ".join(items.record["departures"])
+        yield Measured(task, None, f"{method}, from {counted(items.record['items'], 'item')}", departures)
 
 
-def with_measured(results: Results, stage: str, table: Table) -> Table:
-    """A table names its tasks in a column, or in its header. One that does neither is about them all."""
-    if "Task" in table.header:
-        found = (
-            in_summary(results.tables["summary"]) if stage == "accuracy" else in_other_stage(results, table)
-        )
-        table = replace(table, measured=list(found))
-        return replace(table, measured=list({x: None for row in table.rows for x in table.measured_in(row)}))
+def with_measured_rows(table: Table, measured: Iterable[Measured]) -> Table:
+    """Return a table that names its tasks in a column, with those of `measured` that some row needs."""
+    table = replace(table, measured=list(measured))
+    return replace(table, measured=list({x: None for row in table.rows for x in table.measured_in(row)}))
+
+
+def described_tables(results: Results, stage: str, tables: Sequence[Table]) -> Iterator[Table]:
+    """Yield the tables with `measured`. One that names no task in a column or its header is about them all."""
     if stage != "accuracy":
-        return table
-    summary = results.tables["summary"]
-    tasks = summary["task"].unique()
-    is_named = summary["task"].isin(
-        [x for x in tasks if any(f"{y} (".startswith(f"{x} (") for y in table.header)]
-    )
-    is_whole = summary["suite"].isna() | (summary["suite"] == summary["task"])  # a suite stands for its tasks
-    return replace(table, measured=list(in_summary(summary[is_named if is_named.any() else is_whole])))
+        yield from (
+            with_measured_rows(x, in_other_stage(results, x)) if "Task" in x.header else x for x in tables
+        )
+        return
+    measured = list(of_headlines(results.verdicts(stage, Verdicts).headlines))
+    in_suites = {
+        task for task, role in results.manifest.tasks.items() if role.suite
+    }  # a suite stands for them
+    for table in tables:
+        if "Task" in table.header:
+            yield with_measured_rows(table, measured)
+        else:
+            named = [
+                x for x in measured if any(f"{title} (".startswith(f"{x.task} (") for title in table.header)
+            ]
+            yield replace(table, measured=named or [x for x in measured if x.task not in in_suites])
 
 
 def described_sections(results: Results, sections: Mapping[str, Section]) -> dict[str, Section]:
-    def tables(stage: str, part: Any) -> list[Table]:
-        return [with_measured(results, stage, table) for table in part.tables]
-
     return {
         stage: replace(
             section,
-            tables=tables(stage, section),
-            appendices=[x._replace(tables=tables(stage, x)) for x in section.appendices],
+            tables=list(described_tables(results, stage, section.tables)),
+            appendices=[
+                x._replace(tables=list(described_tables(results, stage, x.tables)))
+                for x in section.appendices
+            ],
         )
         for stage, section in sections.items()
     }

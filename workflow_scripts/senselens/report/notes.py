@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from senselens.files.paths import FINE_TUNED_NAME, ITEMS
+from senselens.files.paths import ITEMS
 from senselens.models.folders import ANSWERS_THROUGH_HEAD
 from senselens.report.exports import Table
 from senselens.report.results import Result, Results
 from senselens.report.section import Note, Section
-from senselens.report.wording import counted, model_label
+from senselens.report.wording import counted
 
 PARTS = {"eval": "evaluation", "train": "training"}
 COUNTS = {
@@ -44,42 +44,41 @@ def on_items(results: Results) -> Iterator[Note]:
         yield from (Note("items", items.task, warning) for warning in items.record.get("warnings", ()))
 
 
-def on_result(stage: str, result: Result) -> Iterator[Note]:
+def on_result(results: Results, stage: str, result: Result) -> Iterator[Note]:
     counts, model = result.record.get("counts", {}), result.record.get("model", {})
     unit = "pair" if "pairs" in counts else "item"
     texts = [f"{text}: {counted(counts[key], unit)}." for key, text in COUNTS.items() if counts.get(key)]
     if result.is_held_out:
         texts.append(HELD_OUT)
     yield from (
-        Note(stage, result.task, x, model_label(result.task, result.model, result.shots)) for x in texts
+        Note(stage, result.task, x, results.label(result.task, result.model, result.shots)) for x in texts
     )
     if model.get("note"):
-        yield Note("models", "", model["note"], model_label("", result.model))
-    if model.get("score") == "linear head" and not FINE_TUNED_NAME.fullmatch(result.model):
+        yield Note("models", "", model["note"], results.label("", result.model))
+    if model.get("score") == "linear head" and result.model not in results.manifest.bases:
         yield Note("models", "", f"It {ANSWERS_THROUGH_HEAD}", result.model)
     if model.get("path", "").startswith("padded"):
-        yield Note("models", "", f"The scoring path is {model['path']}.", model_label("", result.model))
+        yield Note("models", "", f"The scoring path is {model['path']}.", results.label("", result.model))
 
 
-def on_empty_result(found: tuple[Path, str]) -> Note:
+def on_empty_result(results: Results, path: Path, reason: str) -> Note:
     """Results are named kind/model, kind/task/model or kind/task/model/k5."""
-    path, reason = found
     kind, *names = path.with_suffix("").parts
     task, model = names[:2] if len(names) > 1 else ("", names[0])
-    return Note(kind, task, f"Skipped: {reason}.", "" if kind == "items" else model_label(task, model))
+    return Note(kind, task, f"Skipped: {reason}.", "" if kind == "items" else results.label(task, model))
 
 
 def notes_table(results: Results, sections: Mapping[str, Section], skipped: list[dict[str, str]]) -> Table:
     """Notes that differ only in their model share a line."""
     notes = list(on_items(results))
     for stage, section in sections.items():
-        notes += (note for result in section.measured for note in on_result(stage, result))
+        notes += (note for result in section.measured for note in on_result(results, stage, result))
         notes += section.notes
     notes += (
-        Note(x["stage"], x["task"], f"Skipped: {x['reason']}.", model_label(x["task"], x["model"]))
+        Note(x["stage"], x["task"], f"Skipped: {x['reason']}.", results.label(x["task"], x["model"]))
         for x in skipped
     )
-    notes += map(on_empty_result, results.skipped.items())
+    notes += (on_empty_result(results, path, reason) for path, reason in results.skipped.items())
     models: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for note in notes:
         models[note[:3]][note.model] = None

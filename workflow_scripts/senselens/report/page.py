@@ -39,18 +39,13 @@ def figures_in(folder: Path) -> dict[str, Any]:
 
 def contents(results: Results, sections: Mapping[str, Section]) -> str:
     """For example, "1 run with 200 checkpoints, 2 models, 7 tasks"."""
-    models = {x.model for section in sections.values() for x in section.measured}
-    lines = (
-        results.tables["summary"].dropna(subset="series").itertuples() if "summary" in results.tables else ()
-    )
-    series = {x.model: x.series for x in lines if x.model in models}
-    parts = [counted(len(results.evaluated), "task")]
-    if others := models - series.keys():
-        parts.insert(0, counted(len(others), "model"))
-    if series:
-        parts.insert(
-            0, f"{counted(len(set(series.values())), 'run')} with {counted(len(series), 'checkpoint')}"
-        )
+    names = {x.model for section in sections.values() for x in section.measured}
+    runs = [
+        subject.run for name, subject in results.manifest.subjects.items() if name in names and subject.run
+    ]
+    parts = [f"{counted(len(set(runs)), 'run')} with {counted(len(runs), 'checkpoint')}"] if runs else []
+    parts += [counted(len(names) - len(runs), "model")] if len(names) > len(runs) else []
+    parts.append(counted(len(results.evaluated), "task"))
     return ", ".join(parts)
 
 
@@ -86,7 +81,7 @@ def summarise(sections: Mapping[str, Section], lead: str | None) -> str:
         lines.append(f"{UNLIKE} Not comparable with published figures. The report says why.")
     lines.append("")
     for section in sections.values():
-        texts = [*map(str, leading(section)), *section.remark.splitlines()]
+        texts = [*map(str, leading(section)), *section.not_compared, *section.remark.splitlines()]
         if not texts and not section.tables:
             texts = ["No results. The report says why."]
         if section.urgent > MOST_URGENT:
@@ -128,6 +123,7 @@ def write_page(
         __file__,
         contents=contents(results, sections),
         failures=failures,
+        not_compared=[text for section in sections.values() for text in section.not_compared],
         warnings=same_faults(dict(enumerate(warnings))),
         sections=sections,
         lead=lead,

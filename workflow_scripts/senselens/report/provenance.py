@@ -10,7 +10,6 @@ from senselens.report.exports import Table
 from senselens.report.notes import item_files
 from senselens.report.results import Result, Results
 from senselens.report.section import Section
-from senselens.report.wording import model_label
 
 MODEL_FACTS = ("source", "revision", "architecture", "parameters", "score", "path", "device", "dtype")
 MODEL_SETTINGS = ("heads_off", "url", "base", "tokenizer", "chat", "system", "chat_options")
@@ -45,13 +44,13 @@ def settings_text(facts: Iterable[tuple[str, Any]]) -> str:
     return ", ".join(f"{key}: {' / '.join(values)}" for key, values in found.items())
 
 
-def model_rows(measured: Iterable[Result]) -> Iterator[list[str]]:
+def model_rows(results: Results, measured: Iterable[Result]) -> Iterator[list[str]]:
     records = defaultdict(list)
     for found in measured:
         records[found.model].append(found.record.get("model", {}))
     for model, own in records.items():
         facts = ((key, x[key]) for key in MODEL_FACTS + MODEL_SETTINGS for x in own if x.get(key))
-        yield [model_label("", model), settings_text(facts)]
+        yield [results.label("", model), settings_text(facts)]
 
 
 def data_rows(results: Results) -> Iterator[list[str]]:
@@ -73,7 +72,7 @@ def provenance_tables(results: Results, sections: Mapping[str, Section]) -> list
     records = (result.record for result in [*measured, *results.find(ITEMS)])
     libraries = settings_text(sorted(fact for record in records for fact in record["libraries"].items()))
     parts = {
-        "Models": list(model_rows(measured)),
+        "Models": list(model_rows(results, measured)),
         "Data": list(data_rows(results)),
         "Settings": list(setting_rows(sections)),
         "Software": [["versions", libraries]] if libraries else [],

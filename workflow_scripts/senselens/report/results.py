@@ -1,21 +1,22 @@
 """Everything that the report is made from: the stages' tables and figures, and all that is behind them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import pandas as pd
 
-from senselens.files import provenance_if_any, read_csv, read_json, read_provenance, why_skipped
-from senselens.files.paths import EXPLANATIONS, ITEMS, MODEL, PAIRS, TABLE, path_regex
-from senselens.report.cells import Number, whole
-from senselens.report.wording import model_label
+from senselens.files import provenance_if_any, read_csv, read_provenance, why_skipped
+from senselens.files.paths import EXPLANATIONS, ITEMS, PAIRS, TABLE, VERDICTS, path_regex
+from senselens.files.typed import read_typed
+from senselens.report.cells import Cell, Number, whole
+from senselens.results.manifest import Manifest
 from senselens.tasks.pairs import Pair, read_pairs
 
 FEWEST_FOR_A_FINDING = 30  # items or pairs
+Typed = TypeVar("Typed")
 
 
 @dataclass
@@ -42,15 +43,15 @@ class Result:
 
 
 class Results:
-    def __init__(
-        self, folder: Path, files: list[Path], benchmarks: list[str], metrics: Mapping[str, str]
-    ) -> None:
-        """`folder` is results/, and `benchmarks` names those of the tasks that are published benchmarks."""
+    def __init__(self, folder: Path, files: list[Path], manifest: Manifest) -> None:
+        """`folder` is results/."""
+        self.manifest, self.label = manifest, manifest.label
         self.skipped = {path.relative_to(folder): reason for path in files if (reason := why_skipped(path))}
         names = {path: path.relative_to(folder) for path in files}
         self.names = {path: name.as_posix() for path, name in names.items() if name not in self.skipped}
         self.warnings = [x for path in files for x in provenance_if_any(path).get("printed_warnings", ())]
-        self.benchmarks, self.metrics = benchmarks, metrics  # the headline metric of each task
+        self.typed: dict[str, Any] = {}
+        self.tables: dict[str, pd.DataFrame] = {}
         self.found: dict[str, list[Result]] = {}
         self.pairs: dict[Path, dict[tuple[int, str], Pair]] = {}
         self.held_out: dict[str, set[tuple[str, str, int]]] = {}
@@ -66,9 +67,22 @@ class Results:
             ]
         return self.found[pattern]
 
-    @cached_property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {table.path.stem: read_csv(table.path) for table in self.find(TABLE)}
+    def has_verdicts(self, stage: str) -> bool:
+        return any(result.path.stem == stage for result in self.find(VERDICTS))
+
+    def verdicts(self, stage: str, kind: type[Typed]) -> Typed:
+        """Return the typed verdicts that a stage wrote beside its tables."""
+        if stage not in self.typed:
+            (path,) = (result.path for result in self.find(VERDICTS) if result.path.stem == stage)
+            self.typed[stage] = read_typed(path, kind)
+        return self.typed[stage]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Return a table of results/tables. It is empty if the report is without its stage."""
+        if name not in self.tables:
+            paths = [result.path for result in self.find(TABLE) if result.path.stem == name]
+            self.tables[name] = read_csv(paths[0]) if paths else pd.DataFrame()
+        return self.tables[name]
 
     @cached_property
     def evaluated(self) -> dict[str, Result]:
@@ -77,7 +91,7 @@ class Results:
     @cached_property
     def untrained(self) -> list[str]:
         """The models with random weights, which serve as controls."""
-        return [found.model for found in self.find(MODEL) if read_json(found.path)["place"] == "built-in"]
+        return [name for name, subject in self.manifest.subjects.items() if subject.is_untrained]
 
     @cached_property
     def pair_files(self) -> dict[tuple[str, str], Path]:
@@ -111,11 +125,16 @@ class Results:
             self.held_out[pattern] = {(x.task, x.model, x.shots) for x in self.find(pattern) if x.is_held_out}
         return (line.task, line.model, getattr(line, "shots", 0)) in self.held_out[pattern]
 
+    def name_cells(self, line: Any) -> dict[str, Cell]:
+        """Return the cells that name a table's line: its task, its model and any shots."""
+        cells: dict[str, Cell] = {"Task": line.task, "Model": self.label(line.task, line.model)}
+        return cells | ({"Shots": whole(line.shots)} if hasattr(line, "shots") else {})
+
     def n_cell(self, pattern: str, line: Any) -> Number:
         return whole(line.n).noted("*" if self.is_held_out(pattern, line) else "")
 
     def subject(self, pattern: str, line: Any) -> str:
-        name = model_label(line.task, line.model)
+        name = self.label(line.task, line.model)
         details = [f"{line.shots}-shot"] if getattr(line, "shots", 0) else []
         details += ["held-out half"] if self.is_held_out(pattern, line) else []
         return f"{name} ({', '.join(details)})" if details else name

@@ -12,10 +12,8 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from senselens.report.cells import whole
 from senselens.report.exports import FORMATS, Table
 from senselens.report.results import Result
-from senselens.report.wording import model_label
 
 RATES = "Rates are percentages, with 95% intervals in brackets."
 
@@ -65,6 +63,9 @@ class Section:
     html: Markup | None = None  # goes after its tables and figures
     appendices: Sequence[Appendix] = ()
     remark: str = ""  # a line for the terminal
+    not_compared: Sequence[
+        str
+    ] = ()  # sentences on the pairs without a verdict, for the page and the terminal
     urgent: int = 1  # how many of the findings the reader must not miss
     for_programs: Mapping[str, Any] = field(default_factory=dict)  # its part of summary.json
     links: Sequence[tuple[str, str]] = ()  # the title and the address of other pages, for the top of this one
@@ -74,7 +75,7 @@ class Section:
 
 
 def questions_address(**menus: str) -> str:
-    """Of the report's list of questions, with its menus set. A model goes by its `model_label`."""
+    """Of the report's list of questions, with its menus set. A model goes by its label."""
     return f"#questions?{urlencode(menus)}"
 
 
@@ -118,8 +119,3 @@ def report_table(name: str, title: str, reading: str, lines: Iterable[Mapping[st
         if any(getattr(line.get("n"), "note", "") for line in found):
             reading += HELD_OUT
         yield Table(name, title, reading, list(found[0]), [list(line.values()) for line in found])
-
-
-def name_cells(line: Any) -> dict[str, Any]:
-    found = {"Task": line.task, "Model": model_label(line.task, line.model)}
-    return found | ({"Shots": whole(line.shots)} if hasattr(line, "shots") else {})

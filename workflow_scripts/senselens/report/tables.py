@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from senselens.files import read_csv, write_csv
+from senselens.results.manifest import Manifest
 
 
 def frame(lines: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
@@ -18,9 +19,15 @@ def frame(lines: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> pd.Data
 def write_tables(out: Iterable[Path], **tables: pd.DataFrame) -> None:
     """Each path gets the table that has its name."""
     for path in out:
-        table = tables[path.stem]  # a mean over tasks with different shots has no number of them
-        write_csv(path, table.astype({"shots": "Int64"}) if "shots" in table else table)
+        write_csv(path, tables[path.stem])
 
 
 def read_tables(paths: Iterable[Path]) -> dict[str, pd.DataFrame]:
     return {path.stem: read_csv(path) for path in paths}
+
+
+def with_labels(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """Return the table with a column `label`, which has each line's model as readers see it."""
+    return table.assign(
+        label=[manifest.label(x.task, x.model, getattr(x, "shots", 0)) for x in table.itertuples()]
+    )

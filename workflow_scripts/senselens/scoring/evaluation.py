@@ -1,73 +1,157 @@
-"""An evaluation is one model on one task, with some number of shots. This module reads it and grades it."""
+"""Turns the scorer's tables and files into evaluations."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from senselens.files import provenance_if_any, read_csv, read_provenance
-from senselens.files.paths import SCORES, STEP_SCORES, wildcards_of
+from senselens.files.paths import SCORES, STEP_SCORES, fits_pattern, wildcards_of
+from senselens.grouping import group_by
 from senselens.items import Item, read_items
-from senselens.models.training_run import Member
+from senselens.results.evaluation import Asking, Evaluation
+from senselens.results.manifest import Manifest
+from senselens.results.subjects import Checkpoint, Run, Subject
+from senselens.scoring.cautions import cautions, unfinished_answers
 from senselens.scoring.graders import Graded, grade
+from senselens.scoring.protocol import SCORING_PROTOCOL, protocols_of
 
-KEY = ["task", "model", "shots"]
+Record = Mapping[str, Any]  # the provenance of a file
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class ScoresFile(NamedTuple):
+    path: Path
+    subject: Subject
     task: str
-    model: str
     shots: int
-    member: Member | None  # if the model is a checkpoint of a series
-    record: dict[str, Any]  # the provenance of its scores
-    items: list[Item]
+    record: Record
+
+
+class GradedScores(NamedTuple):
+    """An evaluation with the scores that it was graded from, which only the audit needs again."""
+
+    evaluation: Evaluation
     scores: pd.DataFrame
     graded: Graded
-    about_items: dict[str, Any] = field(default_factory=dict)  # the provenance of its items
-
-    @property
-    def key(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in KEY}
-
-    @property
-    def entry(self) -> tuple[str, bool]:
-        """The same for all checkpoints of a series. A fine-tuned model and its steps have one name."""
-        return (self.member.series, True) if self.member else (self.model, False)
-
-    @property
-    def is_deleted(self) -> bool:
-        """Whether its checkpoint is gone, and only these scores are left."""
-        return self.record.get("is_deleted", False)
 
 
-def final(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
-    """Of each series, only its last checkpoint. The evaluations must be in the order of training."""
-    return list({(x.task, x.entry, x.shots): x for x in evaluations}.values())
+def evaluation_of(subject: Subject, task: str, graded: Graded, asking: Asking) -> Evaluation:
+    """Return the evaluation of one graded table, with all that the table itself tells."""
+    return Evaluation(
+        subject,
+        task,
+        graded.metric,
+        graded.measures,
+        asking,
+        is_text=graded.kind == "text",
+        totals=graded.totals,
+        answers=graded.answers,
+        raw_scores=graded.scores,
+        unfinished={name: int(applies.sum()) for name, applies in unfinished_answers(graded.answers).items()},
+    )
 
 
-def read_evaluations(
-    paths: list[Path], metrics: Mapping[str, str], members: Mapping[str, Member]
-) -> Iterator[Evaluation]:
-    """`metrics` has each task's headline metric. A file of saved steps gives a series, one for each step."""
-    items_in, about = cache(read_items), cache(provenance_if_any)
-    for path in paths:
-        record, table = read_provenance(path), read_csv(path)
-        names = wildcards_of(STEP_SCORES if "step" in table else SCORES, path)
-        task, model, shots = names["task"], names["model"], int(names.get("shots", 0))
-        items, parts = Path(record["items"]), [(model, members.get(model), table)]
-        if "step" in table:
-            parts = [
-                (
-                    f"{model}@{step}",
-                    Member(model, step, step),
-                    own.dropna(axis=1, how="all").assign(gold=own["gold"]),
-                )
-                for step, own in table.groupby("step")
-            ]
-        for name, member, scores in parts:
-            graded = grade(scores, metrics[task])
-            yield Evaluation(task, name, shots, member, record, items_in(items), scores, graded, about(items))
+def departures(file: ScoresFile, scores: pd.DataFrame, graded: Graded, about_items: Record) -> Iterator[str]:
+    """Yield why a figure cannot be set beside a published one: for its items, and then for its model."""
+    yield from about_items["departures"]
+    if not (published := about_items["protocol"])["name"]:
+        return
+    model = file.record["model"]
+    if len(graded.answers) < about_items["items"]:
+        yield "the deleted checkpoint was not scored on all items"
+    if (scores["shots"] < file.shots).any() and graded.kind != "text":
+        yield "some items got fewer shots"
+    if published["metric"] not in (None, graded.metric):
+        yield f"it goes by {graded.metric}, and {published['name']} by {published['metric']}"
+    if published["metric"] and model.get("chat"):
+        yield f"{published['name']} uses no chat template"
+    if model.get("score", "log-likelihood") != "log-likelihood":
+        yield "the scores come from a fine-tuned head, and are no log-likelihoods"
+
+
+def history_cautions(evaluation: Evaluation) -> Iterator[str]:
+    scored, wanted = len(evaluation.answers), len(evaluation.items)
+    if evaluation.is_deleted and scored < wanted:
+        yield f"is deleted, and was scored on only {scored} of the {wanted} items"
+    if (protocol := evaluation.asking.scoring_protocol) != str(SCORING_PROTOCOL):
+        yield f"was scored by scoring protocol {protocol}, which may give other scores than today's"
+
+
+def graded_scores(
+    file: ScoresFile, scores: pd.DataFrame, metric: str, protocol: str, items: list[Item], about_items: Record
+) -> GradedScores:
+    graded, model, has_window = grade(scores, metric), file.record["model"], "window" in scores
+    asking = Asking(
+        file.shots,
+        about_items.get("shot_draw"),
+        protocol,
+        precision=model.get("dtype"),
+        published_protocol=about_items["protocol"]["name"],
+        departures=tuple(departures(file, scores, graded, about_items)),
+        window=int(scores["window"].iloc[0]) if has_window else None,
+        exceeds_window=has_window and bool(scores["exceeds_window"].any()),
+        is_on_held_out_half=about_items["settings"].get("part") == "heldout",
+    )
+    evaluation = replace(
+        evaluation_of(file.subject, file.task, graded, asking),
+        items=items,
+        parameters=model.get("parameters"),
+        is_deleted=file.record.get("is_deleted", False),
+    )
+    of_answers = cautions(graded, items, scores, file.shots) if graded.measures else []
+    return GradedScores(
+        replace(evaluation, cautions=(*history_cautions(evaluation), *of_answers)), scores, graded
+    )
+
+
+def describe_file(path: Path, manifest: Manifest) -> ScoresFile:
+    names = wildcards_of(STEP_SCORES if fits_pattern(STEP_SCORES, path) else SCORES, path)
+    subject = manifest.subjects[names["model"]]
+    return ScoresFile(path, subject, names["task"], int(names.get("shots", 0)), read_provenance(path))
+
+
+def tables_in(file: ScoresFile) -> Iterator[tuple[ScoresFile, pd.DataFrame]]:
+    """Yield the file's table. A file of the steps that a fine-tune kept gives one for each step."""
+    table = read_csv(file.path)
+    if not fits_pattern(STEP_SCORES, file.path):
+        yield file, table
+        return
+    for step, scores in table.groupby("step"):
+        subject = file.subject.at(Checkpoint(Run(file.subject.name), str(step), step, step))
+        yield file._replace(subject=subject), scores.dropna(axis=1, how="all").assign(gold=scores["gold"])
+
+
+def scoring_protocols(files: Sequence[ScoresFile]) -> dict[Path, str]:
+    """Return each file's scoring protocol. The other checkpoints of its run can show that two protocols agree."""
+    by_run = group_by(files, lambda file: (file.subject.entry, file.task, file.shots))
+    return {
+        file.path: protocol
+        for of_run in by_run.values()
+        for file, protocol in zip(of_run, protocols_of([file.record for file in of_run]), strict=True)
+    }
+
+
+def read_scores(
+    paths: Sequence[Path], manifest: Manifest, by_answers: bool = False
+) -> Iterator[GradedScores]:
+    """Grade each scores file by its task's headline metric or, with `by_answers`, by its answer metric."""
+    files = [describe_file(path, manifest) for path in paths]
+    protocols, items_in, about = scoring_protocols(files), cache(read_items), cache(provenance_if_any)
+    for file in files:
+        role, items = manifest.tasks[file.task], Path(file.record["items"])
+        metric = role.answer_metric if by_answers else role.headline_metric
+        for part, scores in tables_in(file):
+            yield graded_scores(part, scores, metric, protocols[file.path], items_in(items), about(items))
+
+
+def read_evaluations(paths: Sequence[Path], manifest: Manifest, by_answers: bool = False) -> list[Evaluation]:
+    """Return the evaluations of these scores files: by task, then by entry, then in the order of training."""
+    evaluations = [scores.evaluation for scores in read_scores(paths, manifest, by_answers)]
+    tasks = {task: place for place, task in enumerate(manifest.tasks)}
+    entries = {
+        entry: place for place, entry in enumerate(dict.fromkeys(x.subject.entry for x in evaluations))
+    }
+    return sorted(evaluations, key=lambda x: (tasks[x.task], entries[x.subject.entry], x.subject.position))

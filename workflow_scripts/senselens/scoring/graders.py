@@ -54,6 +54,7 @@ class Ranking(NamedTuple):
 
 @dataclass(frozen=True)
 class Graded:
+    kind: str  # of the items, as the scores' column `kind` has it
     metric: str  # that chose the answers
     answers: (
         pd.DataFrame
@@ -245,7 +246,7 @@ def grade(scores: pd.DataFrame, metric: str = "acc") -> Graded:
         for name, own in values.items()
     }
     metric = BITS if (wants_bits and BITS in values) or metric not in values else metric
-    return Graded(metric, answers, measures if is_answered else {}, grid["score"], ranking, totals)
+    return Graded(kind, metric, answers, measures if is_answered else {}, grid["score"], ranking, totals)
 
 
 def answer_items(scorer: Scorer, items: Sequence[Item], metric: str, **options: Any) -> Graded:

@@ -1,7 +1,6 @@
 """The one estimate: a model's figure on a task, or its average over tasks, with an interval."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,8 +36,8 @@ def variance_shares(tasks: Sequence[Outcomes]) -> list[float]:
 
 
 def estimates(
-    measures: Mapping[str, Outcomes], totals: Mapping[str, float], count: int = 0
-) -> list[dict[str, Any]]:
-    """Return a line for each measure. `totals` are figures over `count` items that have no interval."""
-    lines = [{"metric": name, **estimate(outcomes)._asdict()} for name, outcomes in measures.items()]
-    return lines + [{"metric": name, "value": value, "n": count} for name, value in totals.items()]
+    measures: Mapping[str, Outcomes], totals: Mapping[str, float], count: int
+) -> dict[str, Estimate]:
+    """Return an estimate for each measure. The `totals` are figures over `count` items, with no interval."""
+    with_intervals = {name: estimate(outcomes) for name, outcomes in measures.items()}
+    return with_intervals | {name: Estimate(value, np.nan, np.nan, count) for name, value in totals.items()}

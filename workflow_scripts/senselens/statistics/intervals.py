@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 from scipy.special import bdtr, stdtr, stdtrit
 
+SIGNIFICANCE_LEVEL = 0.05
 Z = float(stats.norm.ppf(0.975))
 
 

@@ -10,7 +10,8 @@ from senselens.errors import UserError
 from senselens.files import user_path
 from senselens.files.paths import CHECKPOINT
 from senselens.models.spec import ModelSpec
-from senselens.models.training_run import Member, TrainingFolder
+from senselens.models.training_run import TrainingFolder
+from senselens.results.subjects import Checkpoint, Run
 from senselens.study import entries
 from senselens.study.config import Config, FinetuneEntry, ModelEntry, StageSettings
 from senselens.study.config_errors import config_error
@@ -18,7 +19,7 @@ from senselens.study.own_task import with_own_tasks
 from senselens.study.recipes import BUILT_IN
 from senselens.study.stage import Stage
 from senselens.study.study import TRAIN_A_COPY, Case, Study, Tuning, unknown_names
-from senselens.study.ways import Way, runs_of
+from senselens.study.ways import runs_of
 from senselens.tasks.catalogue import FORMATS, SUITES
 from senselens.tasks.spec import TaskSpec
 
@@ -40,14 +41,22 @@ class Builder:
         self.tasks: dict[str, TaskSpec] = {}
         self.tunings: dict[str, Tuning] = {}
         self.grid: dict[Case, list[int]] = {}
-        self.members: dict[str, Member] = {}
+        self.checkpoints: dict[str, Checkpoint] = {}
         self.folders: list[TrainingFolder] = []
         self.notices: list[str] = []
-        self.ways: dict[str, Way] = {}
+        self.seeds: dict[str, list[str]] = {}
         self.errors: list[str] = []
         self.waits, by_name = waits, {stage.name: stage for stage in stages}
-        parts = (self.models, self.tasks, self.tunings, self.grid, self.members, self.folders, self.notices)
-        self.study = Study(config, by_name, *parts, self.ways)
+        parts = (
+            self.models,
+            self.tasks,
+            self.tunings,
+            self.grid,
+            self.checkpoints,
+            self.folders,
+            self.notices,
+        )
+        self.study = Study(config, by_name, *parts, self.seeds)
 
     @contextmanager
     def checking(self, key: str) -> Iterator[None]:
@@ -60,15 +69,17 @@ class Builder:
 
     def add_models(self, entry: str | ModelEntry, has_begun: bool = False) -> list[str]:
         if isinstance(entry, ModelEntry) and entry.runs is not None:
-            return self.add_way(entry)
+            return self.add_seed_group(entry)
         found = entries.models_of(entry, self.waits or has_begun)
-        self.members |= found.members
+        for name, x in found.members.items():
+            run = Run(x.series, x.unit, x.origin if x.origin not in ("", x.series) else None)
+            self.checkpoints[name] = Checkpoint(run, name[len(x.series) + 1 :], x.step, x.position)
         self.folders += filter(None, [found.folder])
         self.notices += found.notices
         return [register(self.models, spec) for spec in found.specs]
 
-    def add_way(self, entry: ModelEntry) -> list[str]:
-        """A seed that has no checkpoint yet joins later."""
+    def add_seed_group(self, entry: ModelEntry) -> list[str]:
+        """Add an entry with `runs`, and return its models. A seed that has no checkpoint yet joins later."""
         runs: dict[str, list[str]] = {}
         for run in runs_of(entry):
             try:
@@ -79,7 +90,7 @@ class Builder:
             raise entries.NoCheckpointYet(
                 f"`runs` finds no finished model or checkpoint in {', '.join(entry.runs or ())}. Correct it."
             )
-        if self.ways.setdefault(str(entry.name), Way(list(runs))).runs != list(runs):
+        if self.seeds.setdefault(str(entry.name), list(runs)) != list(runs):
             raise UserError(SAME_NAME.format(entry.name))
         return [model for models in runs.values() for model in models]
 
@@ -90,10 +101,10 @@ class Builder:
         return [register(self.tasks, spec) for spec in entries.task_specs(entry, self.study.config)]
 
     def add_base(self, model: str) -> str:
+        if model in self.seeds and self.seeds[model][0] not in self.tunings:
+            raise UserError(f"{model} has several runs. Name one, such as {self.seeds[model][0]}.")
         if self.study.tuning(model):
             raise UserError(TRAIN_A_COPY.format(model))
-        if model in self.ways:
-            raise UserError(f"{model} has several runs. Name one, such as {self.ways[model].runs[0]}.")
         if model in self.study.series:  # which stands for its last checkpoint
             return model
         spec = self.study.base(model)
@@ -108,21 +119,21 @@ class Builder:
         if unfit := [task for task in (*tasks, *others) if self.tasks[task].kind]:
             raise UserError(f"Fine-tuning needs choices, and {unfit[0]} has none. Remove it from this entry.")
         bases = [self.add_base(model) for model in entry.model]
-        seeds = {f"+seed{seed}": seed for seed in entry.seeds or ()} or {"": self.study.config.seed}
-        for base, task, recipe, ending in product(bases, tasks, entry.recipe, seeds):
+        seeds = list(dict.fromkeys(entry.seeds or [self.study.config.seed]))
+        for base, task, recipe, seed in product(bases, tasks, entry.recipe, seeds):
             if self.study.recipe(recipe).objective == "head" and others:
                 raise UserError(
                     f"`also_on` needs a language model, and {recipe} trains only a head. Use `recipe: auto`."
                 )
-            if (name := f"{base}+{task}+{recipe}{ending}") in self.models:
+            tuning = Tuning(self.study.base(base).name, task, recipe, seed, (), base, bool(entry.seeds))
+            if (name := tuning.name) in self.models or name in self.study.series:
                 raise UserError(f"'{name}' is in `models` too. Give that one a `name` of its own.")
             earlier = self.tunings[name].also_on if name in self.tunings else ()
             also_on = tuple(other for other in dict.fromkeys([*earlier, *others]) if other != task)
             if self.study.base(base).place != "server":  # the fine-tuning stage remarks on that
-                self.tunings[name] = Tuning(self.study.base(base).name, task, recipe, seeds[ending], also_on)
-                if len(seeds) > 1:
-                    way = self.ways.setdefault(name.removesuffix(ending), Way([], self.tunings[name].base))
-                    way.runs.extend({name} - set(way.runs))
+                self.tunings[name] = tuning._replace(also_on=also_on)
+                if len(seeds) > 1 and name not in self.seeds.setdefault(tuning.group_name, []):
+                    self.seeds[tuning.group_name].append(name)
 
 
 def study_errors(study: Study) -> Iterator[str]:
@@ -132,9 +143,9 @@ def study_errors(study: Study) -> Iterator[str]:
     for spec in study.models.values():
         if spec.place == "folder" and Path(spec.source).resolve() in rebuilt:
             yield f"models: this study can rebuild {spec.source} while it is read. List a copy of it."
-    for name in study.ways.keys() & {*study.models, *study.series}:
+    for name in study.seeds.keys() & {*study.models, *study.series}:
         yield f"models: {SAME_NAME.format(name)}"
-    models = [*study.models, *study.series, *study.ways, *study.tunings]
+    models = [*study.models, *study.series, *study.seeds, *study.tunings]
     tasks = [name for task in study.tasks for name in study.task_names(task)]
     for key, section in study.sections.items():
         if isinstance(section, StageSettings):

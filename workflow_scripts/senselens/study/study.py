@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from senselens.errors import UserError, same_faults, suggest
-from senselens.files.paths import FINE_TUNED_MODEL, FINE_TUNED_NAME, ITEMS, MODEL, STEP_SCORES
+from senselens.files.paths import FINE_TUNED_MODEL, ITEMS, MODEL, SCORES, STEP_SCORES
 from senselens.items import NO_CHOICES
 from senselens.models.folders import HEAD_FILE, matching
 from senselens.models.sizes import estimate_billions
 from senselens.models.spec import ModelSpec, Precision
-from senselens.models.training_run import Member, TrainingFolder
+from senselens.models.training_run import TrainingFolder
+from senselens.results.subjects import Checkpoint, FineTune, SeedGroup, Subject
 from senselens.study import entries
 from senselens.study.config import Config
 from senselens.study.recipes import Recipe, find_recipe
 from senselens.study.resources import Work
 from senselens.study.stage import Stage
-from senselens.study.ways import Way
 from senselens.tasks.catalogue import (
     FAMILIES,
     FORMATS,
@@ -45,6 +45,36 @@ class Tuning(NamedTuple):
     recipe: str
     seed: int
     also_on: tuple[str, ...] = ()  # the other tasks that it is measured on
+    listed_base: str = ""  # the base as the config names it, which for a run is not its last checkpoint
+    has_seed_in_name: bool = False
+
+    @property
+    def group_name(self) -> str:
+        return f"{self.listed_base}+{self.task}+{self.recipe}"
+
+    @property
+    def name(self) -> str:
+        return self.group_name + self.seed_ending
+
+    @property
+    def seed_ending(self) -> str:
+        return f"+seed{self.seed}" if self.has_seed_in_name else ""
+
+    def as_fine_tune(self, of_group: bool = False) -> FineTune:
+        ending = "" if of_group else self.seed_ending
+        return FineTune(self.base, self.task, f"{self.listed_base} + {self.recipe}{ending}")
+
+
+def tuning_in_target(name: str, default_seed: int) -> Tuning | None:
+    """Return the fine-tune that a target asks for by the name base+task+recipe, or base+task+recipe+seed3."""
+    *parts, ending = name.split("+")
+    seed = ending.removeprefix("seed")
+    has_seed = ending != seed and seed.isdecimal() and seed == str(int(seed))
+    parts += [] if has_seed else [ending]
+    if len(parts) < 3 or not all(parts) or "/" in name:
+        return None
+    base, (task, recipe) = "+".join(parts[:-2]), parts[-2:]
+    return Tuning(base, task, recipe, int(seed) if has_seed else default_seed, (), base, has_seed)
 
 
 class Case(NamedTuple):
@@ -74,10 +104,11 @@ class Study:
     tasks: Mapping[str, TaskSpec]
     tunings: Mapping[str, Tuning]
     grid: Mapping[Case, list[int]]  # each listed model on each listed task, with its numbers of shots
-    members: Mapping[str, Member]  # the models that are checkpoints of a series
+    checkpoints: Mapping[str, Checkpoint]  # of the models that belong to a training run
     folders: Sequence[TrainingFolder]
     notices: Sequence[str]  # on how the config's folders were read
-    ways: Mapping[str, Way]  # of training: the entries with `runs`, and the fine-tunes with several seeds
+    # By the name of an entry with `runs`, or of a fine-tune with several seeds: its runs or models.
+    seeds: Mapping[str, list[str]]
 
     @property
     def sections(self) -> dict[str, Any]:
@@ -101,12 +132,37 @@ class Study:
         return self.tasks.get(name) or find_task(name, self.config.data_dir, self.config.seed)
 
     def tuning(self, name: str) -> Tuning | None:
-        parts = FINE_TUNED_NAME.fullmatch(name)
-        if name in self.tunings or name in self.models or not parts or "/" in name:
+        """Return how a model is fine-tuned, if it is. A name that the config gives is never taken apart."""
+        if name in self.tunings or name in self.models or name in self.series:
             return self.tunings.get(name)
-        if self.tuning(parts[1]):
-            raise UserError(TRAIN_A_COPY.format(parts[1]))
-        return Tuning(parts[1], parts[2], parts[3], int(parts[4] or self.config.seed))
+        tuning = tuning_in_target(name, self.config.seed)
+        if tuning and self.tuning(tuning.base):
+            raise UserError(TRAIN_A_COPY.format(tuning.base))
+        return tuning
+
+    @cached_property
+    def group_names(self) -> dict[str, str]:
+        """The name of its seed group, for each run or model that is a seed."""
+        # A group gives way to a single fine-tune of the same name. The fine-tuning stage still has its mean.
+        return {
+            seed: group for group, seeds in self.seeds.items() if group not in self.tunings for seed in seeds
+        }
+
+    def seed_group(self, name: str) -> SeedGroup:
+        tuning = self.tunings.get(self.seeds[name][0])
+        return SeedGroup(name, tuning.as_fine_tune(of_group=True) if tuning else None)
+
+    def subject(self, name: str) -> Subject:
+        """Return all that the results need to know of a model."""
+        tuning, checkpoint = self.tuning(name), self.checkpoints.get(name)
+        group = self.group_names.get(checkpoint.run.name if checkpoint else name)
+        return Subject(
+            name,
+            checkpoint,
+            fine_tune=tuning.as_fine_tune() if tuning else None,
+            seed_group=self.seed_group(group) if group else None,
+            is_untrained=not tuning and self.base(name).place == "built-in",
+        )
 
     def base(self, name: str) -> ModelSpec:
         """The model itself or, if the workflow fine-tunes it, the one that it starts from."""
@@ -139,22 +195,22 @@ class Study:
         spec = self.base(model)
         return "float32" if spec.place == "server" else spec.precision or self.config.precision
 
-    @property
-    def margins(self) -> tuple[float, float]:
-        return self.config.accuracy.margin, self.config.accuracy.margin_bits
-
     def recipe(self, name: str) -> Recipe:
         return find_recipe(name, self.config.recipes)
 
     def priority(self, model: str) -> float:
         """From 0 to 1. The oldest checkpoint is scored first, because the trainer deletes it first."""
-        if model not in self.members or self.models[model].place == "deleted":
+        if model not in self.checkpoints or self.models[model].place == "deleted":
             return 0
-        return 1 / (2 + self.members[model].position)
+        return 1 / (2 + self.checkpoints[model].position)
 
     def takes_shots(self, task: str, model: str) -> bool:
         spec = self.base(model)
         return not self.tuning(model) and not has_head(spec) and task not in (spec.own_tasks or ())
+
+    def shots(self, case: Case) -> list[int]:
+        """Return the numbers of shots with which a model is scored on a task."""
+        return self.grid.get(case, [0]) if self.takes_shots(*case) else [0]
 
     # The files and the size of a job.
 
@@ -215,7 +271,7 @@ class Study:
         def wanted(case: Case) -> bool:
             base = self.base(case.model)
             models, tasks = {case.model, base.name, base.series}, self.task_names(case.task)
-            models |= {name for name, way in self.ways.items() if not models.isdisjoint(way.runs)}
+            models |= {group for group, seeds in self.seeds.items() if not models.isdisjoint(seeds)}
             if base.place == "deleted" and not self.stages[stage].takes_deleted:
                 return False
             return (section.models is None or not models.isdisjoint(section.models)) and (
@@ -237,14 +293,18 @@ class Study:
         paths = (pattern.format(**case._asdict(), **wildcards) for case in self.cases(stage))
         return list(dict.fromkeys(paths))
 
-    def step_scores_files(self, stage: str) -> list[str]:
-        """The scores of the steps that `keep_every` saves, for the fine-tuned models that the stage takes."""
-        saving = {(x.task, name) for name, x in self.tunings.items() if self.recipe(x.recipe).keep_every}
-        return [STEP_SCORES.format(**case._asdict()) for case in self.cases(stage) if case in saving]
+    def kept_steps_files(self, stage: str) -> list[str]:
+        """Return the scores of the steps that `keep_every` saves, for the fine-tunes that the stage takes."""
+        keeping = {Case(x.task, name) for name, x in self.tunings.items() if self.recipe(x.recipe).keep_every}
+        return [STEP_SCORES.format(**case._asdict()) for case in self.cases(stage) if case in keeping]
 
-    def bases(self, stage: str) -> dict[str, str]:
-        """For each fine-tuned model that the stage takes, the model that it started from."""
-        return {model: self.tunings[model].base for _, model in self.cases(stage) if model in self.tunings}
+    def judged_scores_files(self) -> list[str]:
+        """Return the scores files that the study's verdicts are made from."""
+        cases = self.cases("accuracy")
+        scores = [
+            SCORES.format(**case._asdict(), shots=shots) for case in cases for shots in self.shots(case)
+        ]
+        return scores + self.kept_steps_files("accuracy")
 
     def unready(self) -> dict[str, list[str]]:
         """Why checkpoints cannot be scored, each reason with its folders."""

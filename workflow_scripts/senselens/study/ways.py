@@ -4,17 +4,11 @@ import glob
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from senselens.errors import UserError
 from senselens.files import matching_paths, user_path
 from senselens.models.folders import Place, place_in
 from senselens.study.config import ModelEntry
-
-
-class Way(NamedTuple):
-    runs: list[str]  # the name of each one's model or series
-    base: str = ""  # if the workflow fine-tunes them, the model that they start from
 
 
 def labelled(pattern: str) -> Iterator[tuple[str, str]]:

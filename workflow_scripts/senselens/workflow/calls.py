@@ -15,6 +15,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from senselens.files.roles import EditableOutput, ExtraOutput, Input, Output
+from senselens.workflow.arguments import expanded_arguments
 
 ROLES = (Input, Output, ExtraOutput, EditableOutput)
 
@@ -69,4 +70,4 @@ def parse_call(words: Sequence[str]) -> Call:
         else:
             options |= {"type": setting_reader(kind), "help": "setting"}
         parser.add_argument(f"--{name.replace('_', '-')}", **options)
-    return Call(step, vars(parser.parse_args(words[1:])))
+    return Call(step, vars(parser.parse_args(expanded_arguments(words[1:]))))

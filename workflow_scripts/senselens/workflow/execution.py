@@ -24,6 +24,7 @@ from senselens.study.build import build_study
 from senselens.study.resources import CORE_FLOPS, GPU_GIGABYTES, Work
 from senselens.study.study import Study, has_head
 from senselens.workflow import failures, launch, staleness, warm
+from senselens.workflow.arguments import remove_unused_argument_files, shortened_arguments
 from senselens.workflow.internals import Job, Snakemake
 from senselens.workflow.local_gpus import find_gpus
 from senselens.workflow.process import OWNER_VARIABLE, end_with_owner
@@ -50,7 +51,8 @@ def options(**values: Any) -> Callable[[Any], list[str]]:
 
     @without_traceback()
     def words(wildcards: Any) -> list[str]:
-        return [word(name, value(wildcards) if callable(value) else value) for name, value in values.items()]
+        given = (word(name, value(wildcards) if callable(value) else value) for name, value in values.items())
+        return [part for setting in given for part in shortened_arguments([setting])]
 
     return lambda wildcards: words(wildcards)  # Snakemake reads the names of this function's parameters
 
@@ -121,15 +123,16 @@ class Execution:
             return "bfloat16" if self.gpus and any(map(stores_bfloat16, list(weights)[:1])) else "float32"
 
         return {
-            x.name: x.remembered_precision() or first_choice(x.weights_in.values()) for x in self.study.folders
+            x.name: x.remembered_precision() or first_choice(x.weights_in.values())
+            for x in self.study.folders
         }
 
     def precision(self, model: str) -> Precision:
         """`auto` is left to the job only where it has a GPU, and the model is no checkpoint in a folder."""
         if (wanted := self.study.precision(model)) != "auto":
             return wanted
-        if (member := self.study.members.get(model)) and member.origin:
-            return self.series_precisions[member.origin]
+        if (at := self.study.checkpoints.get(model)) and self.study.models[model].history:
+            return self.series_precisions[at.run.replaced_by or at.run.name]
         return "auto" if self.gpus else "float32"
 
     def threads_for(self, work_of: WorkOf) -> Callable[..., int]:
@@ -152,6 +155,7 @@ class Execution:
         for folder in self.study.folders:
             folder.remember()
             folder.remember_precision(self.series_precisions[folder.name])
+        remove_unused_argument_files()
         jobs = self.snakemake.unfinished_jobs()
         self.check_hub_ids(jobs)
         self.name_devices(jobs)

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from senselens.errors import same_faults
-from senselens.files.paths import REPORT, TABLE, path_regex
+from senselens.files.paths import REPORT, TABLE, VERDICTS, fits_pattern
 from senselens.workflow import launch
+from senselens.workflow.arguments import expanded_arguments, shortened_arguments
 from senselens.workflow.internals import Job, Snakemake
 
 
@@ -48,18 +50,27 @@ def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping
         return
 
     def lacks_a_table(inputs: Iterable[str]) -> bool:
-        return any(path_regex(TABLE).fullmatch(x.removeprefix("results/")) for x in inputs if x in missing)
+        return any(fits_pattern(kind, Path(x)) for x in inputs if x in missing for kind in (TABLE, VERDICTS))
 
     for job in unfinished:
         if job.outputs in failed or job.wildcards or not job.launch:
             continue
-        words = [word for word in job.launch.step if word not in missing.intersection(job.inputs)]
+        step, *given = expanded_arguments(job.launch.step)
+        lacking = missing.intersection(job.inputs)
+        words = [word for word in given if word not in lacking]
         if REPORT in job.outputs:
             whole = [stage for stage in stages if not lacks_a_table(snakemake.inputs_of([stage]))]
             words.append(f"--stages={json.dumps(whole)}")
             words.append(f"--failures={json.dumps([described(*found) for found in errors.items()])}")
         elif lacks_a_table(job.inputs):
             continue
-        command = [sys.executable, "-P", launch.__file__, f"--log={job.launch.log}", *words]
+        command = [
+            sys.executable,
+            "-P",
+            launch.__file__,
+            f"--log={job.launch.log}",
+            step,
+            *shortened_arguments(words),
+        ]
         if subprocess.run(command, check=False).returncode == 0:
             missing -= set(job.outputs)

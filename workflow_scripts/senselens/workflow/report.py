@@ -6,6 +6,7 @@ from senselens.files.roles import Input, Output
 from senselens.report.page import write_page
 from senselens.report.results import Results
 from senselens.report.section import Section
+from senselens.results.manifest import Manifest
 from senselens.workflow.lineage import ancestry
 
 
@@ -21,8 +22,7 @@ def write_report(
     results: list[Input],
     stages: list[str],
     skipped: list[dict[str, str]],
-    benchmarks: list[str],
-    metrics: dict[str, str],
+    manifest: Manifest,
     notices: list[str],
     failures: tuple[str, ...] = (),
 ) -> None:
@@ -30,5 +30,5 @@ def write_report(
 
     --failures has a sentence for each job that failed, if the report is made without its results.
     """
-    found = Results(out.parent, list(ancestry(results)), benchmarks, metrics)
+    found = Results(out.parent, list(ancestry(results)), manifest)
     write_page(out, summary, as_json, exports, found, sections_of(stages, found), skipped, failures, notices)

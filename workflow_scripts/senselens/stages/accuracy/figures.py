@@ -8,16 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from senselens.files.roles import Input, Output
+from senselens.files.typed import read_typed
 from senselens.report import panels
 from senselens.report.curves import add_curves
 from senselens.report.panels import Panel, add_panels
 from senselens.report.style import PALETTE, Looks, gallery, looks
-from senselens.report.tables import read_tables
-from senselens.report.wording import model_label
-from senselens.statistics.outcomes import BITS
+from senselens.verdicts.baselines import BASELINES
+from senselens.verdicts.study import Verdicts
+from senselens.verdicts.tables import table_of
 
-from .headline import headline_lines, latest
-from .summary import BASELINES
+from .shown import last_on_each_task
 
 MOST_IN_A_LEGEND = 6  # models; more get a row each
 BASELINE_MARKERS = dict(zip(BASELINES, "s<>x", strict=True))
@@ -63,10 +63,9 @@ def chance_panels(lines: pd.DataFrame) -> Iterator[Panel]:
     """A panel for each task. Tasks with one result share a panel, so that none has a single point."""
     is_alone = lines.groupby("task")["task"].transform("size") == 1
     if len(alone := lines[is_alone]) > 1:
-        names = alone["label"].str.removesuffix(" †")
+        names = alone["plain_label"]
         if names.nunique() == 1:
-            marks = alone["caution"].notna().map({True: " †", False: ""})
-            yield row_panel(names.iloc[0], alone.assign(label=alone["task"] + marks))
+            yield row_panel(names.iloc[0], alone.assign(label=alone["task"] + alone["mark"]))
         else:
             yield row_panel("", alone.assign(label=alone["task"] + ": " + alone["label"]))
     yield from (row_panel(task, own) for task, own in lines[~is_alone].groupby("task", sort=False))
@@ -138,22 +137,38 @@ def size_panels(lines: pd.DataFrame) -> Iterator[Panel]:
         if len(look) <= MOST_IN_A_LEGEND:
             yield Panel(f"{task}, {shots}-shot", partial(against_size, own, look))
         else:
-            labels = [f"{size_label(x.parameters)}: {model_label(task, x.model)}" for x in own.itertuples()]
+            labels = [f"{size_label(x.parameters)}: {x.subject.label(task)}" for x in own.itertuples()]
             ordered = own.assign(label=labels).sort_values("parameters", ascending=False, kind="stable")
             yield row_panel(f"{task}, {shots}-shot", ordered.assign(**dict.fromkeys(BASELINES)))
 
 
-def accuracy_figures(out: Output, tables: list[Input], bases: dict[str, str]) -> None:
-    """Draw accuracy against steps, chance, shots and size. --bases maps fine-tuned models to their bases."""
-    found = read_tables(tables)
-    lines = latest(headline_lines(found["summary"], found["accuracy"]))
-    lines = lines[lines["metric"] != BITS]
-    lines = lines.assign(label=lines["label"].where(lines["caution"].isna(), lines["label"] + " †"))
-    lines = lines.assign(base=[bases.get(model, model) for model in lines["model"]])
+def drawn_lines(verdicts: Verdicts) -> pd.DataFrame:
+    """Return each accuracy that is drawn. A run counts by its last checkpoint."""
+    lines = (
+        vars(estimates)
+        | headline.estimate._asdict()
+        | {name: estimates.value(name) for name in BASELINES}
+        | {"model": subject.name, "base": subject.fine_tune.base if subject.fine_tune else subject.name}
+        | {"metric": headline.metric, "chance": headline.chance, "mark": " †" if headline.caution else ""}
+        | {"plain_label": str(subject.label(estimates.task, estimates.shots))}
+        for headline, estimates in last_on_each_task(verdicts)
+        for subject in [headline.subject]
+        if not headline.is_in_bits
+    )
+    numbers = ["value", "low", "high", "n", "chance", "parameters", *BASELINES]
+    table = table_of(lines, f"task subject model base shots metric plain_label mark {' '.join(numbers)}")
+    table = table.astype(dict.fromkeys(numbers, float) | {"shots": int})
+    return table.assign(label=table["plain_label"] + table["mark"])
+
+
+def accuracy_figures(out: Output, verdicts: Input) -> None:
+    """Draw accuracy against steps, chance, shots and size."""
+    typed = read_typed(verdicts, Verdicts)
+    lines = drawn_lines(typed)
     by_chance, by_size = list(chance_panels(lines)), list(size_panels(lines.dropna(subset="parameters")))
     by_shots = list(shots_panels(lines[lines["base"] == lines["model"]]))
     with gallery(out) as figures:
-        add_curves(figures, found["summary"], found["categories"])
+        add_curves(figures, typed)
         add_panels(figures, "against_chance", "Accuracy against chance", CHANCE, by_chance, in_report=6)
         add_panels(figures, "against_shots", "Accuracy against shots", SHOTS, by_shots)
         add_panels(figures, "against_size", "Accuracy against model size", SIZE, by_size)

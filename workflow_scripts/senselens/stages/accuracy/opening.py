@@ -1,128 +1,122 @@
-"""What the report opens with: how each run and each way of training stands, and which model is the best."""
+"""What the report opens with: how each run and each seed group stands."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-import pandas as pd
-
-from senselens.files.paths import FINE_TUNED_NAME
-from senselens.report.cells import BEST, TIED, Cell, Number
-from senselens.report.chart import breaks_in
+from senselens.grouping import group_by
+from senselens.report.cells import Cell, Number, estimate_cell, whole
 from senselens.report.exports import Table
-from senselens.report.results import Results
+from senselens.report.findings.changes import trend_in_words
+from senselens.report.findings.summing_up import (
+    MEASURES,
+    Judged,
+    group_by_part,
+    in_measure,
+    on_tasks,
+    overall,
+    overall_lines,
+)
 from senselens.report.section import report_table
-from senselens.report.wording import difference, listed, model_label, steps_text, verdict_text
+from senselens.report.wording import difference_cell, listed, steps_text, verdict_text
+from senselens.results.subjects import Label, Subject
 from senselens.statistics.noise import FEWEST_CHECKPOINTS, ITEMS
-from senselens.statistics.outcomes import AVERAGE, BITS
-from senselens.statistics.verdicts import BETTER, WORSE
+from senselens.verdicts.changes import Change
+from senselens.verdicts.headlines import Headline
+from senselens.verdicts.study import Verdicts
 
-from .findings import apart, by_measure, is_mean, on_suite, overall, overall_lines, part_of, trend_in_words
-from .headline import latest, marks
-
-CAUTION = "A † marks a result with a caution; see “Accuracy against chance”."
+from .shown import CAUTION, marks
 
 
-def ranks(results: Results) -> dict[tuple[str, str, int], str]:
-    """By task, model and shots: the best of the compared entries, and those that it is not shown to beat."""
-    summary, compared = results.tables["summary"], results.tables["comparisons"]
-    found: dict[tuple[str, str, int], str] = {}
-    for (task, shots), pairs in compared.groupby(["task", "study_shots"]) if len(compared) else ():
-        own = summary[(summary["task"] == task) & (summary["study_shots"] == shots)]
-        own = own[own["model"].isin({*pairs["model_a"], *pairs["model_b"]}) & own["way"].isna()]
-        values = own.set_index("model")["value"].round(9) * (-1 if (own["metric"] == BITS).all() else 1)
-        if values.count() < 2:
-            continue
-        best = values.idxmax()
-        tied = {
-            *pairs.loc[(pairs["model_a"] == best) & (pairs["verdict"] != BETTER), "model_b"],
-            *pairs.loc[(pairs["model_b"] == best) & (pairs["verdict"] != WORSE), "model_a"],
-        }
-        found |= {(task, model, shots): TIED for model in tied}
-        found |= {(task, model, shots): BEST for model in values.index[values == values[best]]}
-    return found
+def overall_headlines(headlines: Iterable[Headline]) -> Iterator[Headline]:
+    """Yield each subject's one figure for each part of the study and each number of shots."""
+    return filter(None, map(overall, group_by_part(headlines, lambda headline: headline.subject)))
 
 
-def alike(table: pd.DataFrame, lines: pd.DataFrame) -> pd.DataFrame:
-    """The table's lines with the same shots as these, and on the same suite or the same average."""
-    shots, part = lines["study_shots"].iloc[0], part_of(lines).fillna("").iloc[0]
-    return table[(table["study_shots"] == shots) & (part_of(table).fillna("") == part)]
+def in_part_of(lines: Iterable[Judged], headline: Headline) -> list[Judged]:
+    """Return the lines with the headline's shots, and on its suite or its average."""
+    wanted = headline.scope.study_shots, headline.scope.part
+    return [line for line in lines if (line.scope.study_shots, line.scope.part) == wanted]
 
 
-def row_name(line: Any, lines: pd.DataFrame) -> str:
-    """A figure for one task names it, so that it is not taken for the mean when another task is missing."""
-    part = on_suite(lines) or ("" if line.task == AVERAGE else f" on {line.task}")
-    return model_label("", line.model, line.study_shots) + part
+def row_label(headline: Headline) -> Label:
+    """Return a row's name. A figure on one task names the task, so that it is not taken for the mean."""
+    scope = headline.scope
+    part = scope.part or ("" if scope.kind == "average" else scope.task)
+    return headline.subject.label(shots=scope.study_shots).followed_by(f" on {part}" if part else "")
 
 
-def figure_cells(line: Any) -> dict[str, Cell]:
-    note = marks(line, with_caution=True)
-    bits = Number(line.bits_per_byte, line.bits_per_byte_low, line.bits_per_byte_high, digits=3, scale=1)
+def figure_cells(headline: Headline) -> dict[str, Cell]:
+    accuracy = estimate_cell(headline.estimate, note=marks(headline, with_caution=True))
     return {
-        "Accuracy": "" if line.metric == BITS else Number(line.value, line.low, line.high, note=note),
-        "Bits per byte": "" if pd.isna(bits.value) else bits,
+        "Accuracy": "" if headline.is_in_bits else accuracy,
+        "Bits per byte": estimate_cell(headline.bits, in_bits=True) if headline.bits else "",
     }
 
 
-def what_broke(breaks: pd.DataFrame) -> str:
-    """For example, "run@300 (piqa and boolq)". The newest comes first."""
-    tasks = breaks[~is_mean(breaks)].groupby("model")["task"].unique()
-    names = reversed(breaks["model"].unique())
-    return listed(f"{x} ({listed(tasks[x], 3)})" if x in tasks else x for x in names)
+def what_broke(drops: Sequence[Change]) -> str:
+    """Return, for example, "run@300 (piqa and boolq)". The newest checkpoint comes first."""
+    names = []
+    for checkpoint, lines in reversed(group_by(drops, lambda drop: drop.subject).items()):
+        tasks = dict.fromkeys(line.scope.task for line in on_tasks(lines))
+        names.append(f"{checkpoint.name} ({listed(tasks, 3)})" if tasks else checkpoint.name)
+    return listed(names)
 
 
-def run_rows(results: Results) -> Iterator[dict[str, Cell]]:
-    """The seeds of a way of training, and the steps of a fine-tune, are no runs of their own."""
-    summary, trends = results.tables["summary"], results.tables["trends"]
-    steps = summary[summary["way"].isna() & ~summary["series"].isin(summary["model"])].dropna(subset="series")
-    steps = steps[steps.groupby("series")["position"].transform("nunique") > 1]
-    breaks = breaks_in(summary, results.tables["changes"])
-    for (series, _), lines in apart(latest(steps), ["series"]):
-        if not (line := overall(lines)):
-            continue
-        trend = overall_lines(alike(trends[trends["series"] == series], lines))
-        own = breaks[breaks["model"].isin(steps.loc[steps["series"] == series, "model"])]
-        too_few = f"It takes {FEWEST_CHECKPOINTS} checkpoints to tell."
+def run_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
+    """Yield a row for each run. A group's seeds, its means and a fine-tune's steps are no runs of their own."""
+    ends = [checkpoints[-1] for checkpoints in verdicts.checkpoints.values() if len(checkpoints) > 1]
+    lasts = {last for last in ends if not (last.seed_group or last.is_seed_mean or last.fine_tune)}
+    for headline in overall_headlines(x for x in verdicts.headlines if x.subject in lasts):
+        run = headline.subject.run
+        trends = overall_lines(in_part_of((x for x in verdicts.trends if x.last.run == run), headline))
+        drops = in_part_of((drop for drop in verdicts.sudden_drops if drop.subject.run == run), headline)
+        is_long = trends and trends[0].difference.noise != ITEMS
         yield {
-            "Run": row_name(line, lines),
-            **figure_cells(line),
-            "Trend": f"It {trend_in_words(trend)}." if trend and trend[0].noise != ITEMS else too_few,
-            "Sudden drops": what_broke(alike(own, lines)) or "none",
+            "Run": row_label(headline),
+            **figure_cells(headline),
+            "Trend": f"It {trend_in_words(trends)}."
+            if is_long
+            else f"It takes {FEWEST_CHECKPOINTS} checkpoints to tell.",
+            "Sudden drops": what_broke(drops) or "none",
         }
 
 
-def way_rows(results: Results) -> Iterator[dict[str, Cell]]:
-    """Each entry with `runs`, and any single model that it is compared with."""
-    summary, changes = results.tables["summary"], results.tables["changes"]
-    ways = summary.loc[summary["runs"].notna() & summary["series"].isna(), "model"]
-    ways = {name for name in ways if not FINE_TUNED_NAME.fullmatch(name)}
-    changes = changes[(changes["latest"] == 1) & changes["verdict"].notna()]
-    changes = changes[changes["model"].isin(ways) | changes["reference"].isin(ways)]
-    shown = summary[summary["model"].isin({*ways, *changes["model"], *changes["reference"]})]
-    for (model, _), lines in apart(shown[shown["way"].isna()], ["model"]):
-        if not (line := overall(lines)):
-            continue
-        compared = alike(changes[changes["model"] == model], lines)
-        compared = compared[compared["reference"].isin(compared["reference"].tail(1))]
-        verdicts = {
-            f"Change in {measure}": difference(x).noted(f" ({verdict_text(x)})")
-            if (x := overall(own))
-            else ""
-            for measure, own in by_measure(compared).items()
-        }
-        steps = compared["steps"].dropna().head(1)
+def is_listed_group(subject: Subject) -> bool:
+    """Return whether it is the final mean of an entry with `runs`."""
+    return subject.is_seed_mean and not (subject.checkpoint or subject.fine_tune)
+
+
+def change_cells(lines: Sequence[Change]) -> dict[str, Cell]:
+    """Return the cells on one subject against its reference."""
+    steps = next((f", at {steps_text(line.first.steps)}" for line in lines if line.first.steps), "")
+    cells: dict[str, Cell] = {"Against": lines[0].reference.label() + steps if lines else ""}
+    for in_bits, measure in MEASURES.items():
+        cells[f"Change in {measure}"] = ""
+        if line := overall(in_measure(lines, in_bits)):
+            verdict = verdict_text(line.difference, line.scope)
+            cells[f"Change in {measure}"] = difference_cell(line.difference).noted(f" ({verdict})")
+    return cells
+
+
+def group_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
+    """Yield a row for each entry with `runs`, and for each other model that one is compared with."""
+    changes = [
+        x for x in verdicts.changes if x.is_latest and any(map(is_listed_group, (x.subject, x.reference)))
+    ]
+    compared = {subject for change in changes for subject in (change.subject, change.reference)}
+    shown = (x for x in verdicts.headlines if is_listed_group(x.subject) or x.subject in compared)
+    for headline in overall_headlines(shown):
+        lines = in_part_of((change for change in changes if change.subject == headline.subject), headline)
         yield {
-            "Model": row_name(line, lines),
-            "Runs": Number(1 if pd.isna(line.runs) else line.runs, digits=0, scale=1),
-            **figure_cells(line),
-            "Against": "".join(compared["reference"].head(1))
-            + "".join(f", at {steps_text(x)}" for x in steps),
-            **verdicts,
+            "Model": row_label(headline),
+            "Runs": whole(headline.seed_count or 1),
+            **figure_cells(headline),
+            **change_cells(lines),
         }
 
 
 def with_bands(table: Table) -> Table:
-    """The intervals of a column are drawn on one scale, so that they can be compared at a glance."""
+    """Return the table with each column's intervals drawn on one scale, to be compared at a glance."""
     rows = [list(row) for row in table.rows]
     for at in map(table.header.index, ("Accuracy", "Bits per byte")):
         cells = [(row, x) for row in rows if isinstance(x := row[at], Number) and x.low < x.high]
@@ -132,26 +126,26 @@ def with_bands(table: Table) -> Table:
 
 
 def explained_table(name: str, title: str, reading: str, rows: Iterable[dict[str, Cell]]) -> Iterator[Table]:
-    found = list(rows)
-    has_caution = any("†" in str(row["Accuracy"]) for row in found)
-    return report_table(name, title, f"{reading} {CAUTION}" if has_caution else reading, found)
+    rows = list(rows)
+    has_caution = any("†" in str(row["Accuracy"]) for row in rows)
+    return report_table(name, title, f"{reading} {CAUTION}" if has_caution else reading, rows)
 
 
-def opening_tables(results: Results) -> Iterator[Table]:
-    ways = explained_table(
+def opening_tables(verdicts: Verdicts) -> Iterator[Table]:
+    groups = explained_table(
         "ways",
         "Ways of training",
         "A way of training is one setup, such as a data mix, and its runs differ only in their seed. Each "
         "figure is the mean over tasks and runs, with a 95% interval that allows for the seeds and the "
         "items. Accuracy is in percent, and fewer bits per byte are better. The change is paired by item, so "
         "it can be real though the intervals overlap.",
-        way_rows(results),
+        group_rows(verdicts),
     )
-    yield from map(with_bands, ways)
+    yield from map(with_bands, groups)
     yield from explained_table(
         "runs",
         "Where each run stands",
         "The newest checkpoint's mean over tasks, with its 95% interval. Accuracy is in percent, and fewer "
         "bits per byte are better. A sudden drop is a checkpoint that is worse than the one before it.",
-        run_rows(results),
+        run_rows(verdicts),
     )

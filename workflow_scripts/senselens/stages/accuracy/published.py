@@ -6,13 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from senselens.files.paths import FINE_TUNED_NAME, SCORES
+from senselens.files.paths import SCORES
 from senselens.models.catalogue import CATALOGUE
 from senselens.report.cells import Cell, Number
 from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import Appendix, render_html
-from senselens.report.wording import model_label
+from senselens.results.subjects import Subject
+from senselens.verdicts.study import Verdicts
+
+from .shown import last_on_each_task
 
 PUBLISHED = Path(__file__).with_name("published.csv")
 AS_PUBLISHED = {"openbookqa-fact": "openbookqa"}
@@ -43,30 +46,39 @@ def catalogue_name(line: Any) -> str:
 
 
 def in_catalogue(results: Results) -> dict[str, str]:
-    """Each model's name in the catalogue, by its hub id or else its own name. A fine-tune has its base's."""
+    """Return each model's name in the catalogue, by its hub id or else its own name."""
     by_id = {known.id.lower(): name for name, known in CATALOGUE.items()}
-    names = {
+    return {
         x.model: by_id.get(x.record["model"].get("source", "").lower(), x.model) for x in results.find(SCORES)
     }
-    bases = {model: parts[1] for model in names if (parts := FINE_TUNED_NAME.fullmatch(model))}
-    return names | {model: names.get(base, base) for model, base in bases.items()}
 
 
-def published_appendix(results: Results, lines: pd.DataFrame) -> Iterator[Appendix]:
+def published_appendix(results: Results, verdicts: Verdicts) -> Iterator[Appendix]:
     published = pd.read_csv(PUBLISHED, dtype=str, keep_default_na=False)
     published["model"] = list(map(catalogue_name, published.itertuples()))
-    models = lines["model"].map(in_catalogue(results))
-    lines, published = lines[models.isin(published["model"])], published[published["model"].isin(models)]
-    names = {task: AS_PUBLISHED.get(task, task) for task in lines["task"] if task in results.benchmarks}
+    catalogue_names = in_catalogue(results)
+
+    def name_in_paper(subject: Subject) -> str:
+        """A fine-tune goes by its base."""
+        name = subject.fine_tune.base if subject.fine_tune else subject.name
+        return catalogue_names.get(name, name)
+
+    lines = [x for headline, x in last_on_each_task(verdicts) if not headline.is_in_bits]
+    lines = [line for line in lines if name_in_paper(line.subject) in set(published["model"])]
+    published = published[published["model"].isin({name_in_paper(line.subject) for line in lines})]
+    names = {
+        x.task: AS_PUBLISHED.get(x.task, x.task) for x in lines if results.manifest.tasks[x.task].is_benchmark
+    }
     tasks = {task: name for task, name in names.items() if name in set(published["task"])}
     if not tasks:
         return
-    with_head = {found.model for found in results.find(SCORES) if found.uses_head}
+    with_head = {result.model for result in results.find(SCORES) if result.uses_head}
     cells: dict[tuple[str, str, str], dict[str, Cell]] = {}
-    for line in lines[lines["task"].isin(tasks)].itertuples():
-        name = model_label(line.task, line.model)
-        setting = "fine-tuned" if name != line.model or line.model in with_head else f"{line.shots}-shot"
-        cells.setdefault((MEASURED, name, setting), {})[line.task] = Number(line.acc, note=f" (n={line.n:,})")
+    for measured in (line for line in lines if line.task in tasks):
+        subject, accuracy = measured.subject, measured.metrics["acc"]
+        setting = "fine-tuned" if subject.fine_tune or subject.name in with_head else f"{measured.shots}-shot"
+        row = cells.setdefault((MEASURED, subject.label(measured.task), setting), {})
+        row[measured.task] = Number(accuracy.value, note=f" (n={accuracy.n:,})")
     for line in published.itertuples():
         key = (f"quoted, Table {line.table}", f"{line.family} {line.size}".strip(), line.setting)
         for task in (task for task, name in tasks.items() if name == line.task):

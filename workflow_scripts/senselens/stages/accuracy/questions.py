@@ -7,15 +7,16 @@ from typing import Any
 import pandas as pd
 
 from senselens.files import read_csv
-from senselens.files.paths import FINE_TUNED_NAME, FLAGGED, PAIR_ANSWERS
+from senselens.files.paths import FLAGGED, PAIR_ANSWERS
 from senselens.items import Item, read_items, sample_items
 from senselens.report.cells import half_up
 from senselens.report.results import Results
 from senselens.report.section import Appendix, packed, render_html
-from senselens.report.wording import model_label, shortened
-from senselens.scoring.evaluation import KEY
+from senselens.report.wording import shortened
+from senselens.results.subjects import Subject
+from senselens.verdicts.study import Verdicts
 
-from .headline import in_detail
+from .answers import KEY
 
 MOST_ITEMS = 20_000  # over all tasks
 OTHER_TEXT = -1  # the answer of a model that would not write the right answer
@@ -67,31 +68,38 @@ def options_of(item: Item) -> Sequence[str]:
     return [" | ".join(item.accepted)] if item.accepted else item.options
 
 
-def references(results: Results) -> Iterator[tuple[str, str]]:
-    """Models, each with one that its answers count as fixed or broken against. A fine-tune has its base."""
-    for line in results.tables["summary"].itertuples():
-        if parts := FINE_TUNED_NAME.fullmatch(line.model):
-            yield model_label(line.task, line.model), parts[1]
-    for x in results.tables["changes"].dropna(subset="shots").itertuples():
-        yield model_label(x.task, x.model, int(x.shots)), model_label(x.task, x.reference, int(x.shots))
+def references(verdicts: Verdicts) -> Iterator[tuple[str, str]]:
+    """Yield pairs of labels: a model, and one against which its answers count as fixed or broken."""
+    for estimates in verdicts.task_estimates:
+        if fine_tune := estimates.subject.fine_tune:
+            yield estimates.subject.label(estimates.task), fine_tune.base
+    for change in verdicts.changes:
+        if (shots := change.scope.shots) is not None:
+            yield (
+                change.subject.label(change.scope.task, shots),
+                change.reference.label(change.scope.task, shots),
+            )
 
 
-def model_answers(results: Results, shown: list[tuple[str, Item]]) -> list[dict[str, Any]]:
-    """The lists follow `shown`, with None where a model was not asked.
+def model_answers(
+    results: Results, verdicts: Verdicts, hidden: Container[Subject], shown: list[tuple[str, Item]]
+) -> list[dict[str, Any]]:
+    """Return each model's answers as lists that follow `shown`, with None where it was not asked.
 
     The last checkpoint comes first, and a model before its reference, so that "fixed" means a gain.
     """
     places = {(task, item.row): place for place, (task, item) in enumerate(shown)}
-    steps = results.tables["summary"].dropna(subset="position").groupby("model")["position"].first()
+    subjects = results.manifest.subjects | {x.subject.name: x.subject for x in verdicts.task_estimates}
     models: dict[str, dict[str, Any]] = {}
-    for (task, model, shots), lines in in_detail(results, results.tables["predictions"]).groupby(
-        KEY, sort=False
-    ):
-        name, empty = model_label(task, model, shots), [None] * len(shown)
+    for (task, model, shots), lines in results.table("predictions").groupby(KEY, sort=False):
+        # The steps of a fine-tune are in neither place if their items have no answers.
+        if (subject := subjects.get(model, Subject(model))) in hidden:
+            continue
+        name, empty = subject.label(task, shots), [None] * len(shown)
         own = models.setdefault(
             name, {"name": name, "chosen": [*empty], "confidence": empty, "reworded": {}, "written": {}}
         )
-        own["step"] = int(steps[model]) if model in steps else None
+        own["step"] = int(subject.position) if subject.checkpoint else None
         for line in lines.itertuples():
             if (place := places.get((task, line.row))) is not None:
                 own["chosen"][place] = OTHER_TEXT if pd.isna(line.prediction) else int(line.prediction)
@@ -101,22 +109,24 @@ def model_answers(results: Results, shown: list[tuple[str, Item]]) -> list[dict[
                 if pd.notna(line.written):
                     own["written"][place] = shortened(line.written)
     for task, model, row, edit in rewordings(results):
-        if (name := model_label(task, model)) in models and (task, row) in places:
+        if (name := results.label(task, model)) in models and (task, row) in places:
             models[name]["reworded"].setdefault(places[task, row], []).append(edit)
-    for name, reference in references(results):
+    for name, reference in references(verdicts):
         if name in models and reference in models:
             models[name].setdefault("reference", reference)
     return sorted(models.values(), key=lambda x: (x["step"] is None, -(x["step"] or 0), "reference" not in x))
 
 
-def questions_appendix(results: Results) -> Iterator[Appendix]:
-    tasks = results.tables["predictions"]["task"].unique()
+def questions_appendix(
+    results: Results, verdicts: Verdicts, hidden: Container[Subject]
+) -> Iterator[Appendix]:
+    tasks = results.table("predictions")["task"].unique()
     items = {task: read_items(results.evaluated[task].path) for task in tasks}
     kept = shares({task: len(own) for task, own in items.items()}, MOST_ITEMS)
     flags = flags_of(results)
     pages: dict[tuple[str, int], dict[str, str]] = {}
     for folder, row, address in results.explanations:
-        pages.setdefault((folder.task, row), {})[model_label(folder.task, folder.model)] = address
+        pages.setdefault((folder.task, row), {})[results.label(folder.task, folder.model)] = address
     shown = [
         (task, item)
         for task, own in items.items()
@@ -129,7 +139,7 @@ def questions_appendix(results: Results) -> Iterator[Appendix]:
             | {"flags": flags.get((task, item.row), {}), "pages": pages.get((task, item.row), {})}
             for task, item in shown
         ],
-        "models": model_answers(results, shown),
+        "models": model_answers(results, verdicts, hidden, shown),
     }
     cut = [(task, kept[task], len(own)) for task, own in items.items() if kept[task] < len(own)]
     if shown:

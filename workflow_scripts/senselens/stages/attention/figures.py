@@ -6,6 +6,7 @@ import numpy as np
 
 from senselens.files.roles import Input, Output
 from senselens.report.style import gallery
+from senselens.results.manifest import Manifest
 
 from .head_figures import draw_change, draw_induction, draw_scores
 from .layer_figure import draw_layer
@@ -20,9 +21,10 @@ def attention_figures(
     heads: list[Input],
     induction: list[Input],
     layer: int | None,
-    bases: dict[str, str],
+    manifest: Manifest,
 ) -> None:
-    """Draw one layer's maps, the head scores and the induction test. --bases has each tuned model's base."""
+    """Draw one layer's maps, the head scores and the induction test."""
+    bases, subjects = manifest.bases, manifest.subjects
 
     def base_models_first(paths: list[Path]) -> list[Path]:
         return sorted(paths, key=lambda path: path.stem in bases)
@@ -30,17 +32,17 @@ def attention_figures(
     scores = read_scores(base_models_first(heads))
     with gallery(out) as figures:
         shown: set[str] = set()  # the report has the first item of the first few tasks
-        for item in read_maps(base_models_first(attention)):
+        for item in read_maps(base_models_first(attention), manifest):
             in_report = item.task not in shown and len(shown) < TASKS_IN_REPORT
             draw_layer(figures, item, layer, scores.get(item.model, {}), in_report)
             shown.add(item.task)
         for place, path in enumerate(base_models_first(induction)):
             with np.load(path) as arrays:
-                draw_induction(figures, path.stem, arrays, in_report=place == 0)
+                draw_induction(figures, subjects[path.stem], arrays, in_report=place == 0)
         for place, model in enumerate(scores):
             remark = ""
             if model in bases and bases[model] not in scores:
                 remark = f" Its base model, {bases[model]}, has no head scores, so the change is not drawn."
-            draw_scores(figures, model, scores[model], remark, in_report=place == 0)
+            draw_scores(figures, subjects[model], scores[model], remark, in_report=place == 0)
         for place, model in enumerate(model for model in scores if bases.get(model) in scores):
-            draw_change(figures, model, bases[model], scores, in_report=place == 0)
+            draw_change(figures, subjects[model], bases[model], scores, in_report=place == 0)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from senselens.report.panels import Panel, add_panels, layer_map, titled_figure
 from senselens.report.style import DIVERGING, PALETTE, Gallery
-from senselens.report.wording import model_label
+from senselens.results.subjects import Subject
 
 from .result_files import SCORE_NAMES, Scores
 
@@ -30,8 +30,8 @@ def peak(values: NDArray) -> tuple:
     return np.unravel_index(np.abs(values).argmax(), values.shape)
 
 
-def draw_scores(figures: Gallery, model: str, scores: Scores, remark: str, in_report: bool) -> None:
-    title = f"Head scores of {model_label('', model)}"
+def draw_scores(figures: Gallery, model: Subject, scores: Scores, remark: str, in_report: bool) -> None:
+    title = f"Head scores of {model.label()}"
     figure = titled_figure(title, WIDTH, 2.8)
     for axes, (score, values) in zip(figure.subplots(1, len(scores)), scores.items(), strict=True):
         image = layer_map(axes, values, vmin=0, vmax=1)
@@ -43,8 +43,10 @@ def draw_scores(figures: Gallery, model: str, scores: Scores, remark: str, in_re
     figures.add(f"scores_{model}", figure, title, caption, in_report)
 
 
-def draw_change(figures: Gallery, model: str, base: str, scores: dict[str, Scores], in_report: bool) -> None:
-    title = f"How the heads changed from {base} to {model_label('', model)}"
+def draw_change(
+    figures: Gallery, model: Subject, base: str, scores: dict[str, Scores], in_report: bool
+) -> None:
+    title = f"How the heads changed from {base} to {model.label()}"
     before, after = scores[base], scores[model]
     changes = {score: after[score] - before[score] for score in after}
     limit = max(LEAST_CHANGE, float(np.abs(list(changes.values())).max()))
@@ -116,7 +118,7 @@ def loss_caption(arrays: Mapping[str, NDArray]) -> str:
     )
 
 
-def draw_induction(figures: Gallery, model: str, arrays: Mapping[str, NDArray], in_report: bool) -> None:
+def draw_induction(figures: Gallery, model: Subject, arrays: Mapping[str, NDArray], in_report: bool) -> None:
     weights, head = arrays["top_map"], head_name(arrays["top_head"])
     length = len(weights) // 2
     stripe = np.diagonal(weights, 1 - length)[2:].mean()
@@ -132,5 +134,5 @@ def draw_induction(figures: Gallery, model: str, arrays: Mapping[str, NDArray], 
         caption += loss_caption(arrays)
     else:
         caption += " A masked model predicts no next token, so no loss is drawn."
-    title = f"Induction in {model_label('', model)}"
+    title = f"Induction in {model.label()}"
     add_panels(figures, f"induction_{model}", title, caption, panels, in_report=in_report)

@@ -10,7 +10,6 @@ from senselens.errors import UserError
 from senselens.report.lettering import drawable
 from senselens.report.panels import titled_figure
 from senselens.report.style import PALETTE, Gallery
-from senselens.report.wording import model_label
 
 from .result_files import SCORE_NAMES, ItemMaps, Scores, visible
 
@@ -65,7 +64,7 @@ def draw_layer(figures: Gallery, item: ItemMaps, layer: int | None, scores: Scor
     panel = max(LEAST_PANEL, CELL * len(places))
     columns = (math.ceil if panel < 3 else round)(math.sqrt(len(shown)))
     rows = math.ceil(len(shown) / columns)
-    title = f"Layer {layer} of {model_label(item.task, item.model)} on {item.task}, {item.label}"
+    title = f"Layer {layer} of {item.model_label} on {item.task}, {item.label}"
     figure = titled_figure(title, MARGIN + columns * (panel + GAP) + BAR, MARGIN + rows * (panel + GAP))
     for head, weights in enumerate(shown):
         axes = figure.add_subplot(rows, columns, head + 1)

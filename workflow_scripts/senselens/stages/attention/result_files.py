@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from senselens.files import read_csv
 from senselens.interpret.archive import HEAD_SCORES
 from senselens.report.lettering import code_point
+from senselens.results.manifest import Manifest
 
 SCORE_NAMES = {score: score.replace("_", " ") for score in HEAD_SCORES}
 INVISIBLE = {"\n": "↵", "\t": "⇥"}
@@ -21,13 +22,14 @@ Scores = dict[str, NDArray]  # each head score, as [layer, head]
 class ItemMaps:
     task: str
     model: str
+    model_label: str
     label: str
     tokens: list[str]
     choice: range  # the tokens of the answer; empty for a user's own text
     weights: NDArray  # [layer, head, query, key]
 
 
-def read_maps(paths: list[Path]) -> Iterator[ItemMaps]:
+def read_maps(paths: list[Path], manifest: Manifest) -> Iterator[ItemMaps]:
     """One item at a time, from files named {task}/{model}.npz."""
     for path in paths:
         with np.load(path) as arrays:
@@ -36,7 +38,8 @@ def read_maps(paths: list[Path]) -> Iterator[ItemMaps]:
                 # The answer is the last span: a user's field may be called "choice" too.
                 names, spans = arrays[f"span_names_{index}"].tolist(), arrays[f"spans_{index}"]
                 choice = range(*spans[-1]) if names[-1:] == ["choice"] else range(0)
-                yield ItemMaps(path.parent.name, path.stem, label, tokens, choice, weights)
+                task, model = path.parent.name, path.stem
+                yield ItemMaps(task, model, manifest.label(task, model), label, tokens, choice, weights)
 
 
 def read_scores(paths: list[Path]) -> dict[str, Scores]:

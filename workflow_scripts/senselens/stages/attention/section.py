@@ -9,7 +9,7 @@ from senselens.report.cells import Number, plain
 from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import Finding, Section, report_table
-from senselens.report.wording import counted, model_label
+from senselens.report.wording import counted
 
 from .plan import MAPS, VIEWER
 
@@ -22,12 +22,12 @@ def top_head(heads: pd.DataFrame, score: str) -> Number:
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    heads = results.notable(results.tables["heads"].drop(columns="base"))
+    heads = results.notable(results.table("heads").drop(columns="base"))
     for model, own in list(heads.groupby("model", sort=False))[:1]:
         if count := (own["induction"] > STRONG_INDUCTION).sum():
             top = own.loc[own["induction"].idxmax()]
             yield Finding(
-                model_label("", model),
+                results.label("", model),
                 f"It has {counted(count, 'induction head')} among its {len(own)}. In a repeated text, such a "
                 "head looks at the token that came next last time. The strongest, "
                 f"head {top['head']} of layer {top['layer']}, gives it {top['induction']:.0%} of its "
@@ -43,9 +43,9 @@ def tables(results: Results) -> Iterator[Table]:
         "layer.head, counting from 0. Induction is the token after an earlier copy of the current one. A low "
         "score means that the model has no such head.",
         (
-            {"Model": model_label("", model)}
+            {"Model": results.label("", model)}
             | {x.replace("_", " ").capitalize(): top_head(heads, x) for x in HEAD_SCORES}
-            for model, heads in results.tables["heads"].groupby("model", sort=False)
+            for model, heads in results.table("heads").groupby("model", sort=False)
         ),
     )
 

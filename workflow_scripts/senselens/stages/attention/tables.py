@@ -4,12 +4,14 @@ from senselens.files import read_csv
 from senselens.files.roles import Input, Output
 from senselens.interpret.archive import HEAD_SCORES
 from senselens.report.tables import frame, write_tables
+from senselens.results.manifest import Manifest
 
 COLUMNS = ["model", "layer", "head", *HEAD_SCORES, "base", *(f"{score}_change" for score in HEAD_SCORES)]
 
 
-def heads_table(out: list[Output], scores: list[Input], bases: dict[str, str]) -> None:
-    """Gather all models' head scores. --bases maps fine-tuned models to their bases."""
+def heads_table(out: list[Output], scores: list[Input], manifest: Manifest) -> None:
+    """Gather all models' head scores."""
+    bases = manifest.bases
     found = {path.stem: read_csv(path).set_index(["layer", "head"]) for path in scores}
     lines = []
     for model, table in found.items():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from senselens.files import write_text
 from senselens.files.roles import Input, Output
 from senselens.report.section import packed, render_html
-from senselens.report.wording import model_label
+from senselens.results.manifest import Manifest
 
 from .result_files import SCORE_NAMES, ItemMaps, read_maps, read_scores, visible
 
@@ -27,7 +27,7 @@ def entry(item: ItemMaps) -> dict[str, Any]:
     return {
         "task": item.task,
         "model": item.model,
-        "name": model_label(item.task, item.model),
+        "name": item.model_label,
         "label": item.label,
         "tokens": [visible(token) for token in item.tokens],
         "choice": [item.choice.start, item.choice.stop],
@@ -43,9 +43,9 @@ def fitting(sizes: list[int], room: float) -> set[int]:
     return set(order[np.cumsum(sorted(sizes)) <= room].tolist())
 
 
-def build_viewer(out: Output, attention: list[Input], heads: list[Input]) -> None:
+def build_viewer(out: Output, attention: list[Input], heads: list[Input], manifest: Manifest) -> None:
     scores = read_scores(heads)
-    entries = [entry(item) for item in read_maps(attention)]
+    entries = [entry(item) for item in read_maps(attention, manifest)]
     kept = fitting([len(item["packed"]) for item in entries], MAX_MEGABYTES * 1e6)
     data = {
         "items": [item for place, item in enumerate(entries) if place in kept],

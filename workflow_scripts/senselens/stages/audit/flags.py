@@ -7,7 +7,8 @@ import pandas as pd
 from senselens.files import read_csv, write_csv, write_provenance
 from senselens.files.roles import Input, Output
 from senselens.items import read_items
-from senselens.scoring.evaluation import read_evaluations
+from senselens.results.manifest import Manifest
+from senselens.scoring.evaluation import read_scores
 
 from .plan import IN_CORPUS, NO_QUESTION, SUSPECT
 from .votes import beats, need_no_question, suspect_answers
@@ -28,7 +29,7 @@ def flag_items(
     leaks: list[Input],
     copies: Input,
     scores: list[Input],
-    metric: str,
+    manifest: Manifest,
     voters: list[str],
 ) -> None:
     """One line for each flag of each item. --voters has the models that count, one for each series."""
@@ -40,11 +41,11 @@ def flag_items(
         lines = [*((IN_CORPUS, *leak) for leak in in_corpus(found, is_text)), *lines]
     models = [
         x
-        for x in read_evaluations(scores, {task: metric}, {})
-        if x.model in voters and "chance" in x.graded.measures
+        for x in read_scores(scores, manifest, by_answers=True)
+        if x.evaluation.subject.name in voters and "chance" in x.graded.measures
     ]
     able = [x for x in models if beats(x.graded.outcomes, x.graded.measures["chance"])]
     lines += [(NO_QUESTION, *flagged) for flagged in need_no_question(able or models, by_row)]
     lines += [(SUSPECT, *flagged) for flagged in suspect_answers(able, by_row)]
-    write_provenance(out, items=str(items), voters=[x.model for x in able])
+    write_provenance(out, items=str(items), voters=[x.evaluation.subject.name for x in able])
     write_csv(out, pd.DataFrame(lines, columns=["flag", "row", "evidence"])[["row", "flag", "evidence"]])

@@ -74,7 +74,7 @@ def compared_with(study: Study) -> dict[str, str]:
     """
     series: dict[str, list[str]] = {}
     for _, model in study.cases("audit"):
-        series.setdefault(study.members[model].series if model in study.members else model, []).append(model)
+        series.setdefault(study.subject(model).entry_name, []).append(model)
     lasts, found = [own[-1] for own in series.values()], {}
     reference = study.series.get(named := study.config.accuracy.reference or "", named)
     for first, *_, last in (own * 2 for own in series.values()):
@@ -88,9 +88,7 @@ def scores_files(study: Study, task: str | None = None) -> list[str]:
     """With the fewest shots, of the models that are audited and of those that they are compared with."""
     pairs = compared_with(study)
     return [
-        SCORES.format(
-            **case._asdict(), shots=min(study.grid.get(case, [0])) if study.takes_shots(*case) else 0
-        )
+        SCORES.format(**case._asdict(), shots=min(study.shots(case)))
         for case in study.cases("audit")
         if task in (None, case.task) and case.model in {*pairs, *pairs.values()}
     ]

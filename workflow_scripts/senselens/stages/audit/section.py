@@ -15,11 +15,10 @@ from senselens.report.section import (
     Finding,
     Note,
     Section,
-    name_cells,
     questions_address,
     report_table,
 )
-from senselens.report.wording import VERDICTS, counted, listed, model_label
+from senselens.report.wording import VERDICTS, counted, listed
 from senselens.statistics.outcomes import BITS
 
 from .plan import COPIES, DUPLICATE, IN_CORPUS, IN_TRAINING, LEAKS, NO_QUESTION, SCANNED, SUSPECT
@@ -41,7 +40,7 @@ def form(line: Any) -> dict[str, Any]:
     return {"digits": 3, "scale": 1} if line.metric == BITS else {}
 
 
-def on_leak(line: Any) -> Finding:
+def on_leak(results: Results, line: Any) -> Finding:
     extra, unit = (
         with_interval(line, "extra_gain", sign="+", **form(line)),
         "bits" if form(line) else "points",
@@ -49,7 +48,7 @@ def on_leak(line: Any) -> Finding:
     value, without = (Number(x, **form(line)) for x in (line.value, line.value_without))
     verdict = "The leak raised its score" if line.raised else "The leak is not shown to have raised its score"
     return Finding(
-        f"{model_label(line.task, line.model)} on {line.task}",
+        f"{results.label(line.task, line.model)} on {line.task}",
         f"{verdict}. It gets {value}, and {without} without the {line.flagged} items flagged {line.flag}. "
         f"Against {line.compared_with}, its gain on those items less that on the rest is {extra} {unit}.",
     )
@@ -105,7 +104,7 @@ def on_scan(results: Results) -> str:
 
 
 def tables(results: Results, counts: pd.DataFrame) -> Iterator[Table]:
-    scans, lines = results.find(LEAKS), results.tables["audit"]
+    scans, lines = results.find(LEAKS), results.table("audit")
     too_short: dict[str, int] = next((x.record["too_short"] for x in scans if x.record["documents"]), {})
     yield from report_table(
         "audit_flags",
@@ -129,7 +128,7 @@ def tables(results: Results, counts: pd.DataFrame) -> Iterator[Table]:
         f"{RATES} Flagged items may simply be easier. So the extra gain is the gain over another model "
         "on the flagged items, less its gain on the rest. p has Holm's correction over a model's lines.",
         (
-            name_cells(x)
+            results.name_cells(x)
             | {"Flag": x.flag, "Flagged": whole(x.flagged), "n": whole(x.n)}
             | {"With": Number(x.value, x.low, x.high, **form(x))}
             | {"Without": Number(x.value_without, x.low_without, x.high_without, **form(x))}
@@ -143,10 +142,10 @@ def tables(results: Results, counts: pd.DataFrame) -> Iterator[Table]:
         "Verdicts that change without the flagged items",
         "A verdict can also become unclear just because fewer items are left.",
         (
-            name_cells(x)
+            results.name_cells(x)
             | {"Against": x.reference, "Metric": x.metric, "Flag": x.flag}
             | {"With": VERDICTS[x.verdict], "Without": VERDICTS[x.verdict_without]}
-            for x in results.tables["audit_verdicts"].itertuples()
+            for x in results.table("audit_verdicts").itertuples()
         ),
     )
 
@@ -162,14 +161,14 @@ def notes(results: Results) -> Iterator[Note]:
 def build_section(results: Results) -> Section:
     counts, tested = (
         flag_counts(results),
-        results.tables["audit"].dropna(subset="p_holm").sort_values("p_holm"),
+        results.table("audit").dropna(subset="p_holm").sort_values("p_holm"),
     )
-    raised = [on_leak(x) for x in tested[tested["raised"] == 1].itertuples()]
-    others = [on_leak(x) for x in tested[tested["raised"] == 0].head(2).itertuples()]
+    raised = [on_leak(results, x) for x in tested[tested["raised"] == 1].itertuples()]
+    others = [on_leak(results, x) for x in tested[tested["raised"] == 0].head(2).itertuples()]
     urgent = [
         *raised,
-        on_flags(counts, has_list=len(results.tables.get("predictions", ())) > 0),
-        *([on_verdicts(results.tables["audit_verdicts"])] if counts.any(axis=None) else []),
+        on_flags(counts, has_list=len(results.table("predictions")) > 0),
+        *([on_verdicts(results.table("audit_verdicts"))] if counts.any(axis=None) else []),
     ]
     return Section(
         "Audit",

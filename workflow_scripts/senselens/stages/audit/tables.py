@@ -8,11 +8,11 @@ import pandas as pd
 from senselens.files import read_csv
 from senselens.files.roles import Input, Output
 from senselens.report.tables import frame, write_tables
+from senselens.results.manifest import Manifest
 from senselens.scoring.evaluation import read_evaluations
 from senselens.statistics.estimate import estimate
-from senselens.statistics.intervals import Mean, average, holm, mean_difference
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Mean, average, holm, mean_difference
 from senselens.statistics.outcomes import Outcomes
-from senselens.statistics.verdicts import SIGNIFICANCE_LEVEL
 
 from .plan import FLAGS, IN_CORPUS, IN_TRAINING
 
@@ -59,14 +59,14 @@ def lines_of(ours: Outcomes, theirs: Outcomes | None, flags: pd.DataFrame) -> It
 
 
 def audit_tables(
-    out: list[Output], flags: list[Input], scores: list[Input], metrics: dict[str, str], pairs: dict[str, str]
+    out: list[Output], flags: list[Input], scores: list[Input], manifest: Manifest, pairs: dict[str, str]
 ) -> None:
     """--pairs has each model, with the model that it is compared with."""
     flagged = {path.stem: read_csv(path) for path in flags}
     found = {
-        (x.task, x.model): x.graded.outcomes
-        for x in read_evaluations(scores, metrics, {})
-        if x.graded.measures
+        (x.task, x.subject.name): x.outcomes
+        for x in read_evaluations(scores, manifest, by_answers=True)
+        if x.measures
     }
     lines = (
         line | {"task": task, "model": model, "compared_with": pairs[model] if "p" in line else None}

@@ -9,11 +9,11 @@ from scipy.special import log_softmax
 
 from senselens.items import Item
 from senselens.report.wording import counted, shortened
-from senselens.scoring.evaluation import Evaluation
+from senselens.scoring.evaluation import GradedScores
 from senselens.scoring.graders import grade
 from senselens.statistics.compare import compare
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
 from senselens.statistics.outcomes import Outcomes
-from senselens.statistics.verdicts import SIGNIFICANCE_LEVEL
 
 from .copies import has_own_options
 
@@ -26,7 +26,7 @@ def beats(outcomes: Outcomes, chance: Outcomes) -> bool:
     return found.difference > 0 and found.p < SIGNIFICANCE_LEVEL
 
 
-def need_no_question(voters: Sequence[Evaluation], items: dict[int, Item]) -> Iterator[tuple[int, str]]:
+def need_no_question(voters: Sequence[GradedScores], items: dict[int, Item]) -> Iterator[tuple[int, str]]:
     """A choice must win both by its sum and for each character, or being the shortest would be enough.
 
     Models are also sure of wrong choices, such as a common word. So no item is flagged unless their sure
@@ -61,7 +61,7 @@ def need_no_question(voters: Sequence[Evaluation], items: dict[int, Item]) -> It
         yield row, f"With no question, {models} at least {share}% to the right choice. {record}"
 
 
-def suspect_answers(voters: Sequence[Evaluation], items: dict[int, Item]) -> Iterator[tuple[int, str]]:
+def suspect_answers(voters: Sequence[GradedScores], items: dict[int, Item]) -> Iterator[tuple[int, str]]:
     """The most suspect first: by the log-odds of the agreed choice against the right one, over the models."""
     if not voters:
         return

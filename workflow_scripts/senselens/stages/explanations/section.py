@@ -4,13 +4,13 @@ from markupsafe import Markup
 
 from senselens.report.results import Results
 from senselens.report.section import Section
-from senselens.report.wording import counted, model_label
+from senselens.report.wording import counted
 
 
 def build_section(results: Results) -> Section:
     links = [
         Markup('<li><a href="{}">{}</a></li>').format(
-            address, f"{folder.task}, row {row}: {model_label(folder.task, folder.model)}"
+            address, f"{folder.task}, row {row}: {results.label(folder.task, folder.model)}"
         )
         for folder, row, address in results.explanations
     ]

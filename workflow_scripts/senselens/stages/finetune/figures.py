@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 
 from senselens.files.roles import Input, Output
 from senselens.report import panels
-from senselens.report.curves import curves as accuracy_curves
+from senselens.report.curves import Dot, draw_curves, label_accuracy
 from senselens.report.panels import Panel, add_panels
 from senselens.report.style import PALETTE, Looks, gallery, looks
-from senselens.report.tables import read_tables
-from senselens.report.wording import with_labels
+from senselens.report.tables import read_tables, with_labels
+from senselens.results.manifest import Manifest
+from senselens.statistics.intervals import Estimate
 
 TUNED, VALIDATION, FLAG = PALETTE[0], PALETTE[1], PALETTE[3]
 GAIN = (
@@ -83,19 +84,18 @@ def losses(run: Any, curve: pd.DataFrame, axes: Axes) -> None:
 
 
 def over_steps(saved: pd.DataFrame, look: Looks, axes: Axes) -> None:
-    bases = saved.assign(line=saved["base"], value=saved["base_accuracy"], position=np.nan)
-    lines = pd.concat([saved.assign(line=saved["label"], position=saved["step"]), bases]).assign(
-        caution=None, metric="accuracy"
-    )
-    accuracy_curves(lines, ["value", "low", "high"], look, axes)
+    dots = [Dot(x.label, x.step, Estimate(x.value, x.low, x.high, x.n)) for x in saved.itertuples()]
+    dots += [Dot(x.base, None, Estimate(x.base_accuracy, np.nan, np.nan, x.n)) for x in saved.itertuples()]
+    draw_curves(dots, look, axes)
+    label_accuracy(axes, "accuracy", saved["chance"].iloc[0])
     kept = saved[saved["step"] == saved["best_step"]]
     axes.plot(kept["step"], kept["value"], "o", color="black", ms=9, mfc="none", mew=1, label="step kept")
 
 
-def finetune_figures(out: Output, tables: list[Input]) -> None:
+def finetune_figures(out: Output, tables: list[Input], manifest: Manifest) -> None:
     """Draw the gains from fine-tuning, their spread over seeds, and the training curves."""
     found = read_tables(tables)
-    runs, spread, curves = with_labels(found["finetune"]), found["seeds"], found["training"]
+    runs, spread, curves = with_labels(found["finetune"], manifest), found["seeds"], found["training"]
     gains = [
         Panel(task, partial(against_base, own), panels.rows_height(row_names(own)))
         for task, own in runs.dropna(subset="accuracy").groupby("task", sort=False)

@@ -1,57 +1,70 @@
 """What fine-tuning gained over the base model, and how much of that is due to training."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from statistics import fmean
 
-import numpy as np
-import pandas as pd
-
-from senselens.scoring.graders import Graded
-from senselens.statistics.compare import compare
+from senselens.results.evaluation import Evaluation
+from senselens.results.manifest import Manifest
+from senselens.results.subjects import Subject
+from senselens.statistics.compare import Comparison, compare
 from senselens.statistics.estimate import estimate
+from senselens.statistics.intervals import Estimate
 from senselens.statistics.noise import over_seeds
-from senselens.statistics.outcomes import mean_of, weighted_sum
-from senselens.statistics.verdicts import Margins, judged
-
-CHANGE = ["difference", "low", "high", "p"]
-GAIN = "gain_"  # starts the columns on what training added
+from senselens.statistics.outcomes import Outcomes, mean_of, weighted_sum
+from senselens.verdicts.fine_tunes import fine_tune_test
+from senselens.verdicts.judging import Difference, judge
 
 
-def against(tuned: Sequence[Graded], others: Sequence[Graded]) -> dict[str, Any]:
-    """Each seed of a fine-tune against its own control, over the seeds and the items together."""
-    if not tuned[0].measures:  # the evaluation items have no answers
-        return {}
-    ours, theirs = ([[x.outcomes] for x in side] for side in (tuned, others))
+@dataclass(frozen=True)
+class Gain:
+    """A fine-tune beside its base, both on the items that the fine-tune was measured on."""
+
+    metric: str  # the base's
+    accuracy: Estimate
+    base_accuracy: float
+    frozen_accuracy: float | None  # of the base with its scores weighed anew, if the recipe does that
+    over_base: Difference
+    from_training: Difference  # over the better of the base and the frozen model
+
+    @property
+    def is_frozen_better(self) -> bool:
+        return self.frozen_accuracy is not None and self.frozen_accuracy > self.base_accuracy
+
+
+def against(tuned: Sequence[Outcomes], controls: Sequence[Outcomes]) -> Comparison:
+    """Return each seed of a fine-tune less its own control, over the seeds and the items together."""
+    ours, theirs = ([[outcomes] for outcomes in side] for side in (tuned, controls))
     _, noises = over_seeds([weighted_sum(pair, [1, -1]) for pair in zip(ours, theirs, strict=True)])
-    return compare(mean_of(ours), mean_of(theirs), noises)._asdict()
+    return compare(mean_of(ours), mean_of(theirs), noises)
 
 
-def on_items_of(tuned: Graded, others: Sequence[Graded]) -> float:
-    return float(np.mean([x.outcomes.on(tuned.answers.index).mean for x in others]))
+def mean_on_items_of(tuned: Outcomes, others: Sequence[Outcomes]) -> float:
+    return fmean(other.on(tuned.values.index).mean for other in others)
 
 
-def against_base(tuned: Sequence[Graded], base: Graded) -> dict[str, Any]:
-    """Both on the items that the fine-tuned model was measured on. `metric` is that of the base."""
-    if not (line := against(tuned, [base] * len(tuned))):
-        return {}
-    outcomes, noises = over_seeds([[x.outcomes] for x in tuned])
-    line |= estimate(*outcomes, noises=noises).named("value")
-    return line | {"metric": base.metric, "base_value": on_items_of(tuned[0], [base])}
-
-
-def training_gain(tuned: Sequence[Graded], base: Graded, frozen: Sequence[Graded | None]) -> dict[str, Any]:
-    """Against the frozen model with its scores weighed anew, or against the base if that does better."""
-    controls, bases = [x or base for x in frozen], [base] * len(tuned)
+def gain_of(
+    subject: Subject,
+    seeds: Sequence[Evaluation],
+    base: Evaluation,
+    frozen: Sequence[Outcomes | None],
+    manifest: Manifest,
+) -> Gain | None:
+    """Return the gain of one fine-tune, or of a mean over `seeds`. It is None if the items have no answers."""
     if not base.measures:
-        return {}
-    best = max(bases, controls, key=partial(on_items_of, tuned[0]))
-    return against(tuned, best) | {"frozen": on_items_of(tuned[0], controls) if all(frozen) else np.nan}
-
-
-def with_gains(lines: Sequence[dict[str, Any]], columns: list[str], margins: Margins) -> pd.DataFrame:
-    """Each line has its `training_gain` under `gain`. Holm's correction runs over a task's lines."""
-    gains = judged(({"task": x["task"], **x["gain"]} for x in lines), ["frozen"], ["task"], margins)
-    kept = gains[[*CHANGE, "p_holm", "verdict", "items_needed", "seeds_needed"]].add_prefix(GAIN)
-    table = judged(lines, columns, ["task"], margins).drop(columns="gain", errors="ignore")
-    return table.join(gains["frozen"]).join(kept)
+        return None
+    tuned, bases = [seed.outcomes for seed in seeds], [base.outcomes] * len(seeds)
+    controls, accuracy_of = (
+        [outcomes or base.outcomes for outcomes in frozen],
+        partial(mean_on_items_of, tuned[0]),
+    )
+    tests = [
+        fine_tune_test(manifest, subject, against(tuned, x))
+        for x in (bases, max(bases, controls, key=accuracy_of))
+    ]
+    over_base, from_training = judge(tests, manifest.margins)
+    outcomes, noises = over_seeds([[seed] for seed in tuned])
+    frozen_accuracy = accuracy_of(controls) if all(frozen) else None
+    accuracy = estimate(*outcomes, noises=noises)
+    return Gain(base.metric, accuracy, accuracy_of(bases), frozen_accuracy, over_base, from_training)

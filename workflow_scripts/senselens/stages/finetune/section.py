@@ -1,145 +1,190 @@
 """The fine-tuning stage's section of the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import stdev
 from typing import Any
-
-import pandas as pd
 
 from senselens.files import read_json
 from senselens.files.paths import FINE_TUNED_MODEL, SCORES
+from senselens.grouping import group_by
 from senselens.models.folders import TRAINING_FILE
-from senselens.report.cells import Number, PValue, percent, plain, whole, with_interval
+from senselens.report.cells import Cell, Number, PValue, estimate_cell, percent, plain, whole
 from senselens.report.exports import Table
 from senselens.report.notes import COUNTS
-from senselens.report.results import Results
-from senselens.report.section import (
-    RATES,
-    Finding,
-    Note,
-    Section,
-    name_cells,
-    questions_address,
-    report_table,
-)
+from senselens.report.results import FEWEST_FOR_A_FINDING, Results
+from senselens.report.section import RATES, Finding, Note, Section, questions_address, report_table
 from senselens.report.wording import (
     VERDICTS,
     allowed_for,
     comparison_cells,
     counted,
-    difference,
+    difference_cell,
     in_words,
     listed,
-    model_label,
     what_would_settle,
 )
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
 
-from .tables import as_comparisons, as_gains
+from .gains import Gain
+from .verdicts import FinetuneVerdicts, TunedModel, TunedRecipe
 
 NO_TRANSFER = "Left out of `also_on`: a masked model is trained with a head, which serves only its own task."
 MOST_IN_TERMINAL = 4
 
 
-def advice(runs: pd.DataFrame) -> str:
-    worse = runs[(runs["objective"] == "head") & (runs["value"] < runs["base_value"])]
-    names = listed(model_label("", model) for model in worse["model"])
+def advice(models: Iterable[TunedModel]) -> str:
+    names = listed(
+        model.subject.label()
+        for model in models
+        if model.training.objective == "head"
+        and model.gain
+        and model.gain.accuracy.value < model.gain.base_accuracy
+    )
     return names and f"Below the base model: {names}. A new head starts from nothing. Try `recipe: auto`."
 
 
-def from_to(run: Any) -> str:
-    metric = "" if run.metric == "acc" else f" ({run.metric})"
-    return f"from {percent(run.base_value)}{metric} to {percent(run.value)}"
+def from_to(gain: Gain) -> str:
+    metric = "" if gain.metric == "acc" else f" ({gain.metric})"
+    return f"from {percent(gain.base_accuracy)}{metric} to {percent(gain.accuracy.value)}"
 
 
-def gain_sentences(run: Any) -> Iterator[str]:
-    yield f"Fine-tuning takes it {from_to(run)}."
-    if run.frozen > run.base_value:
-        yield f"Rescoring the frozen model, with no training, gives {percent(run.frozen)}."
+def gain_sentences(gain: Gain) -> Iterator[str]:
+    if gain.is_frozen_better:
+        yield f"Rescoring the frozen model, with no training, gives {percent(gain.frozen_accuracy)}."
         yield "Training is tested against that."
-    yield from (in_words(run), what_would_settle(run), allowed_for(run.noise, "give the fine-tune `seeds`"))
+    yield in_words(gain.from_training)
+    yield what_would_settle(gain.from_training)
+    yield allowed_for(gain.from_training.noise, "give the fine-tune `seeds`")
 
 
-def doubts(run: Any) -> Iterator[str]:
-    if run.best_step == 0:
+def doubts(model: TunedModel, gain: Gain) -> Iterator[str]:
+    if model.training.best_step == 0:
         yield "Step 0 was kept, so training added nothing."
-    if run.value_low <= run.chance <= run.value_high:
-        yield f"Its interval includes chance ({percent(run.chance)})."
-    elif run.value_low > run.chance and (run.choices_alone >= run.value or run.choices_alone_p >= 0.05):
-        yield f"With the choices alone it gets {percent(run.choices_alone)}, so it may not read the question."
+    chance, alone = model.figures.get("chance", 0), model.figures.get("choices_alone")
+    if "chance" in model.figures and gain.accuracy.low <= chance <= gain.accuracy.high:
+        yield f"Its interval includes chance ({percent(chance)})."
+    elif alone is not None and gain.accuracy.low > chance:
+        is_beaten = alone < gain.accuracy.value and model.figures["choices_alone_p"] < SIGNIFICANCE_LEVEL
+        if not is_beaten:
+            yield f"With the choices alone it gets {percent(alone)}, so it may not read the question."
 
 
-def changed_answers(results: Results, run: Any) -> dict[str, Number]:
-    """How many of the base model's answers were fixed and broken. Each links to them, if they are listed."""
-    names = {"task": run.task, "model": model_label(run.task, run.model), "other": run.base}
-    answered = results.tables["summary"].query("shots == 0") if "summary" in results.tables else None
-    is_listed = answered is not None and {run.model, run.base} <= {
-        *answered.loc[answered["task"] == run.task, "model"]
-    }
+def changed_answers(results: Results, model: TunedModel) -> dict[str, Number]:
+    """Return how many of the base's answers were fixed and broken. Each links to them, if they are listed."""
+    task, base, planned = model.tuning.task, model.tuning.base, results.manifest.planned
+    is_listed = results.has_verdicts("accuracy") and all(
+        0 in planned.get(name, {}).get(task, ()) for name in (model.subject.name, base)
+    )
+    menus = {"task": task, "model": model.subject.label(task), "other": base}
+    change = model.gain.over_base if model.gain else None
     return {
-        kind: replace(whole(count), link=questions_address(**names, show=kind) if is_listed else "")
-        for kind, count in {"fixed": run.fixed, "broken": run.broken}.items()
+        kind: replace(
+            whole(getattr(change, kind, None)),
+            link=questions_address(**menus, show=kind) if is_listed else "",
+        )
+        for kind in ("fixed", "broken")
     }
 
 
-def findings(results: Results) -> Iterator[Finding]:
-    """Each task's best recipe, the largest change first. A recipe with several seeds counts by their mean."""
-    runs, recipes = (results.notable(as_gains(results.tables[name])) for name in ("finetune", "seeds"))
-    recipes = recipes.sort_values("difference", ascending=False, kind="stable")
-    best = recipes.drop_duplicates("task").sort_values("difference", key=abs, ascending=False, kind="stable")
-    for line in best.itertuples():
-        own = runs[runs["task"] == line.task]
-        run = next(own[(own["base"] == line.base) & (own["recipe"] == line.recipe)].itertuples())
-        name, count = results.subject(SCORES, run), (recipes["task"] == line.task).sum()
-        if line.seeds > 1:
-            name = name.replace(f"+seed{run.seed}", f", over {line.seeds} seeds")
-        sentences = [*gain_sentences(line)] if line.seeds > 1 else [*gain_sentences(run), *doubts(run)]
-        changed = {} if line.seeds > 1 else changed_answers(results, run)
-        if changed:
-            sentences.insert(1, "Answers fixed: {fixed}, broken: {broken}.".format(**changed))
-        links = tuple(
-            (f"See the {kind} answers.", x.link) for kind, x in changed.items() if x.link and x.value
-        )
-        sentences += [
-            f"It is the best of {count} fine-tunes on these items." if count > 1 else "",
-            advice(own),
+def on_best_recipe(
+    results: Results, recipe: TunedRecipe, gain: Gain, on_task: Sequence[TunedRecipe]
+) -> Finding:
+    first, sentences, links = recipe.seeds[0], [f"Fine-tuning takes it {from_to(gain)}."], []
+    name: str = recipe.subject.label(first.tuning.task)
+    if len(recipe.seeds) > 1:
+        name += f", over {len(recipe.seeds)} seeds"
+        sentences += gain_sentences(gain)
+    else:
+        changed = changed_answers(results, first)
+        sentences += ["Answers fixed: {fixed}, broken: {broken}.".format(**changed), *gain_sentences(gain)]
+        sentences += doubts(first, gain)
+        links = [
+            (f"See the {kind} answers.", count.link)
+            for kind, count in changed.items()
+            if count.link and count.value
         ]
-        yield Finding(f"{name} on {run.task}", " ".join(filter(None, sentences)), links)
+    if len(on_task) > 1:
+        sentences.append(f"It is the best of {len(on_task)} fine-tunes on these items.")
+    sentences.append(advice(model for rival in on_task for model in rival.seeds))
+    name += " (held-out half)" if first.is_on_held_out_half else ""
+    return Finding(f"{name} on {first.tuning.task}", " ".join(filter(None, sentences)), tuple(links))
 
 
-def tuning_verdict(run: Any) -> str:
-    verdict = "no answers" if pd.isna(run.value) else VERDICTS[run.verdict]
-    return verdict if pd.isna(run.held_out) else f"{verdict}; validation items: {run.held_out}"
+def findings(results: Results, recipes: Sequence[TunedRecipe]) -> Iterator[Finding]:
+    """Yield a finding on each task's best recipe, with the largest change first."""
+    telling = [
+        (recipe, recipe.gain)
+        for recipe in recipes
+        if recipe.gain
+        and recipe.gain.accuracy.n >= FEWEST_FOR_A_FINDING
+        and not results.manifest.subjects[recipe.seeds[0].tuning.base].is_untrained
+    ]
+    by_task = group_by(telling, lambda pair: pair[0].seeds[0].tuning.task)
+    best = {
+        task: max(pairs, key=lambda pair: pair[1].from_training.difference) for task, pairs in by_task.items()
+    }
+    for task in sorted(best, key=lambda task: -abs(best[task][1].from_training.difference)):
+        yield on_best_recipe(results, *best[task], [recipe for recipe, _ in by_task[task]])
 
 
-def tables(results: Results) -> Iterator[Table]:
+def tuning_verdict(model: TunedModel) -> str:
+    verdict = VERDICTS[model.gain.from_training.verdict] if model.gain else "no answers"
+    return f"{verdict}; validation items: {model.training.held_out}" if model.training.held_out else verdict
+
+
+def model_row(results: Results, model: TunedModel) -> dict[str, Cell]:
+    gain, figures, missing = model.gain, model.figures, Number(None)
+    metric = f" ({gain.metric})" if gain and gain.metric in ("acc_norm", "acc_pmi") else ""
+    return {
+        "Task": model.tuning.task,
+        "Model": model.subject.label(model.tuning.task),
+        "n": (whole(gain.accuracy.n) if gain else missing).noted("*" if model.is_on_held_out_half else ""),
+        "Base": Number(gain.base_accuracy, note=metric) if gain else missing,
+        "Frozen": Number(gain.frozen_accuracy) if gain else missing,
+        "Fine-tuned": estimate_cell(gain.accuracy) if gain else missing,
+        "Choices alone": Number(figures.get("choices_alone")),
+        "From training": difference_cell(gain.from_training) if gain else missing,
+        "p": PValue(gain.from_training.p_holm) if gain else missing,
+        "Cross-entropy": plain(figures.get("cross_entropy")).noted(
+            f" (base {plain(figures.get('base_cross_entropy'))})"
+        ),
+        **{kind.capitalize(): cell for kind, cell in changed_answers(results, model).items()},
+        "Verdict": tuning_verdict(model),
+    }
+
+
+def recipe_row(recipe: TunedRecipe, gain: Gain) -> dict[str, Cell]:
+    tuning, accuracies = (
+        recipe.seeds[0].tuning,
+        [seed.gain.accuracy.value for seed in recipe.seeds if seed.gain],
+    )
+    return {
+        "Task": tuning.task,
+        "Base": tuning.base,
+        "Recipe": tuning.recipe,
+        "Seeds": whole(len(accuracies)),
+        "n": whole(gain.accuracy.n),
+        "Mean": estimate_cell(gain.accuracy),
+        "SD": Number(stdev(accuracies)),
+        "Lowest": Number(min(accuracies)),
+        "Highest": Number(max(accuracies)),
+        **comparison_cells(gain.from_training),
+    }
+
+
+def tables(results: Results, verdicts: FinetuneVerdicts) -> Iterator[Table]:
     yield from report_table(
         "finetune",
         "Accuracy before and after fine-tuning",
         f"{RATES} The base model is zero-shot, on the same items, by the task's headline metric. Frozen is "
         "that model with its scores weighed anew on the training items. The gain from training is over the "
-        "better of the two, with a paired test and Holm's correction over a task's runs. "
+        "better of the two. Its test is paired, and p is multiplied by the number of fine-tunes on the task. "
         "Choices alone is the fine-tuned model "
         "without the question. Fixed counts the answers that the base model had wrong and that are right "
         "now, and Broken the reverse. The validation items are held out of the training split.",
-        (
-            name_cells(run)
-            | {
-                "n": results.n_cell(SCORES, run),
-                "Base": Number(
-                    run.base_value, note=f" ({run.metric})" if run.metric in ("acc_norm", "acc_pmi") else ""
-                ),
-                "Frozen": Number(run.frozen),
-                "Fine-tuned": with_interval(run, "value"),
-                "Choices alone": Number(run.choices_alone),
-                "From training": difference(run),
-                "p": PValue(run.p_holm),
-                "Cross-entropy": plain(run.cross_entropy).noted(f" (base {plain(run.base_cross_entropy)})"),
-                **{kind.capitalize(): cell for kind, cell in changed_answers(results, run).items()},
-                "Verdict": tuning_verdict(run),
-            }
-            for run in as_gains(results.tables["finetune"]).itertuples()
-        ),
+        (model_row(results, model) for model in verdicts.models),
     )
     yield from report_table(
         "transfer",
@@ -147,11 +192,12 @@ def tables(results: Results) -> Iterator[Table]:
         f"{RATES} Each model is scored as a language model, on a task that it was not trained on. A gain is "
         "transfer, and a loss is forgetting. Holm's correction runs over a model's tasks.",
         (
-            name_cells(line)
-            | {"Metric": line.metric, "n": whole(line.n), "Base": Number(line.base_value)}
-            | {"Fine-tuned": with_interval(line, "value")}
-            | comparison_cells(line)
-            for line in as_comparisons(results.tables["transfer"]).dropna(subset="value").itertuples()
+            {"Task": line.task, "Model": line.subject.label(line.task), "Metric": line.difference.metric}
+            | {"n": whole(line.difference.n), "Base": Number(line.base_accuracy)}
+            | {"Fine-tuned": estimate_cell(line.accuracy)}
+            | comparison_cells(line.difference)
+            for line in verdicts.transfers
+            if line.difference
         ),
     )
     yield from report_table(
@@ -160,57 +206,59 @@ def tables(results: Results) -> Iterator[Table]:
         "Accuracy in percent: the mean over seeds, its standard deviation, the lowest and highest. The "
         "change is what training added, and its test allows for the seeds and the items together.",
         (
-            {"Task": line.task, "Base": line.base, "Recipe": line.recipe, "Seeds": whole(line.seeds)}
-            | {"n": whole(line.n), "Mean": with_interval(line, "value"), "SD": Number(line.accuracy_sd)}
-            | {"Lowest": Number(line.accuracy_min), "Highest": Number(line.accuracy_max)}
-            | comparison_cells(line)
-            for line in as_gains(results.tables["seeds"]).dropna(subset="accuracy_sd").itertuples()
+            recipe_row(recipe, recipe.gain)
+            for recipe in verdicts.recipes
+            if recipe.gain and len(recipe.seeds) > 1
         ),
     )
 
 
-def notes(results: Results) -> Iterator[Note]:
-    for run in results.tables["finetune"].itertuples():
-        name = model_label(run.task, run.model)
-        counts = [
-            (run.truncated, COUNTS["truncated"]),
-            (run.also_in_evaluation, "Removed, as also evaluated"),
-        ]
-        for count, text in counts:
+def notes(verdicts: FinetuneVerdicts) -> Iterator[Note]:
+    for model in verdicts.models:
+        task, training = model.tuning.task, model.training
+        counts = {
+            COUNTS["truncated"]: training.truncated,
+            "Removed, as also evaluated": training.also_in_evaluation,
+        }
+        for text, count in counts.items():
             if count > 0:
-                yield Note("finetune", run.task, f"{text}: {counted(count, 'training item')}.", name)
-    for line in results.tables["transfer"].query("value.isna()").itertuples():
-        yield Note("finetune", line.task, NO_TRANSFER, model_label("", line.model))
+                yield Note(
+                    "finetune", task, f"{text}: {counted(count, 'training item')}.", model.subject.label(task)
+                )
+    for transfer in (transfer for transfer in verdicts.transfers if not transfer.difference):
+        yield Note("finetune", transfer.task, NO_TRANSFER, transfer.subject.label())
 
 
 def settings(results: Results) -> Iterator[tuple[str, Any]]:
     for model in results.find(FINE_TUNED_MODEL):
         record = read_json(Path(read_json(model.path)["folder"], TRAINING_FILE))
         sizes = {key: record[key] for key in ("training_items", "validation_items", "best_epoch")}
-        yield model_label("", model.model), (record["settings"] | sizes).items()
+        yield results.label("", model.model), (record["settings"] | sizes).items()
 
 
-def terminal_lines(runs: pd.DataFrame) -> Iterator[str]:
-    """The worst runs come first, because the findings name the best."""
-    ordered = runs.dropna(subset="value").sort_values("difference", kind="stable")
-    for run in ordered.head(MOST_IN_TERMINAL).itertuples():
-        frozen = f" ({percent(run.frozen)} with no training)" if run.frozen > run.base_value else ""
-        yield f"{model_label('', run.model)} goes {from_to(run)}{frozen}: {tuning_verdict(run)}."
+def terminal_lines(models: Sequence[TunedModel]) -> Iterator[str]:
+    """Yield a line for each fine-tune. The worst come first, because the findings name the best."""
+    ordered = sorted(
+        ((x, x.gain) for x in models if x.gain), key=lambda pair: pair[1].from_training.difference
+    )
+    for model, gain in ordered[:MOST_IN_TERMINAL]:
+        frozen = f" ({percent(gain.frozen_accuracy)} with no training)" if gain.is_frozen_better else ""
+        yield f"{model.subject.label()} goes {from_to(gain)}{frozen}: {tuning_verdict(model)}."
     if len(ordered) > MOST_IN_TERMINAL:
         yield f"The report has {counted(len(ordered) - MOST_IN_TERMINAL, 'more run')}."
 
 
 def build_section(results: Results) -> Section:
-    measured = [] if "accuracy" in results.tables else results.find(SCORES)  # or else that stage lists them
-    runs, found = as_gains(results.tables["finetune"]), list(findings(results))
-    changes = list(terminal_lines(runs)) if not found or len(runs) > 1 else []
+    verdicts = results.verdicts("finetune", FinetuneVerdicts)
+    on_recipes = list(findings(results, verdicts.recipes))
+    changes = list(terminal_lines(verdicts.models)) if not on_recipes or len(verdicts.models) > 1 else []
     return Section(
         "Fine-tuning",
-        found,
-        list(tables(results)),
-        measured,
-        notes(results),
+        on_recipes,
+        list(tables(results, verdicts)),
+        [] if results.has_verdicts("accuracy") else results.find(SCORES),  # or else that stage lists them
+        notes(verdicts),
         settings(results),
-        has_answer=bool(found),
-        remark="\n".join(filter(None, [*changes, advice(runs)])),
+        has_answer=bool(on_recipes),
+        remark="\n".join(filter(None, [*changes, advice(verdicts.models)])),
     )

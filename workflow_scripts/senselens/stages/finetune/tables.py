@@ -1,140 +1,136 @@
-"""Each fine-tuned model against its base, on its own task and on others; its seeds, curves and steps."""
+"""The fine-tuning stage's tables: each model against its base, its seeds, other tasks, curves and steps."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from senselens.files import read_csv, read_json
 from senselens.files.roles import Input, Output
+from senselens.files.typed import write_typed
 from senselens.report.tables import frame, write_tables
+from senselens.results.evaluation import Evaluation
+from senselens.results.manifest import Manifest
 from senselens.scoring.evaluation import read_evaluations
-from senselens.scoring.graders import Graded, grade
-from senselens.statistics.compare import compare
+from senselens.scoring.graders import grade
 from senselens.statistics.estimate import estimate
-from senselens.statistics.verdicts import Margins, judged
 from senselens.study.study import Tuning
+from senselens.verdicts.judging import Difference
+from senselens.verdicts.tables import Line, table_of
 
 from .checkpoint import training_record
-from .gains import CHANGE, GAIN, against_base, training_gain, with_gains
-from .validation import AT_CHANCE, held_out_verdict
+from .gains import Gain
+from .validation import AT_CHANCE
+from .verdicts import Transfer, TunedModel, TunedRecipe, judge_fine_tunes, training_in
 
-FROM_TRAINING = [
-    *("training_items", "validation_items", "also_in_evaluation", "truncated", "best_epoch"),
-    *("validation_accuracy", "validation_loss", "chance_loss"),
-]
-COLUMNS = [
-    *("task", "model", "base", "recipe", "seed", "value", "value_low", "value_high", "n", "cross_entropy"),
-    *("chance", "base_value", "base_acc_norm", "base_cross_entropy", *CHANGE, *FROM_TRAINING, "at_chance"),
-    *("p_holm", "metric", "choices_alone", "choices_alone_p", "held_out", "objective", "best_step"),
-]
-SEED_COLUMNS = [
-    *("task", "base", "recipe", "seeds", "value", "accuracy_sd", "accuracy_min", "accuracy_max"),
-    *("cross_entropy", "cross_entropy_sd", "metric", "value_low", "value_high", "base_value", *CHANGE),
-]
-TRANSFER_COLUMNS = [
-    *("task", "model", "base", "trained_on", "metric", "base_value", "value", "value_low", "value_high", "n"),
-    *(*CHANGE, "p_holm"),
-]
-# The names that the two files have for these columns. There, `low` and `high` belong to the accuracy.
-IN_TRANSFER = {"low": "difference_low", "high": "difference_high", "value_low": "low", "value_high": "high"}
-IN_FINETUNE = IN_TRANSFER | {"value": "accuracy", "base_value": "base_accuracy"}
+CHANGE = "difference difference_low difference_high p"
+VERDICT = "margin verdict items_needed seeds_needed"
+GAIN = "frozen gain_difference gain_low gain_high gain_p gain_p_holm gain_verdict gain_items_needed gain_seeds_needed"
+MODEL_COLUMNS = (
+    "task model base recipe seed accuracy low high n cross_entropy chance base_accuracy base_acc_norm "
+    f"base_cross_entropy {CHANGE} training_items validation_items also_in_evaluation truncated best_epoch "
+    "validation_accuracy validation_loss chance_loss at_chance p_holm metric choices_alone choices_alone_p "
+    f"held_out objective best_step detectable noise fixed broken {VERDICT} {GAIN}"
+)
+RECIPE_COLUMNS = (
+    "task base recipe seeds accuracy accuracy_sd accuracy_min accuracy_max cross_entropy cross_entropy_sd "
+    f"metric low high base_accuracy {CHANGE} n detectable noise fixed broken p_holm {VERDICT} {GAIN}"
+)
+TRANSFER_COLUMNS = (
+    f"task model base trained_on metric base_value value low high n {CHANGE} p_holm detectable noise fixed "
+    f"broken {VERDICT}"
+)
 
 
-def as_comparisons(table: pd.DataFrame) -> pd.DataFrame:
-    """A table of this stage, with the column names of every other table of comparisons."""
-    return table.rename(columns={written: name for name, written in IN_FINETUNE.items()})
+def change_cells(change: Difference) -> Line:
+    """Return the cells of a difference. In these tables, `low` and `high` belong to the accuracy."""
+    return vars(change) | {"difference_low": change.low, "difference_high": change.high}
 
 
-def as_gains(table: pd.DataFrame) -> pd.DataFrame:
-    """finetune.csv or seeds.csv, with what training added in place of the comparison with the base."""
-    gains = table.filter(like=GAIN).rename(columns=lambda name: name.removeprefix(GAIN))
-    return as_comparisons(table).assign(**gains)
+def gain_cells(gain: Gain | None) -> Line:
+    if not gain:
+        return {}
+    cells = change_cells(gain.over_base) | {
+        f"gain_{name}": value for name, value in vars(gain.from_training).items()
+    }
+    cells |= {"accuracy": gain.accuracy.value, "low": gain.accuracy.low, "high": gain.accuracy.high}
+    return cells | {
+        "metric": gain.metric,
+        "base_accuracy": gain.base_accuracy,
+        "frozen": gain.frozen_accuracy,
+    }
 
 
-def on_own_task(tuned: Graded, base: Graded) -> dict[str, Any]:
-    line, rows = against_base([tuned], base), tuned.answers.index
-    for name, outcomes in tuned.measures.items():
-        if name in ("cross_entropy", "chance", "choices_alone"):
-            line[name] = outcomes.mean
-    for name, outcomes in base.measures.items():
-        if name in ("cross_entropy", "acc_norm"):
-            line[f"base_{name}"] = outcomes.on(rows).mean
-    if alone := tuned.measures.get("choices_alone"):
-        line["choices_alone_p"] = compare(tuned.outcomes, alone).p
-    return line
+def model_line(model: TunedModel) -> Line:
+    line = model.tuning._asdict() | vars(model.training) | model.figures | gain_cells(model.gain)
+    return line | {"model": model.subject.name, "at_chance": model.training.held_out == AT_CHANCE}
 
 
-def from_training(record: dict[str, Any]) -> dict[str, Any]:
-    verdict = held_out_verdict(record)
-    # A masked model gets a head where its recipe asks for a blend.
-    objective = "head" if record["base"]["score"] == "linear head" else record["settings"]["objective"]
-    facts = {key: record[key] for key in [*FROM_TRAINING, "best_step"]}
-    return facts | {"at_chance": verdict == AT_CHANCE, "held_out": verdict, "objective": objective}
-
-
-def seed_lines(
-    lines: list[dict[str, Any]], graded: dict[tuple[str, str], Graded], frozen: dict[str, Graded]
-) -> Iterator[dict[str, Any]]:
-    """Each recipe, over its seeds. Two entries may ask for the same seed."""
-    keys = ["task", "base", "recipe"]
-    table = frame(lines, COLUMNS).drop_duplicates([*keys, "seed"])
-    for (task, base, recipe), own in table.groupby(keys, sort=False):
-        tuned, accuracy, loss = [graded[task, x] for x in own["model"]], own["value"], own["cross_entropy"]
-        yield {
-            **{"task": task, "base": base, "recipe": recipe, "seeds": len(own)},
-            **{"accuracy_sd": accuracy.std(), "accuracy_min": accuracy.min(), "accuracy_max": accuracy.max()},
-            **{"cross_entropy": loss.mean(), "cross_entropy_sd": loss.std()},
-            **against_base(tuned, graded[task, base]),
-            "gain": training_gain(tuned, graded[task, base], list(map(frozen.get, own["model"]))),
+def recipe_line(recipe: TunedRecipe) -> Line:
+    accuracies = pd.Series([seed.gain.accuracy.value for seed in recipe.seeds if seed.gain], dtype=float)
+    losses = pd.Series([seed.figures.get("cross_entropy") for seed in recipe.seeds], dtype=float)
+    return (
+        recipe.seeds[0].tuning._asdict()
+        | gain_cells(recipe.gain)
+        | {"seeds": len(recipe.seeds), "cross_entropy": losses.mean(), "cross_entropy_sd": losses.std()}
+        | {
+            "accuracy_sd": accuracies.std(),
+            "accuracy_min": accuracies.min(),
+            "accuracy_max": accuracies.max(),
         }
+    )
+
+
+def transfer_line(transfer: Transfer, tuning: Tuning) -> Line:
+    line: Line = {
+        "task": transfer.task,
+        "model": transfer.subject.name,
+        "base": tuning.base,
+        "trained_on": tuning.task,
+    }
+    if transfer.difference and transfer.accuracy:
+        line |= change_cells(transfer.difference) | transfer.accuracy._asdict()
+    return line | {"base_value": transfer.base_accuracy}
+
+
+def step_line(kept_step: Evaluation) -> Line:
+    subject, chance = kept_step.subject, estimate(kept_step.measures["chance"]).value
+    line = {"task": kept_step.task, "model": subject.entry_name, "step": subject.position, "chance": chance}
+    return line | {"metric": kept_step.metric, **estimate(kept_step.outcomes)._asdict()}
 
 
 def finetune_tables(
     out: list[Output],
+    typed: Output,
     models: list[Input],
     scores: list[Input],
-    tunings: dict[str, Tuning],
-    metrics: dict[str, str],
-    margins: Margins,
     frozen: list[Input],
+    tunings: dict[str, Tuning],
+    manifest: Manifest,
 ) -> None:
-    """Compare each fine-tuned model with its base. --metrics has each task's headline metric."""
-    evaluations = list(read_evaluations(scores, metrics, {}))
-    graded = {(x.task, x.model): x.graded for x in evaluations}
+    """Compare each fine-tuned model with its base, and write the tables. The report reads the file --typed."""
+    evaluations = read_evaluations(scores, manifest, by_answers=True)
+    records = {path.stem: training_record(Path(read_json(path)["folder"])) for path in models}
     controls = {path.stem: grade(read_csv(path)) for path in frozen}
-    lines, curves, others = [], [], []
-    for path in models:
-        model, record = path.stem, training_record(Path(read_json(path)["folder"]))
-        base, task, recipe, seed, also_on = tunings[model]
-        if not graded.keys() >= {(task, model), (task, base)}:  # a job failed, and the report says so
-            continue
-        names, training = {"task": task, "model": model}, from_training(record)
-        measured = on_own_task(graded[task, model], graded[task, base])
-        measured["gain"] = training_gain([graded[task, model]], graded[task, base], [controls.get(model)])
-        lines.append(names | {"base": base, "recipe": recipe, "seed": seed} | measured | training)
-        curves += [names | point for point in record["curve"]]
-        for other in also_on:
-            if graded.keys() >= {(other, model), (other, base)} and graded[other, model].measures:
-                line = {"task": other, "model": model, "base": base, "trained_on": task}
-                is_head = training["objective"] == "head"  # which serves only its own task
-                others.append(
-                    line | ({} if is_head else against_base([graded[other, model]], graded[other, base]))
-                )
-    steps = [
-        {"task": x.task, "model": x.member.series, "step": x.member.step, "metric": x.graded.metric}
-        | estimate(x.graded.outcomes)._asdict()
-        | {"chance": estimate(x.graded.measures["chance"]).value}
-        for x in evaluations
-        if x.member and x.graded.measures
-    ]
-    seeds = list(seed_lines(lines, graded, controls))
+    verdicts = judge_fine_tunes(
+        {name: (tunings[name], training_in(record)) for name, record in records.items()},
+        {(x.task, x.subject.name): x for x in evaluations},
+        {name: graded.outcomes for name, graded in controls.items() if graded.measures},
+        manifest,
+    )
+    curves = (
+        {"task": model.tuning.task, "model": model.subject.name} | point
+        for model in verdicts.models
+        for point in records[model.subject.name]["curve"]
+    )
+    kept_steps = (x for x in evaluations if x.subject.is_kept_step and x.measures)
+    write_typed(typed, verdicts)
     write_tables(
         out,
-        finetune=with_gains(lines, COLUMNS, margins).rename(columns=IN_FINETUNE),
-        seeds=with_gains(seeds, SEED_COLUMNS, margins).rename(columns=IN_FINETUNE),
+        finetune=table_of(map(model_line, verdicts.models), MODEL_COLUMNS),
+        seeds=table_of(map(recipe_line, verdicts.recipes), RECIPE_COLUMNS),
         training=frame(curves, ["task", "model", "split", "epoch", "step", "loss"]),
-        transfer=judged(others, TRANSFER_COLUMNS, ["model"], margins).rename(columns=IN_TRANSFER),
-        steps=frame(steps, ["task", "model", "step", "metric", "value", "low", "high", "n", "chance"]),
+        transfer=table_of(
+            (transfer_line(x, tunings[x.subject.name]) for x in verdicts.transfers), TRANSFER_COLUMNS
+        ),
+        steps=table_of(map(step_line, kept_steps), "task model step metric value low high n chance"),
     )

@@ -10,8 +10,8 @@ from matplotlib.ticker import PercentFormatter
 from senselens.files.roles import Input, Output
 from senselens.report.panels import Panel, add_panels, layer_map
 from senselens.report.style import DIVERGING, gallery
-from senselens.report.tables import read_tables
-from senselens.report.wording import with_labels
+from senselens.report.tables import read_tables, with_labels
+from senselens.results.manifest import Manifest
 
 CAPTION = (
     "The share of the gap between two texts that one head or MLP restores, when its output is taken from the "
@@ -35,8 +35,8 @@ def effects_map(effects: pd.DataFrame, axes: Axes) -> None:
     axes.figure.colorbar(image, format=PercentFormatter(1), label="share of the gap", extend="both")
 
 
-def patching_figures(out: Output, tables: list[Input]) -> None:
-    cases = with_labels(read_tables(tables)["patching"]).groupby(["task", "label"], sort=False)
+def patching_figures(out: Output, tables: list[Input], manifest: Manifest) -> None:
+    cases = with_labels(read_tables(tables)["patching"], manifest).groupby(["task", "label"], sort=False)
     drawn = [Panel(f"{model} on {task}", partial(effects_map, lines), 3.4) for (task, model), lines in cases]
     with gallery(out) as figures:
         add_panels(figures, "effects", "Patching", CAPTION, drawn)

@@ -9,8 +9,8 @@ from senselens.report.cells import Number, whole, with_interval
 from senselens.report.exports import Table
 from senselens.report.notes import with_reasons
 from senselens.report.results import Results
-from senselens.report.section import Finding, Note, Section, name_cells, report_table
-from senselens.report.wording import listed, model_label
+from senselens.report.section import Finding, Note, Section, report_table
+from senselens.report.wording import listed
 
 from .plan import EFFECTS
 
@@ -33,12 +33,12 @@ def verdict(line: Any) -> str:
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    for line in results.notable(results.tables["patching_checks"], "checking_pairs").itertuples():
+    for line in results.notable(results.table("patching_checks"), "checking_pairs").itertuples():
         if line.gap > 0 and line.difference_low > 0:
             top, random = (with_interval(line, name, digits=0, unit="%") for name in ("restored", "random"))
             yield Finding(
                 line.task,
-                f"In {model_label(line.task, line.model)}, the output of {listed(top_heads(line), 8)} "
+                f"In {results.label(line.task, line.model)}, the output of {listed(top_heads(line), 8)} "
                 f"(layer.head) carries {top} of what flips the answer. As many random heads carry {random}.",
             )
 
@@ -52,7 +52,7 @@ def tables(results: Results) -> Iterator[Table]:
         "from the other. Half of the pairs choose the top heads (layer.head). The other half measure the "
         "percentage of the gap that they restore together, against as many random heads.",
         (
-            name_cells(line)
+            results.name_cells(line)
             | {
                 "Pairs to choose": whole(line.pairs),
                 "Pairs to check": whole(line.checking_pairs),
@@ -62,10 +62,10 @@ def tables(results: Results) -> Iterator[Table]:
                 "Top heads": ", ".join(top_heads(line)),
                 "Verdict": verdict(line),
             }
-            for line in results.tables["patching_checks"].itertuples()
+            for line in results.table("patching_checks").itertuples()
         ),
     )
-    effects = results.tables["patching"]
+    effects = results.table("patching")
     yield from report_table(
         "patching",
         "The strongest heads and MLPs",
@@ -73,7 +73,7 @@ def tables(results: Results) -> Iterator[Table]:
         "attribution had estimated. A negative one works against the model's own move. If the gap is "
         "negative, that move is towards the wrong answer.",
         (
-            name_cells(line)
+            results.name_cells(line)
             | {
                 "Part": f"MLP {line.layer}" if line.part == "mlp" else f"head {line.layer}.{line.head:.0f}",
                 "Effect": Number(line.effect, line.low, line.high),
@@ -89,7 +89,10 @@ def notes(results: Results) -> Iterator[Note]:
     for result in results.find(EFFECTS):
         if reasons := with_reasons(result.record["left_out"]):
             yield Note(
-                "patching", result.task, f"Pairs left out: {reasons}.", model_label(result.task, result.model)
+                "patching",
+                result.task,
+                f"Pairs left out: {reasons}.",
+                results.label(result.task, result.model),
             )
 
 

@@ -16,8 +16,9 @@ from senselens.interpret.archive import normalised_entropy
 from senselens.report import panels
 from senselens.report.panels import Panel, add_panels
 from senselens.report.style import PALETTE, Gallery, Looks, gallery, looks
-from senselens.report.tables import read_tables
-from senselens.report.wording import counted, model_label, with_labels
+from senselens.report.tables import read_tables, with_labels
+from senselens.report.wording import counted
+from senselens.results.manifest import Manifest
 
 IN_REPORT = 2  # of the figures that show one model on one task
 SCORES = {"s_p1": "s_p1 (usefulness)", "s_p2": "s_p2 (height)"}
@@ -114,35 +115,37 @@ def noise_panels(subsets: pd.DataFrame, correlations: pd.DataFrame) -> Iterator[
             yield Panel(title, partial(scatter, subsets, line.score, line.against), 2.2)
 
 
-def draw_noise(figures: Gallery, noise: pd.DataFrame, subsets: list[Path]) -> None:
+def draw_noise(figures: Gallery, noise: pd.DataFrame, subsets: list[Path], manifest: Manifest) -> None:
     shown = 0
-    for path in sorted(subsets, key=lambda path: f"+{path.parent.name}+" not in path.stem):
+    for path in sorted(subsets, key=lambda path: path.stem not in manifest.bases):
         task, model = path.parent.name, path.stem
         for shots, own in read_csv(path).groupby("shots"):
             lines = noise[(noise["task"] == task) & (noise["model"] == model) & (noise["shots"] == shots)]
             drawn = list(noise_panels(own, lines))
-            title = f"Noise test: {model_label(task, model, shots)} on {task}"
+            title = f"Noise test: {manifest.label(task, model, shots)} on {task}"
             add_panels(figures, f"noise_{task}_{model}_k{shots}", title, NOISE, drawn, 2, shown < IN_REPORT)
             shown += bool(drawn)
 
 
-def probing_figures(out: Output, tables: list[Input], features: list[Input], subsets: list[Input]) -> None:
+def probing_figures(
+    out: Output, tables: list[Input], features: list[Input], subsets: list[Input], manifest: Manifest
+) -> None:
     found = read_tables(tables)
-    table, by_layer = with_labels(found["probing"]), with_labels(found["probing_layers"])
+    table, by_layer = with_labels(found["probing"], manifest), with_labels(found["probing_layers"], manifest)
     look = looks(table["label"])
     curves = [
         Panel(task, partial(scores_by, own, "layer", score, look))
         for task, own in by_layer.groupby("task", sort=False)
         for score in SCORES
     ]
-    tuned_first = sorted(features, key=lambda path: f"+{path.parts[-3]}+" not in path.parts[-2])
+    tuned_first = sorted(features, key=lambda path: path.parts[-2] not in manifest.bases)
     with gallery(out) as figures:
         for family, lines in table.groupby("family", sort=False):
             draw_grid(figures, family, lines, look)
         add_panels(figures, "layers", "Probe scores by layer", LAYERS, curves, in_report=1)
         for place, path in enumerate(tuned_first):
             task, model, shots = path.parts[-3], path.parts[-2], int(path.stem[1:])
-            title = f"Where attention goes: {model_label(task, model, shots)} on {task}"
+            title = f"Where attention goes: {manifest.label(task, model, shots)} on {task}"
             maps = list(map_panels(path))
             add_panels(figures, f"maps_{task}_{model}_k{shots}", title, MAPS, maps, 2, place < IN_REPORT)
-        draw_noise(figures, found["noise"], subsets)
+        draw_noise(figures, found["noise"], subsets, manifest)

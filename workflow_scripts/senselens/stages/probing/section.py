@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from senselens.report.cells import plain, with_interval
 from senselens.report.exports import Table
 from senselens.report.results import Results
-from senselens.report.section import RATES, Finding, Note, Section, name_cells, report_table
-from senselens.report.wording import model_label
+from senselens.report.section import RATES, Finding, Note, Section, report_table
 
 from .plan import FEATURES, PROBES
 
@@ -17,7 +16,7 @@ PROBE_NOISE = 0.1
 
 def findings(results: Results) -> Iterator[Finding]:
     """The best probe that is clearly above what position and length alone can earn."""
-    lines = results.notable(results.tables["probing"]).sort_values("s_p1")
+    lines = results.notable(results.table("probing")).sort_values("s_p1")
     if lines.empty:
         return
     floor = lines["s_p1_control"].clip(lower=PROBE_NOISE).fillna(PROBE_NOISE)
@@ -39,12 +38,12 @@ def tables(results: Results) -> Iterator[Table]:
         f"whose interval lies above {PROBE_NOISE}, as random weights differ too. The two controls see only "
         "position and length. Lost is the fall in accuracy when a useless statement is negated.",
         (
-            name_cells(line)
+            results.name_cells(line)
             | {"n": results.n_cell(FEATURES, line), "Accuracy": with_interval(line, "accuracy")}
             | {score: with_interval(line, score, digits=2, scale=1) for score in ("s_p1", "s_p2")}
             | {"Control of s_p1": plain(line.s_p1_control), "Control of s_p2": plain(line.s_p2_control)}
             | {"Lost": with_interval(line, "accuracy_lost")}
-            for line in results.tables["probing"].itertuples()
+            for line in results.table("probing").itertuples()
         ),
     )
 
@@ -52,7 +51,7 @@ def tables(results: Results) -> Iterator[Table]:
 def notes(results: Results) -> Iterator[Note]:
     for probes in results.find(PROBES):
         for score, reason in probes.record.get("undefined", {}).items():
-            name = model_label(probes.task, probes.model)
+            name = results.label(probes.task, probes.model)
             yield Note("probing", probes.task, f"{score} is undefined: {reason}.", name)
 
 

@@ -9,8 +9,8 @@ from senselens.files.roles import Input, Output
 from senselens.report import panels
 from senselens.report.panels import Panel, add_panels
 from senselens.report.style import Looks, gallery, looks
-from senselens.report.tables import read_tables
-from senselens.report.wording import with_labels
+from senselens.report.tables import read_tables, with_labels
+from senselens.results.manifest import Manifest
 
 CAPTION = (
     "Heads go in each order, first to last. The grey band spans the random order's seeds, around their "
@@ -37,8 +37,8 @@ def curves(points: pd.DataFrame, measure: str, look: Looks, axes: Axes) -> None:
         axes.set(ylabel="cross-entropy", ylim=(0, 1.05 * axes.get_ylim()[1]))
 
 
-def pruning_figures(out: Output, tables: list[Input]) -> None:
-    table = with_labels(read_tables(tables)["pruning"])
+def pruning_figures(out: Output, tables: list[Input], manifest: Manifest) -> None:
+    table = with_labels(read_tables(tables)["pruning"], manifest)
     look = looks(order for order in table["order"] if order != "random")
     drawn = [
         Panel(f"{model} on {task}", partial(curves, points, measure, look))

@@ -1,22 +1,22 @@
 """The pruning stage's section of the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from senselens.report.cells import Number, percent, plain, whole
 from senselens.report.exports import Table
-from senselens.report.results import Results
-from senselens.report.section import RATES, Finding, Note, Section, name_cells, report_table
+from senselens.report.results import FEWEST_FOR_A_FINDING, Results
+from senselens.report.section import RATES, Finding, Note, Section, report_table
 from senselens.report.wording import (
     comparison_cells,
     in_words,
     listed,
-    model_label,
 )
-from senselens.statistics.verdicts import SIGNIFICANCE_LEVEL
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
 
 from .plan import CURVES
+from .tables import OrderTest, PruningVerdicts
 
 
 def halfway(points: pd.DataFrame) -> pd.DataFrame:
@@ -25,19 +25,24 @@ def halfway(points: pd.DataFrame) -> pd.DataFrame:
     return points[points["fraction"] == fraction]
 
 
-def findings(results: Results) -> Iterator[Finding]:
-    tests = results.notable(results.tables["pruning_tests"])
-    for line in (
-        tests[tests["p_holm"] < SIGNIFICANCE_LEVEL].sort_values("difference", key=abs).tail(1).itertuples()
-    ):
+def findings(results: Results, tests: Sequence[OrderTest]) -> Iterator[Finding]:
+    """Yield a finding on the order that differs the most from the random ones, if any clearly does."""
+    clear = [
+        test
+        for test in tests
+        if test.difference.p_holm < SIGNIFICANCE_LEVEL
+        and test.difference.n >= FEWEST_FOR_A_FINDING
+        and test.model not in results.untrained
+    ]
+    if test := max(clear, key=lambda test: abs(test.difference.difference), default=None):
         yield Finding(
-            f"{model_label(line.task, line.model)} on {line.task}",
-            f"With attention heads switched off in the {line.order} order, it gets {percent(line.accuracy)} "
-            f"on average, against {percent(line.random)} in random orders. {in_words(line)}",
+            f"{results.label(test.task, test.model)} on {test.task}",
+            f"With attention heads switched off in the {test.order} order, it gets {percent(test.accuracy)} "
+            f"on average, against {percent(test.random)} in random orders. {in_words(test.difference)}",
         )
 
 
-def tables(results: Results) -> Iterator[Table]:
+def tables(results: Results, tests: Sequence[OrderTest]) -> Iterator[Table]:
     yield from report_table(
         "pruning_tests",
         "Does the order of heads matter?",
@@ -45,16 +50,16 @@ def tables(results: Results) -> Iterator[Table]:
         "points of its curve. The test asks whether a random order could do the same. It is paired by item, "
         "and has Holm's correction.",
         (
-            name_cells(line)
+            results.name_cells(line)
             | {
                 "Order": line.order,
-                "n": whole(line.n),
+                "n": whole(line.difference.n),
                 "Accuracy": Number(line.accuracy),
                 "Random orders": Number(line.random, note=f" (of {line.seeds})"),
             }
-            | comparison_cells(line)
-            | ({"Verdict": "needs two random orders"} if pd.isna(line.p_holm) else {})
-            for line in results.tables["pruning_tests"].itertuples()
+            | comparison_cells(line.difference)
+            | ({"Verdict": "needs two random orders"} if line.seeds < 2 else {})
+            for line in tests
         ),
     )
     yield from report_table(
@@ -64,7 +69,7 @@ def tables(results: Results) -> Iterator[Table]:
         "over its seeds, whose spread is in its interval. Orders are chosen on other items than those that "
         "measure them.",
         (
-            name_cells(line)
+            results.name_cells(line)
             | {
                 "Order": line.order,
                 "n": results.n_cell(CURVES, line),
@@ -73,7 +78,7 @@ def tables(results: Results) -> Iterator[Table]:
                 "Accuracy": Number(line.accuracy, line.low, line.high),
                 "Cross-entropy": plain(line.cross_entropy),
             }
-            for _, points in results.tables["pruning"].groupby(["task", "model"], sort=False)
+            for _, points in results.table("pruning").groupby(["task", "model"], sort=False)
             for line in halfway(points).itertuples()
         ),
     )
@@ -83,16 +88,17 @@ def notes(results: Results) -> Iterator[Note]:
     for curve in results.find(CURVES):
         if orders := curve.record.get("unsuited_orders"):
             text = f"Orders that do not apply: {listed(orders, len(orders))}."
-            yield Note("pruning", curve.task, text, model_label(curve.task, curve.model))
+            yield Note("pruning", curve.task, text, results.label(curve.task, curve.model))
 
 
 def build_section(results: Results) -> Section:
-    p_values = results.tables["pruning_tests"]["p_holm"].dropna()
-    is_unclear = len(p_values) and p_values.min() >= SIGNIFICANCE_LEVEL
+    tests = results.verdicts("pruning", PruningVerdicts).tests
+    p_values = [test.difference.p_holm for test in tests if test.seeds > 1]
+    is_unclear = p_values and min(p_values) >= SIGNIFICANCE_LEVEL
     return Section(
         "Pruning",
-        list(findings(results)),
-        list(tables(results)),
+        list(findings(results, tests)),
+        list(tables(results, tests)),
         results.find(CURVES),
         notes(results),
         remark="No order of switching heads off differs clearly from the random ones." if is_unclear else "",

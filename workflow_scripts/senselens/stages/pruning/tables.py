@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -9,12 +10,15 @@ import pandas as pd
 from senselens.files import read_csv
 from senselens.files.paths import wildcards_of
 from senselens.files.roles import Input, Output
+from senselens.files.typed import write_typed
 from senselens.report.tables import frame, write_tables
-from senselens.statistics.compare import compare
+from senselens.results.manifest import Margins
+from senselens.statistics.compare import Comparison, compare
 from senselens.statistics.estimate import estimate
 from senselens.statistics.noise import Noise, over_seeds
 from senselens.statistics.outcomes import Tasks, outcomes_in
-from senselens.statistics.verdicts import Margins, judged
+from senselens.verdicts.judging import Difference, PairedTest, judge
+from senselens.verdicts.tables import table_of
 
 from .plan import HEAD_ORDERS, OUTCOMES
 
@@ -22,10 +26,28 @@ COLUMNS = [
     *("task", "model", "order", "fraction", "accuracy", "low", "high", "n", "cross_entropy", "heads_off"),
     *("seeds", "accuracy_min", "accuracy_max", "cross_entropy_min", "cross_entropy_max", "metric"),
 ]
-TEST_COLUMNS = [
-    *("task", "model", "order", "accuracy", "random"),
-    *("difference", "low", "high", "p", "n", "seeds"),
-]
+TEST_COLUMNS = (
+    "task model order accuracy random difference low high p n seeds p_holm metric detectable noise fixed "
+    "broken margin verdict items_needed seeds_needed"
+)
+
+
+@dataclass(frozen=True)
+class OrderTest:
+    """One order of switching heads off against the random ones. It is a line of pruning_tests.csv."""
+
+    task: str
+    model: str
+    order: str
+    accuracy: float  # the mean over all points with heads off
+    random: float
+    seeds: int  # of the random orders. With one, the difference has no interval and no p.
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class PruningVerdicts:
+    tests: list[OrderTest]
 
 
 def mean_outcomes(lines: pd.DataFrame) -> tuple[Tasks, list[Noise]]:
@@ -51,33 +73,48 @@ def points(lines: pd.DataFrame) -> Iterator[dict[str, Any]]:
         yield line | own[["heads_off", "metric"]].iloc[0].to_dict()
 
 
-def order_tests(lines: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """One test for each order, of its mean accuracy over all points with heads off."""
+def against_random_orders(lines: pd.DataFrame) -> Iterator[tuple[str, float, float, Comparison]]:
+    """Yield each order, its mean accuracy with heads off, that of the random orders, and the test of the two."""
     by_order = lines[lines["heads_off"] > 0].groupby("order", sort=False)
-    orders = {order: mean_outcomes(own) for order, own in by_order}
+    orders = {order: mean_outcomes(points) for order, points in by_order}
     if "random" not in orders:
         return
     (random,), noises = orders.pop("random")
-    seeds = lines.loc[lines["order"] == "random", "seed"].nunique()
-    for order, ((own,), _) in orders.items():
-        line = compare(own, random, [x.against_one_more() for x in noises])._asdict()
+    for order, ((outcomes,), _) in orders.items():
+        comparison = compare(outcomes, random, [noise.against_one_more() for noise in noises])
         if not noises:  # one random order cannot show how far random orders differ
-            line |= dict.fromkeys(("low", "high", "p", "detectable"), math.nan)
-        yield line | {"order": order, "accuracy": own.mean, "random": random.mean, "seeds": seeds}
+            comparison = comparison._replace(low=math.nan, high=math.nan, p=math.nan, detectable=math.nan)
+        yield order, outcomes.mean, random.mean, comparison
+
+
+def judge_orders(task: str, model: str, lines: pd.DataFrame, margins: Margins) -> Iterator[OrderTest]:
+    """Yield the verdict on each order of one model on one task. Holm's correction runs over these."""
+    orders, seeds = (
+        list(against_random_orders(lines)),
+        lines.loc[lines["order"] == "random", "seed"].nunique(),
+    )
+    differences = judge([PairedTest(comparison, family=model) for *_, comparison in orders], margins)
+    for (order, accuracy, random, _), difference in zip(orders, differences, strict=True):
+        yield OrderTest(task, model, order, accuracy, random, seeds, difference)
 
 
 def pruning_table(
-    out: list[Output], outcomes: list[Input], head_orders: list[Input], margins: Margins
+    out: list[Output], typed: Output, outcomes: list[Input], head_orders: list[Input], margins: Margins
 ) -> None:
-    """Gather the curves from their items' outcomes, and test each order against the random ones."""
-    found = [(wildcards_of(OUTCOMES, path), read_csv(path)) for path in outcomes]
-    tested = (names | line for names, lines in found for line in order_tests(lines))
+    """Gather the curves, and test each order against the random ones. The report reads the file --typed."""
+    curves = [(wildcards_of(OUTCOMES, path), read_csv(path)) for path in outcomes]
+    tests = [
+        test
+        for names, lines in curves
+        for test in judge_orders(names["task"], names["model"], lines, margins)
+    ]
     heads = (
         wildcards_of(HEAD_ORDERS, x) | line for x in head_orders for line in read_csv(x).to_dict("records")
     )
+    write_typed(typed, PruningVerdicts(tests))
     write_tables(
         out,
-        pruning=frame((names | line for names, lines in found for line in points(lines)), COLUMNS),
-        pruning_tests=judged(tested, [*TEST_COLUMNS, "p_holm"], ["task", "model"], margins),
+        pruning=frame((names | line for names, lines in curves for line in points(lines)), COLUMNS),
+        pruning_tests=table_of((vars(test) | vars(test.difference) for test in tests), TEST_COLUMNS),
         importance=frame(heads, ["task", "model", "order", "place", "layer", "head", "value"]),
     )

@@ -11,7 +11,7 @@ from senselens.files import read_csv
 from senselens.files.paths import PAIR_ANSWERS
 from senselens.report.results import Results
 from senselens.report.section import render_html
-from senselens.report.wording import counted, model_label, shortened
+from senselens.report.wording import counted, shortened
 from senselens.tasks.pairs import ANSWERS
 
 from .pairs.words import shared_ends
@@ -56,7 +56,7 @@ def failures_html(results: Results) -> Markup | None:
         worst = lost.sort_values("change", kind="stable").drop_duplicates(["method", "answer"]).sort_index()
         examples = [(results.pair(result.task, x), x) for x in worst.itertuples()]
         if examples:
-            title = f"{result.task}: {model_label(result.task, result.model)}"
+            title = f"{result.task}: {results.label(result.task, result.model)}"
             tally = f"{counted(len(lost), 'failure')} in {counted(len(answers), 'pair')}"
             groups.append((title, tally, examples))
     if not groups:

@@ -13,8 +13,8 @@ from senselens.report import panels
 from senselens.report.cells import half_up
 from senselens.report.panels import Panel
 from senselens.report.style import gallery
-from senselens.report.tables import read_tables
-from senselens.report.wording import with_labels
+from senselens.report.tables import read_tables, with_labels
+from senselens.results.manifest import Manifest
 from senselens.tasks.pairs import ANSWERS
 
 IN_REPORT = 2  # models
@@ -75,10 +75,10 @@ def heat_map(
     axes.grid(False)
 
 
-def robustness_figures(out: Output, tables: list[Input]) -> None:
+def robustness_figures(out: Output, tables: list[Input], manifest: Manifest) -> None:
     """Draw each model's rates, by task and method."""
     found = read_tables(tables)
-    table, without = with_labels(found["robustness"]), found["pairs"].dropna(subset="unsuited")
+    table, without = with_labels(found["robustness"], manifest), found["pairs"].dropna(subset="unsuited")
     unsuited = set(zip(without["task"], without["method"], strict=True))
     several = table[table.duplicated("label", keep=False)]  # one cell makes no map
     with gallery(out) as figures:

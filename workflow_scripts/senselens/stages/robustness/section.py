@@ -10,8 +10,9 @@ from senselens.report.cells import Cell, Number, whole, with_interval
 from senselens.report.exports import Table
 from senselens.report.notes import with_reasons
 from senselens.report.results import FEWEST_FOR_A_FINDING, Results
-from senselens.report.section import RATES, Finding, Note, Section, name_cells, report_table
-from senselens.report.wording import counted, with_labels
+from senselens.report.section import RATES, Finding, Note, Section, report_table
+from senselens.report.tables import with_labels
+from senselens.report.wording import counted
 from senselens.tasks.pairs import ANSWERS
 
 from .failures import failures_html
@@ -28,12 +29,12 @@ LOWER = (
 
 def telling_rates(results: Results) -> pd.DataFrame:
     """A model that nearly always gives one answer keeps it under any edit, so its rates are left out."""
-    rates = with_labels(results.tables["robustness"])
+    rates = with_labels(results.table("robustness"), results.manifest)
     return results.notable(rates[~rates["one_answer"].astype(bool)], "n_correct_before")
 
 
 def why_no_finding(results: Results) -> str:
-    rates = results.tables["robustness"]
+    rates = results.table("robustness")
     if len(telling_rates(results)):
         return "Where there are enough pairs to judge, each model follows every edit that flips the answer."
     if (most := rates["n_correct_before"].max()) < FEWEST_FOR_A_FINDING:
@@ -45,7 +46,7 @@ def why_no_finding(results: Results) -> str:
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    rates, lines = results.tables["robustness"], telling_rates(results)
+    rates, lines = results.table("robustness"), telling_rates(results)
     for answer, wording in KEPT.items():
         own = lines[lines["answer"] == answer].sort_values("kept_if_correct", kind="stable")
         for worst in own[own["kept_if_correct"] < 1].head(1).itertuples():
@@ -69,7 +70,7 @@ def beside_alone(line: Any, rate: str) -> Number:
 def format_row(lines: pd.DataFrame) -> dict[str, Cell]:
     first, *_ = lines.itertuples()
     worst, *_, best = lines.sort_values("accuracy", kind="stable").itertuples()
-    return name_cells(first) | {
+    return results.name_cells(first) | {
         "n": whole(first.n),
         "Original": Number(first.accuracy, first.low, first.high),
         "Spread": Number(first.spread),
@@ -80,7 +81,7 @@ def format_row(lines: pd.DataFrame) -> dict[str, Cell]:
 
 
 def tables(results: Results) -> Iterator[Table]:
-    rates = results.tables["robustness"]
+    rates = results.table("robustness")
     advice = {
         "same": "High is good, but a model that ignores the question is perfectly consistent too.",
         "flipped": "A model that follows the edit changes its choice, so a high Same choice is bad.",
@@ -100,7 +101,7 @@ def tables(results: Results) -> Iterator[Table]:
             f"{'was' if answer == 'unknown' else 'is'} right over the best other one. A † marks a model "
             "that nearly always gives one answer, so that its rates say nothing about robustness.",
             (
-                name_cells(line)
+                results.name_cells(line)
                 | {"Method": f"{line.method} †" if line.one_answer else line.method, "n": whole(line.n)}
                 | {"Right before": whole(round(line.accuracy_before * line.n, 0))}
                 | {title: beside_alone(line, rate) for title, rate in shown.items()}
@@ -115,7 +116,7 @@ def tables(results: Results) -> Iterator[Table]:
         "often the model picks its favourite letter. Bias is how much more often that is than for a model "
         "without a bias, in points.",
         (
-            name_cells(x)
+            results.name_cells(x)
             | {
                 "n": whole(x.n),
                 "Mean accuracy": Number(x.accuracy),
@@ -123,7 +124,7 @@ def tables(results: Results) -> Iterator[Table]:
                 "Favourite": Number(x.letter_share, digits=0, note=f" ({x.favourite_letter})"),
                 "Bias": with_interval(x, "letter_bias", sign="+"),
             }
-            for x in results.tables["option_order"].itertuples()
+            for x in results.table("option_order").itertuples()
         ),
     )
     yield from report_table(
@@ -133,7 +134,7 @@ def tables(results: Results) -> Iterator[Table]:
         "spelling and below it under another. Models that are close can change places by chance.",
         map(
             format_row,
-            (lines for _, lines in results.tables["prompt_formats"].groupby(["task", "model"], sort=False)),
+            (lines for _, lines in results.table("prompt_formats").groupby(["task", "model"], sort=False)),
         ),
     )
     yield from report_table(
@@ -144,7 +145,7 @@ def tables(results: Results) -> Iterator[Table]:
         (
             {"Task": line.task, "Method": line.method, "Tried": whole(line.tried)}
             | {"Pairs": whole(line.pairs), "Coverage": Number(line.coverage)}
-            for line in results.tables["pairs"].itertuples()
+            for line in results.table("pairs").itertuples()
         ),
     )
 
@@ -164,7 +165,7 @@ def notes(results: Results) -> Iterator[Note]:
 
 def build_section(results: Results) -> Section:
     records = [pairs.record for pairs in results.find(PAIRS)]
-    has_rates = not results.tables["robustness"].empty
+    has_rates = not results.table("robustness").empty
     found = list(findings(results)) if has_rates else []
     return Section(
         "Robustness",

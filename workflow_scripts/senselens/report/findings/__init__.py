@@ -1,0 +1,1 @@
+"""The report's sentences on a study's verdicts."""

@@ -1,0 +1,68 @@
+"""An evaluation: the outcomes of one subject on one task, and how they were asked."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from senselens.items import Item
+from senselens.results.subjects import Subject
+from senselens.statistics.outcomes import BITS, Outcomes
+
+
+@dataclass(frozen=True)
+class Asking:
+    """How a model was asked. This decides what its figure can be compared with."""
+
+    shots: int = 0
+    shot_draw: str | None = None  # "per-item", or "fixed" if all items share their shots
+    scoring_protocol: str = ""  # only scores with the same one are compared
+    precision: str | None = None  # a server does not tell its own
+    published_protocol: str = ""  # "lm-eval", "CORE" or "OLMES", if the task follows one
+    departures: tuple[str, ...] = ()  # why the figure cannot be set beside a published one
+    window: int | None = None  # for held-out text, how many tokens the model reads at once
+    exceeds_window: bool = False  # whether some document is longer than that
+    is_on_held_out_half: bool = False  # whether the task's other items served for training or as shots
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    subject: Subject
+    task: str
+    metric: str  # the one of `measures` that it goes by
+    measures: Mapping[str, Outcomes]  # each metric and baseline. It is empty if the items have no answers.
+    asking: Asking = field(default_factory=Asking)
+    is_text: bool = False  # whether its items are documents, and not questions
+    totals: Mapping[str, float] = field(default_factory=dict)  # metrics that are no mean over items, as BLEU
+    items: Sequence[Item] = ()
+    answers: pd.DataFrame = field(default_factory=pd.DataFrame)  # by row, what the model chose or wrote
+    raw_scores: NDArray | None = None  # [item, choice]. Two subjects with equal ones have the same weights.
+    cautions: tuple[str, ...] = ()  # what would make its figure mislead
+    unfinished: Mapping[str, int] = field(default_factory=dict)  # counts of unfinished written answers
+    parameters: int | None = None  # of the model, if they are known
+    is_deleted: bool = False  # whether the checkpoint is gone, and only its scores are left
+
+    @property
+    def shots(self) -> int:
+        return self.asking.shots
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """Each item's outcome by the metric that it goes by."""
+        return self.measures[self.metric]
+
+    @property
+    def has_accuracy(self) -> bool:
+        return self.metric != BITS
+
+    def without_rows(self, rows: Iterable[int]) -> "Evaluation":
+        """Return the evaluation with these items left out of every measure."""
+        left_out = list(rows)
+        kept = {name: x.on(x.values.index.difference(left_out)) for name, x in self.measures.items()}
+        return replace(self, measures={name: x for name, x in kept.items() if len(x.values)})
+
+
+def last_of_each_run(evaluations: Iterable[Evaluation]) -> list[Evaluation]:
+    """Return the evaluations without those that a later checkpoint follows. Give them in training order."""
+    return list({(x.task, x.subject.entry, x.shots): x for x in evaluations}.values())

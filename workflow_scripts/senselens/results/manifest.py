@@ -1,0 +1,70 @@
+"""The manifest of a study: all that the tables, figures and verdicts need to know of its config."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from senselens.results.subjects import Label, Subject
+
+
+class Margins(NamedTuple):
+    """A difference up to this size does not matter."""
+
+    accuracy: float = 0
+    bits: float = 0  # per byte
+
+
+@dataclass(frozen=True)
+class TaskRole:
+    """How the tables treat a task."""
+
+    headline_metric: str = "acc"
+    answer_metric: str = "acc"  # which picks the answers. It differs where the headline is bits per byte.
+    in_average: bool = True
+    suite: str = ""  # the suite in whose own mean it counts. It is then not in the average.
+    questions: str = ""  # the first task that has the same questions, perhaps in another format
+    is_lettered: bool = False
+    is_benchmark: bool = False  # whether it is a published benchmark, and no task of the user's
+    own_shots: int | None = None  # if it sets one number of shots, whatever the study's numbers are
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Tasks that have a published mean of their own, such as CORE."""
+
+    name: str
+    published_name: str
+    formats: tuple[tuple[str, ...], ...]  # for each part of the mean, the tasks of which the best one counts
+    baselines: dict[str, float] = field(default_factory=dict)  # by task, the accuracy that counts as 0
+
+    @property
+    def tasks(self) -> list[str]:
+        return [task for tasks in zip(*self.formats, strict=True) for task in tasks]
+
+    @property
+    def picks_best_format(self) -> bool:
+        return len(self.formats[0]) > 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    subjects: dict[str, Subject]  # by name
+    tasks: dict[str, TaskRole]  # in the config's order
+    # The evaluations that get verdicts: by subject and task, the numbers of shots. The first subject's entry
+    # is the reference, unless `reference` names another.
+    planned: dict[str, dict[str, list[int]]]
+    suites: tuple[Suite, ...] = ()
+    reference: Subject | None = None
+    margins: Margins = Margins()  # noqa: RUF009 (a named tuple cannot change)
+
+    def label(self, task: str, model: str, shots: int = 0) -> Label:
+        """Return the name for readers of the model that a table or a path names. See `Subject.label`."""
+        return self.subjects.get(model, Subject(model)).label(task, shots)
+
+    @property
+    def bases(self) -> dict[str, str]:
+        """The name of each fine-tuned model's base."""
+        return {name: x.fine_tune.base for name, x in self.subjects.items() if x.fine_tune}
+
+    def study_shots(self, task: str, shots: int) -> int:
+        """Return the study's number of shots under which an evaluation stands. A task's own number gives 0."""
+        return 0 if shots == self.tasks[task].own_shots else shots

@@ -1,0 +1,33 @@
+"""Whether two evaluations can be compared. If they cannot, there is always a reason for the reader."""
+
+from senselens.results.evaluation import Evaluation
+from senselens.results.subjects import Subject
+from senselens.verdicts.index import EvaluationIndex, MetricKey
+
+NO_SHARED_ITEMS = "they have no items in common"
+
+
+def why_scores_differ_in_kind(first: Evaluation, second: Evaluation) -> str | None:
+    """Return why the items of these two cannot be paired, as words that follow "because", or None."""
+    if first.subject.run and second.subject.run and first.subject.run.shares_folder_with(second.subject.run):
+        return "they are from separate training runs in one folder"
+    if first.asking.scoring_protocol != second.asking.scoring_protocol:
+        return (
+            f"{first.subject.label()} was scored by scoring protocol {first.asking.scoring_protocol}, and "
+            f"{second.subject.label()} by {second.asking.scoring_protocol}, which may give other scores"
+        )
+    if not first.outcomes.values.index.isin(second.outcomes.values.index).any():
+        return NO_SHARED_ITEMS
+    return None
+
+
+def why_not_comparable(index: EvaluationIndex, model: Subject, other: Subject, key: MetricKey) -> str | None:
+    """Return why a figure that both models have cannot be compared, or None if it can."""
+    for first, second in zip(
+        index.evaluations_for(model, key), index.evaluations_for(other, key), strict=True
+    ):
+        if first.shots != second.shots:
+            return f"{model.label()} was given {first.shots} shots, and {other.label()} {second.shots}"
+        if reason := why_scores_differ_in_kind(first, second):
+            return reason
+    return None

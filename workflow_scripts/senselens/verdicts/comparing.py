@@ -1,0 +1,138 @@
+"""Compares two subjects on one figure, and allows for the widest noise that the study shows."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, product
+from typing import NamedTuple
+
+from senselens.errors import warn
+from senselens.results.evaluation import Evaluation
+from senselens.results.manifest import Manifest
+from senselens.results.subjects import Subject
+from senselens.statistics.compare import Comparison, compare
+from senselens.statistics.noise import Noise, over_seeds
+from senselens.statistics.outcomes import Tasks, mean_of
+from senselens.verdicts.comparable import NO_SHARED_ITEMS, why_not_comparable
+from senselens.verdicts.copies import repeated_seeds
+from senselens.verdicts.curves import Curves
+from senselens.verdicts.fine_tunes import tuned_one_of
+from senselens.verdicts.index import EvaluationIndex, MetricKey, Scope
+from senselens.verdicts.lineup import Lineup, StepRange
+
+LAST_FEW, LAST_PART = 5, 2 / 3  # a run counts by at most five checkpoints, from its last third
+Seed = Sequence[Subject]  # a single model, or some checkpoints of one run in the order of training
+
+
+class Side(NamedTuple):
+    """What counted for one of the two subjects of a comparison."""
+
+    subject: Subject
+    steps: StepRange | None = None
+    precision: str = ""  # empty for a served model
+
+
+class Compared(NamedTuple):
+    first: Side
+    second: Side
+    scope: Scope
+    comparison: Comparison  # the first less the second
+
+
+class CannotCompare(NamedTuple):
+    reason: str  # words that follow "because"
+
+
+def last_few(positions: Iterable[float], end: float) -> list[float]:
+    """Return the last few of the positions that lie in the last third before `end`."""
+    return sorted(at for at in positions if LAST_PART * end < at <= end or at == end)[-LAST_FEW:]
+
+
+class Comparer:
+    def __init__(self, evaluations: Sequence[Evaluation], manifest: Manifest) -> None:
+        """Give the evaluations of each run in the order of training."""
+        self.manifest, self.index = manifest, EvaluationIndex(evaluations, manifest)
+        places = {name: place for place, name in enumerate(manifest.planned)}
+        subjects = sorted(
+            (x.subject for x in self.index.evaluations), key=lambda x: places.get(x.name, len(places))
+        )
+        self.lineup = Lineup(subjects, repeated_seeds(self.index.evaluations))
+        self.curves = Curves(self.index, self.lineup)
+        lasts = [run[-1] for run in self.lineup.runs.values() if not run[-1].is_kept_step]
+        if not self.lineup.are_on_one_axis(lasts):
+            names = ", ".join(run.name for run in self.lineup.runs if run.unit == "epoch")
+            warn(
+                f"These runs count epochs, and the others count steps: {names}. Where the two kinds meet, "
+                "each run counts by its last checkpoint, so check that they were trained equally long."
+            )
+
+    def seeds_with_figure(self, subject: Subject, key: MetricKey) -> list[Seed]:
+        """Return, for each of the subject's seeds that has this figure, the models that have it."""
+        seeds: list[Seed] = []
+        for first, *_ in self.lineup.seeds_of(subject):
+            if subject.is_seed_mean and first.run:
+                seeds.append(self.curves.comparable_checkpoints(first.run, key))
+            elif self.index.outcomes(first, key):
+                seeds.append([first])
+        return [seed for seed in seeds if seed]
+
+    def at_like_steps(self, seeds: Sequence[Seed]) -> list[Seed]:
+        """Return the checkpoints by which each seed counts, so that all are trained about equally long.
+
+        These are the last few that all runs have. If they share none, each run counts by the checkpoint that
+        is nearest to the end of the shortest run.
+        """
+        if not self.lineup.are_on_one_axis(seed[-1] for seed in seeds):
+            return [seed[-1:] for seed in seeds]
+        runs = [seed for seed in seeds if self.lineup.on_axis(seed[-1])]
+        if not runs:
+            return list(seeds)
+        end = min(run[-1].position for run in runs)
+        shared = last_few(set.intersection(*({model.position for model in run} for run in runs)), end)
+        if len(runs) < len(seeds):  # on a rising curve, a mean of checkpoints would lose to a final model
+            shared = shared[-1:]
+
+        def counting(run: Seed) -> Seed:
+            return [x for x in run if x.position in shared] or [min(run, key=lambda x: abs(x.position - end))]
+
+        return [counting(seed) if self.lineup.on_axis(seed[-1]) else seed for seed in seeds]
+
+    def mean_over_seeds(self, seeds: Sequence[Seed], key: MetricKey) -> tuple[Tasks, list[Noise]]:
+        """Return each item's mean outcome and the noise between seeds, or nothing if a model lacks the figure."""
+        outcomes = [[self.index.outcomes(model, key) for model in seed] for seed in seeds]
+        return over_seeds(list(map(mean_of, outcomes))) if all(map(all, outcomes)) else ([], [])
+
+    def side(self, subject: Subject, seeds: Sequence[Seed], key: MetricKey) -> Side:
+        precisions = {x.asking.precision for seed in seeds for x in self.index.evaluations_for(seed[-1], key)}
+        return Side(
+            subject, self.lineup.step_range(chain(*seeds)), " and ".join(sorted(filter(None, precisions)))
+        )
+
+    def why_no_figure(self, subject: Subject, key: MetricKey) -> str:
+        models = chain(*self.lineup.seeds_of(subject))
+        if not any(self.index.evaluations_for(model, key) for model in models):
+            return f"{subject.label()} has no scores there"
+        return f"{subject.label()} has no {'bits per byte' if key.in_bits else 'accuracy'} there"
+
+    def compare(self, subject: Subject, reference: Subject, key: MetricKey) -> Compared | CannotCompare:
+        """Return the subject less the reference, paired by item, or the reason why that cannot be had."""
+        ours, theirs = self.seeds_with_figure(subject, key), self.seeds_with_figure(reference, key)
+        if not ours or not theirs:
+            return CannotCompare(self.why_no_figure(reference if ours else subject, key))
+        counting = self.at_like_steps([*ours, *theirs])
+        if len(counting) == 2:  # one run against one, so only the wobble of single checkpoints is known
+            counting = [seed[-1:] for seed in counting]
+        ours, theirs = counting[: len(ours)], counting[len(ours) :]
+        for our_seed, their_seed in product(ours, theirs):
+            if reason := why_not_comparable(self.index, our_seed[-1], their_seed[-1], key):
+                return CannotCompare(reason)
+        our_mean, our_noise = self.mean_over_seeds(ours, key)
+        their_mean, their_noise = self.mean_over_seeds(theirs, key)
+        noises = our_noise + their_noise
+        # A single model gets the other side's seed variance. A fine-tune's base has none.
+        if len(noises) == 1 and not tuned_one_of(subject, reference):
+            noises = [noises[0].against_one_more()]
+        noises = noises or self.curves.wobble_of_difference(ours[0][0], theirs[0][0], key)
+        comparison = compare(our_mean, their_mean, noises)
+        if not comparison.n:
+            return CannotCompare(NO_SHARED_ITEMS)
+        sides = self.side(subject, ours, key), self.side(reference, theirs, key)
+        return Compared(*sides, self.index.scope(ours[0][-1], key), comparison)

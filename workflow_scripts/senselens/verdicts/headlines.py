@@ -1,0 +1,155 @@
+"""The figures that papers print: each subject on each task, on each suite and on the average."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+from senselens.results.evaluation import Evaluation
+from senselens.results.subjects import Run, SeedGroup, Subject
+from senselens.statistics.compare import shared_metric
+from senselens.statistics.estimate import estimate
+from senselens.statistics.intervals import Estimate
+from senselens.statistics.outcomes import BITS
+from senselens.verdicts.baselines import Standing
+from senselens.verdicts.comparing import Comparer, Seed
+from senselens.verdicts.copies import repeated_checkpoints
+from senselens.verdicts.index import EvaluationIndex, MetricKey, Scope
+from senselens.verdicts.lineup import StepRange
+from senselens.verdicts.suites import suite_departure
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A subject's figure by the headline metric. It is a line of summary.csv."""
+
+    subject: Subject
+    scope: Scope
+    metric: str  # "headline" for a mean over different metrics
+    estimate: Estimate
+    bits: Estimate | None = None  # per byte, of the right answers or of the text
+    chance: float | None = None
+    standing: Standing = field(default_factory=Standing)
+    caution: str = ""  # what would make the figure mislead
+    published_protocol: str = ""
+    departures: str = ""  # why the figure cannot be set beside a published one
+    seed_count: int | None = None  # of a mean over seeds
+    steps: StepRange | None = None  # the checkpoints that count in it
+    unfinished: dict[str, int] = field(default_factory=dict)  # counts of unfinished written answers
+    is_deleted: bool = False
+
+    @property
+    def is_in_bits(self) -> bool:
+        return self.metric == BITS
+
+
+def beside_published(index: EvaluationIndex, models: Sequence[Subject], key: MetricKey) -> tuple[str, str]:
+    """Return the published protocol that a figure of these models follows, and how it departs from that."""
+    keys = [key]
+    if key.kind == "suite":  # the better format is chosen from both, so all of its tasks count
+        keys = [key._replace(name=task, kind="task") for task in index.suites[key.name].tasks]
+    evaluations = [x for model in models for part in keys for x in index.evaluations_for(model, part)]
+    by_task: dict[str, dict[str, None]] = {}
+    for evaluation in evaluations:
+        by_task.setdefault(evaluation.task, {}).update(dict.fromkeys(evaluation.asking.departures))
+    if key.kind == "suite":
+        departures = suite_departure(index.suites[key.name], by_task)
+    elif key.kind == "average":
+        departures = see_tasks([task for task, reasons in by_task.items() if reasons])
+    else:
+        departures = "; ".join(by_task[key.name])
+    protocols = {x.asking.published_protocol for x in evaluations}
+    return protocols.pop() if len(protocols) == 1 else "", departures
+
+
+def see_tasks(tasks: Sequence[str]) -> str:
+    return f"see {', '.join(tasks)}" if tasks else ""
+
+
+def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], key: MetricKey) -> Headline:
+    """Return the mean over these seeds of a figure that all their models have."""
+    index, models = comparer.index, list(chain(*seeds))
+    outcomes, noises = comparer.mean_over_seeds(seeds, key)
+    bits, noises_in_bits = comparer.mean_over_seeds(seeds, key._replace(in_bits=True))
+    chance = index.evaluations_for(models[0], key)[0].measures.get("chance") if key.kind == "task" else None
+    protocol, departures = beside_published(index, models, key)
+    return Headline(
+        subject,
+        index.scope(models[0], key),
+        shared_metric(outcomes),
+        estimate(*outcomes, noises=noises),
+        bits=estimate(*bits, noises=noises_in_bits) if bits else None,
+        chance=estimate(chance).value if chance else None,
+        caution=departures if key.kind == "suite" else "",
+        published_protocol=protocol,
+        departures=departures,
+        seed_count=len(seeds) if subject.is_seed_mean else None,
+        steps=comparer.lineup.step_range(models),
+    )
+
+
+def cautions_by_evaluation(evaluations: Sequence[Evaluation]) -> dict[Evaluation, str]:
+    """Return each evaluation's own cautions, after those that only show beside the other evaluations."""
+    copies = repeated_checkpoints(evaluations)
+    windows: dict[str, set[int]] = {}
+    for x in evaluations:
+        windows.setdefault(x.task, set()).update(filter(None, [x.asking.window]))
+    # With a longer window, a model predicts the same text from more context.
+    with_unlike_windows = {
+        x.task for x in evaluations if x.asking.exceeds_window and len(windows[x.task]) > 1
+    }
+
+    def cautions(evaluation: Evaluation) -> Iterator[str]:
+        if original := copies.get(evaluation.subject):
+            yield f"has the same scores as {original.name}, so it may have the same weights"
+        if evaluation.task in with_unlike_windows:
+            sizes = " and ".join(map(str, sorted(windows[evaluation.task])))
+            yield (
+                f"reads {evaluation.asking.window} tokens at once, and the windows differ ({sizes}), so set "
+                "the task's `window`"
+            )
+        yield from evaluation.cautions
+
+    return {evaluation: "; ".join(cautions(evaluation)) for evaluation in evaluations}
+
+
+def model_headlines(comparer: Comparer, standings: Mapping[Evaluation, Standing]) -> Iterator[Headline]:
+    index = comparer.index
+    keys, cautions = index.headline_keys(), cautions_by_evaluation(index.evaluations)
+    for (_, study_shots), by_task in index.by_subject.items():
+        first = next(iter(by_task.values()))
+        for key in (x for x in keys if x.study_shots == study_shots and index.outcomes(first.subject, x)):
+            headline = headline_over(comparer, first.subject, [[first.subject]], key)
+            evaluations = index.evaluations_for(first.subject, key)
+            if key.kind == "average":
+                headline = replace(headline, caution=see_tasks([x.task for x in evaluations if cautions[x]]))
+            elif key.kind == "task":
+                (evaluation,) = evaluations
+                headline = replace(
+                    headline,
+                    standing=standings.get(evaluation, Standing()),
+                    caution=cautions[evaluation],
+                    unfinished=dict(evaluation.unfinished),
+                )
+            yield replace(headline, is_deleted=first.is_deleted)
+
+
+def group_headlines(comparer: Comparer, group: SeedGroup, key: MetricKey) -> Iterator[Headline]:
+    """Yield the mean over a group's seeds at each step that all of them have, and then their final mean."""
+    if not (seeds := comparer.seeds_with_figure(group.mean, key)):
+        return
+    lineup = comparer.lineup
+    by_position = [{model.position: model for model in seed if lineup.on_axis(model)} for seed in seeds]
+    for position, first in by_position[0].items() if lineup.are_on_one_axis(chain(*seeds)) else ():
+        if first.checkpoint and all(position in seed for seed in by_position):
+            checkpoint = replace(first.checkpoint, run=Run(group.name, first.checkpoint.run.unit))
+            yield headline_over(
+                comparer, group.mean.at(checkpoint), [[x[position]] for x in by_position], key
+            )
+    yield headline_over(comparer, group.mean, comparer.at_like_steps(seeds), key)
+
+
+def measure_headlines(comparer: Comparer, standings: Mapping[Evaluation, Standing]) -> list[Headline]:
+    """Return the headlines of every model, and then those of every seed group."""
+    keys = comparer.index.headline_keys()
+    of_groups = (group_headlines(comparer, group, key) for group in comparer.lineup.seeds for key in keys)
+    return [*model_headlines(comparer, standings), *chain.from_iterable(of_groups)]

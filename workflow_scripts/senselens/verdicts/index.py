@@ -1,0 +1,169 @@
+"""Finds the evaluations and the outcomes behind a figure: a subject's on a task, a suite or the average."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from senselens.results.evaluation import Evaluation
+from senselens.results.manifest import Manifest
+from senselens.results.subjects import Subject
+from senselens.statistics.outcomes import AVERAGE, BITS, Outcomes
+from senselens.verdicts.suites import suite_outcomes
+
+Kind = Literal["task", "suite", "average"]
+
+
+class MetricKey(NamedTuple):
+    """Says which of a subject's figures is meant."""
+
+    study_shots: int  # a task that sets its own number of shots stands under 0
+    in_bits: bool  # whether bits per byte are meant, and not each task's headline accuracy
+    name: str  # of the task or the suite, or "average"
+    kind: Kind = "task"
+
+    @property
+    def family(self) -> tuple[int, bool, bool]:
+        """What the keys have in common whose tests are corrected together. Means are apart from tasks."""
+        return self.study_shots, self.in_bits, self.kind == "task"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a figure was measured on."""
+
+    task: str  # or a suite, or "average"
+    kind: Kind = "task"
+    shots: int | None = 0  # None for a mean over tasks with different numbers
+    study_shots: int = 0
+    shot_draw: str | None = None
+    suite: str = ""  # the suite that it is, or in whose mean it counts
+    by_itself: bool = False  # whether it is a task outside every mean, as held-out text is
+
+    @property
+    def is_mean(self) -> bool:
+        return self.kind != "task"
+
+    @property
+    def part(self) -> str:
+        """The part of the study that it is summed up in: a suite, a task by itself, or "" for the average."""
+        return self.suite or (self.task if self.by_itself else "")
+
+
+class EvaluationIndex:
+    """The evaluations of a study whose items have answers."""
+
+    def __init__(self, evaluations: Iterable[Evaluation], manifest: Manifest) -> None:
+        self.evaluations, self.manifest = [x for x in evaluations if x.measures], manifest
+        self.by_subject: dict[tuple[str, int], dict[str, Evaluation]] = {}  # by name and study shots
+        for evaluation in self.evaluations:
+            shots = manifest.study_shots(evaluation.task, evaluation.shots)
+            self.by_subject.setdefault((evaluation.subject.name, shots), {})[evaluation.task] = evaluation
+        self.tasks = list(dict.fromkeys(x.task for x in self.evaluations))
+        self.tasks_with_accuracy = {x.task for x in self.evaluations if x.has_accuracy}
+        self.averaged_tasks = self.find_averaged_tasks()
+        self.suites = {suite.name: suite for suite in manifest.suites}
+        self.suite_parts = self.find_suite_parts()
+
+    def find_averaged_tasks(self) -> list[str]:
+        """Return the tasks of the average. It is of accuracies if there are any, and never of held-out text."""
+        texts = {x.task for x in self.evaluations if x.is_text}
+        tasks = [task for task in self.tasks if self.manifest.tasks[task].in_average and task not in texts]
+        if AVERAGE in self.tasks:  # a user's task has taken the name
+            return []
+        return [task for task in tasks if task in self.tasks_with_accuracy] or tasks
+
+    def find_suite_parts(self) -> dict[tuple[str, int, str], dict[str, Outcomes]]:
+        """Return, by subject's name, study shots and suite, the outcomes that the suite averages.
+
+        A subject that lacks a task which another one has gets no mean.
+        """
+        parts = {}
+        for (name, shots), evaluations in self.by_subject.items() if self.suites else ():
+            by_task = {task: x for task, y in evaluations.items() if (x := self.measure(y, y.metric))}
+            parts |= {
+                (name, shots, suite.name): suite_outcomes(suite, by_task) for suite in self.suites.values()
+            }
+        sizes = dict.fromkeys(self.suites, 1)
+        for (_, _, suite), tasks in parts.items():
+            sizes[suite] = max(sizes[suite], len(tasks))
+        return {key: tasks for key, tasks in parts.items() if len(tasks) == sizes[key[2]]}
+
+    def measure(self, evaluation: Evaluation, metric: str) -> Outcomes | None:
+        """Return each item's outcome by a metric, marked with the questions that it shares with other tasks."""
+        outcomes = evaluation.measures.get(metric)
+        return outcomes and replace(outcomes, questions=self.manifest.tasks[evaluation.task].questions)
+
+    def all_keys(self) -> list[MetricKey]:
+        """Return a key for every figure that some subject may have, in accuracy and in bits per byte."""
+        names: list[tuple[str, Kind]] = [(task, "task") for task in self.tasks]
+        names += [(suite, "suite") for suite in dict.fromkeys(suite for _, _, suite in self.suite_parts)]
+        names += [(AVERAGE, "average")] if self.averaged_tasks else []
+        return [
+            MetricKey(shots, in_bits, name, kind)
+            for shots in sorted({shots for _, shots in self.by_subject})
+            for in_bits in (False, True)
+            for name, kind in names
+        ]
+
+    def headline_keys(self) -> list[MetricKey]:
+        """Return one key for each task and each mean: for its accuracy, or else for its bits per byte."""
+
+        def has_accuracy(key: MetricKey) -> bool:
+            if key.kind == "suite":
+                return not self.tasks_with_accuracy.isdisjoint(self.suites[key.name].tasks)
+            return not self.tasks_with_accuracy.isdisjoint(
+                self.averaged_tasks if key.kind == "average" else [key.name]
+            )
+
+        return [key for key in self.all_keys() if key.in_bits != has_accuracy(key)]
+
+    @property
+    def family_count(self) -> int:
+        """The number of families in a verdict on a run: both measures, on the tasks and on their mean."""
+        return 4 if len(self.tasks) > 1 else 2
+
+    def evaluations_for(self, subject: Subject, key: MetricKey) -> list[Evaluation]:
+        """Return the evaluations that a figure is made of, or none if the subject lacks one of them."""
+        by_task, tasks = self.by_subject.get((subject.name, key.study_shots), {}), [key.name]
+        if key.kind == "suite":
+            tasks = list(self.suite_parts.get((subject.name, key.study_shots, key.name), ()))
+        elif key.kind == "average":
+            tasks = [] if by_task.keys().isdisjoint(self.averaged_tasks) else self.averaged_tasks
+            # A task that sets its own shots counts in the average under each of the study's numbers.
+            under_zero = self.by_subject.get((subject.name, 0), {}).values()
+            by_task = {
+                x.task: x for x in under_zero if x.shots == self.manifest.tasks[x.task].own_shots
+            } | by_task
+        return [by_task[task] for task in tasks] if by_task.keys() >= set(tasks) else []
+
+    def outcomes(self, subject: Subject, key: MetricKey) -> list[Outcomes]:
+        """Return the outcomes on each task of a figure, or none if the subject does not have that figure."""
+        if key.kind == "suite" and not key.in_bits:
+            parts = list(self.suite_parts.get((subject.name, key.study_shots, key.name), {}).values())
+            return parts if all(part.is_rate for part in parts) else []
+        if key.kind == "suite" and self.suites[key.name].picks_best_format:  # it has no bits per byte
+            return []
+        evaluations = self.evaluations_for(subject, key)
+        measured = [
+            outcomes
+            for x in evaluations
+            if (key.in_bits or x.has_accuracy)
+            and (outcomes := self.measure(x, BITS if key.in_bits else x.metric))
+        ]
+        return measured if len(measured) == len(evaluations) else []
+
+    def scope(self, subject: Subject, key: MetricKey) -> Scope:
+        askings = [x.asking for x in self.evaluations_for(subject, key)]
+        shots, draws = {asking.shots for asking in askings}, {asking.shot_draw for asking in askings}
+        is_task = key.kind == "task"
+        return Scope(
+            key.name,
+            key.kind,
+            shots=shots.pop() if len(shots) == 1 else None,
+            study_shots=key.study_shots,
+            shot_draw=next((draw for draw in ("fixed", "per-item") if draw in draws), None),
+            suite=self.manifest.tasks[key.name].suite if is_task else key.name if key.kind == "suite" else "",
+            by_itself=is_task
+            and key.name not in self.tasks_with_accuracy
+            and key.name not in self.averaged_tasks,
+        )

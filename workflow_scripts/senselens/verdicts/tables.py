@@ -1,0 +1,221 @@
+"""The public tables of verdicts. They are written from the typed results, and are never read back."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from senselens.results.subjects import Checkpoint, Subject
+from senselens.statistics.outcomes import BITS, PERPLEXITIES
+from senselens.verdicts.baselines import AgainstBaseline, FormatChange
+from senselens.verdicts.changes import Change, NotCompared
+from senselens.verdicts.estimates import SuitePart, TaskEstimates
+from senselens.verdicts.headlines import Headline
+from senselens.verdicts.index import Scope
+from senselens.verdicts.lineup import StepRange
+from senselens.verdicts.signal import Signal
+from senselens.verdicts.trends import Trend
+
+Line = dict[str, Any]
+WHOLE_NUMBERS = (
+    "shots",
+    "step",
+    "runs",
+    "hit_limit",
+    "no_answer",
+    "fixed",
+    "broken",
+    "items_needed",
+    "seeds_needed",
+)
+# The columns that several tables share.
+ASKING = "study_shots shot_draw suite by_itself"
+SETTLING = "margin items_needed seeds_needed"
+OTHER_TEST_COLUMNS = "metric detectable noise fixed broken"
+SIDES = "steps reference_steps precision reference_precision"
+
+
+def table_of(lines: Iterable[Mapping[str, Any]], columns: str) -> pd.DataFrame:
+    """Return a table with these columns, which spaces separate. It has them even if there is no line."""
+    table = pd.DataFrame(list(lines), columns=columns.split())
+    return table.astype({name: "Int64" for name in table if name.removeprefix("gain_") in WHOLE_NUMBERS})
+
+
+def scope_cells(scope: Scope) -> Line:
+    return vars(scope) | {"suite": scope.suite or None, "by_itself": int(scope.by_itself)}
+
+
+def checkpoint_cell(checkpoint: Checkpoint) -> str:
+    is_epoch = checkpoint.run.unit == "epoch" and checkpoint.is_numbered
+    return f"epoch{checkpoint.label}" if is_epoch else checkpoint.label
+
+
+def steps_cell(steps: StepRange | None) -> str | None:
+    """Return, for example, "700 to 1000", "700 to final" or "epoch3"."""
+    return " to ".join(map(checkpoint_cell, steps.ends)) if steps else None
+
+
+def subject_cells(subject: Subject) -> Line:
+    cells: Line = {
+        "model": subject.name,
+        "way": subject.shown_as_group.name if subject.shown_as_group else None,
+    }
+    if checkpoint := subject.checkpoint:
+        cells |= {"series": checkpoint.run.name, "step": checkpoint.step, "position": checkpoint.position}
+    return cells
+
+
+def summary_line(headline: Headline) -> Line:
+    standing, run = headline.standing, headline.subject.run
+    line = subject_cells(headline.subject) | scope_cells(headline.scope) | headline.estimate._asdict()
+    line |= headline.unfinished | (headline.bits.named(BITS) if headline.bits else {})
+    if standing.shots_gain:
+        line |= {"shots_gain": standing.shots_gain.difference, "shots_p_holm": standing.shots_gain.p_holm}
+    return line | {
+        "metric": headline.metric,
+        "chance": headline.chance,
+        "verdict": standing.against_chance,
+        "unbeaten": " ".join(standing.unbeaten) or None,
+        "caution": headline.caution or None,
+        "deleted": int(headline.is_deleted),
+        "runs": headline.seed_count,
+        # A checkpoint's own step is in `step`. This column says it again only if that counts epochs.
+        "steps": steps_cell(headline.steps) if not run or run.unit == "epoch" else None,
+        "protocol": headline.published_protocol or None,
+        "departures": headline.departures or None,
+    }
+
+
+def summary_table(headlines: Iterable[Headline]) -> pd.DataFrame:
+    return table_of(
+        map(summary_line, headlines),
+        f"model series step shots task metric value low high n {BITS} {BITS}_low {BITS}_high chance verdict "
+        "unbeaten shots_gain shots_p_holm caution deleted position way runs steps protocol departures "
+        f"{ASKING} hit_limit no_answer",
+    )
+
+
+def change_line(change: Change) -> Line:
+    return (
+        scope_cells(change.scope)
+        | vars(change.difference)
+        | {
+            "model": change.subject.name,
+            "reference": change.reference.name,
+            "steps": steps_cell(change.first.steps),
+            "reference_steps": steps_cell(change.second.steps),
+            "precision": change.first.precision or None,
+            "reference_precision": change.second.precision or None,
+            "latest": int(change.is_latest),
+        }
+    )
+
+
+def changes_table(changes: Iterable[Change]) -> pd.DataFrame:
+    return table_of(
+        map(change_line, changes),
+        "model reference shots task metric difference low high p p_holm n detectable noise verdict fixed "
+        f"broken steps reference_steps latest precision reference_precision {ASKING} {SETTLING}",
+    )
+
+
+def comparisons_table(all_pairs: Iterable[Change]) -> pd.DataFrame:
+    return table_of(
+        (change_line(x) | {"model_a": x.subject.name, "model_b": x.reference.name} for x in all_pairs),
+        f"task model_a model_b difference low high p n shots p_holm {OTHER_TEST_COLUMNS} {ASKING} {SIDES} "
+        "margin verdict items_needed seeds_needed",
+    )
+
+
+def not_compared_lines(gaps: Iterable[NotCompared]) -> list[Line]:
+    """Return the lines of `not_compared` in summary.json."""
+    return [
+        {"model": gap.subject.name, "reference": gap.reference.name, "tasks": gap.tasks}
+        | {"study_shots": gap.study_shots, "reason": gap.reason}
+        for gap in gaps
+    ]
+
+
+def trend_line(trend: Trend) -> Line:
+    return (
+        scope_cells(trend.scope)
+        | vars(trend.difference)
+        | {
+            "series": trend.last.entry_name,
+            "steps": steps_cell(trend.steps),
+            "earlier_steps": steps_cell(trend.earlier_steps),
+            "best": trend.best.name,
+            "last_against_best": trend.last_against_best,
+        }
+    )
+
+
+def trends_table(trends: Iterable[Trend]) -> pd.DataFrame:
+    return table_of(
+        map(trend_line, trends),
+        "series shots task metric steps earlier_steps difference low high p p_holm n noise verdict best "
+        f"{ASKING} detectable fixed broken {SETTLING} last_against_best",
+    )
+
+
+def signal_table(signals: Iterable[Signal]) -> pd.DataFrame:
+    return table_of(
+        (vars(signal) | scope_cells(signal.scope) | {"ratio": signal.ratio} for signal in signals),
+        f"task shots metric runs signal noise noise_sd ratio {ASKING}",
+    )
+
+
+def suites_table(parts: Iterable[SuitePart]) -> pd.DataFrame:
+    return table_of(
+        (vars(part) | part.estimate._asdict() | {"model": part.subject.name} for part in parts),
+        "model suite task shots metric value low high n baseline variance_share",
+    )
+
+
+def name_cells(estimates: TaskEstimates) -> Line:
+    return {"task": estimates.task, "model": estimates.subject.name, "shots": estimates.shots}
+
+
+def accuracy_table(task_estimates: Sequence[TaskEstimates]) -> pd.DataFrame:
+    lines = (
+        name_cells(x)
+        | estimate._asdict()
+        | {"metric": metric, "parameters": x.parameters, "headline": x.headline_metric}
+        for x in task_estimates
+        for metric, estimate in x.metrics.items()
+    )
+    return table_of(lines, "task model shots metric value low high n parameters headline")
+
+
+def categories_table(task_estimates: Sequence[TaskEstimates]) -> pd.DataFrame:
+    lines = (
+        name_cells(x)
+        | part.estimate._asdict()
+        | part.perplexities
+        | {"category": part.name, "metric": x.headline_metric}
+        for x in task_estimates
+        for part in x.categories
+    )
+    return table_of(lines, f"task model shots category metric value low high n {' '.join(PERPLEXITIES)}")
+
+
+def baselines_table(baselines: Iterable[AgainstBaseline]) -> pd.DataFrame:
+    lines = (
+        vars(x.difference)
+        | {"task": x.evaluation.task, "model": x.evaluation.subject.name, "shots": x.evaluation.shots}
+        | {"baseline": x.baseline}
+        for x in baselines
+    )
+    return table_of(
+        lines,
+        f"task model shots baseline difference low high p n p_holm {OTHER_TEST_COLUMNS} margin verdict "
+        "items_needed seeds_needed",
+    )
+
+
+def formats_table(formats: Iterable[FormatChange]) -> pd.DataFrame:
+    return table_of(
+        (vars(x) | vars(x.difference) | {"model": x.subject.name} for x in formats),
+        f"model shots letters cloze cloze_metric difference low high p n p_holm {OTHER_TEST_COLUMNS} margin "
+        "verdict items_needed seeds_needed",
+    )
