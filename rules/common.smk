@@ -84,7 +84,7 @@ def shot_items(wildcards):
 
 
 def precision(wildcards):
-    return execution.precision(wildcards.model)
+    return execution.precisions.of(wildcards.model)
 
 
 def metric(wildcards):

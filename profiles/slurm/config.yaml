@@ -11,6 +11,7 @@ slurm-requeue: true  # after pre-emption
 resources:
   gpu: 16
   gpu_gb: 40  # the memory of one GPU
+  # gpu_bfloat16: 1  # if all of them compute in bfloat16, as an A100 or H100 does, and a V100 or T4 does not
 
 # If the nodes have fewer than 8 cores:
 # max-threads: 4

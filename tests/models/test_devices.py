@@ -2,14 +2,18 @@
 
 import os
 from contextlib import ExitStack
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 
 from senselens.errors import UserError
+from senselens.files import write_json
 from senselens.models import gpus
 from senselens.models.devices import device_names, placement
+from senselens.models.precision import precision_here
+from senselens.models.resolved import ResolvedModel
 from senselens.workflow import local_gpus
 from senselens.workflow.local_gpus import find_gpus, give_gpus
 
@@ -17,7 +21,7 @@ from senselens.workflow.local_gpus import find_gpus, give_gpus
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
     """Three NVIDIA GPUs of 24 GB. `used` has each one's MiB, and `programs` those with a listed program."""
-    state = SimpleNamespace(used=[0, 0, 0], programs=[])
+    state = SimpleNamespace(used=[0, 0, 0], programs=[], major=8)
 
     def nvidia_smi(query):
         if "compute-apps" in query:
@@ -26,7 +30,7 @@ def machine(monkeypatch, tmp_path):
 
     def properties(number):
         place = {"pci_domain_id": 0, "pci_bus_id": 10 + number, "pci_device_id": 0}
-        return SimpleNamespace(name="Card", uuid=number, total_memory=int(24e9), **place)
+        return SimpleNamespace(name="Card", uuid=number, total_memory=int(24e9), major=state.major, **place)
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", {})
@@ -84,6 +88,27 @@ def test_each_job_gets_an_idle_gpu_of_its_own(machine, variable):
 def test_on_a_cluster_a_job_keeps_what_the_scheduler_gave_it(machine):
     os.environ["CUDA_VISIBLE_DEVICES"] = "3"
     assert job(ExitStack()) == ("gpu", "3")
+
+
+@pytest.mark.parametrize(
+    ("stored", "major", "is_busy", "expected"),
+    [
+        ("bfloat16", 8, False, "bfloat16"),
+        ("bfloat16", 7, False, "float32"),  # a T4
+        ("bfloat16", 8, True, "float32"),  # which leaves the CPU
+        ("float16", 8, False, "float32"),
+    ],
+)
+def test_in_python_auto_is_bfloat16_if_the_gpu_and_the_checkpoint_have_it(
+    machine, tmp_path, stored, major, is_busy, expected
+):
+    machine.major, machine.programs = major, [0, 1, 2] if is_busy else []
+    write_json(tmp_path / "config.json", {"dtype": stored})
+    whole = ResolvedModel("whole", "folder", str(tmp_path), folder=str(tmp_path))
+    adapter = ResolvedModel("adapter", "folder", "lora", folder="lora", adapted=whole)
+    assert precision_here(whole, "auto") == precision_here(adapter, "auto") == expected
+    assert precision_here(replace(whole, place="file"), "auto") == "float32"  # a GGUF file beside a config
+    assert [precision_here(whole, asked) for asked in ("float32", "bfloat16")] == ["float32", "bfloat16"]
 
 
 def names_on(device):

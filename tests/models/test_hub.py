@@ -13,7 +13,7 @@ import pytest
 
 COMMIT = "c0ffee" + "0" * 34
 FILES = {
-    "config.json": b"{}",
+    "config.json": b'{"dtype": "bfloat16"}',
     "tokenizer.json": b"{}",
     "model.safetensors": b"1",
     "consolidated.safetensors": b"2",
@@ -22,8 +22,9 @@ FETCH = """
 from senselens.models.catalogue import find_model
 from senselens.models.fetch import fetch
 from senselens.models.sizes import estimate_billions
+from senselens.models.stored_precision import is_stored_in_bfloat16
 spec = find_model("someone/Mixture-8x7B")
-print(estimate_billions(spec), fetch(spec).revision)
+print(estimate_billions(spec), is_stored_in_bfloat16(spec), fetch(spec).revision)
 """
 
 
@@ -63,7 +64,7 @@ class Hub(BaseHTTPRequestHandler):
         return
 
 
-def test_a_download_serves_offline_and_the_size_is_the_hubs(tmp_path):
+def test_a_download_serves_offline_and_the_size_and_precision_are_the_hubs(tmp_path):
     def fetch(**settings):
         environment = {
             "HF_HOME": str(tmp_path),
@@ -78,9 +79,9 @@ def test_a_download_serves_offline_and_the_size_is_the_hubs(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
         address = f"http://127.0.0.1:{hub.server_port}"
-        assert fetch(HF_ENDPOINT=address, HF_HUB_OFFLINE="0") == ["46.7", COMMIT]
+        assert fetch(HF_ENDPOINT=address, HF_HUB_OFFLINE="0") == ["46.7", "True", COMMIT]
         hub.shutdown()
-    assert fetch(HF_ENDPOINT=address, HF_HUB_OFFLINE="1")[1] == COMMIT
+    assert fetch(HF_ENDPOINT=address, HF_HUB_OFFLINE="1")[1:] == ["True", COMMIT]
     assert not list(tmp_path.rglob("consolidated*"))
 
 

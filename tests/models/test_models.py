@@ -13,6 +13,7 @@ import transformers
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 from safetensors.torch import load_file, save_file
 
+from senselens import load_model
 from senselens.errors import UserError
 from senselens.files import read_json, write_json
 from senselens.items import Item
@@ -281,8 +282,8 @@ def test_auto_is_bfloat16_only_on_a_gpu_and_if_the_checkpoint_stores_it(
 ):
     config = save_tiny(tmp_path, "llama") / "config.json"
     config.write_text(config.read_text().replace("float32", stored))
-    monkeypatch.setattr("senselens.models.load.has_bfloat16_gpu", lambda: has_gpu)
-    model = load(resolve_folder(tmp_path), "auto")
+    monkeypatch.setattr("senselens.models.precision.has_bfloat16_gpu", lambda: has_gpu)
+    model = load_model(tmp_path).scorer.engine.model
     assert (
         model.provenance["dtype"]
         == expected

@@ -15,8 +15,9 @@ from senselens.errors import UserError, suggest, warn
 from senselens.items import Item
 from senselens.models.fetch import fetch
 from senselens.models.folders import BLEND_ELSEWHERE
+from senselens.models.precision import precision_here
 from senselens.models.resolved import ResolvedModel
-from senselens.models.spec import ModelSpec, Precision
+from senselens.models.spec import ModelSpec, PrecisionSetting
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring.cautions import cautions
 from senselens.scoring.graders import ACCURACIES, grade
@@ -150,13 +151,13 @@ def resolve_model(model: Place | None, settings: dict[str, Any]) -> ResolvedMode
     return fetch(replace(spec, name=entry.name or Path(spec.source).name.lower() or spec.name))
 
 
-def load_model(model: Any = None, *, precision: Precision = "auto", **settings: Any) -> Model:
+def load_model(model: Any = None, *, precision: PrecisionSetting = "auto", **settings: Any) -> Model:
     """A model by its catalogue name, hub id or path, or a network in memory. Pass it to `score`.
 
     `settings` are the keys of a model's entry in a config, such as `chat=True`. A network in memory needs its
     `tokenizer`, and is scored where it is and in its own precision.
     """
-    check_choice("precision", precision, get_args(Precision))
+    check_choice("precision", precision, get_args(PrecisionSetting))
     if settings.keys() & {"shots", "revisions", "runs"}:
         raise UserError(
             "`shots`, `runs` and `revisions` are for a config. Give one model here, and `load_task` shots."
@@ -166,10 +167,10 @@ def load_model(model: Any = None, *, precision: Precision = "auto", **settings: 
     if not isinstance(settings.get("tokenizer") or "", str | os.PathLike):
         raise UserError("For a model that is not in memory, give `tokenizer` as a name or a folder.")
     resolved = resolve_model(model, settings)
-    return Model(resolved, open_scorer(resolved, precision))
+    return Model(resolved, open_scorer(resolved, precision_here(resolved, precision)))
 
 
-def load_network(network: Any, precision: Precision, settings: dict[str, Any]) -> Model:
+def load_network(network: Any, precision: PrecisionSetting, settings: dict[str, Any]) -> Model:
     from senselens.models.live import live_model
 
     is_named = isinstance(settings.get("tokenizer"), str | os.PathLike)

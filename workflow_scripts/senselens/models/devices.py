@@ -7,16 +7,13 @@ import psutil
 import torch
 
 from senselens.errors import UserError, warn
-from senselens.models.gpus import DEVICE, Gpu, allowed, usable_gpus, used_bytes
+from senselens.models.gpus import DEVICE, Gpu, allowed, own_bytes, usable_gpus, used_bytes
+from senselens.models.precision import precision_in_memory
 from senselens.models.spec import Precision
 
 USABLE_MEMORY = 0.9
 CPU_TOKENS = 1024
 GPU_TOKENS = range(256, 32769)
-
-
-def own_bytes(gpu: Gpu) -> int:
-    return torch.cuda.memory_reserved(gpu.number) if gpu.kind == "cuda" else 0
 
 
 def available_gpus(name: str) -> list[Gpu]:
@@ -31,22 +28,13 @@ def available_gpus(name: str) -> list[Gpu]:
     return gpus
 
 
-def has_bfloat16_gpu() -> bool:
-    """Whether a model would go on a GPU that computes in bfloat16. NVIDIA's do from the A100 on."""
-    usable = usable_gpus()
-    gpus = usable if "RANK" in os.environ else [*filter(own_bytes, usable), *allowed(usable)]
-    return bool(gpus) and all(
-        x.kind == "mps" or torch.cuda.get_device_capability(x.number) >= (8,) for x in gpus
-    )
-
-
 def placement(name: str, parameters: int, precision: Precision, training_bytes: int = 0) -> dict[str, Any]:
     """Arguments for from_pretrained: one GPU if the model fits, else all of them; without any, the CPU.
 
     `training_bytes` is what each parameter takes with its gradient and the optimiser's state.
     """
     free = {gpu: gpu.memory - used_bytes(gpu) for gpu in available_gpus(name)}
-    dtype = torch.bfloat16 if free and precision == "bfloat16" else torch.float32
+    dtype = getattr(torch, precision_in_memory(precision, is_on_gpu=bool(free)))
     needed, there = parameters * dtype.itemsize, sum(free.values()) if free else psutil.virtual_memory().total
     if needed > USABLE_MEMORY * there:
         raise UserError(

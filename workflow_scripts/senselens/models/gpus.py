@@ -24,6 +24,7 @@ class Gpu(NamedTuple):
     name: str
     memory: int  # in bytes
     address: str = ""  # what the driver calls it: NVIDIA's UUID, or AMD's place on the PCI bus
+    computes_bfloat16: bool = True  # NVIDIA's do from the A100 on. Older ones only imitate it, slowly.
 
 
 def usable_gpus() -> list[Gpu]:
@@ -41,7 +42,7 @@ def usable_gpus() -> list[Gpu]:
         if torch.version.hip:
             name = f"{found.name} (ROCm)"
             address = f"{found.pci_domain_id:04x}:{found.pci_bus_id:02x}:{found.pci_device_id:02x}.0"
-        gpus.append(Gpu("cuda", index, name, found.total_memory, address))
+        gpus.append(Gpu("cuda", index, name, found.total_memory, address, found.major >= 8))
     return gpus
 
 
@@ -73,6 +74,20 @@ def allowed(gpus: Sequence[Gpu]) -> list[Gpu]:
     busy = list(filter(is_busy, gpus))
     shared = sorted(busy, key=used_bytes) if os.environ.get(DEVICE) == "gpu" else []
     return [gpu for gpu in gpus if gpu not in busy] + shared
+
+
+def own_bytes(gpu: Gpu) -> int:
+    """Return how much of the GPU's memory this process holds."""
+    import torch
+
+    return torch.cuda.memory_reserved(gpu.number) if gpu.kind == "cuda" else 0
+
+
+def has_bfloat16_gpu() -> bool:
+    """Return whether a model that this process loads would go on GPUs that compute in bfloat16."""
+    usable = usable_gpus()
+    gpus = usable if "RANK" in os.environ else [*filter(own_bytes, usable), *allowed(usable)]
+    return bool(gpus) and all(gpu.computes_bfloat16 for gpu in gpus)
 
 
 def visible_names() -> tuple[str, list[str]]:

@@ -19,8 +19,8 @@ from transformers import AutoConfig, AutoTokenizer
 from senselens.errors import UserError, cause_of, warn
 from senselens.models import adapters, gguf, weights
 from senselens.models.blend import Blend
-from senselens.models.devices import first_device, has_bfloat16_gpu, placement
-from senselens.models.folders import BLEND_FILE, HEAD_FILE, may_be_unmerged, read_settings, stores_bfloat16
+from senselens.models.devices import first_device, placement
+from senselens.models.folders import BLEND_FILE, HEAD_FILE, may_be_unmerged, read_settings
 from senselens.models.gpus import DEVICE
 from senselens.models.heads import gates_without
 from senselens.models.kernels import NO_HUB_KERNELS, NO_KERNEL_SEARCH, round_linear_layers
@@ -175,9 +175,6 @@ def load(
                 f"{folder} is gone. Delete results/models/{resolved.name}.json to fetch it again."
             )
     transformers.logging.disable_progress_bar()
-    if precision == "auto":
-        is_half = whole.folder and stores_bfloat16(Path(whole.folder)) and whole.place != "file"
-        precision = "bfloat16" if is_half and has_bfloat16_gpu() else "float32"
     try:
         with torch.random.fork_rng([]):
             network = build(whole, precision, eager, random_seed, dropout, training_bytes)

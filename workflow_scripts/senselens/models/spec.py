@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-# `auto` is bfloat16 on a GPU if the checkpoint stores that, and float32 otherwise.
-Precision = Literal["auto", "float32", "bfloat16"]
+Precision = Literal["float32", "bfloat16"]  # what a model is loaded in
+PrecisionSetting = Literal["auto", Precision]  # what a user asks for. precision.py decides what `auto` is.
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ModelSpec:
     chat_options: str = ""  # as JSON: the arguments for the chat template, such as {"enable_thinking": false}
     series: str | None = None  # the training run that it is a checkpoint of
     history: str | None = None  # the folder with this checkpoint's scores. It ends in `weights_hash`.
-    precision: Precision | None = None  # in place of the study's
+    precision: PrecisionSetting | None = None  # in place of the study's
     own_tasks: tuple[str, ...] | None = None  # if it has a blend, the tasks that it is for
 
     def is_own(self, task: str) -> bool:

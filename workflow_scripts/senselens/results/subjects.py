@@ -17,9 +17,14 @@ class Run:
     unit: Unit = "step"  # what the steps and positions of its checkpoints count
     replaced_by: str | None = None  # the newest run in its folder, if training has started again there
 
+    @property
+    def config_entry(self) -> str:
+        """The name under which the config lists it."""
+        return self.replaced_by or self.name
+
     def shares_folder_with(self, other: "Run") -> bool:
         """Return whether these are two separate runs that were trained in one folder."""
-        return self != other and (self.replaced_by or self.name) == (other.replaced_by or other.name)
+        return self != other and self.config_entry == other.config_entry
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
-from senselens.models.spec import Precision
+from senselens.models.spec import PrecisionSetting
 from senselens.tasks.held_out import TextTask
 from senselens.tasks.lm_eval_tasks import LmEvalTask
 from senselens.tasks.questions.entry import OwnTask
@@ -61,7 +61,7 @@ class ModelEntry(Keys):
     chat_options: dict[str, Any] = {}
     one_run: bool = False
     runs: Some[str] | None = None
-    precision: Precision | None = None
+    precision: PrecisionSetting | None = None
     revisions: Some[str] | None = None
 
 
@@ -168,7 +168,7 @@ class Config(Keys):
     shots: Some[Index] = [0]
     shot_draw: ShotDraw = "per-item"
     seed: Seed = 0
-    precision: Precision = "auto"
+    precision: PrecisionSetting = "auto"
     cache: Annotated[str | None, BeforeValidator(as_folder)] = CACHE
     finetune: Many[FinetuneEntry] = []
     recipes: dict[str, dict[str, Any]] = {}

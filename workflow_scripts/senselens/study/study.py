@@ -11,7 +11,7 @@ from senselens.files.paths import FINE_TUNED_MODEL, ITEMS, MODEL, SCORES, STEP_S
 from senselens.items import NO_CHOICES
 from senselens.models.folders import HEAD_FILE, matching
 from senselens.models.sizes import estimate_billions
-from senselens.models.spec import ModelSpec, Precision
+from senselens.models.spec import ModelSpec, PrecisionSetting
 from senselens.models.training_run import TrainingFolder
 from senselens.results.subjects import Checkpoint, FineTune, SeedGroup, Subject
 from senselens.study import entries
@@ -190,8 +190,11 @@ class Study:
         is_tuned = any(task in (x.task, *x.also_on) for x in self.tunings.values())
         return self.headline(task) == BITS and not is_tuned
 
-    def precision(self, model: str) -> Precision:
-        """A server computes in its own precision, so the setting must not make its results stale."""
+    def precision(self, model: str) -> PrecisionSetting:
+        """Return the precision that the config asks for. workflow/precisions.py decides what `auto` is.
+
+        A server computes in its own precision, so the setting must not make its results stale.
+        """
         spec = self.base(model)
         return "float32" if spec.place == "server" else spec.precision or self.config.precision
 
@@ -246,10 +249,11 @@ class Study:
         """About how many evaluation items a job gets."""
         return min(filter(None, (self.size(task).eval_items, self.config.limit, self.sample(task), most)))
 
-    def work(self, model: str, task: str | None, items: float, bytes_per_parameter: float = 4) -> Work:
+    def work(self, model: str, task: str | None, items: float, extra_bytes: float = 0) -> Work:
+        """Return the size of a job that runs the model on so many items. See `Work` for `extra_bytes`."""
         spec = self.base(model)
         billions = 0 if spec.place in ("server", "deleted") else max(LEAST_BILLIONS, estimate_billions(spec))
-        return Work(billions, items * (self.size(task).tokens if task else 100), bytes_per_parameter)
+        return Work(billions, items * (self.size(task).tokens if task else 100), extra_bytes, models=(model,))
 
     # What each stage takes.
 

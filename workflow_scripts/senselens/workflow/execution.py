@@ -5,7 +5,8 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, cached_property, partial
+from dataclasses import replace
+from functools import cache, partial
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,9 @@ from snakemake.logging import logger
 from senselens.errors import UserError, suggest, without_traceback
 from senselens.files.paths import EXPORTS, OUTDATED, REPORT, SUMMARY, SUMMARY_JSON
 from senselens.models.catalogue import BY_ID, CATALOGUE
-from senselens.models.folders import ANSWERS_THROUGH_HEAD, BLEND_ELSEWHERE, stores_bfloat16
+from senselens.models.folders import ANSWERS_THROUGH_HEAD, BLEND_ELSEWHERE
 from senselens.models.hub import look_up
-from senselens.models.spec import Precision
+from senselens.models.precision import BYTES_PER_WEIGHT, precision_in_memory
 from senselens.stages import STAGES
 from senselens.study.build import build_study
 from senselens.study.resources import CORE_FLOPS, GPU_GIGABYTES, Work
@@ -27,6 +28,7 @@ from senselens.workflow import failures, launch, staleness, warm
 from senselens.workflow.arguments import remove_unused_argument_files, shortened_arguments
 from senselens.workflow.internals import Job, Snakemake
 from senselens.workflow.local_gpus import find_gpus
+from senselens.workflow.precisions import Precisions
 from senselens.workflow.process import OWNER_VARIABLE, end_with_owner
 from senselens.workflow.read_config import read_config
 from senselens.workflow.terminal import tell
@@ -34,6 +36,10 @@ from senselens.workflow.watch import study_or_wait
 
 WorkOf = Callable[..., Work]  # from the study and a job's wildcards
 START_SECONDS = 3  # what a job costs besides its arithmetic
+UNSEEN_GPUS = (
+    "The GPUs cannot be seen from here, so `precision: auto` does not choose bfloat16. If they all compute "
+    "in it, as an A100 does, set the resource gpu_bfloat16 to 1."
+)
 
 
 def announce_jobs(gigaflops: dict[str, float]) -> None:
@@ -99,6 +105,7 @@ class Execution:
             "gpu_gb",
             lambda: min((int(x.memory / 1e9) for x in self.local_gpus().usable), default=GPU_GIGABYTES),
         )
+        self.precisions = Precisions(study, self.computes_bfloat16, self.has_cuda, snakemake.is_planner)
         self.launcher = ["python" if snakemake.uses_conda else sys.executable, "-P", launch.__file__]
         if snakemake.is_planner:
             end_with_owner()
@@ -113,27 +120,39 @@ class Execution:
                 with without_traceback():
                     staleness.check_questions(study)
 
+    def sees_its_gpus(self) -> bool:
+        """Return whether the jobs get this machine's GPUs. A cluster's login node may have others.
+
+        A dry run is not told where the jobs would run. There the number of GPUs that they may use shows it.
+        """
+        return self.snakemake.is_local and self.gpus <= len(self.local_gpus().usable)
+
+    def stated_bfloat16(self) -> bool | None:
+        """Return whether the user says that the GPUs compute in bfloat16, or None if nothing is said."""
+        stated = self.snakemake.stated_resource("gpu_bfloat16")
+        if stated not in (None, 0, 1):
+            raise UserError(f"The resource gpu_bfloat16 is {stated!r}. Set it to 1 or 0.")
+        return None if stated is None else bool(stated)
+
+    def computes_bfloat16(self) -> bool:
+        """Return whether every GPU that a job may get is known to compute in bfloat16."""
+        if not self.gpus:
+            return False
+        if (stated := self.stated_bfloat16()) is not None:
+            return stated
+        return self.sees_its_gpus() and all(gpu.computes_bfloat16 for gpu in self.local_gpus().usable)
+
+    def has_cuda(self) -> bool:
+        return not self.sees_its_gpus() or all(gpu.kind == "cuda" for gpu in self.local_gpus().usable)
+
     @without_traceback()
     def work(self, work_of: WorkOf | None, wildcards: Any) -> Work:
-        return work_of(self.study, **dict(wildcards.items())) if work_of else Work()
-
-    @cached_property
-    def series_precisions(self) -> dict[str, Precision]:
-        def first_choice(weights: Iterable[Path]) -> Precision:
-            return "bfloat16" if self.gpus and any(map(stores_bfloat16, list(weights)[:1])) else "float32"
-
-        return {
-            x.name: x.remembered_precision() or first_choice(x.weights_in.values())
-            for x in self.study.folders
-        }
-
-    def precision(self, model: str) -> Precision:
-        """`auto` is left to the job only where it has a GPU, and the model is no checkpoint in a folder."""
-        if (wanted := self.study.precision(model)) != "auto":
-            return wanted
-        if (at := self.study.checkpoints.get(model)) and self.study.models[model].history:
-            return self.series_precisions[at.run.replaced_by or at.run.name]
-        return "auto" if self.gpus else "float32"
+        """Return the size of a job, with its models in the precision that they will be loaded in."""
+        work = work_of(self.study, **dict(wildcards.items())) if work_of else Work()
+        if not work.models:
+            return work
+        widest = max(map(self.precisions.of, work.models), key=BYTES_PER_WEIGHT.__getitem__)
+        return replace(work, precision=precision_in_memory(widest, is_on_gpu=bool(self.gpus)))
 
     def threads_for(self, work_of: WorkOf) -> Callable[..., int]:
         return lambda wildcards: self.work(work_of, wildcards).threads(self.gpus)
@@ -154,7 +173,7 @@ class Execution:
     def start(self) -> None:
         for folder in self.study.folders:
             folder.remember()
-            folder.remember_precision(self.series_precisions[folder.name])
+        self.precisions.remember()
         remove_unused_argument_files()
         jobs = self.snakemake.unfinished_jobs()
         self.check_hub_ids(jobs)
@@ -166,6 +185,7 @@ class Execution:
                 warm.start(self.launcher, filter(None, kinds))
         else:  # a job on another machine cannot see this process
             del os.environ[OWNER_VARIABLE]
+            self.precisions.hand_over()
         announce_jobs({job.outputs[0]: job.gigaflops for job in jobs if job.outputs})
 
     def name_devices(self, jobs: list[Job]) -> None:
@@ -173,13 +193,14 @@ class Execution:
         models = {
             x.wildcards["model"] for x in jobs if x.launch and x.launch.model and "model" in x.wildcards
         }
-        precisions = {self.precision(x) for x in models if study.base(x).place != "server"}
-        if not (
-            precision := " and ".join(sorted(precisions)).replace("auto", "bfloat16 where they store it")
-        ):
+        if not (loaded := [model for model in models if study.base(model).place != "server"]):
             return
+        precision = self.precisions.in_words(loaded)
         on_cluster = f"Models run on the cluster's {'GPUs' if self.gpus else 'CPUs'}, in {precision}."
         tell(self.local_gpus().in_words(self.gpus, precision) if self.snakemake.is_local else on_cluster)
+        is_unknown = self.gpus and not self.sees_its_gpus() and self.stated_bfloat16() is None
+        if is_unknown and any(study.precision(model) == "auto" for model in loaded):
+            tell(UNSEEN_GPUS)
 
     @without_traceback()
     def check_hub_ids(self, jobs: list[Job]) -> None:

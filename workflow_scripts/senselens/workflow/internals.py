@@ -54,9 +54,13 @@ class Snakemake:
         """Snakemake knows its executor only after it has read the Snakefile. Until then this is true."""
         return self.workflow.local_exec
 
+    def stated_resource(self, name: str) -> Any:
+        """Return the value that the profile or the command line gives a resource, or None."""
+        return self.workflow.global_resources.get(name).value
+
     def resource(self, name: str, default: Callable[[], Any]) -> Any:
         """How much of a resource the whole run has. If the user has not said, that becomes the default."""
-        if (value := self.workflow.global_resources.get(name).value) is None:
+        if (value := self.stated_resource(name)) is None:
             self.workflow.register_resource(name, value := default())
         return value
 

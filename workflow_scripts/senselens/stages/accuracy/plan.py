@@ -53,7 +53,7 @@ def needs_choices_alone(study: Study, task: str, model: str, shots: int) -> bool
 def shard_work(study: Study, task: str, model: str, shots: str, shard: str = "0", shards: str = "1") -> Work:
     # At worst, with padded rows, each item repeats the shots. The choices alone add about half.
     items = (1.5 + int(shots)) * study.item_count(task) / int(shards)
-    return study.work(model, task, items, 2 if study.precision(model) == "bfloat16" else 4)
+    return study.work(model, task, items)
 
 
 def shard_files(study: Study, task: str, model: str, shots: str) -> list[str]:

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from senselens.study.config import Count, Index, Many, StageSettings
-from senselens.study.resources import Work
+from senselens.study.resources import ANALYSIS_BYTES, Work
 from senselens.study.stage import Stage
 from senselens.study.study import Study, needs_weights
 
@@ -22,11 +22,11 @@ class Settings(StageSettings):
 
 
 def maps_work(study: Study, task: str, model: str) -> Work:
-    return study.work(model, task, study.item_count(task, study.sections["attention"].items), 6)
+    return study.work(model, task, study.item_count(task, study.sections["attention"].items), ANALYSIS_BYTES)
 
 
 def heads_work(study: Study, model: str) -> Work:
-    return study.work(model, None, 64, 6)
+    return study.work(model, None, 64, ANALYSIS_BYTES)
 
 
 ATTENTION = Stage("attention", Settings, unsupported_reason=needs_weights)

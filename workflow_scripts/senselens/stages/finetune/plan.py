@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from senselens.errors import UserError
+from senselens.models.precision import BYTES_PER_WEIGHT
 from senselens.study.resources import Work
 from senselens.study.stage import Stage
 from senselens.study.study import Case, Study, Tuning
@@ -26,9 +28,10 @@ def trained_items(study: Study, tuning: Tuning) -> float:
 
 
 def training_work(study: Study, model: str) -> Work:
+    """Return the size of a training job. It goes by the recipe, as `precision` does not apply to training."""
     tuning = tuning_of(study, model)
-    size = study.recipe(tuning.recipe).bytes_per_parameter
-    return study.work(model, tuning.task, 3 * trained_items(study, tuning), size)
+    extra_bytes = study.recipe(tuning.recipe).bytes_per_parameter - BYTES_PER_WEIGHT["float32"]
+    return replace(study.work(model, tuning.task, 3 * trained_items(study, tuning), extra_bytes), models=())
 
 
 def steps_work(study: Study, task: str, model: str) -> Work:
@@ -45,7 +48,7 @@ def steps_with_choices_alone(study: Study, task: str) -> str:
 
 
 def frozen_work(study: Study, task: str, model: str) -> Work:
-    return study.work(model, task, min(200, study.size(task).train_items))
+    return study.work(tuning_of(study, model).base, task, min(200, study.size(task).train_items))
 
 
 def measured_cases(study: Study) -> list[Case]:

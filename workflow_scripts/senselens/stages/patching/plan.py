@@ -4,7 +4,7 @@ from typing import Literal
 
 from senselens.files.paths import PAIRS
 from senselens.study.config import Count, Many, StageSettings
-from senselens.study.resources import Work
+from senselens.study.resources import ANALYSIS_BYTES, Work
 from senselens.study.stage import Stage
 from senselens.study.study import Case, Study, needs_weights
 
@@ -47,7 +47,7 @@ def unsupported_reason(study: Study, case: Case) -> str | None:
 
 def patching_work(study: Study, task: str, model: str) -> Work:
     settings: Settings = study.sections["patching"]
-    return study.work(model, task, settings.pairs * (settings.exact + 10) / 2, 6)
+    return study.work(model, task, settings.pairs * (settings.exact + 10) / 2, ANALYSIS_BYTES)
 
 
 PATCHING = Stage("patching", Settings, unsupported_reason=unsupported_reason)

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from senselens.errors import UserError
 from senselens.study.config import Count, Index, Some, StageSettings
-from senselens.study.resources import Work
+from senselens.study.resources import ANALYSIS_BYTES, Work
 from senselens.study.stage import Stage
 from senselens.study.study import Case, Study, needs_weights
 
@@ -34,7 +34,7 @@ def features_work(study: Study, task: str, model: str, shots: str) -> Work:
     if reason := unsupported_reason(study, Case(task, model)):
         raise UserError(f"{model} cannot be probed on {task}: {reason}. Choose another target.")
     items = study.item_count(task, study.sections["probing"].items)
-    return study.work(model, task, (6 + 2 * int(shots)) * items, 6)
+    return study.work(model, task, (6 + 2 * int(shots)) * items, ANALYSIS_BYTES)
 
 
 PROBING = Stage("probing", Settings, unsupported_reason=unsupported_reason)

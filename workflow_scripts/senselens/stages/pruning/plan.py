@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from senselens.study.config import Count, Some, StageSettings
-from senselens.study.resources import Work
+from senselens.study.resources import ANALYSIS_BYTES, Work
 from senselens.study.stage import Stage
 from senselens.study.study import Study, needs_weights
 
@@ -34,7 +34,7 @@ class Settings(StageSettings):
 def pruning_work(study: Study, task: str, model: str) -> Work:
     settings: Settings = study.sections["pruning"]
     points = len(settings.fractions) * (len(settings.orders) + settings.random_seeds)
-    return study.work(model, task, points * study.item_count(task, settings.items), 6)
+    return study.work(model, task, points * study.item_count(task, settings.items), ANALYSIS_BYTES)
 
 
 PRUNING = Stage("pruning", Settings, unsupported_reason=needs_weights)
