@@ -1,7 +1,12 @@
 # Items and a model to pages that explain its answers.
 
 from senselens.files.paths import EXPLANATIONS
-from senselens.stages.explanations.plan import explained_items, explained_models, explaining_work
+from senselens.stages.explanations.plan import (
+    explained_items,
+    explained_models,
+    explained_names,
+    explaining_work,
+)
 
 
 rule explanations:
@@ -29,7 +34,7 @@ rule explain_rows:
             rows=study.sections["attention"].rows,
             searched=study.sections["attention"].items,
             metric=metric,
-            precision=precision,
+            precisions=lambda w: [execution.precisions.of(name) for name in explained_names(study, w.model)],
         ),
     shell:
         model_step(

@@ -98,7 +98,7 @@ rule score_frozen:
         options=options(
             recipe=lambda w: study.recipe(tuning_of(study, w.model).recipe),
             seed=lambda w: tuning_of(study, w.model).seed,
-            precision=precision,
+            precision=lambda w: execution.precisions.of(tuning_of(study, w.model).base),
         ),
     shell:
         model_step(

@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 
 from senselens.errors import UserError, without_traceback
 from senselens.files import sha256, write_text
-from senselens.models.spec import Precision
+from senselens.models.spec import PrecisionSetting
 from senselens.study.config import Metric
 from senselens.tasks.catalogue import usual_metric
 from senselens.tasks.questions.entry import Labels, Match
@@ -23,7 +23,9 @@ from senselens.workflow.process import speed_up_process
 ModelName = Annotated[str, typer.Option(help="A catalogue name, a hub id, a folder or a GGUF file.")]
 TaskName = Annotated[str, typer.Option(help="A task's name, or a file of questions.")]
 DataDir = Annotated[Path | None, typer.Option(help="The benchmarks' files; else the hub's.")]
-PrecisionName = Annotated[Precision, typer.Option(help="auto is float32, or on a GPU the stored bfloat16.")]
+PrecisionName = Annotated[
+    PrecisionSetting, typer.Option(help="auto is float32, or on a GPU the stored bfloat16.")
+]
 LabelStyle = Annotated[Labels | None, typer.Option(help="How a file's answers name a choice.")]
 Template = Annotated[str | None, typer.Option(help="The prompt for a file's questions.")]
 Answers = Annotated[Path | None, typer.Option(help="A file with one answer on each line.")]
@@ -266,9 +268,11 @@ def explain(
         ]
         if against and models[0].name == models[1].name:
             models = [replace(x, name=name) for x, name in zip(models, (model, against), strict=True)]
+        from senselens.models.precision import precision_here
         from senselens.stages.explanations.explain import pages
         from senselens.study.own_task import with_own_tasks
 
         models = [with_own_tasks(x, [spec]) for x in models]
-        write_text(out, pages(models, spec.name, items, metric or usual, precision)[row])
+        precisions = [precision_here(x, precision) for x in models]
+        write_text(out, pages(models, spec.name, items, metric or usual, precisions)[row])
     typer.echo(f"Explanation: {out}")

@@ -88,7 +88,7 @@ def pages(
     task: str,
     items: Sequence[Item],
     metric: str,
-    precision: Precision,
+    precisions: Sequence[Precision],
     only_mistakes: bool = False,
     report: str = "",
 ) -> dict[int, str]:
@@ -99,7 +99,7 @@ def pages(
     def scorer(at: int) -> Scorer:
         if at not in loaded:
             loaded.clear()  # one model is in memory at a time
-            loaded[at] = open_scorer(models[at].on_task(task), precision, eager=True)
+            loaded[at] = open_scorer(models[at].on_task(task), precisions[at], eager=True)
         return loaded[at]
 
     def explained(at: int, rivals: Mapping[int, int]) -> list[Explanation]:
@@ -126,18 +126,19 @@ def explain_rows(
     rows: list[int] | None,
     searched: int,
     metric: str,
-    precision: Precision,
+    precisions: list[Precision],
 ) -> None:
     """Write a page for each row that explains the first model's answer, with any second model beside it.
 
     Without --rows, they are its worst mistakes among the first --searched items.
+    --precisions has one for each model.
     """
     every = read_items(items)
     wanted = every[:searched] if rows is None else chosen_items(every, rows, items)
     written = {}
     if chosen := list({x.row: x for x in wanted if x.has_choices}.values()):
         resolved, report = list(map(read_resolved, models)), "../../../report.html"
-        written = pages(resolved, items.parent.name, chosen, metric, precision, rows is None, report)
+        written = pages(resolved, items.parent.name, chosen, metric, precisions, rows is None, report)
     with atomic_folder(out) as folder:
         for row, page in written.items():
             write_text(folder / f"row{row}.html", page)
