@@ -23,8 +23,8 @@ from senselens.models.devices import is_out_of_memory, release_memory
 from senselens.models.folders import BLEND_FILE, HEAD_FILE, TRAINING_FILE, WEIGHTS, folder_revision
 from senselens.models.load import load
 from senselens.models.model import Model
+from senselens.models.precision import training_precision
 from senselens.models.resolved import ResolvedModel, read_resolved
-from senselens.models.spec import Precision
 from senselens.models.trained_on import record_training
 from senselens.scoring.graders import grade
 from senselens.scoring.scorer import local_scorer
@@ -98,9 +98,8 @@ class Training:
         """The model with the head that the recipe needs, and whether its blend is new."""
         set_seed(self.seed)
         recipe, arguments = self.recipe, self.arguments
-        frozen_in_half = recipe.tune == "lora" and arguments.bf16 and torch.cuda.is_available()
         room = recipe.bytes_per_parameter if arguments.world_size == 1 else 1  # each process has one GPU
-        precision: Precision = "bfloat16" if frozen_in_half else "float32"
+        precision = training_precision(recipe.tune == "lora", arguments.bf16, torch.cuda.is_available())
         model = load(self.base, precision, dropout=recipe.dropout, training_bytes=room)
         had_blend = model.blend is not None
         set_head(model, recipe)
