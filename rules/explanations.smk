@@ -35,6 +35,7 @@ rule explain_rows:
             searched=study.sections["attention"].items,
             metric=metric,
             precisions=lambda w: [execution.precisions.of(name) for name in explained_names(study, w.model)],
+            labels=lambda w: [study.subject(name).label(w.task) for name in explained_names(study, w.model)],
         ),
     shell:
         model_step(

@@ -1,6 +1,5 @@
 """A results folder of planted per-model files, on which the real table, figure and report steps run."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
@@ -9,18 +8,21 @@ import numpy as np
 import pandas as pd
 from bs4 import BeautifulSoup
 
-from senselens.files import read_csv, sha256, write_csv, write_json, write_provenance
+from senselens.files import read_csv, read_provenance, sha256, write_csv, write_json, write_provenance
+from senselens.files.typed import read_typed
 from senselens.interpret.archive import HEAD_SCORES, write_arrays
 from senselens.items import Item, read_items, write_items
-from senselens.models.training_run import Member
 from senselens.report.page import write_page
 from senselens.report.results import Results
+from senselens.results.manifest import Manifest, Margins, TaskRole
+from senselens.results.subjects import Checkpoint, Run, SeedGroup, Subject
+from senselens.scoring.protocol import SCORING_PROTOCOL
 from senselens.stages import STAGES
-from senselens.stages.accuracy.plan import TaskRole
-from senselens.stages.accuracy.subsets import changed_verdicts
-from senselens.statistics.verdicts import Margins
+from senselens.stages.audit.changed_verdicts import changed_verdicts
 from senselens.study.study import Tuning
 from senselens.tasks.pairs import Pair, write_pairs
+from senselens.tasks.suites.means import suites_with_own_mean
+from senselens.verdicts.study import Verdicts
 from senselens.workflow.report import sections_of
 
 HOSTILE = r"""=<img src=x>$a^$ 5% _&|\x"y'"""
@@ -54,9 +56,11 @@ class Planted:
     root: Path
     tunings: dict = field(default_factory=dict)
     roles: dict = field(default_factory=dict)
-    members: dict = field(default_factory=dict)
+    checkpoints: dict = field(default_factory=dict)
     reference: str = ""
-    ways: dict = field(default_factory=dict)
+    seeds: dict = field(default_factory=dict)  # each group's runs or models
+    untrained: tuple = ()
+    order: list = field(default_factory=list)  # of the models in the config. The others follow by name.
     margins: Margins = Margins(0.01, 0.01)  # noqa: RUF009
 
     def files(self, *patterns):
@@ -102,21 +106,27 @@ class Planted:
             for choice, option in enumerate(item.options)
         ]
         if (step := facts.pop("step", None)) is not None:
-            self.members[model] = Member(model.partition("@")[0], step, step, unit=facts.pop("unit", "step"))
+            run, _, label = model.rpartition("@")
+            self.checkpoints[model] = Checkpoint(Run(run, facts.pop("unit", "step")), label, step, step)
         if half:
             write_items(self.root / f"items/{task}/heldout.jsonl", self.items(task)[::2])
-            write_provenance(self.root / f"items/{task}/heldout.jsonl", settings={})
+            about_items = read_provenance(self.root / f"items/{task}/eval.jsonl") | {
+                "settings": {"part": "heldout"}
+            }
+            write_provenance(
+                self.root / f"items/{task}/heldout.jsonl", **about_items | {"items": len(lines) // 4}
+            )
         record = {
             "model": {"source": "planted", "parameters": size} | facts.pop("about", {}),
             "settings": {"shots": shots},
-            "method": "planted",
+            "scoring_protocol": SCORING_PROTOCOL,
             "items": self.root / f"items/{task}/{'heldout' if half else 'eval'}.jsonl",
         } | ({"items_sha256": "of the half"} if half else {})
         self.result(f"scores/{task}/{model}/k{shots}.csv", task, lines, **record | facts)
 
     def tuned(self, task, base, right, recipe="quick", seed=None, at_chance=False, **facts):
-        name = f"{base}+{task}+{recipe}" + ("" if seed is None else f"+seed{seed}")
-        self.tunings[name] = Tuning(base, task, recipe, seed or 0, facts.pop("also_on", ()))
+        tuning = Tuning(base, task, recipe, seed or 0, facts.pop("also_on", ()), base, seed is not None)
+        self.tunings[name := tuning.name] = tuning
         losses = {"training": [1.3, 0.7, 0.2], "validation": [1.2, 0.9, 1.5]}
         curve = [
             {"split": split, "epoch": epoch, "step": 10 * epoch, "loss": loss}
@@ -249,33 +259,68 @@ class Planted:
     def tables(self, stage):
         return {name: self.root / f"tables/{name}.csv" for name in TABLES.get(stage, ())}
 
-    def tabulate(self, stage):
-        roles = {path.name: self.roles.get(path.name, TaskRole()) for path in self.files("items/*")}
-        scores = self.files(
-            "scores/*/*/k0.csv" if stage == "finetune" else "scores/*/*/*.csv", "steps/*/*.csv"
+    def group(self, name):
+        tuning = self.tunings.get(self.seeds[name][0])
+        return SeedGroup(name, tuning and tuning.as_fine_tune(of_group=True))
+
+    def subject(self, name):
+        checkpoint, tuning = self.checkpoints.get(name), self.tunings.get(name)
+        groups = [
+            x for x, seeds in self.seeds.items() if (checkpoint.run.name if checkpoint else name) in seeds
+        ]
+        group = self.group(groups[0]) if groups else None
+        return Subject(
+            name, checkpoint, tuning and tuning.as_fine_tune(), group, is_untrained=name in self.untrained
         )
+
+    def scores_files(self, shots="*"):
+        files = self.files(f"scores/*/*/k{shots}.csv")
+        return sorted(
+            files, key=lambda x: self.order.index(x.parent.name) if x.parent.name in self.order else 99
+        )
+
+    def manifest(self, benchmarks=()):
+        planned = {}
+        for path in self.scores_files():
+            planned.setdefault(path.parts[-2], {}).setdefault(path.parts[-3], []).append(int(path.stem[1:]))
+        roles = {path.name: self.roles.get(path.name, TaskRole()) for path in self.files("items/*")}
+        for task, role in roles.items():
+            by_answers = (
+                role.answer_metric if role.headline_metric == "bits_per_byte" else role.headline_metric
+            )
+            roles[task] = replace(role, answer_metric=by_answers, is_benchmark=task in benchmarks)
+        names = [*planned, *self.tunings, *self.untrained, *(path.stem for path in self.files("heads/*.csv"))]
+        reference = (
+            self.group(self.reference).mean if self.reference in self.seeds else self.subject(self.reference)
+        )
+        suites = suites_with_own_mean({role.suite for role in roles.values()})
+        subjects = {name: self.subject(name) for name in names}
+        return Manifest(subjects, roles, planned, suites, reference if self.reference else None, self.margins)
+
+    def typed(self, stage):
+        return self.root / f"verdicts/{stage}.json"
+
+    def verdicts(self):
+        self.tabulate("accuracy")
+        return read_typed(self.typed("accuracy"), Verdicts)
+
+    def tabulate(self, stage):
+        scores = self.scores_files(0 if stage == "finetune" else "*") + self.files("steps/*/*.csv")
+        manifest, typed = self.manifest(), self.typed(stage)
         inputs = {
-            "accuracy": [
-                self.root / "answers",
-                scores,
-                roles,
-                self.members,
-                self.reference,
-                self.ways,
-                self.margins,
-            ],
+            "accuracy": [self.root / "answers", typed, scores, manifest],
             "finetune": [
+                typed,
                 self.files("fine-tuned/*"),
                 scores,
-                self.tunings,
-                {x: roles[x].metric for x in roles},
-                self.margins,
                 self.files("frozen/*/*.csv"),
+                self.tunings,
+                manifest,
             ],
-            "audit": [self.files("audit/*.csv"), scores, {x: roles[x].metric for x in roles}, {}],
+            "audit": [self.files("audit/*.csv"), scores, manifest, {}],
             "robustness": [self.files("robustness/*/*.csv"), self.files("pairs/*/*l")],
-            "attention": [self.files("heads/*.csv"), {}],
-            "pruning": [self.files("pruning/*/*/outcomes.csv"), [], self.margins],
+            "attention": [self.files("heads/*.csv"), manifest],
+            "pruning": [typed, self.files("pruning/*/*/outcomes.csv"), [], self.margins],
             "patching": [self.files("patching/*/*.csv")],
             "probing": [self.files("probes/*/*.csv"), self.files("noise/*/*.csv")],
         }
@@ -283,18 +328,24 @@ class Planted:
         step = getattr(import_module(f"senselens.stages.{stage}.tables"), name)
         out = list(self.tables(stage).values())
         if stage == "audit":
-            changed_verdicts(out.pop(), inputs[stage][0], *inputs["accuracy"][1:])
+            changed_verdicts(out.pop(), *inputs[stage][:3])
         step(out, *inputs[stage])
         return {name: read_csv(path) for name, path in self.tables(stage).items()}
 
     def draw(self, stage):
         self.tabulate(stage)
-        more = {
-            "accuracy": [{name: tuning.base for name, tuning in self.tunings.items()}],
-            "probing": [self.files("attention/*/*/*.npz"), self.files("noise/*/*.csv")],
+        tables = list(self.tables(stage).values())
+        inputs = {
+            "accuracy": [self.typed(stage)],
+            "probing": [
+                tables,
+                self.files("attention/*/*/*.npz"),
+                self.files("noise/*/*.csv"),
+                self.manifest(),
+            ],
         }
         step = getattr(import_module(f"senselens.stages.{stage}.figures"), f"{stage}_figures")
-        step(self.root / "figures" / stage, list(self.tables(stage).values()), *more.get(stage, []))
+        step(self.root / "figures" / stage, *inputs.get(stage, [tables, self.manifest()]))
         return self.root / "figures" / stage
 
     def report(self, *stages, skipped=(), benchmarks=(), failures=()):
@@ -302,10 +353,11 @@ class Planted:
             if stage in TABLES and not (self.root / "figures" / stage).exists():
                 self.tabulate(stage)
         tables = [path for stage in stages for path in self.tables(stage).values()]
-        others = self.files("figures/*", "fine-tuned/*", "models/*", "attention.html", "[!cte]*/*/**/*.*")
+        tables += filter(Path.exists, map(self.typed, stages))
+        others = self.files("figures/*", "fine-tuned/*", "models/*", "attention.html", "[!ctev]*/*/**/*.*")
         others += self.files("explanations/*/*", "audit/*.csv")
         files = tables + [path for path in others if "provenance" not in path.name]
-        results = Results(self.root, files, list(benchmarks), defaultdict(lambda: "acc"))
+        results = Results(self.root, files, self.manifest(benchmarks))
         sections = sections_of([stage.name for stage in STAGES if stage.name in stages], results)
         pages = (self.root / name for name in ("report.html", "summary.txt", "summary.json", "exports"))
         write_page(*pages, results, sections, list(skipped), failures)

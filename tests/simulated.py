@@ -1,25 +1,21 @@
-"""Simulated checkpoints and seeds, as the accuracy stage's real tables take them."""
+"""Simulated checkpoints and seeds, as the real verdicts take them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from senselens.items import Item
-from senselens.models.training_run import Member
-from senselens.scoring.evaluation import Evaluation
-from senselens.scoring.graders import Graded
-from senselens.stages.accuracy.board import Board
-from senselens.stages.accuracy.changes import changes_table
-from senselens.stages.accuracy.plan import TaskRole
-from senselens.stages.accuracy.runs import Runs
-from senselens.stages.accuracy.trends import trends_table
+from senselens.results.evaluation import Evaluation
+from senselens.results.manifest import Manifest, Margins, TaskRole
+from senselens.results.subjects import Checkpoint, Run, SeedGroup, Subject
 from senselens.statistics.outcomes import BITS, Outcomes
-from senselens.statistics.verdicts import Margins
-from senselens.study.ways import Way
+from senselens.verdicts.changes import KnownVerdicts, judge_changes
+from senselens.verdicts.comparing import Comparer
+from senselens.verdicts.study import judge_study
+from senselens.verdicts.tables import changes_table, trends_table
+from senselens.verdicts.trends import judge_trends
 
 NO_MARGIN = Margins(0, 0)  # so that only the tests themselves can prevent a false verdict
-ITEM = Item(0, "So?", {}, ("no", "yes"), 0)
 
 
 @dataclass
@@ -34,12 +30,13 @@ class World:
     calming: float = 1  # `own` shrinks by this factor with each evaluation, as when the learning rate falls
 
     def __post_init__(self):
-        self.ease, self.evaluations, self.ways = self.per_item(1), [], {}
+        self.ease, self.evaluations = self.per_item(1), []
 
     def per_item(self, size):
         return [size * self.draw.normal(size=n)[np.arange(n) // self.group] for n in self.sizes]
 
-    def model(self, name, level=0, member=None, taste=None):
+    def model(self, name, level=0, checkpoint=None, group=None, taste=None):
+        subject = Subject(name, checkpoint, seed_group=group and SeedGroup(group))
         level += self.own * self.draw.normal() * self.calming ** len(self.evaluations)
         for at, parts in enumerate(
             zip(self.ease, self.per_item(self.by_item), taste or self.per_item(0), strict=True)
@@ -48,31 +45,40 @@ class World:
             groups = pd.Series(ability.index // self.group) if self.group > 1 else None
             values = {"acc": ability > 0, BITS: 3 - ability / 3}
             measures = {metric: Outcomes(metric, own, groups) for metric, own in values.items()}
-            graded = Graded("acc", ability.to_frame(), measures, ability.to_numpy()[:, None], None)
-            self.evaluations.append(
-                Evaluation(
-                    f"t{at}", name, 0, member, {"method": "", "model": {}}, [ITEM], pd.DataFrame(), graded, {}
-                )
-            )
+            scores = ability.to_numpy()[:, None]
+            self.evaluations.append(Evaluation(subject, f"t{at}", "acc", measures, raw_scores=scores))
 
-    def series(self, name, steps, level=lambda step: 0, taste=None):
+    def series(self, name, steps, level=lambda step: 0, group=None):
         for step in steps:
-            self.model(f"{name}@{step}", level(step), Member(name, step, step), taste)
+            self.model(f"{name}@{step}", level(step), Checkpoint(Run(name), str(step), step, step), group)
 
-    def way(self, name, seeds, level=0, taste=0.2):
+    def group_of_seeds(self, name, seeds, level=0, taste=0.2):
         """`taste` is how much this way of training suits single items, with every seed."""
-        self.ways[name], liked = Way([f"{name}.{seed}" for seed in range(seeds)]), self.per_item(taste)
-        for run in self.ways[name].runs:
-            self.model(run, level, taste=liked)
+        liked = self.per_item(taste)
+        for seed in range(seeds):
+            self.model(f"{name}.{seed}", level, group=name, taste=liked)
 
-    def runs(self):
-        return Runs(Board(self.evaluations, {x.task: TaskRole() for x in self.evaluations}), self.ways)
+    def manifest(self, margins=NO_MARGIN, reference=None):
+        subjects, tasks = (
+            {x.subject.name: x.subject for x in self.evaluations},
+            {x.task: [0] for x in self.evaluations},
+        )
+        roles = dict.fromkeys(tasks, TaskRole())
+        return Manifest(subjects, roles, dict.fromkeys(subjects, tasks), reference=reference, margins=margins)
 
-    def changes(self, margins=NO_MARGIN, reference=""):
-        return changes_table(self.runs(), reference, margins)
+    def verdicts(self, margins=NO_MARGIN):
+        return judge_study(self.evaluations, self.manifest(margins))[0]
+
+    def changes(self, margins=NO_MARGIN, reference=None):
+        return changes_table(judge_changes(Comparer(self.evaluations, self.manifest(margins, reference)))[0])
+
+    def changes_and_trends(self, margins=NO_MARGIN):
+        comparer = Comparer(self.evaluations, self.manifest(margins))
+        changes, _ = judge_changes(comparer)
+        return changes_table(changes), trends_table(judge_trends(comparer, KnownVerdicts(changes)))
 
     def trends(self, margins=NO_MARGIN):
-        return trends_table(self.runs(), margins)
+        return self.changes_and_trends(margins)[1]
 
 
 def called(table):
@@ -84,8 +90,8 @@ def seed_trials(trials, seeds, gain=0, **world):
     draw, found = np.random.default_rng(seeds), []
     for _ in range(trials):
         trial = World(draw, **world)
-        trial.way("a", seeds[0])
-        trial.way("b", seeds[1], gain)
+        trial.group_of_seeds("a", seeds[0])
+        trial.group_of_seeds("b", seeds[1], gain)
         found.append(trial.changes().assign(called=called))
     return pd.concat(found).groupby(["metric", "task"])["called"].mean()
 
@@ -96,8 +102,7 @@ def series_trials(trials, steps, level=lambda step: 0, **world):
     for _ in range(trials):
         trial = World(draw, **world)
         trial.series("run", steps, level)
-        runs = trial.runs()
-        yield changes_table(runs, "", NO_MARGIN), trends_table(runs, NO_MARGIN)
+        yield trial.changes_and_trends()
 
 
 def any_verdict(changes, trends):

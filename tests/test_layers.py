@@ -8,8 +8,10 @@ import pytest
 from senselens.files.code_hash import dependencies, modules, read_module
 
 LAYERS = [
-    {"errors", "files", "items"},
+    {"errors", "files", "grouping", "items"},
     {"statistics"},
+    {"results"},
+    {"verdicts"},
     {"tasks"},
     {"models"},
     {"engines"},
@@ -53,8 +55,9 @@ def test_scores_depend_only_on_the_code_that_scores():
         (["senselens.workflow.execution"], {"torch", "pandas", "matplotlib"}),
         (["senselens.workflow.lineage", "senselens.stages"], {"snakemake", "datasets", "numpy"}),
         ([*SHOWN, "senselens.engines.server", "senselens.scoring.scorer"], {"torch"}),
+        ([x for x in modules() if x.startswith("senselens.verdicts.")], {"torch", "snakemake", "datasets"}),
     ],
-    ids=["planning", "launching", "reporting and serving"],
+    ids=["planning", "launching", "reporting and serving", "verdicts"],
 )
 def test_what_is_not_imported(imported, unwanted):
     code = f"import sys, {', '.join(imported)}; assert not {unwanted} & set(sys.modules)"

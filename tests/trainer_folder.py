@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,12 +15,12 @@ from senselens.errors import NotApplicable
 from senselens.files import read_csv, write_json
 from senselens.files.paths import ITEMS, MODEL, SCORES, TABLE
 from senselens.models.fetch import fetch_model
+from senselens.results.manifest import Margins
 from senselens.stages import STAGES
-from senselens.stages.accuracy.plan import task_roles
 from senselens.stages.accuracy.scores import score_items
 from senselens.stages.accuracy.tables import accuracy_tables
-from senselens.statistics.verdicts import Margins
 from senselens.study.build import build_study
+from senselens.study.manifest import manifest_of
 from senselens.tasks.splits import make_items
 from senselens.workflow.read_config import read_config
 from tiny_models import kept_model
@@ -91,7 +92,11 @@ def evaluate(sample=12, after_planning=lambda: None, **config):
             scores.append(out)
     tables = [Path(TABLE.format(name=name)) for name in ("summary", "changes")]
     accuracy_tables(
-        tables, Path("results/answers"), scores, task_roles(study), study.members, "", study.ways, Margins()
+        tables,
+        Path("results/answers"),
+        Path("results/verdicts.json"),
+        scores,
+        replace(manifest_of(study), margins=Margins()),
     )
     summary, changes = (read_csv(path).query("task == @TASK") for path in tables)
     return summary.set_index("model"), changes

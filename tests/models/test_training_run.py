@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from senselens.study.seeds import runs_of
 
 from senselens.errors import UserError
 from senselens.files import write_json, write_provenance
@@ -14,7 +15,6 @@ from senselens.models.folders import place_in
 from senselens.stages.accuracy.plan import needs_choices_alone
 from senselens.study.config import ModelEntry
 from senselens.study.entries import models_of
-from senselens.study.ways import runs_of
 from senselens.workflow.execution import notices
 from senselens.workflow.watch import Watcher
 from tiny_models import kept_model, with_lora
@@ -206,7 +206,7 @@ def test_the_runs_of_a_way_of_training_are_named_and_checked():
         == ["mix.s0@100", "mix.s1@100", "mix.s2"]
     )
     assert (
-        study.ways["mix"].runs == ["mix.s0", "mix.s1", "mix.s2"] and "mix.s3 is left out" in study.notices[0]
+        study.seeds["mix"].runs == ["mix.s0", "mix.s1", "mix.s2"] and "mix.s3 is left out" in study.notices[0]
     )
     assert set(map(study.precision, study.models)) == {"bfloat16"}
     Trainer("runs/mix-s0").save_steps(200)

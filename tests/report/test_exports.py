@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from planted_study import HOSTILE
 from senselens.report.cells import Number, PValue, whole
 from senselens.report.exports import Table, latex_text, to_csv, to_latex, to_markdown, to_text, write_exports
-from senselens.report.wording import listed, model_label
+from senselens.report.wording import listed
+from senselens.results.subjects import FineTune, Subject
 
 names = st.text(string.punctuation + "ab1 \né", min_size=1).filter(str.strip)
 COMMANDS = {"backslash": "\\", "asciitilde": "~", "asciicircum": "^", "less": "<", "greater": ">", "bar": "|"}
@@ -117,5 +118,6 @@ def test_wording():
     ]
     assert str(Number(-0.0001, -0.02, 0.02, sign="+")) == "+0.0 [-2.0, +2.0]"
     assert [listed("abcde"[:count]) for count in (1, 2, 5)] == ["a", "a and b", "a, b, c and 2 more"]
-    assert model_label("t", "m+t+quick+seed1") == "m + quick+seed1"
-    assert model_label("other", "m+t+quick", 5) == "m + quick on t, 5-shot"
+    tuned = Subject("m+t+quick", fine_tune=FineTune("m", "t", "m + quick"))
+    assert tuned.label("t") == "m + quick" and tuned.label("other", 5) == "m + quick on t, 5-shot"
+    assert Subject("m+t+quick").label("t") == "m+t+quick"

@@ -6,8 +6,7 @@ from playwright.sync_api import expect
 from planted_study import HOSTILE, Page, Planted
 from senselens.files import read_csv
 from senselens.report.cells import Number
-from senselens.stages.accuracy.plan import TaskRole
-from senselens.study.ways import Way
+from senselens.results.manifest import TaskRole
 
 pytest_plugins = ["browser"]
 STEPS = range(0, 1200, 100)
@@ -77,7 +76,7 @@ def test_an_ablation_opens_with_each_band_and_verdict(tmp_path):
     study = Planted(tmp_path)
     study.task("t")
     for way, right in {"old": 50, "new": 80}.items():
-        study.ways[way] = Way([f"{way}.{seed}" for seed in range(3)])
+        study.seeds[way] = [f"{way}.{seed}" for seed in range(3)]
         for seed in range(3):
             study.scores("t", f"{way}.{seed}", range(right + seed))
     page = study.report("accuracy")

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from planted_study import Planted
-from senselens.files import read_json, write_json
+from senselens.files import read_json
 from senselens.report.cells import Number
 from senselens.stages import STAGES
-from senselens.study.ways import Way
 
 
 @pytest.fixture
@@ -41,7 +40,7 @@ def test_no_finding_is_on_a_handful_of_items_or_an_untrained_model(study):
     study.task("few", 12)
     study.scores("few", "m", range(12))
     study.answers("few", "m", study.pairs("few", "addition", count=12), {"addition": 9})
-    write_json(study.root / "models/control.json", {"place": "built-in"})
+    study.untrained = ("control",)
     study.scores("t", "control", range(3))
     study.heads("control")
     page = study.report("accuracy", "robustness", "attention")
@@ -132,7 +131,7 @@ def test_stages_without_results(tmp_path, stages):
 def test_the_header_counts_runs_and_checkpoints_apart_from_models(study):
     study.scores("t", "single@home", range(40))
     assert study.report("accuracy").texts("h1 small") == ["1 model, 1 task"]
-    study.ways["mix"] = Way(["mix.0", "mix.1"])
+    study.seeds["mix"] = ["mix.0", "mix.1"]
     for seed, step in np.ndindex(2, 3):
         study.scores("t", f"mix.{seed}@{step}", range(50 + 10 * seed + step), step=step)
     assert study.report("accuracy").texts("h1 small") == ["2 runs with 6 checkpoints, 1 model, 1 task"]

@@ -14,9 +14,9 @@ from planted_study import Planted
 from senselens.files import read_csv, write_csv
 from senselens.items import write_items
 from senselens.models.load import load
+from senselens.results.manifest import TaskRole
 from senselens.scoring.scorer import local_scorer
 from senselens.scoring.scores_file import scores_table, write_scores
-from senselens.stages.accuracy.plan import TaskRole
 from senselens.stages.explanations.explain import explain
 from senselens.stages.finetune.frozen import rescored
 from senselens.stages.pruning.curves import curves_of, outcomes_of

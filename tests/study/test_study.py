@@ -9,9 +9,10 @@ import yaml
 from senselens.errors import UserError
 from senselens.files.code_hash import PACKAGE
 from senselens.stages import STAGES
-from senselens.stages.accuracy.plan import scores_work, shard_files, shard_work, task_roles
+from senselens.stages.accuracy.plan import scores_work, shard_files, shard_work
 from senselens.stages.finetune.plan import tuning_of
 from senselens.study.build import build_study
+from senselens.study.manifest import task_roles
 from senselens.workflow.execution import notices
 from senselens.workflow.read_config import WholeConfig, read_config
 from small_study import ROOT, planned, snakemake

@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from senselens.api import UserError, load_model, load_task, score, summarise
+    from senselens.api import UserError, compare, load_model, load_task, score, summarise
     from senselens.integrations.callback import EvaluationCallback
 
-__all__ = ["EvaluationCallback", "UserError", "load_model", "load_task", "score", "summarise"]
+__all__ = ["EvaluationCallback", "UserError", "compare", "load_model", "load_task", "score", "summarise"]
 
 
 def __getattr__(name: str) -> Any:
@@ -19,3 +19,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'senselens' has no attribute '{name}'")
     module = "senselens.integrations.callback" if name == "EvaluationCallback" else "senselens.api"
     return getattr(import_module(module), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

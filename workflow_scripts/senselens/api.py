@@ -1,7 +1,8 @@
-"""The public functions: load a task, load a model, score, summarise."""
+"""The public functions: load a task, load a model, score, summarise and compare."""
 
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -19,14 +20,17 @@ from senselens.models.precision import precision_here
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import ModelSpec, PrecisionSetting
 from senselens.models.trained_on import refuse_trained
+from senselens.results.manifest import DEFAULT_MARGIN, Margins
 from senselens.scoring.cautions import cautions
+from senselens.scoring.compare_tables import compare_tables
 from senselens.scoring.graders import ACCURACIES, grade
 from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.lost_text import warn_if_no_bits
 from senselens.scoring.scorer import Scorer, local_scorer, open_scorer
 from senselens.scoring.scores_file import scores_table, what_to_ask
 from senselens.statistics.estimate import estimates
-from senselens.study.config import ModelEntry, WithWindow
+from senselens.statistics.outcomes import BITS
+from senselens.study.config import AccuracySettings, ModelEntry, WithWindow
 from senselens.study.config_errors import describe
 from senselens.study.entries import model_spec, with_settings
 from senselens.study.own_task import with_own_tasks
@@ -37,7 +41,7 @@ from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.spec import ShotDraw, TaskSpec
 from senselens.tasks.splits import load_part, measured_part
 
-__all__ = ["UserError", "load_model", "load_task", "score", "summarise"]
+__all__ = ["UserError", "compare", "load_model", "load_task", "score", "summarise"]
 Place = str | os.PathLike[str]
 AnySection = TypeVar("AnySection", bound=BaseModel)
 
@@ -211,7 +215,8 @@ def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bo
         "scoring",
         asked=what_to_ask(task.items, generate),
     )
-    table = with_marks(table, task.items)
+    table = with_marks(table, task.items).assign(headline=metric)
+    table.attrs["task"] = task.spec.name
     warn_if_no_bits(table, model.resolved.name, task.spec.name)
     for caution in cautions(grade(table, metric), task.items, table, task.shots):
         warn(f"{model.resolved.name} on {task.spec.name}: {caution}.")
@@ -230,3 +235,35 @@ def summarise(scores: pd.DataFrame, *, metric: str = "acc") -> pd.DataFrame:
     return pd.DataFrame(
         [(name, *x) for name, x in by_metric.items()], columns=["metric", "value", "low", "high", "n"]
     )
+
+
+def listed_tables(name: str, given: Any) -> list[pd.DataFrame]:
+    tables = list(given) if isinstance(given, list | tuple) else [given]
+    if not tables:
+        raise UserError(f"`{name}` is an empty list. Give a table for each seed.")
+    for table in tables:
+        check_type(
+            name, table, pd.DataFrame, "the table that `score` returns, or a list with one for each seed"
+        )
+    return tables
+
+
+def compare(
+    scores: pd.DataFrame | Sequence[pd.DataFrame],
+    reference: pd.DataFrame | Sequence[pd.DataFrame],
+    *,
+    metric: str | None = None,
+    margin: float = DEFAULT_MARGIN,
+    margin_bits: float = DEFAULT_MARGIN,
+) -> pd.DataFrame:
+    """Return the verdict on `scores` against `reference`, as the lines that changes.csv would have.
+
+    Each side is a table from `score`, or a list with one table for each seed. The first line goes by the
+    task's headline metric, unless `metric` names another. The second is in bits per byte. For example,
+    `compare(new, old).verdict[0]` is "better", "worse", "same" or "unclear".
+    """
+    if metric is not None:
+        check_choice("metric", metric, (*ACCURACIES, BITS))
+    settings = checked(AccuracySettings, {"margin": margin, "margin_bits": margin_bits})
+    sides = listed_tables("scores", scores), listed_tables("reference", reference)
+    return compare_tables(*sides, metric, Margins(settings.margin, settings.margin_bits))

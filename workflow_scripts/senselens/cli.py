@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -238,6 +237,8 @@ def explain(
     settings. A name is not looked up there if you give it an option of its own, such as --chat or --labels.
     """
     from senselens import api
+    from senselens.models.precision import precision_here
+    from senselens.study.own_task import with_own_tasks
     from senselens.tasks.splits import load_part
     from senselens.workflow.own_names import own_model, study_here
 
@@ -262,17 +263,22 @@ def explain(
         wanted = [(model, settings | given(url=url, key_variable=key_variable))]
         if against:
             wanted.append((against, given(chat=True, system=system) if against_chat else {}))
-        models = [
-            (own_model(study, name) if study and not options else None) or api.resolve_model(name, options)
-            for name, options in wanted
-        ]
-        if against and models[0].name == models[1].name:
-            models = [replace(x, name=name) for x, name in zip(models, (model, against), strict=True)]
-        from senselens.models.precision import precision_here
+        models, model_labels, precisions = [], [], []
+        for name, options in wanted:
+            resolved = own_model(study, name) if study and not options else None
+            if study and resolved:
+                model_labels.append(str(study.subject(resolved.name).label(spec.name)))
+                precisions.append(
+                    precision_here(resolved, study.precision(name) if precision == "auto" else precision)
+                )
+            else:
+                resolved = api.resolve_model(name, options)
+                model_labels.append(resolved.name)
+                precisions.append(precision_here(resolved, precision))
+            models.append(with_own_tasks(resolved, [spec]))
+        if against and model_labels[0] == model_labels[1]:
+            model_labels = [model, against]
         from senselens.stages.explanations.explain import pages
-        from senselens.study.own_task import with_own_tasks
 
-        models = [with_own_tasks(x, [spec]) for x in models]
-        precisions = [precision_here(x, precision) for x in models]
-        write_text(out, pages(models, spec.name, items, metric or usual, precisions)[row])
+        write_text(out, pages(models, model_labels, spec.name, items, metric or usual, precisions)[row])
     typer.echo(f"Explanation: {out}")

@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 from planted_study import Planted
 from senselens.files import read_csv, write_csv
-from senselens.stages.accuracy.plan import TaskRole
+from senselens.results.manifest import TaskRole
 from senselens.stages.accuracy.published import PUBLISHED
 from senselens.stages.accuracy.questions import shares
-from senselens.study.ways import Way
 
 
 @pytest.fixture
@@ -157,7 +156,7 @@ def test_the_quoted_figures_are_the_reference_s(shared):
     ],
 )
 def test_a_way_of_training_stands_against_chance_with_all_its_runs(study, rights, sentence):
-    study.ways["mix"] = Way([f"mix.{seed}" for seed in range(3)])
+    study.seeds["mix"] = [f"mix.{seed}" for seed in range(3)]
     for seed, right in enumerate(rights):
         study.scores("t", f"mix.{seed}@5", range(right), step=5)
         study.tuned("t", "m", range(right), seed=seed)

@@ -10,9 +10,9 @@ from planted_study import Planted
 from senselens import summarise
 from senselens.files import read_csv
 from senselens.items import write_items
+from senselens.results.manifest import TaskRole
 from senselens.scoring.cautions import cautions
 from senselens.scoring.graders import grade
-from senselens.stages.accuracy.plan import TaskRole
 from tiny_models import question
 
 
@@ -101,7 +101,7 @@ def test_categories_and_formats(study):
     study.task("t-letters")
     study.scores("t", "m", range(60))
     study.scores("t-letters", "m", range(50))
-    study.roles = {"t": TaskRole(questions="t"), "t-letters": TaskRole(questions="t", lettered=True)}
+    study.roles = {"t": TaskRole(questions="t"), "t-letters": TaskRole(questions="t", is_lettered=True)}
     found = tables(study)
     assert found["categories"][["category", "value", "n"]].to_numpy().tolist() == [
         ["=low", 1, 20],

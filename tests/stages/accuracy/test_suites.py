@@ -6,12 +6,13 @@ import pytest
 
 from planted_study import Planted
 from senselens.files import read_csv, write_csv
-from senselens.stages.accuracy.plan import TaskRole
+from senselens.results.manifest import TaskRole
 from senselens.statistics.compare import compare
 from senselens.statistics.estimate import estimate
 from senselens.statistics.outcomes import Outcomes
 from senselens.tasks.suites import core
-from senselens.tasks.suites.means import suite_departure, suite_means
+from senselens.tasks.suites.means import suite_named
+from senselens.verdicts.suites import suite_departure, suite_outcomes
 
 LM_EVAL = {"protocol": {"name": "lm-eval", "shots": None, "metric": None}}
 
@@ -26,7 +27,9 @@ def plant(study, task, n, right, shots=0, role=None, **facts):
 
 def plant_suite(study, suite, tasks, **facts):
     for task, (n, right, shots) in tasks.items():
-        role = TaskRole("acc", False, task.removesuffix("-letters"), "-letters" in task, suite, shots)
+        role = TaskRole(
+            "acc", "acc", False, suite, task.removesuffix("-letters"), "-letters" in task, own_shots=shots
+        )
         protocol = {"name": suite.partition("-")[0].upper(), "shots": shots, "metric": "acc"}
         plant(study, task, n, right, shots, role, protocol=protocol, **facts)
 
@@ -77,13 +80,15 @@ def test_cores_interval_covers_the_true_figure_and_a_whole_core_has_no_mark():
             name: pd.Series(generator.random(min(300, core.TASKS[name].items)) < x)
             for name, x in rates.items()
         }
-        tasks = suite_means({name: Outcomes("acc", own) for name, own in drawn.items()}, ["core"])["core"]
+        tasks = suite_outcomes(
+            suite_named("core"), {name: Outcomes("acc", own) for name, own in drawn.items()}
+        )
         found = estimate(*tasks.values())
         covered.append(found.low < 0.2 < found.high)
     assert 0.9 <= np.mean(covered) < 1
-    assert not suite_departure("core", dict.fromkeys(core.TASKS, ()))
+    assert not suite_departure(suite_named("core"), dict.fromkeys(core.TASKS, ()))
     assert "in core-copa, a limit" in suite_departure(
-        "core", dict.fromkeys(core.TASKS, ()) | {"core-copa": ["a limit"]}
+        suite_named("core"), dict.fromkeys(core.TASKS, ()) | {"core-copa": ["a limit"]}
     )
 
 
@@ -118,7 +123,7 @@ def test_subjects_count_equally_in_the_figure_and_in_its_tests(tmp_path):
 
 def test_a_task_with_its_own_shots_counts_in_the_average_of_every_setting(tmp_path):
     study = Planted(tmp_path)
-    plant(study, "own", 100, {"a": 80}, 3, TaskRole(shots=3))
+    plant(study, "own", 100, {"a": 80}, 3, TaskRole(own_shots=3))
     plant(study, "other", 100, {"a": 20})
     study.scores("other", "a", range(40), 5)
     summary = study.tabulate("accuracy")["summary"]

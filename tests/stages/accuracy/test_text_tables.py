@@ -11,11 +11,10 @@ from senselens.files import read_csv, write_csv, write_jsonl
 from senselens.files.paths import ITEMS, MODEL, SCORES, TABLE
 from senselens.models.fetch import fetch_model
 from senselens.stages import STAGES
-from senselens.stages.accuracy.plan import task_roles
 from senselens.stages.accuracy.scores import score_items
 from senselens.stages.accuracy.tables import accuracy_tables
-from senselens.statistics.verdicts import Margins
 from senselens.study.build import build_study
+from senselens.study.manifest import manifest_of
 from senselens.tasks.splits import make_items
 from senselens.workflow.read_config import read_config
 from tiny_models import make_tokenizer, save_tiny
@@ -43,7 +42,7 @@ def tables(task, models, alter=lambda scores: scores):
         score_items(scores[-1], model, items, "float32", True, merge=shards)
         write_csv(scores[-1], alter(read_csv(scores[-1])))
     paths = [Path(TABLE.format(name=name)) for name in ("summary", "changes")]
-    accuracy_tables(paths, Path("answers"), scores, task_roles(study), {}, "", study.ways, Margins())
+    accuracy_tables(paths, Path("answers"), Path("verdicts.json"), scores, manifest_of(study))
     return read_csv(paths[0]).query("task == 'mine'").set_index("model"), read_csv(paths[1])
 
 

@@ -9,15 +9,12 @@ from scipy import stats
 
 from planted_study import Planted
 from senselens.files import read_csv, read_json
-from senselens.models.training_run import Member
-from senselens.report.curves import curves_by_task, unit_of
-from senselens.stages.accuracy.changes import comparisons_table
-from senselens.stages.accuracy.findings import change_sentences
-from senselens.stages.accuracy.trends import signal_table
+from senselens.report.curves import curves_by_task
+from senselens.report.findings.summing_up import change_sentences
+from senselens.results.manifest import Margins
+from senselens.results.subjects import Checkpoint, Run, SeedGroup
 from senselens.statistics.noise import Curve
 from senselens.statistics.outcomes import BITS, Outcomes
-from senselens.statistics.verdicts import Margins
-from senselens.study.ways import Way
 from senselens.workflow.command import status_if_worse
 from simulated import World, any_verdict, called, seed_trials, series_trials
 
@@ -34,9 +31,9 @@ def on_bits(table):
 
 def test_the_test_over_seeds_equals_its_formula():
     trial = world(own=0.02)
-    trial.way("a", 3)
-    trial.way("b", 4, level=0.1)
-    a, b = np.split(np.array([x.graded.measures[BITS].values for x in trial.evaluations]), [3])
+    trial.group_of_seeds("a", 3)
+    trial.group_of_seeds("b", 4, level=0.1)
+    a, b = np.split(np.array([x.measures[BITS].values for x in trial.evaluations]), [3])
     seeds = [x.mean(1).var(ddof=1) / len(x) for x in (a, b)]
     residuals = [x - x.mean(0) - x.mean(1, keepdims=True) + x.mean() for x in (a, b)]
     interaction = sum(np.square(x).sum() / (len(x) - 1) / 299 / len(x) for x in residuals)
@@ -99,8 +96,8 @@ def test_two_runs_are_compared_beyond_their_wobble_if_they_are_long_enough(count
     trial = world(own=0.2, by_item=0.05)
     trial.series("a", range(1, count + 1))
     trial.series("b", range(1, count + 1))
-    trial.evaluations[-1].graded.measures[BITS].values.update(
-        trial.evaluations[count - 1].graded.measures[BITS].values - 0.05
+    trial.evaluations[-1].measures[BITS].values.update(
+        trial.evaluations[count - 1].measures[BITS].values - 0.05
     )
     line = on_bits(trial.changes(MARGINS)).iloc[-1]
     assert (line.reference, line.noise, line.verdict) == (f"a@{count}", noise, verdict)
@@ -109,8 +106,7 @@ def test_two_runs_are_compared_beyond_their_wobble_if_they_are_long_enough(count
 def test_ways_of_training_are_compared_at_like_steps():
     trial = world(own=0.01)
     for name, end in {"a.0": 12, "a.1": 12, "b.0": 30, "b.1": 24}.items():
-        trial.series(name, range(1, end + 1), lambda step: step / 10)
-    trial.ways = {name: Way([f"{name}.0", f"{name}.1"]) for name in "ab"}
+        trial.series(name, range(1, end + 1), lambda step: step / 10, group=name[0])
     (line,) = on_bits(trial.changes()).query("model == 'b'").itertuples()
     assert (line.steps, line.reference_steps, line.verdict) == ("9 to 12", "9 to 12", "unclear")
 
@@ -122,12 +118,10 @@ def test_what_is_said_to_settle_a_comparison_does(settings, wanted):
     def compared(seeds=3, items=300):
         trial = world(sizes=(items,), by_item=0.05, **settings)
         for name in "ab":
-            trial.way(name, seeds, taste=0.1 if settings["own"] else 1)
-        sides = np.split(np.array([x.graded.measures[BITS].values for x in trial.evaluations]), 2)
+            trial.group_of_seeds(name, seeds, taste=0.1 if settings["own"] else 1)
+        sides = np.split(np.array([x.measures[BITS].values for x in trial.evaluations]), 2)
         for x in trial.evaluations[seeds:]:  # the difference stays as it is
-            x.graded.measures[BITS].values.update(
-                x.graded.measures[BITS].values + 0.03 - np.diff(np.mean(sides, (1, 2)))
-            )
+            x.measures[BITS].values.update(x.measures[BITS].values + 0.03 - np.diff(np.mean(sides, (1, 2))))
         return next(on_bits(trial.changes(MARGINS)).itertuples())
 
     line = compared()
@@ -138,9 +132,11 @@ def test_what_is_said_to_settle_a_comparison_does(settings, wanted):
 
 def test_a_task_that_tells_the_ways_apart_has_the_higher_signal():
     trial = world(own=0.02, sizes=(2000, 20))
-    trial.way("a", 3, taste=0)
-    trial.way("b", 3, level=0.3, taste=0)
-    ratios = signal_table(trial.runs()).query("metric == 'acc'").set_index("task")["ratio"]
+    trial.group_of_seeds("a", 3, taste=0)
+    trial.group_of_seeds("b", 3, level=0.3, taste=0)
+    ratios = {
+        signal.scope.task: signal.ratio for signal in trial.verdicts().signals if signal.metric == "acc"
+    }
     assert ratios["t0"] > 2 * ratios["t1"]
 
 
@@ -196,7 +192,7 @@ def test_a_way_has_a_line_a_curve_and_a_finding(study):
     for name, right in {"a.0": 900, "a.1": 920, "a.2": 940, "b.0": 1200, "b.1": 1230, "b.2": 1260}.items():
         for step in (1, 2):
             study.scores("t", f"{name}@{step}", range(right * step // 2), step=step)
-    study.ways = {name: Way([f"{name}.{seed}" for seed in range(3)]) for name in "ab"}
+    study.seeds = {name: [f"{name}.{seed}" for seed in range(3)] for name in "ab"}
     assert said(study).startswith("Accuracy: b (at step 2) against a (at step 2) on t. Accuracy rose by 15.5")
     assert [row[0] for row in study.report("accuracy").rows("summary")] == ["a (3 runs)", "b (3 runs)"]
     lines = study.tabulate("accuracy")["summary"].query("task == 't' and runs == 3").set_index("model")
@@ -206,30 +202,28 @@ def test_a_way_has_a_line_a_curve_and_a_finding(study):
 
 
 def rising_way(trial, name, end=12):
-    trial.ways[name] = Way([f"{name}.{seed}" for seed in range(3)])
-    for run in trial.ways[name].runs:
-        trial.series(run, range(1, end + 1), lambda step: step / 10)
+    for seed in range(3):
+        trial.series(f"{name}.{seed}", range(1, end + 1), lambda step: step / 10, group=name)
 
 
 @pytest.mark.parametrize("ending", ["", "@final"])
 def test_final_models_are_compared_with_the_last_checkpoints_of_a_series(ending):
     trial = world(own=0.002, by_item=0.02)
     rising_way(trial, "a", 6)
-    trial.ways["b"] = Way(["b.0", "b.1"])
-    for run in trial.ways["b"].runs:
-        trial.model(run + ending, 0.6, Member(run, None, 1) if ending else None)
+    for run in ("b.0", "b.1"):
+        trial.model(run + ending, 0.6, Checkpoint(Run(run), "final", None, 1) if ending else None, group="b")
     (line,) = on_bits(trial.changes(MARGINS)).query("model == 'b'").itertuples()
-    assert (line.steps, line.reference_steps, line.verdict) == ("", "6", "same")
+    assert pd.isna(line.steps) and (line.reference_steps, line.verdict) == ("6", "same")
 
 
 def test_a_final_model_is_not_given_a_step_that_was_never_saved():
     trial = world()
     trial.series("run", (100, 200, 300))
-    trial.model("run@final", member=Member("run", None, 400))
+    trial.model("run@final", checkpoint=Checkpoint(Run("run"), "final", None, 400))
     assert set(trial.trends()["steps"]) == {"300 to final"}
 
 
-@pytest.mark.parametrize(("is_way", "reference"), [(False, ""), (True, ""), (True, "a")])
+@pytest.mark.parametrize(("is_way", "reference"), [(False, None), (True, None), (True, SeedGroup("a").mean)])
 def test_a_longer_run_is_also_judged_at_the_last_step_that_both_have(is_way, reference):
     trial = world(own=0.002, by_item=0.02)
     rising_way(trial, "a", 2) if is_way else trial.series("a", (1, 2), lambda step: step / 10)
@@ -241,11 +235,12 @@ def test_a_longer_run_is_also_judged_at_the_last_step_that_both_have(is_way, ref
 def test_an_earlier_run_in_a_seeds_folder_gets_no_verdict_and_no_signal():
     trial = world()
     rising_way(trial, "a", 3)
-    for at, x in enumerate(trial.evaluations):
-        trial.evaluations[at] = replace(x, member=x.member._replace(origin=x.member.series))
-    trial.model("a.1-old1@1", member=Member("a.1-old1", 1, 1, "a.1"))
-    assert comparisons_table(trial.runs(), MARGINS).empty
-    assert set(signal_table(trial.runs())["runs"]) == {3}
+    trial.model("a.1-old1@1", checkpoint=Checkpoint(Run("a.1-old1", replaced_by="a.1"), "1", 1, 1))
+    verdicts = trial.verdicts()
+    assert not verdicts.all_pairs and {signal.runs for signal in verdicts.signals} == {3}
+    assert [gap.reason for gap in verdicts.not_compared] == [
+        "they are from separate training runs in one folder"
+    ]
 
 
 def test_a_run_that_rises_to_its_reference_is_not_said_to_get_worse(study):
@@ -266,10 +261,16 @@ def test_deleted_checkpoints_that_were_scored_on_different_items_do_not_stop_the
 
 def test_what_would_settle_a_change_follows_the_measure_that_it_is_about():
     trial = world()
-    trial.way("a", 2)
-    trial.way("b", 2)
-    lines = trial.changes(MARGINS).query("task == 't0'").assign(p_holm=[0.1, 0.9], seeds_needed=[7, 20])
-    first, second, *_ = change_sentences(lines.assign(verdict="unclear"))
+    trial.group_of_seeds("a", 2)
+    trial.group_of_seeds("b", 2)
+    on_task = [change for change in trial.verdicts(MARGINS).changes if change.scope.task == "t0"]
+    lines = [
+        replace(
+            change, difference=replace(change.difference, p_holm=p, seeds_needed=seeds, verdict="unclear")
+        )
+        for change, p, seeds in zip(on_task, (0.1, 0.9), (7, 20), strict=True)
+    ]
+    first, second, *_ = change_sentences(lines)
     assert first.startswith("Accuracy changed") and "7 seeds would settle it" in second
 
 
@@ -280,20 +281,20 @@ def test_an_epoch_is_never_matched_with_a_step(tmp_path, capsys, has_seeds):
     study.task("t")
     for name, unit, rights in [("a", "step", {1: 20, 3: 30, 900: 80}), ("b", "epoch", {1: 60, 2: 70, 3: 80})]:
         runs = [f"{name}.0", f"{name}.1"] if has_seeds else [name]
-        study.ways |= {name: Way(runs)} if has_seeds else {}
+        study.seeds |= {name: runs} if has_seeds else {}
         for seed, run in enumerate(runs):
             for step, right in rights.items():
                 study.scores("t", f"{run}@{step}", range(seed, right + seed), step=step, unit=unit)
     page = study.report("accuracy")
-    changes, summary, categories = (
-        read_csv(tmp_path / f"tables/{x}.csv") for x in ("changes", "summary", "categories")
-    )
+    changes = read_csv(tmp_path / "tables/changes.csv")
     across = changes[(changes["model"].str[0] != changes["reference"].str[0]) & (changes["task"] == "t")]
     (line,) = across[across["metric"] == "acc"].itertuples()
     assert (line.steps, line.reference_steps, line.difference) == ("epoch3", "900", pytest.approx(0))
     assert "These runs count epochs, and the others count steps: b" in capsys.readouterr().err
     assert any(x.startswith("b (at epoch 3) against a (at step 900)") for x in page.findings) == has_seeds
-    drawn = [
-        (title, unit_of(own), *own["line"].unique()) for title, own in curves_by_task(summary, categories)
-    ]
-    assert drawn == [("t", "step", "a"), ("t, by epoch", "epoch", "b")]
+    drawn = {
+        (title, x.counts_epochs, x.curve)
+        for title, points in curves_by_task(study.verdicts())
+        for x in points
+    }
+    assert drawn == {("t", False, "a"), ("t, by epoch", True, "b")}

@@ -235,7 +235,7 @@ def test_mistakes_are_explained_and_linked_with_their_questions(tmp_path, page):
     study.scores("t", name, range(6))
     write_resolved(tmp_path / "m.json", replace(model, name=name))
     folder, items = tmp_path / "explanations/t" / name, tmp_path / "items/t/eval.jsonl"
-    explain_rows(folder, [tmp_path / "m.json"], items, None, 12, "acc", ["float32"])
+    explain_rows(folder, [tmp_path / "m.json"], items, None, 12, "acc", ["float32"], ["m"])
     assert [("but the right answer is" in x.read_text()) for x in folder.iterdir()] == [True] * 3
     study.report("accuracy", "explanations")
     page.goto(f"{(tmp_path / 'report.html').as_uri()}#questions?show=explained")

@@ -7,8 +7,8 @@ import pytest
 import senselens
 from planted_study import Planted
 from senselens.files import read_csv
+from senselens.results.manifest import TaskRole
 from senselens.stages import STAGES
-from senselens.stages.accuracy.plan import TaskRole
 from senselens.stages.finetune.validation import held_out_verdict
 from senselens.study.build import build_study
 from senselens.workflow.read_config import read_config

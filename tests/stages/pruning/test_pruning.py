@@ -21,7 +21,7 @@ from senselens.scoring.scorer import local_scorer
 from senselens.stages.pruning import orders
 from senselens.stages.pruning.curves import prune_heads, rank
 from senselens.stages.pruning.names import Order
-from senselens.stages.pruning.tables import order_tests, points
+from senselens.stages.pruning.tables import against_random_orders, points
 from tiny_models import FAMILIES, PREFIX_TREE_FAMILIES, resolve_folder, save_tiny
 
 ORDERS = get_args(Order)
@@ -224,7 +224,7 @@ def test_an_order_that_is_as_good_as_random_is_seldom_called_real(spread):
 
     def share_real(level, seeds, trials):
         draws = (drawn(rng, [level] + [0.6] * seeds, spread) for _ in range(trials))
-        return np.mean([next(order_tests(x))["p"] < 0.05 for x in draws])
+        return np.mean([next(against_random_orders(x))[-1].p < 0.05 for x in draws])
 
     assert share_real(0.6, seeds=3, trials=200) < 0.09 and share_real(0.15, seeds=8, trials=20) > 0.8
 

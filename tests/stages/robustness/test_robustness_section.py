@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planted_study import Planted
-from senselens.files import write_json
 from senselens.stages.robustness.failures import marked
 from senselens.tasks.pairs import Pair, write_pairs
 
@@ -117,7 +116,7 @@ def test_a_long_passage_is_shortened_around_its_edit():
     ],
 )
 def test_the_terminal_and_the_page_say_why_there_is_no_finding(study, model, answer, count, reason):
-    write_json(study.root / "models/control.json", {"place": "built-in"})
+    study.untrained = ("control",)
     study.answers("t", model, study.pairs("t", "own", answer, count), {"own": count})
     (remark,) = study.report("robustness").texts(".remark")
     assert reason in remark

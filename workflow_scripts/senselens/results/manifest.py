@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from senselens.results.subjects import Label, Subject
 
+DEFAULT_MARGIN = 0.01  # one point of accuracy, and about 1% of a small model's bits per byte
+
 
 class Margins(NamedTuple):
     """A difference up to this size does not matter."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
 from senselens.models.spec import PrecisionSetting
+from senselens.results.manifest import DEFAULT_MARGIN
 from senselens.tasks.held_out import TextTask
 from senselens.tasks.lm_eval_tasks import LmEvalTask
 from senselens.tasks.questions.entry import OwnTask
@@ -142,8 +143,8 @@ class AccuracySettings(StageSettings):
     metric: Headline | dict[str, Headline] | None = None
     reference: str | None = None
     tensorboard: str | None = None
-    margin: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
-    margin_bits: Annotated[float, Field(ge=0)] = 0.01
+    margin: Annotated[float, Field(ge=0, lt=0.5)] = DEFAULT_MARGIN
+    margin_bits: Annotated[float, Field(ge=0)] = DEFAULT_MARGIN
 
 
 class FinetuneEntry(Keys):

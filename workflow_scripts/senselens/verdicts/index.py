@@ -77,7 +77,7 @@ class EvaluationIndex:
 
         A subject that lacks a task which another one has gets no mean.
         """
-        parts = {}
+        parts: dict[tuple[str, int, str], dict[str, Outcomes]] = {}
         for (name, shots), evaluations in self.by_subject.items() if self.suites else ():
             by_task = {task: x for task, y in evaluations.items() if (x := self.measure(y, y.metric))}
             parts |= {

@@ -111,9 +111,9 @@ def model_answers(
     for task, model, row, edit in rewordings(results):
         if (name := results.label(task, model)) in models and (task, row) in places:
             models[name]["reworded"].setdefault(places[task, row], []).append(edit)
-    for name, reference in references(verdicts):
-        if name in models and reference in models:
-            models[name].setdefault("reference", reference)
+    for label, reference in references(verdicts):
+        if label in models and reference in models:
+            models[label].setdefault("reference", reference)
     return sorted(models.values(), key=lambda x: (x["step"] is None, -(x["step"] or 0), "reference" not in x))
 
 

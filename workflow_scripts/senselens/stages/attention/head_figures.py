@@ -40,14 +40,14 @@ def draw_scores(figures: Gallery, model: Subject, scores: Scores, remark: str, i
         axes.label_outer()
     figure.colorbar(image, label="mean attention")
     caption = f"One cell per head; the highest is named as layer.head. {MEANING}{remark}"
-    figures.add(f"scores_{model}", figure, title, caption, in_report)
+    figures.add(f"scores_{model.name}", figure, title, caption, in_report)
 
 
 def draw_change(
     figures: Gallery, model: Subject, base: str, scores: dict[str, Scores], in_report: bool
 ) -> None:
     title = f"How the heads changed from {base} to {model.label()}"
-    before, after = scores[base], scores[model]
+    before, after = scores[base], scores[model.name]
     changes = {score: after[score] - before[score] for score in after}
     limit = max(LEAST_CHANGE, float(np.abs(list(changes.values())).max()))
     figure = titled_figure(title, WIDTH, 5.1)
@@ -69,7 +69,7 @@ def draw_change(
         "largest change is named as layer.head. Below, one dot per head; one on the line is unchanged. "
         f"{MEANING}"
     )
-    figures.add(f"change_{model}", figure, title, caption, in_report)
+    figures.add(f"change_{model.name}", figure, title, caption, in_report)
 
 
 def stripe_map(weights: NDArray, axes: Axes) -> None:
@@ -135,4 +135,4 @@ def draw_induction(figures: Gallery, model: Subject, arrays: Mapping[str, NDArra
     else:
         caption += " A masked model predicts no next token, so no loss is drawn."
     title = f"Induction in {model.label()}"
-    add_panels(figures, f"induction_{model}", title, caption, panels, in_report=in_report)
+    add_panels(figures, f"induction_{model.name}", title, caption, panels, in_report=in_report)

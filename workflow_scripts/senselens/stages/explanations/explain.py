@@ -14,7 +14,6 @@ from senselens.items import Item, chosen_items, read_items, require_choices
 from senselens.models.resolved import ResolvedModel, read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import item_hash, trained_hashes
-from senselens.report.wording import model_label
 from senselens.scoring.graders import ACCURACIES, Ranking, grade
 from senselens.scoring.scorer import Scorer, open_scorer
 from senselens.scoring.scores_file import scores_table
@@ -85,6 +84,7 @@ def worst_mistakes(answers: pd.DataFrame) -> list[int]:
 
 def pages(
     models: Sequence[ResolvedModel],
+    labels: Sequence[str],
     task: str,
     items: Sequence[Item],
     metric: str,
@@ -104,7 +104,7 @@ def pages(
 
     def explained(at: int, rivals: Mapping[int, int]) -> list[Explanation]:
         found = (explain(models[at], scorer(at), item, metric, rivals.get(item.row)) for item in items)
-        return [replace(x, model=model_label(task, x.model)) for x in found]
+        return [replace(x, model=labels[at]) for x in found]
 
     # Which two choices a model's side is about depends on both answers, so the second model answers first.
     second = answers_to(scorer(1), items, metric)["prediction"].astype(int).to_dict() if models[1:] else {}
@@ -127,18 +127,19 @@ def explain_rows(
     searched: int,
     metric: str,
     precisions: list[Precision],
+    labels: list[str],
 ) -> None:
     """Write a page for each row that explains the first model's answer, with any second model beside it.
 
     Without --rows, they are its worst mistakes among the first --searched items.
-    --precisions has one for each model.
+    --precisions and --labels each have one entry for each model.
     """
     every = read_items(items)
     wanted = every[:searched] if rows is None else chosen_items(every, rows, items)
     written = {}
     if chosen := list({x.row: x for x in wanted if x.has_choices}.values()):
         resolved, report = list(map(read_resolved, models)), "../../../report.html"
-        written = pages(resolved, items.parent.name, chosen, metric, precisions, rows is None, report)
+        written = pages(resolved, labels, items.parent.name, chosen, metric, precisions, rows is None, report)
     with atomic_folder(out) as folder:
         for row, page in written.items():
             write_text(folder / f"row{row}.html", page)

@@ -1,6 +1,7 @@
 """The robustness stage's section of the report."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -67,7 +68,7 @@ def beside_alone(line: Any, rate: str) -> Number:
     return with_interval(line, rate, digits=0, note="" if pd.isna(getattr(line, rate)) else f" ({alone})")
 
 
-def format_row(lines: pd.DataFrame) -> dict[str, Cell]:
+def format_row(results: Results, lines: pd.DataFrame) -> dict[str, Cell]:
     first, *_ = lines.itertuples()
     worst, *_, best = lines.sort_values("accuracy", kind="stable").itertuples()
     return results.name_cells(first) | {
@@ -133,7 +134,7 @@ def tables(results: Results) -> Iterator[Table]:
         "Accuracy in percent, on the same items. The ranking survives if no model is above another under one "
         "spelling and below it under another. Models that are close can change places by chance.",
         map(
-            format_row,
+            partial(format_row, results),
             (lines for _, lines in results.table("prompt_formats").groupby(["task", "model"], sort=False)),
         ),
     )
