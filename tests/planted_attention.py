@@ -5,6 +5,8 @@ import pandas as pd
 
 from senselens.files import write_csv
 from senselens.interpret.archive import HEAD_SCORES, write_arrays
+from senselens.results.manifest import Manifest
+from senselens.results.subjects import FineTune, Subject
 
 ODD_NAME = 'v1.2 <b>$x^$ "it\'s" & co'
 ODD_TOKENS = ["<script>", "alert(1)", "</script>", "<!--", " $x^$", "😀", "猫", "\n", " ", "{{ 7 }}"]
@@ -43,3 +45,9 @@ def write_scores(folder, model, layers=2, heads=3, **planted):
     path = folder / "heads" / f"{model}.csv"
     write_csv(path, pd.DataFrame(rows[::-1]))
     return path
+
+
+def manifest_with(bases=None, task="t", recipe="quick"):
+    """`bases` has the base of each fine-tuned model."""
+    tuned = {name: FineTune(base, task, f"{base} + {recipe}") for name, base in (bases or {}).items()}
+    return Manifest({name: Subject(name, fine_tune=x) for name, x in tuned.items()}, {}, {})

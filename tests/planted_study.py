@@ -124,9 +124,13 @@ class Planted:
         } | ({"items_sha256": "of the half"} if half else {})
         self.result(f"scores/{task}/{model}/k{shots}.csv", task, lines, **record | facts)
 
+    def name_fine_tune(self, task, base, recipe, seed=None, also_on=()):
+        tuning = Tuning(base, task, recipe, seed or 0, also_on, base, seed is not None)
+        self.tunings[tuning.name] = tuning
+        return tuning.name
+
     def tuned(self, task, base, right, recipe="quick", seed=None, at_chance=False, **facts):
-        tuning = Tuning(base, task, recipe, seed or 0, facts.pop("also_on", ()), base, seed is not None)
-        self.tunings[name := tuning.name] = tuning
+        name = self.name_fine_tune(task, base, recipe, seed, facts.pop("also_on", ()))
         losses = {"training": [1.3, 0.7, 0.2], "validation": [1.2, 0.9, 1.5]}
         curve = [
             {"split": split, "epoch": epoch, "step": 10 * epoch, "loss": loss}

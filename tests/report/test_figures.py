@@ -155,7 +155,7 @@ def test_probing_joins_one_recipe_s_models_into_a_series(study, drawn):
         "deduction-d1-s4": 0.5,
     }.items():
         study.task(task, 4)
-        study.probes(task, f"m+{task}+scratch", score, control=0.2)
+        study.probes(task, study.name_fine_tune(task, "m", "scratch"), score, control=0.2)
     by_rank = np.full((2, 3, 4), 0.25)
     by_rank[1, 2] = [0, 1, 0, 0]
     study.features("kth-k1-s4", "m", by_rank=by_rank, by_position=np.full((2, 3, 4), 0.25))

@@ -174,7 +174,7 @@ def test_lists_in_a_finetune_entry_expand_and_each_model_joins_only_its_task():
         "gpt2+kth-k2-s8+auto+seed2",
     ]
     assert [model for task, model in found.cases("accuracy") if task == "piqa"] == ["gpt2"]
-    assert found.tuning("gpt2+boolq+paper+seed7") == ("gpt2", "boolq", "paper", 7, ())
+    assert found.tuning("gpt2+boolq+paper+seed7")[:4] == ("gpt2", "boolq", "paper", 7)
 
 
 def test_stages_that_need_weights_pass_over_a_served_model_and_say_so():
@@ -211,7 +211,7 @@ def test_a_task_and_a_suite_keep_their_own_shots_and_metrics(tmp_path):
     parts = [Path(found.asked_items(name, "gpt2", 5)).stem for name in ("core-piqa", "arc-easy", "lambada")]
     assert parts == ["eval-k5", "heldout-k5", "eval-k5"]  # data_dir has no training file for ARC
     roles = task_roles(found)
-    assert (roles["core-copa"].suite, roles["core-copa"].in_average, roles["piqa"].shots) == (
+    assert (roles["core-copa"].suite, roles["core-copa"].in_average, roles["piqa"].own_shots) == (
         "core",
         False,
         2,

@@ -159,6 +159,6 @@ def test_a_way_of_training_stands_against_chance_with_all_its_runs(study, rights
     study.seeds["mix"] = [f"mix.{seed}" for seed in range(3)]
     for seed, right in enumerate(rights):
         study.scores("t", f"mix.{seed}@5", range(right), step=5)
-        study.tuned("t", "m", range(right), seed=seed)
+        study.seeds.setdefault("m+t+quick", []).append(study.tuned("t", "m", range(right), seed=seed))
     findings = [x for x in study.report("accuracy").findings if "chance" in x]
     assert sorted(findings) == [f"m + quick (3 runs). {sentence}", f"mix (3 runs). {sentence}"]

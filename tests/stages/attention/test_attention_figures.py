@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
-from planted_attention import ODD_NAME, ODD_TOKENS, planted_maps, write_maps, write_scores
+from planted_attention import ODD_NAME, ODD_TOKENS, manifest_with, planted_maps, write_maps, write_scores
 from senselens.errors import UserError
 from senselens.files import read_json
 from senselens.interpret.archive import write_arrays
@@ -42,7 +42,7 @@ def draw(tmp_path, monkeypatch):
 
     def run(attention=(), heads=(), induction=(), layer=None, bases=None):
         out = tmp_path / "figures"
-        draw_figures(out, list(attention), list(heads), list(induction), layer, bases or {})
+        draw_figures(out, list(attention), list(heads), list(induction), layer, manifest_with(bases))
         return [{**record, "figure": figures[record["file"]]} for record in read_json(out / "captions.json")]
 
     return run
@@ -57,7 +57,7 @@ def test_every_figure_renders_with_odd_names_and_tokens(tmp_path):
     name, out = ODD_NAME + " 猫", tmp_path / "figures"
     maps = write_maps(tmp_path, ODD_NAME, name, (ODD_TOKENS, planted_maps(len(ODD_TOKENS), 1, 1)))
     heads = [write_scores(tmp_path, name, 1, 1)]
-    draw_figures(out, [maps], heads, [write_induction(tmp_path, name)], None, {name: name})
+    draw_figures(out, [maps], heads, [write_induction(tmp_path, name)], None, manifest_with({name: name}))
     captions = read_json(out / "captions.json")
     assert [record["file"].split("_")[0] for record in captions] == ["layer", "induction", "scores", "change"]
     for record in captions:

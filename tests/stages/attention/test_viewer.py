@@ -11,7 +11,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from playwright.sync_api import expect
 
-from planted_attention import ODD_NAME, ODD_SHOWN, ODD_TOKENS, planted_maps, write_maps, write_scores
+from planted_attention import (
+    ODD_NAME,
+    ODD_SHOWN,
+    ODD_TOKENS,
+    manifest_with,
+    planted_maps,
+    write_maps,
+    write_scores,
+)
 from senselens.stages.attention import viewer
 
 pytest_plugins = ["browser"]
@@ -30,7 +38,9 @@ def built(tmp_path_factory):
         write_maps(folder, ODD_NAME, ODD_NAME * 3, (ODD_TOKENS, planted_maps(len(ODD_TOKENS)))),
     ]
     heads = [write_scores(folder, "m", induction={(1, 2): 0.9, (0, 1): 0.5})]
-    viewer.build_viewer(folder / "attention.html", attention, heads)
+    viewer.build_viewer(
+        folder / "attention.html", attention, heads, manifest_with({"m+plain+auto": "m"}, "plain", "auto")
+    )
     return folder / "attention.html"
 
 
@@ -208,7 +218,7 @@ def test_packed_weights_are_as_close_as_the_page_says(weights):
 def test_what_does_not_fit_is_listed(tmp_path, monkeypatch, megabytes, count):
     monkeypatch.setattr(viewer, "MAX_MEGABYTES", megabytes)
     maps = write_maps(tmp_path, "t", ODD_NAME, (WORDS, NOISE), (WORDS[:8], planted_maps(8)))
-    viewer.build_viewer(tmp_path / "attention.html", [maps], [])
+    viewer.build_viewer(tmp_path / "attention.html", [maps], [], manifest_with())
     page = BeautifulSoup((tmp_path / "attention.html").read_text("utf-8"), "html.parser")
     assert f"the largest {count} items" in page.summary.text
     assert page.li.text.startswith(f"t, {ODD_NAME}, row 0: 300 tokens")
@@ -217,5 +227,5 @@ def test_what_does_not_fit_is_listed(tmp_path, monkeypatch, megabytes, count):
 
 
 def test_no_maps_give_a_page_that_says_so(tmp_path):
-    viewer.build_viewer(tmp_path / "attention.html", [], [])
+    viewer.build_viewer(tmp_path / "attention.html", [], [], manifest_with())
     assert "There are no attention maps" in (tmp_path / "attention.html").read_text("utf-8")

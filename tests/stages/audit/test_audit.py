@@ -77,7 +77,13 @@ def flags_from(study, monkeypatch):
                 path, scores.assign(option_alone=-20 * (scores["row"].isin([*right, *wrong]) & ~is_liked))
             )
         flag_items(
-            out, study.root / "items/t/eval.jsonl", [], empty, paths, "acc", [x.parent.name for x in paths]
+            out,
+            study.root / "items/t/eval.jsonl",
+            [],
+            empty,
+            paths,
+            study.manifest(),
+            [x.parent.name for x in paths],
         )
         return read_csv(out)
 
@@ -114,7 +120,7 @@ def test_flagged_items_that_are_merely_easier_raise_no_score(study, base, raised
     study.scores("t", "m", {*range(0, 400, 2), *range(100), *range(101, 130, 2)})
     write_csv(flags := study.root / "audit/t.csv", pd.DataFrame({"row": range(100), "flag": "in-corpus"}))
     out = study.root / "tables/audit.csv"
-    audit_tables([out], [flags], study.files("scores/t/*/k0.csv"), {"t": "acc"}, {"m": "base"})
+    audit_tables([out], [flags], study.files("scores/t/*/k0.csv"), study.manifest(), {"m": "base"})
     line = read_csv(out).iloc[0]
     assert list(line[["flagged", "n", "value", "value_without", "raised"]]) == [
         100,

@@ -16,7 +16,7 @@ def test_heads_and_probing(study):
     study.heads("m")
     for task, score in {"kth-k1-s4": 0.9, "kth-k2-s4": 0.12}.items():
         study.task(task)
-        study.probes(task, f"m+{task}+scratch", score)
+        study.probes(task, study.name_fine_tune(task, "m", "scratch"), score)
     study.probes("kth-k2-s4", "m", 0.08, control=0.4)
     heads, probe = study.report("attention", "probing").findings
     assert "1 induction head among its 6" in heads and "head 1 of layer 1, gives it 90%" in heads

@@ -38,7 +38,10 @@ def step_text(subject: Subject) -> str:
 
 
 def point_data(point: CurvePoint, estimate: Estimate, metric: str, drops: Drops) -> dict[str, Any]:
-    """Return a point for the page's script. Its text is written here, so that it is rounded as the tables are."""
+    """Return a point for the page's script.
+
+    Its text is written here, so that it is rounded as the tables are.
+    """
     headline = point.headline
     form: dict[str, Any] = {"digits": 3, "scale": 1} if metric in LOSSES else {"unit": "%"}
     cell = Number(estimate.value, estimate.low, estimate.high, **form)
@@ -55,7 +58,10 @@ def point_data(point: CurvePoint, estimate: Estimate, metric: str, drops: Drops)
 
 
 def by_metric(points: Sequence[CurvePoint]) -> Iterator[tuple[str, str, Plotted]]:
-    """Yield each metric's name for the menu, the metric, and the points that have it. The headline is first."""
+    """Yield each metric's name for the menu, the metric, and the points that have it.
+
+    The headline is first.
+    """
     accuracies = [(point, point.accuracy) for point in points if point.accuracy]
     if accuracies:
         yield "accuracy", accuracies[0][0].headline.metric, accuracies

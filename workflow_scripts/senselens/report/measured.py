@@ -24,7 +24,8 @@ def how_measured(headline: Headline) -> Measured:
     if scope.shots is not None:
         shots = counted(scope.shots, "shot") + SHOT_DRAWS.get(scope.shot_draw or "", "")
     metric = "each task's own metric" if headline.metric == "headline" else headline.metric
-    method = f"{protocol_text(headline.published_protocol)}, {shots}, {metric}, {counted(headline.estimate.n, 'item')}"
+    items = counted(headline.estimate.n, "item")
+    method = f"{protocol_text(headline.published_protocol)}, {shots}, {metric}, {items}"
     return Measured(scope.task, scope.shots, method, headline.departures, scope.study_shots)
 
 
@@ -61,7 +62,10 @@ def with_measured_rows(table: Table, measured: Iterable[Measured]) -> Table:
 
 
 def described_tables(results: Results, stage: str, tables: Sequence[Table]) -> Iterator[Table]:
-    """Yield the tables with `measured`. One that names no task in a column or its header is about them all."""
+    """Yield the tables with `measured`.
+
+    One that names no task in a column or its header is about them all.
+    """
     if stage != "accuracy":
         yield from (
             with_measured_rows(x, in_other_stage(results, x)) if "Task" in x.header else x for x in tables

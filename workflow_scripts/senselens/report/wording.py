@@ -23,7 +23,7 @@ def difference_cell(change: Difference) -> Number:
 
 
 def with_these_shots(scope: Scope | None) -> str:
-    """Return a warning for where one set of shots serves all items, as a verdict leaves out that draw's luck."""
+    """Return these words if one set of shots serves all items, as a verdict then leaves out their luck."""
     return " with these shots" if scope and scope.shot_draw == "fixed" else ""
 
 
@@ -42,7 +42,7 @@ def comparison_cells(change: Difference) -> dict[str, Cell]:
 
 
 def in_words(change: Difference, scope: Scope | None = None) -> str:
-    """Return a sentence such as "Bits per byte fell by 0.056 [0.041, 0.071], so it is better (p < 0.001)."."""
+    """Return a sentence such as: Bits per byte fell by 0.056 [0.041, 0.071], so it is better (p < 0.001)."""
     measure, unit = ("Bits per byte", "") if change.is_in_bits else ("Accuracy", " points")
     measure = "The centred score" if change.metric == CENTRED else measure
     measure += with_these_shots(scope)

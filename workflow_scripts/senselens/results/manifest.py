@@ -58,9 +58,16 @@ class Manifest:
     reference: Subject | None = None
     margins: Margins = Margins()  # noqa: RUF009 (a named tuple cannot change)
 
+    def subject(self, name: str) -> Subject:
+        """Return the model of this name.
+
+        Any other name, such as a skipped folder's, gives a plain subject.
+        """
+        return self.subjects.get(name) or Subject(name)
+
     def label(self, task: str, model: str, shots: int = 0) -> Label:
         """Return the name for readers of the model that a table or a path names. See `Subject.label`."""
-        return self.subjects.get(model, Subject(model)).label(task, shots)
+        return self.subject(model).label(task, shots)
 
     @property
     def bases(self) -> dict[str, str]:
@@ -68,5 +75,8 @@ class Manifest:
         return {name: x.fine_tune.base for name, x in self.subjects.items() if x.fine_tune}
 
     def study_shots(self, task: str, shots: int) -> int:
-        """Return the study's number of shots under which an evaluation stands. A task's own number gives 0."""
+        """Return the study's number of shots under which an evaluation stands.
+
+        A task's own number gives 0.
+        """
         return 0 if shots == self.tasks[task].own_shots else shots

@@ -114,7 +114,10 @@ class Subject:
 
     @property
     def shown_as_group(self) -> SeedGroup | None:
-        """The group that takes its place in comparisons. The seeds of a fine-tune also stand by themselves."""
+        """The group that takes its place in comparisons.
+
+        The seeds of a fine-tune also stand by themselves.
+        """
         return None if self.fine_tune else self.seed_group
 
     @property

@@ -51,9 +51,7 @@ def headline_metric(tables: Tables) -> str:
     if len(named) > 1:
         raise UserError(f"These scores go by {' and '.join(sorted(named))}. Choose one with `metric`.")
     if not named and any(table["choice"].nunique() > 1 for table in tables.values()):
-        warn(
-            "These scores do not name their task's headline metric, so they go by acc. Set `metric` for another."
-        )
+        warn("These scores do not name their headline metric, so they go by acc. Set `metric` for another.")
     return named.pop() if named else "acc"
 
 
@@ -86,9 +84,7 @@ def warn_of_unshared_items(evaluations: Sequence[Evaluation]) -> None:
     rows = [set(evaluation.answers.index) for evaluation in evaluations]
     shared, every = set.intersection(*rows), set.union(*rows)
     if shared and shared != every:
-        warn(
-            f"Only {len(shared):,} of the {len(every):,} items are in every table, so the others are left out."
-        )
+        warn(f"Only {len(shared):,} of the {len(every):,} items are in every table. The rest is left out.")
 
 
 def compare_tables(

@@ -125,7 +125,10 @@ def tables_in(file: ScoresFile) -> Iterator[tuple[ScoresFile, pd.DataFrame]]:
 
 
 def scoring_protocols(files: Sequence[ScoresFile]) -> dict[Path, str]:
-    """Return each file's scoring protocol. The other checkpoints of its run can show that two protocols agree."""
+    """Return each file's scoring protocol.
+
+    The other checkpoints of its run can show that two protocols agree.
+    """
     by_run = group_by(files, lambda file: (file.subject.entry, file.task, file.shots))
     return {
         file.path: protocol

@@ -101,7 +101,10 @@ def gaps_of(pair: Pair, failures: Iterable[tuple[MetricKey, CannotCompare]]) -> 
 def compare_pair(
     comparer: Comparer, pair: Pair, keys: Sequence[MetricKey]
 ) -> tuple[dict[MetricKey, Compared], list[NotCompared]]:
-    """Return the pair's comparisons, and the reasons of those that are missing. One of the two is not empty."""
+    """Return the pair's comparisons, and the reasons of those that are missing.
+
+    One of the two is not empty.
+    """
     results = {key: comparer.compare(pair.subject, pair.reference, key) for key in keys}
     compared = {key: x for key, x in results.items() if isinstance(x, Compared)}
     failures = ((key, x) for key, x in results.items() if isinstance(x, CannotCompare))

@@ -96,7 +96,7 @@ class Comparer:
         return [counting(seed) if self.lineup.on_axis(seed[-1]) else seed for seed in seeds]
 
     def mean_over_seeds(self, seeds: Sequence[Seed], key: MetricKey) -> tuple[Tasks, list[Noise]]:
-        """Return each item's mean outcome and the noise between seeds, or nothing if a model lacks the figure."""
+        """Return each item's mean and the noise between seeds, or nothing if a model lacks the figure."""
         outcomes = [[self.index.outcomes(model, key) for model in seed] for seed in seeds]
         return over_seeds(list(map(mean_of, outcomes))) if all(map(all, outcomes)) else ([], [])
 

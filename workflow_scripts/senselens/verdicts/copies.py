@@ -35,7 +35,10 @@ def repeated_checkpoints(evaluations: Sequence[Evaluation]) -> dict[Subject, Sub
 
 
 def repeated_seeds(evaluations: Sequence[Evaluation]) -> set[Run | str]:
-    """Return the seeds that end with the scores of an earlier seed. They would hide the noise between seeds."""
+    """Return the seeds that end with the scores of an earlier seed.
+
+    They would hide the noise between seeds.
+    """
     final_scores: dict[tuple[SeedGroup, Run | str], bytes] = {}
     for x in last_of_each_run(evaluations):
         if x.subject.seed_group and x.raw_scores is not None and not x.subject.is_kept_step:

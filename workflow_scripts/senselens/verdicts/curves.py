@@ -32,7 +32,7 @@ class Curves:
         return {x.position: outcomes for x in checkpoints if (outcomes := self.index.outcomes(x, key))}
 
     def find_comparable_checkpoints(self, run: Run, key: MetricKey) -> list[Subject]:
-        """Return the checkpoints that can be compared with the last one, and all have some items in common."""
+        """Return the checkpoints that can be compared with the last one, and that all share some items."""
         kept: list[Subject] = []  # from the last one backwards
         shared_rows: list[pd.Index] = []  # for each task
         for checkpoint in reversed(self.lineup.runs[run]):

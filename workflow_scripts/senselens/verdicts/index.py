@@ -65,7 +65,10 @@ class EvaluationIndex:
         self.suite_parts = self.find_suite_parts()
 
     def find_averaged_tasks(self) -> list[str]:
-        """Return the tasks of the average. It is of accuracies if there are any, and never of held-out text."""
+        """Return the tasks of the average.
+
+        It is of accuracies if there are any, and never of held-out text.
+        """
         texts = {x.task for x in self.evaluations if x.is_text}
         tasks = [task for task in self.tasks if self.manifest.tasks[task].in_average and task not in texts]
         if AVERAGE in self.tasks:  # a user's task has taken the name
@@ -89,7 +92,7 @@ class EvaluationIndex:
         return {key: tasks for key, tasks in parts.items() if len(tasks) == sizes[key[2]]}
 
     def measure(self, evaluation: Evaluation, metric: str) -> Outcomes | None:
-        """Return each item's outcome by a metric, marked with the questions that it shares with other tasks."""
+        """Return each item's outcome by a metric. It says which other tasks ask the same questions."""
         outcomes = evaluation.measures.get(metric)
         return outcomes and replace(outcomes, questions=self.manifest.tasks[evaluation.task].questions)
 

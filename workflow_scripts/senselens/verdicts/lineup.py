@@ -27,7 +27,7 @@ class Lineup:
         self.runs: dict[Run, list[Subject]] = {}
         # Each group's seeds. A seed is a single model alone in its list, or the checkpoints of a run.
         self.seeds: dict[SeedGroup, list[list[Subject]]] = {}
-        # What is compared: a single model or a mean over seeds alone in its list, or the checkpoints of a run.
+        # What is compared: a single model or a mean over seeds alone in its list, or a run's checkpoints.
         self.entries: list[list[Subject]] = []
         for entry, models in by_entry.items():
             models.sort(key=lambda model: model.position)

@@ -25,7 +25,7 @@ class Pair(NamedTuple):
 def at_last_shared_step(
     lineup: Lineup, models: list[Subject], other: Subject
 ) -> tuple[Subject, Subject] | None:
-    """Return the last of `models` at a step that the other run or group has too, and its counterpart there."""
+    """Return the last of `models` at a step that the other run or group has too, and its partner there."""
     other_runs = [lineup.runs[seed[0].run] for seed in lineup.seeds_of(other) if seed[0].run]
     if not other_runs or not lineup.are_on_one_axis([models[0], *(run[-1] for run in other_runs)]):
         return None

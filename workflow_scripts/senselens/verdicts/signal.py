@@ -28,7 +28,10 @@ class Signal:
 
 
 def seeds_by_setup(comparer: Comparer, key: MetricKey) -> list[list[Seed]]:
-    """Return the seeds of each group, and each other run by itself. Fine-tunes and replaced runs do not count."""
+    """Return the seeds of each group, and each other run by itself.
+
+    Fine-tunes and replaced runs do not count.
+    """
     lineup = comparer.lineup
     setups = [comparer.seeds_with_figure(group.mean, key) for group in lineup.seeds if not group.fine_tune]
     for run, (first, *_) in lineup.runs.items():

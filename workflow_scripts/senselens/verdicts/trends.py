@@ -52,7 +52,10 @@ def recent_change(
 
 
 def best_checkpoint(comparer: Comparer, checkpoints: Sequence[Subject], key: MetricKey) -> Subject:
-    """Return the best of the checkpoints that have all of the last one's items. In a tie, the later one wins."""
+    """Return the best of the checkpoints that have all of the last one's items.
+
+    In a tie, the later one wins.
+    """
     outcomes = {x: comparer.index.outcomes(x, key) for x in checkpoints}
     sizes = {x: [len(task.values) for task in tasks] for x, tasks in outcomes.items()}
     sign = 1 if outcomes[checkpoints[-1]][0].is_rate else -1
@@ -63,7 +66,10 @@ def best_checkpoint(comparer: Comparer, checkpoints: Sequence[Subject], key: Met
 
 
 def judge_trends(comparer: Comparer, known: KnownVerdicts) -> list[Trend]:
-    """Return the trend of each run on each figure. If the last and the best checkpoint are `known`, that holds."""
+    """Return the trend of each run on each figure.
+
+    If the last and the best checkpoint are `known`, that holds.
+    """
     index, lineup, margins = comparer.index, comparer.lineup, comparer.manifest.margins
     family_count = 2 * index.family_count  # the changes between a run's checkpoints take the other half
     lines, recent_tests, best_tests = [], [], {}

@@ -108,7 +108,10 @@ def on_changes(changes: Sequence[Change]) -> Iterator[Ranked]:
 
 
 def best_sentence(main: Sequence[Trend]) -> str:
-    """Return which checkpoint is the best. It goes by bits per byte if it can, as that is the finer measure."""
+    """Return which checkpoint is the best.
+
+    It goes by bits per byte if it can, as that is the finer measure.
+    """
     trend = max(main, key=lambda trend: trend.difference.is_in_bits)
     start = f"By {MEASURES[trend.difference.is_in_bits]}, the best checkpoint is"
     if trend.last_against_best is None:
@@ -118,7 +121,10 @@ def best_sentence(main: Sequence[Trend]) -> str:
 
 
 def trend_in_words(main: Sequence[Trend]) -> str:
-    """Return, for example, "still improves, by accuracy". `main` has the `overall_lines` of a run's trends."""
+    """Return, for example, "still improves, by accuracy".
+
+    `main` has the `overall_lines` of a run's trends.
+    """
     leading, verdicts = main[0].difference, {trend.difference.verdict for trend in main}
     states = {BETTER: "still improves", WORSE: "is getting worse"}
     if verdicts == {SAME}:
@@ -129,7 +135,10 @@ def trend_in_words(main: Sequence[Trend]) -> str:
 
 
 def on_trends(trends: Sequence[Trend]) -> Iterator[Ranked]:
-    """Yield whether each run still improves. A group's seeds and a fine-tune's steps are left to the table."""
+    """Yield whether each run still improves.
+
+    A group's seeds and a fine-tune's steps are left to the table.
+    """
     of_runs = (trend for trend in trends if not (trend.last.seed_group or trend.last.fine_tune))
     for lines in group_by_part(of_runs, lambda trend: trend.last.run):
         if not (main := overall_lines(lines)):
@@ -161,7 +170,8 @@ def on_signals(signals: Sequence[Signal]) -> Iterator[Ranked]:
         x.scope.task for x in signals if not x.scope.is_mean and x.metric != BITS and x.ratio < COIN_TOSS
     ]
     if noisy and any(signal.ratio >= COIN_TOSS for signal in signals):
-        text = f"On {listed(dict.fromkeys(noisy), 8)}, accuracy hardly tells these runs apart. See tables/signal.csv."
+        tasks = listed(dict.fromkeys(noisy), 8)
+        text = f"On {tasks}, accuracy hardly tells these runs apart. See tables/signal.csv."
         yield NOISY_TASKS, Finding("Noisy tasks", text)
 
 

@@ -60,7 +60,10 @@ def shots_sentence(headlines: Sequence[Headline]) -> Iterator[str]:
 
 
 def standing_sentences(headlines: Sequence[Headline]) -> Iterator[str]:
-    """Yield the sentences on one model, or on all seeds of a group. A sentence on "it" holds for each seed."""
+    """Yield the sentences on one model, or on all seeds of a group.
+
+    A sentence on "it" holds for each seed.
+    """
     yield from chance_sentences(headlines)
     yield from shots_sentence(headlines)
     if with_caution := dict.fromkeys(headline.scope.task for headline in headlines if headline.caution):

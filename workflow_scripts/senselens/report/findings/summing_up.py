@@ -17,7 +17,7 @@ MEASURES = {False: "accuracy", True: "bits per byte"}  # by whether a figure is 
 
 
 def group_by_part(lines: Iterable[Line], key: Callable[[Line], Hashable]) -> list[list[Line]]:
-    """Return the lines that are summed up together: those with one key, number of shots and part of the study.
+    """Return the lines in groups that share their key, their number of shots and their part of the study.
 
     A part is a suite, a task outside every mean, or the tasks of the average.
     """
@@ -69,7 +69,10 @@ def real_changes(lines: Sequence[Judged]) -> str:
 
 
 def change_sentences(lines: Sequence[Judged]) -> Iterator[str]:
-    """Yield what the lines say overall, and then by task. A loss on a task that the mean hides comes first."""
+    """Yield what the lines say overall, and then by task.
+
+    A loss on a task that the mean hides comes first.
+    """
     main = overall_lines(lines)
     by_task = [
         f"By {measure}, it is {changes}."

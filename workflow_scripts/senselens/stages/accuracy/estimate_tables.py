@@ -1,4 +1,4 @@
-"""The report's tables of each model's figures in detail: text, written answers, suites, metrics and categories."""
+"""The report's tables of figures in detail: text, written answers, suites, metrics and categories."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -107,7 +107,8 @@ def suites_table(verdicts: Verdicts) -> Iterator[Table]:
         "suites",
         "The tasks of each suite",
         f"{RATES} The suite's figure is the mean of these scores. CORE centres each accuracy, so that its "
-        f"baseline is 0 and the best is 100. The share is the task's part in the variance of that mean. {LAST_ONLY}",
+        "baseline is 0 and the best is 100. The share is the task's part in the variance of that mean. "
+        f"{LAST_ONLY}",
         (
             {"Suite": part.suite, **name_cells(part.subject, part.task, part.shots)}
             | {"n": whole(part.estimate.n), "Metric": part.metric}

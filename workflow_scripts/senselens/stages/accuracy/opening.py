@@ -63,7 +63,10 @@ def what_broke(drops: Sequence[Change]) -> str:
 
 
 def run_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
-    """Yield a row for each run. A group's seeds, its means and a fine-tune's steps are no runs of their own."""
+    """Yield a row for each run.
+
+    A group's seeds, its means and a fine-tune's steps are no runs of their own.
+    """
     ends = [checkpoints[-1] for checkpoints in verdicts.checkpoints.values() if len(checkpoints) > 1]
     lasts = {last for last in ends if not (last.seed_group or last.is_seed_mean or last.fine_tune)}
     for headline in overall_headlines(x for x in verdicts.headlines if x.subject in lasts):

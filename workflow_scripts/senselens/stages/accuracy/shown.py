@@ -16,7 +16,10 @@ OnTask = tuple[Headline, TaskEstimates]  # one model on one task
 
 
 def hidden_checkpoints(verdicts: Verdicts) -> set[Subject]:
-    """Return the middle of each long run, which detailed tables leave out. Where it got worse is still shown."""
+    """Return the middle of each long run, which detailed tables leave out.
+
+    Where it got worse is still shown.
+    """
     losses = [change for change in verdicts.changes if change.difference.verdict == WORSE]
     largest = sorted(losses, key=lambda change: -abs(change.difference.difference))[:1]
     newest = [changes[0] for changes in group_by(losses, lambda change: change.subject).values()][

@@ -56,7 +56,10 @@ def columns_of(verdicts: Verdicts) -> dict[str, Column]:
 
 
 def has_row(subject: Subject) -> bool:
-    """Return whether the table shows this subject. A seed group stands for its seeds, and for its own steps."""
+    """Return whether the table shows this subject.
+
+    A seed group stands for its seeds, and for its own steps.
+    """
     return not subject.shown_as_group and not (subject.is_seed_mean and subject.checkpoint)
 
 

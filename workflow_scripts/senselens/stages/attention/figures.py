@@ -24,7 +24,7 @@ def attention_figures(
     manifest: Manifest,
 ) -> None:
     """Draw one layer's maps, the head scores and the induction test."""
-    bases, subjects = manifest.bases, manifest.subjects
+    bases = manifest.bases
 
     def base_models_first(paths: list[Path]) -> list[Path]:
         return sorted(paths, key=lambda path: path.stem in bases)
@@ -38,11 +38,11 @@ def attention_figures(
             shown.add(item.task)
         for place, path in enumerate(base_models_first(induction)):
             with np.load(path) as arrays:
-                draw_induction(figures, subjects[path.stem], arrays, in_report=place == 0)
+                draw_induction(figures, manifest.subject(path.stem), arrays, in_report=place == 0)
         for place, model in enumerate(scores):
             remark = ""
             if model in bases and bases[model] not in scores:
                 remark = f" Its base model, {bases[model]}, has no head scores, so the change is not drawn."
-            draw_scores(figures, subjects[model], scores[model], remark, in_report=place == 0)
+            draw_scores(figures, manifest.subject(model), scores[model], remark, in_report=place == 0)
         for place, model in enumerate(model for model in scores if bases.get(model) in scores):
-            draw_change(figures, subjects[model], bases[model], scores, in_report=place == 0)
+            draw_change(figures, manifest.subject(model), bases[model], scores, in_report=place == 0)

@@ -51,7 +51,10 @@ def gain_of(
     frozen: Sequence[Outcomes | None],
     manifest: Manifest,
 ) -> Gain | None:
-    """Return the gain of one fine-tune, or of a mean over `seeds`. It is None if the items have no answers."""
+    """Return the gain of one fine-tune, or of a mean over `seeds`.
+
+    It is None if the items have no answers.
+    """
     if not base.measures:
         return None
     tuned, bases = [seed.outcomes for seed in seeds], [base.outcomes] * len(seeds)

@@ -24,7 +24,10 @@ from .verdicts import Transfer, TunedModel, TunedRecipe, judge_fine_tunes, train
 
 CHANGE = "difference difference_low difference_high p"
 VERDICT = "margin verdict items_needed seeds_needed"
-GAIN = "frozen gain_difference gain_low gain_high gain_p gain_p_holm gain_verdict gain_items_needed gain_seeds_needed"
+GAIN = (
+    "frozen gain_difference gain_low gain_high gain_p gain_p_holm gain_verdict gain_items_needed "
+    "gain_seeds_needed"
+)
 MODEL_COLUMNS = (
     "task model base recipe seed accuracy low high n cross_entropy chance base_accuracy base_acc_norm "
     f"base_cross_entropy {CHANGE} training_items validation_items also_in_evaluation truncated best_epoch "
@@ -107,7 +110,10 @@ def finetune_tables(
     tunings: dict[str, Tuning],
     manifest: Manifest,
 ) -> None:
-    """Compare each fine-tuned model with its base, and write the tables. The report reads the file --typed."""
+    """Compare each fine-tuned model with its base, and write the tables.
+
+    The report reads the file --typed.
+    """
     evaluations = read_evaluations(scores, manifest, by_answers=True)
     records = {path.stem: training_record(Path(read_json(path)["folder"])) for path in models}
     controls = {path.stem: grade(read_csv(path)) for path in frozen}

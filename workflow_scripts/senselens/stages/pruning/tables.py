@@ -74,7 +74,7 @@ def points(lines: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 
 def against_random_orders(lines: pd.DataFrame) -> Iterator[tuple[str, float, float, Comparison]]:
-    """Yield each order, its mean accuracy with heads off, that of the random orders, and the test of the two."""
+    """Yield each order, its mean accuracy with heads off, that of the random orders, and their test."""
     by_order = lines[lines["heads_off"] > 0].groupby("order", sort=False)
     orders = {order: mean_outcomes(points) for order, points in by_order}
     if "random" not in orders:

@@ -13,7 +13,10 @@ def suite_named(name: str) -> Suite:
 
 
 def suites_with_own_mean(names: Collection[str]) -> tuple[Suite, ...]:
-    """Return these suites. OLMES in both formats also gives `olmes-best`, the mean of each task's better one."""
+    """Return these suites.
+
+    OLMES in both formats also gives `olmes-best`, the mean of each task's better one.
+    """
     suites = tuple(suite_named(name) for name in WITH_OWN_MEAN if name in names)
     if "olmes" in names and "olmes-letters" in names:
         formats = tuple(zip(SUITES["olmes"], SUITES["olmes-letters"], strict=True))
