@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from glob import glob
 from importlib.metadata import PackageNotFoundError, version
@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 HUB_TIMEOUT_SECONDS = 10
-LIBRARIES = {
-    name: name for name in ("senselens", "torch", "transformers", "accelerate", "peft", "datasets", "numpy")
-} | {"sklearn": "scikit-learn"}
+LIBRARIES = ("senselens", "torch", "transformers", "accelerate", "peft", "datasets", "numpy", "scikit-learn")
 NAME_COLUMNS = (
     *("task", "model", "model_a", "model_b", "base", "recipe", "method", "series", "reference", "category"),
     *("letters", "cloze", "caution", "edit", "top_heads", "question", "chosen", "right"),
@@ -173,15 +171,13 @@ def provenance_path(result: Path) -> Path:
     return result.with_name(f"{result.name}.provenance.json")
 
 
+@cache
 def library_versions() -> dict[str, str]:
-    """The versions of the libraries that this process has used."""
+    """Return the versions of Python and of the installed libraries, whether or not they are imported."""
     versions = {"python": sys.version.split()[0]}
-    for module, distribution in LIBRARIES.items():
-        if module in sys.modules:
-            try:
-                versions[distribution] = version(distribution)
-            except PackageNotFoundError:
-                versions[distribution] = "not installed"
+    for library in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
     return versions
 
 
