@@ -3,8 +3,12 @@
 It needs the git history.
 """
 
+import json
+import os
+import re
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -12,12 +16,13 @@ import pytest
 import yaml
 
 import senselens
+from reference_scores import difference, read_pinned
 from senselens.files import content_hash, read_csv, read_json, read_provenance
 from senselens.items import read_items
 from small_study import ROOT, make_study, snakemake
 from trainer_folder import TASK, Trainer
 
-RELEASES = {1: "a58d005", 2: "12058a4"}
+RELEASES = {1: "a58d005", 2: "12058a4", 3: "9949418"}
 DRAWN_ANEW = ("figures", "exports", "explanations")  # for readers. Their files may get other names.
 READERS = {
     "*.csv": read_csv,
@@ -68,15 +73,16 @@ def differing_columns(old, new):
                 yield column
 
 
-def is_explained(table, column):
-    """The changelog's table has a line that names the file, and the column or all of its figures."""
-    lines = [x for x in (ROOT / "CHANGELOG.md").read_text().splitlines() if f"`{table}`" in x]
+def is_explained(release, table, column):
+    """Since that release, a line of the changelog names the file, and the column or all of its figures."""
+    since = re.split(rf"^## Release {release}\b", (ROOT / "CHANGELOG.md").read_text(), flags=re.MULTILINE)[0]
+    lines = [x for x in since.splitlines() if f"`{table}`" in x]
     names = (f"`{column}`", f"`{column.partition('_')[0]}_*`", "all figures")
     return any(name in line for line in lines for name in names)
 
 
 @pytest.mark.parametrize(
-    ("release", "config"), [(1, {}), (2, {}), (2, BY_LENGTH)], ids=["1", "2", "2-acc_norm"]
+    ("release", "config"), [(1, {}), (2, {}), (2, BY_LENGTH), (3, {})], ids=["1", "2", "2-acc_norm", "3"]
 )
 def test_files_open_scores_agree_checkpoints_stay_and_the_rest_is_explained(tmp_path, release, config):
     released, study = unpacked(release, tmp_path), make_study(tmp_path / "study", **config)
@@ -93,7 +99,7 @@ def test_files_open_scores_agree_checkpoints_stay_and_the_rest_is_explained(tmp_
     for path in (x for x in stored if x.suffix == ".csv" and x.parts[1] in ("scores", "steps")):
         old = read_csv(before / path)
         pd.testing.assert_frame_equal(
-            read_csv(study / path)[list(old)], old, atol=1e-5 if release == 2 else 1e-4
+            read_csv(study / path)[list(old)], old, atol=1e-4 if release == 1 else 1e-5
         )
     differing = [
         (path.name, column)
@@ -101,7 +107,7 @@ def test_files_open_scores_agree_checkpoints_stay_and_the_rest_is_explained(tmp_
         for column in differing_columns(read_csv(before / path), read_csv(study / path))
     ]
     print(differing)
-    assert not [found for found in differing if not is_explained(*found)]
+    assert not [found for found in differing if not is_explained(release, *found)]
     assert "Nothing to be done" in snakemake(study).stdout
 
 
@@ -122,3 +128,41 @@ def test_a_checkpoint_that_was_deleted_under_release_2_keeps_its_scores_and_its_
     assert set(read_csv(tmp_path / "results/tables/changes.csv")["reference"]) == {"run@100", "run@200"}
     snakemake(tmp_path)  # with shots for each item, which the deleted checkpoint never had
     assert set(read_csv(tmp_path / "results/tables/summary.csv").query("deleted == 1")["shots"]) == {0}
+
+
+@pytest.mark.parametrize("deleted", [(100,), (100, 200)], ids=["one remains", "none remains"])
+def test_checkpoints_that_were_deleted_under_release_3_keep_their_scores_and_verdicts(tmp_path, deleted):
+    released, trainer, tables = unpacked(3, tmp_path), Trainer(tmp_path / "out", logs=True), "results/tables"
+    config = {"models": [{"name": "run", "path": "out"}], "tasks": [TASK], "shots": [0, 2]}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    trainer.save_steps(100, 200)
+    snakemake(tmp_path, workflow=released)
+    trainer.save_steps(300)
+    trainer.delete(*deleted)
+    # Release 3 judges the whole run in a copy. In the study itself, only today's code scores step 300.
+    before = shutil.copytree(tmp_path, tmp_path / "before", ignore=shutil.ignore_patterns("released*"))
+    snakemake(before, workflow=released)
+    history = {x: content_hash(x) for x in (tmp_path / "results/history").rglob("*") if x.is_file()}
+
+    snakemake(tmp_path)
+    assert history == {path: content_hash(path) for path in history}
+    for name in ("summary.csv", "changes.csv"):
+        old, new = (read_csv(study / tables / name) for study in (before, tmp_path))
+        assert not [x for x in differing_columns(old, new) if not is_explained(3, name, x)]
+    compared = set(zip(new["model"], new["reference"], strict=True))
+    assert {("run@200", "run@100"), ("run@300", "run@200")} <= compared
+    assert set(read_csv(tmp_path / tables / "summary.csv").query("deleted == 1")["step"]) == set(deleted)
+
+
+def test_the_scores_that_protocol_3_pins_are_those_of_release_3(tmp_path):
+    pinned, out = read_pinned(3), tmp_path / "scores.json"
+    code = (
+        "import json, sys; from reference_scores import score_case; "
+        "json.dump({x: score_case(x)[0] for x in sys.argv[2:]}, open(sys.argv[1], 'w'))"
+    )
+    paths = f"{unpacked(3, tmp_path)}/workflow_scripts:{ROOT}/tests"
+    subprocess.run(
+        [sys.executable, "-c", code, out, *pinned], env=os.environ | {"PYTHONPATH": paths}, check=True
+    )
+    scored = json.loads(out.read_text())
+    assert pinned and not [case for case in pinned if difference(scored[case], pinned[case])]

@@ -1,4 +1,4 @@
-"""What was measured on a checkpoint outlives its weights, and is never mixed with another run or method."""
+"""What was measured on a checkpoint outlives its weights, and is never mixed with another run or scorer."""
 
 import random
 import shutil
@@ -6,8 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from senselens.files import library_versions, read_json, read_provenance, write_json
+from senselens.files.paths import ITEMS, MODEL, SCORES
+from senselens.items import write_items
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL, protocols_of
 from senselens.stages.accuracy import scores
-from trainer_folder import Trainer, evaluate
+from tiny_models import open_question
+from trainer_folder import TASK, Trainer, evaluate
+
+TODAY = str(SCORING_PROTOCOL)
 
 
 @pytest.fixture
@@ -53,17 +60,75 @@ def test_identical_weights_are_pointed_out(trainer, capsys):
     )
 
 
+def record_of(model):
+    return read_provenance(Path(SCORES.format(task=TASK, model=model, shots=0)))
+
+
+def change_scores(monkeypatch, change):
+    """From now on, scoring is as after a new transformers, which does `change` to each table."""
+    scores_table = scores.scores_table
+    monkeypatch.setitem(library_versions(), "transformers", "99.0")
+    monkeypatch.setattr(scores, "scores_table", lambda *x, **y: change(scores_table(*x, **y)))
+
+
 @pytest.mark.parametrize("shift", [0, 0.5])
-def test_scores_of_an_earlier_method_are_compared_only_if_it_scores_alike(trainer, monkeypatch, shift):
+def test_scores_of_an_earlier_library_are_compared_only_if_it_scores_alike(trainer, monkeypatch, shift):
     evaluate()
     trainer.delete(100)
-    scores_table = scores.scores_table
-    monkeypatch.setattr(scores, "scoring_method", lambda: "mended")
-    monkeypatch.setattr(
-        scores, "scores_table", lambda *x, **y: scores_table(*x, **y).eval(f"score = score - {shift}")
-    )
-    summary, changes = evaluate()
-    assert changes.empty == bool(shift) == ("earlier version" in str(summary.loc["run@100", "caution"]))
+    change_scores(monkeypatch, lambda table: table.eval(f"score = score - {shift}"))
+    for deleted in ((), (200,)):  # the evidence outlives the checkpoint that gave it
+        trainer.delete(*deleted)
+        _, changes = evaluate()
+        earlier, later = protocols_of([record_of("run@100"), record_of("run@200")])
+        assert changes.empty == bool(shift) == (earlier != later) and later == TODAY
+
+
+def test_a_new_library_parts_no_scores_if_nothing_shows_a_difference(trainer, monkeypatch):
+    evaluate()
+    trainer.save_steps(300)
+    trainer.delete(100, 200)
+    change_scores(monkeypatch, lambda table: table)
+    assert set(evaluate()[1]["reference"]) == {"run@100", "run@200"}
+
+
+def test_a_checkpoints_measurements_are_not_joined_if_they_differ(trainer, monkeypatch):
+    evaluate(20)
+    change_scores(monkeypatch, lambda table: table.eval("score = score - 1"))
+    evaluate(10)
+    trainer.delete(100)
+    assert list(evaluate(20)[0]["n"]) == [10, 20]
+
+
+@pytest.mark.parametrize(("written", "expected"), [(None, TODAY), ('"cut later"', "3")])
+def test_open_answers_of_release_3_count_if_a_remaining_checkpoint_writes_as_before(
+    trainer, monkeypatch, written, expected
+):
+    evaluate()
+    items = Path(ITEMS.format(task=TASK, part="eval"))
+    write_items(items, [open_question("Two and two?", limit=3)])
+
+    def score(name):
+        out = Path(SCORES.format(task=TASK, model=name, shots=0))
+        scores.score_items(out, Path(MODEL.format(model=name)), items, "float32", choices_alone=False)
+        return read_provenance(out)
+
+    score("run@100"), score("run@200")
+    for path in Path("results/history").rglob("*.provenance.json"):
+        record = read_json(path) | {"method": "a hash"}
+        write_json(path, {key: value for key, value in record.items() if key != "scoring_protocol"})
+    trainer.delete(100)
+    change_scores(monkeypatch, lambda table: table.assign(written=written or table["written"]))
+    assert protocols_of([score("run@100")]) == ["3"]
+    assert protocols_of([score("run@100"), score("run@200")]) == [expected, TODAY]
+
+
+def test_restored_scores_have_the_models_name_of_today(trainer):
+    evaluate()
+    trainer.delete(100)
+    model, out = Path(MODEL.format(model="run@100")), Path("restored.csv")
+    write_json(model, read_json(model) | {"name": "renamed@100"})
+    scores.score_items(out, model, Path(ITEMS.format(task=TASK, part="eval")), "float32", choices_alone=False)
+    assert read_provenance(out)["is_deleted"] and read_provenance(out)["model"]["name"] == "renamed@100"
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -7,7 +7,7 @@ import pytest
 
 from senselens import summarise
 from senselens.errors import UserError
-from senselens.files import read_csv, read_provenance, sha256
+from senselens.files import read_csv, read_provenance, sha256, write_provenance
 from senselens.items import Item, write_items
 from senselens.models.catalogue import from_folder
 from senselens.models.fetch import fetch_model
@@ -68,6 +68,14 @@ def test_items_without_answers_get_predictions_and_no_accuracy(run):
     found = grade(table).answers
     assert found["gold"].isna().all()
     assert found.loc[9, "prediction"] == table["score"][:3].argmax()
+
+
+def test_merged_shards_keep_the_evidence_of_each(run, tmp_path):
+    shards = [run(f"shard{index}", shard=(index, 2)) for index in range(2)]
+    for shard, agree in zip(shards, (True, False), strict=True):
+        write_provenance(shard, **read_provenance(shard), version_checks=[["old", "new", agree]])
+    merge_shards(tmp_path / "merged.csv", shards, tmp_path / "eval.jsonl")
+    assert ["old", "new", False] in read_provenance(tmp_path / "merged.csv")["version_checks"]
 
 
 def test_shards_merge_to_the_unsharded_result(run, tmp_path):

@@ -13,7 +13,7 @@ ASKING = ("chat", "system", "chat_options", "heads_off", "tokenizer", "base")
 
 
 def way_of_asking(model: Mapping[str, Any], precision: str, shots: int) -> str:
-    """A hash of all that decides a score, besides the weights, the code, and the item with its own shots."""
+    """A hash of all that decides a score, besides the weights, the scorer, and the item with its shots."""
     settings = [model.get(key) or None for key in ASKING if key != "heads_off"]
     heads = sorted(map(tuple, model.get("heads_off") or ()))
     return digest(map(repr, [*settings, heads, precision, shots or None]))
@@ -34,7 +34,8 @@ def keep_scores(scores: Path, folder: Path, provenance: Mapping[str, Any]) -> No
     items = Path(provenance["items"])
     if items.exists() and sha256(items) == provenance["items_sha256"]:
         copy_once(items, kept_items(provenance["items_sha256"]))
-    name = digest([sha256(scores), provenance["items_sha256"], provenance["method"]])
+    scorer = repr([provenance.get("scoring_protocol"), sorted(provenance["libraries"].items())])
+    name = digest([sha256(scores), provenance["items_sha256"], scorer])
     target = folder / provenance["task"] / f"{provenance['asking']}-{name}.csv"
     write_provenance(target, **{"measured_at": time.time(), **provenance, "lineage": None})
     copy_once(scores, target)

@@ -10,13 +10,13 @@ from scipy.special import log_softmax
 
 from senselens.engines.engine import Engine, Heads, Reply, Request, joined
 from senselens.errors import UserError
-from senselens.files.code_hash import code_hash
 from senselens.files.progress import Progress
 from senselens.items import Item, Writing, shot_count
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
 from senselens.scoring.cache import key_of, open_cache
 from senselens.scoring.encode import Encoded, Encoder, TextEncoder
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 
 if TYPE_CHECKING:  # a served model needs no torch
     from senselens.engines.local import LocalEngine  # noqa: F401 (it is used in a quoted type)
@@ -56,8 +56,7 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
     def __init__(self, name: str, engine: AnyEngine, encoder: AnyEncoder, cached: bool = False) -> None:
         """Ask for `cached` scores only if the weights stay as they were loaded."""
         self.name, self.engine, self.encoder = name, engine, encoder
-        # This module imports all the code that loads and runs a model, so a change there starts a new cache.
-        self.cache = open_cache(code_hash(__name__), *engine.identity) if cached and engine.identity else None
+        self.cache = open_cache(SCORING_PROTOCOL, *engine.identity) if cached and engine.identity else None
         self.computed = 0  # how many requests the engine has been given
 
     def replies(self, requests: Sequence[Any], heads_off: Heads = ()) -> list[Reply]:

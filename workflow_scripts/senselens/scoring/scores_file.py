@@ -10,12 +10,12 @@ import pandas as pd
 
 from senselens.engines.engine import Heads
 from senselens.errors import NotApplicable
-from senselens.files import digest, library_versions, write_csv, write_provenance
-from senselens.files.code_hash import code_hash
+from senselens.files import write_csv, write_provenance
 from senselens.items import BARE_PATTERN, Item, group_keys
 from senselens.scoring.documents import document_scores
 from senselens.scoring.lost_text import PlainTokenizer, unless_much_is_lost, with_losses
 from senselens.scoring.scorer import Asked, Scorer
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 
 ANSWER = "answer"  # the `kind` of a line that has the right answer's score, and is its item's only line
 
@@ -157,12 +157,6 @@ def question_scores(
     return table
 
 
-def scoring_method() -> str:
-    """A hash of the code and the libraries that make scores."""
-    versions = library_versions()
-    return digest([code_hash(__name__), *(versions.get(name, "") for name in ("torch", "transformers"))])
-
-
 def counts_of(table: pd.DataFrame, shots: int) -> dict[str, int]:
     items = table.drop_duplicates("row")
     lost_shots = int((items["shots"] < shots).sum())
@@ -170,8 +164,10 @@ def counts_of(table: pd.DataFrame, shots: int) -> dict[str, int]:
 
 
 def write_scores(out: Path, table: pd.DataFrame, scorer: Scorer, shots: int, **facts: Any) -> dict[str, int]:
-    """Returns the counts that the provenance records."""
+    """Write a scores file with its provenance, and return the counts that this records."""
     counts = counts_of(table, shots)
-    write_provenance(out, model=scorer.engine.provenance, counts=counts, **facts)
+    write_provenance(
+        out, model=scorer.engine.provenance, scoring_protocol=SCORING_PROTOCOL, counts=counts, **facts
+    )
     write_csv(out, table)
     return counts

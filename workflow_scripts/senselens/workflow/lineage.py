@@ -3,6 +3,8 @@
 After a step has run, the provenance of its outputs gets a `lineage`: its command, and hashes of its code, its
 sources, its inputs and its outputs. The planner rebuilds a result whose lineage is not what it would be
 today. A step refuses an input whose lineage does not match the files that are there.
+
+For a step that writes scores, the stated scoring protocol takes the place of the code's hash.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -13,9 +15,11 @@ from senselens.errors import WARNINGS, NotApplicable, UserError
 from senselens.files import content_hash, digest, provenance_if_any, why_skipped, write_provenance, write_text
 from senselens.files.code_hash import code_hash
 from senselens.files.roles import EditableOutput, ExtraOutput, Input, Output
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 from senselens.workflow.calls import Call, module_of, parse_call
 
 Lineage = dict[str, Any]
+SCORING_STEPS = ("stages.accuracy.scores.score_items", "stages.finetune.kept_steps.score_steps")
 # The parts of a lineage that say how a result was made, and what it means if one differs.
 CHANGES = {
     "code": "the code that makes it has changed",
@@ -36,7 +40,7 @@ def lineage_before(words: Sequence[str], sources: Iterable[Path], inputs: Iterab
         # By content alone: the starter tasks lie in the package, which may be installed anywhere.
         "sources": digest(map(str, hashes(sources).values())),
         "inputs": hashes(inputs),
-        "code": code_hash(module_of(words)),
+        "code": f"protocol {SCORING_PROTOCOL}" if words[0] in SCORING_STEPS else code_hash(module_of(words)),
     }
 
 

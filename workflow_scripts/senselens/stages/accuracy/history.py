@@ -1,23 +1,37 @@
 """A checkpoint's scores on today's items, from all that was ever measured on it."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from senselens.errors import NotApplicable
-from senselens.files import digest, read_csv
+from senselens.files import digest, library_versions, read_csv
 from senselens.files.history import kept_items, kept_scores
 from senselens.files.migrations import as_in_every_release, migrate_scores
 from senselens.items import Item, read_items
 from senselens.scoring.scorer import Asked
 from senselens.scoring.scores_file import ANSWER, finish_task_scores
+from senselens.scoring.scoring_protocol import (
+    SCORING_PROTOCOL,
+    Check,
+    newest_equal_protocol,
+    protocols_of,
+    recorded_protocol,
+    scorer_version,
+)
 
 # How far a log-probability may move, if only the rounding or the batches have changed.
 TOLERANCE = {"float32": 0.02, "bfloat16": 0.5}
+# The kinds of item that are not graded by their scores, with the column that grades each.
+ANSWER_COLUMNS = {"written": "written", "greedy": "greedy"}
+
+
+class Measurement(NamedTuple):
+    scores: pd.DataFrame  # as `by_content` gives them
+    record: dict[str, Any]  # their provenance
 
 
 def more_of(item: Item) -> list[str]:
@@ -38,37 +52,78 @@ def by_content(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
     return scores.set_index([scores["row"].map(keys).rename("item"), "choice"])
 
 
-def measured(folder: Path, task: str, asking: str) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
-    return [
-        (by_content(migrate_scores(read_csv(path)), read_items(kept_items(record["items_sha256"]))), record)
-        for path, record in kept_scores(folder / task, asking)
-    ]
+def measurements_in(folder: Path, task: str, asking: str) -> Iterator[Measurement]:
+    """Yield all that a checkpoint's history has on a task for one way of asking, from the oldest on."""
+    for path, record in kept_scores(folder / task, asking):
+        items = read_items(kept_items(record["items_sha256"]))
+        yield Measurement(by_content(migrate_scores(read_csv(path)), items), record)
 
 
-def agreeing_methods(
-    scores: pd.DataFrame, items: Sequence[Item], folder: Path, record: dict[str, Any]
-) -> list[str]:
-    """The earlier versions of the scoring that gave this checkpoint the same scores as today's does.
+def latest_lines(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Return one line for each item and choice, with the latest value of each column."""
+    return pd.concat(tables).groupby(level=[0, 1]).last()
 
-    Only then can a deleted checkpoint that one of them scored be compared with today's scores.
+
+def do_agree(earlier: pd.DataFrame, later: pd.DataFrame, tolerance: float) -> bool | None:
+    """Return whether two tables have the same scores on the items that they share, or None if that is open.
+
+    It is open if they share no item. It is also open if only an answer differs, as rounding can cause that.
     """
-    today = by_content(scores, items).groupby(level=[0, 1])["score"].first()
-    gaps: dict[str, list[float]] = {}
-    for table, old in measured(folder, record["task"], record["asking"]):
-        if old["method"] != record["method"]:
-            gaps.setdefault(old["method"], []).extend((table["score"] - today.reindex(table.index)).dropna())
-    tolerance = TOLERANCE[record["precision"]]
-    return [
-        method
-        for method, own in gaps.items()
-        if own and np.abs(own).max() <= tolerance and abs(np.mean(own)) <= tolerance / 20
-    ]
+    earlier, later = earlier.align(later, join="inner")
+    if later.empty:
+        return None
+    gaps = later["score"] - earlier["score"]
+    if gaps.abs().max() > tolerance or abs(gaps.mean()) > tolerance / 20:
+        return False
+    column = ANSWER_COLUMNS.get(later["kind"].iloc[0])
+    return None if column in later and (earlier[column] != later[column]).any() else True
+
+
+def check_versions(measurements: Sequence[Measurement], precision: str) -> list[Check]:
+    """Return, for each two versions of the scorer that have scored this checkpoint, whether they agree."""
+    tables: dict[str, list[pd.DataFrame]] = {}  # by version, in the order of their last use
+    for scores, record in measurements:
+        if "lost" in scores:  # a document that loses text in the tokenizer has no score
+            scores = scores[scores["lost"].isna() | (scores["kind"] != "text")]
+        version = scorer_version(record)
+        tables[version] = [*tables.pop(version, []), scores]
+    checks = []
+    for earlier, later in combinations(tables, 2):
+        agree = do_agree(latest_lines(tables[earlier]), latest_lines(tables[later]), TOLERANCE[precision])
+        if agree is not None:
+            checks.append(Check(earlier, later, agree))
+    return checks
+
+
+def check_against_history(
+    scores: pd.DataFrame, items: Sequence[Item], folder: Path, record: dict[str, Any]
+) -> list[Check]:
+    """Return `check_versions` for a checkpoint that has just got these scores.
+
+    This is the evidence on whether the run's deleted checkpoints can be compared with today's scores.
+    """
+    scorer = {"scoring_protocol": SCORING_PROTOCOL, "libraries": library_versions()}
+    earlier = measurements_in(folder, record["task"], record["asking"])
+    return check_versions([*earlier, Measurement(by_content(scores, items), scorer)], record["precision"])
+
+
+def as_deleted(record: dict[str, Any], items: Sequence[Item], checks: list[Check]) -> dict[str, Any]:
+    """Return a measurement's provenance, with all that `protocols_of` needs of a deleted checkpoint."""
+    return record | {
+        "is_deleted": True,
+        "scoring_protocol": recorded_protocol(record),
+        "newest_equal_protocol": newest_equal_protocol(record, items),
+        "version_checks": checks,
+    }
 
 
 def restore(
-    folder: Path, task: str, asking: str, items: Sequence[Item], asked: Asked = "choices"
+    folder: Path, record: dict[str, Any], items: Sequence[Item], asked: Asked
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The scores of those items that were measured, and the provenance of the latest measurement."""
+    """Return the scores of those items that were measured, and the provenance of the latest measurement.
+
+    Earlier measurements add their items only if they are comparable with the latest.
+    """
     lines = [
         (x.row, at, None if x.gold is None else int(at == x.gold))
         for x in items
@@ -76,21 +131,20 @@ def restore(
         if asked != "answer" or at == x.gold
     ]
     wanted = by_content(pd.DataFrame(lines, columns=["row", "choice", "gold"]), items)
-    found = [
-        (table, record)
-        for table, record in measured(folder, task, asking)
+    measurements = list(measurements_in(folder, record["task"], record["asking"]))
+    checks = check_versions(measurements, record["precision"])
+    usable = [
+        Measurement(table, as_deleted(provenance, items, checks))
+        for table, provenance in measurements
         if table.index.isin(wanted.index).any() and (asked == "answer" or table["kind"].iloc[0] != ANSWER)
     ]
-    if not found:
+    if not usable:
         raise NotApplicable(
             "the checkpoint is deleted, and was not scored on these items with these settings"
         )
-    latest = found[-1][1]
-    methods = {latest["method"], *latest.get("agrees_with", ())}
-    kept = (
-        pd.concat(table for table, record in found if record["method"] in methods)
-        .groupby(level=[0, 1])
-        .last()
+    protocols = protocols_of([x.record for x in usable])
+    kept = latest_lines(
+        [x.scores for x, protocol in zip(usable, protocols, strict=True) if protocol == protocols[-1]]
     )
     scores = wanted.join(
         kept.drop(columns=["row", "gold", "group"], errors="ignore"), how="inner"
@@ -106,4 +160,4 @@ def restore(
     scores = scores[list(dict.fromkeys(columns))].sort_values(["row", "choice"], ignore_index=True)
     if asked == "answer" and "scored_bytes" in scores:
         scores = scores.drop(columns=["written", "hit_limit"], errors="ignore").assign(kind=ANSWER)
-    return finish_task_scores(scores, items), latest
+    return finish_task_scores(scores, items), usable[-1].record

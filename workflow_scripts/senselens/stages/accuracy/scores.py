@@ -21,12 +21,11 @@ from senselens.scoring.scores_file import (
     counts_of,
     finish_task_scores,
     scores_table,
-    scoring_method,
     what_to_ask,
     write_scores,
 )
 
-from .history import agreeing_methods, restore
+from .history import check_against_history, restore
 
 
 def score_items(
@@ -66,9 +65,9 @@ def score_items(
     except ChangedWeights:
         if not resolved.history:
             raise
-        table, earlier = restore(Path(resolved.history), record["task"], asking, chosen, asked)
-        counts = counts_of(table, shots)
-        write_provenance(out, **earlier | record | {"counts": counts, "is_deleted": True})
+        table, earlier = restore(Path(resolved.history), record, chosen, asked)
+        record["model"] = earlier["model"] | {"name": resolved.name}  # its entry may have been renamed
+        write_provenance(out, **earlier | record | {"counts": counts_of(table, shots)})
         write_csv(out, with_marks(table, chosen))
         return
     refuse_trained(resolved, chosen)
@@ -76,9 +75,9 @@ def score_items(
     table = with_marks(table, chosen)
     warn_if_no_bits(table, resolved.name, record["task"])
     print(f"Computed {scorer.computed} requests. Any others were in the cache, or were repeats.")
-    record |= {"method": scoring_method(), "prompt": scorer.whole_prompt(chosen[0])}
+    record["prompt"] = scorer.whole_prompt(chosen[0])
     if resolved.history:
-        record["agrees_with"] = agreeing_methods(table, chosen, Path(resolved.history), record)
+        record["version_checks"] = check_against_history(table, chosen, Path(resolved.history), record)
     settings = {"shots": shots, "choices_alone": choices_alone, "shards": shard[1]}
     write_scores(out, table, scorer, shots, settings=settings, **record)
     if resolved.history:
@@ -100,7 +99,8 @@ def merge_shards(out: Path, shards: list[Path], items: Path) -> None:
     table = finish_task_scores(table.reset_index(drop=True), every)
     warn_if_no_bits(table, records[0]["model"]["name"], records[0]["task"])
     devices = ", ".join(sorted({record["model"]["device"] for record in records}))
-    write_provenance(
-        out, **{**records[0], "counts": counts, "model": {**records[0]["model"], "device": devices}}
-    )
+    merged = records[0] | {"counts": counts, "model": records[0]["model"] | {"device": devices}}
+    if checks := {tuple(check) for record in records for check in record.get("version_checks", ())}:
+        merged["version_checks"] = sorted(checks)
+    write_provenance(out, **merged)
     write_csv(out, table)

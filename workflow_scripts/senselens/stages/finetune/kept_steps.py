@@ -15,7 +15,8 @@ from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
 from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.scorer import open_scorer
-from senselens.scoring.scores_file import scores_table, scoring_method
+from senselens.scoring.scores_file import scores_table
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 
 from .checkpoint import STEPS_FOLDER, resolve_checkpoint
 
@@ -38,5 +39,5 @@ def score_steps(
         tables.append(table.assign(step=step))
     if not tables:
         raise NotApplicable(f"{saved} holds no steps")
-    write_provenance(out, model=scorer.engine.provenance, items=str(items), method=scoring_method())
+    write_provenance(out, model=scorer.engine.provenance, items=str(items), scoring_protocol=SCORING_PROTOCOL)
     write_csv(out, pd.concat(tables))
