@@ -164,12 +164,39 @@ def test_a_dropped_stages_tables_and_an_earlier_report_are_set_aside(study):
     assert (results / "outdated/report.html").exists()
 
 
-def test_changed_scoring_code_gives_changed_numbers_with_the_cache_on(study, tmp_path):
+def edit(workflow, module, old, new):
+    source = workflow / "workflow_scripts/senselens" / module
+    assert old in source.read_text()
+    source.write_text(source.read_text().replace(old, new))
+
+
+def started(done):
+    """The rules of the jobs that a run has started."""
+    return re.findall(r"^(?:local)?rule (\w+):$", done.stdout, re.MULTILINE)
+
+
+def test_reworded_messages_start_no_scoring_job_but_new_weights_and_force_do(study, tmp_path):
+    workflow = copy_workflow(tmp_path / "checkout")
+    edit(workflow, "errors.py", "Did you mean", "Do you mean")
+    edit(workflow, "scoring/scorer.py", "Check its weights", "Look at its weights")
+    edit(workflow, "tasks/questions/tables.py", "is not a kind of file", "is no kind of file")
+    edit(workflow, "models/fetch.py", "has no tokenizer. Name", "lacks a tokenizer. Name")
+    kept = [study / CHECKPOINT, study / "results/scores/t/a+t+short"]
+    before, earlier_scores = list(map(state_of, kept)), read_csv(study / B_SCORES)
+    save_tiny(study / "other", "gpt2", seed=1)
+    rules = started(snakemake(study, TABLE, "--forcerun", A_SCORES, workflow=workflow))
+    assert {"make_items", "fetch_model", "fine_tune", "accuracy_tables"} <= set(rules)
+    assert list(map(state_of, kept)) == before
+    assert rules.count("score_items") == 2  # `a`, which is forced, and `b`
+    assert "Computed 0 requests" in (study / "logs/scores/t/a/k0.log").read_text()
+    assert not read_csv(study / B_SCORES).equals(earlier_scores)
+    assert not planned(study, TABLE, workflow=workflow)
+
+
+def test_a_raised_protocol_gives_changed_numbers_with_the_cache_on(study, tmp_path):
     before, workflow = read_csv(study / B_SCORES)["score"], copy_workflow(tmp_path / "checkout")
     assert list(study.glob("results/cache/*/*.parquet"))
-    source = workflow / "workflow_scripts/senselens/engines/prefix_tree.py"
-    source.write_text(
-        source.read_text().replace("LogProbs(scores.float(),", "LogProbs(scores.float() - 0.001,")
-    )
+    edit(workflow, "engines/prefix_tree.py", "LogProbs(scores.float(),", "LogProbs(scores.float() - 0.001,")
+    edit(workflow, "scoring/scoring_protocol.py", "SCORING_PROTOCOL = ", "SCORING_PROTOCOL = 1 + ")
     snakemake(study, B_SCORES, workflow=workflow)
     assert list(read_csv(study / B_SCORES)["score"]) == pytest.approx(list(before - 0.001), abs=1e-4)

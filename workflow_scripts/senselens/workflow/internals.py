@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from snakemake.io import IOFile, ancient
+from snakemake.logging import logger
 
 from senselens.errors import without_traceback
 from senselens.workflow import launch
@@ -101,6 +102,29 @@ class Snakemake:
             build_dag()
 
         workflow._build_dag = build_dag_by_content
+
+    def keep_results_that_hold(self, can_keep: Callable[[Job], bool]) -> None:
+        """Make Snakemake pass over each job that `can_keep` its outputs. Call this before the first job.
+
+        Snakemake itself runs every job that follows a rebuilt file, even if that file came out the same.
+        A job is asked when its last input is ready. One that is forced, or was stale from the start, runs.
+        """
+        workflow, dag, finish = self.workflow, self.workflow.dag, self.workflow.dag.finish
+        if self.is_dry_run or workflow.touch or workflow.remote_execution_settings.immediate_submit:
+            return  # a job then counts as finished though it has not run
+
+        async def finish_and_pass_over(finished: Any, **options: Any) -> None:
+            await finish(finished, **options)
+            for job in () if finished.is_group() else dag.depending[finished]:
+                is_forced = job.rule in dag.forcerules or not dag.forcefiles.isdisjoint(job.output)
+                if job in dag.ready_jobs and not is_forced and can_keep(described(job)):
+                    output = str(job.output[0])
+                    logger.info(f"{output} is kept, as its inputs are the same.", extra={"kept": output})
+                    workflow.scheduler.finished_jobs += 1
+                    dag.register_running({job})
+                    await finish_and_pass_over(job, **options)
+
+        dag.finish = finish_and_pass_over
 
     def remove_dead_locks(self) -> None:
         """Snakemake's locks outlive a kill. The system's own lock does not, so it shows who is alive."""

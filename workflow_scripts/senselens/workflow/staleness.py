@@ -9,7 +9,7 @@ from typing import Any
 from snakemake.logging import logger
 
 from senselens.errors import UserError
-from senselens.files import provenance_path
+from senselens.files import provenance_path, why_skipped
 from senselens.files.paths import CHECKPOINT, FINE_TUNED_MODEL, OUTDATED, path_regex
 from senselens.models.resolved import read_resolved
 from senselens.models.served import Client
@@ -17,7 +17,7 @@ from senselens.models.spec import ModelSpec
 from senselens.study.study import Study
 from senselens.tasks.splits import check_own_files
 from senselens.workflow.internals import Job
-from senselens.workflow.lineage import mismatch, reason_to_rebuild, recorded_lineage
+from senselens.workflow.lineage import SCORING_STEPS, mismatch, reason_to_rebuild, recorded_lineage
 from senselens.workflow.terminal import tell
 
 
@@ -61,6 +61,17 @@ def is_stale(study: Study, job: Job) -> bool:
     if reason and Path(job.outputs[0]).exists():
         logger.info(f"{job.outputs[0]} is stale: {reason}.")
     return bool(reason)
+
+
+def can_keep_scores(job: Job) -> bool:
+    """Return whether a job's scores still hold, now that its items or its model's file were made again.
+
+    Other steps run again in any case, because they also read their inputs' provenance, which has no hash.
+    """
+    if not job.launch or job.launch.step[0] not in SCORING_STEPS:
+        return False
+    outputs = list(map(Path, job.outputs))
+    return not (reason_to_rebuild(job.launch.step, job.launch.reads, outputs) or why_skipped(outputs[0]))
 
 
 def declared_output(target: str) -> str:
