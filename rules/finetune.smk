@@ -1,6 +1,7 @@
 # A model and training items to a checkpoint, and its scores to the fine-tuning tables and figures.
 
 from senselens.files.paths import CHECKPOINT, FINE_TUNED_MODEL, SCORES, STEP_SCORES
+from senselens.models.folders import TRAINING_FILE
 from senselens.stages.finetune.plan import (
     FROZEN,
     frozen_work,
@@ -70,7 +71,8 @@ rule score_steps:
         **resources_for(steps_work),
     params:
         options=options(precision=precision, choices_alone=lambda w: steps_with_choices_alone(study, w.task)),
-        reads=reads(scoring_libraries),
+        # The model's file stays the same if only `keep_every` changes, but the record of its training does not.
+        reads=reads(lambda w: [*scoring_libraries(w), Path(CHECKPOINT.format(model=w.model), TRAINING_FILE)]),
     shell:
         model_step(
             "stages.finetune.kept_steps.score_steps --model {input.model:q} --items {input.evaluation:q}"

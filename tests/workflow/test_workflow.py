@@ -151,11 +151,12 @@ def test_new_weights_at_the_old_path_rebuild_all_of_that_model(built, tmp_path):
         assert set(built.model_jobs()) == WITH_A_MODEL
 
 
-def test_scoring_code_rescores_and_leaves_items_and_pairs(built):
+def test_scoring_code_leaves_scores_items_and_pairs_and_redoes_the_analyses(built):
     with with_code(built.package / "engines/tree.py"):
         plan = built.plan()
-    assert plan["score_items"] == 2
+    assert plan["prune_heads"]
     assert not {"make_items", "make_pairs", "fetch_model"} & set(plan)
+    assert plan["score_items"] <= plan["fine_tune"]  # which is passed over once its checkpoint is kept
 
 
 def test_plotting_code_only_redraws(built):

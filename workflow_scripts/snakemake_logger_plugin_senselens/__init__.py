@@ -42,6 +42,8 @@ class LogHandler(LogHandlerBase):
             self.say(record.getMessage())
         elif getattr(record, "expected_seconds", None):
             self.begin(record.expected_seconds)
+        elif getattr(record, "kept", None):  # the output of a planned job that need not run
+            self.waiting.pop(record.kept, None)
         elif event == LogEvent.RUN_INFO and self.common_settings.dryrun:
             jobs = ", ".join(f"{count} {rule}" for rule, count in record.stats.items() if rule != "total")
             self.say(

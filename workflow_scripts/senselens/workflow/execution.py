@@ -175,6 +175,7 @@ class Execution:
             folder.remember()
         self.precisions.remember()
         remove_unused_argument_files()
+        self.snakemake.keep_results_that_hold(staleness.can_keep_scores)
         jobs = self.snakemake.unfinished_jobs()
         self.check_hub_ids(jobs)
         self.name_devices(jobs)
