@@ -4,6 +4,7 @@ from senselens.files import user_path
 from senselens.files.paths import SCORES
 from senselens.stages.accuracy.plan import ANSWERS, SHARD, TENSORBOARD
 from senselens.stages.accuracy.plan import scores_work, shard_files, shard_work
+from senselens.tasks.catalogue import usual_metric
 
 ACCURACY_TABLES = tables(
     "summary",
@@ -53,6 +54,7 @@ rule score_items:
             shots=shot_count,
             generate=study.config.accuracy.generate,
             bits_only=lambda w: study.is_bits_only(w.task),
+            headline=lambda w: usual_metric(study.task(w.task)),
         ),
         reads=reads(scoring_libraries),
     shell:
@@ -88,6 +90,7 @@ rule score_shard:
             shots=shot_count,
             generate=study.config.accuracy.generate,
             bits_only=lambda w: study.is_bits_only(w.task),
+            headline=lambda w: usual_metric(study.task(w.task)),
             shard=lambda w: [int(w.shard), int(w.shards)],
         ),
         reads=reads(scoring_libraries),

@@ -16,7 +16,7 @@ from senselens.report.page import write_page
 from senselens.report.results import Results
 from senselens.results.manifest import Manifest, Margins, TaskRole
 from senselens.results.subjects import Checkpoint, Run, SeedGroup, Subject
-from senselens.scoring.protocol import SCORING_PROTOCOL
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 from senselens.stages import STAGES
 from senselens.stages.audit.changed_verdicts import changed_verdicts
 from senselens.study.study import Tuning

@@ -7,7 +7,7 @@ import pytest
 
 from planted_study import Planted
 from senselens.files import read_csv, read_json, write_csv
-from senselens.scoring.protocol import SCORING_PROTOCOL
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 
 
 @pytest.fixture

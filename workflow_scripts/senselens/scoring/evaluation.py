@@ -17,7 +17,7 @@ from senselens.results.manifest import Manifest
 from senselens.results.subjects import Checkpoint, Run, Subject
 from senselens.scoring.cautions import cautions, unfinished_answers
 from senselens.scoring.graders import Graded, grade
-from senselens.scoring.protocol import SCORING_PROTOCOL, protocols_of
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL, protocols_of
 
 Record = Mapping[str, Any]  # the provenance of a file
 

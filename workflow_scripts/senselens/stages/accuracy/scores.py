@@ -37,13 +37,15 @@ def score_items(
     shots: int = 0,
     generate: bool = True,
     bits_only: bool = False,
+    headline: str = "",
     shard: tuple[int, int] = (0, 1),
     merge: list[Input] = [],  # noqa: B006
 ) -> None:
     """Score each choice of each item. The shard [i, n] is every n-th item from the i-th.
 
     The items bring their shots. --shots is the number that was asked for. --bits-only scores each
-    item's right answer alone. Without --generate the model writes nothing.
+    item's right answer alone. Without --generate the model writes nothing. --headline is the task's usual
+    metric, which the file then names for `senselens.compare`.
 
     A checkpoint of a training run also keeps them in its history, and takes them from there once it is
     deleted. If other jobs have scored the shards, give their files as --merge, and no model is run.
@@ -57,6 +59,7 @@ def score_items(
     resolved = read_resolved(model, items)
     asked = what_to_ask(chosen, generate, bits_only)
     shots = 0 if chosen[0].document else shots
+    named_metric = {"headline": headline} if headline else {}
     asking = way_of_asking(asdict(resolved), precision, shots)
     record: dict[str, Any] = {"task": items.parent.name, "asking": asking, "precision": precision}
     record |= {"items": str(items), "items_sha256": sha256(items)}
@@ -68,11 +71,11 @@ def score_items(
         table, earlier = restore(Path(resolved.history), record, chosen, asked)
         record["model"] = earlier["model"] | {"name": resolved.name}  # its entry may have been renamed
         write_provenance(out, **earlier | record | {"counts": counts_of(table, shots)})
-        write_csv(out, with_marks(table, chosen))
+        write_csv(out, with_marks(table, chosen).assign(**named_metric))
         return
     refuse_trained(resolved, chosen)
     table = scores_table(scorer, chosen, choices_alone, "scoring", (), asked, is_shard=shard[1] > 1)
-    table = with_marks(table, chosen)
+    table = with_marks(table, chosen).assign(**named_metric)
     warn_if_no_bits(table, resolved.name, record["task"])
     print(f"Computed {scorer.computed} requests. Any others were in the cache, or were repeats.")
     record["prompt"] = scorer.whole_prompt(chosen[0])
