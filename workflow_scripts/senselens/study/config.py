@@ -61,6 +61,7 @@ class ModelEntry(Keys):
     system: str | None = None
     chat_options: dict[str, Any] = {}
     one_run: bool = False
+    moved_from: str | None = None
     runs: Some[str] | None = None
     precision: PrecisionSetting | None = None
     revisions: Some[str] | None = None
