@@ -66,8 +66,8 @@ def release_2_scores(series: str) -> Iterator[tuple[Path, dict[str, Any]]]:
     for path in sorted(Path().glob(SCORES.format(task="*", model=f"{glob.escape(series)}@*", shots="*"))):
         record, model = provenance_if_any(path), Path(MODEL.format(model=path.parent.name))
         lineage = record.get("lineage") or {}
-        is_whole = lineage.get("outputs", {}).get(str(path)) == sha256(path)
-        if "arguments" in lineage and record.get("saved_at") and is_whole:
+        is_of_release_2 = "arguments" in lineage and record.get("saved_at")
+        if is_of_release_2 and lineage.get("outputs", {}).get(str(path)) == sha256(path):
             settings, entry = lineage["arguments"], read_json(model) if model.exists() else record["model"]
             if entry.get("place") != "hub":
                 asking = way_of_asking(entry, settings["precision"], settings["shots"])

@@ -1,4 +1,4 @@
-"""What is noted of a checkpoint while it exists, and whether two checkpoints can be from one training run.
+"""What is recorded of a checkpoint while it exists, and which checkpoints of one folder are one training run.
 
 Two checkpoints are from different runs if Trainer's logs in them differ, if a step was saved again with
 other weights, if the lower step was saved later (unless all were copied at once), or if they were never in
@@ -6,33 +6,46 @@ the folder together and the signs of their weights are unrelated.
 """
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from bisect import bisect, insort
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.files import digest
 from senselens.models import folders
 from senselens.models.folders import Place
-from senselens.models.layouts import Saved
+from senselens.models.layouts import CheckpointFolder
 
-SPOTS, SPOT_BYTES = 16, 1024  # of a weights file, which give its fingerprint
+SPOTS, SPOT_BYTES = 16, 1024  # of a weights file, at which the signs are read
 UNRELATED = 0.58  # the share of equal signs below which two models did not start from the same weights
+COPYING_SPEED = 50e6  # bytes a second. Checkpoints that follow each other faster than this were copied.
+FEWEST_LOSSES = 8  # that a record keeps of Trainer's log, if that has so many
+
+Log = dict[str, str]  # hashes of some entries of Trainer's log: of the "first", and of losses by their step
+LogEntry = tuple[str, str]
+by_place = attrgetter("place")
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class CheckpointRecord:
+    """What is still known of a checkpoint when it has been deleted. It is stored as checkpoint.json."""
+
     place: Place
     weights: str  # their hash
-    path: str
+    path: str  # at which it was first seen
     saved_at: float
     # Checkpoints that were written with no pause between them were copied, so their times say nothing about
     # their order. They all have the time of the first of them here.
     written_from: float
     # It rises whenever none of the known checkpoints is left. Two of different eras were never seen together.
     era: int = 0
-    log: dict[str, str] = field(default_factory=dict)  # hashes of some entries of Trainer's log, by step
-    size: int = 0
+    log: Log = field(default_factory=dict)
+    size: int = 0  # of the weights, in bytes. Release 2 did not record it.
     signs: str = ""  # of a few thousand weights, as a hexadecimal number
 
     @property
@@ -45,23 +58,38 @@ class Checkpoint:
     def key(self) -> str:
         return f"{self.label}-{self.weights}"
 
+    @cached_property
+    def last_loss(self) -> LogEntry | None:
+        losses = (entry for entry in self.log.items() if entry[0] != "first")
+        return max(losses, key=lambda entry: int(entry[0]), default=None)
 
-def trainer_log(path: Path) -> dict[str, str]:
-    """The first entry, and the last loss before each save. All checkpoints of one run agree on these."""
+
+def trainer_log(checkpoint: Path, recorded_losses: Container[LogEntry | None] = ()) -> Log:
+    """Return the first entry of Trainer's log, and the last loss before each save. A run agrees on these.
+
+    It goes back only as far as one of `recorded_losses`, so that records do not grow with the run's length.
+    """
     try:
-        state = folders.read_settings(path / folders.TRAINER_STATE)
+        state = folders.read_settings(checkpoint / folders.TRAINER_STATE)
         entries, interval = state["log_history"], state.get("save_steps") or 1
-        last_before_save = {math.ceil(x["step"] / interval): x for x in entries if "loss" in x}.values()
-        losses = {
-            str(x["step"]): digest([repr(x["loss"]), repr(x.get("grad_norm"))]) for x in last_before_save
-        }
+        last_before_save = {math.ceil(x["step"] / interval): x for x in entries if "loss" in x}
+        losses, meets_a_record = Log(), False
+        for entry in reversed(last_before_save.values()):
+            step, loss = str(entry["step"]), digest([repr(entry["loss"]), repr(entry.get("grad_norm"))])
+            losses[step] = loss
+            meets_a_record |= (step, loss) in recorded_losses
+            if meets_a_record and len(losses) >= FEWEST_LOSSES:
+                break
         return {"first": digest([repr(entries[0])]), **losses}
     except (OSError, LookupError, TypeError, UserError):
         return {}
 
 
 def sign_bits(weights: Path) -> str:
-    """The tensors fill a file up to its end. In 16 or 32 bits, every fourth byte there starts with a sign."""
+    """Return the signs of a few thousand weights of a safetensors file.
+
+    The tensors fill the file up to its end. In 16 or 32 bits, every fourth byte there starts with a sign.
+    """
     size, bits = weights.stat().st_size, ""
     with weights.open("rb") as stream:
         for spot in range(SPOTS):
@@ -70,32 +98,77 @@ def sign_bits(weights: Path) -> str:
     return f"{int(bits, 2):x}"
 
 
-def newest_file(folder: Path) -> float:
+def newest_file_time(folder: Path) -> float:
     return max((path.stat().st_mtime for path in folder.iterdir() if path.is_file()), default=math.inf)
 
 
-def observe(saved: Saved, weights: str, era: int, known: Iterable[Checkpoint]) -> Checkpoint:
-    files = folders.whole_weights(saved.folder) or folders.matching(saved.folder, folders.ADAPTER_WEIGHTS)
+def observe(
+    checkpoint: CheckpointFolder,
+    weights: str,
+    era: int,
+    last_losses: Mapping[LogEntry | None, Container[Place]],
+) -> CheckpointRecord:
+    """Return the record of a new checkpoint. `last_losses` has the places of the known ones, by last loss."""
+    place, path, folder = checkpoint.place, checkpoint.path, checkpoint.folder
+    files = folders.whole_weights(folder) or folders.matching(folder, folders.ADAPTER_WEIGHTS)
     # A checkpoint may be converted long after it was saved, so the time of the original counts.
-    originals = [*saved.beside, *({saved.path} - {saved.folder})]
-    saved_at = min([files[0].stat().st_mtime, *map(newest_file, originals)])
-    log = {} if saved.place.unit == "final" else trainer_log(saved.path)
-    # When Trainer saves over a checkpoint of an earlier run, that run's log lies there until the save ends.
-    is_repeated = log and any((x.place, x.log) == (saved.place, log) and x.weights != weights for x in known)
-    if is_repeated and (saved.path / folders.TRAINER_STATE).stat().st_mtime < saved_at:
-        log = {}
+    originals = [*checkpoint.beside, *({path} - {folder})]
+    saved_at = min([files[0].stat().st_mtime, *map(newest_file_time, originals)])
+    log = {} if place.unit == "final" else trainer_log(path, last_losses)
     signs = sign_bits(files[0]) if files[0].suffix == ".safetensors" else ""
-    size = sum(path.stat().st_size for path in files)
-    return Checkpoint(saved.place, weights, str(saved.path), saved_at, saved_at, era, log, size, signs)
+    size = sum(file.stat().st_size for file in files)
+    record = CheckpointRecord(place, weights, str(path), saved_at, saved_at, era, log, size, signs)
+    # When Trainer saves over a checkpoint of an earlier run, that run's log lies there until the save ends.
+    has_known_log = log and place in last_losses.get(record.last_loss, ())
+    if has_known_log and (path / folders.TRAINER_STATE).stat().st_mtime < saved_at:
+        return replace(record, log={})
+    return record
 
 
-def logs_agree(a: Checkpoint, b: Checkpoint) -> bool | None:
-    """Whether one log continues the other. It is None if the logs cannot tell."""
-    if any(a.log[key] != b.log[key] for key in a.log.keys() & b.log.keys()):
-        return False
-    earlier, later = sorted((a, b), key=lambda checkpoint: checkpoint.place)
-    steps = [int(key) for key in earlier.log if key != "first"]
-    return True if steps and str(max(steps)) in later.log else None
+def with_copies_marked(records: Iterable[CheckpointRecord]) -> list[CheckpointRecord]:
+    """Return the records, with one `written_from` for those that were written without a pause."""
+    marked: list[CheckpointRecord] = []
+    for record in sorted(records, key=lambda x: x.saved_at):
+        is_copied = marked and record.saved_at - marked[-1].saved_at <= 0.005 + record.size / COPYING_SPEED
+        marked.append(replace(record, written_from=marked[-1].written_from) if is_copied else record)
+    return marked
+
+
+def record_checkpoints(
+    on_disk: Mapping[CheckpointFolder, str], known: Collection[CheckpointRecord]
+) -> tuple[list[CheckpointRecord], dict[str, Path]]:
+    """Return the known records with those of new checkpoints, and by key the folder of each one's weights.
+
+    `on_disk` has the hash of the weights of each checkpoint that is there now.
+    """
+    present = {(checkpoint.place, weights) for checkpoint, weights in on_disk.items()}
+    is_any_left = any((record.place, record.weights) in present for record in known)
+    era = max((record.era for record in known), default=0) + (not is_any_left)
+    by_weights = defaultdict[str, list[CheckpointRecord]](list)
+    last_losses = defaultdict[LogEntry | None, set[Place]](set)
+
+    def index(record: CheckpointRecord) -> None:
+        by_weights[record.weights].append(record)
+        if record.size and record.log:
+            last_losses[record.last_loss].add(record.place)
+
+    for known_record in known:
+        index(known_record)
+    new: dict[str, CheckpointRecord] = {}
+    weights_in: dict[str, Path] = {}
+    for checkpoint in sorted(on_disk, key=lambda x: x.place.unit != "step"):
+        place, weights = checkpoint.place, on_disk[checkpoint]
+        # A final model or an epoch is often a copy of a step, and is then that step.
+        same = [
+            x for x in by_weights[weights] if x.place == place or place.unit not in ("step", x.place.unit)
+        ]
+        record = max(same, key=lambda x: (x.place.unit == "step", x.saved_at), default=None)
+        with suppress(FileNotFoundError, IndexError):  # the trainer is deleting it
+            if not record or not record.size:
+                index(record := observe(checkpoint, weights, era, last_losses))
+                new[record.key] = record
+            weights_in.setdefault(record.key, checkpoint.folder)
+    return [*(x for x in known if x.key not in new), *with_copies_marked(new.values())], weights_in
 
 
 def comes_before(a: Place, b: Place) -> bool:
@@ -104,8 +177,20 @@ def comes_before(a: Place, b: Place) -> bool:
     return a.stage < b.stage or (a.stage == b.stage and a.unit == b.unit and a.number < b.number)
 
 
-def reason_to_part(earlier: Checkpoint, later: Checkpoint) -> str | None:
-    """Why these two cannot be from one run, or None. `earlier` was not saved after `later`."""
+def log_continues(earlier: CheckpointRecord, later: Log) -> bool | None:
+    """Return whether a later log goes on from this checkpoint's, or None if the logs cannot tell."""
+    if any(later.get(step, entry) != entry for step, entry in earlier.log.items()):
+        return False
+    return True if earlier.last_loss and earlier.last_loss[0] in later else None
+
+
+def logs_agree(a: CheckpointRecord, b: CheckpointRecord) -> bool | None:
+    earlier, later = sorted((a, b), key=by_place)
+    return log_continues(earlier, later.log)
+
+
+def reason_to_part(earlier: CheckpointRecord, later: CheckpointRecord) -> str | None:
+    """Return why these two cannot be from one run, or None. `earlier` was not saved after `later`."""
     if earlier.place == later.place:
         return f"{later.path} was saved again with other weights"
     if (agree := logs_agree(earlier, later)) is not None:
@@ -121,24 +206,79 @@ def reason_to_part(earlier: Checkpoint, later: Checkpoint) -> str | None:
     return None
 
 
-def part_into_runs(checkpoints: Iterable[Checkpoint]) -> list[tuple[list[Checkpoint], str]]:
-    """The training runs from the newest to the oldest, each with the reason why it is not the one after it.
+class RecordedRun:
+    """The checkpoints of one training run. A further one is compared only with its neighbours among them."""
 
-    A checkpoint joins the newest run whose log continues its own, or else that of the next one saved.
+    def __init__(self, parted_because: str = "") -> None:
+        self.parted_because = parted_because  # why it is not the run that was saved after it
+        # In the order of their steps. Those without a log are apart, so that they hide no neighbour with one.
+        self.by_kind = defaultdict[tuple[str, bool], list[CheckpointRecord]](list)
+
+    def add(self, record: CheckpointRecord) -> None:
+        insort(self.by_kind[record.place.unit, bool(record.last_loss)], record, key=progress)
+
+    def neighbours(self, record: CheckpointRecord) -> list[CheckpointRecord]:
+        cuts = (
+            (records, bisect(records, progress(record), key=progress)) for records in self.by_kind.values()
+        )
+        return [neighbour for records, cut in cuts for neighbour in records[max(0, cut - 1) : cut + 1]]
+
+    def objection_to(self, record: CheckpointRecord) -> str:
+        return next(filter(None, (reason_to_part(record, other) for other in self.neighbours(record))), "")
+
+    def has_log_of(self, record: CheckpointRecord) -> bool:
+        return any(logs_agree(record, other) for other in self.neighbours(record))
+
+    def in_order(self) -> list[CheckpointRecord]:
+        """Return them in the order of training. An epoch goes after the last step saved before it."""
+        records = sorted((x for part in self.by_kind.values() for x in part), key=time_of_saving)
+        ranks, last_step = {}, -1
+        for record in records:
+            unit, number, stage = record.place
+            last_step = max(last_step, number) if unit == "step" else last_step
+            rank = (number, 0) if unit == "step" else (last_step, number + 1)
+            ranks[record.place] = (unit == "final", stage, *rank)
+        return sorted(records, key=lambda record: ranks[record.place])
+
+
+def progress(record: CheckpointRecord) -> tuple[int, int]:
+    return record.place.stage, record.place.number
+
+
+def time_of_saving(record: CheckpointRecord) -> tuple[float, bool]:
+    return record.saved_at, record.place.unit != "step"
+
+
+def part_into_runs(records: Iterable[CheckpointRecord]) -> list[RecordedRun]:
+    """Return the training runs among the checkpoints of one folder, from the newest to the oldest.
+
+    A checkpoint joins the newest run whose log continues its own, or else the run of the next one saved.
     """
-    runs: list[tuple[list[Checkpoint], str]] = []
-    following: list[Checkpoint] = []
-    for x in sorted(
-        checkpoints, key=lambda x: (x.written_from, x.place.unit == "final", x.place), reverse=True
-    ):
+    runs: list[RecordedRun] = []
+    run_of_next: list[RecordedRun] = []  # it is empty only for the newest checkpoint
 
-        def objection(run: list[Checkpoint], x: Checkpoint = x) -> str:
-            return next(filter(None, (reason_to_part(x, other) for other in run)), "")
+    def order_of_writing(record: CheckpointRecord) -> tuple:
+        return record.written_from, record.place.unit == "final", progress(record), record.place.unit
 
-        continued = [run for run, _ in runs if any(logs_agree(x, other) for other in run)]
-        run = next((run for run in [*continued, following] if run and not objection(run)), [])
-        if not run:
-            runs.append((run, objection(following)))
-        run.append(x)
-        following = run
+    for record in sorted(records, key=order_of_writing, reverse=True):
+        with_its_log = [run for run in runs if run.has_log_of(record)] if record.last_loss else []
+        run = next((run for run in [*with_its_log, *run_of_next] if not run.objection_to(record)), None)
+        if run is None:
+            runs.append(run := RecordedRun(run_of_next[0].objection_to(record) if run_of_next else ""))
+        run.add(record)
+        run_of_next = [run]
     return runs
+
+
+def as_one_run(records: Iterable[CheckpointRecord]) -> RecordedRun:
+    """Return one run, whatever the evidence says. Of a step that was saved twice, it has the later."""
+    run = RecordedRun()
+    for record in {x.place: x for x in sorted(records, key=time_of_saving)}.values():
+        run.add(record)
+    return run
+
+
+def may_be_one_run(earlier: Iterable[CheckpointRecord], later: Iterable[CheckpointRecord]) -> bool:
+    """Return whether nothing speaks against it that the checkpoints of two folders are from one run."""
+    of_another_era = (replace(record, era=-1) for record in later)
+    return len(part_into_runs({x.key: x for x in (*of_another_era, *earlier)}.values())) == 1

@@ -1,8 +1,13 @@
 """What trainers leave on disk: which folders are checkpoints, and whether each can be scored."""
 
+import glob
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,7 +48,9 @@ OTHER_FORMATS = {
 }
 
 
-class Saved(NamedTuple):
+class CheckpointFolder(NamedTuple):
+    """A checkpoint that is on disk now."""
+
     place: Place
     path: Path  # the checkpoint's own folder
     folder: Path  # where the model lies in it
@@ -52,7 +59,7 @@ class Saved(NamedTuple):
 
 
 def candidates(text: str) -> Iterator[tuple[Place, Path]]:
-    """The folders named like a checkpoint that lie in this folder, or that this pattern matches."""
+    """Yield the folders that are named like a checkpoint, in this folder or matched by this pattern."""
     where = user_path(text)
     for path in sorted(where.iterdir()) if where.is_dir() else matching_paths(where):
         if (
@@ -84,9 +91,9 @@ def has_whole_weights(folder: Path) -> bool:
         return folders.is_model(folder) and has_whole_pickles(folder)
 
 
-def examine(place: Place, path: Path) -> Saved:
+def examine(place: Place, path: Path) -> CheckpointFolder:
     if folder := next(filter(has_whole_weights, (path / inner for inner in INNER_FOLDERS)), None):
-        return Saved(place, path, folder, None)
+        return CheckpointFolder(place, path, folder, None)
     is_begun = any(folders.whole_weights(path / inner) for inner in INNER_FOLDERS)
     for pattern, (name, command) in OTHER_FORMATS.items():
         if not is_begun and any(path.glob(pattern)):
@@ -94,14 +101,14 @@ def examine(place: Place, path: Path) -> Saved:
                 f"it is in {name} format. Convert it with: {command.format(path)}. The result needs the "
                 "model's config.json and tokenizer beside it"
             )
-            return Saved(place, path, path, reason)
+            return CheckpointFolder(place, path, path, reason)
     if is_begun or folders.is_model(path) or not any(path.iterdir()):
-        return Saved(place, path, path, UNFINISHED)
-    return Saved(place, path, path, f"{UNFINISHED}, or is not in transformers' format")
+        return CheckpointFolder(place, path, path, UNFINISHED)
+    return CheckpointFolder(place, path, path, f"{UNFINISHED}, or is not in transformers' format")
 
 
-def one_of(versions: list[Saved]) -> Saved:
-    """Of the folders of one step, the one that transformers can read."""
+def one_of(versions: list[CheckpointFolder]) -> CheckpointFolder:
+    """Return, of the folders of one step, the one that transformers can read."""
     ready = [saved for saved in versions if not saved.unready_because]
     converted = [saved for saved in ready if re.search(r"[-_.]hf$", saved.path.name)]
     chosen, *others = converted or ready or versions[:1]
@@ -113,21 +120,92 @@ def one_of(versions: list[Saved]) -> Saved:
     return chosen._replace(beside=tuple(saved.path for saved in versions if saved is not chosen))
 
 
-def saved_checkpoints(text: str) -> list[Saved]:
-    """In a folder, the model that lies in the folder itself is the final one."""
-    by_place: dict[Place, list[Saved]] = {}
+def saved_checkpoints(text: str) -> list[CheckpointFolder]:
+    """Return the checkpoints of a folder or a pattern. A model in the folder itself is the final one."""
+    by_place: dict[Place, list[CheckpointFolder]] = {}
     for place, path in candidates(text):
         try:
             by_place.setdefault(place, []).append(examine(place, path))
         except FileNotFoundError:  # the trainer is deleting it
             continue
-    found = [one_of(versions) for _, versions in sorted(by_place.items()) if versions]
+    checkpoints = [one_of(versions) for _, versions in sorted(by_place.items()) if versions]
     top = user_path(text)
     if top.is_dir() and folders.matching(top, ["*.safetensors", *folders.PICKLES]):
-        found.append(Saved(Place("final"), top, top, None if has_whole_weights(top) else UNFINISHED))
+        checkpoints.append(
+            CheckpointFolder(Place("final"), top, top, None if has_whole_weights(top) else UNFINISHED)
+        )
     # Trainer writes its state last, after the weights and the tokenizer.
-    stepwise = [saved for saved in found if saved.place.unit == "step"]
+    stepwise = [saved for saved in checkpoints if saved.place.unit == "step"]
     has_state = {saved: (saved.path / folders.TRAINER_STATE).exists() for saved in stepwise}
     if any(has_state.values()) and not has_state[last := stepwise[-1]]:
-        found[found.index(last)] = last._replace(unready_because=last.unready_because or UNFINISHED)
-    return found
+        checkpoints[checkpoints.index(last)] = last._replace(
+            unready_because=last.unready_because or UNFINISHED
+        )
+    return checkpoints
+
+
+class Location(NamedTuple):
+    """Where the checkpoints of a run lie. out/step* has the root out and the pattern step*."""
+
+    root: Path  # absolute, and with no link in it
+    pattern: str = ""  # empty for all checkpoints in the root
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.pattern
+
+    def holds(self, checkpoint: Path) -> bool:
+        if not self.pattern:
+            return checkpoint.parent == self.root
+        return fnmatch(str(checkpoint), f"{glob.escape(str(self.root))}/{self.pattern}")
+
+    def may_overlap(self, other: "Location") -> bool:
+        return self.root == other.root or any(
+            "/" in outer.pattern and inner.root.is_relative_to(outer.root)
+            for outer, inner in ((self, other), (other, self))
+        )
+
+
+@dataclass(frozen=True)
+class ListedFolder:
+    """A folder or a pattern that an entry of the config names. Its weights are hashed only when needed."""
+
+    name: str  # the entry's
+    path: str
+    moved_from: str | None = None
+
+    @cached_property
+    def root(self) -> Path:
+        """The folder itself, or the part of the pattern before its first wildcard, as the user wrote it."""
+        path = user_path(self.path)
+        return next(x for x in (path, *path.parents) if not glob.has_magic(str(x)) or x.is_dir())
+
+    @cached_property
+    def location(self) -> Location:
+        return Location(self.root.resolve(), "/".join(user_path(self.path).relative_to(self.root).parts))
+
+    @cached_property
+    def checkpoints(self) -> list[CheckpointFolder]:
+        return saved_checkpoints(self.path)
+
+    @cached_property
+    def weights_hashes(self) -> dict[CheckpointFolder, str]:
+        """The hash of the weights of each checkpoint that can be scored."""
+        hashes = {}
+        for checkpoint in self.checkpoints:
+            if not checkpoint.unready_because:
+                with suppress(FileNotFoundError):  # the trainer is deleting it
+                    hashes[checkpoint] = folders.weights_hash(checkpoint.folder)
+        return hashes
+
+    @cached_property
+    def checkpoint_names(self) -> set[str]:
+        return {
+            path.name for checkpoint in self.checkpoints for path in (checkpoint.path, *checkpoint.beside)
+        }
+
+    def holding(self, weights: str) -> list[CheckpointFolder]:
+        """Return the checkpoints whose weights have this hash."""
+        return [
+            checkpoint for checkpoint, its_weights in self.weights_hashes.items() if its_weights == weights
+        ]

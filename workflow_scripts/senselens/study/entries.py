@@ -3,6 +3,8 @@
 import glob
 import json
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +15,12 @@ from senselens.errors import UserError
 from senselens.files import user_path
 from senselens.models.catalogue import find_model, from_folder
 from senselens.models.folders import is_model, place_in
-from senselens.models.layouts import UNFINISHED
+from senselens.models.layouts import UNFINISHED, ListedFolder
+from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec
-from senselens.models.training_run import Member, TrainingFolder, is_series, members, survey
+from senselens.models.training_run import Member, TrainingFolder, members, survey
 from senselens.study.config import BuiltIn, Config, Grid, ModelEntry
+from senselens.study.ways import runs_of
 from senselens.tasks.catalogue import FAMILIES, SUITES, at_revision, find_task
 from senselens.tasks.held_out import TextTask
 from senselens.tasks.lm_eval_tasks import LmEvalTask
@@ -133,44 +137,67 @@ def revision_series(entry: ModelEntry, revisions: list[str]) -> Models:
     return Models(specs, dict(zip(names, members(name, steps, unit=unit), strict=True)))
 
 
-def folder_series(entry: ModelEntry, name: str, place: str) -> Models:
-    folder = survey(name, place)
-    if not folder.checkpoints:
-        path, reason = next(iter(folder.unready.items()), (place, UNFINISHED))
-        if not reason.startswith(UNFINISHED):
-            raise NoCheckpointYet(f"{path} cannot be scored: {reason}.")
-        raise NoCheckpointYet(f"{place} has no finished checkpoint yet. Run again later, or add --watch.")
-    specs, found, notices = [], {}, {}
-    for model, checkpoint, member, reason in folder.named(entry.one_run):
-        weights = folder.weights_in.get(checkpoint.key)
-        spec = ModelSpec(model, "folder" if weights else "deleted", str(weights or checkpoint.path))
-        spec = replace(with_settings(spec, entry), name=checked_name(model), series=member.series)
-        specs.append(replace(spec, history=str(folder.history_of(checkpoint))))
-        found[model] = member
-        if reason:
-            notices[member.series] = (
-                f"{place} holds an earlier training run too, because {reason}. It is shown as "
+def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
+    """Return the checkpoints of a training folder, the deleted ones too."""
+    name, path = checked_name(folder.name), folder.listed.path
+    specs, members_by_name, notices = [], {}, []
+    for spec, member, parted_because in folder.models(entry.one_run):
+        specs.append(replace(with_settings(spec, entry), name=checked_name(spec.name)))
+        members_by_name[spec.name] = member
+        if parted_because:
+            notices.append(
+                f"{path} holds an earlier training run too, because {parted_because}. It is shown as "
                 f"{member.series}, and is not compared with {name}. If they are one run, set `one_run: true`."
             )
-    return Models(specs, found, folder, tuple(notices.values()))
+    if not specs:
+        checkpoint, reason = next(iter(folder.unready.items()), (path, UNFINISHED))
+        if not reason.startswith(UNFINISHED):
+            raise NoCheckpointYet(f"{checkpoint} cannot be scored: {reason}.")
+        raise NoCheckpointYet(f"{path} has no finished checkpoint yet. Run again later, or add --watch.")
+    for history in folder.left_out():
+        old_path = Path(history.last_seen.root, history.last_seen.pattern)
+        notices.append(
+            f"{name} leaves out the checkpoints that were seen in {old_path}, because nothing shows that "
+            f"{path} is the same training run. If it is, set `moved_from: {old_path}` and run once. If not, "
+            f"an entry with `path: {old_path}` shows them, even if that folder is gone."
+        )
+    return Models(specs, members_by_name, folder, tuple(dict.fromkeys(notices)))
 
 
-def series_name(entry: ModelEntry) -> str:
-    folder = user_path(entry.path or entry.id or "").absolute()
-    return entry.name or (folder.parent if glob.has_magic(folder.name) else folder).name.lower()
+def listed_folder(entry: ModelEntry) -> ListedFolder:
+    """Return the folder or pattern that an entry names. Without a `name`, it is named after the folder."""
+    path = entry.path or entry.id or ""
+    folder = user_path(path).absolute()
+    name = entry.name or (folder.parent if glob.has_magic(folder.name) else folder).name.lower()
+    return ListedFolder(name, path, entry.moved_from)
 
 
-def models_of(given: str | ModelEntry, waits: bool = False) -> Models:
-    """One model or, for a series, all its checkpoints. With `waits`, a folder may still be empty."""
+def listed_folders(models: Iterable[str | ModelEntry]) -> list[ListedFolder]:
+    """Return all that the entries of `models` name and that may be a folder, with one for each seed."""
+    runs = []
+    for entry in (ModelEntry(id=given) if isinstance(given, str) else given for given in models):
+        with suppress(UserError):  # it is reported when the entry itself is read
+            runs += runs_of(entry)
+    return [listed_folder(run) for run in runs if (run.path or run.id) and not (run.url or run.revisions)]
+
+
+def models_of(given: str | ModelEntry, waits: bool = False, histories: Histories | None = None) -> Models:
+    """Return one model or, for a series, all its checkpoints. With `waits`, a folder may still be empty.
+
+    `histories` are those of the whole study. Without them, the entry is taken to be its only one.
+    """
     entry = ModelEntry(id=given) if isinstance(given, str) else given
     if entry.revisions:
         return revision_series(entry, entry.revisions)
-    place, name = entry.path or entry.id or "", series_name(entry)
-    is_awaited = waits and entry.path and not is_model(user_path(place)) and not user_path(place).is_file()
-    if not entry.url and (is_awaited or is_series(name, place)):
-        if entry.revision or (entry.id and entry.path):
-            raise UserError(f"{place} is a folder of checkpoints. Give only its `path`, and no `revision`.")
-        return folder_series(entry, checked_name(name), place)
+    if not entry.url:
+        listed = listed_folder(entry)
+        folder, path = survey(listed, histories or Histories([listed])), user_path(listed.path)
+        if folder.is_series or (waits and entry.path and not is_model(path) and not path.is_file()):
+            if entry.revision or (entry.id and entry.path):
+                raise UserError(
+                    f"{path} is a folder of checkpoints. Give only its `path`, and no `revision`."
+                )
+            return folder_series(entry, folder)
     return Models([model_spec(entry)])
 
 

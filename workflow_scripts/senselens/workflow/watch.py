@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,14 +14,15 @@ from senselens.errors import UserError
 from senselens.files import atomic_folder, matching_paths, read_json, user_path, write_json
 from senselens.models import folders
 from senselens.models.fetch import local_files
+from senselens.models.history import HELD
+from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec
-from senselens.models.training_run import HELD, is_series, survey
+from senselens.models.training_run import TrainingFolder, survey
 from senselens.study.build import build_study
 from senselens.study.config import Config, ModelEntry
-from senselens.study.entries import NoCheckpointYet, series_name
+from senselens.study.entries import NoCheckpointYet, listed_folders
 from senselens.study.stage import Stage
 from senselens.study.study import Study
-from senselens.study.ways import runs_of
 
 WATCHED_VARIABLE = "SENSELENS_WATCHED"  # a file, into which the planner writes the folders to watch
 WAITING = 75  # the planner's exit status while a folder has no checkpoint
@@ -40,7 +41,7 @@ def study_or_wait(config: Config, stages: Sequence[Stage]) -> Study:
         print(str(reason).removesuffix(" Run again later, or add --watch."), flush=True)
         study = None
     entries = [ModelEntry(id=x) if isinstance(x, str) else x for x in config.models]
-    local = [x.model_dump(include={"name", "id", "path", "runs"}) for x in entries if not x.url]
+    local = [x.model_dump(include={"name", "id", "path", "runs", "moved_from"}) for x in entries if not x.url]
     planned = [spec.history or spec.source for spec in study.models.values()] if study else []
     write_json(Path(os.environ[WATCHED_VARIABLE]), {"entries": local, "planned": planned})
     return study or sys.exit(WAITING)
@@ -84,41 +85,38 @@ class Watcher:
         self.failures: Counter[Path] = Counter()  # by history, the failed runs since it was seen
         self.scored: set[Path] = set()  # the histories of the checkpoints that need no hold any more
 
-    def places(self) -> Iterator[tuple[str, str]]:
-        """The name and the folder of each run. A pattern in `runs` may find new ones."""
-        for entry in read_json(self.watched)["entries"] if self.watched.exists() else ():
-            with suppress(UserError):
-                yield from ((series_name(x), x.path or x.id or "") for x in runs_of(ModelEntry(**entry)))
-
     def look(self) -> set[Version]:
-        """Note and hold each new checkpoint."""
+        """Note and hold each new checkpoint. A pattern in `runs` may find new folders."""
         with self.lock:
-            for name, place in self.places():
-                if self.listings.get(name) != (files := listing(place)):
-                    with suppress(OSError, UserError):  # if it is a fault, the workflow names it
-                        self.versions[name] = self.look_at(name, place)
-                        self.listings[name] = files
+            entries = read_json(self.watched)["entries"] if self.watched.exists() else ()
+            histories = Histories(listed_folders(ModelEntry(**entry) for entry in entries))
+            # All are listed before any is read, so that a checkpoint that comes meanwhile is a change.
+            listings = {listed: listing(listed.path) for listed in histories.listed}
+            changed = []
+            with suppress(OSError, UserError):  # if it is a fault, the workflow names it
+                changed = [survey(x, histories) for x in listings if self.listings.get(x.name) != listings[x]]
+            for folder in changed:
+                with suppress(OSError, UserError):
+                    self.versions[folder.name] = self.look_at(folder)
+                    self.listings[folder.name] = listings[folder.listed]
         return self.seen()
 
     def seen(self) -> set[Version]:
         return set().union(*list(self.versions.values()))
 
-    def look_at(self, name: str, place: str) -> set[Version]:
-        folder = survey(name, place)
-        found: set[Version] = set()
-        is_single = not is_series(name, place)  # such a model has no history, and no trainer deletes it
+    def look_at(self, folder: TrainingFolder) -> set[Version]:
+        versions: set[Version] = set()
+        is_single = not folder.is_series  # such a model has no history, and no trainer deletes it
         if not is_single:
             folder.remember()
-        for checkpoint in folder.checkpoints:
-            if weights := folder.weights_in.get(checkpoint.key):
-                history = folder.history_of(checkpoint)
-                sizes = str([(path.name, path.stat().st_size) for path in folders.model_files(weights)])
-                found.add((history, weights, sizes))
-                self.first.setdefault(str(weights if is_single else history), (history, weights, sizes))
-                is_new = (history, weights, sizes) not in self.versions.get(name, ())
-                if is_new and not is_single and history not in self.scored and history not in weights.parents:
-                    hold(weights, history)
-        return found
+        for history, weights in folder.weights_in.items():
+            sizes = str([(path.name, path.stat().st_size) for path in folders.model_files(weights)])
+            versions.add(version := (history, weights, sizes))
+            self.first.setdefault(str(weights if is_single else history), version)
+            is_new = version not in self.versions.get(folder.name, ())
+            if is_new and not is_single and history not in self.scored and history not in weights.parents:
+                hold(weights, history)
+        return versions
 
     def planned(self) -> set[Version]:
         """The planner may have seen checkpoints before this watcher did."""
