@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from senselens.errors import UserError
 from senselens.files import user_path
 from senselens.files.paths import CHECKPOINT
+from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec
 from senselens.models.training_run import TrainingFolder
 from senselens.results.subjects import Checkpoint, Run
@@ -46,6 +47,7 @@ class Builder:
         self.notices: list[str] = []
         self.seeds: dict[str, list[str]] = {}
         self.errors: list[str] = []
+        self.histories = Histories(entries.listed_folders(config.models))
         self.waits, by_name = waits, {stage.name: stage for stage in stages}
         parts = (
             self.models,
@@ -70,10 +72,8 @@ class Builder:
     def add_models(self, entry: str | ModelEntry, has_begun: bool = False) -> list[str]:
         if isinstance(entry, ModelEntry) and entry.runs is not None:
             return self.add_seed_group(entry)
-        found = entries.models_of(entry, self.waits or has_begun)
-        for name, x in found.members.items():
-            run = Run(x.series, x.unit, x.origin if x.origin not in ("", x.series) else None)
-            self.checkpoints[name] = Checkpoint(run, name[len(x.series) + 1 :], x.step, x.position)
+        found = entries.models_of(entry, self.waits or has_begun, self.histories)
+        self.checkpoints |= found.checkpoints
         self.folders += filter(None, [found.folder])
         self.notices += found.notices
         return [register(self.models, spec) for spec in found.specs]
