@@ -243,6 +243,32 @@ def test_a_run_is_put_aside_and_its_branch_takes_its_path(logs, to_another_disk)
     assert score(run="out", old="aside") == ({"run": [200, 500], "old": WHOLE}, "")
 
 
+@pytest.mark.parametrize("folder", ["branch", "out"])
+def test_a_run_gets_its_history_back_from_a_branch_that_looked_like_its_move(folder):
+    run = rotated_run().move("aside").delete(200, 300)
+    run.branch(folder, 400, seed=1).save(500)
+    score(run=folder)
+    run.save(600).delete(400)
+    assert score(run=folder, old="aside")[0]["old"] == [*WHOLE, 600]
+
+
+def test_a_run_that_is_moved_does_not_take_the_history_of_its_young_branch():
+    run = rotated_run()
+    run.branch("branch", 200, seed=1)
+    score(run="out", b="branch")
+    run.move("moved", to_another_disk=True)
+    assert score(run="moved") == ({"run": WHOLE}, "")
+
+
+def test_a_folder_that_is_restored_bit_by_bit_gets_its_history_when_it_is_whole():
+    rotated_run().move("backup", to_another_disk=True)
+    shutil.copytree("backup/checkpoint-200", "out/checkpoint-200")
+    score(run="out")
+    shutil.copytree("backup", "out", dirs_exist_ok=True)
+    for _ in range(2):
+        assert score(run="out") == ({"run": WHOLE}, "")
+
+
 def test_a_new_folder_at_an_old_path_is_another_run_though_its_steps_are_higher():
     rotated_run()
     shutil.rmtree("out")

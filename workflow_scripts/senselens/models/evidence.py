@@ -215,12 +215,10 @@ class RecordedRun:
         self.by_kind = defaultdict[tuple[str, bool], list[CheckpointRecord]](list)
 
     def add(self, record: CheckpointRecord) -> None:
-        insort(self.by_kind[record.place.unit, bool(record.last_loss)], record, key=progress)
+        insort(self.by_kind[record.place.unit, bool(record.last_loss)], record, key=rank)
 
     def neighbours(self, record: CheckpointRecord) -> list[CheckpointRecord]:
-        cuts = (
-            (records, bisect(records, progress(record), key=progress)) for records in self.by_kind.values()
-        )
+        cuts = ((records, bisect(records, rank(record), key=rank)) for records in self.by_kind.values())
         return [neighbour for records, cut in cuts for neighbour in records[max(0, cut - 1) : cut + 1]]
 
     def objection_to(self, record: CheckpointRecord) -> str:
@@ -232,17 +230,18 @@ class RecordedRun:
     def in_order(self) -> list[CheckpointRecord]:
         """Return them in the order of training. An epoch goes after the last step saved before it."""
         records = sorted((x for part in self.by_kind.values() for x in part), key=time_of_saving)
-        ranks, last_step = {}, -1
+        positions, last_step = {}, -1
         for record in records:
             unit, number, stage = record.place
             last_step = max(last_step, number) if unit == "step" else last_step
-            rank = (number, 0) if unit == "step" else (last_step, number + 1)
-            ranks[record.place] = (unit == "final", stage, *rank)
-        return sorted(records, key=lambda record: ranks[record.place])
+            position = (number, 0) if unit == "step" else (last_step, number + 1)
+            positions[record.place] = (unit == "final", stage, *position)
+        return sorted(records, key=lambda record: positions[record.place])
 
 
-def progress(record: CheckpointRecord) -> tuple[int, int]:
-    return record.place.stage, record.place.number
+def rank(record: CheckpointRecord) -> tuple[bool, int, int]:
+    """Return how far the training had come, as a key for sorting."""
+    return record.place.unit == "final", record.place.stage, record.place.number
 
 
 def time_of_saving(record: CheckpointRecord) -> tuple[float, bool]:
@@ -258,7 +257,7 @@ def part_into_runs(records: Iterable[CheckpointRecord]) -> list[RecordedRun]:
     run_of_next: list[RecordedRun] = []  # it is empty only for the newest checkpoint
 
     def order_of_writing(record: CheckpointRecord) -> tuple:
-        return record.written_from, record.place.unit == "final", progress(record), record.place.unit
+        return record.written_from, rank(record), record.place.unit
 
     for record in sorted(records, key=order_of_writing, reverse=True):
         with_its_log = [run for run in runs if run.has_log_of(record)] if record.last_loss else []

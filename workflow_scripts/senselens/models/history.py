@@ -14,7 +14,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -50,6 +50,8 @@ class LastSeen:
     history_disk_id: str = ""
     is_replaced: bool = False  # whether another folder has since been seen at its path
     took_over: tuple[str, ...] = ()  # the `signature` of each history of release 2 or 3 that was copied here
+    # The disk ids that the folder had before, each with the time of the last checkpoint that was seen there.
+    former_folders: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -58,9 +60,10 @@ class History:
 
     directory: Path
     last_seen: LastSeen
-    # Only if release 2 or 3 made it: its records, and the keys of all in the directory, of other folders too.
+    # If it has only some of the directory's records, as release 2 or 3 left them: those, and the keys of all.
     old_records: dict[str, CheckpointRecord] = field(default_factory=dict)
     old_keys_in_directory: frozenset[str] = frozenset()
+    is_excerpt: bool = False  # whether it is only the beginning of the directory's history; see `as_left_by`
 
     @cached_property
     def records(self) -> dict[str, CheckpointRecord]:
@@ -104,6 +107,19 @@ class History:
     @property
     def signature(self) -> str:
         return digest([self.last_seen.root, self.last_seen.name, *sorted(self.records)])
+
+    def before_move_to(self, root: Path) -> LastSeen:
+        """Return what was last seen, with that folder among the former ones if `root` is another."""
+        seen = self.last_seen
+        if not seen.disk_id or disk_id(root) in ("", seen.disk_id):
+            return seen
+        return replace(seen, former_folders=seen.former_folders | {seen.disk_id: self.last_saved_at})
+
+    def as_left_by(self, old_id: str) -> "History":
+        """Return the history as it was when one of its former folders was last seen."""
+        until = self.last_seen.former_folders[old_id]
+        records = {key: record for key, record in self.records.items() if record.saved_at <= until}
+        return History(self.directory, replace(self.last_seen, disk_id=old_id), records, is_excerpt=True)
 
     def records_in(self, wanted: Location, now_at: Location) -> dict[str, CheckpointRecord]:
         """Return the records that a folder or pattern covers, given where this history's folder is now."""

@@ -26,6 +26,7 @@ from senselens.models.evidence import (
     comes_before,
     log_continues,
     may_be_one_run,
+    rank,
     trainer_log,
 )
 from senselens.models.history import RECORD, History, read_histories
@@ -57,6 +58,11 @@ def was_moved_from(folder: ListedFolder, history: History) -> bool:
     return stated in (old_path, history.location.root) or fnmatch(str(old_path), str(stated))
 
 
+def reach(history: History) -> tuple[tuple, float]:
+    """Return how far the training had come in a history, and when, as a key for sorting."""
+    return rank(history.newest_run[-1]) if history.newest_run else (), history.last_saved_at
+
+
 def best_fit(history: History, folders: Sequence[ListedFolder]) -> ListedFolder | None:
     """Return the folder that is most like the history's own, or None if two different ones are equally so."""
     old, name = history.location, history.last_seen.name
@@ -78,7 +84,22 @@ class Histories:
 
     @cached_property
     def all(self) -> list[History]:
-        return read_histories(folder.name for folder in self.listed)
+        histories = read_histories(folder.name for folder in self.listed)
+        # What rule 3 took for a move was a branch, if the old folder turns up at another path.
+        return histories + [
+            history.as_left_by(old_id)
+            for history in histories
+            for old_id in history.last_seen.former_folders
+            if old_id in self.by_disk_id and old_id not in {x.last_seen.disk_id for x in histories}
+        ]
+
+    @cached_property
+    def by_disk_id(self) -> dict[str, list[ListedFolder]]:
+        folders = defaultdict(list)
+        for folder in self.listed:
+            if identity := disk_id(folder.location.root):
+                folders[identity].append(folder)
+        return dict(folders)
 
     @cached_property
     def found_at(self) -> dict[History, Location]:
@@ -87,16 +108,13 @@ class Histories:
         locations = {
             x: Location(folders[0].location.root, x.location.pattern) for x, folders in owners.items()
         }
-        with_history = {folder for folders in owners.values() for folder in folders}
-        return locations | self.successors([x for x in self.all if x not in owners], with_history)
+        return locations | self.successors(owners)
 
     def same_folders(self) -> dict[History, list[ListedFolder]]:
         """Return the entries that have each history by rule 1 or 2. Several may list one folder."""
-        by_disk_id, by_root = defaultdict(list), defaultdict(list)
-        for folder in self.listed if self.all else ():
+        by_root = defaultdict(list)
+        for folder in self.listed:
             by_root[folder.location.root].append(folder)
-            if identity := disk_id(folder.location.root):
-                by_disk_id[identity].append(folder)
         owners = {}
         for history in self.all:
             old_root, pattern = history.location
@@ -104,7 +122,7 @@ class Histories:
             # Two patterns in one folder, such as a-step* and b-step*, may be two runs.
             fitting = [
                 folder
-                for folder in by_disk_id[history.last_seen.disk_id] or at_same_path
+                for folder in self.by_disk_id.get(history.last_seen.disk_id, at_same_path)
                 if folder.location.pattern == pattern
                 or history.records_in(folder.location, Location(folder.location.root, pattern))
             ]
@@ -112,21 +130,27 @@ class Histories:
                 owners[history] = [folder for folder in fitting if folder.location.root == best.location.root]
         return owners
 
-    def successors(self, unlisted: list[History], with_history: set[ListedFolder]) -> dict[History, Location]:
-        """Return where the folders of these histories are by rule 3."""
+    def successors(self, owners: dict[History, list[ListedFolder]]) -> dict[History, Location]:
+        """Return where the folders of the other histories are by rule 3."""
+        own_history = {folder: history for history, folders in owners.items() for folder in folders}
+
+        def is_new(folder: ListedFolder, history: History) -> bool:
+            if folder not in own_history:
+                return True
+            # A folder that is restored at its old path may have been seen before it was whole.
+            return folder.location == history.location and reach(own_history[folder])[0] < reach(history)[0]
+
         continued = defaultdict[Location, list[History]](list)
-        for history in unlisted:
-            stated = [folder for folder in self.listed if was_moved_from(folder, history)]
-            new = (x for x in self.listed if x not in with_history or x.location == history.location)
-            if best := best_fit(
-                history, stated or [folder for folder in new if goes_on_from(folder, history)]
-            ):
+        for history in (history for history in self.all if history not in owners):
+            fitting = [folder for folder in self.listed if was_moved_from(folder, history)]
+            fitting = fitting or [x for x in self.listed if is_new(x, history) and goes_on_from(x, history)]
+            if best := best_fit(history, fitting):
                 continued[best.location].append(history)
         locations: dict[History, Location] = {}
         for location, histories in continued.items():
-            # A branch that was moved also goes on from the run that it left. Its own history is the newer.
-            newest = max(histories, key=lambda history: history.last_saved_at)
-            locations |= {history: location for history in histories if history.folder == newest.folder}
+            # A branch that was moved also goes on from the run that it left. Its own history goes further.
+            furthest = max(histories, key=reach)
+            locations |= {history: location for history in histories if history.folder == furthest.folder}
         return locations
 
     # What this means for one listed folder.
@@ -153,7 +177,7 @@ class Histories:
     def is_copy(self, history: History) -> bool:
         """Return whether a history was found at a copy of its folder. The original then keeps it too."""
         root = self.found_at.get(history, history.location).root
-        return root != history.location.root and bool(history.remaining_checkpoints)
+        return history.is_excerpt or (root != history.location.root and bool(history.remaining_checkpoints))
 
     def wholly_owned(self, folder: ListedFolder, recorded: Recorded) -> list[History]:
         """Return those of a folder's histories that no other folder or pattern has a right to."""
@@ -169,7 +193,7 @@ class Histories:
     def directory_for(self, folder: ListedFolder, recorded: Recorded) -> Path:
         """Return the directory in which a folder's history goes on. If it has none, that is a free one."""
         keys = {key for records in recorded.values() for key in records}
-        shared_with_others = {x.directory for x in self.found_at if x not in recorded}
+        shared_with_others = {x.directory for x in self.found_at if x not in recorded and not x.is_excerpt}
         for history in self.wholly_owned(folder, recorded):
             if history.old_keys_in_directory <= keys and history.directory not in shared_with_others:
                 return history.directory

@@ -184,7 +184,7 @@ class TrainingFolder:
     def remember_location(self) -> None:
         """Write into each of the folder's own histories where it is now."""
         owned = self.histories.wholly_owned(self.listed, self.recorded)
-        last_seen = {x.directory: x.last_seen for x in owned if not x.old_records}
+        last_seen = {x.directory: x.before_move_to(self.listed.root) for x in owned if not x.old_records}
         before = last_seen.get(self.directory, LastSeen(self.name, ""))
         took_over = {*before.took_over, *(x.signature for x in owned if x.old_records)}
         last_seen[self.directory] = replace(before, name=self.name, took_over=tuple(sorted(took_over)))
