@@ -11,7 +11,7 @@ from senselens.study.seeds import runs_of
 from senselens.errors import UserError
 from senselens.files import write_json, write_provenance
 from senselens.models.fetch import fetch
-from senselens.models.folders import place_in
+from senselens.models.folders import step_in
 from senselens.stages.accuracy.plan import needs_choices_alone
 from senselens.study.config import ModelEntry
 from senselens.study.entries import models_of
@@ -60,7 +60,7 @@ def test_checkpoints_are_ordered_by_step_and_an_unfinished_one_waits(name):
 
 def test_a_step_may_have_a_unit():
     names = ["step_500k", "step_1M", "ckpt-1.5k", "step20-tokens2B", "checkpoint-7best", "step3_merged"]
-    assert [place_in(name).number for name in names] == [500_000, 1_000_000, 1500, 20, 7, 3]
+    assert [step_in(name).number for name in names] == [500_000, 1_000_000, 1500, 20, 7, 3]
 
 
 @pytest.mark.parametrize("place", ["", "final", "final_model"])

@@ -14,11 +14,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from senselens.errors import UserError
 from senselens.files import digest
 from senselens.models import folders
-from senselens.models.folders import Place
+from senselens.models.folders import TrainingStep
 from senselens.models.layouts import CheckpointFolder
 
 SPOTS, SPOT_BYTES = 16, 1024  # of a weights file, at which the signs are read
@@ -28,14 +31,14 @@ FEWEST_LOSSES = 8  # that a record keeps of Trainer's log, if that has so many
 
 Log = dict[str, str]  # hashes of some entries of Trainer's log: of the "first", and of losses by their step
 LogEntry = tuple[str, str]
-by_place = attrgetter("place")
+by_step = attrgetter("step")
 
 
 @dataclass(frozen=True)
 class CheckpointRecord:
     """What is still known of a checkpoint when it has been deleted. It is stored as checkpoint.json."""
 
-    place: Place
+    step: Annotated[TrainingStep, Field(alias="place")]
     weights: str  # their hash
     path: str  # at which it was first seen
     saved_at: float
@@ -50,7 +53,7 @@ class CheckpointRecord:
 
     @property
     def label(self) -> str:
-        unit, number, stage = self.place
+        unit, number, stage = self.step
         name = {"step": str(number), "epoch": f"epoch{number}", "final": "final"}[unit]
         return f"stage{stage}-{name}" if stage else name
 
@@ -106,20 +109,20 @@ def observe(
     checkpoint: CheckpointFolder,
     weights: str,
     era: int,
-    last_losses: Mapping[LogEntry | None, Container[Place]],
+    last_losses: Mapping[LogEntry | None, Container[TrainingStep]],
 ) -> CheckpointRecord:
-    """Return the record of a new checkpoint. `last_losses` has the places of the known ones, by last loss."""
-    place, path, folder = checkpoint.place, checkpoint.path, checkpoint.folder
+    """Return the record of a new checkpoint. `last_losses` has the steps of the known ones, by last loss."""
+    step, path, folder = checkpoint.step, checkpoint.path, checkpoint.folder
     files = folders.whole_weights(folder) or folders.matching(folder, folders.ADAPTER_WEIGHTS)
     # A checkpoint may be converted long after it was saved, so the time of the original counts.
     originals = [*checkpoint.beside, *({path} - {folder})]
     saved_at = min([files[0].stat().st_mtime, *map(newest_file_time, originals)])
-    log = {} if place.unit == "final" else trainer_log(path, last_losses)
+    log = {} if step.unit == "final" else trainer_log(path, last_losses)
     signs = sign_bits(files[0]) if files[0].suffix == ".safetensors" else ""
     size = sum(file.stat().st_size for file in files)
-    record = CheckpointRecord(place, weights, str(path), saved_at, saved_at, era, log, size, signs)
+    record = CheckpointRecord(step, weights, str(path), saved_at, saved_at, era, log, size, signs)
     # When Trainer saves over a checkpoint of an earlier run, that run's log lies there until the save ends.
-    has_known_log = log and place in last_losses.get(record.last_loss, ())
+    has_known_log = log and step in last_losses.get(record.last_loss, ())
     if has_known_log and (path / folders.TRAINER_STATE).stat().st_mtime < saved_at:
         return replace(record, log={})
     return record
@@ -141,28 +144,26 @@ def record_checkpoints(
 
     `on_disk` has the hash of the weights of each checkpoint that is there now.
     """
-    present = {(checkpoint.place, weights) for checkpoint, weights in on_disk.items()}
-    is_any_left = any((record.place, record.weights) in present for record in known)
+    present = {(checkpoint.step, weights) for checkpoint, weights in on_disk.items()}
+    is_any_left = any((record.step, record.weights) in present for record in known)
     era = max((record.era for record in known), default=0) + (not is_any_left)
     by_weights = defaultdict[str, list[CheckpointRecord]](list)
-    last_losses = defaultdict[LogEntry | None, set[Place]](set)
+    last_losses = defaultdict[LogEntry | None, set[TrainingStep]](set)
 
     def index(record: CheckpointRecord) -> None:
         by_weights[record.weights].append(record)
         if record.size and record.log:
-            last_losses[record.last_loss].add(record.place)
+            last_losses[record.last_loss].add(record.step)
 
     for known_record in known:
         index(known_record)
     new: dict[str, CheckpointRecord] = {}
     weights_in: dict[str, Path] = {}
-    for checkpoint in sorted(on_disk, key=lambda x: x.place.unit != "step"):
-        place, weights = checkpoint.place, on_disk[checkpoint]
+    for checkpoint in sorted(on_disk, key=lambda x: x.step.unit != "step"):
+        step, weights = checkpoint.step, on_disk[checkpoint]
         # A final model or an epoch is often a copy of a step, and is then that step.
-        same = [
-            x for x in by_weights[weights] if x.place == place or place.unit not in ("step", x.place.unit)
-        ]
-        record = max(same, key=lambda x: (x.place.unit == "step", x.saved_at), default=None)
+        same = [x for x in by_weights[weights] if x.step == step or step.unit not in ("step", x.step.unit)]
+        record = max(same, key=lambda x: (x.step.unit == "step", x.saved_at), default=None)
         with suppress(FileNotFoundError, IndexError):  # the trainer is deleting it
             if not record or not record.size:
                 index(record := observe(checkpoint, weights, era, last_losses))
@@ -171,7 +172,7 @@ def record_checkpoints(
     return [*(x for x in known if x.key not in new), *with_copies_marked(new.values())], weights_in
 
 
-def comes_before(a: Place, b: Place) -> bool:
+def comes_before(a: TrainingStep, b: TrainingStep) -> bool:
     if "final" in (a.unit, b.unit):
         return a.unit != "final"
     return a.stage < b.stage or (a.stage == b.stage and a.unit == b.unit and a.number < b.number)
@@ -185,20 +186,20 @@ def log_continues(earlier: CheckpointRecord, later: Log) -> bool | None:
 
 
 def logs_agree(a: CheckpointRecord, b: CheckpointRecord) -> bool | None:
-    earlier, later = sorted((a, b), key=by_place)
+    earlier, later = sorted((a, b), key=by_step)
     return log_continues(earlier, later.log)
 
 
 def reason_to_part(earlier: CheckpointRecord, later: CheckpointRecord) -> str | None:
     """Return why these two cannot be from one run, or None. `earlier` was not saved after `later`."""
-    if earlier.place == later.place:
+    if earlier.step == later.step:
         return f"{later.path} was saved again with other weights"
     if (agree := logs_agree(earlier, later)) is not None:
         return None if agree else f"Trainer's logs in {earlier.path} and {later.path} differ"
-    if comes_before(later.place, earlier.place) and earlier.written_from < later.written_from:
+    if comes_before(later.step, earlier.step) and earlier.written_from < later.written_from:
         return f"{later.path} was saved after {earlier.path}"
     # Over a long run the signs drift apart too, so they count only between checkpoints that are near.
-    is_near = later.place.number <= 10 * earlier.place.number
+    is_near = later.step.number <= 10 * earlier.step.number
     if earlier.era != later.era and is_near and earlier.signs and later.signs and earlier.size == later.size:
         unequal = (int(earlier.signs, 16) ^ int(later.signs, 16)).bit_count() / (SPOTS * SPOT_BYTES / 4)
         if 1 - unequal < UNRELATED:
@@ -215,7 +216,7 @@ class RecordedRun:
         self.by_kind = defaultdict[tuple[str, bool], list[CheckpointRecord]](list)
 
     def add(self, record: CheckpointRecord) -> None:
-        insort(self.by_kind[record.place.unit, bool(record.last_loss)], record, key=rank)
+        insort(self.by_kind[record.step.unit, bool(record.last_loss)], record, key=rank)
 
     def neighbours(self, record: CheckpointRecord) -> list[CheckpointRecord]:
         cuts = ((records, bisect(records, rank(record), key=rank)) for records in self.by_kind.values())
@@ -232,20 +233,20 @@ class RecordedRun:
         records = sorted((x for part in self.by_kind.values() for x in part), key=time_of_saving)
         positions, last_step = {}, -1
         for record in records:
-            unit, number, stage = record.place
+            unit, number, stage = record.step
             last_step = max(last_step, number) if unit == "step" else last_step
             position = (number, 0) if unit == "step" else (last_step, number + 1)
-            positions[record.place] = (unit == "final", stage, *position)
-        return sorted(records, key=lambda record: positions[record.place])
+            positions[record.step] = (unit == "final", stage, *position)
+        return sorted(records, key=lambda record: positions[record.step])
 
 
 def rank(record: CheckpointRecord) -> tuple[bool, int, int]:
     """Return how far the training had come, as a key for sorting."""
-    return record.place.unit == "final", record.place.stage, record.place.number
+    return record.step.unit == "final", record.step.stage, record.step.number
 
 
 def time_of_saving(record: CheckpointRecord) -> tuple[float, bool]:
-    return record.saved_at, record.place.unit != "step"
+    return record.saved_at, record.step.unit != "step"
 
 
 def part_into_runs(records: Iterable[CheckpointRecord]) -> list[RecordedRun]:
@@ -257,7 +258,7 @@ def part_into_runs(records: Iterable[CheckpointRecord]) -> list[RecordedRun]:
     run_of_next: list[RecordedRun] = []  # it is empty only for the newest checkpoint
 
     def order_of_writing(record: CheckpointRecord) -> tuple:
-        return record.written_from, rank(record), record.place.unit
+        return record.written_from, rank(record), record.step.unit
 
     for record in sorted(records, key=order_of_writing, reverse=True):
         with_its_log = [run for run in runs if run.has_log_of(record)] if record.last_loss else []
@@ -272,7 +273,7 @@ def part_into_runs(records: Iterable[CheckpointRecord]) -> list[RecordedRun]:
 def as_one_run(records: Iterable[CheckpointRecord]) -> RecordedRun:
     """Return one run, whatever the evidence says. Of a step that was saved twice, it has the later."""
     run = RecordedRun()
-    for record in {x.place: x for x in sorted(records, key=time_of_saving)}.values():
+    for record in {x.step: x for x in sorted(records, key=time_of_saving)}.values():
         run.add(record)
     return run
 

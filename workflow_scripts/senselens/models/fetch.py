@@ -45,7 +45,7 @@ def parent_tokenizer(spec: ModelSpec) -> Path | None:
     folder = Path(spec.source)
     if spec.place != "folder" or spec.tokenizer or folders.has_tokenizer(folder):
         return None
-    is_checkpoint = (folder / folders.TRAINER_STATE).exists() or folders.place_in(folder.name)
+    is_checkpoint = (folder / folders.TRAINER_STATE).exists() or folders.step_in(folder.name)
     parent = folder.parent if folder.name not in ("", "..") else folder.resolve().parent
     return parent if is_checkpoint and folders.has_tokenizer(parent) else None
 

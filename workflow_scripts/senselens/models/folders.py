@@ -135,7 +135,7 @@ def stored_parameters(folder: Path) -> int:
     return pickled + sum(math.prod(shape) for part in shapes for shape in part)
 
 
-class Place(NamedTuple):
+class TrainingStep(NamedTuple):
     """Where in a training run a checkpoint stands, as far as its name tells."""
 
     unit: Literal["step", "epoch", "final"]
@@ -143,14 +143,14 @@ class Place(NamedTuple):
     stage: int = 0  # steps may start again in each stage, as in OLMo 2's stage2-ingredient1-step11931
 
 
-def place_in(name: str) -> Place | None:
-    """For example, checkpoint-500 and step_0.5k are both step 500."""
+def step_in(name: str) -> TrainingStep | None:
+    """Return the step that a name gives. For example, checkpoint-500 and step_0.5k are both step 500."""
     stage = re.search(r"(?i)stage[-_=]?(\d+)", name)
     units: dict[Any, str] = {"step": "step|checkpoint|ckpt|iter|iteration", "epoch": "epoch"}
     for unit, word in units.items():
-        if found := re.search(rf"(?i)(?:{word})s?[-_=]?(?:(\d+(?:\.\d+)?)([kmb])(?![a-z])|(\d+))", name):
-            number = int(found[3]) if found[3] else round(float(found[1]) * UNITS[found[2].lower()])
-            return Place(unit, number, int(stage[1]) if stage else 0)
+        if match := re.search(rf"(?i)(?:{word})s?[-_=]?(?:(\d+(?:\.\d+)?)([kmb])(?![a-z])|(\d+))", name):
+            number = int(match[3]) if match[3] else round(float(match[1]) * UNITS[match[2].lower()])
+            return TrainingStep(unit, number, int(stage[1]) if stage else 0)
     if re.search(r"(?i)(^|[-_])final($|[-_])", name):
-        return Place("final")
-    return Place("step", int(name)) if name.isdecimal() else None
+        return TrainingStep("final")
+    return TrainingStep("step", int(name)) if name.isdecimal() else None

@@ -14,7 +14,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ from senselens.files.migrations import release_2_scores, with_release_2_shots
 from senselens.files.paths import HISTORY, MODEL
 from senselens.models import folders
 from senselens.models.evidence import CheckpointRecord, part_into_runs
-from senselens.models.folders import Place
+from senselens.models.folders import TrainingStep
 from senselens.models.layouts import Location, candidates
 
 LAST_SEEN, PRECISION = ".folder.json", ".precision"
@@ -159,7 +159,8 @@ def read_stored(path: Path, stored_format: TypeAdapter[Stored]) -> Stored:
 
 
 def write_stored(path: Path, content: CheckpointRecord | LastSeen) -> None:
-    write_json(path, {"format_version": FORMAT_VERSION, **asdict(content)})
+    stored_format: TypeAdapter = RECORD_FORMAT if isinstance(content, CheckpointRecord) else LAST_SEEN_FORMAT
+    write_json(path, {"format_version": FORMAT_VERSION, **stored_format.dump_python(content, by_alias=True)})
 
 
 def read_records(directory: Path) -> dict[str, CheckpointRecord]:
@@ -201,7 +202,7 @@ def histories_of_release_3(directory: Path) -> list[History]:
     parents = {Path(path).parent for path in paths}
 
     def folder_of(path: Path) -> str:
-        is_final_model_in_folder = path in parents or not folders.place_in(path.name)
+        is_final_model_in_folder = path in parents or not folders.step_in(path.name)
         return portable(path if is_final_model_in_folder else path.parent)
 
     by_folder = defaultdict[str, dict[str, CheckpointRecord]](dict)
@@ -230,10 +231,10 @@ def unmigrated_release_2_scores(name: str) -> Iterator[tuple[CheckpointRecord, P
         folder, weights = Path(model["source"]), model["revision"][-16:]
         if folders.folder_revision(folder) == model["revision"]:
             weights = folders.weights_hash(folder)
-        outer = next(x for x in (folder, *folder.parents) if folders.place_in(x.name))
-        place = folders.place_in(outer.name) or Place("step", model["step"])
+        outer = next(x for x in (folder, *folder.parents) if folders.step_in(x.name))
+        step = folders.step_in(outer.name) or TrainingStep("step", model["step"])
         log = {"first": model["run_mark"]} if model["run_mark"] else {}
-        yield CheckpointRecord(place, weights, str(outer), saved_at, saved_at, log=log), path, provenance
+        yield CheckpointRecord(step, weights, str(outer), saved_at, saved_at, log=log), path, provenance
 
 
 def migrate_release_2_scores(history: History, keys: Iterable[str], directory: Path) -> None:

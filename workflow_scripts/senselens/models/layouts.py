@@ -14,7 +14,7 @@ from typing import NamedTuple
 from senselens.errors import UserError
 from senselens.files import matching_paths, user_path
 from senselens.models import folders
-from senselens.models.folders import Place
+from senselens.models.folders import TrainingStep
 
 # Where trainers put the model inside a checkpoint's folder.
 INNER_FOLDERS = ("", "huggingface", "actor/huggingface", "actor/model/huggingface", "hf", "hf_model")
@@ -51,23 +51,19 @@ OTHER_FORMATS = {
 class CheckpointFolder(NamedTuple):
     """A checkpoint that is on disk now."""
 
-    place: Place
+    step: TrainingStep
     path: Path  # the checkpoint's own folder
     folder: Path  # where the model lies in it
     unready_because: str | None
     beside: tuple[Path, ...] = ()  # the same step in other formats, such as step100 beside step100-hf
 
 
-def candidates(text: str) -> Iterator[tuple[Place, Path]]:
+def candidates(text: str) -> Iterator[tuple[TrainingStep, Path]]:
     """Yield the folders that are named like a checkpoint, in this folder or matched by this pattern."""
     where = user_path(text)
     for path in sorted(where.iterdir()) if where.is_dir() else matching_paths(where):
-        if (
-            not path.name.startswith((".", "tmp"))
-            and path.is_dir()
-            and (place := folders.place_in(path.name))
-        ):
-            yield place, path
+        if not path.name.startswith((".", "tmp")) and path.is_dir() and (step := folders.step_in(path.name)):
+            yield step, path
 
 
 def is_whole_pickle(path: Path) -> bool:
@@ -91,9 +87,9 @@ def has_whole_weights(folder: Path) -> bool:
         return folders.is_model(folder) and has_whole_pickles(folder)
 
 
-def examine(place: Place, path: Path) -> CheckpointFolder:
+def examine(step: TrainingStep, path: Path) -> CheckpointFolder:
     if folder := next(filter(has_whole_weights, (path / inner for inner in INNER_FOLDERS)), None):
-        return CheckpointFolder(place, path, folder, None)
+        return CheckpointFolder(step, path, folder, None)
     is_begun = any(folders.whole_weights(path / inner) for inner in INNER_FOLDERS)
     for pattern, (name, command) in OTHER_FORMATS.items():
         if not is_begun and any(path.glob(pattern)):
@@ -101,10 +97,10 @@ def examine(place: Place, path: Path) -> CheckpointFolder:
                 f"it is in {name} format. Convert it with: {command.format(path)}. The result needs the "
                 "model's config.json and tokenizer beside it"
             )
-            return CheckpointFolder(place, path, path, reason)
+            return CheckpointFolder(step, path, path, reason)
     if is_begun or folders.is_model(path) or not any(path.iterdir()):
-        return CheckpointFolder(place, path, path, UNFINISHED)
-    return CheckpointFolder(place, path, path, f"{UNFINISHED}, or is not in transformers' format")
+        return CheckpointFolder(step, path, path, UNFINISHED)
+    return CheckpointFolder(step, path, path, f"{UNFINISHED}, or is not in transformers' format")
 
 
 def one_of(versions: list[CheckpointFolder]) -> CheckpointFolder:
@@ -122,20 +118,20 @@ def one_of(versions: list[CheckpointFolder]) -> CheckpointFolder:
 
 def saved_checkpoints(text: str) -> list[CheckpointFolder]:
     """Return the checkpoints of a folder or a pattern. A model in the folder itself is the final one."""
-    by_place: dict[Place, list[CheckpointFolder]] = {}
-    for place, path in candidates(text):
+    by_step: dict[TrainingStep, list[CheckpointFolder]] = {}
+    for step, path in candidates(text):
         try:
-            by_place.setdefault(place, []).append(examine(place, path))
+            by_step.setdefault(step, []).append(examine(step, path))
         except FileNotFoundError:  # the trainer is deleting it
             continue
-    checkpoints = [one_of(versions) for _, versions in sorted(by_place.items()) if versions]
+    checkpoints = [one_of(versions) for _, versions in sorted(by_step.items()) if versions]
     top = user_path(text)
     if top.is_dir() and folders.matching(top, ["*.safetensors", *folders.PICKLES]):
         checkpoints.append(
-            CheckpointFolder(Place("final"), top, top, None if has_whole_weights(top) else UNFINISHED)
+            CheckpointFolder(TrainingStep("final"), top, top, None if has_whole_weights(top) else UNFINISHED)
         )
     # Trainer writes its state last, after the weights and the tokenizer.
-    stepwise = [saved for saved in checkpoints if saved.place.unit == "step"]
+    stepwise = [saved for saved in checkpoints if saved.step.unit == "step"]
     has_state = {saved: (saved.path / folders.TRAINER_STATE).exists() for saved in stepwise}
     if any(has_state.values()) and not has_state[last := stepwise[-1]]:
         checkpoints[checkpoints.index(last)] = last._replace(

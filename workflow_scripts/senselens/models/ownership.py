@@ -44,9 +44,9 @@ def goes_on_from(folder: ListedFolder, history: History) -> bool:
         if not history.remaining_checkpoints <= folder.checkpoint_names or not history.newest_run:
             return False
         newest = history.newest_run[-1]
-        if any(x.place == newest.place or x.place.unit == "final" for x in folder.holding(newest.weights)):
+        if any(x.step == newest.step or x.step.unit == "final" for x in folder.holding(newest.weights)):
             return True
-        later = next((x for x in folder.weights_hashes if comes_before(newest.place, x.place)), None)
+        later = next((x for x in folder.weights_hashes if comes_before(newest.step, x.step)), None)
         return bool(later and newest.last_loss and log_continues(newest, trainer_log(later.path)))
     return False
 
@@ -213,7 +213,7 @@ class Histories:
             if (history.remaining_checkpoints and not has_name) or all(x in keys for x in history.records):
                 continue
             last, first = history.newest_run[-1], run[0]
-            ends_before = comes_before(last.place, first.place) and last.saved_at < first.saved_at
+            ends_before = comes_before(last.step, first.step) and last.saved_at < first.saved_at
             is_related = (ends_before and last.size == first.size) or first.key in history.records
             if (has_name or is_related) and may_be_one_run(history.newest_run, run):
                 yield history

@@ -135,8 +135,8 @@ class TrainingFolder:
             runs = [as_one_run(record for run in reversed(runs) for record in run.in_order())]
         for age, run in enumerate(runs):
             series, records = f"{self.name}-old{len(runs) - age}" if age else self.name, run.in_order()
-            unit = "step" if any(x.place.unit == "step" for x in records) else "epoch"
-            steps = [x.place.number if x.place.unit == unit else None for x in records]
+            unit = "step" if any(x.step.unit == "step" for x in records) else "epoch"
+            steps = [x.step.number if x.step.unit == unit else None for x in records]
             for record, member in zip(records, members(series, steps, self.name, unit), strict=True):
                 label = record.label.replace("epoch", "") if unit == "epoch" else record.label
                 history = histories[id(record)]

@@ -14,7 +14,7 @@ from pydantic import HttpUrl, ValidationError
 from senselens.errors import UserError
 from senselens.files import user_path
 from senselens.models.catalogue import find_model, from_folder
-from senselens.models.folders import is_model, place_in
+from senselens.models.folders import is_model, step_in
 from senselens.models.layouts import UNFINISHED, ListedFolder
 from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec
@@ -122,18 +122,18 @@ def revision_series(entry: ModelEntry, revisions: list[str]) -> Models:
     """In the order that they are listed. A revision is named by its step, unless those start again."""
     if entry.revision or len(set(revisions)) < len(revisions):
         raise UserError("`revisions` replaces `revision`, and lists each revision once.")
-    name, places = model_spec(entry).name, list(map(place_in, revisions))
-    steps = [place.number if place and place.unit != "final" else None for place in places]
-    is_plain = len({(x.unit, x.stage) for x in places if x}) == 1 and len(set(steps)) == len(steps)
+    name, named_steps = model_spec(entry).name, list(map(step_in, revisions))
+    steps = [x.number if x and x.unit != "final" else None for x in named_steps]
+    is_plain = len({(x.unit, x.stage) for x in named_steps if x}) == 1 and len(set(steps)) == len(steps)
     names = [
         checked_name(f"{name}@{step if is_plain and step is not None else revision.replace('/', '-')}")
         for step, revision in zip(steps, revisions, strict=True)
     ]
     specs = [
-        replace(model_spec(entry.model_copy(update={"revision": revision})), name=own, series=name)
-        for own, revision in zip(names, revisions, strict=True)
+        replace(model_spec(entry.model_copy(update={"revision": revision})), name=model, series=name)
+        for model, revision in zip(names, revisions, strict=True)
     ]
-    unit = "epoch" if {x.unit for x in places if x} - {"final"} == {"epoch"} else "step"
+    unit = "epoch" if {x.unit for x in named_steps if x} - {"final"} == {"epoch"} else "step"
     return Models(specs, dict(zip(names, members(name, steps, unit=unit), strict=True)))
 
 

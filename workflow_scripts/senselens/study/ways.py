@@ -7,7 +7,7 @@ from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.files import matching_paths, user_path
-from senselens.models.folders import Place, place_in
+from senselens.models.folders import TrainingStep, step_in
 from senselens.study.config import ModelEntry
 
 
@@ -39,10 +39,10 @@ def named_runs(given: list[str]) -> list[tuple[str, str]]:
 
 def refuse_checkpoints(runs: list[Path]) -> None:
     """Folders side by side with different steps are one run. With the same step, they may be seeds."""
-    first: dict[Path, Place] = {}
+    first: dict[Path, TrainingStep] = {}
     for path in runs:
-        place = None if path.name.isdecimal() else place_in(path.name)
-        if place and first.setdefault(path.parent, place) != place:
+        step = None if path.name.isdecimal() else step_in(path.name)
+        if step and first.setdefault(path.parent, step) != step:
             raise UserError(
                 f"The checkpoints in {path.parent} are one run, and not seeds. List each seed's folder."
             )

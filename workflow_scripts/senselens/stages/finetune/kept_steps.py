@@ -34,7 +34,7 @@ def score_steps(
         resolved = resolve_checkpoint(folder)
         refuse_trained(resolved, measured)
         scorer = open_scorer(resolved, precision)
-        is_wanted = choices_alone == "all" or (choices_alone == "last" and step == steps[-1].place.number)
+        is_wanted = choices_alone == "all" or (choices_alone == "last" and step == steps[-1].step.number)
         table = with_marks(scores_table(scorer, measured, is_wanted, f"step {step}"), measured)
         tables.append(table.assign(step=step))
     if not tables:
