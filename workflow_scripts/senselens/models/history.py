@@ -134,6 +134,11 @@ class History:
             if wanted.holds(now_at.root.joinpath(*Path(record.path).parts[-depth:]))
         }
 
+    def held_weights(self, record: CheckpointRecord) -> Path | None:
+        """Return the folder in which `--watch` holds a checkpoint's weights, if it does."""
+        held = (self.directory / record.key).glob(f"{HELD}/*")
+        return next((folder for folder in held if folders.weights_hash(folder) == record.weights), None)
+
     def copy_scores(self, keys: Iterable[str], directory: Path) -> None:
         """Give another history the scores of these checkpoints. A hard link takes no space."""
         for key in keys if directory != self.directory else ():

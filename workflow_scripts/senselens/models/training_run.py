@@ -15,7 +15,6 @@ from typing import NamedTuple
 from senselens.files import write_text
 from senselens.files.disk_id import disk_id
 from senselens.files.migrations import release_2_scores
-from senselens.models import folders
 from senselens.models.evidence import (
     CheckpointRecord,
     RecordedRun,
@@ -24,7 +23,6 @@ from senselens.models.evidence import (
     record_checkpoints,
 )
 from senselens.models.history import (
-    HELD,
     LAST_SEEN,
     PRECISION,
     RECORD,
@@ -92,9 +90,10 @@ class TrainingFolder:
 
     @cached_property
     def records_and_weights(self) -> tuple[list[CheckpointRecord], dict[str, Path]]:
-        known = {
-            key: record for records in reversed(self.recorded.values()) for key, record in records.items()
-        }
+        """The records of all checkpoints, and by key the folder of the weights of each that is on disk."""
+        known: dict[str, CheckpointRecord] = {}
+        for records in reversed(self.recorded.values()):  # so that the first history has the last word
+            known |= records
         return record_checkpoints(self.listed.weights_hashes, known.values())
 
     @property
@@ -108,11 +107,8 @@ class TrainingFolder:
         for history in (*self.recorded, *self.predecessors):
             directory = self.directory if history in self.recorded else history.directory
             for key, record in self.recorded.get(history, history.records).items():
-                for held in (
-                    () if directory / key in weights_in else (history.directory / key).glob(f"{HELD}/*")
-                ):
-                    if folders.weights_hash(held) == record.weights:
-                        weights_in[directory / key] = held
+                if directory / key not in weights_in and (held := history.held_weights(record)):
+                    weights_in[directory / key] = held
         return weights_in
 
     @cached_property
@@ -141,9 +137,8 @@ class TrainingFolder:
                 label = record.label.replace("epoch", "") if unit == "epoch" else record.label
                 history = histories[id(record)]
                 weights = self.weights_in.get(history)
-                spec = ModelSpec(
-                    f"{series}@{label}", "folder" if weights else "deleted", str(weights or record.path)
-                )
+                source = str(weights or record.path)
+                spec = ModelSpec(f"{series}@{label}", "folder" if weights else "deleted", source)
                 yield replace(spec, series=series, history=str(history)), member, run.parted_because
 
     def left_out(self) -> Iterator[History]:
@@ -175,11 +170,10 @@ class TrainingFolder:
                 write_stored(path, record)
         if self.records:
             self.remember_location()
+        root, pattern = portable(self.listed.root), self.listed.location.pattern
         for history in self.predecessors:
-            root = portable(self.listed.root)
-            write_stored(
-                history.directory / LAST_SEEN, replace(history.last_seen, root=root, is_replaced=True)
-            )
+            replaced = replace(history.last_seen, root=root, pattern=pattern, is_replaced=True)
+            write_stored(history.directory / LAST_SEEN, replaced)
 
     def remember_location(self) -> None:
         """Write into each of the folder's own histories where it is now."""
@@ -200,8 +194,6 @@ def survey(listed: ListedFolder, histories: Histories) -> TrainingFolder:
     """Return what is known of a folder or a pattern that the config lists. Nothing is written."""
     listed = histories.listed.get(listed, listed)
     recorded = histories.recorded_for(listed)
-    directory, predecessors = (
-        histories.directory_for(listed, recorded),
-        histories.predecessors(listed, recorded),
-    )
+    directory = histories.directory_for(listed, recorded)
+    predecessors = histories.predecessors(listed, recorded)
     return TrainingFolder(listed, histories, directory, recorded, predecessors)
