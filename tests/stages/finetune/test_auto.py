@@ -141,7 +141,7 @@ def test_a_resumed_run_gives_the_unbroken_runs_weights_and_steps(tune, monkeypat
     assert [x["loss"] for x in records[0]["curve"]] == pytest.approx([x["loss"] for x in records[1]["curve"]])
     kept = [
         [
-            (x.place.number, resolve_checkpoint(x.folder).revision)
+            (x.step.number, resolve_checkpoint(x.folder).revision)
             for x in saved_checkpoints(str(out / "steps"))
         ]
         for out in (resumed, unbroken)
