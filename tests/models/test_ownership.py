@@ -114,7 +114,7 @@ def score(**entries):
             write_json(scores_file(spec), content_hash(Path(spec.source, "model.safetensors")))
         if scores_file(spec).exists():
             assert spec.history.endswith(evidence.digest([read_json(scores_file(spec))]))
-            steps[spec.series].append(study.members[name].step)
+            steps[spec.series].append(study.checkpoints[name].step)
     return dict(steps), " ".join(study.notices)
 
 
@@ -438,7 +438,7 @@ def test_the_work_and_the_records_grow_only_with_the_number_of_checkpoints(logs,
     comparisons, reason_to_part = [], evidence.reason_to_part
     monkeypatch.setattr(evidence, "reason_to_part", lambda *x: comparisons.append(x) or reason_to_part(*x))
     study = plan(run="out")
-    assert {x.series for x in study.members.values()} == {"run"} and 99 <= len(comparisons) <= 200
+    assert {x.run.name for x in study.checkpoints.values()} == {"run"} and 99 <= len(comparisons) <= 200
     assert max(len(record.log) for record in study.folders[0].records) <= 1 + evidence.FEWEST_LOSSES
 
 

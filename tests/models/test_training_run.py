@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from senselens.study.seeds import runs_of
 
 from senselens.errors import UserError
 from senselens.files import write_json, write_provenance
@@ -15,6 +14,7 @@ from senselens.models.folders import step_in
 from senselens.stages.accuracy.plan import needs_choices_alone
 from senselens.study.config import ModelEntry
 from senselens.study.entries import models_of
+from senselens.study.seeds import runs_of
 from senselens.workflow.execution import notices
 from senselens.workflow.watch import Watcher
 from tiny_models import kept_model, with_lora
@@ -120,7 +120,7 @@ def test_a_series_knows_what_it_counts(unit):
     trainer = Trainer()
     for number in (1, 2):
         trainer.save(f"{unit}_{number}", number)
-    assert [(x.step, x.unit) for x in plan().members.values()] == [(1, unit), (2, unit)]
+    assert [(x.step, x.run.unit) for x in plan().checkpoints.values()] == [(1, unit), (2, unit)]
 
 
 def test_epochs_go_between_steps_and_a_later_stage_goes_last():
@@ -128,12 +128,12 @@ def test_epochs_go_between_steps_and_a_later_stage_goes_last():
     for name, step in [("step_500", 500), ("epoch_1", 700), ("step_1000", 1000)]:
         trainer.save(name, step)
     assert seen() == ["run@500", "run@epoch1", "run@1000"]
-    assert [x.position for x in plan().members.values()] == [500, 750, 1000]
+    assert [x.position for x in plan().checkpoints.values()] == [500, 750, 1000]
     trainer.out = Path("olmo")
     for name, step in [("stage1-step900-tokens3B", 900), ("stage2-ingredient1-step50-tokens1B", 950)]:
         trainer.save(name, step)
-    members = plan({"path": "olmo", "name": "olmo"}).members
-    assert {name: x.position for name, x in members.items()} == {
+    checkpoints = plan({"path": "olmo", "name": "olmo"}).checkpoints
+    assert {name: x.position for name, x in checkpoints.items()} == {
         "olmo@stage1-900": 900,
         "olmo@stage2-50": 950,
     }
@@ -147,9 +147,11 @@ def test_epochs_go_between_steps_and_a_later_stage_goes_last():
     ],
 )
 def test_listed_revisions_keep_their_order(revisions, names):
-    members = models_of(ModelEntry(name="a", id="pythia-70m", revisions=revisions)).members
-    positions = [x.position for x in members.values()]
-    assert list(members) == [f"a@{name}" for name in names] and positions == sorted(set(positions))
+    checkpoints = {
+        x.name: x for x in models_of(ModelEntry(name="a", id="pythia-70m", revisions=revisions)).checkpoints
+    }
+    positions = [x.position for x in checkpoints.values()]
+    assert list(checkpoints) == [f"a@{name}" for name in names] and positions == sorted(set(positions))
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,10 @@
 `history.py` are this folder's, and `evidence.py` whether the folder has held more than one run.
 """
 
-import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from senselens.files import write_text
 from senselens.files.disk_id import disk_id
@@ -35,33 +32,8 @@ from senselens.models.history import (
 from senselens.models.layouts import ListedFolder, candidates
 from senselens.models.ownership import Histories, Recorded
 from senselens.models.spec import ModelSpec, Precision
-
-
-class Member(NamedTuple):
-    """A checkpoint as the tables and curves see it."""
-
-    series: str
-    step: int | None  # None if its name gives none, as for a final model
-    position: float  # on the axis of steps. It is the step, unless that is missing or has started again.
-    origin: str = ""  # the config's entry. Two series with one origin are separate runs in one folder.
-    unit: str = "step"  # or "epoch", if that is what the series' steps and positions count
-
-
-def members(series: str, steps: Sequence[int | None], origin: str = "", unit: str = "step") -> list[Member]:
-    """`steps` are in the order of training."""
-    gaps = [b - a for a, b in pairwise(step for step in steps if step is not None) if b > a]
-    found: list[Member] = []
-    start, usual_gap = 0.0, statistics.median(gaps or [1])
-    for at, step in enumerate(steps):
-        last = found[-1].position if found else 0
-        if step is None:  # it goes between its neighbours
-            following = next((start + later for later in steps[at:] if later is not None), last)
-            position = (last + following) / 2 if following > last else last + usual_gap
-        else:
-            start = last if found and start + step <= last else start
-            position = max(start + step, last + 1) if found else step
-        found.append(Member(series, step, position, origin, unit))
-    return found
+from senselens.results.positions import checkpoints_of
+from senselens.results.subjects import Checkpoint, Run
 
 
 @dataclass(frozen=True)
@@ -122,24 +94,33 @@ class TrainingFolder:
             runs += [(run, history.directory) for run in earlier_runs]
         return runs
 
-    def models(self, is_one_run: bool = False) -> Iterator[tuple[ModelSpec, Member, str]]:
+    def models(self, is_one_run: bool = False) -> Iterator[tuple[ModelSpec, Checkpoint, str]]:
         """Yield each checkpoint as a model, with why its run is not the newest, if it is not."""
         # By identity, as a checkpoint may be in the histories of two folders that followed each other.
         histories = {id(x): directory / x.key for run, directory in self.runs for x in run.in_order()}
         runs = [run for run, _ in self.runs]
         if is_one_run and runs:
             runs = [as_one_run(record for run in reversed(runs) for record in run.in_order())]
-        for age, run in enumerate(runs):
-            series, records = f"{self.name}-old{len(runs) - age}" if age else self.name, run.in_order()
-            unit = "step" if any(x.step.unit == "step" for x in records) else "epoch"
-            steps = [x.step.number if x.step.unit == unit else None for x in records]
-            for record, member in zip(records, members(series, steps, self.name, unit), strict=True):
-                label = record.label.replace("epoch", "") if unit == "epoch" else record.label
+        for age, recorded_run in enumerate(runs):
+            records = recorded_run.in_order()
+            run = Run(
+                f"{self.name}-old{len(runs) - age}" if age else self.name,
+                unit="step" if any(x.step.unit == "step" for x in records) else "epoch",
+                replaced_by=self.name if age else None,
+            )
+            steps = [x.step.number if x.step.unit == run.unit else None for x in records]
+            labels = [x.label.replace("epoch", "") if run.unit == "epoch" else x.label for x in records]
+            for record, checkpoint in zip(records, checkpoints_of(run, labels, steps), strict=True):
                 history = histories[id(record)]
                 weights = self.weights_in.get(history)
-                source = str(weights or record.path)
-                spec = ModelSpec(f"{series}@{label}", "folder" if weights else "deleted", source)
-                yield replace(spec, series=series, history=str(history)), member, run.parted_because
+                spec = ModelSpec(
+                    checkpoint.name, "folder" if weights else "deleted", str(weights or record.path)
+                )
+                yield (
+                    replace(spec, series=run.name, history=str(history)),
+                    checkpoint,
+                    recorded_run.parted_because,
+                )
 
     def left_out(self) -> Iterator[History]:
         """Yield the histories that no entry shows, and that may belong to the newest run."""

@@ -37,6 +37,11 @@ class Checkpoint:
     position: float  # on the curve's axis. It is the step, unless that is missing or has started again.
 
     @property
+    def name(self) -> str:
+        """The name of its model, such as "run@500"."""
+        return f"{self.run.name}@{self.label}"
+
+    @property
     def is_numbered(self) -> bool:
         """Whether its label is the plain number of a step or an epoch."""
         return self.label == str(self.step)
@@ -132,7 +137,7 @@ class Subject:
 
     def at(self, checkpoint: Checkpoint) -> "Subject":
         """Return this fine-tune or this mean over seeds at one step. For example, mix-a gives mix-a@500."""
-        return replace(self, name=f"{self.name}@{checkpoint.label}", checkpoint=checkpoint)
+        return replace(self, name=checkpoint.name, checkpoint=checkpoint)
 
     def label(self, task: str = "", shots: int = 0) -> Label:
         """Return its name for readers. Give the `task` if the reader sees that beside the label.

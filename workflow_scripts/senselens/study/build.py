@@ -12,15 +12,15 @@ from senselens.files.paths import CHECKPOINT
 from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec
 from senselens.models.training_run import TrainingFolder
-from senselens.results.subjects import Checkpoint, Run
+from senselens.results.subjects import Checkpoint
 from senselens.study import entries
 from senselens.study.config import Config, FinetuneEntry, ModelEntry, StageSettings
 from senselens.study.config_errors import config_error
 from senselens.study.own_task import with_own_tasks
 from senselens.study.recipes import BUILT_IN
+from senselens.study.seeds import runs_of
 from senselens.study.stage import Stage
 from senselens.study.study import TRAIN_A_COPY, Case, Study, Tuning, unknown_names
-from senselens.study.ways import runs_of
 from senselens.tasks.catalogue import FORMATS, SUITES
 from senselens.tasks.spec import TaskSpec
 
@@ -73,7 +73,7 @@ class Builder:
         if isinstance(entry, ModelEntry) and entry.runs is not None:
             return self.add_seed_group(entry)
         found = entries.models_of(entry, self.waits or has_begun, self.histories)
-        self.checkpoints |= found.checkpoints
+        self.checkpoints |= {checkpoint.name: checkpoint for checkpoint in found.checkpoints}
         self.folders += filter(None, [found.folder])
         self.notices += found.notices
         return [register(self.models, spec) for spec in found.specs]

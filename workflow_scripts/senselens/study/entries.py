@@ -3,7 +3,7 @@
 import glob
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,9 +18,11 @@ from senselens.models.folders import is_model, step_in
 from senselens.models.layouts import UNFINISHED, ListedFolder
 from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec
-from senselens.models.training_run import Member, TrainingFolder, members, survey
+from senselens.models.training_run import TrainingFolder, survey
+from senselens.results.positions import checkpoints_of
+from senselens.results.subjects import Checkpoint, Run
 from senselens.study.config import BuiltIn, Config, Grid, ModelEntry
-from senselens.study.ways import runs_of
+from senselens.study.seeds import runs_of
 from senselens.tasks.catalogue import FAMILIES, SUITES, at_revision, find_task
 from senselens.tasks.held_out import TextTask
 from senselens.tasks.lm_eval_tasks import LmEvalTask
@@ -109,7 +111,7 @@ class Models(NamedTuple):
     """What one entry of `models` stands for."""
 
     specs: list[ModelSpec]
-    members: dict[str, Member] = {}  # noqa: RUF012 (it is never changed)
+    checkpoints: Sequence[Checkpoint] = ()  # of the models that belong to a training run
     folder: TrainingFolder | None = None
     notices: tuple[str, ...] = ()
 
@@ -125,34 +127,39 @@ def revision_series(entry: ModelEntry, revisions: list[str]) -> Models:
     name, named_steps = model_spec(entry).name, list(map(step_in, revisions))
     steps = [x.number if x and x.unit != "final" else None for x in named_steps]
     is_plain = len({(x.unit, x.stage) for x in named_steps if x}) == 1 and len(set(steps)) == len(steps)
-    names = [
-        checked_name(f"{name}@{step if is_plain and step is not None else revision.replace('/', '-')}")
+    labels = [
+        str(step) if is_plain and step is not None else revision.replace("/", "-")
         for step, revision in zip(steps, revisions, strict=True)
     ]
+    run = Run(name, unit="epoch" if {x.unit for x in named_steps if x} - {"final"} == {"epoch"} else "step")
+    checkpoints = checkpoints_of(run, labels, steps)
     specs = [
-        replace(model_spec(entry.model_copy(update={"revision": revision})), name=model, series=name)
-        for model, revision in zip(names, revisions, strict=True)
+        replace(
+            model_spec(entry.model_copy(update={"revision": revision})),
+            name=checked_name(x.name),
+            series=name,
+        )
+        for x, revision in zip(checkpoints, revisions, strict=True)
     ]
-    unit = "epoch" if {x.unit for x in named_steps if x} - {"final"} == {"epoch"} else "step"
-    return Models(specs, dict(zip(names, members(name, steps, unit=unit), strict=True)))
+    return Models(specs, checkpoints)
 
 
 def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
     """Return the checkpoints of a training folder, the deleted ones too."""
     name, path = checked_name(folder.name), folder.listed.path
-    specs, members_by_name, notices = [], {}, []
-    for spec, member, parted_because in folder.models(entry.one_run):
+    specs, checkpoints, notices = [], [], []
+    for spec, checkpoint, parted_because in folder.models(entry.one_run):
         specs.append(replace(with_settings(spec, entry), name=checked_name(spec.name)))
-        members_by_name[spec.name] = member
+        checkpoints.append(checkpoint)
         if parted_because:
             notices.append(
                 f"{path} holds an earlier training run too, because {parted_because}. It is shown as "
-                f"{member.series}, and is not compared with {name}. If they are one run, set `one_run: true`."
+                f"{spec.series}, and is not compared with {name}. If they are one run, set `one_run: true`."
             )
     if not specs:
-        checkpoint, reason = next(iter(folder.unready.items()), (path, UNFINISHED))
+        unready, reason = next(iter(folder.unready.items()), (path, UNFINISHED))
         if not reason.startswith(UNFINISHED):
-            raise NoCheckpointYet(f"{checkpoint} cannot be scored: {reason}.")
+            raise NoCheckpointYet(f"{unready} cannot be scored: {reason}.")
         raise NoCheckpointYet(f"{path} has no finished checkpoint yet. Run again later, or add --watch.")
     for history in folder.left_out():
         old_path = Path(history.last_seen.root, history.last_seen.pattern)
@@ -161,7 +168,7 @@ def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
             f"{path} is the same training run. If it is, set `moved_from: {old_path}` and run once. If not, "
             f"an entry with `path: {old_path}` shows them, even if that folder is gone."
         )
-    return Models(specs, members_by_name, folder, tuple(dict.fromkeys(notices)))
+    return Models(specs, checkpoints, folder, tuple(dict.fromkeys(notices)))
 
 
 def listed_folder(entry: ModelEntry) -> ListedFolder:

@@ -63,6 +63,7 @@ def score_items(
     asking = way_of_asking(asdict(resolved), precision, shots)
     record: dict[str, Any] = {"task": items.parent.name, "asking": asking, "precision": precision}
     record |= {"items": str(items), "items_sha256": sha256(items)}
+    record["settings"] = {"shots": shots, "choices_alone": choices_alone, "shards": shard[1]}
     try:
         scorer = open_scorer(resolved, precision)
     except ChangedWeights:
@@ -81,8 +82,7 @@ def score_items(
     record["prompt"] = scorer.whole_prompt(chosen[0])
     if resolved.history:
         record["version_checks"] = check_against_history(table, chosen, Path(resolved.history), record)
-    settings = {"shots": shots, "choices_alone": choices_alone, "shards": shard[1]}
-    write_scores(out, table, scorer, shots, settings=settings, **record)
+    write_scores(out, table, scorer, shots, **record)
     if resolved.history:
         keep_scores(out, Path(resolved.history), read_provenance(out))
 
