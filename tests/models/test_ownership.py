@@ -513,3 +513,19 @@ def test_what_release_3_kept_opens_whole_under_new_names(release_3, logs):
     shutil.rmtree("trunk")
     Run("trunk", 6, logs).save(500)
     assert score(b="trunk")[0] == {"b": [500], "b-old1": WHOLE}
+
+
+def test_a_seed_whose_folder_is_removed_is_named_and_can_be_kept():
+    def planned(runs):
+        config = {"models": [{"name": "mix", "runs": runs}], "tasks": ["starter-choice"]}
+        return build_study(read_config([], config), STAGES)
+
+    for seed in range(3):
+        Run(f"runs/s{seed}", seed).save(100, 200)
+    for folder in planned("runs/s*").folders:
+        folder.remember()
+    shutil.rmtree("runs/s0")
+    (notice,) = planned("runs/s*").notices
+    assert notice.startswith("The seed runs/s0 is gone")
+    kept = planned(["runs/s*", "runs/s0"])
+    assert not kept.notices and len(kept.seeds["mix"]) == 3 and len(kept.checkpoints) == 6

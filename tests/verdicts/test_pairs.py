@@ -7,6 +7,7 @@ import pytest
 
 from planted_study import Planted
 from senselens.files import read_csv, read_json, write_csv
+from senselens.results.manifest import TaskRole
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 
 
@@ -37,9 +38,7 @@ def no_bits(study):
 
 
 def failed_job(study):
-    planned = study.manifest()
-    (study.root / "scores/u/b/k0.csv").unlink()
-    study.manifest = lambda benchmarks=(): planned
+    without(study, ("u", "b"))
 
 
 @pytest.mark.parametrize(
@@ -86,12 +85,76 @@ def test_a_model_with_no_scores_at_all_is_named_in_each_of_its_pairs(study, lost
     study.scores("t", "a", range(60))
     for step in (1, 2, 3):
         study.scores("t", f"r@{step}", range(20 * step), step=step)
-    planned = study.manifest()
-    (study.root / f"scores/t/{lost}/k0.csv").unlink()
-    study.manifest = lambda benchmarks=(): planned
+    without(study, ("t", lost))
     gaps = study.verdicts().not_compared
     assert {(gap.subject.name, gap.reference.name) for gap in gaps} == pairs
     assert {gap.reason for gap in gaps} == {f"{lost} has no figure on any task"}
+
+
+def without(study, *files):
+    """Delete scores files that the study has planned, as when their jobs failed."""
+    planned = study.manifest()
+    study.manifest = lambda benchmarks=(): planned
+    for task, model in files:
+        (study.root / f"scores/{task}/{model}/k0.csv").unlink()
+
+
+def gaps_of(study):
+    return {(x.subject.name, x.reference.name, *x.tasks, x.reason) for x in study.verdicts().not_compared}
+
+
+def test_a_missing_seed_and_a_task_that_both_lack_are_named(study):
+    study.seeds = {"b": ["b.0", "b.1", "b.2"]}
+    for at, model in enumerate(["a", *study.seeds["b"], "c"]):
+        for task in ("t", "u"):
+            study.scores(task, model, range(50 + at))
+    without(study, ("t", "b.1"), ("u", "a"), ("u", "c"))
+    assert gaps_of(study) == {
+        ("b.1", "a", "t", "it has no scores there, so b counts by its other seeds"),
+        ("b", "a", "u", "a has no scores there"),
+        ("c", "a", "u", "neither has scores there"),
+    }
+
+
+def test_two_models_that_lack_different_tasks_of_a_suite_have_no_mean_of_it(tmp_path):
+    study, tasks = Planted(tmp_path), ["core-copa", "core-piqa", "core-winograd"]
+    for task, right in zip(tasks, (95, 30, 60), strict=True):
+        study.task(task)
+        study.roles[task] = TaskRole(in_average=False, suite="core")
+        for model in "ab":
+            study.scores(task, model, range(right))
+    assert any(change.scope.task == "core" for change in study.verdicts().changes)
+    without(study, (tasks[1], "a"), (tasks[0], "b"))
+    verdicts = study.verdicts()
+    assert {x.scope.task for x in verdicts.changes} == {tasks[2]} and len(verdicts.not_compared) == 2
+
+
+def test_scores_of_another_protocol_neither_hide_a_drop_nor_earn_a_mark(study):
+    study.scores("t", "a", range(20))
+    for step in range(1, 11):
+        old = {"scoring_protocol": SCORING_PROTOCOL + 1} if step < 7 else {}
+        study.scores("t", f"r@{step}", range(10 if old else 80 if step < 10 else 65), step=step, **old)
+    page = study.report("accuracy")
+    assert ("r@10", "r@9") in {(x.subject.name, x.reference.name) for x in study.verdicts().now_worse}
+    assert page.soup.select("table.summary .best")
+    study.scores("t", "z", range(50), scoring_protocol=SCORING_PROTOCOL + 1)
+    assert not study.report("accuracy").soup.select("table.summary .best, table.summary .tied")
+
+
+def test_a_run_of_three_checkpoints_has_the_trend_of_its_last_pair(study):
+    for step, right in {1: 70, 2: 70, 3: 62}.items():
+        study.scores("t", f"r@{step}", range(step, right + step), step=step)
+    verdicts = study.verdicts()
+    assert [x.difference for x in verdicts.trends] == [x.difference for x in verdicts.changes if x.is_latest]
+
+
+def test_a_task_may_have_the_name_of_a_column(tmp_path):
+    study = Planted(tmp_path)
+    for task, right in {"Average": 20, "Bits per byte": 40, "Model": 90}.items():
+        study.task(task)
+        study.scores(task, "a", range(right))
+    (row,) = study.report("accuracy").rows("summary")
+    assert [cell.split()[0] for cell in row[:5]] == ["a", "20.0", "40.0", "90.0", "50.0"]
 
 
 def test_a_pair_has_one_verdict_in_the_tables_and_in_the_bold_marks(study):

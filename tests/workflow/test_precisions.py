@@ -167,6 +167,17 @@ def test_a_folder_of_checkpoints_keeps_its_first_precision(plan, first, later, k
     assert decided(plan(["out"], later)) == {"out@100": kept, "out@200": kept}
 
 
+def test_a_precision_that_is_named_does_not_become_that_of_auto_on_the_same_folder(plan):
+    Trainer("out").save_steps(100)
+    models = [{"name": "half", "path": "out", "precision": "bfloat16"}, {"name": "full", "path": "out"}]
+    for _ in range(2):
+        run = plan(models, [])
+        for folder in run.study.folders:
+            folder.remember()
+        run.precisions.remember()
+        assert decided(run) == {"half@100": "bfloat16", "full@100": "float32"}
+
+
 def test_the_decision_is_the_same_without_the_hub_and_after_the_download(plan, hub, told):
     assert decided(plan(["a/b"])) == {"b": "float32"}  # this failure is not remembered
     assert "b is planned in float32, as its config could not be read" in told[0]

@@ -6,7 +6,8 @@
    still holds. That is a move to another disk, or a whole copy, and not a branch from an earlier checkpoint.
    Where nothing shows such a move, the entry's `moved_from` can state it.
 
-The entry's name only decides between two folders that fit equally. It never gives a folder a history.
+The entry's name never gives a folder a history. It decides between two folders that fit equally. And a single
+model, such as a copy of the last checkpoint, takes a run's place by rule 3 only under that run's name.
 """
 
 from collections import defaultdict
@@ -58,7 +59,7 @@ def was_moved_from(folder: ListedFolder, history: History) -> bool:
     return stated in (old_path, history.location.root) or fnmatch(str(old_path), str(stated))
 
 
-def reach(history: History) -> tuple[tuple, float]:
+def training_progress(history: History) -> tuple[tuple, float]:
     """Return how far the training had come in a history, and when, as a key for sorting."""
     return rank(history.newest_run[-1]) if history.newest_run else (), history.last_saved_at
 
@@ -138,7 +139,10 @@ class Histories:
             if folder not in own_history:
                 return True
             # A folder that is restored at its old path may have been seen before it was whole.
-            return folder.location == history.location and reach(own_history[folder])[0] < reach(history)[0]
+            return (
+                folder.location == history.location
+                and training_progress(own_history[folder])[0] < training_progress(history)[0]
+            )
 
         continued = defaultdict[Location, list[History]](list)
         for history in (history for history in self.all if history not in owners):
@@ -149,7 +153,7 @@ class Histories:
         locations: dict[History, Location] = {}
         for location, histories in continued.items():
             # A branch that was moved also goes on from the run that it left. Its own history goes further.
-            furthest = max(histories, key=reach)
+            furthest = max(histories, key=training_progress)
             locations |= {history: location for history in histories if history.folder == furthest.folder}
         return locations
 
@@ -202,7 +206,9 @@ class Histories:
         directories, taken = (Path(HISTORY, name + x) for x in endings), {x.directory for x in self.all}
         return next(x for x in directories if x not in taken and not any(x.glob(f"*/{RECORD}")))
 
-    def left_out(self, name: str, run: list[CheckpointRecord], keys: Collection[str]) -> Iterator[History]:
+    def possibly_related(
+        self, name: str, run: list[CheckpointRecord], keys: Collection[str]
+    ) -> Iterator[History]:
         """Yield the unlisted histories that may be part of this run, though nothing shows it.
 
         Such a one had the entry's name, or its folder is gone and it shares a checkpoint or ends before
@@ -216,4 +222,12 @@ class Histories:
             ends_before = comes_before(last.step, first.step) and last.saved_at < first.saved_at
             is_related = (ends_before and last.size == first.size) or first.key in history.records
             if (has_name or is_related) and may_be_one_run(history.newest_run, run):
+                yield history
+
+    def gone_from(self, patterns: Collection[str]) -> Iterator[History]:
+        """Yield the unlisted histories whose folder these patterns would find if it had not been removed."""
+        wanted = [str(user_path(pattern).resolve()) for pattern in patterns]
+        for history in (history for history in self.all if history not in self.found_at):
+            root = history.location.root
+            if history.records and not root.exists() and any(root.match(pattern) for pattern in wanted):
                 yield history

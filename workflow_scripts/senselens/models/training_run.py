@@ -125,7 +125,7 @@ class TrainingFolder:
     def left_out(self) -> Iterator[History]:
         """Yield the histories that no entry shows, and that may belong to the newest run."""
         keys = {record.key for run, _ in self.runs for record in run.in_order()}
-        return self.histories.left_out(self.name, self.runs[0][0].in_order(), keys)
+        return self.histories.possibly_related(self.name, self.runs[0][0].in_order(), keys)
 
     def remembered_precision(self) -> Precision | None:
         """Return what `precision: auto` has stood for in this run, or None if nothing was scored yet."""

@@ -88,7 +88,7 @@ def curve_points(verdicts: Verdicts) -> Iterator[CurvePoint]:
                 headline, None if headline.is_in_bits else headline.estimate, headline.bits, other_metrics
             )
     for headline, estimates in verdicts.by_task:  # a domain has no mean over seeds, so each seed gets a curve
-        for category in (category for category in estimates.categories if category.perplexities):
+        for category in estimates.categories if estimates.is_text else ():
             yield CurvePoint(headline, None, category.estimate, domain=category.name)
 
 

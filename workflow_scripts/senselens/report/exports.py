@@ -61,12 +61,15 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     measured: Sequence[Measured] = ()
+    column_tasks: Sequence[
+        str
+    ] = ()  # the tasks that have a column each. Other tables may name one in each row.
 
     def measured_in(self, row: Sequence[Cell]) -> list[Measured]:
         """Return those that fit the row's task and shots. Without a column of shots, its label knows them."""
-        cells = {name: getattr(cell, "value", cell) for name, cell in zip(self.header, row, strict=True)}
-        label = cells.get("Model", row[0])
-        study_shots = label.shots if isinstance(label, Label) else 0
+        titles = () if self.column_tasks else self.header  # a user's task may be called "Task" or "Shots"
+        cells = {title: getattr(cell, "value", cell) for title, cell in zip(titles, row, strict=False)}
+        study_shots = next((cell.shots for cell in row if isinstance(cell, Label)), 0)
 
         def has_its_shots(x: Measured) -> bool:
             if "Shots" in cells:

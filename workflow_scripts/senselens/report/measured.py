@@ -76,13 +76,12 @@ def described_tables(results: Results, stage: str, tables: Sequence[Table]) -> I
         task for task, role in results.manifest.tasks.items() if role.suite
     }  # a suite stands for them
     for table in tables:
-        if "Task" in table.header:
+        if table.column_tasks:
+            yield replace(table, measured=[x for x in measured if x.task in table.column_tasks])
+        elif "Task" in table.header:
             yield with_measured_rows(table, measured)
         else:
-            named = [
-                x for x in measured if any(f"{title} (".startswith(f"{x.task} (") for title in table.header)
-            ]
-            yield replace(table, measured=named or [x for x in measured if x.task not in in_suites])
+            yield replace(table, measured=[x for x in measured if x.task not in in_suites])
 
 
 def described_sections(results: Results, sections: Mapping[str, Section]) -> dict[str, Section]:

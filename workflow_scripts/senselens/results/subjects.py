@@ -126,7 +126,7 @@ class Subject:
         return None if self.fine_tune else self.seed_group
 
     @property
-    def family_name(self) -> str:
+    def run_or_group_name(self) -> str:
         """The name of the group that takes its place, or else of its run, or else its own."""
         return self.shown_as_group.name if self.shown_as_group else self.entry_name
 

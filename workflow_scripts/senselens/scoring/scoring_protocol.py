@@ -22,7 +22,9 @@ MISREAD_FAMILIES = (
 )
 
 
-class Change(NamedTuple):
+class Revision(NamedTuple):
+    """One change in how scores are made."""
+
     protocol: int  # the first that has it
     what: str
     may_touch: Callable[[Item, Record], bool]  # whether it may change a model's scores on an item
@@ -35,12 +37,16 @@ def is_misread_family(model: Record) -> bool:
 
 # Protocols 2 and 3 are those of releases 2 and 3. CHANGELOG.md has the details.
 CHANGES = (
-    Change(3, "Tokenizers with dropout and `rope_scaling`, which no record shows", lambda item, model: True),
-    Change(4, "A chat's answer ends with its turn", lambda item, model: bool(item.writing and model["chat"])),
-    Change(4, "An open answer may follow a line break", lambda item, model: item.matching == "open"),
-    Change(4, "A special token in a document is read as text", lambda item, model: item.kind == "text"),
-    Change(4, "Of tokens that tie, only the first is greedy", lambda item, model: item.kind == "greedy"),
-    Change(4, "Every family follows its own forward pass", lambda item, model: is_misread_family(model)),
+    Revision(
+        3, "Tokenizers with dropout and `rope_scaling`, which no record shows", lambda item, model: True
+    ),
+    Revision(
+        4, "A chat's answer ends with its turn", lambda item, model: bool(item.writing and model["chat"])
+    ),
+    Revision(4, "An open answer may follow a line break", lambda item, model: item.matching == "open"),
+    Revision(4, "A special token in a document is read as text", lambda item, model: item.kind == "text"),
+    Revision(4, "Of tokens that tie, only the first is greedy", lambda item, model: item.kind == "greedy"),
+    Revision(4, "Every family follows its own forward pass", lambda item, model: is_misread_family(model)),
 )
 SCORING_PROTOCOL = CHANGES[-1].protocol
 
@@ -106,6 +112,8 @@ def protocols_of(records: Sequence[Record]) -> list[str]:
 
     texts = {group: str(protocol) for group, protocol in protocols.items()}
     in_use = {groups[scorer_version(record)] for record in records if not record.get("is_deleted")}
+    # Two versions with one number may have given different scores, as after a new transformers. The one that
+    # is no longer in use then goes by the name of its newest version, so that its text differs.
     for earlier, later in ((groups[x.earlier], groups[x.later]) for x in checks if not x.agree):
         if protocols[earlier] >= protocols[later]:
             outdated = later if earlier in in_use else earlier  # a user may go back to an earlier library

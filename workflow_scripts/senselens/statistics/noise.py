@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from senselens.statistics.intervals import Mean, clustered_mean, satterthwaite
@@ -59,14 +60,13 @@ def over_seeds(seeds: Sequence[Tasks]) -> tuple[Tasks, list[Noise]]:
 
 
 def bends(positions: NDArray) -> NDArray:
-    """[term, checkpoint]: the weights that give each inner checkpoint's distance from its neighbours' line.
+    """Return, as [term, 3], the weights that give each inner checkpoint's distance from its neighbours' line.
 
     They are scaled so that a term varies as much as one checkpoint does. With even steps they are
     (1, -2, 1) / sqrt(6).
     """
-    weights = np.zeros((len(positions) - 2, len(positions)))
-    for at, (before, here, after) in enumerate(zip(positions, positions[1:], positions[2:], strict=False)):
-        weights[at, at : at + 3] = after - here, before - after, here - before
+    before, here, after = positions[:-2], positions[1:-1], positions[2:]
+    weights = np.stack([after - here, before - after, here - before], axis=1)
     return weights / np.linalg.norm(weights, axis=1, keepdims=True)
 
 
@@ -76,15 +76,26 @@ class Curve:
     def __init__(self, positions: Sequence[float], checkpoints: Sequence[Tasks]) -> None:
         self.positions = np.array(positions, float)
         # A bend counts as wobble. Early in training, a curve is straighter over the logarithm of the steps.
-        values = [mean_over_items(tasks).value for tasks in checkpoints]
+        triples = sliding_window_view([mean_over_items(tasks).value for tasks in checkpoints], 3)
         axes = bends(self.positions), bends(np.log1p(self.positions))
-        self.weights = min(axes, key=lambda weights: np.abs(weights @ values).sum())
-        self.overlaps = np.square(self.weights @ self.weights.T)
+        self.weights = min(axes, key=lambda weights: np.abs((weights * triples).sum(1)).sum())
         terms = [
-            mean_over_items(weighted_sum(checkpoints[at : at + 3], weights[at : at + 3]))
+            mean_over_items(weighted_sum(checkpoints[at : at + 3], weights))
             for at, weights in enumerate(self.weights)
         ]
         self.squares, self.from_items = np.array([(x.value**2, x.variance) for x in terms]).T
+
+    def degrees_of_freedom(self, terms: NDArray) -> float:
+        """Return what these terms are worth.
+
+        Those that share checkpoints are correlated, so 12 give about 6.
+        """
+        squared_correlations = float(len(terms))  # each with itself
+        for gap in (1, 2):  # terms that are further apart share no checkpoint
+            first = terms[np.isin(terms + gap, terms)]
+            correlations = (self.weights[first, gap:] * self.weights[first + gap, :-gap]).sum(1)
+            squared_correlations += 2 * np.square(correlations).sum()
+        return len(terms) ** 2 / squared_correlations
 
     def touching(self, positions: Collection[float]) -> NDArray:
         is_named = (self.positions[:, None] == list(positions)).any(1)
@@ -107,6 +118,5 @@ class Curve:
         usual = np.median([self.squares[usable], self.from_items[usable]], axis=1).max()
         chosen = usable[self.squares[usable] <= OUTLIER * (usual or math.inf)]
         chosen = np.union1d(chosen, np.flatnonzero(is_known & self.touching(using)))
-        # Terms that share checkpoints are correlated, so a dozen are worth about six degrees of freedom.
-        degrees = len(chosen) ** 2 / self.overlaps[chosen[:, None], chosen].sum()
+        degrees = self.degrees_of_freedom(chosen)
         return [Noise(CHECKPOINTS, self.squares[chosen].mean(), self.from_items[chosen].mean(), degrees)]

@@ -86,6 +86,11 @@ class Builder:
                 runs[str(run.name)] = self.add_models(run, bool(run.path and user_path(run.path).is_dir()))
             except entries.NoCheckpointYet as reason:
                 self.notices.append(f"{run.name} is left out. {reason}")
+        self.notices += (
+            f"The seed {gone.last_seen.root} is gone, so {entry.name} is without its scores. To keep them, "
+            f"add that path to `runs`. To forget them, move {gone.directory} away."
+            for gone in self.histories.gone_from(entry.runs or ())
+        )
         if not runs:
             raise entries.NoCheckpointYet(
                 f"`runs` finds no finished model or checkpoint in {', '.join(entry.runs or ())}. Correct it."

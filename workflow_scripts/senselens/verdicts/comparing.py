@@ -55,6 +55,9 @@ class Comparer:
             (x.subject for x in self.index.evaluations), key=lambda x: places.get(x.name, len(places))
         )
         self.lineup = Lineup(subjects, repeated_seeds(self.index.evaluations))
+        self.planned = Lineup(
+            manifest.subjects[name] for name in manifest.planned
+        )  # also those without scores
         self.curves = Curves(self.index, self.lineup)
         lasts = [run[-1] for run in self.lineup.runs.values() if not run[-1].is_kept_step]
         if not self.lineup.are_on_one_axis(lasts):
@@ -106,17 +109,21 @@ class Comparer:
             subject, self.lineup.step_range(chain(*seeds)), " and ".join(sorted(filter(None, precisions)))
         )
 
-    def why_no_figure(self, subject: Subject, key: MetricKey) -> str:
-        models = chain(*self.lineup.seeds_of(subject))
-        if not any(self.index.evaluations_for(model, key) for model in models):
-            return f"{subject.label()} has no scores there"
-        return f"{subject.label()} has no {'bits per byte' if key.in_bits else 'accuracy'} there"
+    def is_scored(self, subject: Subject, key: MetricKey) -> bool:
+        """Return whether the subject has scores on the key's tasks, even if they do not give its measure."""
+        return any(self.index.evaluations_for(model, key) for model in chain(*self.lineup.seeds_of(subject)))
+
+    def why_no_figure(self, lacking: Sequence[Subject], key: MetricKey) -> str:
+        unscored = [subject.label() for subject in lacking if not self.is_scored(subject, key)]
+        if unscored:
+            return "neither has scores there" if len(unscored) > 1 else f"{unscored[0]} has no scores there"
+        return f"{lacking[0].label()} has no {'bits per byte' if key.in_bits else 'accuracy'} there"
 
     def compare(self, subject: Subject, reference: Subject, key: MetricKey) -> Compared | CannotCompare:
         """Return the subject less the reference, paired by item, or the reason why that cannot be had."""
         ours, theirs = self.seeds_with_figure(subject, key), self.seeds_with_figure(reference, key)
-        if not ours or not theirs:
-            return CannotCompare(self.why_no_figure(reference if ours else subject, key))
+        if lacking := [side for side, seeds in ((subject, ours), (reference, theirs)) if not seeds]:
+            return CannotCompare(self.why_no_figure(lacking, key))
         counting = self.at_like_steps([*ours, *theirs])
         if len(counting) == 2:  # one run against one, so only the wobble of single checkpoints is known
             counting = [seed[-1:] for seed in counting]

@@ -28,8 +28,8 @@ class Curves:
         self.curve, self.difference_curve = cache(self.make_curve), cache(self.make_difference_curve)
 
     def outcomes_by_position(self, run: Run, key: MetricKey) -> dict[float, Tasks]:
-        checkpoints = self.lineup.runs[run]
-        return {x.position: outcomes for x in checkpoints if (outcomes := self.index.outcomes(x, key))}
+        """Return the points of a curve. A jump to scores that cannot be compared would pass for wobble."""
+        return {x.position: self.index.outcomes(x, key) for x in self.comparable_checkpoints(run, key)}
 
     def find_comparable_checkpoints(self, run: Run, key: MetricKey) -> list[Subject]:
         """Return the checkpoints that can be compared with the last one, and that all share some items."""

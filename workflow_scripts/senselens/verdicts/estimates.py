@@ -34,6 +34,7 @@ class TaskEstimates:
     categories: tuple[Category, ...] = ()
     parameters: int | None = None
     is_on_held_out_half: bool = False
+    is_text: bool = False
 
     def value(self, metric: str) -> float | None:
         return self.metrics[metric].value if metric in self.metrics else None
@@ -77,6 +78,7 @@ def task_estimates(evaluation: Evaluation) -> TaskEstimates:
         tuple(categories_of(evaluation)),
         evaluation.parameters,
         evaluation.asking.is_on_held_out_half,
+        evaluation.is_text,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Literal
 
 from senselens.results.evaluation import Evaluation
 from senselens.results.subjects import Run, SeedGroup, Subject
@@ -16,6 +17,8 @@ from senselens.verdicts.copies import repeated_checkpoints
 from senselens.verdicts.index import EvaluationIndex, MetricKey, Scope
 from senselens.verdicts.lineup import StepRange
 from senselens.verdicts.suites import suite_departure
+
+Rank = Literal["best", "tied", ""]
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Headline:
     steps: StepRange | None = None  # the checkpoints that count in it
     unfinished: dict[str, int] = field(default_factory=dict)  # counts of unfinished written answers
     is_deleted: bool = False
+    rank: Rank = ""  # among the study's entries. "tied" means that the best one is not shown to beat it.
 
     @property
     def is_in_bits(self) -> bool:

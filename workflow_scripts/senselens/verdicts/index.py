@@ -22,7 +22,7 @@ class MetricKey(NamedTuple):
     kind: Kind = "task"
 
     @property
-    def family(self) -> tuple[int, bool, bool]:
+    def corrected_with(self) -> tuple[int, bool, bool]:
         """What the keys have in common whose tests are corrected together. Means are apart from tasks."""
         return self.study_shots, self.in_bits, self.kind == "task"
 
@@ -86,10 +86,18 @@ class EvaluationIndex:
             parts |= {
                 (name, shots, suite.name): suite_outcomes(suite, by_task) for suite in self.suites.values()
             }
-        sizes = dict.fromkeys(self.suites, 1)
-        for (_, _, suite), tasks in parts.items():
-            sizes[suite] = max(sizes[suite], len(tasks))
-        return {key: tasks for key, tasks in parts.items() if len(tasks) == sizes[key[2]]}
+        # By suite and task, the first of the task's formats. It names the part, whichever format counts.
+        part_of = {
+            (x.name, task): formats[0]
+            for x in self.suites.values()
+            for formats in x.formats
+            for task in formats
+        }
+        having = {key: {part_of[key[2], task] for task in tasks} for key, tasks in parts.items()}
+        wanted = {suite: set[str]() for suite in self.suites}
+        for (_, _, suite), names in having.items():
+            wanted[suite] |= names
+        return {key: tasks for key, tasks in parts.items() if tasks and having[key] == wanted[key[2]]}
 
     def measure(self, evaluation: Evaluation, metric: str) -> Outcomes | None:
         """Return each item's outcome by a metric. It says which other tasks ask the same questions."""

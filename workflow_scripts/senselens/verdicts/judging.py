@@ -112,7 +112,7 @@ def required_sample_size(
     )
 
 
-def what_would_settle(
+def sample_that_would_settle(
     comparison: Comparison, margin: float, test_count: int
 ) -> tuple[int | None, int | None]:
     """Return the items and the seeds that would give a verdict, if the difference stays as it is."""
@@ -127,7 +127,9 @@ def what_would_settle(
 def with_verdict(comparison: Comparison, p_holm: float, test_count: int, margins: Margins) -> Difference:
     margin = margins.bits if comparison.metric in LOSSES else margins.accuracy
     verdict = verdict_of(comparison, p_holm, margin)
-    items, seeds = what_would_settle(comparison, margin, test_count) if verdict == UNCLEAR else (None, None)
+    items, seeds = (
+        sample_that_would_settle(comparison, margin, test_count) if verdict == UNCLEAR else (None, None)
+    )
     measured = {name: value for name, value in comparison._asdict().items() if name != "parts"}
     return Difference(
         **measured, p_holm=p_holm, margin=margin, verdict=verdict, items_needed=items, seeds_needed=seeds

@@ -49,7 +49,7 @@ class Lineup:
         """Return whether no later checkpoint of its run follows it."""
         return not subject.run or subject == self.runs[subject.run][-1]
 
-    def is_latest(self, subject: Subject) -> bool:
+    def counts_for_gate(self, subject: Subject) -> bool:
         """Return whether it shows where an entry stands now.
 
         One seed does not, nor an earlier checkpoint, a step of a fine-tune, or a run that was replaced.

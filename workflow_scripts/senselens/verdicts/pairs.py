@@ -11,7 +11,7 @@ from senselens.verdicts.lineup import Lineup
 class Pair(NamedTuple):
     subject: Subject
     reference: Subject
-    is_latest: bool  # whether it is about where an entry stands now
+    is_latest: bool  # whether it is about where an entry stands now, so that the gate reads it
 
     @property
     def family(self) -> tuple[str, ...]:
@@ -19,7 +19,7 @@ class Pair(NamedTuple):
 
         All seeds of a group count as one run.
         """
-        return tuple(dict.fromkeys([self.subject.family_name, self.reference.family_name]))
+        return tuple(dict.fromkeys([self.subject.run_or_group_name, self.reference.run_or_group_name]))
 
 
 def at_last_shared_step(
@@ -42,7 +42,7 @@ def wanted_pairs(lineup: Lineup, named_reference: Subject | None) -> Iterator[Pa
     Without a `named_reference`, the reference is the first entry. With one, every checkpoint meets it.
     """
     neighbours = [(later, earlier) for run in lineup.runs.values() for earlier, later in pairwise(run)]
-    yield from (Pair(later, earlier, lineup.is_latest(later)) for later, earlier in neighbours)
+    yield from (Pair(later, earlier, lineup.counts_for_gate(later)) for later, earlier in neighbours)
     if not lineup.entries or (named_reference and named_reference not in lineup.subjects):
         return
     reference = named_reference or lineup.entries[0][-1]
@@ -54,11 +54,11 @@ def wanted_pairs(lineup: Lineup, named_reference: Subject | None) -> Iterator[Pa
             compared = models[-1:]
         else:  # a single first model is often the base of a run, so the run's start is compared too
             compared = [models[0], models[-1]]
-        is_latest = {(model, reference): lineup.is_latest(model) for model in compared}
+        gate_flag_by_pair = {(model, reference): lineup.counts_for_gate(model) for model in compared}
         # Where one of two runs is further on, they are also compared at the last step that both have.
         is_step_named = named_reference and named_reference.checkpoint
         if not is_step_named and (at_same_step := at_last_shared_step(lineup, models, reference)):
-            is_latest[at_same_step] = lineup.is_latest(models[-1])
-        for (model, other), latest in is_latest.items():
+            gate_flag_by_pair[at_same_step] = lineup.counts_for_gate(models[-1])
+        for (model, other), is_latest in gate_flag_by_pair.items():
             if model != other and frozenset((model, other)) not in are_paired:
-                yield Pair(model, other, latest)
+                yield Pair(model, other, is_latest)

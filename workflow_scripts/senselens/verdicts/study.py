@@ -9,6 +9,7 @@ from senselens.grouping import group_by
 from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest
 from senselens.results.subjects import Run, Subject
+from senselens.verdicts.all_pairs import judge_all_pairs, with_ranks
 from senselens.verdicts.baselines import (
     AgainstBaseline,
     FormatChange,
@@ -16,9 +17,10 @@ from senselens.verdicts.baselines import (
     judge_formats,
     standings,
 )
-from senselens.verdicts.changes import Change, KnownVerdicts, NotCompared, judge_all_pairs, judge_changes
+from senselens.verdicts.changes import Change, KnownVerdicts, judge_changes
 from senselens.verdicts.comparing import Comparer
 from senselens.verdicts.estimates import SuitePart, TaskEstimates, suite_parts, task_estimates
+from senselens.verdicts.gaps import NotCompared
 from senselens.verdicts.headlines import Headline, measure_headlines
 from senselens.verdicts.judging import WORSE
 from senselens.verdicts.signal import Signal, measure_signals
@@ -85,7 +87,7 @@ def judge_study(
     all_pairs, other_gaps = judge_all_pairs(comparer, known)
     listed = {frozenset((gap.subject, gap.reference)) for gap in not_compared}
     verdicts = Verdicts(
-        headlines=measure_headlines(comparer, standings(baselines)),
+        headlines=with_ranks(comparer, measure_headlines(comparer, standings(baselines)), all_pairs),
         task_estimates=list(map(task_estimates, comparer.index.evaluations)),
         suite_parts=list(suite_parts(comparer.index)),
         changes=changes,

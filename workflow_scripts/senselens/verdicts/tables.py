@@ -8,8 +8,9 @@ import pandas as pd
 from senselens.results.subjects import Checkpoint, Subject
 from senselens.statistics.outcomes import BITS, PERPLEXITIES
 from senselens.verdicts.baselines import AgainstBaseline, FormatChange
-from senselens.verdicts.changes import Change, NotCompared
+from senselens.verdicts.changes import Change
 from senselens.verdicts.estimates import SuitePart, TaskEstimates
+from senselens.verdicts.gaps import NotCompared
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.index import Scope
 from senselens.verdicts.lineup import StepRange

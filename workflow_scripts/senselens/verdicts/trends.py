@@ -68,7 +68,7 @@ def best_checkpoint(comparer: Comparer, checkpoints: Sequence[Subject], key: Met
 def judge_trends(comparer: Comparer, known: KnownVerdicts) -> list[Trend]:
     """Return the trend of each run on each figure.
 
-    If the last and the best checkpoint are `known`, that holds.
+    A pair of checkpoints that is `known` keeps the verdict that it has.
     """
     index, lineup, margins = comparer.index, comparer.lineup, comparer.manifest.margins
     family_count = 2 * index.family_count  # the changes between a run's checkpoints take the other half
@@ -78,8 +78,8 @@ def judge_trends(comparer: Comparer, known: KnownVerdicts) -> list[Trend]:
             continue
         last, best = checkpoints[-1], best_checkpoint(comparer, checkpoints, key)
         late, earlier = late_and_earlier(checkpoints)
-        family = last.family_name, key.family
-        lines.append((key, last, best, lineup.step_range(late), lineup.step_range(earlier)))
+        family = last.run_or_group_name, key.corrected_with
+        lines.append((key, best, late, earlier))
         recent_tests.append(PairedTest(recent_change(comparer, late, earlier, key), family, family_count))
         if last != best and isinstance(against_best := comparer.compare(last, best, key), Compared):
             # The best was picked from all checkpoints, so its test counts as one for each of them.
@@ -88,10 +88,12 @@ def judge_trends(comparer: Comparer, known: KnownVerdicts) -> list[Trend]:
             )
     against_bests = dict(zip(best_tests, judge(list(best_tests.values()), margins), strict=True))
     trends = []
-    for (key, last, best, steps, earlier_steps), difference in zip(
-        lines, judge(recent_tests, margins), strict=True
-    ):
-        gap = known.get(last, best, key) or against_bests.get((last, key))
-        verdict = gap.verdict if gap else None
-        trends.append(Trend(last, index.scope(last, key), steps, earlier_steps, difference, best, verdict))
+    for (key, best, late, earlier), difference in zip(lines, judge(recent_tests, margins), strict=True):
+        last = late[-1]
+        is_one_pair = len(late) == len(earlier) == 1  # as in a run of three checkpoints
+        difference = (is_one_pair and known.get(last, earlier[0], key)) or difference
+        last_against_best = known.get(last, best, key) or against_bests.get((last, key))
+        verdict = last_against_best.verdict if last_against_best else None
+        steps = lineup.step_range(late), lineup.step_range(earlier)
+        trends.append(Trend(last, index.scope(last, key), *steps, difference, best, verdict))
     return trends

@@ -77,11 +77,14 @@ class Precisions:
             return False
 
     def remember(self) -> None:
-        """Record the precision of each folder of checkpoints on its first run, so that it keeps it."""
-        checkpoints = (name for name, spec in self.study.models.items() if spec.history)
-        one_checkpoint = {self.group_of(name).name: name for name in checkpoints}
-        for folder in self.study.folders:
-            folder.remember_precision(folder.remembered_precision() or self.of(one_checkpoint[folder.name]))
+        """Record what `auto` stands for in each folder of checkpoints, so that it never changes there."""
+        with_auto = {
+            group.name: model
+            for model in self.study.checkpoints
+            if (group := self.group_of(model)).kind == "folder" and group.asked == "auto"
+        }
+        for folder in (folder for folder in self.study.folders if folder.name in with_auto):
+            folder.remember_precision(self.of(with_auto[folder.name]))
 
     def hand_over(self) -> None:
         """Write the decisions down for a cluster's jobs, each of which reads the Snakefile again.

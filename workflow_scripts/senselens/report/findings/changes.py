@@ -25,7 +25,9 @@ from senselens.verdicts.study import Verdicts
 from senselens.verdicts.trends import Trend
 
 Ranked = tuple[float, Finding]  # the lowest number goes first. A loss has its negative size.
-WORSE_TREND, ON_SEEDS, TREND, ON_WEIGHTS, SHORT_RUN, NOISY_TASKS = 0, 1, 3, 4, 6, 7
+WORSE_TREND, BETTER_SEEDS, OTHER_SEEDS, TREND, BETTER_WEIGHTS, OTHER_WEIGHTS, SHORT_RUN, NOISY_TASKS = range(
+    8
+)
 COIN_TOSS = 2  # a task whose signal is less than this many times its noise
 
 
@@ -83,26 +85,49 @@ def on_drops(drops: Sequence[list[Change]]) -> Ranked:
     return -largest_loss(largest), finding
 
 
+def is_drop_in_run(lines: Sequence[Change]) -> bool:
+    """Return whether a run got worse here.
+
+    In one seed of a group, it counts only if it is beyond the wobble.
+    """
+    pair = lines[0]
+    counts = pair.difference.noise == CHECKPOINTS or not pair.subject.seed_group
+    return pair.is_within_run and counts and has_verdict(lines, WORSE)
+
+
+def rank_of_latest(lines: Sequence[Change]) -> float | None:
+    """Return the place of the finding on where an entry stands now, or None if it is not worth one."""
+    noise = lines[0].difference.noise
+    if has_verdict(lines, WORSE):
+        return -largest_loss(lines)
+    if lines[0].is_within_run and noise == CHECKPOINTS:  # of a long run, the trend says more
+        return None
+    if has_verdict(lines, BETTER):
+        return BETTER_SEEDS if noise == SEEDS else BETTER_WEIGHTS
+    if max(line.difference.n for line in lines) < FEWEST_FOR_A_FINDING:
+        return None
+    return OTHER_SEEDS if noise == SEEDS else OTHER_WEIGHTS
+
+
+def is_telling(change: Change) -> bool:
+    """Return whether a change can give a finding.
+
+    Fine-tuning has findings of its own, and an untrained model has none. Nor is it a loss that a run began
+    lower than a later checkpoint.
+    """
+    subject, reference = change.subject, change.reference
+    looks_forward = change.is_within_run and subject.position < reference.position
+    return not (subject.fine_tune or subject.is_untrained or reference.is_untrained or looks_forward)
+
+
 def on_changes(changes: Sequence[Change]) -> Iterator[Ranked]:
-    """Yield the findings on pairs. Fine-tuning has findings of its own, and an untrained model has none."""
-    telling = (
-        x for x in changes if not (x.subject.fine_tune or x.subject.is_untrained or x.reference.is_untrained)
-    )
+    """Yield a finding on where each entry stands now, and one on the drops of each run."""
     drops: list[list[Change]] = []
-    for lines in group_by_part(telling, lambda line: (line.subject, line.reference)):
-        pair, noise, is_worse = lines[0], lines[0].difference.noise, has_verdict(lines, WORSE)
-        if pair.is_within_run and pair.subject.position < pair.reference.position:
-            continue  # it is no loss that a run began lower
-        if pair.is_within_run and is_worse and (noise == CHECKPOINTS or not pair.subject.seed_group):
+    for lines in group_by_part(filter(is_telling, changes), lambda line: (line.subject, line.reference)):
+        if is_drop_in_run(lines):
             drops.append(lines)
-        elif pair.is_latest and is_worse:
-            yield -largest_loss(lines), on_pair(lines)
-        elif pair.is_latest and not (
-            pair.is_within_run and noise == CHECKPOINTS
-        ):  # there, the trend says more
-            is_better = has_verdict(lines, BETTER)
-            if is_better or max(line.difference.n for line in lines) >= FEWEST_FOR_A_FINDING:
-                yield (ON_SEEDS if noise == SEEDS else ON_WEIGHTS) + (not is_better), on_pair(lines)
+        elif lines[0].is_latest and (rank := rank_of_latest(lines)) is not None:
+            yield rank, on_pair(lines)
     by_run = group_by(drops, lambda x: (x[0].subject.run, x[0].scope.part, x[0].scope.study_shots))
     yield from map(on_drops, by_run.values())
 

@@ -37,7 +37,7 @@ def loss_cells(
 
 def text_rows(lasts: Sequence[OnTask]) -> Iterator[dict[str, Cell]]:
     for headline, estimates in lasts:
-        if "word_perplexity" in estimates.metrics:  # which only text has
+        if estimates.is_text:
             perplexities = {name: estimates.value(name) for name in PERPLEXITIES}
             whole_text = loss_cells("all", headline.estimate, perplexities, marks(headline))
             yield names_of(estimates) | whole_text | {"Caution": headline.caution}

@@ -73,6 +73,7 @@ def run_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
         run = headline.subject.run
         trends = overall_lines(in_part_of((x for x in verdicts.trends if x.last.run == run), headline))
         drops = in_part_of((drop for drop in verdicts.sudden_drops if drop.subject.run == run), headline)
+        has_gaps = any(gap.subject.run == gap.reference.run == run for gap in verdicts.not_compared)
         is_long = trends and trends[0].difference.noise != ITEMS
         yield {
             "Run": row_label(headline),
@@ -80,7 +81,8 @@ def run_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
             "Trend": f"It {trend_in_words(trends)}."
             if is_long
             else f"It takes {FEWEST_CHECKPOINTS} checkpoints to tell.",
-            "Sudden drops": what_broke(drops) or "none",
+            "Sudden drops": what_broke(drops)
+            or ("none found, but some pairs are not compared" if has_gaps else "none"),
         }
 
 

@@ -92,5 +92,6 @@ def published_appendix(results: Results, verdicts: Verdicts) -> Iterator[Appendi
         " ".join([READING.format(source=published["source"].iloc[0]), *cautions]),
         ["Origin", "Model", "Setting", *tasks],
         [[*key, *(found.get(task, "") for task in tasks)] for key, found in cells.items()],
+        column_tasks=list(tasks),
     )
     yield Appendix("published", "Beside the paper", render_html(__file__, table=table), [table])

@@ -8,17 +8,13 @@ from typing import NamedTuple
 from senselens.grouping import group_by
 from senselens.report.cells import Number, estimate_cell, plain
 from senselens.report.exports import Table
-from senselens.report.section import report_table
 from senselens.report.wording import counted, listed
 from senselens.results.subjects import Label, Subject
 from senselens.statistics.outcomes import AVERAGE, BITS
 from senselens.verdicts.headlines import Headline
-from senselens.verdicts.ranks import ranks
 from senselens.verdicts.study import Verdicts
 
 from .shown import CAUTION, marks
-
-BITS_TITLE = "Bits per byte"
 
 
 class Column(NamedTuple):
@@ -94,29 +90,31 @@ def reading_of(verdicts: Verdicts, columns: dict[str, Column], notes: str, has_b
 
 
 def summary_table(verdicts: Verdicts) -> Iterator[Table]:
-    columns, ranked = columns_of(verdicts), ranks(verdicts.headlines, verdicts.all_pairs)
+    columns = columns_of(verdicts)
     on_half = {id(headline) for headline, estimates in verdicts.by_task if estimates.is_on_held_out_half}
-    rows: dict[tuple[Label, bool], dict[str, Number]] = {}  # the fine-tunes of several tasks share a row
+    # The fine-tunes of several tasks share a row. A cell goes by its task, or by None for the bits per byte.
+    rows: dict[tuple[Label, bool], dict[str | None, Number]] = {}
     for headline in (x for x in verdicts.headlines if has_row(x.subject) and x.scope.task in columns):
         scope, column = headline.scope, columns[headline.scope.task]
         note = "" if column.metric in (None, headline.metric) else f" ({headline.metric})"
         note += ("*" if id(headline) in on_half else "") + marks(headline, with_caution=scope.kind != "suite")
         cell = estimate_cell(headline.estimate, headline.is_in_bits, note)
-        cell = replace(cell, rank=ranked.get((headline.subject, scope.task, scope.study_shots), ""))
+        cell = replace(cell, rank=headline.rank)
         row = rows.setdefault((row_label(headline), headline.subject.fine_tune is not None), {})
-        row[column.title] = cell if column.has_intervals else replace(cell, low=None, high=None)
+        row[scope.task] = cell if column.has_intervals else replace(cell, low=None, high=None)
         leads_table = column.has_intervals and (scope.kind != "suite" or len(columns) == 1)
         if leads_table and headline.bits and not headline.is_in_bits:
-            row[BITS_TITLE] = plain(headline.bits.value, 3)
-    has_bits_column = any(BITS_TITLE in row for row in rows.values())
-    titles = [*(column.title for column in columns.values()), *([BITS_TITLE] if has_bits_column else [])]
+            row[None] = plain(headline.bits.value, 3)
+    has_bits_column = any(None in row for row in rows.values())
+    titles: dict[str | None, str] = {task: column.title for task, column in columns.items()}
+    titles |= {None: "Bits per byte"} if has_bits_column else {}
     notes = "".join(cell.note for row in rows.values() for cell in row.values())
-    return report_table(
-        "summary",
-        "Accuracy by model and task",
-        reading_of(verdicts, columns, notes, has_bits_column),
-        (
-            {"Model": label} | {title: row.get(title, "") for title in titles}
-            for (label, _), row in rows.items()
-        ),
-    )
+    if rows:
+        yield Table(
+            "summary",
+            "Accuracy by model and task",
+            reading_of(verdicts, columns, notes, has_bits_column),
+            ["Model", *titles.values()],
+            [[label, *(row.get(task, "") for task in titles)] for (label, _), row in rows.items()],
+            column_tasks=list(columns),
+        )

@@ -1,0 +1,108 @@
+"""The comparisons that a study asks for and that cannot be made, each with its reason."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+
+from senselens.grouping import group_by
+from senselens.results.subjects import Subject
+from senselens.verdicts.comparing import CannotCompare, Compared, Comparer
+from senselens.verdicts.index import MetricKey
+from senselens.verdicts.pairs import wanted_pairs
+
+
+@dataclass(frozen=True)
+class NotCompared:
+    """A pair that should have had a verdict, and has none."""
+
+    subject: Subject
+    reference: Subject
+    reason: str  # words that follow "because"
+    tasks: tuple[str, ...] = ()  # empty if the reason holds for the pair as a whole
+    study_shots: int = 0
+
+
+def is_planned(comparer: Comparer, models: Iterable[Subject], key: MetricKey) -> bool:
+    """Return whether the study scores one of these models on the key's task, with its number of shots."""
+    manifest = comparer.manifest
+    return any(
+        manifest.study_shots(key.name, shots) == key.study_shots
+        for model in models
+        for shots in manifest.planned.get(model.name, {}).get(key.name, ())
+    )
+
+
+def needs_a_reason(comparer: Comparer, subject: Subject, reference: Subject, key: MetricKey) -> bool:
+    """Return whether a comparison that failed on a task is one that the reader would look for."""
+    lacking = [side for side in (subject, reference) if not comparer.seeds_with_figure(side, key)]
+    if len(lacking) == 2 and all(comparer.is_scored(side, key) for side in lacking):
+        return False  # the measure does not apply, as accuracy does not to held-out text
+    if key.in_bits and any(side.fine_tune for side in lacking):
+        return False  # a trained head has no bits per byte
+    return all(is_planned(comparer, chain(*comparer.lineup.seeds_of(side)), key) for side in lacking)
+
+
+def by_reason(
+    subject: Subject, reference: Subject, reasons: Iterable[tuple[MetricKey, str]]
+) -> list[NotCompared]:
+    """Return one line for all the tasks on which a pair failed for the same reason."""
+    groups = group_by(reasons, lambda failure: (failure[1], failure[0].study_shots))
+    return [
+        NotCompared(subject, reference, reason, tuple(dict.fromkeys(key.name for key, _ in failures)), shots)
+        for (reason, shots), failures in groups.items()
+    ]
+
+
+def missing_seeds(
+    comparer: Comparer, mean: Subject, other: Subject, keys: Iterable[MetricKey]
+) -> Iterator[NotCompared]:
+    """Yield the seeds that are missing from a mean which was compared by these keys."""
+    for seed in (
+        comparer.planned.seeds_of(mean) if mean.is_seed_mean and mean in comparer.planned.subjects else ()
+    ):
+        reason = f"it has no scores there, so {mean.label()} counts by its other seeds"
+        lacking = (
+            key
+            for key in keys
+            if is_planned(comparer, seed, key)
+            and not any(comparer.index.outcomes(model, key) for model in seed)
+        )
+        yield from by_reason(seed[-1], other, ((key, reason) for key in lacking))
+
+
+def gaps_in(
+    comparer: Comparer,
+    subject: Subject,
+    reference: Subject,
+    results: Mapping[MetricKey, Compared | CannotCompare],
+) -> list[NotCompared]:
+    """Return what is missing from a pair's results. A pair with no comparison at all always gets a line.
+
+    Only tasks are named. A mean fails only where one of its tasks does, and that task gives the reason.
+    """
+    on_tasks = {key: result for key, result in results.items() if key.kind == "task"}
+    failures = ((key, x.reason) for key, x in on_tasks.items() if isinstance(x, CannotCompare))
+    gaps = by_reason(
+        subject, reference, (x for x in failures if needs_a_reason(comparer, subject, reference, x[0]))
+    )
+    compared = [key for key, result in on_tasks.items() if isinstance(result, Compared)]
+    if not compared and not gaps:
+        return [
+            NotCompared(subject, reference, "they were not scored on one task with the same number of shots")
+        ]
+    return [
+        *gaps,
+        *missing_seeds(comparer, subject, reference, compared),
+        *missing_seeds(comparer, reference, subject, compared),
+    ]
+
+
+def pairs_without_scores(comparer: Comparer) -> Iterator[NotCompared]:
+    """Yield the pairs that the study plans, and in which a subject has no figure on any task."""
+    planned, named_reference = comparer.planned, comparer.manifest.reference
+    pairs = [(pair.subject, pair.reference) for pair in wanted_pairs(planned, named_reference)]
+    if named_reference and named_reference not in planned.subjects:  # `accuracy.models` leaves it out
+        pairs += [(models[-1], named_reference) for models in planned.entries]
+    for subject, reference in pairs:
+        if unscored := next((x for x in (reference, subject) if x not in comparer.lineup.subjects), None):
+            yield NotCompared(subject, reference, f"{unscored.label()} has no figure on any task")
