@@ -116,7 +116,7 @@ rule accuracy_tables:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("accuracy")),
         scores=all_of(JUDGED_SCORES),
     shell:
         step(

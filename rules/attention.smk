@@ -80,7 +80,7 @@ rule heads_table:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("attention")),
     shell:
         step("stages.attention.tables.heads_table --scores {input:q} --out {output:q} {params.options:q}")
 
@@ -99,7 +99,7 @@ rule attention_figures:
     conda:
         ENVIRONMENT
     params:
-        options=options(layer=ATTENTION.layer, manifest=MANIFEST),
+        options=options(layer=ATTENTION.layer, manifest=manifest_for("attention")),
     shell:
         step(
             "stages.attention.figures.attention_figures --attention {input.maps:q} --heads {input.scores:q}"
@@ -120,7 +120,7 @@ rule build_viewer:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("attention")),
     shell:
         step(
             "stages.attention.viewer.build_viewer --attention {input.maps:q} --heads {input.scores:q}"

@@ -95,7 +95,7 @@ rule flag_items:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST, voters=list(AUDITED_MODELS)),
+        options=options(manifest=manifest_for("audit"), voters=list(AUDITED_MODELS)),
     shell:
         step(
             "stages.audit.flags.flag_items --items {input.evaluation:q} --leaks {input.leaks:q}"
@@ -116,7 +116,7 @@ rule audit_tables:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST, pairs=AUDITED_MODELS),
+        options=options(manifest=manifest_for("audit"), pairs=AUDITED_MODELS),
     shell:
         step(
             "stages.audit.tables.audit_tables --flags {input.flags:q} --scores {input.scores:q}"
@@ -137,7 +137,7 @@ rule changed_verdicts:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("audit")),
         scores=all_of(JUDGED_SCORES),
     shell:
         step(

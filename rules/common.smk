@@ -1,11 +1,12 @@
 # What all rule files use. They share one namespace, so give each new name to one thing only.
 
 import shlex
+from functools import partial
 from pathlib import Path
 
 from senselens.files.paths import FIGURES, ITEMS, TABLE, VERDICTS
 from senselens.stages.accuracy.plan import needs_choices_alone
-from senselens.study.manifest import manifest_of
+from senselens.study.manifest import for_stage, manifest_of
 from senselens.tasks.splits import part_and_shots, source_files
 from senselens.workflow.arguments import shortened_arguments
 from senselens.workflow.execution import options, reads, version_file
@@ -16,6 +17,7 @@ LAUNCHER, CACHE = (
 )
 ENVIRONMENT = "../envs/senselens.yaml"
 MANIFEST, JUDGED_SCORES = manifest_of(study), study.judged_scores_files()
+manifest_for = partial(for_stage, MANIFEST, study)
 threads_for, resources_for = execution.threads_for, execution.resources_for
 
 

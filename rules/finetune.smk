@@ -124,7 +124,7 @@ rule finetune_tables:
     conda:
         ENVIRONMENT
     params:
-        options=options(tunings=study.tunings, manifest=MANIFEST),
+        options=options(tunings=study.tunings, manifest=manifest_for("finetune")),
     shell:
         step(
             "stages.finetune.tables.finetune_tables --models {input.models:q} --scores {input.scores:q}"
@@ -144,7 +144,7 @@ rule finetune_figures:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("finetune")),
     shell:
         step(
             "stages.finetune.figures.finetune_figures --tables {input.tables:q} --out {output:q}"

@@ -70,7 +70,7 @@ rule patching_figures:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("patching")),
     shell:
         step(
             "stages.patching.figures.patching_figures --tables {input.tables:q} --out {output:q}"

@@ -94,7 +94,7 @@ rule probing_figures:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("probing")),
     shell:
         step(
             "stages.probing.figures.probing_figures --tables {input.tables:q} --out {output:q}"

@@ -86,7 +86,7 @@ rule pruning_figures:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("pruning")),
     shell:
         step(
             "stages.pruning.figures.pruning_figures --tables {input.tables:q} --out {output:q}"

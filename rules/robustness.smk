@@ -161,7 +161,7 @@ rule robustness_figures:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=MANIFEST),
+        options=options(manifest=manifest_for("robustness")),
     shell:
         step(
             "stages.robustness.figures.robustness_figures --tables {input.tables:q} --out {output:q}"

@@ -57,6 +57,11 @@ def test_it_goes_by_the_tasks_headline_metric_also_after_a_round_trip(tmp_path):
     values = [senselens.summarise(x).set_index("metric").loc["acc_norm", "value"] for x in (new, old)]
     assert (line["metric"], line["difference"]) == ("acc_norm", pytest.approx(values[0] - values[1]))
     assert list(senselens.compare(new, old, metric="bits_per_byte")["metric"]) == ["bits_per_byte"]
+    others = [row | {"question": row["question"].replace("one", "two")} for row in rows]
+    with pytest.raises(senselens.UserError, match="Row 0 is another question"):
+        senselens.compare(senselens.score(models[0], senselens.load_task(others, labels="from0")), old)
+    reworded = senselens.load_task(rows, labels="from0", template="Q: {question} A:")
+    assert list(senselens.compare(senselens.score(models[0], reworded), old)["n"]) == [30, 30]
 
 
 def test_what_it_leaves_out_or_mixes_is_said(study, capsys):

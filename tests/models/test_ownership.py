@@ -342,6 +342,20 @@ def test_a_pattern_may_span_folders():
     assert score(run="out/second")[0] == {"run": [200]}
 
 
+def test_a_moved_from_that_is_left_in_the_config_does_not_take_a_later_run_at_the_old_path():
+    run = Run("out").save(100, 200)
+    score(run="out")
+    run.move("new", to_another_disk=True).save(300).delete(100, 200)
+    entry = {"path": "new", "moved_from": "out"}
+    assert score(run=entry) == ({"run": [100, 200, 300]}, "")
+    later = Run("out", 1).save(400, 500)
+    score(run=entry, later="out")
+    later.delete(400)
+    run.save(600)
+    steps, notice = score(run=entry)
+    assert steps == {"run": [100, 200, 300, 600]} and "finds no history that run lacks" in notice
+
+
 def test_one_checkpoint_that_is_listed_by_itself_stays_one_model():
     rotated_run()
     assert list(plan(run="out/checkpoint-400").models) == ["run"]

@@ -207,9 +207,7 @@ def test_the_runs_of_a_way_of_training_are_named_and_checked():
         == [case.model for case in study.cases("accuracy")]
         == ["mix.s0@100", "mix.s1@100", "mix.s2"]
     )
-    assert (
-        study.seeds["mix"].runs == ["mix.s0", "mix.s1", "mix.s2"] and "mix.s3 is left out" in study.notices[0]
-    )
+    assert study.seeds["mix"] == ["mix.s0", "mix.s1", "mix.s2"] and "mix.s3 is left out" in study.notices[0]
     assert set(map(study.precision, study.models)) == {"bfloat16"}
     Trainer("runs/mix-s0").save_steps(200)
     faults = {

@@ -22,7 +22,7 @@ from senselens.models.spec import ModelSpec, PrecisionSetting
 from senselens.models.trained_on import refuse_trained
 from senselens.results.manifest import DEFAULT_MARGIN, Margins
 from senselens.scoring.cautions import cautions
-from senselens.scoring.compare_tables import compare_tables
+from senselens.scoring.compare_tables import compare_tables, question_marks
 from senselens.scoring.graders import ACCURACIES, grade
 from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.lost_text import warn_if_no_bits
@@ -216,7 +216,7 @@ def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bo
         asked=what_to_ask(task.items, generate),
     )
     table = with_marks(table, task.items).assign(headline=metric)
-    table.attrs["task"] = task.spec.name
+    table.attrs |= {"task": task.spec.name, "questions": question_marks(task.items)}
     warn_if_no_bits(table, model.resolved.name, task.spec.name)
     for caution in cautions(grade(table, metric), task.items, table, task.shots):
         warn(f"{model.resolved.name} on {task.spec.name}: {caution}.")
@@ -241,9 +241,10 @@ def listed_tables(name: str, given: Any) -> list[pd.DataFrame]:
     tables = list(given) if isinstance(given, list | tuple) else [given]
     if not tables:
         raise UserError(f"`{name}` is an empty list. Give a table for each seed.")
-    for table in tables:
+    for place, table in enumerate(tables):
+        label = name if table is given else f"{name}[{place}]"
         check_type(
-            name, table, pd.DataFrame, "the table that `score` returns, or a list with one for each seed"
+            label, table, pd.DataFrame, "the table that `score` returns, or a list with one for each seed"
         )
     return tables
 

@@ -52,8 +52,17 @@ def goes_on_from(folder: ListedFolder, history: History) -> bool:
     return False
 
 
-def was_moved_from(folder: ListedFolder, history: History) -> bool:
+def was_moved_from(folder: ListedFolder, history: History, own_history: History | None) -> bool:
+    """Return whether the entry's `moved_from` names this history.
+
+    A history that went on after the folder's own one had begun is that of a later run at the old path.
+    """
     if not folder.moved_from or not history.records:
+        return False
+    own_records = own_history.records if own_history else {}
+    if any(
+        x.saved_at < history.last_saved_at for key, x in own_records.items() if key not in history.records
+    ):
         return False
     stated, old_path = user_path(folder.moved_from).resolve(), history.location.path
     return stated in (old_path, history.location.root) or fnmatch(str(old_path), str(stated))
@@ -146,7 +155,9 @@ class Histories:
 
         continued = defaultdict[Location, list[History]](list)
         for history in (history for history in self.all if history not in owners):
-            fitting = [folder for folder in self.listed if was_moved_from(folder, history)]
+            fitting = [
+                folder for folder in self.listed if was_moved_from(folder, history, own_history.get(folder))
+            ]
             fitting = fitting or [x for x in self.listed if is_new(x, history) and goes_on_from(x, history)]
             if best := best_fit(history, fitting):
                 continued[best.location].append(history)

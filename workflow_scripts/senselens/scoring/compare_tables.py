@@ -1,10 +1,13 @@
 """The verdict on two tables of scores, or on two lists of them, made as the workflow makes it."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from senselens.errors import UserError, warn
+from senselens.files import digest
+from senselens.items import Item
 from senselens.results.evaluation import Asking, Evaluation
 from senselens.results.manifest import Manifest, Margins, TaskRole
 from senselens.results.subjects import SeedGroup, Subject
@@ -16,7 +19,7 @@ from senselens.verdicts.tables import changes_table
 
 Tables = Mapping[Subject, pd.DataFrame]
 # Columns that depend on the question alone, and so show whether two tables have the same questions.
-ABOUT_THE_QUESTION = ("gold", "option_chars", "accepted", "words")
+ABOUT_THE_QUESTION = ("question", "gold", "option_chars", "accepted", "words")
 
 
 def subjects_of(name: str, tables: Sequence[pd.DataFrame]) -> dict[Subject, pd.DataFrame]:
@@ -29,11 +32,27 @@ def subjects_of(name: str, tables: Sequence[pd.DataFrame]) -> dict[Subject, pd.D
     }
 
 
+def question_marks(items: Sequence[Item]) -> str:
+    """Return a hash of each row's question, without its template and its shots, for a table's `attrs`.
+
+    It is one text, because pandas copies `attrs` with every operation.
+    """
+    return json.dumps({x.row: digest([*sorted(map(str, x.fields.values())), *x.options]) for x in items})
+
+
+def with_questions(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with its `question_marks` as a column. One that was read from a file has none."""
+    marks = json.loads(table.attrs.get("questions", "{}"))
+    return table.assign(question=table["row"].astype(str).map(marks)) if marks else table
+
+
 def refuse_other_questions(tables: Tables) -> None:
     """Refuse tables whose rows hold different questions, because pairing those would give a wrong verdict."""
     (first, ours), *others = tables.items()
     for other, theirs in others:
-        pairs = ours.merge(theirs, on=["row", "choice"], suffixes=("", "_other"))
+        pairs = with_questions(ours).merge(
+            with_questions(theirs), on=["row", "choice"], suffixes=("", "_other")
+        )
         for column in (column for column in ABOUT_THE_QUESTION if column in ours and column in theirs):
             differs = (pairs[column] != pairs[f"{column}_other"]) & pairs[column].notna()
             if differs.any():

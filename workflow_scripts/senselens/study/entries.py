@@ -168,6 +168,11 @@ def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
             f"{path} is the same training run. If it is, set `moved_from: {old_path}` and run once. If not, "
             f"an entry with `path: {old_path}` shows them, even if that folder is gone."
         )
+    if entry.moved_from and all(x.location == folder.listed.location for x in folder.recorded):
+        notices.append(
+            f"`moved_from: {entry.moved_from}` finds no history that {name} lacks. Correct it or, if "
+            f"{name} has its earlier checkpoints, remove it."
+        )
     return Models(specs, checkpoints, folder, tuple(dict.fromkeys(notices)))
 
 

@@ -1,5 +1,7 @@
 """From a study to its manifest, which the steps that make tables, figures and the report are given."""
 
+from dataclasses import replace
+
 from senselens.results.manifest import Manifest, Margins, TaskRole
 from senselens.results.subjects import Subject
 from senselens.study.study import Study
@@ -53,3 +55,10 @@ def manifest_of(study: Study) -> Manifest:
         reference=reference_of(study),
         margins=Margins(study.config.accuracy.margin, study.config.accuracy.margin_bits),
     )
+
+
+def for_stage(manifest: Manifest, study: Study, stage: str) -> Manifest:
+    """Return the manifest without the tasks that only other analyses take, so that they rebuild nothing."""
+    taken = {case.task for name in (stage, "accuracy") for case in study.cases(name)}
+    taken |= {task for tuning in study.tunings.values() for task in (tuning.task, *tuning.also_on)}
+    return replace(manifest, tasks={task: role for task, role in manifest.tasks.items() if task in taken})

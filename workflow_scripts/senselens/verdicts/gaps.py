@@ -70,6 +70,18 @@ def missing_seeds(
         yield from by_reason(seed[-1], other, ((key, reason) for key in lacking))
 
 
+def why_nothing_is_shared(comparer: Comparer, subject: Subject, reference: Subject) -> str:
+    """Return the reason for a pair that has no task with the same number of shots."""
+    ours, theirs = (
+        comparer.manifest.planned.get(comparer.lineup.seeds_of(side)[0][-1].name, {})
+        for side in (subject, reference)
+    )
+    for task in (task for task in ours if task in theirs and ours[task] != theirs[task]):
+        our_shots, their_shots = (" and ".join(map(str, side[task])) for side in (ours, theirs))
+        return f"{subject.label()} was given {our_shots} shots, and {reference.label()} {their_shots}"
+    return "they have no task in common"
+
+
 def gaps_in(
     comparer: Comparer,
     subject: Subject,
@@ -87,9 +99,7 @@ def gaps_in(
     )
     compared = [key for key, result in on_tasks.items() if isinstance(result, Compared)]
     if not compared and not gaps:
-        return [
-            NotCompared(subject, reference, "they were not scored on one task with the same number of shots")
-        ]
+        return [NotCompared(subject, reference, why_nothing_is_shared(comparer, subject, reference))]
     return [
         *gaps,
         *missing_seeds(comparer, subject, reference, compared),
