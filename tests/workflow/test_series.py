@@ -19,6 +19,7 @@ from tiny_models import kept_model, make_tokenizer
 from trainer_folder import TASK, Trainer
 
 SUMMARY = "results/tables/summary.csv"
+HELD = "results/history/run/*/held"
 
 
 def write_config(folder, **more):
@@ -87,7 +88,7 @@ def test_watching_a_real_trainer_gives_every_checkpoint_with_the_callbacks_figur
     assert list(averages["step"]) == [4, 8, 12, 16]
     assert averages.to_numpy().ravel() == pytest.approx(sum(logged, ()), abs=1e-5)
     assert (tmp_path / "results/figures/accuracy/steps.png").exists()
-    assert not list(tmp_path.glob("results/history/run/*/held"))
+    assert not list(tmp_path.glob(HELD))
     events = EventAccumulator(str(tmp_path / "board/senselens/run")).Reload().Scalars(f"{TASK}/bits_per_byte")
     assert [x.step for x in events] == [4, 8, 12, 16]
     assert [x.value for x in events] == pytest.approx(list(averages["bits_per_byte"]))
@@ -117,6 +118,40 @@ def test_history_stays_through_a_kill_and_through_checkpoints_that_are_not_a_num
         assert list(read_csv(tmp_path / SUMMARY)["value"]) == list(before["value"])
         assert any(tmp_path.glob("results/history/run/200-*/held/*"))  # for another attempt
         assert "has been deleted" in (tmp_path / "results/report.html").read_text()
+        assert "lack some of their scores" in (tmp_path / "said.txt").read_text()
+
+
+def finished(folder, *arguments):
+    command = [SENSELENS, "run", "--cores=2", *arguments]
+    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def test_a_stop_ends_a_hung_snakemake_and_a_plain_run_scores_and_releases_what_was_held(tmp_path):
+    write_config(tmp_path)
+    trainer = Trainer(tmp_path / "out")
+    trainer.save_steps(100)
+    with started(tmp_path, "--watch") as (run, wait_for):
+        wait_for(lambda _: any(tmp_path.glob("logs/models/*")) and any(tmp_path.glob(f"{HELD}/[!.]*")))
+        processes = run.children(recursive=True)
+        processes[0].suspend()  # Snakemake itself
+        run.terminate()
+        try:
+            assert run.wait(120) == 130  # The limit is only so that a fault cannot hang the tests.
+            assert not [x for x in psutil.wait_procs(processes, 0)[1] if x.status() != psutil.STATUS_ZOMBIE]
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                processes[0].kill()
+
+    trainer.delete(100)
+    trainer.save("checkpoint-200", 200, drift=float("nan"))
+    done = finished(tmp_path, "--fail-if-worse")
+    assert done.returncode == 4, done.stdout
+    assert f"Not judged: A job failed. run@200 on {TASK}: " in done.stdout
+    assert set(read_csv(tmp_path / SUMMARY)["model"]) == {"run@100"}
+    assert not list(tmp_path.glob(HELD))
+
+    done = finished(tmp_path, "--fail-if-worse", f"results/items/{TASK}/eval.jsonl")
+    assert done.returncode == 1 and "needs the report" in done.stdout  # and the one on disk does not count
 
 
 def test_a_model_without_attention_is_skipped_and_the_report_says_why(tmp_path):

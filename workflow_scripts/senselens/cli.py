@@ -71,8 +71,8 @@ def run(context: typer.Context) -> None:
 
     With --watch, it keeps running, and scores each checkpoint of a training run when that is finished.
 
-    With --fail-if-worse, the exit status is 3 if a run's newest checkpoint is worse than the one before, or
-    if a model is worse than the reference.
+    With --fail-if-worse, the exit status is 3 if a run has got worse, or if a model is worse than the
+    reference. It is 4 if something could not be judged, such as a newest checkpoint that was cut short.
     """
     with without_traceback():
         sys.exit(run_snakemake(context.args))

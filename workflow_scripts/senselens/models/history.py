@@ -136,7 +136,7 @@ class History:
 
     def held_weights(self, record: CheckpointRecord) -> Path | None:
         """Return the folder in which `--watch` holds a checkpoint's weights, if it does."""
-        held = (self.directory / record.key).glob(f"{HELD}/*")
+        held = (self.directory / record.key).glob(f"{HELD}/[!.]*")
         return next((folder for folder in held if folders.weights_hash(folder) == record.weights), None)
 
     def copy_scores(self, keys: Iterable[str], directory: Path) -> None:

@@ -2,8 +2,9 @@
 
 import glob
 import re
+import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -19,7 +20,9 @@ from senselens.models.folders import TrainingStep
 # Where trainers put the model inside a checkpoint's folder.
 INNER_FOLDERS = ("", "huggingface", "actor/huggingface", "actor/model/huggingface", "hf", "hf_model")
 PICKLES_INDEX = "pytorch_model.bin.index.json"  # which is written after the shards
-UNFINISHED = "it is still being written"
+PATIENCE_SECONDS = 600  # without a write, after which an incomplete checkpoint counts as cut short
+UNFINISHED = "it is still being written, or was cut short"
+CUT_SHORT = f"nothing has been written to it for over {PATIENCE_SECONDS // 60} minutes, so it was cut short"
 # A file that marks a format which transformers cannot read, the format's name, and its conversion command.
 OTHER_FORMATS = {
     "actor/model_world_size_*": (
@@ -56,6 +59,36 @@ class CheckpointFolder(NamedTuple):
     folder: Path  # where the model lies in it
     unready_because: str | None
     beside: tuple[Path, ...] = ()  # the same step in other formats, such as step100 beside step100-hf
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether it lacks files or parts of them, as opposed to being in another format."""
+        return (self.unready_because or "").startswith((UNFINISHED, CUT_SHORT))
+
+    def file_stamps(self) -> dict[Path, tuple[float, int]]:
+        """Return each file's time of writing and its size. A folder without files gives its own."""
+        # A final model may lie in the training folder itself, beside the other checkpoints and the logs.
+        has_own_folder = self.step.unit != "final" or not any(candidates(str(self.path)))
+        stamps = {}
+        with suppress(FileNotFoundError):  # the trainer is deleting it
+            files = [
+                path
+                for top in (self.path, *self.beside)
+                for path in (top.rglob("*") if has_own_folder else folders.model_files(top))
+                if path.is_file()
+            ]
+            for path in files or [self.path]:
+                status = path.stat()
+                stamps[path] = (status.st_mtime, status.st_size)
+        return stamps
+
+    def write_times(self) -> list[float]:
+        """Return when its files were written. If it is just being deleted, that counts as a write."""
+        return [written_at for written_at, _ in self.file_stamps().values()] or [time.time()]
+
+    def quiet_seconds(self) -> float:
+        """Return for how long nothing has been written to it."""
+        return max(0, time.time() - max(self.write_times()))
 
 
 def candidates(text: str) -> Iterator[tuple[TrainingStep, Path]]:
@@ -137,7 +170,34 @@ def saved_checkpoints(text: str) -> list[CheckpointFolder]:
         checkpoints[checkpoints.index(last)] = last._replace(
             unready_because=last.unready_because or UNFINISHED
         )
-    return checkpoints
+    return list(map(marked_if_cut_short, checkpoints))
+
+
+def marked_if_cut_short(checkpoint: CheckpointFolder) -> CheckpointFolder:
+    if checkpoint.is_incomplete and checkpoint.quiet_seconds() >= PATIENCE_SECONDS:
+        reason = str(checkpoint.unready_because).replace(UNFINISHED, CUT_SHORT)
+        return checkpoint._replace(unready_because=reason)
+    return checkpoint
+
+
+def newest_checkpoint(checkpoints: Sequence[CheckpointFolder]) -> CheckpointFolder | None:
+    """Return the newest of a folder's checkpoints, whether or not it can be scored.
+
+    That is the furthest in training. Only the times can tell between a step and an epoch, or show that an
+    incomplete checkpoint belongs to a new run in the same folder.
+    """
+    in_order = sorted(checkpoints, key=lambda x: (x.step.stage, x.step.number))
+    furthest = {checkpoint.step.unit: checkpoint for checkpoint in in_order}
+    if not furthest:
+        return None
+    newest = furthest.get("final") or max(furthest.values(), key=lambda x: max(x.write_times()))
+    incomplete = [checkpoint for checkpoint in in_order if checkpoint.is_incomplete]
+    if incomplete and not newest.unready_because:
+        latest = max(incomplete, key=lambda x: min(x.write_times()))
+        last_write = max(max(x.write_times()) for x in in_order if not x.unready_because)
+        if min(latest.write_times()) > last_write + PATIENCE_SECONDS:
+            return latest
+    return newest
 
 
 class Location(NamedTuple):

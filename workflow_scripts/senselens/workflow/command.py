@@ -7,18 +7,17 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from senselens.errors import STORAGE_MENDS, UserError, file_message
-from senselens.files import read_json
 from senselens.files.code_hash import PACKAGE
-from senselens.files.paths import SUMMARY_JSON
+from senselens.workflow.gate import gate_status
 from senselens.workflow.launch import QUIET
-from senselens.workflow.process import OWNER_VARIABLE
-from senselens.workflow.watch import IS_WORSE, watch
+from senselens.workflow.process import OWNER_VARIABLE, StopSignals, end_with_all_jobs
+from senselens.workflow.run_notes import NOTES_VARIABLE, WATCH_VARIABLE, read_notes, write_notes
+from senselens.workflow.watch import watch
 
 # A wheel carries the workflow inside the package. In a checkout it lies at the root.
 WORKFLOW = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
@@ -45,7 +44,7 @@ def wants_snakemakes_output(arguments: Sequence[str]) -> bool:
 
 
 class Command:
-    def __init__(self, arguments: Sequence[str]) -> None:
+    def __init__(self, arguments: Sequence[str], notes_file: Path, is_watching: bool) -> None:
         for flag, path in pairwise(arguments):
             if flag in ("--configfile", "--configfiles") and not Path(path).is_file():
                 raise UserError(f"There is no file {path}. Correct {flag}.")
@@ -62,31 +61,25 @@ class Command:
             f"{WORKFLOW}/Snakefile",
             *words,
         ]
-        self.stopped = threading.Event()
-        self.snakemake: subprocess.Popen[bytes] | None = None
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self.stop)
-
-    def stop(self, *_: object) -> None:
-        self.stopped.set()
-        if self.snakemake:
-            self.snakemake.terminate()
+        self.notes_file = notes_file
+        self.environment = os.environ | {OWNER_VARIABLE: str(os.getpid()), NOTES_VARIABLE: str(notes_file)}
+        self.environment |= {QUIET: "1"} if self.is_quiet else {}
+        self.environment |= {WATCH_VARIABLE: "1"} if is_watching else {}
 
     def run(self) -> int:
-        """Returns the exit status."""
-        environment = (
-            os.environ | {OWNER_VARIABLE: str(os.getpid())} | ({QUIET: "1"} if self.is_quiet else {})
-        )
+        """Run the workflow once, and return its exit status."""
+        write_notes(self.notes_file, planned=[], failures=[], has_current_report=False)
         with tempfile.TemporaryFile("w+", errors="replace") as errors:
-            self.snakemake = subprocess.Popen(
-                self.words, env=environment, stderr=errors if self.is_quiet else None
+            snakemake = subprocess.Popen(
+                self.words, env=self.environment, stderr=errors if self.is_quiet else None
             )
-            status = self.snakemake.wait()
+            try:
+                status = snakemake.wait()
+            except KeyboardInterrupt:
+                end_with_all_jobs(snakemake)
+                raise
             errors.seek(0)
             said = "".join(x for x in errors if not x.startswith("Using "))  # which names the profile
-        if status and self.stopped.is_set():
-            print("Stopped. Finished results are kept. Run the same command to go on.")
-            return 128 + signal.SIGINT
         if status < 0:
             raise UserError("Snakemake was killed. If memory ran out, use fewer --cores.")
         if status:
@@ -96,30 +89,26 @@ class Command:
         return status
 
 
-def status_if_worse(folder: Path) -> int:
-    """For `--fail-if-worse`, after a run that had no error."""
-    path = folder / SUMMARY_JSON
-    if (worse := read_json(path).get("worse") if path.exists() else None) is None:
-        raise UserError("--fail-if-worse needs the report of the stage `accuracy`. Run it without a target.")
-    for text in worse:
-        print(f"senselens: {text}", file=sys.stderr)
-    return IS_WORSE if worse else 0
-
-
 def run_snakemake(given: Sequence[str]) -> int:
-    """Returns the exit status."""
+    """Run the workflow with the arguments of `senselens run`, and return the exit status."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("-d", "--directory", type=Path, default=Path())
     folder = parser.parse_known_args(given)[0].directory
-    command = Command([bundled(word) for word in given if word not in ("--watch", "--fail-if-worse")])
-
-    def run() -> int:
-        return command.run() or (status_if_worse(folder) if "--fail-if-worse" in given else 0)
-
-    if "--watch" not in given:
-        return run()
-    if folder != Path():
+    is_watching, has_gate = "--watch" in given, "--fail-if-worse" in given
+    if is_watching and folder != Path():
         raise UserError(
             "--watch follows the study in this folder. Go to the study's folder, and drop --directory."
         )
-    return watch(run, command.stopped)
+    arguments = [bundled(word) for word in given if word not in ("--watch", "--fail-if-worse")]
+    with tempfile.TemporaryDirectory(prefix="senselens-") as scratch:
+        notes_file = Path(scratch, "notes.json")
+        command = Command(arguments, notes_file, is_watching)
+        try:
+            StopSignals().listen()
+            if is_watching:
+                return watch(command.run, notes_file, has_gate)
+            status, notes = command.run(), read_notes(notes_file)
+            return gate_status(folder, notes) if has_gate and (not status or notes.failures) else status
+        except KeyboardInterrupt:
+            print("Stopped. Finished results are kept. Run the same command to go on.")
+            return 128 + signal.SIGINT

@@ -22,17 +22,19 @@ from senselens.models.hub import look_up
 from senselens.models.precision import BYTES_PER_WEIGHT, precision_in_memory
 from senselens.stages import STAGES
 from senselens.study.build import build_study
+from senselens.study.config import Config, ModelEntry
+from senselens.study.entries import NoCheckpointYet
 from senselens.study.resources import CORE_FLOPS, GPU_GIGABYTES, Work
 from senselens.study.study import Study, has_head
-from senselens.workflow import failures, launch, staleness, warm
+from senselens.workflow import failures, holding, launch, staleness, warm
 from senselens.workflow.arguments import remove_unused_argument_files, shortened_arguments
 from senselens.workflow.internals import Job, Snakemake
 from senselens.workflow.local_gpus import find_gpus
 from senselens.workflow.precisions import Precisions
 from senselens.workflow.process import OWNER_VARIABLE, end_with_owner
 from senselens.workflow.read_config import read_config
+from senselens.workflow.run_notes import NOTES_VARIABLE, WAITING, WATCH_VARIABLE, note
 from senselens.workflow.terminal import tell
-from senselens.workflow.watch import study_or_wait
 
 WorkOf = Callable[..., Work]  # from the study and a job's wildcards
 START_SECONDS = 3  # what a job costs besides its arithmetic
@@ -88,17 +90,36 @@ def notices(study: Study) -> Iterator[str]:
         yield f"{first} is skipped: {reason}." + (f" So are {len(others)} more." if others else "")
 
 
+def note_config(config: Config, config_files: Iterable[Path], **more: Any) -> None:
+    entries = [ModelEntry(id=x) if isinstance(x, str) else x for x in config.models]
+    keys = {"name", "id", "path", "runs", "moved_from"}
+    local = [entry.model_dump(include=keys) for entry in entries if not entry.url and not entry.revisions]
+    note(entries=local, config_files=list(config_files), **more)
+
+
+def ignored_folders(study: Study) -> list[str]:
+    """Return the names of the training folders whose checkpoints the study does not score."""
+    cases = study.cases("accuracy") if "accuracy" in study.chosen_stages else []
+    scored = {study.checkpoints[x.model].run.config_entry for x in cases if x.model in study.checkpoints}
+    return [folder.name for folder in study.folders if folder.name not in scored]
+
+
 class Execution:
     def __init__(self, workflow: Any, overrides: Mapping[str, Any]) -> None:
         self.snakemake = snakemake = Snakemake(workflow)
         self.started = time.time()
         is_in_checkout = Path.cwd().samefile(workflow.basedir)  # where config.yaml is only the demo
         own = [] if is_in_checkout and snakemake.config_files else [Path("config.yaml")]
+        config_files = [*own, *snakemake.config_files]
+        self.is_watched = snakemake.is_planner and WATCH_VARIABLE in os.environ
         with without_traceback():
-            config = read_config([*own, *snakemake.config_files], overrides)
-            self.study = study = (
-                study_or_wait(config, STAGES) if snakemake.is_planner else build_study(config, STAGES)
-            )
+            config = read_config(config_files, overrides)
+            try:
+                self.study = study = build_study(config, STAGES, waits=self.is_watched)
+            except NoCheckpointYet as reason:  # without --watch, that is an error in the config
+                print(str(reason).removesuffix(" Run again later, or add --watch."), flush=True)
+                note_config(config, config_files, ignored=[])
+                sys.exit(WAITING)
         self.local_gpus = cache(without_traceback()(find_gpus))
         self.gpus = snakemake.resource("gpu", lambda: len(self.local_gpus().idle))
         self.gpu_gigabytes = snakemake.resource(
@@ -109,6 +130,10 @@ class Execution:
         self.launcher = ["python" if snakemake.uses_conda else sys.executable, "-P", launch.__file__]
         if snakemake.is_planner:
             end_with_owner()
+            self.held_before = holding.histories_with_holds()
+            with without_traceback():
+                self.note_plan(config_files)
+            snakemake.after_success(lambda: self.finish(Path(REPORT) in snakemake.planned_files()))
             is_stale, check_target = (
                 partial(staleness.is_stale, study),
                 partial(staleness.check_target, study),
@@ -119,6 +144,19 @@ class Execution:
             if snakemake.is_dry_run:
                 with without_traceback():
                     staleness.check_questions(study)
+
+    def note_plan(self, config_files: list[Path]) -> None:
+        study = self.study
+        on_disk = (checkpoint for folder in study.folders for checkpoint in folder.listed.checkpoints)
+        single = [spec.source for spec in study.models.values() if not spec.history]
+        note_config(
+            study.config,
+            config_files,
+            planned=[spec.history or spec.source for spec in study.models.values()],
+            finished=[*single, *(x.path for x in on_disk if not x.unready_because)],
+            ignored=ignored_folders(study),
+            scored=list(holding.scored_histories(study, self.precisions.of)) if self.is_watched else [],
+        )
 
     def sees_its_gpus(self) -> bool:
         """Return whether the jobs get this machine's GPUs. A cluster's login node may have others.
@@ -171,6 +209,8 @@ class Execution:
         }
 
     def start(self) -> None:
+        if NOTES_VARIABLE in os.environ:  # under plain Snakemake, its signals keep their usual meaning
+            self.snakemake.stop_at_once_on_signals()
         for folder in self.study.folders:
             folder.remember()
         self.precisions.remember()
@@ -245,10 +285,24 @@ class Execution:
     def fail(self) -> None:
         """Repeat each failed step's message, which other jobs' output may have pushed off the screen."""
         errors, is_stopped = failures.by_error(self.snakemake.failed_jobs()), self.snakemake.was_stopped()
+        has_report = False
         if errors and not is_stopped and not self.snakemake.has_open_jobs():
-            failures.report_the_rest(self.snakemake, self.study.chosen_stages, errors)
+            has_report = failures.report_the_rest(self.snakemake, self.study.chosen_stages, errors)
         self.set_aside_outdated()
         if errors and not is_stopped:
             lines = [f"\nsenselens: {error}\n{failures.origin(jobs)}" for error, jobs in errors.items()]
             mend = "Finished results are kept. Mend the cause, and run the same command again."
             tell("\n".join([self.new_summary(), *lines, f"\n{mend}"]), is_last=True)
+            note(failures=[failures.described(error, jobs) for error, jobs in errors.items()])
+            self.finish(has_report)
+
+    @without_traceback()
+    def finish(self, has_current_report: bool) -> None:
+        """Note how the run has ended, and release the held checkpoints that now have their scores."""
+        note(has_current_report=has_current_report)
+        if self.is_watched or holding.histories_with_holds():
+            scored = holding.scored_histories(self.study, self.precisions.of)
+            note(scored=list(scored))
+            planned = [Path(spec.history) for spec in self.study.models.values() if spec.history]
+            for text in holding.release_scored(self.study, scored, expected={*self.held_before, *planned}):
+                tell(text)

@@ -39,15 +39,16 @@ def described(error: str, jobs: list[Job]) -> str:
     return f"{'; '.join(dict.fromkeys(names))}: {error}"
 
 
-def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping[str, list[Job]]) -> None:
-    """Snakemake runs no job that lacks an input. This runs those that gather results, with what there is.
+def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping[str, list[Job]]) -> bool:
+    """Run the jobs that gather results, with what there is, and return whether that gave a report.
 
-    Their commands then name fewer inputs than the study has, so the next run builds them again.
+    Snakemake runs no job that lacks an input. The commands then name fewer inputs than the study has, so
+    the next run builds them again.
     """
     unfinished, failed = snakemake.unfinished_jobs(), [job.outputs for x in errors.values() for job in x]
     missing = {path for job in unfinished for path in job.outputs}
     if REPORT not in missing:
-        return
+        return False
 
     def lacks_a_table(inputs: Iterable[str]) -> bool:
         return any(fits_pattern(kind, Path(x)) for x in inputs if x in missing for kind in (TABLE, VERDICTS))
@@ -74,3 +75,4 @@ def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping
         ]
         if subprocess.run(command, check=False).returncode == 0:
             missing -= set(job.outputs)
+    return REPORT not in missing

@@ -17,6 +17,7 @@ from snakemake.logging import logger
 
 from senselens.errors import without_traceback
 from senselens.workflow import launch
+from senselens.workflow.process import StopSignals
 
 ALIVE = Path(".snakemake/senselens/alive")
 
@@ -49,6 +50,7 @@ class Snakemake:
         self.is_dry_run = workflow.output_settings.dryrun
         self.config_files = list(map(Path, workflow.configfiles))
         self.uses_conda = any(x.name == "CONDA" for x in workflow.deployment_settings.deployment_method)
+        self.stop_signals = StopSignals()
 
     @property
     def is_local(self) -> bool:
@@ -126,6 +128,25 @@ class Snakemake:
 
         dag.finish = finish_and_pass_over
 
+    def after_success(self, finish: Callable[[], None]) -> None:
+        """Call `finish` after a run without errors. Snakemake's `onsuccess` is not called if no job ran."""
+        execute = self.workflow.execute
+
+        def execute_and_finish(*arguments: Any, **options: Any) -> None:
+            execute(*arguments, **options)
+            if not self.is_dry_run:
+                finish()
+
+        self.workflow.execute = execute_and_finish
+
+    def stop_at_once_on_signals(self) -> None:
+        """Make SIGTERM cancel the jobs, as Ctrl-C does. Call this once the scheduler exists.
+
+        Snakemake's own handler waits for the running jobs. It also takes the scheduler's lock, so it hangs
+        for ever if the signal comes while the scheduler has that lock.
+        """
+        self.stop_signals.listen()
+
     def remove_dead_locks(self) -> None:
         """Snakemake's locks outlive a kill. The system's own lock does not, so it shows who is alive."""
         ALIVE.parent.mkdir(parents=True, exist_ok=True)
@@ -152,7 +173,7 @@ class Snakemake:
         return sorted(map(described, self.workflow.scheduler.failed), key=lambda job: job.outputs)
 
     def was_stopped(self) -> bool:
-        return bool(self.workflow.scheduler._user_kill)
+        return bool(self.workflow.scheduler._user_kill or self.stop_signals.received_at)
 
     def has_open_jobs(self) -> bool:
         """Without --keep-going, jobs are left that could still run."""

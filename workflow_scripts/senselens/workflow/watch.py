@@ -1,110 +1,96 @@
 """`senselens run --watch`: the workflow runs again whenever a trainer has finished a checkpoint."""
 
 import os
-import shutil
-import sys
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from senselens.errors import UserError
-from senselens.files import atomic_folder, matching_paths, read_json, user_path, write_json
+from senselens.files import matching_paths, user_path
 from senselens.models import folders
-from senselens.models.fetch import local_files
-from senselens.models.history import HELD
+from senselens.models.layouts import PATIENCE_SECONDS, CheckpointFolder, newest_checkpoint
 from senselens.models.ownership import Histories
-from senselens.models.spec import ModelSpec
 from senselens.models.training_run import TrainingFolder, survey
-from senselens.study.build import build_study
-from senselens.study.config import Config, ModelEntry
-from senselens.study.entries import NoCheckpointYet, listed_folders
-from senselens.study.stage import Stage
-from senselens.study.study import Study
+from senselens.workflow.gate import IS_WORSE, NOT_JUDGED, Judgement, judge, say, why_not_judged
+from senselens.workflow.holding import HIDDEN, held_folders, hold, release
+from senselens.workflow.run_notes import WAITING, RunNotes, read_notes
 
-WATCHED_VARIABLE = "SENSELENS_WATCHED"  # a file, into which the planner writes the folders to watch
-WAITING = 75  # the planner's exit status while a folder has no checkpoint
-IS_WORSE = 3  # the exit status of `--fail-if-worse`, which also ends the watching
-ATTEMPTS = 5
 Version = tuple[Path, Path, str]  # a checkpoint's history, the folder of its weights, and its files' sizes
-
-
-def study_or_wait(config: Config, stages: Sequence[Stage]) -> Study:
-    """Under `--watch`, the planner says which folders the config names, and ends if one is still empty."""
-    if WATCHED_VARIABLE not in os.environ:
-        return build_study(config, stages)
-    try:
-        study = build_study(config, stages, waits=True)
-    except NoCheckpointYet as reason:
-        print(str(reason).removesuffix(" Run again later, or add --watch."), flush=True)
-        study = None
-    entries = [ModelEntry(id=x) if isinstance(x, str) else x for x in config.models]
-    local = [x.model_dump(include={"name", "id", "path", "runs", "moved_from"}) for x in entries if not x.url]
-    planned = [spec.history or spec.source for spec in study.models.values()] if study else []
-    write_json(Path(os.environ[WATCHED_VARIABLE]), {"entries": local, "planned": planned})
-    return study or sys.exit(WAITING)
+UNWATCHED = ("results", "logs", "runs", "wandb", ".snakemake", HIDDEN)
 
 
 def listing(place: str) -> list[tuple[str, int, int]]:
-    """What changes when a trainer writes or deletes anything. It is cheap, as it opens no file."""
-    found = []
+    """Return what changes when a trainer writes or deletes anything. It is cheap, as it opens no file."""
+    stamps = []
     for top in matching_paths(user_path(place)) or [user_path(place)]:
         for folder, inner, names in os.walk(top):
-            inner[:] = [
-                name for name in inner if name not in ("results", "logs", "runs", "wandb", ".snakemake")
-            ]
+            inner[:] = [name for name in inner if name not in UNWATCHED]
+            stamps.append((folder, 0, 0))
             for name in names:
                 with suppress(FileNotFoundError):
                     status = Path(folder, name).stat()
-                    found.append((f"{folder}/{name}", status.st_size, status.st_mtime_ns))
-    return found
+                    stamps.append((f"{folder}/{name}", status.st_size, status.st_mtime_ns))
+    return stamps
 
 
-def hold(weights: Path, history: Path) -> None:
-    """Link a checkpoint's files, so that they last until it is scored, even if the trainer deletes it.
-
-    A link takes no space while the trainer has its own. None is made on another disk, or on a crowded one.
-    """
-    with suppress(OSError, UserError):
-        files = [*local_files(ModelSpec("", "folder", str(weights), chat=True)), *weights.glob("adapter_*")]
-        own = {x.name: x for x in files if x.parent in (weights, weights.parent)}
-        if shutil.disk_usage(weights).free > 10 * sum(path.stat().st_size for path in own.values()):
-            with atomic_folder(history / HELD / weights.name) as folder:
-                for name, path in own.items():
-                    (folder / name).hardlink_to(path)
+def reason_of(error: OSError | UserError) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    return f"{error.filename or Path('results').resolve()}: {error.strerror or error}."
 
 
 class Watcher:
-    def __init__(self, watched: Path) -> None:
-        self.watched, self.lock = watched, threading.Lock()
+    """Looks at the folders that the planner's notes name, and holds each new checkpoint."""
+
+    def __init__(self, notes_file: Path) -> None:
+        self.notes_file, self.lock = notes_file, threading.Lock()
         self.listings: dict[str, object] = {}
         self.versions: dict[str, set[Version]] = {}  # by entry, those that can be scored now
         self.first: dict[str, Version] = {}  # as first seen, by its history or a single model's folder
-        self.failures: Counter[Path] = Counter()  # by history, the failed runs since it was seen
-        self.scored: set[Path] = set()  # the histories of the checkpoints that need no hold any more
+        self.newest: dict[str, CheckpointFolder | None] = {}  # by entry, whether or not it can be scored
+        self.unfollowed: set[str] = set()  # the entries whose last look failed
+        self.not_held: set[Version] = set()  # those of which a warning has said so
 
     def look(self) -> set[Version]:
         """Note and hold each new checkpoint. A pattern in `runs` may find new folders."""
         with self.lock:
-            entries = read_json(self.watched)["entries"] if self.watched.exists() else ()
-            histories = Histories(listed_folders(ModelEntry(**entry) for entry in entries))
+            notes = read_notes(self.notes_file)
+            histories = Histories(notes.folders())
             # All are listed before any is read, so that a checkpoint that comes meanwhile is a change.
             listings = {listed: listing(listed.path) for listed in histories.listed}
             changed = []
-            with suppress(OSError, UserError):  # if it is a fault, the workflow names it
-                changed = [survey(x, histories) for x in listings if self.listings.get(x.name) != listings[x]]
+            for listed in (x for x in listings if self.listings.get(x.name) != listings[x]):
+                try:
+                    changed.append(survey(listed, histories))
+                except (OSError, UserError) as error:
+                    self.warn_of_failed_look(listed.name, error)
             for folder in changed:
-                with suppress(OSError, UserError):
-                    self.versions[folder.name] = self.look_at(folder)
+                try:
+                    self.look_at(folder, notes)
                     self.listings[folder.name] = listings[folder.listed]
+                    self.unfollowed.discard(folder.name)
+                except (OSError, UserError) as error:
+                    self.warn_of_failed_look(folder.name, error)
+            wanted = {listed.name for listed in listings} - set(notes.ignored)
+            self.newest = {name: x for name, x in self.newest.items() if name in wanted}
         return self.seen()
+
+    def warn_of_failed_look(self, name: str, error: OSError | UserError) -> None:
+        is_being_deleted = isinstance(error, FileNotFoundError)  # so the next look will succeed
+        if not is_being_deleted and name not in self.unfollowed:
+            self.unfollowed.add(name)
+            say(
+                f"Warning: new checkpoints of {name} can be neither held nor scored. {reason_of(error)} "
+                "The watch goes on when you have mended this. A checkpoint that the trainer deletes before "
+                "then is lost."
+            )
 
     def seen(self) -> set[Version]:
         return set().union(*list(self.versions.values()))
 
-    def look_at(self, folder: TrainingFolder) -> set[Version]:
+    def look_at(self, folder: TrainingFolder, notes: RunNotes) -> None:
         versions: set[Version] = set()
         is_single = not folder.is_series  # such a model has no history, and no trainer deletes it
         if not is_single:
@@ -113,54 +99,137 @@ class Watcher:
             sizes = str([(path.name, path.stat().st_size) for path in folders.model_files(weights)])
             versions.add(version := (history, weights, sizes))
             self.first.setdefault(str(weights if is_single else history), version)
-            is_new = version not in self.versions.get(folder.name, ())
-            if is_new and not is_single and history not in self.scored and history not in weights.parents:
-                hold(weights, history)
-        return versions
+            is_at_risk = not is_single and weights in folder.records_and_weights[1].values()
+            if is_at_risk and folder.name not in notes.ignored and str(history) not in notes.scored:
+                self.hold(version, folder)
+        self.versions[folder.name] = versions
+        self.newest[folder.name] = newest_checkpoint(folder.listed.checkpoints)
+
+    def hold(self, version: Version, folder: TrainingFolder) -> None:
+        """Hold a checkpoint unless its present files are held already. If that fails, say so once."""
+        history, weights, _ = version
+        if version in self.versions.get(folder.name, ()) and held_folders(history):
+            return
+        try:
+            hold(weights, history, folder.listed.root)
+        except (OSError, UserError) as error:
+            if version not in self.not_held:
+                self.not_held.add(version)
+                say(
+                    f"Warning: {weights} cannot be held, so it is lost if the trainer deletes it before it "
+                    f"is scored. {reason_of(error)}"
+                )
 
     def planned(self) -> set[Version]:
-        """The planner may have seen checkpoints before this watcher did."""
+        """Return the checkpoints that the planner saw, which may have been before this watcher did."""
         self.look()
-        return {self.first[key] for key in read_json(self.watched)["planned"] if key in self.first}
+        return {self.first[key] for key in read_notes(self.notes_file).planned if key in self.first}
 
-    def release(self, versions: set[Version], has_failed: bool) -> None:
-        """A failure may pass, as when memory ran out. So the weights are then held for a few more runs."""
+    def release_scored(self) -> None:
+        """Release what this watcher has held after the planner found it scored."""
         with self.lock:
-            self.failures.update(history for history, _, _ in versions if has_failed)
-            for history, _, _ in versions:
-                if not has_failed or self.failures[history] >= ATTEMPTS:
-                    self.scored.add(history)
-                    shutil.rmtree(history / HELD, ignore_errors=True)
+            for history in read_notes(self.notes_file).scored:
+                release(Path(history))
 
+    def abandoned(self) -> list[CheckpointFolder]:
+        """Return each run's newest checkpoint that cannot be scored, if nothing has written to it of late."""
+        unready = (x for x in list(self.newest.values()) if x and x.unready_because)
+        return [checkpoint for checkpoint in unready if checkpoint.quiet_seconds() >= PATIENCE_SECONDS]
 
-def watch(run: Callable[[], int], stopped: threading.Event) -> int:
-    """`run` runs the workflow once, and returns its exit status."""
-    watcher = Watcher(Path(f".snakemake/senselens/watched-{os.getpid()}.json").absolute())
-    os.environ[WATCHED_VARIABLE] = str(watcher.watched)
-
-    def keep_looking() -> None:
-        """The looks take at most a hundredth of the time."""
+    def keep_looking(self, is_ended: threading.Event) -> None:
+        """Look again and again, which takes at most a hundredth of the time."""
         pause = 1.0
-        while not stopped.wait(pause):
+        while not is_ended.wait(pause):
             started = time.process_time()
-            watcher.look()
+            self.look()
             pause = min(60, max(1, 100 * (time.process_time() - started)))
 
-    threading.Thread(target=keep_looking, daemon=True).start()
-    try:
-        while not stopped.is_set():
-            before = watcher.look()
-            status = run()
-            if stopped.is_set() or status == IS_WORSE or not watcher.watched.exists():  # or a bad config
+
+def config_stamps(notes: RunNotes) -> list[int]:
+    stamps = []
+    for path in notes.config_files:
+        with suppress(FileNotFoundError):
+            stamps.append(Path(path).stat().st_mtime_ns)
+    return stamps
+
+
+class WatchLoop:
+    """Runs the workflow whenever there is something new. `run` runs it once, and returns its exit status."""
+
+    def __init__(self, run: Callable[[], int], notes_file: Path, has_gate: bool) -> None:
+        self.run, self.notes_file, self.has_gate = run, notes_file, has_gate
+        self.watcher = Watcher(notes_file)
+        self.taken: set[Version] = set()  # the checkpoints that the last run had
+        self.config_before: list[int] = []
+
+    @property
+    def notes(self) -> RunNotes:
+        return read_notes(self.notes_file)
+
+    def run_once(self) -> int:
+        self.taken, self.config_before = self.watcher.look(), config_stamps(self.notes)
+        status = self.run()
+        self.config_before = self.config_before or config_stamps(self.notes)
+        if status != WAITING:
+            self.taken |= self.watcher.planned()
+            self.watcher.release_scored()
+        return status
+
+    def run_and_judge(self, may_try_again: bool = True) -> int:
+        """Run the workflow, and return the gate's exit status. If there is nothing to judge, the run's."""
+        status = self.run_once()
+        if not self.has_gate or (status and not self.notes.failures):
+            return status
+        judgement = judge(Path(), self.notes, is_watching=True)
+        if judgement.status == NOT_JUDGED and may_try_again:
+            if self.notes.failures:
+                say("A failure may pass, as when memory ran out. So the failed jobs are tried once more.")
+                return self.run_and_judge(may_try_again=False)
+            if not self.watcher.look() <= self.taken:  # what was deleted during the run is held
+                return self.run_and_judge(may_try_again=False)
+        return judgement.announce()
+
+    def wait_for_news(self, has_failed: bool) -> list[CheckpointFolder]:
+        """Wait until the workflow should run again. Return the checkpoints that fail the gate before that."""
+        watcher, unfollowed = self.watcher, set(self.watcher.unfollowed)
+        if watcher.look() <= self.taken:
+            also = ", or for a change in the config" if has_failed else ""
+            print(f"Waiting for the next checkpoint{also}. Press Ctrl-C to stop.", flush=True)
+        while watcher.seen() <= self.taken:
+            if has_failed and config_stamps(self.notes) != self.config_before:
+                break
+            if self.has_gate and watcher.unfollowed - unfollowed:  # the run then fails, and says why
+                break
+            # The last look may be a minute old, so a new one must confirm it.
+            if self.has_gate and watcher.abandoned() and watcher.look() <= self.taken and watcher.abandoned():
+                return watcher.abandoned()
+            time.sleep(0.5)
+        return []
+
+    def until_it_ends(self) -> int:
+        while True:
+            status = self.run_and_judge()
+            was_config_ever_read = bool(self.notes.config_files)
+            if (self.has_gate and status in (IS_WORSE, NOT_JUDGED)) or not was_config_ever_read:
                 return status
-            if status != WAITING:
-                before |= watcher.planned()
-                watcher.release(before & watcher.look(), has_failed=status != 0)
-            if watcher.look() <= before:
-                print("Waiting for the next checkpoint. Press Ctrl-C to stop.", flush=True)
-            while watcher.seen() <= before and not stopped.wait(0.5):
-                pass
-        print("Stopped watching.")
-        return 0
+            has_failed = status not in (0, WAITING)
+            try:
+                abandoned = self.wait_for_news(has_failed)
+            except KeyboardInterrupt:
+                print("Stopped watching.")
+                if self.has_gate and has_failed:
+                    say("The gate did not pass, because the last run ended with an error.")
+                    return status
+                return 0
+            if abandoned:
+                return Judgement(not_judged=list(map(why_not_judged, abandoned))).announce()
+
+
+def watch(run: Callable[[], int], notes_file: Path, has_gate: bool = False) -> int:
+    """Score each new checkpoint until the user stops it or the gate fails, and return the exit status."""
+    loop, is_ended = WatchLoop(run, notes_file, has_gate), threading.Event()
+    threading.Thread(target=loop.watcher.keep_looking, args=[is_ended], daemon=True).start()
+    try:
+        return loop.until_it_ends()
     finally:
-        watcher.watched.unlink(missing_ok=True)
+        is_ended.set()
