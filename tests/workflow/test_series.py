@@ -128,7 +128,7 @@ def finished(folder, *arguments):
 
 def test_a_stop_ends_a_hung_snakemake_and_a_plain_run_scores_and_releases_what_was_held(tmp_path):
     write_config(tmp_path)
-    trainer = Trainer(tmp_path / "out")
+    trainer = Trainer(tmp_path / "out", logs=True)
     trainer.save_steps(100)
     with started(tmp_path, "--watch") as (run, wait_for):
         wait_for(lambda _: any(tmp_path.glob("logs/models/*")) and any(tmp_path.glob(f"{HELD}/[!.]*")))

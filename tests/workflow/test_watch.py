@@ -160,6 +160,26 @@ def test_weights_that_are_held_in_the_training_folder_are_followed_or_missed(
     assert "checkpoint-100 lacks scores" in release_scored(entry={"path": "moved"})
 
 
+def test_a_checkpoint_whose_held_weights_the_user_deletes_is_named_once(trainer, results_on_another_disk):
+    Watcher(NOTES).look()
+    shutil.rmtree(release_scored().splitlines()[1].strip())
+    assert "no longer held" in release_scored() and not release_scored()
+    assert not held() and not Path("out", holding.HIDDEN).exists()
+
+
+@pytest.mark.parametrize("name", ["run", "renamed"])
+def test_what_release_3_held_is_scored_and_released(trainer, name):
+    trainer.save_steps(200)
+    plan().folders[0].remember()
+    Path("results/history/run/.folder.json").unlink()
+    shutil.move("out/checkpoint-100", Path(plan().models["run@100"].history, "held/checkpoint-100"))
+    Path("results/history/run").rename(f"results/history/{name}")
+    plan().folders[0].remember()
+    assert release_scored() and held()
+    score("run@100")
+    assert not release_scored() and not held()
+
+
 def test_a_crowded_disk_is_named_at_once_and_only_once(trainer, monkeypatch, capsys):
     watcher, usage = Watcher(NOTES), shutil.disk_usage(".")
     with monkeypatch.context() as crowded:
@@ -203,8 +223,10 @@ def test_something_worse_ends_the_watch(watched):
     assert watched([0], has_gate=True) == 3
 
 
-def test_a_gate_that_is_stopped_during_an_error_in_the_config_has_not_passed(trainer, watched):
+def test_a_gate_that_is_stopped_with_something_left_to_judge_has_not_passed(trainer, watched):
     assert watched([0, 1], [lambda: trainer.save_steps(200)], has_gate=True) == 1
+    assert watched([WAITING], has_gate=True) == 4
+    assert watched([0], [Path("out/checkpoint-300").mkdir], has_gate=True) == 4
 
 
 @pytest.mark.parametrize(("has_gate", "first_status"), [(True, 0), (True, WAITING), (False, 0)])
@@ -215,4 +237,4 @@ def test_a_gate_is_patient_with_an_incomplete_checkpoint_until_it_has_long_been_
     (begun := Path("out/checkpoint-200/config.json")).write_text("{}")
     events = [begun.touch, begun.touch, lambda: os.utime(begun, (0, 0))]
     assert watched([first_status], events, has_gate) == (4 if has_gate else 0)
-    assert ("Not judged: out/checkpoint-200" in capsys.readouterr().err) == has_gate
+    assert ("Not judged: out/checkpoint-200 is the newest" in capsys.readouterr().err) == has_gate

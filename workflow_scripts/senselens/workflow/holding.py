@@ -187,9 +187,12 @@ def mend_broken_links(history: Path, roots: Collection[Path]) -> Iterator[str]:
         if moved := next(filter(Path.exists, places), None):
             point_to(link, moved)
             yield f"The held weights of {link.name} have moved to {moved}. The next run scores them."
+        elif target.parent.is_dir():
+            release(history)
+            yield f"{link.name} is no longer held, because {target} was deleted. It lacks scores."
         else:
             yield (
-                f"Warning: {link.name} lacks scores, and its held weights are no longer in {target}. If "
+                f"Warning: {link.name} lacks scores, and its held weights cannot be found in {target}. If "
                 f"they are gone for good, delete {link.parent}."
             )
 

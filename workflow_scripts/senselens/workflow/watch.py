@@ -29,7 +29,7 @@ def listing(place: str) -> list[tuple[str, int, int]]:
             inner[:] = [name for name in inner if name not in UNWATCHED]
             stamps.append((folder, 0, 0))
             for name in names:
-                with suppress(FileNotFoundError):
+                with suppress(OSError):  # If a checkpoint's own file cannot be read, the survey says so.
                     status = Path(folder, name).stat()
                     stamps.append((f"{folder}/{name}", status.st_size, status.st_mtime_ns))
     return stamps
@@ -59,7 +59,7 @@ class Watcher:
             notes = read_notes(self.notes_file)
             histories = Histories(notes.folders())
             # All are listed before any is read, so that a checkpoint that comes meanwhile is a change.
-            listings = {listed: listing(listed.path) for listed in histories.listed}
+            listings = {x: (listing(x.path), x.name in notes.ignored) for x in histories.listed}
             changed = []
             for listed in (x for x in listings if self.listings.get(x.name) != listings[x]):
                 try:
@@ -131,10 +131,12 @@ class Watcher:
             for history in read_notes(self.notes_file).scored:
                 release(Path(history))
 
+    def unready(self) -> list[CheckpointFolder]:
+        """Return each run's newest checkpoint, if it cannot be scored."""
+        return [x for x in list(self.newest.values()) if x and x.unready_because]
+
     def abandoned(self) -> list[CheckpointFolder]:
-        """Return each run's newest checkpoint that cannot be scored, if nothing has written to it of late."""
-        unready = (x for x in list(self.newest.values()) if x and x.unready_because)
-        return [checkpoint for checkpoint in unready if checkpoint.quiet_seconds() >= PATIENCE_SECONDS]
+        return [checkpoint for checkpoint in self.unready() if checkpoint.quiet_seconds() >= PATIENCE_SECONDS]
 
     def keep_looking(self, is_ended: threading.Event) -> None:
         """Look again and again, which takes at most a hundredth of the time."""
@@ -206,21 +208,31 @@ class WatchLoop:
             time.sleep(0.5)
         return []
 
+    def status_after_stop(self, last_status: int) -> int:
+        """Return the exit status of a watch that was stopped. A gate does not pass what it has not judged."""
+        print("Stopped watching.", flush=True)
+        if not self.has_gate:
+            return 0
+        if last_status not in (0, WAITING):
+            say("The gate did not pass, because the last run ended with an error.")
+            return last_status
+        reasons = [
+            f"{x.path} could not be scored when the watch was stopped." for x in self.watcher.unready()
+        ]
+        if last_status == WAITING:
+            reasons.append("The watch was stopped before every run had a finished checkpoint.")
+        return Judgement(not_judged=reasons).announce() if reasons else 0
+
     def until_it_ends(self) -> int:
         while True:
             status = self.run_and_judge()
             was_config_ever_read = bool(self.notes.config_files)
             if (self.has_gate and status in (IS_WORSE, NOT_JUDGED)) or not was_config_ever_read:
                 return status
-            has_failed = status not in (0, WAITING)
             try:
-                abandoned = self.wait_for_news(has_failed)
+                abandoned = self.wait_for_news(has_failed=status not in (0, WAITING))
             except KeyboardInterrupt:
-                print("Stopped watching.")
-                if self.has_gate and has_failed:
-                    say("The gate did not pass, because the last run ended with an error.")
-                    return status
-                return 0
+                return self.status_after_stop(status)
             if abandoned:
                 return Judgement(not_judged=list(map(why_not_judged, abandoned))).announce()
 
