@@ -1,19 +1,20 @@
 """Simulated checkpoints and seeds, as the real verdicts take them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest, Margins, TaskRole
+from senselens.results.positions import checkpoints_of
 from senselens.results.subjects import Checkpoint, Run, SeedGroup, Subject
 from senselens.statistics.outcomes import BITS, Outcomes
-from senselens.verdicts.changes import KnownVerdicts, judge_changes
+from senselens.verdicts.changes import judge_changes
 from senselens.verdicts.comparing import Comparer
 from senselens.verdicts.study import judge_study
 from senselens.verdicts.tables import changes_table, trends_table
-from senselens.verdicts.trends import judge_trends
 
 NO_MARGIN = Margins(0, 0)  # so that only the tests themselves can prevent a false verdict
 
@@ -73,9 +74,8 @@ class World:
         return changes_table(judge_changes(Comparer(self.evaluations, self.manifest(margins, reference)))[0])
 
     def changes_and_trends(self, margins=NO_MARGIN):
-        comparer = Comparer(self.evaluations, self.manifest(margins))
-        changes, _ = judge_changes(comparer)
-        return changes_table(changes), trends_table(judge_trends(comparer, KnownVerdicts(changes)))
+        verdicts = self.verdicts(margins)
+        return changes_table(verdicts.changes), trends_table(verdicts.trends, verdicts.best_checkpoints)
 
     def trends(self, margins=NO_MARGIN):
         return self.changes_and_trends(margins)[1]
@@ -106,4 +106,51 @@ def series_trials(trials, steps, level=lambda step: 0, **world):
 
 
 def any_verdict(changes, trends):
-    return called(changes).any() or called(trends).any() or (trends["last_against_best"] == "worse").any()
+    return called(changes).any() or called(trends).any()
+
+
+DOMAINS = ("books", "code", "math", "news", "web")
+
+
+class TextWorld:
+    """Bits per byte on five domains. A loss is the document's own, plus the level, the wobble and luck."""
+
+    def __init__(self, draw, wobble=0.02, by_item=0.05, documents=40, domains=DOMAINS):
+        self.draw, self.wobble, self.by_item, self.evaluations = draw, wobble, by_item, []
+        self.rows = {
+            name: pd.RangeIndex(at * documents, (at + 1) * documents) for at, name in enumerate(domains)
+        }
+        count = documents * len(domains)
+        self.own_loss, self.sizes = (
+            3 + 0.3 * draw.normal(size=count),
+            pd.Series(draw.integers(500, 2000, count)),
+        )
+        # What one domain's figure varies by from one checkpoint to the next, if nothing changes.
+        self.deviation = (wobble**2 + by_item**2 * 1.12 / documents) ** 0.5
+
+    def model(self, name, level=lambda domain: 0, checkpoint=None, group=None):
+        losses = self.own_loss + self.by_item * self.draw.normal(size=len(self.own_loss))
+        for domain, rows in self.rows.items():
+            # A change hits some documents more than others.
+            reach = 1 + 0.3 * np.sin(rows)
+            losses[rows] += level(domain) * reach + self.wobble * self.draw.normal()
+        measures = {BITS: Outcomes(BITS, pd.Series(losses), weights=self.sizes)}
+        subject = Subject(name, checkpoint, seed_group=group and SeedGroup(group))
+        self.evaluations.append(
+            Evaluation(subject, "text", BITS, measures, is_text=True, categories=self.rows)
+        )
+
+    def series(self, run, steps, level=lambda step, domain: 0, group=None, tokens_per_step=None):
+        run = Run(run) if isinstance(run, str) else run
+        for checkpoint in checkpoints_of(run, list(map(str, steps)), steps, tokens_per_step=tokens_per_step):
+            self.model(checkpoint.name, partial(level, checkpoint.step), checkpoint, group)
+
+    manifest, verdicts = World.manifest, World.verdicts
+
+
+def fails_gate(verdicts):
+    return any(vars(verdicts.failures).values())
+
+
+def lasting_breaks(verdicts):
+    return [run_break for run_break in verdicts.breaks if not run_break.is_spike]

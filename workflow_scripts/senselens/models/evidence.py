@@ -23,6 +23,7 @@ from senselens.files import digest
 from senselens.models import folders
 from senselens.models.folders import TrainingStep
 from senselens.models.layouts import CheckpointFolder
+from senselens.models.trainer_progress import trainer_progress
 
 SPOTS, SPOT_BYTES = 16, 1024  # of a weights file, at which the signs are read
 UNRELATED = 0.58  # the share of equal signs below which two models did not start from the same weights
@@ -50,6 +51,9 @@ class CheckpointRecord:
     log: Log = field(default_factory=dict)
     size: int = 0  # of the weights, in bytes. Release 2 did not record it.
     signs: str = ""  # of a few thousand weights, as a hexadecimal number
+    # From Trainer's state, if it has them. Releases 2 and 3 did not record these two.
+    tokens: int | None = None
+    planned_steps: int | None = None
 
     @property
     def label(self) -> str:
@@ -125,7 +129,7 @@ def observe(
     has_known_log = log and step in last_losses.get(record.last_loss, ())
     if has_known_log and (path / folders.TRAINER_STATE).stat().st_mtime < saved_at:
         return replace(record, log={})
-    return record
+    return replace(record, **trainer_progress(path)._asdict())
 
 
 def with_copies_marked(records: Iterable[CheckpointRecord]) -> list[CheckpointRecord]:

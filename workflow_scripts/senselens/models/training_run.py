@@ -4,7 +4,7 @@
 `history.py` are this folder's, and `evidence.py` whether the folder has held more than one run.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +32,7 @@ from senselens.models.history import (
 from senselens.models.layouts import ListedFolder, candidates
 from senselens.models.ownership import Histories, Recorded
 from senselens.models.spec import ModelSpec, Precision
+from senselens.models.trainer_progress import trainer_progress
 from senselens.results.positions import checkpoints_of
 from senselens.results.subjects import Checkpoint, Run
 
@@ -94,8 +95,28 @@ class TrainingFolder:
             runs += [(run, history.directory) for run in earlier_runs]
         return runs
 
-    def models(self, is_one_run: bool = False) -> Iterator[tuple[ModelSpec, Checkpoint, str]]:
-        """Yield each checkpoint as a model, with why its run is not the newest, if it is not."""
+    def with_progress(self, record: CheckpointRecord) -> CheckpointRecord:
+        """Return the record with its tokens and planned steps, which an older release did not keep."""
+        folder = self.records_and_weights[1].get(record.key)
+        if record.planned_steps or not folder:
+            return record
+        return replace(record, **trainer_progress(folder)._asdict())
+
+    def has_ended(self, records: Sequence[CheckpointRecord]) -> bool:
+        """Return whether a run has a final model, or has reached the last step that Trainer planned."""
+        finals = {weights for x, weights in self.listed.weights_hashes.items() if x.step.unit == "final"}
+        # A final model that equals a checkpoint has no record of its own.
+        has_final = any(record.step.unit == "final" or record.weights in finals for record in records)
+        last = records[-1]
+        return has_final or bool(last.planned_steps and last.step.number >= last.planned_steps)
+
+    def models(
+        self, is_one_run: bool = False, is_finished: bool = False, tokens_per_step: int | None = None
+    ) -> Iterator[tuple[ModelSpec, Checkpoint, str]]:
+        """Yield each checkpoint as a model, with why its run is not the newest, if it is not.
+
+        The arguments are the entry's keys `one_run`, `finished` and `tokens_per_step`.
+        """
         # By identity, as a checkpoint may be in the histories of two folders that followed each other.
         histories = {id(x): directory / x.key for run, directory in self.runs for x in run.in_order()}
         runs = [run for run, _ in self.runs]
@@ -103,14 +124,20 @@ class TrainingFolder:
             runs = [as_one_run(record for run in reversed(runs) for record in run.in_order())]
         for age, recorded_run in enumerate(runs):
             records = recorded_run.in_order()
+            # Trainer's state grows with the run, so only that of the last step and the final model is read.
+            with_progress = [*records[:-2], *map(self.with_progress, records[-2:])]
             run = Run(
                 f"{self.name}-old{len(runs) - age}" if age else self.name,
                 unit="step" if any(x.step.unit == "step" for x in records) else "epoch",
                 replaced_by=self.name if age else None,
+                is_finished=(is_finished and not age) or self.has_ended(with_progress),
+                planned_steps=next(filter(None, (x.planned_steps for x in reversed(with_progress))), None),
             )
             steps = [x.step.number if x.step.unit == run.unit else None for x in records]
             labels = [x.label.replace("epoch", "") if run.unit == "epoch" else x.label for x in records]
-            for record, checkpoint in zip(records, checkpoints_of(run, labels, steps), strict=True):
+            tokens = [record.tokens for record in with_progress]
+            checkpoints = checkpoints_of(run, labels, steps, tokens, None if age else tokens_per_step)
+            for record, checkpoint in zip(records, checkpoints, strict=True):
                 history = histories[id(record)]
                 weights = self.weights_in.get(history)
                 spec = ModelSpec(

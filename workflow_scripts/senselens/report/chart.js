@@ -30,6 +30,10 @@ function linesOf(chart, steps) {
       add(column("value"), { stroke, width: 1.5, dash: [8, 6] });
       continue;
     }
+    if (curve.isFaint) {
+      add(column("value"), { stroke: `${stroke}90`, width: 0.75 });
+      continue;
+    }
     add(column("value"), { stroke, width: 2, points: { show: byStep.size <= MOST_DOTS, size: 5, fill: stroke } });
     bands.push({ series: [series.length, series.length + 1], fill: `${stroke}30` });
     for (const end of ["high", "low"]) add(column(end), { stroke: "transparent" });
@@ -51,10 +55,11 @@ function markBreaks(plot, chart) {
   pen.restore();
 }
 
-// A curve that lacks this step gives its nearest one, and names it.
+// A curve that lacks this step gives its nearest one, and names it. A single seed is listed only where it dropped.
 function readout(chart, step) {
-  const lines = chart.curves.map(({ name, points }) => {
+  const lines = chart.curves.flatMap(({ name, points, isFaint }) => {
     const point = points.reduce((best, next) => (Math.abs(next.x - step) < Math.abs(best.x - step) ? next : best));
+    if (isFaint && !point.worse) return [];
     const key = element("span.swatch");
     key.style.background = colours.get(name);
     const remarks = [point.worse && ` ▼ ${point.worse}`, point.caution && ` † ${point.caution}`].join("");
@@ -124,6 +129,11 @@ function growByFactors(steps) {
   return last > 100 * Math.max(1, steps.find((x) => x > 0)) && steps[steps.length >> 1] < last / 10;
 }
 
+function byTokens(chart) {
+  const moved = (curve) => ({ ...curve, points: curve.points.map((point) => ({ ...point, x: point.tokens })) });
+  return { ...chart, title: `${chart.title}, by tokens`, curves: chart.curves.map(moved) };
+}
+
 function resize() {
   for (const plot of plots) plot.setSize({ width: plot.root.parentElement.clientWidth, height: HEIGHT });
 }
@@ -134,7 +144,11 @@ function update(wanted) {
   const metrics = task.charts.map((chart) => chart.metric);
   const hasBoth = MAIN_METRICS.every((metric) => metrics.includes(metric));
   fill(menus.metric, [...(hasBoth ? [["", MAIN_METRICS.join(" and ")]] : []), ...same(metrics)], wanted.metric);
-  const charts = task.charts.filter(({ metric }) => (menus.metric.value ? [menus.metric.value] : MAIN_METRICS).includes(metric));
+  fill(menus.axis, same(data.axes), wanted.axis);
+  menus.axis.parentElement.hidden = data.axes.length < 2;
+  const charts = task.charts
+    .filter(({ metric }) => (menus.metric.value ? [menus.metric.value] : MAIN_METRICS).includes(metric))
+    .map((chart) => (menus.axis.value === "tokens" ? byTokens(chart) : chart));
   const usualScale = growByFactors(stepsOf(charts[0])) ? "logarithmic" : "linear";
   fill(menus.scale, same(["linear", "logarithmic"]), wanted.scale || usualScale);
   for (const plot of plots.splice(0)) plot.destroy();

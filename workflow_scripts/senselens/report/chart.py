@@ -10,20 +10,36 @@ from markupsafe import Markup
 
 from senselens.grouping import group_by
 from senselens.report.cells import Number
-from senselens.report.curves import CurvePoint, chance_of, curves_by_task, has_several_steps
+from senselens.report.curves import (
+    CurvePoint,
+    chance_of,
+    counts_epochs,
+    curve_looks,
+    curves_by_task,
+    goes_by_tokens,
+    has_several_steps,
+)
 from senselens.report.section import packed, render_html
-from senselens.report.style import looks
 from senselens.results.subjects import Subject
 from senselens.statistics.intervals import Estimate
 from senselens.statistics.outcomes import BITS, LOSSES
+from senselens.verdicts.breaks import Break
+from senselens.verdicts.index import MetricKey
 from senselens.verdicts.study import Verdicts
 
 # The files of uPlot 1.6.32, as its makers publish them.
 LIBRARY = Path(__file__).with_name("uplot")
 OTHER_METRICS = ("acc", "acc_norm", "acc_pmi", "cross_entropy", "perplexity")  # that the menu offers
-# By checkpoint, title, study shots and whether it is in bits: the checkpoint before, than which it is worse.
-Drops = Mapping[tuple[Subject, str, int, bool], Subject]
+Drops = Mapping[tuple[Subject, MetricKey], Break]  # by the first bad checkpoint and the figure
 Plotted = list[tuple[CurvePoint, Estimate]]
+
+
+def drop_text(drop: Break) -> str:
+    if drop.is_spike:
+        return "a spike"
+    return (
+        f"a break, recovered by {drop.recovered_at.name}" if drop.recovered_at else "a break, not recovered"
+    )
 
 
 def step_text(subject: Subject) -> str:
@@ -46,13 +62,14 @@ def point_data(point: CurvePoint, estimate: Estimate, metric: str, drops: Drops)
     form: dict[str, Any] = {"digits": 3, "scale": 1} if metric in LOSSES else {"unit": "%"}
     cell = Number(estimate.value, estimate.low, estimate.high, **form)
     is_tested = metric in (BITS, headline.metric)
-    before = drops.get((headline.subject, point.title, headline.scope.study_shots, metric == BITS))
+    drop = drops.get((headline.subject, headline.scope.key._replace(in_bits=metric == BITS)))
     numbers = {end: getattr(estimate, end) * cell.scale for end in ("value", "low", "high")}
     return {end: round(number, 6) if math.isfinite(number) else None for end, number in numbers.items()} | {
-        "x": point.position,
+        "x": point.position(),
+        "tokens": point.position(by_tokens=True),
         "step": step_text(headline.subject),
         "text": str(cell),
-        "worse": f"worse than {before.name}" if before and is_tested else "",
+        "worse": drop_text(drop) if drop and is_tested else "",
         "caution": "" if metric == BITS else headline.caution,
     }
 
@@ -73,7 +90,7 @@ def by_metric(points: Sequence[CurvePoint]) -> Iterator[tuple[str, str, Plotted]
 
 def charts_of(points: Sequence[CurvePoint], drops: Drops) -> Iterator[dict[str, Any]]:
     for name, metric, plotted in by_metric(points):
-        if not has_several_steps([point.position for point, _ in plotted]):
+        if not has_several_steps(point for point, _ in plotted):
             continue
         is_loss, chance = metric in LOSSES, chance_of(points)
         title = name if name != "accuracy" else "mean accuracy" if metric == "headline" else metric
@@ -82,19 +99,29 @@ def charts_of(points: Sequence[CurvePoint], drops: Drops) -> Iterator[dict[str, 
             "title": title + (", lower is better" if is_loss else ", in percent"),
             "chance": None if is_loss or chance is None else 100 * chance,
             "curves": [
-                {"name": curve, "points": [point_data(*pair, metric, drops) for pair in on_curve]}
+                {
+                    "name": curve,
+                    "isFaint": on_curve[0][0].is_behind_its_mean,
+                    "points": [point_data(*pair, metric, drops) for pair in on_curve],
+                }
                 for curve, on_curve in group_by(plotted, lambda pair: pair[0].curve).items()
             ],
         }
 
 
+def axes_of(points: Sequence[CurvePoint]) -> list[str]:
+    """Return what the curves can go by. The first is the default."""
+    if goes_by_tokens(points):
+        has_two_units = len({counts_epochs(point) for point in points if point.checkpoint}) > 1
+        return ["tokens"] if has_two_units else ["tokens", "steps"]
+    have_tokens = all(x.checkpoint.token_position is not None for x in points if x.checkpoint)
+    return ["steps", "tokens"] if have_tokens else ["steps"]
+
+
 def chart_html(verdicts: Verdicts) -> Markup | None:
     """Return the chart, or None if no run has two checkpoints."""
     by_task = curves_by_task(verdicts)
-    drops = {
-        (drop.subject, drop.scope.task, drop.scope.study_shots, drop.difference.is_in_bits): drop.reference
-        for drop in verdicts.sudden_drops
-    }
+    drops = {(drop.first_bad, drop.scope.key): drop for drop in verdicts.breaks}
     tasks = [
         {"name": task, "charts": charts}
         for task, points in by_task
@@ -102,8 +129,9 @@ def chart_html(verdicts: Verdicts) -> Markup | None:
     ]
     if not tasks:
         return None
-    look = looks(point.curve for _, points in by_task for point in points)
-    data = {"tasks": tasks, "colours": [(curve, style["color"]) for curve, style in look.items()]}
+    every_point = [point for _, points in by_task for point in points]
+    colours = [(curve, style["color"]) for curve, style in curve_looks(every_point).items()]
+    data = {"tasks": tasks, "colours": colours, "axes": axes_of(every_point)}
     names = {"licence": "LICENSE", "script": "uPlot.iife.min.js", "style": "uPlot.min.css"}
     library = {key: Markup((LIBRARY / name).read_text(encoding="utf-8")) for key, name in names.items()}
     return render_html(__file__, packed=packed(json.dumps(data).encode()), library=library)

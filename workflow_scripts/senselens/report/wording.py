@@ -3,15 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from senselens.report.cells import Cell, Number, PValue
-from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
+from senselens.grouping import group_by
+from senselens.report.cells import Cell, Number, PValue, estimate_cell, plain
+from senselens.results.subjects import Subject
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Estimate
 from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
-from senselens.statistics.outcomes import CENTRED
+from senselens.statistics.outcomes import BITS, CENTRED
 from senselens.verdicts.index import Scope
 from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE, Difference
 from senselens.verdicts.lineup import StepRange
 
 VERDICTS = {BETTER: "better", WORSE: "worse", SAME: "the same", UNCLEAR: "may be noise"}
+BORROWED_SEEDS = (
+    "This allows for the items, and for seeds that vary as much as in the entries with several runs."
+)
 
 
 def difference_cell(change: Difference) -> Number:
@@ -41,11 +46,51 @@ def comparison_cells(change: Difference) -> dict[str, Cell]:
     }
 
 
+def unsigned(size: Number) -> Number:
+    """Return a difference and its interval as a size, without their sign."""
+    if size.value < 0:
+        size = replace(size, value=-size.value, low=-size.high, high=-size.low)
+    return replace(size, sign="")
+
+
+def size_text(size: float, in_bits: bool) -> str:
+    """Return, for example, "0.056 bits per byte" or "5.6 points"."""
+    return f"{plain(abs(size), 3)} bits per byte" if in_bits else f"{Number(abs(size))} points"
+
+
+def difference_size(change: Difference) -> str:
+    """Return, for example, "0.056 bits per byte [0.041, 0.071]"."""
+    unit = " bits per byte" if change.is_in_bits else " points"
+    return str(replace(unsigned(difference_cell(change)), unit=unit))
+
+
+def measure_name(metric: str) -> str:
+    return {BITS: "bits per byte", CENTRED: "the centred score"}.get(metric, "accuracy")
+
+
+def movement(difference: Estimate, metric: str) -> str:
+    """Return, for example, "accuracy fell by 30.0 points [27.1, 32.9]"."""
+    size = replace(estimate_cell(difference, metric == BITS), unit="" if metric == BITS else " points")
+    return f"{measure_name(metric)} {'fell' if difference.value < 0 else 'rose'} by {unsigned(size)}"
+
+
+def where_text(scopes: Iterable[Scope]) -> str:
+    """Return, for example, "piqa and boolq", or "the domains code and math of held-out"."""
+    names = []
+    for task, on_task in group_by(scopes, lambda scope: scope.task).items():
+        categories = list(dict.fromkeys(filter(None, (scope.category for scope in on_task))))
+        one, several = ("domain", "domains") if on_task[0].is_text else ("category", "categories")
+        if any(not scope.category for scope in on_task):
+            names.append("the average" if on_task[0].kind == "average" else task)
+        else:
+            names.append(f"the {several if categories[1:] else one} {listed(categories)} of {task}")
+    return listed(names)
+
+
 def in_words(change: Difference, scope: Scope | None = None) -> str:
     """Return a sentence such as: Bits per byte fell by 0.056 [0.041, 0.071], so it is better (p < 0.001)."""
-    measure, unit = ("Bits per byte", "") if change.is_in_bits else ("Accuracy", " points")
-    measure = "The centred score" if change.metric == CENTRED else measure
-    measure += with_these_shots(scope)
+    measure = measure_name(change.metric).capitalize() + with_these_shots(scope)
+    unit = "" if change.is_in_bits else " points"
     size, p = replace(difference_cell(change), unit=unit), str(PValue(change.p_holm))
     p = f"p < {p[1:]}" if p.startswith("<") else f"p = {p}"
     margin = f"the margin of {change.margin * size.scale:g}"
@@ -55,10 +100,8 @@ def in_words(change: Difference, scope: Scope | None = None) -> str:
         return f"{measure} changed by {size}, which is not noise ({p}), but may be within {margin}."
     if change.verdict == UNCLEAR:
         return f"{measure} changed by {size}, which may be noise ({p})."
-    if change.difference < 0:
-        size = replace(size, value=-size.value, low=-size.high, high=-size.low)
     moved = "fell" if change.difference < 0 else "rose"
-    return f"{measure} {moved} by {replace(size, sign='')}, so it is {VERDICTS[change.verdict]} ({p})."
+    return f"{measure} {moved} by {unsigned(size)}, so it is {VERDICTS[change.verdict]} ({p})."
 
 
 def sample_needed(change: Difference) -> str:
@@ -74,7 +117,7 @@ def what_would_settle(change: Difference) -> str:
     if needed := sample_needed(change):
         return f"If the change stays as it is, {needed} would settle it."
     if change.noise == CHECKPOINTS:
-        return "More items would not settle it, because the checkpoints vary too much. Compare several seeds."
+        return "Neighbouring checkpoints differ about as much, so only several seeds would settle it."
     return "It is too small for any usual number of items or seeds to settle."
 
 
@@ -85,6 +128,17 @@ def allowed_for(noise: str, to_ask: str = "list several seeds under `runs`") -> 
         CHECKPOINTS: "This allows for the noise between checkpoints, and not for another seed.",
         SEEDS: "This allows for the seeds and the items.",
     }[noise]
+
+
+def step_text(subject: Subject) -> str:
+    """Return, for example, "step 28,500", "epoch 2" or "checkpoint final"."""
+    if not (checkpoint := subject.checkpoint):
+        return subject.name
+    return (
+        f"{checkpoint.run.unit} {checkpoint.step:,}"
+        if checkpoint.is_numbered
+        else f"checkpoint {checkpoint.label}"
+    )
 
 
 def steps_text(steps: StepRange) -> str:

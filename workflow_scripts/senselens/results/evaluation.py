@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 from numpy.typing import NDArray
 
+from senselens.grouping import group_by
 from senselens.items import Item
 from senselens.results.subjects import Subject
 from senselens.statistics.outcomes import BITS, Outcomes
@@ -36,6 +37,7 @@ class Evaluation:
     is_text: bool = False  # whether its items are documents, and not questions
     totals: Mapping[str, float] = field(default_factory=dict)  # metrics that are no mean over items, as BLEU
     items: Sequence[Item] = ()
+    categories: Mapping[str, pd.Index] = field(default_factory=dict)  # the rows of each category or domain
     answers: pd.DataFrame = field(default_factory=pd.DataFrame)  # by row, what the model chose or wrote
     raw_scores: NDArray | None = None  # [item, choice]. Two subjects with equal ones have the same weights.
     cautions: tuple[str, ...] = ()  # what would make its figure mislead
@@ -56,11 +58,27 @@ class Evaluation:
     def has_accuracy(self) -> bool:
         return self.metric != BITS
 
+    def in_category(self, category: str, metric: str) -> Outcomes | None:
+        """Return the outcomes on one category of questions or one domain of text, if it has any."""
+        if metric not in self.measures or category not in self.categories:
+            return None
+        outcomes = self.measures[metric].on(self.categories[category])
+        # In a domain of text, a long document's blocks count by themselves.
+        return (
+            (replace(outcomes, groups=None) if self.is_text else outcomes) if len(outcomes.values) else None
+        )
+
     def without_rows(self, rows: Iterable[int]) -> "Evaluation":
         """Return the evaluation with these items left out of every measure."""
         left_out = list(rows)
         kept = {name: x.on(x.values.index.difference(left_out)) for name, x in self.measures.items()}
         return replace(self, measures={name: x for name, x in kept.items() if len(x.values)})
+
+
+def rows_by_category(items: Sequence[Item]) -> dict[str, pd.Index]:
+    """Return the rows of each category, by its name in order. It is empty if no item has a category."""
+    groups = group_by(items, lambda item: item.category or "(none)") if any(x.category for x in items) else {}
+    return {name: pd.Index([item.row for item in groups[name]], name="row") for name in sorted(groups)}
 
 
 def last_of_each_run(evaluations: Iterable[Evaluation]) -> list[Evaluation]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from senselens.results.subjects import Label, Subject
 
 DEFAULT_MARGIN = 0.01  # one point of accuracy, and about 1% of a small model's bits per byte
+Setting = bool | int | float | str  # a label of an entry, such as its learning rate
 
 
 class Margins(NamedTuple):
@@ -57,6 +58,8 @@ class Manifest:
     suites: tuple[Suite, ...] = ()
     reference: Subject | None = None
     margins: Margins = Margins()  # noqa: RUF009 (a named tuple cannot change)
+    # The labels of each entry, by the name of its model, run or seed group.
+    settings: dict[str, dict[str, Setting]] = field(default_factory=dict)
 
     def subject(self, name: str) -> Subject:
         """Return the model of this name.

@@ -16,6 +16,8 @@ class Run:
     name: str
     unit: Unit = "step"  # what the steps and positions of its checkpoints count
     replaced_by: str | None = None  # the newest run in its folder, if training has started again there
+    is_finished: bool = False  # whether its training is known to have ended
+    planned_steps: int | None = None  # at which its training ends, if that is known
 
     @property
     def config_entry(self) -> str:
@@ -35,6 +37,8 @@ class Checkpoint:
     label: str  # its name within the run, such as "500", "stage2-50" or "final"
     step: int | None  # None if it is not known, as for a final model
     position: float  # on the curve's axis. It is the step, unless that is missing or has started again.
+    tokens: int | None = None  # that the model was trained on so far, if they are known
+    token_position: float | None = None  # on an axis of tokens. It is estimated where `tokens` is missing.
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from senselens.files import provenance_if_any, read_csv, read_provenance
 from senselens.files.paths import SCORES, STEP_SCORES, fits_pattern, wildcards_of
 from senselens.grouping import group_by
 from senselens.items import Item, read_items
-from senselens.results.evaluation import Asking, Evaluation
+from senselens.results.evaluation import Asking, Evaluation, rows_by_category
 from senselens.results.manifest import Manifest
 from senselens.results.subjects import Checkpoint, Run, Subject
 from senselens.scoring.cautions import cautions, unfinished_answers
@@ -27,6 +27,12 @@ class ScoresFile(NamedTuple):
     subject: Subject
     task: str
     shots: int
+    record: Record
+
+
+class ItemsFile(NamedTuple):
+    items: list[Item]
+    categories: dict[str, pd.Index]
     record: Record
 
 
@@ -80,9 +86,15 @@ def history_cautions(evaluation: Evaluation) -> Iterator[str]:
         yield f"was scored by scoring protocol {protocol}, which may give other scores than today's"
 
 
+def read_items_file(path: Path) -> ItemsFile:
+    items = read_items(path)
+    return ItemsFile(items, rows_by_category(items), provenance_if_any(path))
+
+
 def graded_scores(
-    file: ScoresFile, scores: pd.DataFrame, metric: str, protocol: str, items: list[Item], about_items: Record
+    file: ScoresFile, scores: pd.DataFrame, metric: str, protocol: str, items_file: ItemsFile
 ) -> GradedScores:
+    items, categories, about_items = items_file
     graded, model, has_window = grade(scores, metric), file.record["model"], "window" in scores
     asking = Asking(
         file.shots,
@@ -98,6 +110,7 @@ def graded_scores(
     evaluation = replace(
         evaluation_of(file.subject, file.task, graded, asking),
         items=items,
+        categories=categories,
         parameters=model.get("parameters"),
         is_deleted=file.record.get("is_deleted", False),
     )
@@ -142,12 +155,12 @@ def read_scores(
 ) -> Iterator[GradedScores]:
     """Grade each scores file by its task's headline metric or, with `by_answers`, by its answer metric."""
     files = [describe_file(path, manifest) for path in paths]
-    protocols, items_in, about = scoring_protocols(files), cache(read_items), cache(provenance_if_any)
+    protocols, items_in = scoring_protocols(files), cache(read_items_file)
     for file in files:
         role, items = manifest.tasks[file.task], Path(file.record["items"])
         metric = role.answer_metric if by_answers else role.headline_metric
         for part, scores in tables_in(file):
-            yield graded_scores(part, scores, metric, protocols[file.path], items_in(items), about(items))
+            yield graded_scores(part, scores, metric, protocols[file.path], items_in(items))
 
 
 def read_evaluations(paths: Sequence[Path], manifest: Manifest, by_answers: bool = False) -> list[Evaluation]:

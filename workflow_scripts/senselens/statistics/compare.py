@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from senselens.statistics.estimate import estimate
 from senselens.statistics.intervals import Mean, mcnemar, mean_difference
 from senselens.statistics.noise import ITEMS, Noise, with_noise
-from senselens.statistics.outcomes import Outcomes, Tasks, over_tasks, shared_rows
+from senselens.statistics.outcomes import Outcomes, Tasks, on_shared_rows, over_tasks
 
 
 class Comparison(NamedTuple):
@@ -39,22 +39,33 @@ def only_right_in(ours: Tasks, theirs: Tasks) -> int | None:
     return sum(int(np.sum((a.values.to_numpy() > 0.5) & (b.values.to_numpy() < 0.5))) for a, b in pairs)
 
 
+def count_worse_items(first: Tasks, second: Tasks) -> int:
+    """Return the number of shared items on which the first side has the worse outcome."""
+    pairs = zip(*on_shared_rows([first, second]), strict=True)
+    return sum(int((a.values < b.values if a.is_rate else a.values > b.values).sum()) for a, b in pairs)
+
+
 @lru_cache(maxsize=4096)
 def against_chance(right: int, count: int, chance: float) -> float:
     """The exact test is slow, and a long run asks the same many times."""
     return binomtest(right, count, chance).pvalue
 
 
-def compare(first: Outcomes | Tasks, second: Outcomes | Tasks, noises: Sequence[Noise] = ()) -> Comparison:
-    """On the items that both sides have. With several tasks on each side, their averages are compared."""
-    sides = [[side] if isinstance(side, Outcomes) else side for side in (first, second)]
-    shared = list(map(shared_rows, zip(*sides, strict=True)))
-    ours, theirs = ([task.on(rows) for task, rows in zip(side, shared, strict=True)] for side in sides)
+def difference_over_items(ours: Tasks, theirs: Tasks) -> Mean:
+    """Return the first mean less the second, with the noise of the items. Both must have the same items."""
     by_task = [
         mean_difference(a.weighted, b.weighted, a.groups, a.is_rate)
         for a, b in zip(ours, theirs, strict=True)
     ]
-    over_items = over_tasks(by_task, ours)
+    return over_tasks(by_task, ours)
+
+
+def compare(first: Outcomes | Tasks, second: Outcomes | Tasks, noises: Sequence[Noise] = ()) -> Comparison:
+    """On the items that both sides have. With several tasks on each side, their averages are compared."""
+    ours, theirs = on_shared_rows(
+        [[side] if isinstance(side, Outcomes) else side for side in (first, second)]
+    )
+    over_items = difference_over_items(ours, theirs)
     found = with_noise(over_items, noises)
     (a, *more), b = ours, theirs[0]
     bounds, p = found.estimate()[:3], found.p

@@ -61,6 +61,8 @@ def clustered_mean(values: ArrayLike, groups: ArrayLike | None = None) -> Mean:
     """
     sample = np.asarray(values, dtype=float)
     n, centre = sample.size, float(sample.mean()) if sample.size else np.nan
+    if groups is None and n > 1:  # the formulas below then give the usual variance of a mean
+        return Mean(centre, float(np.square(sample - centre).sum()) / (n * (n - 1)), n - 1, n)
     members = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]
     sums, sizes = np.bincount(members, sample - centre), np.bincount(members)
     if len(sums) < 2:

@@ -15,6 +15,7 @@ ITEMS, CHECKPOINTS, SEEDS = "items", "checkpoints", "seeds"
 FEWEST_CHECKPOINTS = 8
 TERMS = 12, 48  # the fewest and the most that estimate the wobble. Between these, it is half of the run.
 OUTLIER = 100  # times the usual square. Such a term comes from a break in the curve, and is no wobble.
+SPIKE = 25  # the same for the test of breaks, whose medians are not moved by a spike
 
 
 class Noise(NamedTuple):
@@ -32,6 +33,17 @@ class Noise(NamedTuple):
     def against_one_more(self) -> "Noise":
         """For a mean over seeds that is compared with one seed of something else, whose noise is unknown."""
         return self.times(1 + self.seeds)
+
+    def between_two_seeds(self) -> "Noise":
+        """Return the noise in the difference of two single seeds, from that of a mean over seeds."""
+        return self.times(2 * self.seeds)._replace(seeds=1)
+
+
+def pooled(noises: Sequence[Noise]) -> Noise:
+    """Return one estimate from several of the same noise. Each counts by its degrees of freedom."""
+    degrees = [noise.degrees for noise in noises]
+    variance, from_items = np.average([(x.variance, x.from_items) for x in noises], 0, degrees)
+    return noises[0]._replace(variance=variance, from_items=from_items, degrees=sum(degrees))
 
 
 def with_noise(mean: Mean, noises: Sequence[Noise]) -> Mean:
@@ -101,22 +113,44 @@ class Curve:
         is_named = (self.positions[:, None] == list(positions)).any(1)
         return is_named[:-2] | is_named[1:-1] | is_named[2:]
 
+    def spanning(self, gaps: Collection[int]) -> NDArray:
+        """Return which terms have checkpoints on both sides of one of these gaps. Gap 5 follows place 4."""
+        return np.isin(np.arange(len(self.weights)), [gap - back for gap in gaps for back in (1, 2)])
+
+    def usual_terms(self, near: int, is_usable: NDArray, most: int, outlier: float) -> NDArray:
+        """Return the usable terms that are nearest to a checkpoint, without the outliers among them."""
+        terms = np.flatnonzero(is_usable & np.isfinite(self.from_items))
+        if not terms.size:
+            return terms
+        terms = terms[np.argsort(np.abs(terms + 1 - near), kind="stable")][:most]
+        usual = np.median([self.squares[terms], self.from_items[terms]], axis=1).max()
+        return np.sort(terms[self.squares[terms] <= outlier * (usual or math.inf)])
+
+    def noise_of(self, terms: NDArray) -> list[Noise]:
+        if not terms.size:
+            return []
+        variance, from_items = self.squares[terms].mean(), self.from_items[terms].mean()
+        return [Noise(CHECKPOINTS, variance, from_items, self.degrees_of_freedom(terms))]
+
     def wobble(
-        self, near: float, without: Collection[float] = (), using: Collection[float] = ()
+        self,
+        near: float,
+        without: Collection[float] = (),
+        using: Collection[float] = (),
+        jumps: Collection[float] = (),
     ) -> list[Noise]:
-        """Of one checkpoint near this position.
+        """Return the wobble of one checkpoint near this position.
 
         Test a checkpoint `without` itself, or a broken one hides itself. Test a mean of checkpoints `using`
-        them all, or a broken one among them looks like a trend.
+        them all, or a spike among them looks like a trend. The `jumps` are the checkpoints at which the run
+        is known to have broken or recovered, which is no wobble.
         """
-        is_known = np.isfinite(self.from_items)
-        usable = np.flatnonzero(is_known & ~self.touching(without))
-        if not usable.size:
-            return []
-        distances = np.abs(usable + 1 - np.abs(self.positions - near).argmin())
-        usable = usable[np.argsort(distances, kind="stable")][: np.clip(len(self.positions) // 2, *TERMS)]
-        usual = np.median([self.squares[usable], self.from_items[usable]], axis=1).max()
-        chosen = usable[self.squares[usable] <= OUTLIER * (usual or math.inf)]
-        chosen = np.union1d(chosen, np.flatnonzero(is_known & self.touching(using)))
-        degrees = self.degrees_of_freedom(chosen)
-        return [Noise(CHECKPOINTS, self.squares[chosen].mean(), self.from_items[chosen].mean(), degrees)]
+        is_smooth = ~self.spanning(np.searchsorted(self.positions, list(jumps)))
+        place, most = np.abs(self.positions - near).argmin(), np.clip(len(self.positions) // 2, *TERMS)
+        terms = self.usual_terms(int(place), is_smooth & ~self.touching(without), most, OUTLIER)
+        forced = np.flatnonzero(is_smooth & np.isfinite(self.from_items) & self.touching(using))
+        return self.noise_of(np.union1d(terms, forced) if terms.size else terms)
+
+    def wobble_beside_gap(self, gap: int) -> list[Noise]:
+        """Return the wobble for the test of a break at this gap, without the gap and without spikes."""
+        return self.noise_of(self.usual_terms(gap, ~self.spanning([gap]), TERMS[1], SPIKE))

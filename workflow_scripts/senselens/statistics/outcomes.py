@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from senselens.statistics.intervals import Mean, average
 
@@ -30,13 +32,15 @@ class Outcomes:
         """Whether its figure is the plain mean of its values, for which there are exact formulas."""
         return self.weights is None and not self.baseline
 
-    @property
-    def weighted(self) -> pd.Series:
+    @cached_property
+    def weighted(self) -> NDArray:
         """Values whose plain mean is the weighted mean, and has the variance of that."""
-        if self.weights is None or self.values.empty:
-            return self.values
-        centre = (self.values * self.weights).sum() / self.weights.sum()
-        return centre + (self.values - centre) * self.weights / self.weights.mean()
+        values = self.values.to_numpy(float)
+        if self.weights is None or not values.size:
+            return values
+        weights = self.weights.to_numpy(float)
+        centre = (values * weights).sum() / weights.sum()
+        return centre + (values - centre) * weights / weights.mean()
 
     @property
     def mean(self) -> float:
@@ -50,9 +54,16 @@ class Outcomes:
         """Return the outcomes of those of the rows that have one. Bits per byte may lack some rows."""
         if rows.equals(self.values.index):
             return self
-        rows = rows[rows.isin(self.values.index)]
-        groups, weights = (None if x is None else x[rows] for x in (self.groups, self.weights))
-        return replace(self, values=self.values[rows], groups=groups, weights=weights)
+        places = self.values.index.get_indexer(rows)
+        places = places[places >= 0]
+        rows = self.values.index[places]
+
+        def part_of(column: pd.Series) -> pd.Series:
+            is_aligned = column.index.equals(self.values.index)  # then no row needs to be looked up again
+            return pd.Series(column.to_numpy()[places], rows, copy=False) if is_aligned else column[rows]
+
+        groups, weights = (None if x is None else part_of(x) for x in (self.groups, self.weights))
+        return replace(self, values=part_of(self.values), groups=groups, weights=weights)
 
 
 Tasks = Sequence[Outcomes]  # one model on one task, or on all the tasks of an average
@@ -76,6 +87,12 @@ def shared_rows(outcomes: Sequence[Outcomes]) -> pd.Index:
     for other in outcomes[1:]:
         rows = rows if rows.equals(other.values.index) else rows.intersection(other.values.index)
     return rows
+
+
+def on_shared_rows(models: Sequence[Tasks]) -> list[Tasks]:
+    """Return each model's outcomes on the items that all of the models have."""
+    shared = list(map(shared_rows, zip(*models, strict=True)))
+    return [[task.on(rows) for task, rows in zip(tasks, shared, strict=True)] for tasks in models]
 
 
 def weighted_sum(models: Sequence[Tasks], weights: Sequence[float]) -> list[Outcomes]:

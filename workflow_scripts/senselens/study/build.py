@@ -12,6 +12,7 @@ from senselens.files.paths import CHECKPOINT
 from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec
 from senselens.models.training_run import TrainingFolder
+from senselens.results.manifest import Setting
 from senselens.results.subjects import Checkpoint
 from senselens.study import entries
 from senselens.study.config import Config, FinetuneEntry, ModelEntry, StageSettings
@@ -46,6 +47,7 @@ class Builder:
         self.folders: list[TrainingFolder] = []
         self.notices: list[str] = []
         self.seeds: dict[str, list[str]] = {}
+        self.settings: dict[str, dict[str, Setting]] = {}
         self.errors: list[str] = []
         self.histories = Histories(entries.listed_folders(config.models))
         self.waits, by_name = waits, {stage.name: stage for stage in stages}
@@ -58,7 +60,7 @@ class Builder:
             self.folders,
             self.notices,
         )
-        self.study = Study(config, by_name, *parts, self.seeds)
+        self.study = Study(config, by_name, *parts, self.seeds, self.settings)
 
     @contextmanager
     def checking(self, key: str) -> Iterator[None]:
@@ -71,8 +73,16 @@ class Builder:
 
     def add_models(self, entry: str | ModelEntry, has_begun: bool = False) -> list[str]:
         if isinstance(entry, ModelEntry) and entry.runs is not None:
+            self.settings[str(entry.name)] = entry.settings
             return self.add_seed_group(entry)
         found = entries.models_of(entry, self.waits or has_begun, self.histories)
+        if isinstance(entry, ModelEntry):
+            name = found.specs[0].series or found.specs[0].name
+            self.settings[name] = entry.settings
+            if entry.tokens_per_step and not any(x.tokens is not None for x in found.checkpoints):
+                self.notices.append(
+                    f"{name} has no checkpoint with a step, so `tokens_per_step` is not used."
+                )
         self.checkpoints |= {checkpoint.name: checkpoint for checkpoint in found.checkpoints}
         self.folders += filter(None, [found.folder])
         self.notices += found.notices

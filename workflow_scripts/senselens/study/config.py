@@ -1,11 +1,12 @@
 """The config keys that all stages share: the models, the tasks, and how they are scored."""
 
+import re
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
 from senselens.models.spec import PrecisionSetting
-from senselens.results.manifest import DEFAULT_MARGIN
+from senselens.results.manifest import DEFAULT_MARGIN, Setting
 from senselens.tasks.held_out import TextTask
 from senselens.tasks.lm_eval_tasks import LmEvalTask
 from senselens.tasks.questions.entry import OwnTask
@@ -31,6 +32,15 @@ def not_a_boolean(value: Any) -> Any:
 def as_folder(value: Any) -> Any:
     """`cache: true` is the usual folder, and `cache: false` none."""
     return {"true": CACHE, "false": None, "off": None}.get(str(value).lower(), value)
+
+
+def as_setting(value: Any) -> Any:
+    """Return a label as a number if it is one. YAML reads 1e-4 as text, and `--config` every number."""
+    if not isinstance(value, Setting):
+        raise ValueError("a setting is one number or one text.")
+    if isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value):
+        return int(value) if value.isdecimal() else float(value)
+    return value
 
 
 Many = Annotated[list[T], BeforeValidator(as_list)]
@@ -65,6 +75,9 @@ class ModelEntry(Keys):
     runs: Some[str] | None = None
     precision: PrecisionSetting | None = None
     revisions: Some[str] | None = None
+    finished: bool = False
+    tokens_per_step: Count | None = None
+    settings: dict[str, Annotated[Setting, BeforeValidator(as_setting)]] = {}
 
 
 class WithShots(BaseModel):

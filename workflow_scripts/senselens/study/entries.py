@@ -131,8 +131,10 @@ def revision_series(entry: ModelEntry, revisions: list[str]) -> Models:
         str(step) if is_plain and step is not None else revision.replace("/", "-")
         for step, revision in zip(steps, revisions, strict=True)
     ]
-    run = Run(name, unit="epoch" if {x.unit for x in named_steps if x} - {"final"} == {"epoch"} else "step")
-    checkpoints = checkpoints_of(run, labels, steps)
+    counts_epochs = {x.unit for x in named_steps if x} - {"final"} == {"epoch"}
+    # A last revision without a step, such as main, is the final model.
+    run = Run(name, "epoch" if counts_epochs else "step", is_finished=entry.finished or steps[-1] is None)
+    checkpoints = checkpoints_of(run, labels, steps, tokens_per_step=entry.tokens_per_step)
     specs = [
         replace(
             model_spec(entry.model_copy(update={"revision": revision})),
@@ -148,7 +150,9 @@ def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
     """Return the checkpoints of a training folder, the deleted ones too."""
     name, path = checked_name(folder.name), folder.listed.path
     specs, checkpoints, notices = [], [], []
-    for spec, checkpoint, parted_because in folder.models(entry.one_run):
+    for spec, checkpoint, parted_because in folder.models(
+        entry.one_run, entry.finished, entry.tokens_per_step
+    ):
         specs.append(replace(with_settings(spec, entry), name=checked_name(spec.name)))
         checkpoints.append(checkpoint)
         if parted_because:

@@ -54,6 +54,7 @@ def manifest_of(study: Study) -> Manifest:
         suites=suites_with_own_mean(whole_suites(study)),
         reference=reference_of(study),
         margins=Margins(study.config.accuracy.margin, study.config.accuracy.margin_bits),
+        settings={name: settings for name, settings in study.settings.items() if settings},
     )
 
 

@@ -13,6 +13,7 @@ from senselens.models.folders import HEAD_FILE, matching
 from senselens.models.sizes import estimate_billions
 from senselens.models.spec import ModelSpec, PrecisionSetting
 from senselens.models.training_run import TrainingFolder
+from senselens.results.manifest import Setting
 from senselens.results.subjects import Checkpoint, FineTune, SeedGroup, Subject
 from senselens.study import entries
 from senselens.study.config import Config
@@ -109,6 +110,7 @@ class Study:
     notices: Sequence[str]  # on how the config's folders were read
     # By the name of an entry with `runs`, or of a fine-tune with several seeds: its runs or models.
     seeds: Mapping[str, list[str]]
+    settings: Mapping[str, dict[str, Setting]]  # the labels of each model, run or seed group, by its name
 
     @property
     def sections(self) -> dict[str, Any]:

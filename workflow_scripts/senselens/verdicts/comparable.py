@@ -2,6 +2,7 @@
 
 from senselens.results.evaluation import Evaluation
 from senselens.results.subjects import Subject
+from senselens.statistics.outcomes import shared_rows
 from senselens.verdicts.index import EvaluationIndex, MetricKey
 
 NO_SHARED_ITEMS = "they have no items in common"
@@ -16,7 +17,7 @@ def why_scores_differ_in_kind(first: Evaluation, second: Evaluation) -> str | No
             f"{first.subject.label()} was scored by scoring protocol {first.asking.scoring_protocol}, and "
             f"{second.subject.label()} by {second.asking.scoring_protocol}, which may give other scores"
         )
-    if not first.outcomes.values.index.isin(second.outcomes.values.index).any():
+    if shared_rows([first.outcomes, second.outcomes]).empty:
         return NO_SHARED_ITEMS
     return None
 

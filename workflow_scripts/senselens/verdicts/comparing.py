@@ -1,6 +1,7 @@
 """Compares two subjects on one figure, and allows for the widest noise that the study shows."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain, product
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest
 from senselens.results.subjects import Subject
 from senselens.statistics.compare import Comparison, compare
-from senselens.statistics.noise import Noise, over_seeds
+from senselens.statistics.noise import Noise, over_seeds, pooled
 from senselens.statistics.outcomes import Tasks, mean_of
 from senselens.verdicts.comparable import NO_SHARED_ITEMS, why_not_comparable
 from senselens.verdicts.copies import repeated_seeds
@@ -17,6 +18,7 @@ from senselens.verdicts.curves import Curves
 from senselens.verdicts.fine_tunes import tuned_one_of
 from senselens.verdicts.index import EvaluationIndex, MetricKey, Scope
 from senselens.verdicts.lineup import Lineup, StepRange
+from senselens.verdicts.progress import by_progress
 
 LAST_FEW, LAST_PART = 5, 2 / 3  # a run counts by at most five checkpoints, from its last third
 Seed = Sequence[Subject]  # a single model, or some checkpoints of one run in the order of training
@@ -55,9 +57,9 @@ class Comparer:
             (x.subject for x in self.index.evaluations), key=lambda x: places.get(x.name, len(places))
         )
         self.lineup = Lineup(subjects, repeated_seeds(self.index.evaluations))
-        self.planned = Lineup(
-            manifest.subjects[name] for name in manifest.planned
-        )  # also those without scores
+        # This one also has the subjects without scores.
+        self.planned = Lineup(manifest.subjects[name] for name in manifest.planned)
+        self.borrowed_seed_noise = cache(self.find_borrowed_seed_noise)
         self.curves = Curves(self.index, self.lineup)
         lasts = [run[-1] for run in self.lineup.runs.values() if not run[-1].is_kept_step]
         if not self.lineup.are_on_one_axis(lasts):
@@ -77,26 +79,37 @@ class Comparer:
                 seeds.append([first])
         return [seed for seed in seeds if seed]
 
-    def at_like_steps(self, seeds: Sequence[Seed]) -> list[Seed]:
+    def at_like_progress(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Return the checkpoints by which each seed counts, so that all are trained about equally long.
 
         These are the last few that all runs have. If they share none, each run counts by the checkpoint that
-        is nearest to the end of the shortest run.
+        is nearest to the end of the shortest run. Finished runs of different lengths count by their ends.
         """
-        if not self.lineup.are_on_one_axis(seed[-1] for seed in seeds):
-            return [seed[-1:] for seed in seeds]
-        runs = [seed for seed in seeds if self.lineup.on_axis(seed[-1])]
-        if not runs:
-            return list(seeds)
-        end = min(run[-1].position for run in runs)
-        shared = last_few(set.intersection(*({model.position for model in run} for run in runs)), end)
+        lineup, ends = self.lineup, [seed[-1:] for seed in seeds]
+        runs = by_progress([seed for seed in seeds if lineup.on_axis(seed[-1])])
+        if not runs or not lineup.are_on_one_axis(chain(*ends)):
+            return ends
+        if len(set(map(max, runs))) > 1 and all(map(lineup.is_at_its_end, chain(*ends))):
+            return ends
+        end = min(map(max, runs))
+        shared = last_few(set(runs[0]).intersection(*runs), end)
         if len(runs) < len(seeds):  # on a rising curve, a mean of checkpoints would lose to a final model
             shared = shared[-1:]
+        counting = ([run[at] for at in shared or [min(run, key=lambda x: abs(x - end))]] for run in runs)
+        return [next(counting) if lineup.on_axis(seed[-1]) else seed for seed in seeds]
 
-        def counting(run: Seed) -> Seed:
-            return [x for x in run if x.position in shared] or [min(run, key=lambda x: abs(x.position - end))]
+    def find_borrowed_seed_noise(self, key: MetricKey) -> list[Noise]:
+        """Return the noise between two single seeds, as the entries with `runs` show it."""
+        groups = (self.seeds_with_figure(x.mean, key) for x in self.lineup.seeds if not x.fine_tune)
+        lasts = ([seed[-1:] for seed in self.at_like_progress(seeds)] for seeds in groups if seeds)
+        noises = [x.between_two_seeds() for seeds in lasts for x in self.mean_over_seeds(seeds, key)[1]]
+        return [pooled(noises)] if noises else []
 
-        return [counting(seed) if self.lineup.on_axis(seed[-1]) else seed for seed in seeds]
+    def noise_between_singles(self, model: Subject, other: Subject, key: MetricKey) -> list[Noise]:
+        """Return the widest noise that the study shows for two models, neither of which has several seeds."""
+        are_trained_apart = model.entry != other.entry and not (model.fine_tune or other.fine_tune)
+        borrowed = self.borrowed_seed_noise(key) if are_trained_apart else []
+        return borrowed or self.curves.wobble_of_difference(model, other, key)
 
     def mean_over_seeds(self, seeds: Sequence[Seed], key: MetricKey) -> tuple[Tasks, list[Noise]]:
         """Return each item's mean and the noise between seeds, or nothing if a model lacks the figure."""
@@ -124,7 +137,7 @@ class Comparer:
         ours, theirs = self.seeds_with_figure(subject, key), self.seeds_with_figure(reference, key)
         if lacking := [side for side, seeds in ((subject, ours), (reference, theirs)) if not seeds]:
             return CannotCompare(self.why_no_figure(lacking, key))
-        counting = self.at_like_steps([*ours, *theirs])
+        counting = self.at_like_progress([*ours, *theirs])
         if len(counting) == 2:  # one run against one, so only the wobble of single checkpoints is known
             counting = [seed[-1:] for seed in counting]
         ours, theirs = counting[: len(ours)], counting[len(ours) :]
@@ -137,7 +150,7 @@ class Comparer:
         # A single model gets the other side's seed variance. A fine-tune's base has none.
         if len(noises) == 1 and not tuned_one_of(subject, reference):
             noises = [noises[0].against_one_more()]
-        noises = noises or self.curves.wobble_of_difference(ours[0][0], theirs[0][0], key)
+        noises = noises or self.noise_between_singles(ours[0][0], theirs[0][0], key)
         comparison = compare(our_mean, their_mean, noises)
         if not comparison.n:
             return CannotCompare(NO_SHARED_ITEMS)

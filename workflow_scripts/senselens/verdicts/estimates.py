@@ -1,9 +1,7 @@
 """The estimates behind a headline: a task's other metrics and its categories, and the tasks of a suite."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-
-import pandas as pd
+from dataclasses import dataclass, field
 
 from senselens.results.evaluation import Evaluation
 from senselens.results.subjects import Subject
@@ -55,17 +53,10 @@ class SuitePart:
 
 
 def categories_of(evaluation: Evaluation) -> Iterator[Category]:
-    if not any(item.category for item in evaluation.items):
-        return
-    # In a domain of text, a long document's blocks count by themselves.
-    outcomes = replace(evaluation.outcomes, groups=None) if evaluation.is_text else evaluation.outcomes
-    names = pd.Series({item.row: item.category or "(none)" for item in evaluation.items})[
-        outcomes.values.index
-    ]
-    for name, rows in names.groupby(names).groups.items():
-        losses = PERPLEXITIES if evaluation.is_text else ()
-        perplexities = {loss: estimate(evaluation.measures[loss].on(rows)).value for loss in losses}
-        yield Category(name, estimate(outcomes.on(rows)), perplexities)
+    for name in evaluation.categories:
+        if outcomes := evaluation.in_category(name, evaluation.metric):
+            losses = (evaluation.in_category(name, x) for x in PERPLEXITIES if evaluation.is_text)
+            yield Category(name, estimate(outcomes), {x.metric: estimate(x).value for x in losses if x})
 
 
 def task_estimates(evaluation: Evaluation) -> TaskEstimates:

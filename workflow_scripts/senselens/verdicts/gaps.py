@@ -48,7 +48,7 @@ def by_reason(
     """Return one line for all the tasks on which a pair failed for the same reason."""
     groups = group_by(reasons, lambda failure: (failure[1], failure[0].study_shots))
     return [
-        NotCompared(subject, reference, reason, tuple(dict.fromkeys(key.name for key, _ in failures)), shots)
+        NotCompared(subject, reference, reason, tuple(dict.fromkeys(key.title for key, _ in failures)), shots)
         for (reason, shots), failures in groups.items()
     ]
 
@@ -90,7 +90,8 @@ def gaps_in(
 ) -> list[NotCompared]:
     """Return what is missing from a pair's results. A pair with no comparison at all always gets a line.
 
-    Only tasks are named. A mean fails only where one of its tasks does, and that task gives the reason.
+    A mean fails only where one of its tasks does, and that task gives the reason. A category is named only
+    if its task was compared.
     """
     on_tasks = {key: result for key, result in results.items() if key.kind == "task"}
     failures = ((key, x.reason) for key, x in on_tasks.items() if isinstance(x, CannotCompare))
@@ -100,19 +101,32 @@ def gaps_in(
     compared = [key for key, result in on_tasks.items() if isinstance(result, Compared)]
     if not compared and not gaps:
         return [NotCompared(subject, reference, why_nothing_is_shared(comparer, subject, reference))]
+    lacking_categories = (
+        (key, result.reason)
+        for key, result in results.items()
+        if key.category
+        and isinstance(result, CannotCompare)
+        and isinstance(results[key.whole_task], Compared)
+    )
     return [
         *gaps,
+        *by_reason(subject, reference, lacking_categories),
         *missing_seeds(comparer, subject, reference, compared),
         *missing_seeds(comparer, reference, subject, compared),
     ]
 
 
-def pairs_without_scores(comparer: Comparer) -> Iterator[NotCompared]:
-    """Yield the pairs that the study plans, and in which a subject has no figure on any task."""
+def planned_pairs(comparer: Comparer) -> list[tuple[Subject, Subject]]:
+    """Return the pairs that the study would compare if all its models had scores."""
     planned, named_reference = comparer.planned, comparer.manifest.reference
     pairs = [(pair.subject, pair.reference) for pair in wanted_pairs(planned, named_reference)]
     if named_reference and named_reference not in planned.subjects:  # `accuracy.models` leaves it out
         pairs += [(models[-1], named_reference) for models in planned.entries]
-    for subject, reference in pairs:
+    return pairs
+
+
+def pairs_without_scores(comparer: Comparer) -> Iterator[NotCompared]:
+    """Yield the pairs that the study plans, and in which a subject has no figure on any task."""
+    for subject, reference in planned_pairs(comparer):
         if unscored := next((x for x in (reference, subject) if x not in comparer.lineup.subjects), None):
             yield NotCompared(subject, reference, f"{unscored.label()} has no figure on any task")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, product
 from typing import Literal
 
 from senselens.results.evaluation import Evaluation
@@ -16,6 +16,7 @@ from senselens.verdicts.comparing import Comparer, Seed
 from senselens.verdicts.copies import repeated_checkpoints
 from senselens.verdicts.index import EvaluationIndex, MetricKey, Scope
 from senselens.verdicts.lineup import StepRange
+from senselens.verdicts.progress import by_progress
 from senselens.verdicts.suites import suite_departure
 
 Rank = Literal["best", "tied", ""]
@@ -74,11 +75,16 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
     index, models = comparer.index, list(chain(*seeds))
     outcomes, noises = comparer.mean_over_seeds(seeds, key)
     bits, noises_in_bits = comparer.mean_over_seeds(seeds, key._replace(in_bits=True))
-    chance = index.evaluations_for(models[0], key)[0].measures.get("chance") if key.kind == "task" else None
+    scope = index.scope(models[0], key)
+    chance = (
+        None
+        if scope.is_mean
+        else index.measure(index.evaluations_for(models[0], key)[0], "chance", key.category)
+    )
     protocol, departures = beside_published(index, models, key)
     return Headline(
         subject,
-        index.scope(models[0], key),
+        scope,
         shared_metric(outcomes),
         estimate(*outcomes, noises=noises),
         bits=estimate(*bits, noises=noises_in_bits) if bits else None,
@@ -142,14 +148,24 @@ def group_headlines(comparer: Comparer, group: SeedGroup, key: MetricKey) -> Ite
     if not (seeds := comparer.seeds_with_figure(group.mean, key)):
         return
     lineup = comparer.lineup
-    by_position = [{model.position: model for model in seed if lineup.on_axis(model)} for seed in seeds]
-    for position, first in by_position[0].items() if lineup.are_on_one_axis(chain(*seeds)) else ():
-        if first.checkpoint and all(position in seed for seed in by_position):
+    ends = [seed[-1] for seed in seeds]
+    runs = by_progress(seeds) if all(map(lineup.on_axis, ends)) and lineup.are_on_one_axis(ends) else [{}]
+    for progress, first in runs[0].items():
+        if first.checkpoint and all(progress in run for run in runs):
             checkpoint = replace(first.checkpoint, run=Run(group.name, first.checkpoint.run.unit))
-            yield headline_over(
-                comparer, group.mean.at(checkpoint), [[x[position]] for x in by_position], key
-            )
-    yield headline_over(comparer, group.mean, comparer.at_like_steps(seeds), key)
+            yield headline_over(comparer, group.mean.at(checkpoint), [[run[progress]] for run in runs], key)
+    yield headline_over(comparer, group.mean, comparer.at_like_progress(seeds), key)
+
+
+def measure_categories(comparer: Comparer) -> Iterator[Headline]:
+    """Yield the figures of every model and every seed group on each category that gets verdicts."""
+    index, headline_keys = comparer.index, set(comparer.index.headline_keys())
+    keys = [key for key in index.category_keys() if key.whole_task in headline_keys]
+    for model, key in product(dict.fromkeys(x.subject for x in index.evaluations), keys):
+        if index.outcomes(model, key):
+            yield headline_over(comparer, model, [[model]], key)
+    for group, key in product(comparer.lineup.seeds, keys):
+        yield from group_headlines(comparer, group, key)
 
 
 def measure_headlines(comparer: Comparer, standings: Mapping[Evaluation, Standing]) -> list[Headline]:

@@ -1,7 +1,8 @@
 """Finds the evaluations and the outcomes behind a figure: a subject's on a task, a suite or the average."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal, NamedTuple
 
 from senselens.results.evaluation import Evaluation
@@ -10,7 +11,8 @@ from senselens.results.subjects import Subject
 from senselens.statistics.outcomes import AVERAGE, BITS, Outcomes
 from senselens.verdicts.suites import suite_outcomes
 
-Kind = Literal["task", "suite", "average"]
+Kind = Literal["task", "category", "suite", "average"]
+FEWEST_IN_A_CATEGORY = 30  # questions, for it to get verdicts. A domain of text always gets them.
 
 
 class MetricKey(NamedTuple):
@@ -20,11 +22,27 @@ class MetricKey(NamedTuple):
     in_bits: bool  # whether bits per byte are meant, and not each task's headline accuracy
     name: str  # of the task or the suite, or "average"
     kind: Kind = "task"
+    category: str | None = None  # of the task's questions, or a domain of its text
 
     @property
-    def corrected_with(self) -> tuple[int, bool, bool]:
-        """What the keys have in common whose tests are corrected together. Means are apart from tasks."""
+    def corrected_with(self) -> Hashable:
+        """What the keys have in common whose tests are corrected together.
+
+        Means are apart from tasks. A task's categories are apart too, so they do not weaken its own test.
+        """
+        if self.kind == "category":
+            return self.study_shots, self.name
         return self.study_shots, self.in_bits, self.kind == "task"
+
+    @property
+    def title(self) -> str:
+        """Its name for readers, such as "piqa" or "held-out: math"."""
+        return f"{self.name}: {self.category}" if self.category else self.name
+
+    @property
+    def whole_task(self) -> "MetricKey":
+        """The key of the task that a category is a part of."""
+        return self._replace(kind="task", category=None)
 
 
 @dataclass(frozen=True)
@@ -33,15 +51,22 @@ class Scope:
 
     task: str  # or a suite, or "average"
     kind: Kind = "task"
+    category: str | None = None
+    in_bits: bool = False
     shots: int | None = 0  # None for a mean over tasks with different numbers
     study_shots: int = 0
     shot_draw: str | None = None
     suite: str = ""  # the suite that it is, or in whose mean it counts
     by_itself: bool = False  # whether it is a task outside every mean, as held-out text is
+    is_text: bool = False  # whether its items are documents, and its categories domains
+
+    @property
+    def key(self) -> MetricKey:
+        return MetricKey(self.study_shots, self.in_bits, self.task, self.kind, self.category)
 
     @property
     def is_mean(self) -> bool:
-        return self.kind != "task"
+        return self.kind in ("suite", "average")
 
     @property
     def part(self) -> str:
@@ -63,6 +88,18 @@ class EvaluationIndex:
         self.averaged_tasks = self.find_averaged_tasks()
         self.suites = {suite.name: suite for suite in manifest.suites}
         self.suite_parts = self.find_suite_parts()
+        self.judged_categories, self.small_categories = self.find_categories()
+        self.outcomes = cache(self.find_outcomes)
+
+    def find_categories(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+        """Return by task the categories that get verdicts, and those that have too few questions for that."""
+        judged, small = dict[str, list[str]](), dict[str, list[str]]()
+        for task in self.tasks:
+            largest = max((x for x in self.evaluations if x.task == task), key=lambda x: len(x.items))
+            for name, rows in largest.categories.items() if len(largest.categories) > 1 else ():
+                has_enough = largest.is_text or len(rows) >= FEWEST_IN_A_CATEGORY
+                (judged if has_enough else small).setdefault(task, []).append(name)
+        return judged, small
 
     def find_averaged_tasks(self) -> list[str]:
         """Return the tasks of the average.
@@ -99,9 +136,9 @@ class EvaluationIndex:
             wanted[suite] |= names
         return {key: tasks for key, tasks in parts.items() if tasks and having[key] == wanted[key[2]]}
 
-    def measure(self, evaluation: Evaluation, metric: str) -> Outcomes | None:
+    def measure(self, evaluation: Evaluation, metric: str, category: str | None = None) -> Outcomes | None:
         """Return each item's outcome by a metric. It says which other tasks ask the same questions."""
-        outcomes = evaluation.measures.get(metric)
+        outcomes = evaluation.in_category(category, metric) if category else evaluation.measures.get(metric)
         return outcomes and replace(outcomes, questions=self.manifest.tasks[evaluation.task].questions)
 
     def all_keys(self) -> list[MetricKey]:
@@ -115,6 +152,23 @@ class EvaluationIndex:
             for in_bits in (False, True)
             for name, kind in names
         ]
+
+    def category_keys(self) -> list[MetricKey]:
+        """Return a key for every figure on a category that gets verdicts."""
+        return [
+            key._replace(kind="category", category=category)
+            for key in self.all_keys()
+            if key.kind == "task" and (key.in_bits or key.name in self.tasks_with_accuracy)
+            for category in self.judged_categories.get(key.name, ())
+        ]
+
+    def repeats_a_task(self, key: MetricKey) -> bool:
+        """Return whether it is the average of only one task."""
+        return key.kind == "average" and len(self.averaged_tasks) == 1
+
+    def families_like(self, key: MetricKey) -> int:
+        """Return the number of tasks that have categories, if the key is a category's, and else 1."""
+        return len(self.judged_categories) if key.kind == "category" else 1
 
     def headline_keys(self) -> list[MetricKey]:
         """Return one key for each task and each mean: for its accuracy, or else for its bits per byte."""
@@ -147,7 +201,7 @@ class EvaluationIndex:
             } | by_task
         return [by_task[task] for task in tasks] if by_task.keys() >= set(tasks) else []
 
-    def outcomes(self, subject: Subject, key: MetricKey) -> list[Outcomes]:
+    def find_outcomes(self, subject: Subject, key: MetricKey) -> list[Outcomes]:
         """Return the outcomes on each task of a figure, or none if the subject does not have that figure."""
         if key.kind == "suite" and not key.in_bits:
             parts = list(self.suite_parts.get((subject.name, key.study_shots, key.name), {}).values())
@@ -159,17 +213,20 @@ class EvaluationIndex:
             outcomes
             for x in evaluations
             if (key.in_bits or x.has_accuracy)
-            and (outcomes := self.measure(x, BITS if key.in_bits else x.metric))
+            and (outcomes := self.measure(x, BITS if key.in_bits else x.metric, key.category))
         ]
         return measured if len(measured) == len(evaluations) else []
 
     def scope(self, subject: Subject, key: MetricKey) -> Scope:
-        askings = [x.asking for x in self.evaluations_for(subject, key)]
+        evaluations = self.evaluations_for(subject, key)
+        askings = [evaluation.asking for evaluation in evaluations]
         shots, draws = {asking.shots for asking in askings}, {asking.shot_draw for asking in askings}
-        is_task = key.kind == "task"
+        is_task = key.kind in ("task", "category")
         return Scope(
             key.name,
             key.kind,
+            key.category,
+            key.in_bits,
             shots=shots.pop() if len(shots) == 1 else None,
             study_shots=key.study_shots,
             shot_draw=next((draw for draw in ("fixed", "per-item") if draw in draws), None),
@@ -177,4 +234,5 @@ class EvaluationIndex:
             by_itself=is_task
             and key.name not in self.tasks_with_accuracy
             and key.name not in self.averaged_tasks,
+            is_text=all(evaluation.is_text for evaluation in evaluations),
         )

@@ -96,7 +96,7 @@ def required_sample_size(
         )
         if noise.seeds:
             count = np.maximum(seeds, noise.seeds)
-            part, degrees = part * noise.seeds / count, count - 1
+            part, degrees = part * noise.seeds / count, np.maximum(count - 1, noise.degrees)
         variance, spread = variance + part, spread + part**2 / degrees
     with np.errstate(invalid="ignore", divide="ignore"):
         is_enough = 1.1 * stdtrit(variance**2 / spread, 1 - level / 2) * np.sqrt(variance) < gap

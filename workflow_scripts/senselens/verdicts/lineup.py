@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from senselens.grouping import group_by
 from senselens.results.subjects import Checkpoint, Run, SeedGroup, Subject
+from senselens.verdicts.progress import can_be_matched
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,20 @@ class Lineup:
         return checkpoint
 
     def are_on_one_axis(self, subjects: Iterable[Subject]) -> bool:
-        """Return whether their positions can be matched. Epoch 3 is not step 3."""
-        return len({checkpoint.run.unit for checkpoint in map(self.on_axis, subjects) if checkpoint}) < 2
+        """Return whether their runs can be matched by steps or by tokens."""
+        return can_be_matched(list(filter(None, map(self.on_axis, subjects))))
+
+    def is_training(self, subject: Subject) -> bool:
+        """Return whether nothing shows that its run has ended, or that all runs of its group have."""
+        runs = (seed[-1].run for seed in self.seeds_of(subject) if not seed[-1].fine_tune)
+        return any(run and not run.is_finished for run in runs)
+
+    def is_at_its_end(self, subject: Subject) -> bool:
+        """Return whether it is a single model, or the last checkpoint of a finished run."""
+        return self.is_last(subject) and not self.is_training(subject) and not subject.is_kept_step
+
+    def ends_a_finished_run(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.run.is_finished and checkpoint == self.runs[checkpoint.run][-1].checkpoint
 
     def step_range(self, subjects: Iterable[Subject]) -> StepRange | None:
         checkpoints = sorted(filter(None, map(self.on_axis, subjects)), key=lambda x: x.position)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from senselens.results.subjects import Subject
 from senselens.verdicts.lineup import Lineup
+from senselens.verdicts.progress import by_progress
 
 
 class Pair(NamedTuple):
@@ -22,18 +23,20 @@ class Pair(NamedTuple):
         return tuple(dict.fromkeys([self.subject.run_or_group_name, self.reference.run_or_group_name]))
 
 
-def at_last_shared_step(
-    lineup: Lineup, models: list[Subject], other: Subject
-) -> tuple[Subject, Subject] | None:
-    """Return the last of `models` at a step that the other run or group has too, and its partner there."""
-    other_runs = [lineup.runs[seed[0].run] for seed in lineup.seeds_of(other) if seed[0].run]
-    if not other_runs or not lineup.are_on_one_axis([models[0], *(run[-1] for run in other_runs)]):
+def at_like_progress(lineup: Lineup, models: list[Subject], other: Subject) -> tuple[Subject, Subject] | None:
+    """Return the last of `models` that the other run or group can match, and its partner there.
+
+    If they have no such checkpoints, the last of `models` meets the latest one that it has passed.
+    """
+    runs = [models, *(lineup.runs[seed[0].run] for seed in lineup.seeds_of(other) if seed[0].run)]
+    ends = [run[-1] for run in runs]
+    if len(runs) < 2 or not all(map(lineup.on_axis, ends)) or not lineup.are_on_one_axis(ends):
         return None
-    by_position = [{model.position: model for model in run} for run in other_runs]
-    for model in reversed(models):
-        if lineup.on_axis(model) and all(model.position in run for run in by_position):
-            return model, other if other.is_seed_mean else by_position[0][model.position]
-    return None
+    ours, *theirs = by_progress(runs)
+    if shared := set(ours).intersection(*theirs):
+        return ours[max(shared)], other if other.is_seed_mean else theirs[0][max(shared)]
+    passed = [model for progress, model in theirs[0].items() if progress < max(ours)]
+    return (models[-1], passed[-1]) if passed and not other.is_seed_mean else None
 
 
 def wanted_pairs(lineup: Lineup, named_reference: Subject | None) -> Iterator[Pair]:
@@ -55,10 +58,11 @@ def wanted_pairs(lineup: Lineup, named_reference: Subject | None) -> Iterator[Pa
         else:  # a single first model is often the base of a run, so the run's start is compared too
             compared = [models[0], models[-1]]
         gate_flag_by_pair = {(model, reference): lineup.counts_for_gate(model) for model in compared}
-        # Where one of two runs is further on, they are also compared at the last step that both have.
-        is_step_named = named_reference and named_reference.checkpoint
-        if not is_step_named and (at_same_step := at_last_shared_step(lineup, models, reference)):
-            gate_flag_by_pair[at_same_step] = lineup.counts_for_gate(models[-1])
+        # Finished runs meet at their ends. Others also meet where both have come equally far.
+        are_finished = lineup.is_at_its_end(models[-1]) and lineup.is_at_its_end(reference)
+        matched = at_like_progress(lineup, models, reference) if lineup.is_last(reference) else None
+        if matched and not are_finished:
+            gate_flag_by_pair[matched] = lineup.counts_for_gate(models[-1])
         for (model, other), is_latest in gate_flag_by_pair.items():
             if model != other and frozenset((model, other)) not in are_paired:
                 yield Pair(model, other, is_latest)

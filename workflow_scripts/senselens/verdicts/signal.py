@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import fdtri
 
 from senselens.statistics.compare import shared_metric
-from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS, mean_over_items
+from senselens.statistics.noise import ITEMS, SEEDS, Noise, mean_over_items
 from senselens.verdicts.comparing import Comparer, Seed
 from senselens.verdicts.index import MetricKey, Scope
 
@@ -21,6 +22,8 @@ class Signal:
     signal: float  # the standard deviation of the final values, or of the seed groups' means
     noise: str  # seeds, or else checkpoints, or else items
     noise_sd: float
+    ratio_low: float  # the ends of the ratio's 95% interval
+    ratio_high: float
 
     @property
     def ratio(self) -> float:
@@ -43,27 +46,28 @@ def seeds_by_setup(comparer: Comparer, key: MetricKey) -> list[list[Seed]]:
 
 def signal_of(comparer: Comparer, key: MetricKey) -> Signal | None:
     setups = seeds_by_setup(comparer, key)
-    seeds = comparer.at_like_steps([seed for setup in setups for seed in setup])
+    seeds = comparer.at_like_progress([seed for setup in setups for seed in setup])
     if len(seeds) < 2:
         return None
     outcomes = [comparer.mean_over_seeds([seed], key)[0] for seed in seeds]
     finals = list(map(mean_over_items, outcomes))
     values_by_setup = np.split([final.value for final in finals], np.cumsum(list(map(len, setups)))[:-1])
-    seed_variances = [values.var(ddof=1) for values in values_by_setup if len(values) > 1]
-    if seed_variances and len(setups) > 1:
-        signal = np.std([values.mean() for values in values_by_setup], ddof=1)
-        noise, variances = SEEDS, seed_variances
+    of_seeds = [Noise(SEEDS, x.var(ddof=1), 0, len(x) - 1) for x in values_by_setup if len(x) > 1]
+    if of_seeds and len(setups) > 1:
+        spread, noises = [values.mean() for values in values_by_setup], of_seeds
     else:
         curves = (
             (seed[-1].position, comparer.curves.curve(seed[-1].run, key)) for seed in seeds if seed[-1].run
         )
-        wobbles = [wobble.variance for at, curve in curves if curve for wobble in curve.wobble(at)]
-        signal = np.std([final.value for final in finals], ddof=1)
-        noise, variances = (
-            (CHECKPOINTS, wobbles) if wobbles else (ITEMS, [final.variance for final in finals])
-        )
+        wobbles = [wobble for at, curve in curves if curve for wobble in curve.wobble(at)]
+        spread = [final.value for final in finals]
+        noises = wobbles or [Noise(ITEMS, final.variance, 0, final.degrees) for final in finals]
+    signal, noise_sd = float(np.std(spread, ddof=1)), float(np.sqrt(np.mean([x.variance for x in noises])))
+    # Both are standard deviations of few values, so the square of their ratio follows an F distribution.
+    quantiles = fdtri(len(spread) - 1, sum(noise.degrees for noise in noises), [0.975, 0.025])
+    low, high = signal / noise_sd / np.sqrt(quantiles) if noise_sd else (np.nan, np.nan)
     scope, metric = comparer.index.scope(seeds[0][-1], key), shared_metric(outcomes[0])
-    return Signal(scope, metric, len(seeds), float(signal), noise, float(np.sqrt(np.mean(variances))))
+    return Signal(scope, metric, len(seeds), signal, noises[0].kind, noise_sd, float(low), float(high))
 
 
 def measure_signals(comparer: Comparer) -> Iterator[Signal]:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 from senselens.grouping import group_by
 from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest
 from senselens.results.subjects import Run, Subject
-from senselens.verdicts.all_pairs import judge_all_pairs, with_ranks
+from senselens.verdicts.all_pairs import judge_all_pairs
 from senselens.verdicts.baselines import (
     AgainstBaseline,
     FormatChange,
@@ -17,12 +16,15 @@ from senselens.verdicts.baselines import (
     judge_formats,
     standings,
 )
+from senselens.verdicts.best_checkpoints import BestCheckpoint, judge_best_checkpoints
+from senselens.verdicts.breaks import Break, find_breaks
 from senselens.verdicts.changes import Change, KnownVerdicts, judge_changes
 from senselens.verdicts.comparing import Comparer
 from senselens.verdicts.estimates import SuitePart, TaskEstimates, suite_parts, task_estimates
 from senselens.verdicts.gaps import NotCompared
-from senselens.verdicts.headlines import Headline, measure_headlines
-from senselens.verdicts.judging import WORSE
+from senselens.verdicts.gate import Coverage, Failures, failures_among, find_coverage
+from senselens.verdicts.headlines import Headline, measure_categories, measure_headlines
+from senselens.verdicts.rankings import Ranking, rank_listed_models, with_ranks
 from senselens.verdicts.signal import Signal, measure_signals
 from senselens.verdicts.trends import Trend, judge_trends
 
@@ -34,10 +36,19 @@ class Verdicts:
     suite_parts: list[SuitePart]
     changes: list[Change]  # each checkpoint against the one before, and each entry against the reference
     all_pairs: list[Change]  # every two entries
+    rankings: list[Ranking]
     not_compared: list[NotCompared]
+    breaks: list[Break]  # and spikes, also on categories
     trends: list[Trend]
+    best_checkpoints: list[BestCheckpoint]  # also on categories
+    category_headlines: list[Headline]
+    category_changes: list[Change]
+    category_trends: list[Trend]
+    judged_categories: dict[str, list[str]]  # by task
+    small_categories: dict[str, list[str]]  # by task, those with too few questions for a verdict
     signals: list[Signal]
     formats: list[FormatChange]
+    coverage: Coverage  # of the gate
     unanswered: int  # the evaluations that have only predictions, because their items have no answers
 
     @cached_property
@@ -60,17 +71,10 @@ class Verdicts:
         return [(headlines[key], estimates) for key, estimates in keyed if key in headlines]
 
     @cached_property
-    def sudden_drops(self) -> list[Change]:
-        """The changes in which a checkpoint is worse than the one just before it."""
-        before = {later: earlier for run in self.checkpoints.values() for earlier, later in pairwise(run)}
-        return [
-            x for x in self.changes if x.difference.verdict == WORSE and before.get(x.subject) == x.reference
-        ]
-
-    @property
-    def now_worse(self) -> list[Change]:
-        """The changes on which `--fail-if-worse` fails."""
-        return [change for change in self.changes if change.is_latest and change.difference.verdict == WORSE]
+    def failures(self) -> Failures:
+        """All on which `--fail-if-worse` fails."""
+        changes, trends = [*self.changes, *self.category_changes], [*self.trends, *self.category_trends]
+        return failures_among(changes, self.breaks, trends, self.best_checkpoints)
 
 
 def judge_study(
@@ -82,21 +86,32 @@ def judge_study(
     """
     comparer = Comparer(evaluations, manifest)
     baselines = judge_baselines(comparer.index)
-    changes, not_compared = judge_changes(comparer)
+    changes, gaps = judge_changes(comparer, comparer.index.category_keys())
     known = KnownVerdicts(changes)
+    breaks = find_breaks(comparer, changes)
+    trends = judge_trends(comparer, known, breaks)
     all_pairs, other_gaps = judge_all_pairs(comparer, known)
-    listed = {frozenset((gap.subject, gap.reference)) for gap in not_compared}
+    between_entries = KnownVerdicts(all_pairs)
+    listed = {frozenset((gap.subject, gap.reference)) for gap in gaps}
     verdicts = Verdicts(
-        headlines=with_ranks(comparer, measure_headlines(comparer, standings(baselines)), all_pairs),
+        headlines=with_ranks(comparer, measure_headlines(comparer, standings(baselines)), between_entries),
         task_estimates=list(map(task_estimates, comparer.index.evaluations)),
         suite_parts=list(suite_parts(comparer.index)),
-        changes=changes,
+        changes=[change for change in changes if not change.scope.category],
         all_pairs=all_pairs,
-        not_compared=not_compared
-        + [x for x in other_gaps if frozenset((x.subject, x.reference)) not in listed],
-        trends=judge_trends(comparer, known),
+        rankings=rank_listed_models(comparer, between_entries),
+        not_compared=gaps + [x for x in other_gaps if frozenset((x.subject, x.reference)) not in listed],
+        breaks=breaks,
+        trends=[trend for trend in trends if not trend.scope.category],
+        best_checkpoints=judge_best_checkpoints(comparer, known, breaks),
+        category_headlines=list(measure_categories(comparer)),
+        category_changes=[change for change in changes if change.scope.category],
+        category_trends=[trend for trend in trends if trend.scope.category],
+        judged_categories=comparer.index.judged_categories,
+        small_categories=comparer.index.small_categories,
         signals=list(measure_signals(comparer)),
         formats=judge_formats(comparer.index),
+        coverage=find_coverage(comparer, evaluations, changes, gaps),
         unanswered=sum(x.has_accuracy and not x.measures for x in evaluations),
     )
     return verdicts, baselines

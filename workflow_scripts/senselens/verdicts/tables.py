@@ -8,6 +8,8 @@ import pandas as pd
 from senselens.results.subjects import Checkpoint, Subject
 from senselens.statistics.outcomes import BITS, PERPLEXITIES
 from senselens.verdicts.baselines import AgainstBaseline, FormatChange
+from senselens.verdicts.best_checkpoints import BestCheckpoint
+from senselens.verdicts.breaks import Break
 from senselens.verdicts.changes import Change
 from senselens.verdicts.estimates import SuitePart, TaskEstimates
 from senselens.verdicts.gaps import NotCompared
@@ -21,6 +23,7 @@ Line = dict[str, Any]
 WHOLE_NUMBERS = (
     "shots",
     "step",
+    "tokens",
     "runs",
     "hit_limit",
     "no_answer",
@@ -63,6 +66,7 @@ def subject_cells(subject: Subject) -> Line:
     }
     if checkpoint := subject.checkpoint:
         cells |= {"series": checkpoint.run.name, "step": checkpoint.step, "position": checkpoint.position}
+        cells |= {"tokens": checkpoint.tokens}
     return cells
 
 
@@ -92,7 +96,7 @@ def summary_table(headlines: Iterable[Headline]) -> pd.DataFrame:
         map(summary_line, headlines),
         f"model series step shots task metric value low high n {BITS} {BITS}_low {BITS}_high chance verdict "
         "unbeaten shots_gain shots_p_holm caution deleted position way runs steps protocol departures "
-        f"{ASKING} hit_limit no_answer",
+        f"{ASKING} hit_limit no_answer tokens",
     )
 
 
@@ -112,11 +116,12 @@ def change_line(change: Change) -> Line:
     )
 
 
-def changes_table(changes: Iterable[Change]) -> pd.DataFrame:
+def changes_table(changes: Iterable[Change], by_category: bool = False) -> pd.DataFrame:
     return table_of(
         map(change_line, changes),
-        "model reference shots task metric difference low high p p_holm n detectable noise verdict fixed "
-        f"broken steps reference_steps latest precision reference_precision {ASKING} {SETTLING}",
+        f"model reference shots task {'category' if by_category else ''} metric difference low high p p_holm "
+        "n detectable noise verdict fixed broken steps reference_steps latest precision reference_precision "
+        f"{ASKING} {SETTLING}",
     )
 
 
@@ -137,32 +142,56 @@ def not_compared_lines(gaps: Iterable[NotCompared]) -> list[Line]:
     ]
 
 
-def trend_line(trend: Trend) -> Line:
-    return (
-        scope_cells(trend.scope)
-        | vars(trend.difference)
-        | {
-            "series": trend.last.entry_name,
-            "steps": steps_cell(trend.steps),
-            "earlier_steps": steps_cell(trend.earlier_steps),
-            "best": trend.best.name,
-            "last_against_best": trend.last_against_best,
-        }
+def trend_line(best: BestCheckpoint, trend: Trend | None) -> Line:
+    """Return a run's line on one figure. Just after a break it has no trend, and so only names the best."""
+    against_best = best.last_against_best
+    line = scope_cells(best.scope) | {
+        "series": best.last.entry_name,
+        "metric": best.metric,
+        "best": best.best.name,
+        "last_against_best": against_best and against_best.verdict,
+    }
+    if trend:
+        line |= vars(trend.difference) | {"since": trend.since and trend.since.name}
+        line |= {"steps": steps_cell(trend.steps), "earlier_steps": steps_cell(trend.earlier_steps)}
+    return line
+
+
+def trends_table(
+    trends: Iterable[Trend], bests: Iterable[BestCheckpoint], by_category: bool = False
+) -> pd.DataFrame:
+    by_figure = {(trend.last, trend.scope.key): trend for trend in trends}
+    wanted = (best for best in bests if bool(best.scope.category) == by_category)
+    return table_of(
+        (trend_line(best, by_figure.get((best.last, best.scope.key))) for best in wanted),
+        f"series shots task {'category' if by_category else ''} metric steps earlier_steps difference low "
+        f"high p p_holm n noise verdict best {ASKING} detectable fixed broken {SETTLING} last_against_best "
+        "since",
     )
 
 
-def trends_table(trends: Iterable[Trend]) -> pd.DataFrame:
+def break_line(run_break: Break) -> Line:
+    difference, low, high, _ = run_break.difference
+    return (
+        scope_cells(run_break.scope)
+        | subject_cells(run_break.first_bad)
+        | {"metric": run_break.metric, "difference": difference, "low": low, "high": high}
+        | {"recovered": int(run_break.recovered_at is not None), "noise": run_break.noise}
+        | {"recovered_at": run_break.recovered_at and run_break.recovered_at.name}
+    )
+
+
+def breaks_table(breaks: Iterable[Break]) -> pd.DataFrame:
     return table_of(
-        map(trend_line, trends),
-        "series shots task metric steps earlier_steps difference low high p p_holm n noise verdict best "
-        f"{ASKING} detectable fixed broken {SETTLING} last_against_best",
+        (break_line(run_break) for run_break in breaks if not run_break.is_spike),
+        "series task category metric step difference low high recovered model recovered_at shots noise",
     )
 
 
 def signal_table(signals: Iterable[Signal]) -> pd.DataFrame:
     return table_of(
         (vars(signal) | scope_cells(signal.scope) | {"ratio": signal.ratio} for signal in signals),
-        f"task shots metric runs signal noise noise_sd ratio {ASKING}",
+        f"task shots metric runs signal noise noise_sd ratio {ASKING} ratio_low ratio_high",
     )
 
 
@@ -188,7 +217,9 @@ def accuracy_table(task_estimates: Sequence[TaskEstimates]) -> pd.DataFrame:
     return table_of(lines, "task model shots metric value low high n parameters headline")
 
 
-def categories_table(task_estimates: Sequence[TaskEstimates]) -> pd.DataFrame:
+def categories_table(task_estimates: Sequence[TaskEstimates], headlines: Iterable[Headline]) -> pd.DataFrame:
+    """Return each model's figure on every category, and then the means over seeds among the `headlines`."""
+    means = (summary_line(headline) for headline in headlines if headline.subject.is_seed_mean)
     lines = (
         name_cells(x)
         | part.estimate._asdict()
@@ -197,7 +228,9 @@ def categories_table(task_estimates: Sequence[TaskEstimates]) -> pd.DataFrame:
         for x in task_estimates
         for part in x.categories
     )
-    return table_of(lines, f"task model shots category metric value low high n {' '.join(PERPLEXITIES)}")
+    return table_of(
+        [*lines, *means], f"task model shots category metric value low high n {' '.join(PERPLEXITIES)} runs"
+    )
 
 
 def baselines_table(baselines: Iterable[AgainstBaseline]) -> pd.DataFrame:

@@ -1,16 +1,17 @@
-"""Whether each run still improves, and which of its checkpoints is the best."""
+"""Whether each run still improves. This is a question about the run, so its wobble counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from senselens.grouping import group_by
 from senselens.results.subjects import Subject
 from senselens.statistics.compare import Comparison, compare
-from senselens.statistics.noise import mean_over_items
 from senselens.statistics.outcomes import mean_of
+from senselens.verdicts.breaks import Break
 from senselens.verdicts.changes import KnownVerdicts
-from senselens.verdicts.comparing import LAST_PART, Compared, Comparer, last_few
+from senselens.verdicts.comparing import LAST_FEW, LAST_PART, Comparer, last_few
 from senselens.verdicts.index import MetricKey, Scope
-from senselens.verdicts.judging import Difference, PairedTest, Verdict, judge
+from senselens.verdicts.judging import Difference, PairedTest, judge
 from senselens.verdicts.lineup import StepRange
 
 FEWEST_FOR_A_TREND = 3  # checkpoints
@@ -18,15 +19,14 @@ FEWEST_FOR_A_TREND = 3  # checkpoints
 
 @dataclass(frozen=True)
 class Trend:
-    """A run's last few checkpoints less as many earlier ones, on one figure. It is a line of trends.csv."""
+    """A run's last few checkpoints less as many earlier ones, on one figure."""
 
     last: Subject  # the run's last checkpoint
     scope: Scope
     steps: StepRange | None
     earlier_steps: StepRange | None
     difference: Difference
-    best: Subject
-    last_against_best: Verdict | None  # None if the last checkpoint is the best
+    since: Subject | None = None  # where the run last broke or recovered, if the trend had to begin there
 
 
 def late_and_earlier(checkpoints: Sequence[Subject]) -> tuple[list[Subject], list[Subject]]:
@@ -38,11 +38,26 @@ def late_and_earlier(checkpoints: Sequence[Subject]) -> tuple[list[Subject], lis
     return list(checkpoints[len(before) :]), earlier[-len(late_positions) :]
 
 
+def jumps_in(comparer: Comparer, breaks: Sequence[Break], last: Subject, key: MetricKey) -> list[Subject]:
+    """Return the checkpoints at which a run's figure broke or recovered, in order.
+
+    A break on a task counts for its categories and its means too, even if their own test missed it.
+    """
+    tasks = {evaluation.task for evaluation in comparer.index.evaluations_for(last, key)}
+
+    def counts(scope: Scope) -> bool:
+        is_on_its_task = scope.kind == "task" and scope.task in tasks
+        return scope.key == key or (is_on_its_task and scope.key[:2] == (key.study_shots, key.in_bits))
+
+    ends = (end for x in breaks if counts(x.scope) for end in (x.first_bad, x.recovered_at))
+    return sorted(filter(None, ends), key=lambda checkpoint: checkpoint.position)
+
+
 def recent_change(
-    comparer: Comparer, late: list[Subject], earlier: list[Subject], key: MetricKey
+    comparer: Comparer, late: list[Subject], earlier: list[Subject], jumps: list[Subject], key: MetricKey
 ) -> Comparison:
-    curve = comparer.curves.curve(late[0].run, key)
-    wobble = curve.wobble(late[0].position, using=[x.position for x in (*late, *earlier)]) if curve else []
+    curve, used = comparer.curves.curve(late[0].run, key), [x.position for x in (*late, *earlier)]
+    wobble = curve.wobble(late[0].position, using=used, jumps=[x.position for x in jumps]) if curve else []
     late_mean, earlier_mean = (
         mean_of([comparer.index.outcomes(x, key) for x in side]) for side in (late, earlier)
     )
@@ -51,49 +66,42 @@ def recent_change(
     )
 
 
-def best_checkpoint(comparer: Comparer, checkpoints: Sequence[Subject], key: MetricKey) -> Subject:
-    """Return the best of the checkpoints that have all of the last one's items.
+def judge_trends(comparer: Comparer, known: KnownVerdicts, breaks: Sequence[Break]) -> list[Trend]:
+    """Return the trend of each run on each figure, since its last break.
 
-    In a tie, the later one wins.
+    A figure with fewer than three checkpoints since then has none. A pair of checkpoints that is `known`
+    keeps the verdict that it has.
     """
-    outcomes = {x: comparer.index.outcomes(x, key) for x in checkpoints}
-    sizes = {x: [len(task.values) for task in tasks] for x, tasks in outcomes.items()}
-    sign = 1 if outcomes[checkpoints[-1]][0].is_rate else -1
-    return max(
-        (x for x in checkpoints if sizes[x] == sizes[checkpoints[-1]]),
-        key=lambda x: (sign * mean_over_items(outcomes[x]).value, x.position),
-    )
-
-
-def judge_trends(comparer: Comparer, known: KnownVerdicts) -> list[Trend]:
-    """Return the trend of each run on each figure.
-
-    A pair of checkpoints that is `known` keeps the verdict that it has.
-    """
-    index, lineup, margins = comparer.index, comparer.lineup, comparer.manifest.margins
-    family_count = 2 * index.family_count  # the changes between a run's checkpoints take the other half
-    lines, recent_tests, best_tests = [], [], {}
-    for run, key in ((run, key) for run in lineup.runs for key in index.all_keys()):
+    index, lineup = comparer.index, comparer.lineup
+    breaks_by_run = group_by((x for x in breaks if not x.is_spike), lambda x: x.first_bad.run)
+    lines, tests = [], []
+    for run, key in (
+        (run, key) for run in lineup.runs for key in (*index.all_keys(), *index.category_keys())
+    ):
         if len(checkpoints := comparer.curves.comparable_checkpoints(run, key)) < FEWEST_FOR_A_TREND:
             continue
-        last, best = checkpoints[-1], best_checkpoint(comparer, checkpoints, key)
         late, earlier = late_and_earlier(checkpoints)
-        family = last.run_or_group_name, key.corrected_with
-        lines.append((key, best, late, earlier))
-        recent_tests.append(PairedTest(recent_change(comparer, late, earlier, key), family, family_count))
-        if last != best and isinstance(against_best := comparer.compare(last, best, key), Compared):
-            # The best was picked from all checkpoints, so its test counts as one for each of them.
-            best_tests[last, key] = PairedTest(
-                against_best.comparison, family, family_count * len(checkpoints)
-            )
-    against_bests = dict(zip(best_tests, judge(list(best_tests.values()), margins), strict=True))
+        jumps = jumps_in(comparer, breaks_by_run.get(run, ()), late[-1], key)
+        since = jumps[-1] if jumps and jumps[-1].position > earlier[0].position else None
+        if since:
+            if (
+                len(checkpoints := [x for x in checkpoints if x.position >= since.position])
+                < FEWEST_FOR_A_TREND
+            ):
+                continue
+            count = min(LAST_FEW, len(checkpoints) // 2)
+            late, earlier = checkpoints[-count:], checkpoints[:count]
+        lines.append((key, late, earlier, since))
+        # The changes between a run's checkpoints take the other half of the 5%.
+        family_count = 2 * index.family_count * index.families_like(key)
+        family = late[-1].run_or_group_name, key.corrected_with
+        tests.append(PairedTest(recent_change(comparer, late, earlier, jumps, key), family, family_count))
     trends = []
-    for (key, best, late, earlier), difference in zip(lines, judge(recent_tests, margins), strict=True):
-        last = late[-1]
+    for (key, late, earlier, since), difference in zip(
+        lines, judge(tests, comparer.manifest.margins), strict=True
+    ):
         is_one_pair = len(late) == len(earlier) == 1  # as in a run of three checkpoints
-        difference = (is_one_pair and known.get(last, earlier[0], key)) or difference
-        last_against_best = known.get(last, best, key) or against_bests.get((last, key))
-        verdict = last_against_best.verdict if last_against_best else None
+        difference = (is_one_pair and known.get(late[0], earlier[0], key)) or difference
         steps = lineup.step_range(late), lineup.step_range(earlier)
-        trends.append(Trend(last, index.scope(last, key), *steps, difference, best, verdict))
+        trends.append(Trend(late[-1], index.scope(late[-1], key), *steps, difference, since))
     return trends

@@ -4,13 +4,22 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from senselens.grouping import group_by
-from senselens.report.wording import in_words, listed, what_would_settle, with_these_shots
+from senselens.report.wording import (
+    difference_size,
+    in_words,
+    listed,
+    what_would_settle,
+    where_text,
+    with_these_shots,
+)
+from senselens.verdicts.best_checkpoints import BestCheckpoint
 from senselens.verdicts.changes import Change
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE
+from senselens.verdicts.rankings import Ranking
 from senselens.verdicts.trends import Trend
 
-Line = TypeVar("Line", Headline, Change, Trend)
+Line = TypeVar("Line", Headline, Change, Trend, BestCheckpoint, Ranking)
 Judged = TypeVar("Judged", Change, Trend)
 BY_URGENCY = [WORSE, BETTER, SAME, UNCLEAR]  # the order in which a reader needs to hear of them
 MEASURES = {False: "accuracy", True: "bits per byte"}  # by whether a figure is in bits
@@ -68,12 +77,38 @@ def real_changes(lines: Sequence[Judged]) -> str:
     return "; ".join(f"{verdict} on {listed(names)}" for verdict, names in tasks.items() if names)
 
 
-def change_sentences(lines: Sequence[Judged]) -> Iterator[str]:
-    """Yield what the lines say overall, and then by task.
+def against_the_whole(lines: Sequence[Judged], categories: Sequence[Judged]) -> list[Judged]:
+    """Return the lines on categories that are better or worse where their task is not. Losses are first."""
+    of_task = {line.scope.key: line.difference.verdict for line in lines}
+    exceptions = (
+        line
+        for line in categories
+        if line.difference.verdict in {BETTER, WORSE} - {of_task.get(line.scope.key.whole_task)}
+    )
+    return sorted(
+        exceptions, key=lambda x: (BY_URGENCY.index(x.difference.verdict), -abs(x.difference.difference))
+    )
 
-    A loss on a task that the mean hides comes first.
+
+def category_sentence(exceptions: Sequence[Judged]) -> str:
+    """Return, for example, "It is better on the domain math of held-out, by 0.440 bits per byte […]."."""
+    parts = []
+    for verdict, lines in group_by(exceptions, lambda line: line.difference.verdict).items():
+        largest = next((line for line in lines if not line.scope.in_bits), lines[0])
+        has_several = len({line.scope.category for line in lines}) > 1
+        size = difference_size(largest.difference) + (f" on {largest.scope.category}" if has_several else "")
+        parts.append(f"{verdict} on {where_text(line.scope for line in lines)}, by {size}")
+    return f"It is {', and '.join(parts)}." if parts else ""
+
+
+def change_sentences(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Iterator[str]:
+    """Yield what the lines say overall, by task, and on the categories that go against their task.
+
+    A loss on a task that the mean hides comes first. So does a category's verdict, if the whole has none.
     """
-    main = overall_lines(lines)
+    main, exceptions = overall_lines(lines), against_the_whole(lines, categories)
+    is_whole_decided = has_verdict(main, WORSE) or has_verdict(main, BETTER)
+    categories_lead = exceptions and isinstance(lines[0], Change) and not is_whole_decided
     by_task = [
         f"By {measure}, it is {changes}."
         for in_bits, measure in MEASURES.items()
@@ -82,16 +117,19 @@ def change_sentences(lines: Sequence[Judged]) -> Iterator[str]:
     ]
     is_loss_hidden = has_verdict(lines, WORSE) and not has_verdict(main, WORSE)
     yield from by_task if is_loss_hidden else ()
+    yield from [category_sentence(exceptions)] if categories_lead else ()
     nearest_to_a_verdict = None
-    if main and main[0].difference.verdict in (SAME, UNCLEAR):
+    if main and isinstance(main[0], Change) and not is_whole_decided and not exceptions:
         nearest_to_a_verdict = min(main, key=lambda x: (x.difference.verdict != UNCLEAR, x.difference.p_holm))
     for line in main:
         change = line.difference
-        yield in_words(change, line.scope)
+        sentence = in_words(change, line.scope)
+        yield f"Overall, {sentence[0].lower()}{sentence[1:]}" if exceptions else sentence
         if not line.scope.is_mean and len({x.scope.task for x in on_tasks(lines)}) > 1:
             yield f"That is on {line.scope.task} alone, because no other task gives this measure for both."
         if line is nearest_to_a_verdict:
             yield what_would_settle(change)
         if isinstance(line, Change) and (change.fixed or change.broken):
             yield f"Answers fixed: {change.fixed}, broken: {change.broken}."
+    yield from [category_sentence(exceptions)] if exceptions and not categories_lead else ()
     yield from () if is_loss_hidden else by_task

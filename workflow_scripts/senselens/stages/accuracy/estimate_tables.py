@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from senselens.report.cells import Cell, Number, estimate_cell, plain, whole
 from senselens.report.exports import Table
 from senselens.report.section import RATES, report_table
-from senselens.report.wording import with_these_shots
+from senselens.report.wording import counted, with_these_shots
 from senselens.scoring.graders import ACCURACIES
 from senselens.statistics.intervals import Estimate
 from senselens.statistics.outcomes import BITS, LOSSES, PERPLEXITIES
 from senselens.verdicts.baselines import BASELINES
 from senselens.verdicts.estimates import TaskEstimates
+from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
 from .shown import LAST_ONLY, OnTask, count_cell, marks, name_cells
@@ -49,14 +50,30 @@ def text_rows(lasts: Sequence[OnTask]) -> Iterator[dict[str, Cell]]:
                 )
 
 
-def text_table(lasts: Sequence[OnTask]) -> Iterator[Table]:
+def seed_means(verdicts: Verdicts) -> Iterator[tuple[dict[str, Cell], Headline]]:
+    """Yield each seed group's final mean on each category, with the cells that name it."""
+    for headline in verdicts.category_headlines:
+        if headline.subject.is_seed_mean and not headline.subject.checkpoint:
+            names = name_cells(headline.subject, headline.scope.task, headline.scope.shots or 0)
+            yield (
+                names | {"Model": f"{names['Model']} ({counted(headline.seed_count or 1, 'run')})"},
+                headline,
+            )
+
+
+def text_table(lasts: Sequence[OnTask], verdicts: Verdicts) -> Iterator[Table]:
+    means = (
+        names | loss_cells(str(x.scope.category), x.estimate, dict.fromkeys(PERPLEXITIES)) | {"Caution": ""}
+        for names, x in seed_means(verdicts)
+        if x.scope.is_text
+    )
     return report_table(
         "text",
         "Loss on held-out text",
         "Lower is better. Compare models with different tokenizers by bits per byte only, because token "
         "perplexity depends on the tokenizer. The 95% intervals go by document, and n counts a long document "
         f"by its blocks. {LAST_ONLY}",
-        text_rows(lasts),
+        [*means, *text_rows(lasts)],
     )
 
 
@@ -165,20 +182,22 @@ def baselines_table(accuracies: Sequence[OnTask]) -> Iterator[Table]:
     )
 
 
-def categories_table(lasts: Sequence[OnTask]) -> Iterator[Table]:
+def categories_table(lasts: Sequence[OnTask], verdicts: Verdicts) -> Iterator[Table]:
+    lines = [
+        (names, str(x.scope.category), x.estimate) for names, x in seed_means(verdicts) if not x.is_in_bits
+    ]
+    lines += [
+        (names_of(estimates), category.name, category.estimate)
+        for headline, estimates in lasts
+        for category in estimates.categories
+        if not headline.is_in_bits
+    ]
     return report_table(
         "categories",
         "Accuracy by category",
         f"{RATES} {LAST_ONLY}",
         (
-            names_of(estimates)
-            | {
-                "n": whole(category.estimate.n),
-                "Accuracy": estimate_cell(category.estimate),
-                "Category": category.name,
-            }
-            for headline, estimates in lasts
-            for category in estimates.categories
-            if not headline.is_in_bits
+            names | {"n": whole(estimate.n), "Accuracy": estimate_cell(estimate), "Category": category}
+            for names, category, estimate in lines
         ),
     )

@@ -17,6 +17,7 @@ from senselens.verdicts.baselines import BASELINES
 from senselens.verdicts.study import Verdicts
 from senselens.verdicts.tables import table_of
 
+from .setting_figures import add_setting_figures
 from .shown import last_on_each_task
 
 MOST_IN_A_LEGEND = 6  # models; more get a row each
@@ -162,13 +163,14 @@ def drawn_lines(verdicts: Verdicts) -> pd.DataFrame:
 
 
 def accuracy_figures(out: Output, verdicts: Input) -> None:
-    """Draw accuracy against steps, chance, shots and size."""
+    """Draw accuracy against steps, settings, chance, shots and size."""
     typed = read_typed(verdicts, Verdicts)
     lines = drawn_lines(typed)
     by_chance, by_size = list(chance_panels(lines)), list(size_panels(lines.dropna(subset="parameters")))
     by_shots = list(shots_panels(lines[lines["base"] == lines["model"]]))
     with gallery(out) as figures:
         add_curves(figures, typed)
+        add_setting_figures(figures, typed)
         add_panels(figures, "against_chance", "Accuracy against chance", CHANCE, by_chance, in_report=6)
         add_panels(figures, "against_shots", "Accuracy against shots", SHOTS, by_shots)
         add_panels(figures, "against_size", "Accuracy against model size", SIZE, by_size)

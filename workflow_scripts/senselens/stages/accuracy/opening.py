@@ -1,25 +1,23 @@
-"""What the report opens with: how each run and each seed group stands."""
+"""What the report opens with: the ranking, and how each run and each seed group stands."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from senselens.grouping import group_by
 from senselens.report.cells import Cell, Number, estimate_cell, whole
 from senselens.report.exports import Table
-from senselens.report.findings.changes import trend_in_words
+from senselens.report.findings.breaks import events_in, when_and_where
+from senselens.report.findings.ranking import ranking_tables
+from senselens.report.findings.runs import RunPart, run_parts, trend_in_words
 from senselens.report.findings.summing_up import (
     MEASURES,
     Judged,
     group_by_part,
     in_measure,
-    on_tasks,
     overall,
-    overall_lines,
 )
 from senselens.report.section import report_table
 from senselens.report.wording import difference_cell, listed, steps_text, verdict_text
 from senselens.results.subjects import Label, Subject
-from senselens.statistics.noise import FEWEST_CHECKPOINTS, ITEMS
 from senselens.verdicts.changes import Change
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
@@ -53,13 +51,14 @@ def figure_cells(headline: Headline) -> dict[str, Cell]:
     }
 
 
-def what_broke(drops: Sequence[Change]) -> str:
-    """Return, for example, "run@300 (piqa and boolq)". The newest checkpoint comes first."""
-    names = []
-    for checkpoint, lines in reversed(group_by(drops, lambda drop: drop.subject).items()):
-        tasks = dict.fromkeys(line.scope.task for line in on_tasks(lines))
-        names.append(f"{checkpoint.name} ({listed(tasks, 3)})" if tasks else checkpoint.name)
-    return listed(names)
+def what_broke(run: RunPart, verdicts: Verdicts) -> str:
+    """Return, for example, "at step 300 on piqa (not recovered)". The largest break comes first."""
+    recovered = [x for x in run.breaks if x.recovered_at and not x.is_spike]
+    return listed(
+        f"{when_and_where(event)} ({state})"
+        for state, breaks in (("not recovered", run.open_breaks), ("recovered", recovered))
+        for event in events_in(breaks, verdicts)
+    )
 
 
 def run_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
@@ -69,20 +68,17 @@ def run_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
     """
     ends = [checkpoints[-1] for checkpoints in verdicts.checkpoints.values() if len(checkpoints) > 1]
     lasts = {last for last in ends if not (last.seed_group or last.is_seed_mean or last.fine_tune)}
+    parts = run_parts(verdicts)
     for headline in overall_headlines(x for x in verdicts.headlines if x.subject in lasts):
-        run = headline.subject.run
-        trends = overall_lines(in_part_of((x for x in verdicts.trends if x.last.run == run), headline))
-        drops = in_part_of((drop for drop in verdicts.sudden_drops if drop.subject.run == run), headline)
-        has_gaps = any(gap.subject.run == gap.reference.run == run for gap in verdicts.not_compared)
-        is_long = trends and trends[0].difference.noise != ITEMS
+        last, names = headline.subject, (headline.scope.part, headline.scope.study_shots)
+        run = parts.get((last.run, *names), RunPart(last, *names))
+        has_gaps = any(gap.subject.run == gap.reference.run == last.run for gap in verdicts.not_compared)
         yield {
             "Run": row_label(headline),
             **figure_cells(headline),
-            "Trend": f"It {trend_in_words(trends)}."
-            if is_long
-            else f"It takes {FEWEST_CHECKPOINTS} checkpoints to tell.",
-            "Sudden drops": what_broke(drops)
-            or ("none found, but some pairs are not compared" if has_gaps else "none"),
+            "Trend": trend_in_words(run),
+            "Breaks": what_broke(run, verdicts)
+            or ("none found, but some pairs are not compared" if has_gaps else "none found"),
         }
 
 
@@ -106,7 +102,7 @@ def change_cells(lines: Sequence[Change]) -> dict[str, Cell]:
 def group_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
     """Yield a row for each entry with `runs`, and for each other model that one is compared with."""
     changes = [
-        x for x in verdicts.changes if x.is_latest and any(map(is_listed_group, (x.subject, x.reference)))
+        x for x in verdicts.changes if x.is_current and any(map(is_listed_group, (x.subject, x.reference)))
     ]
     compared = {subject for change in changes for subject in (change.subject, change.reference)}
     shown = (x for x in verdicts.headlines if is_listed_group(x.subject) or x.subject in compared)
@@ -137,6 +133,7 @@ def explained_table(name: str, title: str, reading: str, rows: Iterable[dict[str
 
 
 def opening_tables(verdicts: Verdicts) -> Iterator[Table]:
+    yield from ranking_tables(verdicts)
     groups = explained_table(
         "ways",
         "Ways of training",
@@ -151,6 +148,6 @@ def opening_tables(verdicts: Verdicts) -> Iterator[Table]:
         "runs",
         "Where each run stands",
         "The newest checkpoint's mean over tasks, with its 95% interval. Accuracy is in percent, and fewer "
-        "bits per byte are better. A sudden drop is a checkpoint that is worse than the one before it.",
+        "bits per byte are better. A break is a drop that lasts for three checkpoints, or up to the newest.",
         run_rows(verdicts),
     )

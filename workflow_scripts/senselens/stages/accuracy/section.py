@@ -8,8 +8,12 @@ from senselens.files.paths import SCORES, path_regex
 from senselens.grouping import group_by
 from senselens.report.chart import chart_html
 from senselens.report.exports import UNLIKE, Table
-from senselens.report.findings.changes import gate_sentences, on_comparisons
+from senselens.report.findings.changes import on_changes, on_signals
+from senselens.report.findings.gate import gate_sentences
 from senselens.report.findings.not_compared import gap_sentences, gaps_table
+from senselens.report.findings.order import in_order
+from senselens.report.findings.ranking import on_rankings
+from senselens.report.findings.runs import on_runs
 from senselens.report.findings.standing import on_standing
 from senselens.report.results import Results
 from senselens.report.section import Note, Section
@@ -17,6 +21,7 @@ from senselens.report.wording import counted, listed
 from senselens.results.subjects import Subject
 from senselens.verdicts import tables as public_tables
 from senselens.verdicts.headlines import Headline
+from senselens.verdicts.index import FEWEST_IN_A_CATEGORY
 from senselens.verdicts.study import Verdicts
 
 from . import estimate_tables
@@ -37,14 +42,14 @@ def tables(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[Table]:
     ]
     yield from summary_table(verdicts)
     yield from gaps_table(verdicts.not_compared)
-    yield from estimate_tables.text_table(lasts)
+    yield from estimate_tables.text_table(lasts, verdicts)
     yield from estimate_tables.written_table(lasts)
     yield from estimate_tables.lm_eval_metrics_table(lasts)
     yield from estimate_tables.suites_table(verdicts)
     yield from verdict_tables(verdicts, hidden)
     yield from estimate_tables.against_chance_table(accuracies)
     yield from estimate_tables.baselines_table(accuracies)
-    yield from estimate_tables.categories_table(lasts)
+    yield from estimate_tables.categories_table(lasts, verdicts)
 
 
 def notes(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[Note]:
@@ -55,6 +60,9 @@ def notes(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[Note]:
             f"Of a long run, the detailed tables and the questions show the first and the last {LAST_SHOWN} "
             "checkpoints, and those where it got worse. The files in tables/ have all.",
         )
+    for task, names in verdicts.small_categories.items():
+        reason = f"These categories get no verdicts, because they have under {FEWEST_IN_A_CATEGORY} items"
+        yield Note("accuracy", task, f"{reason}: {', '.join(names)}.")
     for name in dict.fromkeys(
         headline.subject.name for headline in verdicts.headlines if headline.is_deleted
     ):
@@ -111,7 +119,8 @@ def for_programs(verdicts: Verdicts) -> dict[str, Any]:
     frames = {
         "summary": public_tables.summary_table(verdicts.headlines),
         "changes": public_tables.changes_table(verdicts.changes),
-        "trends": public_tables.trends_table(verdicts.trends),
+        "trends": public_tables.trends_table(verdicts.trends, verdicts.best_checkpoints),
+        "breaks": public_tables.breaks_table(verdicts.breaks),
         "signal": public_tables.signal_table(verdicts.signals),
         "suites": public_tables.suites_table(verdicts.suite_parts),
     }
@@ -120,15 +129,14 @@ def for_programs(verdicts: Verdicts) -> dict[str, Any]:
         for name, frame in frames.items()
     }
     gaps = public_tables.not_compared_lines(verdicts.not_compared)
-    return lines | {"not_compared": gaps, "worse": gate_sentences(verdicts)}
+    return lines | {"not_compared": gaps} | gate_sentences(verdicts)
 
 
 def build_section(results: Results) -> Section:
     verdicts = results.verdicts("accuracy", Verdicts)
-    hidden, comparisons, opening = (
-        hidden_checkpoints(verdicts),
-        on_comparisons(verdicts),
-        [*opening_tables(verdicts)],
+    hidden, opening = hidden_checkpoints(verdicts), list(opening_tables(verdicts))
+    comparisons = in_order(
+        [*on_rankings(verdicts), *on_runs(verdicts), *on_changes(verdicts), *on_signals(verdicts.signals)]
     )
     return Section(
         "Accuracy",

@@ -3,6 +3,7 @@
 from senselens.grouping import group_by
 from senselens.report.cells import Cell, Number, whole
 from senselens.report.exports import UNLIKE
+from senselens.report.findings.breaks import size_of
 from senselens.results.subjects import Subject
 from senselens.verdicts.estimates import TaskEstimates
 from senselens.verdicts.headlines import Headline
@@ -26,9 +27,10 @@ def hidden_checkpoints(verdicts: Verdicts) -> set[Subject]:
         -LAST_SHOWN:
     ]
     middle = {checkpoint for run in verdicts.checkpoints.values() for checkpoint in run[1:-LAST_SHOWN]}
-    return middle - {
-        subject for change in (*largest, *newest) for subject in (change.subject, change.reference)
-    }
+    middle -= {subject for change in (*largest, *newest) for subject in (change.subject, change.reference)}
+    breaks = sorted((x for x in verdicts.breaks if not x.is_spike), key=size_of, reverse=True)
+    pairs = list(dict.fromkeys((x.last_good, x.first_bad) for x in breaks))[:LAST_SHOWN]
+    return middle.difference(*pairs)
 
 
 def last_on_each_task(verdicts: Verdicts) -> list[OnTask]:

@@ -24,10 +24,15 @@ def accuracy_tables(
         out,
         summary=tables.summary_table(verdicts.headlines),
         changes=tables.changes_table(verdicts.changes),
-        trends=tables.trends_table(verdicts.trends),
+        trends=tables.trends_table(verdicts.trends, verdicts.best_checkpoints),
+        breaks=tables.breaks_table(verdicts.breaks),
+        category_changes=tables.changes_table(verdicts.category_changes, by_category=True),
+        category_trends=tables.trends_table(
+            verdicts.category_trends, verdicts.best_checkpoints, by_category=True
+        ),
         signal=tables.signal_table(verdicts.signals),
         suites=tables.suites_table(verdicts.suite_parts),
-        categories=tables.categories_table(verdicts.task_estimates),
+        categories=tables.categories_table(verdicts.task_estimates, verdicts.category_headlines),
         formats=tables.formats_table(verdicts.formats),
         accuracy=tables.accuracy_table(verdicts.task_estimates),
         comparisons=tables.comparisons_table(verdicts.all_pairs),

@@ -1,21 +1,33 @@
-"""The report's tables of verdicts: changes, trends, signal and formats."""
+"""The report's tables of verdicts: changes, breaks, trends, signal and formats."""
 
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
-from senselens.report.cells import Cell, Number, plain, whole
+from senselens.report.cells import Cell, Number, estimate_cell, plain, whole
 from senselens.report.exports import Table
+from senselens.report.findings.runs import RunPart, run_parts
 from senselens.report.findings.summing_up import (
+    MEASURES,
     Judged,
     group_by_part,
     in_measure,
     on_part,
     overall,
+    overall_lines,
     real_changes,
 )
 from senselens.report.section import report_table
-from senselens.report.wording import comparison_cells, difference_cell, sample_needed, verdict_text
+from senselens.report.wording import (
+    comparison_cells,
+    difference_cell,
+    measure_name,
+    sample_needed,
+    step_text,
+    verdict_text,
+)
 from senselens.results.subjects import Subject
 from senselens.statistics.outcomes import BITS
+from senselens.verdicts.breaks import Break
 from senselens.verdicts.changes import Change
 from senselens.verdicts.signal import Signal
 from senselens.verdicts.study import Verdicts
@@ -49,16 +61,55 @@ def change_row(lines: Sequence[Change]) -> dict[str, Cell]:
     }
 
 
-def trend_row(lines: Sequence[Trend]) -> dict[str, Cell]:
-    trend = lines[0]
-    accuracy, bits = overall(in_measure(lines, in_bits=False)), overall(in_measure(lines, in_bits=True))
+def trend_row(run: RunPart) -> dict[str, Cell]:
+    trend, of_whole = run.trends[0], [best for best in run.bests if not best.scope.category]
+    accuracy, bits = (overall([x for x in of_whole if x.scope.in_bits == in_bits]) for in_bits in MEASURES)
     return {
-        "Run": trend.last.whole_run.label(shots=trend.scope.study_shots).followed_by(on_part(lines)),
-        "Steps": steps_cell(trend.steps) or "",
-        "Against": steps_cell(trend.earlier_steps) or "",
-        **verdict_cells(lines),
+        "Run": trend.last.whole_run.label(shots=run.study_shots).followed_by(on_part(run.trends)),
+        **window_cells(overall_lines(run.trends) or [trend]),
+        **verdict_cells(run.trends),
         "Best by accuracy": accuracy.best.name if accuracy else "",
         "Best by bits": bits.best.name if bits else "",
+    }
+
+
+def window_cells(trends: Sequence[Trend]) -> dict[str, Cell]:
+    """Return the steps that these trends compare. They differ only if one measure had a break."""
+    return {
+        "Steps": "; ".join(dict.fromkeys(steps_cell(trend.steps) or "" for trend in trends)),
+        "Against": "; ".join(dict.fromkeys(steps_cell(trend.earlier_steps) or "" for trend in trends)),
+    }
+
+
+def category_cells(lines: Sequence[Judged]) -> dict[str, Cell]:
+    cells = {"Task": lines[0].scope.task, "Category": lines[0].scope.category or ""} | verdict_cells(lines)
+    return {title: cell for title, cell in cells.items() if title != "Accuracy by task"}
+
+
+def category_change_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
+    current = (change for change in verdicts.category_changes if change.is_current)
+    for lines in group_by_part(current, lambda x: (x.subject, x.reference, x.scope.task, x.scope.category)):
+        names = lines[0].subject.label(shots=lines[0].scope.study_shots), lines[0].reference.label()
+        yield {"Model": names[0], "Against": names[1], **category_cells(lines)}
+
+
+def category_trend_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
+    for lines in group_by_part(verdicts.category_trends, lambda x: (x.last, x.scope.task, x.scope.category)):
+        run = lines[0].last.whole_run.label(shots=lines[0].scope.study_shots)
+        yield {"Run": run, **window_cells(lines), **category_cells(lines)}
+
+
+def break_row(run_break: Break) -> dict[str, Cell]:
+    recovery = run_break.recovered_at
+    return {
+        "Run": run_break.first_bad.whole_run.label(shots=run_break.scope.study_shots),
+        "At": step_text(run_break.first_bad),
+        "Kind": "spike" if run_break.is_spike else "break",
+        "On": run_break.scope.key.title,
+        "Measure": measure_name(run_break.metric),
+        "Change": replace(estimate_cell(run_break.difference, run_break.is_in_bits), sign="+"),
+        "Recovered": f"by {step_text(recovery)}" if recovery else "no",
+        "Allows for": run_break.noise,
     }
 
 
@@ -73,7 +124,7 @@ def signal_row(signal: Signal) -> dict[str, Cell]:
         "Noise from": signal.noise,
         "Signal": size(signal.signal),
         "Noise": size(signal.noise_sd),
-        "Ratio": plain(signal.ratio, 1),
+        "Ratio": Number(signal.ratio, signal.ratio_low, signal.ratio_high, scale=1),
     }
 
 
@@ -89,16 +140,38 @@ def verdict_tables(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[T
         map(change_row, group_by_part(changes, lambda change: (change.subject, change.reference))),
     )
     yield from report_table(
+        "category_changes",
+        "Changes by domain and category",
+        "Where each entry stands now, on each domain of text and each category of questions. The correction "
+        "runs over a task's categories. tables/category_changes.csv also has the earlier checkpoints.",
+        category_change_rows(verdicts),
+    )
+    yield from report_table(
+        "breaks",
+        "Breaks and spikes",
+        "Where a run got worse than it was just before, with the 95% interval of the change. Accuracy is in "
+        "points. A spike recovers within two checkpoints.",
+        map(break_row, sorted(verdicts.breaks, key=lambda x: (x.is_spike, x.recovered_at is not None))),
+    )
+    yield from report_table(
         "trends",
         "Does each run still improve?",
-        "The mean of a run's last few checkpoints, less that of as many from before its last third.",
-        map(trend_row, group_by_part(verdicts.trends, lambda trend: trend.last.run)),
+        "The mean of a run's last few checkpoints, less that of as many from before its last third. After "
+        "a break, only the checkpoints since then count.",
+        (trend_row(run) for run in run_parts(verdicts).values() if run.trends),
+    )
+    yield from report_table(
+        "category_trends",
+        "Does each run still improve, by domain and category?",
+        "The same test, with Holm's correction over a task's categories.",
+        category_trend_rows(verdicts),
     )
     yield from report_table(
         "signal",
         "Which tasks tell the runs apart?",
         "The signal is the standard deviation of the final values, and the noise is that between seeds, "
-        "between checkpoints or over items. At a ratio near 1, the task orders these runs by chance.",
+        "between checkpoints or over items. At a ratio near 1, the task orders these runs by chance. With few "
+        "runs the ratio is very uncertain, so go by its 95% interval.",
         map(signal_row, verdicts.signals),
     )
     yield from report_table(

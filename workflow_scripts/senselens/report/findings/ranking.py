@@ -1,0 +1,121 @@
+"""The finding and the table that put more than two entries in order."""
+
+from collections.abc import Iterator, Sequence
+
+from senselens.report.cells import Cell, estimate_cell, whole
+from senselens.report.exports import Table
+from senselens.report.findings.order import Order, Ranked
+from senselens.report.findings.summing_up import group_by_part, on_part, overall
+from senselens.report.results import FEWEST_FOR_A_FINDING
+from senselens.report.section import Finding, report_table
+from senselens.report.wording import (
+    BORROWED_SEEDS,
+    allowed_for,
+    difference_cell,
+    listed,
+    size_text,
+    steps_text,
+    where_text,
+)
+from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
+from senselens.verdicts.judging import WORSE
+from senselens.verdicts.rankings import Place, Ranking
+from senselens.verdicts.study import Verdicts
+
+MOST_NAMES = 6
+
+
+def overall_rankings(verdicts: Verdicts) -> list[Ranking]:
+    """Return one ranking for each part of the study and each number of shots."""
+    return list(filter(None, map(overall, group_by_part(verdicts.rankings, lambda _: None))))
+
+
+def name_of(place: Place) -> str:
+    """Return an entry's name. That of a run is without its last step."""
+    return place.subject.whole_run.label()
+
+
+def names_with_verb(places: Sequence[Place]) -> str:
+    return f"{listed(map(name_of, places), MOST_NAMES)} {'are' if places[1:] else 'is'}"
+
+
+def noise_sentence(ranking: Ranking) -> str:
+    """Return what all of the ranking's verdicts allow for."""
+    noises = {place.against_best.noise for place in ranking.places if place.against_best}
+    narrowest = next((noise for noise in (ITEMS, CHECKPOINTS) if noise in noises), SEEDS)
+    has_singles = not all(place.subject.is_seed_mean for place in ranking.places)
+    return BORROWED_SEEDS if narrowest == SEEDS and has_singles else allowed_for(narrowest)
+
+
+def ranking_sentences(ranking: Ranking) -> Iterator[str]:
+    best, *others = ranking.places
+    in_bits, tied = ranking.scope.in_bits, [place for place in others if place.rank]
+    value = estimate_cell(best.headline.estimate, in_bits).figure
+    figure = f"{value} bits per byte" if in_bits else f"{value}%"
+    start = f"{name_of(best)} is the best of {len(ranking.places)}, with {figure}"
+    yield f"{start}, but {names_with_verb(tied)} tied with it." if tied else f"{start}."
+    gaps = {id(x): abs(x.against_best.difference) for x in others if x.against_best and not x.rank}
+    if worse := [place for place in others if id(place) in gaps]:
+        least, most = (size_text(pick(gaps.values()), in_bits) for pick in (min, max))
+        size = most if least == most else f"{least.split()[0]} to {most}"
+        yield f"{names_with_verb(worse)} worse, by {size}."
+    if ranking.not_compared:
+        yield f"{names_with_verb(ranking.not_compared)} not compared with it."
+    if behind := [place for place in ranking.places if place.is_behind]:
+        yield f"{names_with_verb(behind)} not trained as long as the others yet."
+    yield noise_sentence(ranking)
+
+
+def is_telling(ranking: Ranking) -> bool:
+    gaps = [place.against_best for place in ranking.places if place.against_best]
+    return len(ranking.places) > 2 and any(x.verdict == WORSE or x.n >= FEWEST_FOR_A_FINDING for x in gaps)
+
+
+def title_of(ranking: Ranking) -> str:
+    scope = ranking.scope
+    shots = f", {scope.study_shots}-shot" if scope.study_shots else ""
+    return f"Ranking{on_part([ranking]) or ' on ' + where_text([scope])}{shots}"
+
+
+def on_rankings(verdicts: Verdicts) -> Iterator[Ranked]:
+    """Yield the rankings. One that tells more entries apart goes first."""
+    for ranking in filter(is_telling, overall_rankings(verdicts)):
+        finding = Finding(title_of(ranking), " ".join(ranking_sentences(ranking)))
+        yield Ranked(Order.RANKING, sum(bool(place.rank) for place in ranking.places), finding)
+
+
+def setting_text(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def place_row(place: Place, ranking: Ranking) -> dict[str, Cell]:
+    headline, gap, places = place.headline, place.against_best, ranking.places
+    row: dict[str, Cell] = {"Model": name_of(place)}
+    for name in dict.fromkeys(name for other in places for name in other.settings):
+        row[f"Setting {name}"] = setting_text(place.settings.get(name, ""))
+    if any(other.headline.seed_count for other in places):
+        row["Runs"] = whole(headline.seed_count or 1)
+    if any(other.headline.steps for other in places):
+        row["At"] = steps_text(headline.steps) + ", unfinished" * place.is_behind if headline.steps else ""
+    if any(other.headline.steps and other.headline.steps.last.tokens for other in places):
+        row["Tokens"] = whole(headline.steps and headline.steps.last.tokens)
+    return row | {
+        "Bits per byte" if headline.is_in_bits else "Accuracy": estimate_cell(
+            headline.estimate, headline.is_in_bits
+        ),
+        "Against the best": difference_cell(gap) if gap else "",
+        "Verdict": place.rank or ("worse" if gap else "not compared"),
+    }
+
+
+def ranking_tables(verdicts: Verdicts) -> Iterator[Table]:
+    rankings = [ranking for ranking in overall_rankings(verdicts) if len(ranking.places) > 2]
+    for number, ranking in enumerate(rankings, start=1):
+        measure = "Fewer bits per byte are better" if ranking.scope.in_bits else "Accuracy is in percent"
+        yield from report_table(
+            "ranking" if number == 1 else f"ranking_{number}",
+            title_of(ranking),
+            f"{measure}, with 95% intervals. The difference is paired by item. Tied means that an entry is "
+            f"not shown to be worse than the best, after Holm's correction. {noise_sentence(ranking)}",
+            (place_row(place, ranking) for place in ranking.places),
+        )

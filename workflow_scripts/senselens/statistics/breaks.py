@@ -1,0 +1,146 @@
+"""Finds where a curve over checkpoints gets worse, and whether it comes back.
+
+A checkpoint goes by its place in the curve here. Gap 5 lies between the checkpoints 4 and 5.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from scipy.special import stdtr
+
+from senselens.statistics.compare import difference_over_items
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Mean
+from senselens.statistics.noise import Curve, Noise, mean_over_items, with_noise
+from senselens.statistics.outcomes import Tasks, mean_of, on_shared_rows
+
+WINDOW = 5  # the most checkpoints on each side of a gap
+LASTING = 3  # checkpoints. A drop that recovers sooner is a spike.
+MEDIAN_FACTOR = 1.4  # the median of three to five values varies about this much more than their mean
+CLEARLY = 3  # standard deviations of the wobble
+
+
+class Drop(NamedTuple):
+    """A stretch of checkpoints that are worse than those before them."""
+
+    start: int  # the first bad checkpoint
+    end: int | None  # the first one that is as good as before, or None if the curve has not recovered
+    size: Mean  # how much worse it became at the start
+    remaining: float  # how much worse the last checkpoint is than those before the start
+
+    @property
+    def is_spike(self) -> bool:
+        return self.end is not None and self.end - self.start < LASTING
+
+
+class Suspect(NamedTuple):
+    """A gap at which the curve is significantly worse, with the checkpoint at which that began."""
+
+    start: int
+    gap: int
+    size: float
+
+
+def variance_factor(count: int) -> float:
+    """Return the variance of the median of so many checkpoints, in units of the wobble."""
+    return (MEDIAN_FACTOR if count > 2 else 1) / count
+
+
+class DropFinder:
+    def __init__(self, checkpoints: Sequence[Tasks], curve: Curve | None, margin: float) -> None:
+        """Give the outcomes in the order of training. A run that is too short to wobble has no `curve`."""
+        self.checkpoints, self.curve, self.margin = on_shared_rows(checkpoints), curve, margin
+        sign = -1 if checkpoints[0][0].is_rate else 1
+        self.losses = [sign * mean_over_items(tasks).value for tasks in self.checkpoints]  # higher is worse
+
+    def sides(self, gap: int, most: int = WINDOW) -> tuple[range, range]:
+        """Return the checkpoints before a gap, and those after it."""
+        return range(max(0, gap - most), gap), range(gap, min(len(self.losses), gap + most))
+
+    def level(self, places: range) -> float:
+        return median(self.losses[places.start : places.stop])
+
+    def wobble(self, gap: int) -> list[Noise]:
+        return self.curve.wobble_beside_gap(gap) if self.curve else []
+
+    def shift(self, before: range, after: range) -> Mean:
+        """Return how much worse the median of `after` is, with the noise of the items and of the wobble."""
+        means = (mean_of(self.checkpoints[side.start : side.stop]) for side in (after, before))
+        noises = [
+            noise._replace(
+                variance=noise.variance * (variance_factor(len(before)) + variance_factor(len(after))),
+                from_items=noise.from_items * (1 / len(before) + 1 / len(after)),
+            )
+            for noise in self.wobble(before.stop)
+        ]
+        return with_noise(difference_over_items(*means), noises)._replace(
+            value=self.level(after) - self.level(before)
+        )
+
+    def exceeds_margin(self, shift: Mean, level: float) -> bool:
+        """Return whether a one-sided test at this level shows that the shift is larger than the margin."""
+        excess = shift.value - self.margin
+        return excess > 0 and (
+            not shift.variance or stdtr(shift.degrees, -excess / shift.variance**0.5) < level
+        )
+
+    def first_bad_checkpoint(self, gap: int, wobble: Noise) -> int:
+        """Return where a drop near this gap began.
+
+        That is the split which fits the levels on both sides best. A slow slide began earlier, at the first
+        of the checkpoints that are each clearly worse than those before them.
+        """
+        before, after = self.sides(gap)
+        good, bad, places = self.level(before), self.level(after), range(before.start, after.stop)
+
+        def misfit(split: int) -> float:
+            return sum(abs(self.losses[at] - (good if at < split else bad)) for at in places)
+
+        start = min(places[1:], key=misfit)
+        clear_size = max(self.margin, CLEARLY * wobble.variance**0.5)
+        while start > 1 and self.losses[start - 1] - self.level(self.sides(start - 1)[0]) > clear_size:
+            start -= 1
+        return start
+
+    def suspects(self, level: float) -> Iterator[Suspect]:
+        """Yield the gaps after which the median is worse. `level` is the error rate for all gaps together."""
+        gaps = range(1, len(self.losses) - LASTING + 1)
+        for gap in gaps:
+            before, after = self.sides(gap)
+            size = self.level(after) - self.level(before)
+            for wobble in self.wobble(gap) if size > self.margin else ():
+                if self.exceeds_margin(self.shift(before, after), level / len(gaps)):
+                    yield Suspect(self.first_bad_checkpoint(gap, wobble), gap, size)
+
+    def is_back(self, before: range, place: int, size: float) -> bool:
+        """Return whether a checkpoint and the next two are as good as before a drop of this size.
+
+        They must be within the margin. Or else over half of the drop is gone, and the rest may be noise.
+        """
+        after = self.sides(place, LASTING)[1]
+        remaining = max(self.losses[place], self.level(after)) - self.level(before)
+        if remaining <= self.margin:
+            return True
+        return remaining < size / 2 and self.shift(before, after).p >= SIGNIFICANCE_LEVEL
+
+    def drop_at(self, start: int, window: int) -> Drop:
+        before, after = self.sides(start, window)
+        size = self.shift(before, after)
+        later = range(start + 1, len(self.losses))
+        end = next((place for place in later if self.is_back(before, place, size.value)), None)
+        return Drop(start, end, size, self.losses[-1] - self.level(before))
+
+    def drops(self, level: float, worse_neighbours: Collection[int]) -> list[Drop]:
+        """Return the breaks and the spikes, in order.
+
+        `worse_neighbours` are the checkpoints that are shown to be worse than the one just before. Such a
+        drop is measured on that pair alone, because on a steep curve the medians would hide it.
+        """
+        suspects = [*self.suspects(level), *(Suspect(gap, gap, 0) for gap in worse_neighbours)]
+        stretches: list[list[Suspect]] = []  # those that touch each other are one drop
+        for suspect in sorted(suspects):
+            if not stretches or suspect.start > 1 + max(max(x.start, x.gap) for x in stretches[-1]):
+                stretches.append([])
+            stretches[-1].append(suspect)
+        starts = [max(stretch, key=lambda suspect: suspect.size).start for stretch in stretches]
+        return [self.drop_at(start, 1 if start in worse_neighbours else WINDOW) for start in starts]

@@ -1,0 +1,136 @@
+"""Where each run got worse on a task, a category or a mean, and whether it has recovered."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from senselens.grouping import group_by
+from senselens.results.subjects import Run, Subject
+from senselens.statistics.breaks import Drop, DropFinder
+from senselens.statistics.compare import compare, shared_metric
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Estimate
+from senselens.statistics.noise import CHECKPOINTS, ITEMS
+from senselens.statistics.outcomes import BITS
+from senselens.verdicts.changes import Change
+from senselens.verdicts.comparing import Comparer
+from senselens.verdicts.index import MetricKey, Scope
+from senselens.verdicts.judging import WORSE
+
+# How often a flat run may get a break on its tasks and means. Its categories may get one as often again.
+FALSE_BREAKS = SIGNIFICANCE_LEVEL / 2
+
+
+@dataclass(frozen=True)
+class Break:
+    """A stretch in which a run is worse than before. Unless it is a spike, it is a line of breaks.csv."""
+
+    first_bad: Subject
+    last_good: Subject  # the checkpoint just before
+    recovered_at: Subject | None
+    scope: Scope
+    metric: str
+    difference: Estimate  # the figure at the start of the stretch, less that before
+    remaining: float  # the figure of the run's last checkpoint, less that before
+    noise: str  # checkpoints if it is beyond the run's wobble, or items if the run is too short to tell
+    is_spike: bool = False  # whether it recovered within two checkpoints
+
+    @property
+    def is_in_bits(self) -> bool:
+        return self.metric == BITS
+
+
+class RunFigure(NamedTuple):
+    """One curve of one run."""
+
+    run: Run
+    key: MetricKey
+
+
+def exceeds_seed_noise(comparer: Comparer, drop: Change, test_count: int) -> bool:
+    """Return whether a drop in a short run is larger than its group's seeds differed just before it.
+
+    Such a run shows no wobble, and an ablation has so many of them that some would always get worse.
+    """
+    group, key = drop.subject.seed_group, drop.scope.key
+    if not group or drop.difference.noise != ITEMS or group not in comparer.lineup.seeds:
+        return True
+    seeds = comparer.seeds_with_figure(group.mean, key)
+    before = [[model] for seed in seeds for model in seed if model.position == drop.reference.position]
+    noises = [x.between_two_seeds() for x in comparer.mean_over_seeds(before, key)[1]] if before else []
+    later, earlier = (comparer.index.outcomes(model, key) for model in (drop.subject, drop.reference))
+    one_sided_p = compare(later, earlier, noises).p / 2
+    return one_sided_p * test_count * len(before) < SIGNIFICANCE_LEVEL
+
+
+def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | None) -> Break:
+    """Return the break that a drop is. If its first `pair` is worse by itself, it has that one's figures."""
+    checkpoints = comparer.curves.comparable_checkpoints(*curve)
+    first_bad, sign = checkpoints[drop.start], 1 if curve.key.in_bits else -1
+    difference = drop.size._replace(value=sign * drop.size.value).estimate()
+    if pair:
+        difference = Estimate(
+            pair.difference.difference, pair.difference.low, pair.difference.high, difference.n
+        )
+    return Break(
+        first_bad,
+        checkpoints[drop.start - 1],
+        None if drop.end is None else checkpoints[drop.end],
+        comparer.index.scope(first_bad, curve.key),
+        shared_metric(comparer.index.outcomes(first_bad, curve.key)),
+        difference,
+        sign * drop.remaining,
+        CHECKPOINTS if comparer.curves.curve(*curve) else ITEMS,
+        drop.is_spike,
+    )
+
+
+def breaks_in(
+    comparer: Comparer, curve: RunFigure, losses: Iterable[Change], level: float
+) -> Iterator[Break]:
+    """Yield the breaks and spikes of one curve. The `losses` are its changes with the verdict worse."""
+    checkpoints, margins = comparer.curves.comparable_checkpoints(*curve), comparer.manifest.margins
+    places = {checkpoint: place for place, checkpoint in enumerate(checkpoints)}
+    worse_neighbours = {
+        places[x.subject]: x
+        for x in losses
+        if x.subject in places
+        and places.get(x.reference) == places[x.subject] - 1
+        and exceeds_seed_noise(comparer, x, len(checkpoints) - 1)
+    }
+    finder = DropFinder(
+        [comparer.index.outcomes(checkpoint, curve.key) for checkpoint in checkpoints],
+        comparer.curves.curve(*curve),
+        margins.bits if curve.key.in_bits else margins.accuracy,
+    )
+    for drop in finder.drops(level, worse_neighbours):
+        yield as_break(comparer, curve, drop, worse_neighbours.get(drop.start))
+
+
+def find_breaks(comparer: Comparer, changes: Sequence[Change]) -> list[Break]:
+    """Return the breaks and the spikes of every run. `changes` has those of the tasks and the categories."""
+    index, lineup = comparer.index, comparer.lineup
+    keys = [key for key in (*index.all_keys(), *index.category_keys()) if not index.repeats_a_task(key)]
+    curves = [
+        RunFigure(run, key)
+        for run in lineup.runs
+        for key in keys
+        if len(comparer.curves.comparable_checkpoints(run, key)) > 1
+    ]
+
+    def family(curve: RunFigure) -> tuple[str, bool]:
+        """Return what the curves have in common that are corrected together. A group's seeds are one run."""
+        return lineup.runs[curve.run][0].run_or_group_name, curve.key.kind == "category"
+
+    family_sizes = Counter(map(family, curves))
+    losses = group_by(
+        (x for x in changes if x.is_within_run and x.difference.verdict == WORSE),
+        lambda change: (change.subject.run, change.scope.key),
+    )
+    return [
+        run_break
+        for curve in curves
+        for run_break in breaks_in(
+            comparer, curve, losses.get(curve, ()), FALSE_BREAKS / family_sizes[family(curve)]
+        )
+    ]
