@@ -38,7 +38,7 @@ test-writing: .venv/installed
 	$(BIN)/pytest --capture=no tests/deployment/check_writing.py
 
 test-verdicts: .venv/installed
-	$(BIN)/pytest --capture=no tests/deployment/check_verdicts.py tests/deployment/check_ablation.py
+	$(BIN)/pytest --capture=no $(foreach name,verdicts breaks ablation real_runs,tests/deployment/check_$(name).py)
 
 test-gpu: .venv/installed
 	$(BIN)/pytest tests/deployment/check_gpu.py tests/deployment/check_gpu_use.py

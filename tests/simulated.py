@@ -10,12 +10,14 @@ from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest, Margins, TaskRole
 from senselens.results.positions import checkpoints_of
 from senselens.results.subjects import Checkpoint, Run, SeedGroup, Subject
+from senselens.stages.accuracy.section import on_comparisons
 from senselens.statistics.outcomes import BITS, Outcomes
 from senselens.verdicts.changes import judge_changes
 from senselens.verdicts.comparing import Comparer
 from senselens.verdicts.study import judge_study
 from senselens.verdicts.tables import changes_table, trends_table
 
+MARGINS = Margins(0.01, 0.01)
 NO_MARGIN = Margins(0, 0)  # so that only the tests themselves can prevent a false verdict
 
 
@@ -146,6 +148,10 @@ class TextWorld:
             self.model(checkpoint.name, partial(level, checkpoint.step), checkpoint, group)
 
     manifest, verdicts = World.manifest, World.verdicts
+
+
+def findings(verdicts):
+    return list(map(str, on_comparisons(verdicts)))
 
 
 def fails_gate(verdicts):

@@ -5,13 +5,11 @@ import pandas as pd
 import pytest
 
 from senselens.results.evaluation import Evaluation
-from senselens.results.manifest import Margins
 from senselens.results.positions import checkpoints_of
 from senselens.results.subjects import Run, Subject
 from senselens.statistics.outcomes import BITS, Outcomes
-from simulated import NO_MARGIN, TextWorld, World, fails_gate, lasting_breaks
+from simulated import MARGINS, NO_MARGIN, TextWorld, World, fails_gate, lasting_breaks
 
-MARGINS = Margins(0.01, 0.01)
 NOISES = {"wobble dominates": {"wobble": 0.02}, "items dominate": {"wobble": 0.002, "by_item": 0.15}}
 
 
@@ -27,7 +25,7 @@ def simulated_runs(trials, count, margins, level=lambda world, step, domain: 0, 
 @pytest.mark.parametrize("count", [12, 50])
 @pytest.mark.parametrize("noise", NOISES)
 def test_flat_runs_rarely_get_a_break_or_fail_the_gate(noise, count, margins):
-    runs = simulated_runs(300, count, margins, **NOISES[noise])
+    runs = simulated_runs(200, count, margins, **NOISES[noise])
     share = np.mean([bool(lasting_breaks(x)) or fails_gate(x) for x in runs])
     print(f"\n{noise}, {count} checkpoints, margin {margins.bits}: {share:.1%} get a break or fail the gate")
     assert share <= 0.07

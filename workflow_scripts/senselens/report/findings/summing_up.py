@@ -78,16 +78,14 @@ def real_changes(lines: Sequence[Judged]) -> str:
 
 
 def against_the_whole(lines: Sequence[Judged], categories: Sequence[Judged]) -> list[Judged]:
-    """Return the lines on categories that are better or worse where their task is not. Losses are first."""
+    """Return the lines on categories that are better or worse where their task is not, by their size."""
     of_task = {line.scope.key: line.difference.verdict for line in lines}
     exceptions = (
         line
         for line in categories
         if line.difference.verdict in {BETTER, WORSE} - {of_task.get(line.scope.key.whole_task)}
     )
-    return sorted(
-        exceptions, key=lambda x: (BY_URGENCY.index(x.difference.verdict), -abs(x.difference.difference))
-    )
+    return sorted(exceptions, key=lambda line: -abs(line.difference.difference))
 
 
 def category_sentence(exceptions: Sequence[Judged]) -> str:

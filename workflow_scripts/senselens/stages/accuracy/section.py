@@ -16,7 +16,7 @@ from senselens.report.findings.ranking import on_rankings
 from senselens.report.findings.runs import on_runs
 from senselens.report.findings.standing import on_standing
 from senselens.report.results import Results
-from senselens.report.section import Note, Section
+from senselens.report.section import Finding, Note, Section
 from senselens.report.wording import counted, listed
 from senselens.results.subjects import Subject
 from senselens.verdicts import tables as public_tables
@@ -132,12 +132,17 @@ def for_programs(verdicts: Verdicts) -> dict[str, Any]:
     return lines | {"not_compared": gaps} | gate_sentences(verdicts)
 
 
+def on_comparisons(verdicts: Verdicts) -> list[Finding]:
+    """Return the findings on rankings, runs and pairs, in the order in which a reader needs them."""
+    return in_order(
+        [*on_rankings(verdicts), *on_runs(verdicts), *on_changes(verdicts), *on_signals(verdicts.signals)]
+    )
+
+
 def build_section(results: Results) -> Section:
     verdicts = results.verdicts("accuracy", Verdicts)
     hidden, opening = hidden_checkpoints(verdicts), list(opening_tables(verdicts))
-    comparisons = in_order(
-        [*on_rankings(verdicts), *on_runs(verdicts), *on_changes(verdicts), *on_signals(verdicts.signals)]
-    )
+    comparisons = on_comparisons(verdicts)
     return Section(
         "Accuracy",
         [*comparisons, *on_standing(verdicts)],

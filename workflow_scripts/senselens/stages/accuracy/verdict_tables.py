@@ -170,8 +170,8 @@ def verdict_tables(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[T
         "signal",
         "Which tasks tell the runs apart?",
         "The signal is the standard deviation of the final values, and the noise is that between seeds, "
-        "between checkpoints or over items. At a ratio near 1, the task orders these runs by chance. With few "
-        "runs the ratio is very uncertain, so go by its 95% interval.",
+        "between checkpoints or over items. At a ratio near 1, the task orders these runs by chance. With "
+        "few runs the ratio is very uncertain, so go by its 95% interval.",
         map(signal_row, verdicts.signals),
     )
     yield from report_table(
