@@ -13,7 +13,7 @@ def test_the_worse_mix_is_worse_and_the_same_mix_is_not(tmp_path):
     subprocess.run(
         [sys.executable, "-c", *blocks(page, "python")], cwd=tmp_path, check=True, capture_output=True
     )
-    (tmp_path / "config.yaml").write_text(*blocks(page, "yaml"))
+    (tmp_path / "config.yaml").write_text(blocks(page, "yaml")[0])
     assert subprocess.run([SENSELENS, "run", "--cores=2", "--fail-if-worse"], cwd=tmp_path).returncode == 3
     changes = read_csv(tmp_path / "results/tables/changes.csv").query("reference == 'clean'")
     verdicts = changes.groupby("model")["verdict"].agg(set)

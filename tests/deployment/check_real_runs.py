@@ -1,5 +1,7 @@
-"""Tiny models that Trainer trains on real text, and what their reports lead with: a part of `make
-test-verdicts`. It needs the folder `shared` beside the checkout, for WikiText, GSM8K and BoolQ's passages."""
+"""What the reports on tiny models lead with, which Trainer trains on real text.
+
+It is a part of `make test-verdicts`. It needs WikiText, GSM8K and BoolQ in `shared`, beside the checkout.
+"""
 
 import json
 import random

@@ -75,7 +75,7 @@ def test_models_with_other_shots_are_named_and_a_whole_study_has_no_gap(study):
     assert not study.verdicts().not_compared
     study.scores("t", "c", range(20), shots=5)
     (gap,) = study.verdicts().not_compared
-    assert gap.subject.name == "c" and "same number of shots" in gap.reason
+    assert gap.subject.name == "c" and "shots, and" in gap.reason
 
 
 @pytest.mark.parametrize(

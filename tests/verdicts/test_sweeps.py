@@ -52,7 +52,7 @@ def test_an_unfinished_run_meets_the_reference_at_equal_tokens_and_its_curve_goe
         ("small@900", "large@400"): (pytest.approx(0.29, abs=0.015), False),
     }
     assert not fails_gate(verdicts) and axes_of(list(curve_points(verdicts))) == ["tokens", "steps"]
-    assert any("They were trained on 6,400,000 and 6,400,000 tokens." in x for x in findings(verdicts))
+    assert any("They were trained on 6,400,000 tokens." in x for x in findings(verdicts))
 
 
 @pytest.mark.parametrize(("is_finished", "has_tokens"), [(True, False), (True, True), (False, True)])

@@ -2,6 +2,7 @@
 
 # Hub ids, catalogue names or folders; or entries such as {name: run, path: out/}, a folder of checkpoints,
 # and {name: baseline, runs: runs/baseline-s*}, several seeds of one way of training.
+# For a sweep, give each entry labels, such as `settings: {lr: 0.004}`, and its `tokens_per_step`.
 models: [EleutherAI/gpt-neo-125m]
 
 # The starter tasks are model-written, and no benchmark. Real ones are piqa, hellaswag, lambada, mmlu and more,

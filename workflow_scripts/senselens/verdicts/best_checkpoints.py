@@ -22,6 +22,7 @@ class BestCheckpoint:
     scope: Scope
     metric: str
     best: Subject
+    candidates: int  # the checkpoints that it was picked from. Others lack this figure, or some items.
     last_against_best: Difference | None = None  # None if the last checkpoint is the best
     worse_items: int = 0  # on which the last checkpoint is worse than the best
     is_unusual: bool | None = None  # whether that is beyond the wobble. A short run cannot tell.
@@ -31,18 +32,19 @@ class BestCheckpoint:
         return self.last_against_best is not None and self.last_against_best.verdict == WORSE
 
 
-def best_checkpoint(comparer: Comparer, checkpoints: Sequence[Subject], key: MetricKey) -> Subject:
-    """Return the best of the checkpoints that have all of the last one's items.
+def best_checkpoint(
+    comparer: Comparer, checkpoints: Sequence[Subject], key: MetricKey
+) -> tuple[Subject, int]:
+    """Return the best of the checkpoints that have all of the last one's items, and their number.
 
     In a tie, the later one wins.
     """
     outcomes = {x: comparer.index.outcomes(x, key) for x in checkpoints}
     sizes = {x: [len(task.values) for task in tasks] for x, tasks in outcomes.items()}
     sign = -1 if key.in_bits else 1
-    return max(
-        (x for x in checkpoints if sizes[x] == sizes[checkpoints[-1]]),
-        key=lambda x: (sign * mean_over_items(outcomes[x]).value, x.position),
-    )
+    candidates = [x for x in checkpoints if sizes[x] == sizes[checkpoints[-1]]]
+    best = max(candidates, key=lambda x: (sign * mean_over_items(outcomes[x]).value, x.position))
+    return best, len(candidates)
 
 
 def paired_tests(
@@ -78,15 +80,17 @@ def judge_best_checkpoints(
         for key in keys
         if len(checkpoints := comparer.curves.comparable_checkpoints(run, key)) >= FEWEST_FOR_A_TREND
     }
-    tests = {(x, key): paired_tests(comparer, x, best, key) for (x, key), best in bests.items() if x != best}
+    tests = {
+        (x, key): paired_tests(comparer, x, best, key) for (x, key), (best, _) in bests.items() if x != best
+    }
     over_items, with_wobble = (
         dict(zip(tests, judge([both[which] for both in tests.values()], margins), strict=True))
         for which in (0, 1)
     )
     broken = {(x.first_bad.run, x.scope.key): x.first_bad.position for x in breaks if not x.recovered_at}
     lines = []
-    for (last, key), best in bests.items():
-        names = last, index.scope(last, key), shared_metric(index.outcomes(last, key)), best
+    for (last, key), (best, candidates) in bests.items():
+        names = last, index.scope(last, key), shared_metric(index.outcomes(last, key)), best, candidates
         if last == best:
             lines.append(BestCheckpoint(*names))
             continue

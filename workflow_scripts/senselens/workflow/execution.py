@@ -120,6 +120,7 @@ class Execution:
                 print(str(reason).removesuffix(" Run again later, or add --watch."), flush=True)
                 note_config(config, config_files, ignored=[])
                 sys.exit(WAITING)
+        self.folders_to_remember = list(study.folders)
         self.local_gpus = cache(without_traceback()(find_gpus))
         self.gpus = snakemake.resource("gpu", lambda: len(self.local_gpus().idle))
         self.gpu_gigabytes = snakemake.resource(
@@ -208,11 +209,15 @@ class Execution:
             ),
         }
 
+    def remember_folders(self) -> None:
+        """Write down each training folder's new checkpoints, and where it is. Only the first call does so."""
+        while self.folders_to_remember:
+            self.folders_to_remember.pop(0).remember()
+
     def start(self) -> None:
         if NOTES_VARIABLE in os.environ:  # under plain Snakemake, its signals keep their usual meaning
             self.snakemake.stop_at_once_on_signals()
-        for folder in self.study.folders:
-            folder.remember()
+        self.remember_folders()
         self.precisions.remember()
         remove_unused_argument_files()
         self.snakemake.keep_results_that_hold(staleness.can_keep_scores)
@@ -299,6 +304,7 @@ class Execution:
     @without_traceback()
     def finish(self, has_current_report: bool) -> None:
         """Note how the run has ended, and release the held checkpoints that now have their scores."""
+        self.remember_folders()  # A run without jobs has not called `start`, but a folder may have moved.
         note(has_current_report=has_current_report)
         if self.is_watched or holding.histories_with_holds():
             scored = holding.scored_histories(self.study, self.precisions.of)

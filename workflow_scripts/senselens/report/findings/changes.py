@@ -61,7 +61,7 @@ def circumstances(pair: Change) -> Iterator[str]:
     """Yield what a reader must know of how the two sides were matched, and what the verdict holds for."""
     ends = [side.steps.last for side in (pair.first, pair.second) if side.steps]
     if len(ends) == 2 and need_tokens(ends) and all(end.tokens for end in ends):
-        yield f"They were trained on {ends[0].tokens:,} and {ends[1].tokens:,} tokens."
+        yield f"They were trained on {listed(dict.fromkeys(f'{end.tokens:,}' for end in ends))} tokens."
     if pair.is_behind:
         yield f"{pair.subject.whole_run.label()} is not known to be finished, so it may catch up."
     if pair.difference.noise == SEEDS and not (pair.subject.is_seed_mean or pair.reference.is_seed_mean):

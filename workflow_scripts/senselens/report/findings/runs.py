@@ -53,6 +53,7 @@ class RunPart:
     last: Subject
     part: str
     study_shots: int
+    checkpoint_count: int = 0
     breaks: list[Break] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
     category_trends: list[Trend] = field(default_factory=list)
@@ -76,9 +77,9 @@ def run_parts(verdicts: Verdicts) -> dict[tuple[Run | None, str, int], RunPart]:
     parts: dict[tuple[Run | None, str, int], RunPart] = {}
 
     def part_of(checkpoint: Subject, scope: Scope) -> RunPart:
-        last = verdicts.checkpoints[checkpoint.run][-1] if checkpoint.run else checkpoint
+        checkpoints = verdicts.checkpoints[checkpoint.run] if checkpoint.run else [checkpoint]
         names = scope.part, scope.study_shots
-        return parts.setdefault((checkpoint.run, *names), RunPart(last, *names))
+        return parts.setdefault((checkpoint.run, *names), RunPart(checkpoints[-1], *names, len(checkpoints)))
 
     for best in verdicts.best_checkpoints:
         part_of(best.last, best.scope).bests.append(best)
@@ -140,8 +141,9 @@ def overall_best(run: RunPart) -> BestCheckpoint | None:
     return max(filter(None, lines), key=lambda x: (x.is_last_worse, x.scope.in_bits), default=None)
 
 
-def best_sentences(best: BestCheckpoint) -> Iterator[str]:
-    start = f"By {MEASURES[best.scope.in_bits]}, the best checkpoint is"
+def best_sentences(best: BestCheckpoint, checkpoint_count: int) -> Iterator[str]:
+    among = f" of the {best.candidates} that can be compared" if best.candidates < checkpoint_count else ""
+    start = f"By {MEASURES[best.scope.in_bits]}, the best checkpoint{among} is"
     if not best.last_against_best:
         yield f"{start} the last."
     elif best.is_last_worse:
@@ -186,7 +188,7 @@ def on_run(run: RunPart, verdicts: Verdicts) -> Ranked | None:
     is_sliding = run.is_long and main[0].difference.verdict == WORSE
     if best:
         leads = not (first or is_sliding) and (has_stayed_worse(run, best) or not run.is_long)
-        (first if leads else later).extend(best_sentences(best))
+        (first if leads else later).extend(best_sentences(best, run.checkpoint_count))
     if hidden:
         start = f"On {where_text([hidden.scope])}, the last checkpoint is worse than {hidden.best.name}"
         (first if hidden.is_unusual else later).extend(loss_sentences(hidden, start))

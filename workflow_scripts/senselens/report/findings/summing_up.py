@@ -22,6 +22,7 @@ from senselens.verdicts.trends import Trend
 Line = TypeVar("Line", Headline, Change, Trend, BestCheckpoint, Ranking)
 Judged = TypeVar("Judged", Change, Trend)
 BY_URGENCY = [WORSE, BETTER, SAME, UNCLEAR]  # the order in which a reader needs to hear of them
+TRENDS = {BETTER: "still improving", WORSE: "getting worse"}
 MEASURES = {False: "accuracy", True: "bits per byte"}  # by whether a figure is in bits
 
 
@@ -95,7 +96,8 @@ def category_sentence(exceptions: Sequence[Judged]) -> str:
         largest = next((line for line in lines if not line.scope.in_bits), lines[0])
         has_several = len({line.scope.category for line in lines}) > 1
         size = difference_size(largest.difference) + (f" on {largest.scope.category}" if has_several else "")
-        parts.append(f"{verdict} on {where_text(line.scope for line in lines)}, by {size}")
+        state = TRENDS[verdict] if isinstance(largest, Trend) else verdict
+        parts.append(f"{state} on {where_text(line.scope for line in lines)}, by {size}")
     return f"It is {', and '.join(parts)}." if parts else ""
 
 
@@ -122,7 +124,11 @@ def change_sentences(lines: Sequence[Judged], categories: Sequence[Judged] = ())
     for line in main:
         change = line.difference
         sentence = in_words(change, line.scope)
-        yield f"Overall, {sentence[0].lower()}{sentence[1:]}" if exceptions else sentence
+        yield (
+            f"Overall, {sentence[0].lower()}{sentence[1:]}"
+            if exceptions and isinstance(line, Change)
+            else sentence
+        )
         if not line.scope.is_mean and len({x.scope.task for x in on_tasks(lines)}) > 1:
             yield f"That is on {line.scope.task} alone, because no other task gives this measure for both."
         if line is nearest_to_a_verdict:
