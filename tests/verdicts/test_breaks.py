@@ -111,3 +111,11 @@ def test_a_drop_in_a_short_seed_counts_if_it_is_beyond_the_noise_between_seeds(j
     verdicts = world.verdicts(MARGINS)
     assert fails_gate(verdicts) == fails
     assert any("The seed a.s1 got worse at step 3" in finding for finding in findings(verdicts)) == fails
+
+
+def test_domains_that_break_at_different_steps_are_each_named_with_their_size():
+    world, starts = TextWorld(np.random.default_rng(0), wobble=0.002), {"math": 10, "code": 20, "web": 30}
+    world.series("run", range(1, 41), lambda step, domain: step >= starts.get(domain, 99))
+    text = findings(world.verdicts(MARGINS))[0]
+    assert all(f"at step {step} on the domain {domain} of text" in text for domain, step in starts.items())
+    assert text.count("bits per byte)") == 2

@@ -145,7 +145,7 @@ def test_a_run_of_three_checkpoints_has_the_trend_of_its_last_pair(study):
     for step, right in {1: 70, 2: 70, 3: 62}.items():
         study.scores("t", f"r@{step}", range(step, right + step), step=step)
     verdicts = study.verdicts()
-    assert [x.difference for x in verdicts.trends] == [x.difference for x in verdicts.changes if x.is_latest]
+    assert [x.difference for x in verdicts.trends] == [x.difference for x in verdicts.changes if x.is_gated]
 
 
 def test_a_task_may_have_the_name_of_a_column(tmp_path):

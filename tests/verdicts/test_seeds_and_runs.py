@@ -15,7 +15,8 @@ from senselens.results.manifest import Margins
 from senselens.results.subjects import Checkpoint, Run, SeedGroup
 from senselens.statistics.noise import Curve
 from senselens.statistics.outcomes import BITS, Outcomes
-from senselens.workflow.gate import gate_status
+from senselens.workflow.gate import judge
+from senselens.workflow.run_notes import RunNotes
 from simulated import World, any_verdict, called, seed_trials, series_trials
 
 MARGINS = Margins(0.01, 0.01)
@@ -23,6 +24,10 @@ MARGINS = Margins(0.01, 0.01)
 
 def world(**settings):
     return World(np.random.default_rng(0), **settings)
+
+
+def gate_status(study):
+    return judge(study.root.parent, RunNotes(has_current_report=True)).announce()
 
 
 def on_bits(table):
@@ -157,10 +162,10 @@ def test_a_quantised_copy_is_cleared_or_named_first(study, capsys):
     study.scores("t", "q8", range(3, 1002), margin=lambda row: 1.0002, about={"dtype": "bfloat16"})
     assert "It sets bfloat16 against float32." in said(study)
     assert "Accuracy is the same" in said(study) and "Answers fixed: 2, broken: 3" in said(study)
-    assert "about these weights only" in said(study) and gate_status(study.root.parent) == 0
+    assert "about these weights only" in said(study) and gate_status(study) == 0
     study.scores("t", "q4", range(900))
     assert said(study).startswith("Accuracy: q4 against full on t. Accuracy fell by 5.0 points")
-    assert gate_status(study.root.parent) == 3 and "q4 is worse than full" in capsys.readouterr().err
+    assert gate_status(study) == 3 and "q4 is worse than full" in capsys.readouterr().err
     changes = read_json(study.root / "summary.json")["changes"]
     assert {x["model"]: x["verdict"] for x in changes if x["metric"] == "acc"} == {
         "q8": "same",
@@ -185,7 +190,7 @@ def test_a_loss_in_bits_per_byte_leads_and_only_the_newest_checkpoint_fails(stud
     assert said(study).startswith(
         f"Accuracy: run@{broken} against run@{broken - 1} on t. Bits per byte rose by 0.36"
     )
-    assert gate_status(study.root.parent) == (3 if broken == 4 else 0)
+    assert gate_status(study) == (3 if broken == 4 else 0)
 
 
 def test_a_way_has_a_line_a_curve_and_a_finding(study):

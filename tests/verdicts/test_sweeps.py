@@ -30,7 +30,7 @@ def add_run(world, name, batch, steps, has_tokens=True, is_finished=True, group=
 def across(verdicts):
     lines = (x for x in verdicts.changes if x.subject.run_or_group_name != x.reference.run_or_group_name)
     return {
-        (x.subject.name, x.reference.name): (round(x.difference.difference, 2), x.is_latest) for x in lines
+        (x.subject.name, x.reference.name): (round(x.difference.difference, 2), x.is_gated) for x in lines
     }
 
 

@@ -11,7 +11,7 @@ from senselens.errors import UserError
 from senselens.files import write_json
 from senselens.workflow import command, gate
 from senselens.workflow.execution import notices
-from senselens.workflow.gate import gate_status
+from senselens.workflow.gate import judge
 from senselens.workflow.run_notes import RunNotes, write_notes
 from trainer_folder import Trainer, plan
 
@@ -39,7 +39,7 @@ def cut_short(folder, seconds_ago):
 
 def gate_on_run(*finished_steps, folder=Path()):
     finished = [f"out/checkpoint-{step}" for step in finished_steps]
-    return gate_status(folder, RunNotes(ENTRIES, finished=finished, has_current_report=True))
+    return judge(folder, RunNotes(ENTRIES, scorable=finished, has_current_report=True)).announce()
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def gate_on_run(*finished_steps, folder=Path()):
 )
 def test_the_gate_prints_every_sentence_and_then_whether_it_passed(lists, status, last_line, capsys):
     summarise(**lists)
-    assert gate_status(Path()) == status
+    assert judge(Path(), RunNotes(has_current_report=True)).announce() == status
     said = capsys.readouterr().err
     assert all(text in said for (text,) in lists.values()) and last_line in said.splitlines()[-1]
 
@@ -76,7 +76,7 @@ def test_after_an_error_only_a_current_report_counts(notes, status, monkeypatch,
 
 def test_a_run_that_made_no_report_does_not_pass_on_an_earlier_one():
     with pytest.raises(UserError, match="needs the report"):
-        gate_status(Path(), RunNotes())
+        judge(Path(), RunNotes())
 
 
 @pytest.mark.parametrize("seconds_ago", [0, 3600])

@@ -229,6 +229,28 @@ def test_a_gate_that_is_stopped_with_something_left_to_judge_has_not_passed(trai
     assert watched([0], [Path("out/checkpoint-300").mkdir], has_gate=True) == 4
 
 
+def test_a_gate_that_is_stopped_just_after_a_new_checkpoint_has_not_passed(trainer, watched, capsys):
+    def save_and_stop():
+        trainer.save_steps(200)
+        raise KeyboardInterrupt
+
+    assert watched([0], [save_and_stop], has_gate=True) == 4
+    assert "checkpoint-200 had no scores yet" in capsys.readouterr().err
+
+
+def test_a_typo_in_the_path_is_named_and_mending_it_starts_a_run(trainer, watched, capsys):
+    def mistype():
+        trainer.save_steps(200)
+        write_notes(NOTES, entries=[{"name": "run", "path": "otu"}])
+
+    watcher = Watcher(NOTES)
+    watcher.look()
+    mistype()
+    watcher.look()
+    assert "no longer names out, so its new checkpoints are not held" in capsys.readouterr().err
+    assert watched([WAITING, 0], [lambda: os.utime("config.yaml", (0, 0))]) == 0
+
+
 @pytest.mark.parametrize(("has_gate", "first_status"), [(True, 0), (True, WAITING), (False, 0)])
 def test_a_gate_is_patient_with_an_incomplete_checkpoint_until_it_has_long_been_quiet(
     watched, has_gate, first_status, capsys

@@ -38,6 +38,11 @@ RELEASE_3_MOVES, RELEASE_3_MIGRATED = ".moves", ".migrated"
 Stored = TypeVar("Stored")
 
 
+def held_folders(history: Path) -> list[Path]:
+    """Return the folders in which `--watch` holds the weights of the checkpoint with this history."""
+    return sorted((history / HELD).glob("[!.]*"))
+
+
 @dataclass(frozen=True)
 class LastSeen:
     """Where a training folder was when a run last looked at it. It is stored as .folder.json."""
@@ -136,7 +141,7 @@ class History:
 
     def held_weights(self, record: CheckpointRecord) -> Path | None:
         """Return the folder in which `--watch` holds a checkpoint's weights, if it does."""
-        held = (self.directory / record.key).glob(f"{HELD}/[!.]*")
+        held = held_folders(self.directory / record.key)
         return next((folder for folder in held if folders.weights_hash(folder) == record.weights), None)
 
     def copy_scores(self, keys: Iterable[str], directory: Path) -> None:

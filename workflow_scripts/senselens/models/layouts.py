@@ -59,11 +59,12 @@ class CheckpointFolder(NamedTuple):
     folder: Path  # where the model lies in it
     unready_because: str | None
     beside: tuple[Path, ...] = ()  # the same step in other formats, such as step100 beside step100-hf
+    is_in_other_format: bool = False  # than transformers can read
 
     @property
     def is_incomplete(self) -> bool:
-        """Whether it lacks files or parts of them, as opposed to being in another format."""
-        return (self.unready_because or "").startswith((UNFINISHED, CUT_SHORT))
+        """Whether it lacks files or parts of them."""
+        return bool(self.unready_because) and not self.is_in_other_format
 
     def file_stamps(self) -> dict[Path, tuple[float, int]]:
         """Return each file's time of writing and its size. A folder without files gives its own."""
@@ -130,7 +131,7 @@ def examine(step: TrainingStep, path: Path) -> CheckpointFolder:
                 f"it is in {name} format. Convert it with: {command.format(path)}. The result needs the "
                 "model's config.json and tokenizer beside it"
             )
-            return CheckpointFolder(step, path, path, reason)
+            return CheckpointFolder(step, path, path, reason, is_in_other_format=True)
     if is_begun or folders.is_model(path) or not any(path.iterdir()):
         return CheckpointFolder(step, path, path, UNFINISHED)
     return CheckpointFolder(step, path, path, f"{UNFINISHED}, or is not in transformers' format")

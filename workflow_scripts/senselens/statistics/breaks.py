@@ -15,9 +15,9 @@ from senselens.statistics.noise import Curve, Noise, mean_over_items, with_noise
 from senselens.statistics.outcomes import Tasks, mean_of, on_shared_rows
 
 WINDOW = 5  # the most checkpoints on each side of a gap
-LASTING = 3  # checkpoints. A drop that recovers sooner is a spike.
+LASTING_CHECKPOINTS = 3  # A drop that recovers sooner is a spike.
 MEDIAN_FACTOR = 1.4  # the median of three to five values varies about this much more than their mean
-CLEARLY = 3  # standard deviations of the wobble
+CLEAR_DEVIATIONS = 3  # standard deviations of the wobble
 
 
 class Drop(NamedTuple):
@@ -30,7 +30,7 @@ class Drop(NamedTuple):
 
     @property
     def is_spike(self) -> bool:
-        return self.end is not None and self.end - self.start < LASTING
+        return self.end is not None and self.end - self.start < LASTING_CHECKPOINTS
 
 
 class Suspect(NamedTuple):
@@ -57,7 +57,7 @@ class DropFinder:
         """Return the checkpoints before a gap, and those after it."""
         return range(max(0, gap - most), gap), range(gap, min(len(self.losses), gap + most))
 
-    def level(self, places: range) -> float:
+    def median_loss(self, places: range) -> float:
         return median(self.losses[places.start : places.stop])
 
     def wobble(self, gap: int) -> list[Noise]:
@@ -66,22 +66,21 @@ class DropFinder:
     def shift(self, before: range, after: range) -> Mean:
         """Return how much worse the median of `after` is, with the noise of the items and of the wobble."""
         means = (mean_of(self.checkpoints[side.start : side.stop]) for side in (after, before))
+        old, new = self.median_loss(before), self.median_loss(after)
         noises = [
             noise._replace(
                 variance=noise.variance * (variance_factor(len(before)) + variance_factor(len(after))),
                 from_items=noise.from_items * (1 / len(before) + 1 / len(after)),
             )
-            for noise in self.wobble(before.stop)
+            for noise in (self.curve.limited(self.wobble(before.stop), old, new) if self.curve else [])
         ]
-        return with_noise(difference_over_items(*means), noises)._replace(
-            value=self.level(after) - self.level(before)
-        )
+        return with_noise(difference_over_items(*means), noises)._replace(value=new - old)
 
-    def exceeds_margin(self, shift: Mean, level: float) -> bool:
-        """Return whether a one-sided test at this level shows that the shift is larger than the margin."""
+    def exceeds_margin(self, shift: Mean, error_rate: float) -> bool:
+        """Return whether a one-sided test at this error rate shows the shift to exceed the margin."""
         excess = shift.value - self.margin
         return excess > 0 and (
-            not shift.variance or stdtr(shift.degrees, -excess / shift.variance**0.5) < level
+            not shift.variance or stdtr(shift.degrees, -excess / shift.variance**0.5) < error_rate
         )
 
     def first_bad_checkpoint(self, gap: int, wobble: Noise) -> int:
@@ -91,25 +90,25 @@ class DropFinder:
         of the checkpoints that are each clearly worse than those before them.
         """
         before, after = self.sides(gap)
-        good, bad, places = self.level(before), self.level(after), range(before.start, after.stop)
+        good, bad, places = self.median_loss(before), self.median_loss(after), range(before.start, after.stop)
 
         def misfit(split: int) -> float:
             return sum(abs(self.losses[at] - (good if at < split else bad)) for at in places)
 
         start = min(places[1:], key=misfit)
-        clear_size = max(self.margin, CLEARLY * wobble.variance**0.5)
-        while start > 1 and self.losses[start - 1] - self.level(self.sides(start - 1)[0]) > clear_size:
+        clear_size = max(self.margin, CLEAR_DEVIATIONS * wobble.variance**0.5)
+        while start > 1 and self.losses[start - 1] - self.median_loss(self.sides(start - 1)[0]) > clear_size:
             start -= 1
         return start
 
-    def suspects(self, level: float) -> Iterator[Suspect]:
-        """Yield the gaps after which the median is worse. `level` is the error rate for all gaps together."""
-        gaps = range(1, len(self.losses) - LASTING + 1)
+    def suspects(self, error_rate: float) -> Iterator[Suspect]:
+        """Yield the gaps after which the median is worse. The `error_rate` holds for all gaps together."""
+        gaps = range(1, len(self.losses) - LASTING_CHECKPOINTS + 1)
         for gap in gaps:
             before, after = self.sides(gap)
-            size = self.level(after) - self.level(before)
+            size = self.median_loss(after) - self.median_loss(before)
             for wobble in self.wobble(gap) if size > self.margin else ():
-                if self.exceeds_margin(self.shift(before, after), level / len(gaps)):
+                if self.exceeds_margin(self.shift(before, after), error_rate / len(gaps)):
                     yield Suspect(self.first_bad_checkpoint(gap, wobble), gap, size)
 
     def is_back(self, before: range, place: int, size: float) -> bool:
@@ -117,8 +116,8 @@ class DropFinder:
 
         They must be within the margin. Or else over half of the drop is gone, and the rest may be noise.
         """
-        after = self.sides(place, LASTING)[1]
-        remaining = max(self.losses[place], self.level(after)) - self.level(before)
+        after = self.sides(place, LASTING_CHECKPOINTS)[1]
+        remaining = max(self.losses[place], self.median_loss(after)) - self.median_loss(before)
         if remaining <= self.margin:
             return True
         return remaining < size / 2 and self.shift(before, after).p >= SIGNIFICANCE_LEVEL
@@ -128,19 +127,22 @@ class DropFinder:
         size = self.shift(before, after)
         later = range(start + 1, len(self.losses))
         end = next((place for place in later if self.is_back(before, place, size.value)), None)
-        return Drop(start, end, size, self.losses[-1] - self.level(before))
+        return Drop(start, end, size, self.losses[-1] - self.median_loss(before))
 
-    def drops(self, level: float, worse_neighbours: Collection[int]) -> list[Drop]:
+    def drops(self, error_rate: float, worse_neighbours: Collection[int]) -> list[Drop]:
         """Return the breaks and the spikes, in order.
 
         `worse_neighbours` are the checkpoints that are shown to be worse than the one just before. Such a
         drop is measured on that pair alone, because on a steep curve the medians would hide it.
         """
-        suspects = [*self.suspects(level), *(Suspect(gap, gap, 0) for gap in worse_neighbours)]
+        suspects = [*self.suspects(error_rate), *(Suspect(gap, gap, 0) for gap in worse_neighbours)]
         stretches: list[list[Suspect]] = []  # those that touch each other are one drop
         for suspect in sorted(suspects):
             if not stretches or suspect.start > 1 + max(max(x.start, x.gap) for x in stretches[-1]):
                 stretches.append([])
             stretches[-1].append(suspect)
         starts = [max(stretch, key=lambda suspect: suspect.size).start for stretch in stretches]
+        for number, start in enumerate(starts):  # a drop in several steps began with the first
+            while start in worse_neighbours and start - 1 in worse_neighbours:
+                starts[number] = start = start - 1
         return [self.drop_at(start, 1 if start in worse_neighbours else WINDOW) for start in starts]

@@ -14,8 +14,11 @@ from senselens.statistics.outcomes import Tasks, mean_of, over_tasks, weighted_s
 ITEMS, CHECKPOINTS, SEEDS = "items", "checkpoints", "seeds"
 FEWEST_CHECKPOINTS = 8
 TERMS = 12, 48  # the fewest and the most that estimate the wobble. Between these, it is half of the run.
-OUTLIER = 100  # times the usual square. Such a term comes from a break in the curve, and is no wobble.
-SPIKE = 25  # the same for the test of breaks, whose medians are not moved by a spike
+OUTLIER_FACTOR = 100  # times the usual square. Such a term comes from a break, and is no wobble.
+SPIKE_FACTOR = 25  # the same for the test of breaks, whose medians are not moved by a spike
+# As shares of the loss on held-out text. The 16 runs of Ai2's OLMo ladder wobble by at most 0.3% in their
+# second half, and their largest rise from one checkpoint to the next is 3.8%.
+LARGE_CHANGE, MOST_WOBBLE = 0.15, 0.02
 
 
 class Noise(NamedTuple):
@@ -85,10 +88,13 @@ def bends(positions: NDArray) -> NDArray:
 class Curve:
     """One measure over a run's checkpoints, which tells how much the run wobbles."""
 
-    def __init__(self, positions: Sequence[float], checkpoints: Sequence[Tasks]) -> None:
-        self.positions = np.array(positions, float)
+    def __init__(
+        self, positions: Sequence[float], checkpoints: Sequence[Tasks], is_text: bool = False
+    ) -> None:
+        self.positions, self.is_text = np.array(positions, float), is_text
+        self.values = {at: mean_over_items(x).value for at, x in zip(positions, checkpoints, strict=True)}
         # A bend counts as wobble. Early in training, a curve is straighter over the logarithm of the steps.
-        triples = sliding_window_view([mean_over_items(tasks).value for tasks in checkpoints], 3)
+        triples = sliding_window_view(list(self.values.values()), 3)
         axes = bends(self.positions), bends(np.log1p(self.positions))
         self.weights = min(axes, key=lambda weights: np.abs((weights * triples).sum(1)).sum())
         terms = [
@@ -147,10 +153,22 @@ class Curve:
         """
         is_smooth = ~self.spanning(np.searchsorted(self.positions, list(jumps)))
         place, most = np.abs(self.positions - near).argmin(), np.clip(len(self.positions) // 2, *TERMS)
-        terms = self.usual_terms(int(place), is_smooth & ~self.touching(without), most, OUTLIER)
+        terms = self.usual_terms(int(place), is_smooth & ~self.touching(without), most, OUTLIER_FACTOR)
         forced = np.flatnonzero(is_smooth & np.isfinite(self.from_items) & self.touching(using))
         return self.noise_of(np.union1d(terms, forced) if terms.size else terms)
 
     def wobble_beside_gap(self, gap: int) -> list[Noise]:
         """Return the wobble for the test of a break at this gap, without the gap and without spikes."""
-        return self.noise_of(self.usual_terms(gap, ~self.spanning([gap]), TERMS[1], SPIKE))
+        return self.noise_of(self.usual_terms(gap, ~self.spanning([gap]), TERMS[1], SPIKE_FACTOR))
+
+    def limited(self, wobble: list[Noise], value: float, other_value: float) -> list[Noise]:
+        """Return the wobble against which two values of the curve are compared.
+
+        A few checkpoints on a steep or broken curve show so much wobble that a doubled loss would pass for
+        noise. So a large change on held-out text is tested against the most that a healthy run wobbles.
+        """
+        lower, higher = sorted([value, other_value])
+        if not (self.is_text and higher > (1 + LARGE_CHANGE) * lower):
+            return wobble
+        most = (MOST_WOBBLE * lower) ** 2
+        return [Noise(CHECKPOINTS, min(x.variance, most), min(x.from_items, most), math.inf) for x in wobble]

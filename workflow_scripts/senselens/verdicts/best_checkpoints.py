@@ -73,7 +73,7 @@ def judge_best_checkpoints(
     A pair that is `known` keeps its verdict, where that allows for the same noise.
     """
     index, margins = comparer.index, comparer.manifest.margins
-    keys = [*index.all_keys(), *index.category_keys()]
+    keys = index.keys_with_categories()
     bests = {
         (checkpoints[-1], key): best_checkpoint(comparer, checkpoints, key)
         for run in comparer.lineup.runs
@@ -95,8 +95,8 @@ def judge_best_checkpoints(
             lines.append(BestCheckpoint(*names))
             continue
         difference, of_run, is_unusual = over_items[last, key], with_wobble[last, key], None
-        if of_run.noise == ITEMS:
-            difference = known.get(last, best, key) or difference
+        if of_run.noise == ITEMS:  # A short run's verdict can fail the gate, so it takes the stricter test.
+            difference = known.get(last, best, key) or of_run
         else:
             has_broken_since = broken.get((last.run, key), -1) > best.position
             is_unusual = has_broken_since or (known.get(last, best, key) or of_run).verdict == WORSE

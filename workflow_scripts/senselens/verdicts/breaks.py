@@ -86,14 +86,14 @@ def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | No
 
 
 def breaks_in(
-    comparer: Comparer, curve: RunFigure, losses: Iterable[Change], level: float
+    comparer: Comparer, curve: RunFigure, worse_changes: Iterable[Change], error_rate: float
 ) -> Iterator[Break]:
-    """Yield the breaks and spikes of one curve. The `losses` are its changes with the verdict worse."""
+    """Yield the breaks and spikes of one curve."""
     checkpoints, margins = comparer.curves.comparable_checkpoints(*curve), comparer.manifest.margins
     places = {checkpoint: place for place, checkpoint in enumerate(checkpoints)}
     worse_neighbours = {
         places[x.subject]: x
-        for x in losses
+        for x in worse_changes
         if x.subject in places
         and places.get(x.reference) == places[x.subject] - 1
         and exceeds_seed_noise(comparer, x, len(checkpoints) - 1)
@@ -103,14 +103,14 @@ def breaks_in(
         comparer.curves.curve(*curve),
         margins.bits if curve.key.in_bits else margins.accuracy,
     )
-    for drop in finder.drops(level, worse_neighbours):
+    for drop in finder.drops(error_rate, worse_neighbours):
         yield as_break(comparer, curve, drop, worse_neighbours.get(drop.start))
 
 
 def find_breaks(comparer: Comparer, changes: Sequence[Change]) -> list[Break]:
     """Return the breaks and the spikes of every run. `changes` has those of the tasks and the categories."""
     index, lineup = comparer.index, comparer.lineup
-    keys = [key for key in (*index.all_keys(), *index.category_keys()) if not index.repeats_a_task(key)]
+    keys = [key for key in index.keys_with_categories() if not index.repeats_a_task(key)]
     curves = [
         RunFigure(run, key)
         for run in lineup.runs
@@ -123,7 +123,7 @@ def find_breaks(comparer: Comparer, changes: Sequence[Change]) -> list[Break]:
         return lineup.runs[curve.run][0].run_or_group_name, curve.key.kind == "category"
 
     family_sizes = Counter(map(family, curves))
-    losses = group_by(
+    worse_changes = group_by(
         (x for x in changes if x.is_within_run and x.difference.verdict == WORSE),
         lambda change: (change.subject.run, change.scope.key),
     )
@@ -131,6 +131,6 @@ def find_breaks(comparer: Comparer, changes: Sequence[Change]) -> list[Break]:
         run_break
         for curve in curves
         for run_break in breaks_in(
-            comparer, curve, losses.get(curve, ()), FALSE_BREAKS / family_sizes[family(curve)]
+            comparer, curve, worse_changes.get(curve, ()), FALSE_BREAKS / family_sizes[family(curve)]
         )
     ]

@@ -23,7 +23,7 @@ class Change:
     second: Side
     scope: Scope
     difference: Difference
-    is_latest: bool = False  # whether it is about where an entry stands now, so that the gate reads it
+    is_gated: bool = False  # whether the gate reads it, which is the column `latest`
     is_behind: bool = False  # whether the gate would read it, but the subject still has to catch up
 
     @property
@@ -37,7 +37,7 @@ class Change:
     @property
     def is_current(self) -> bool:
         """Whether it is about where an entry stands now."""
-        return self.is_latest or self.is_behind
+        return self.is_gated or self.is_behind
 
     @property
     def is_within_run(self) -> bool:
@@ -112,13 +112,15 @@ def judge_changes(
         for key, line in results.items():
             if isinstance(line, Compared):
                 # One seed that breaks at its end counts for the gate too, if that is beyond its wobble.
-                is_current = pair.is_latest or (is_end_of_seed and line.comparison.noise == CHECKPOINTS)
+                is_current = pair.is_current or (is_end_of_seed and line.comparison.noise == CHECKPOINTS)
                 must_catch_up = is_current and is_behind(comparer, line)
                 lines.append((line, is_current and not must_catch_up, must_catch_up))
                 family = pair.family, key.corrected_with
                 tests.append(paired_test(comparer, line, family, count * index.families_like(key)))
     changes = [
-        Change(line.first, line.second, line.scope, difference, *flags)
-        for (line, *flags), difference in zip(lines, judge(tests, comparer.manifest.margins), strict=True)
+        Change(line.first, line.second, line.scope, difference, is_gated, must_catch_up)
+        for (line, is_gated, must_catch_up), difference in zip(
+            lines, judge(tests, comparer.manifest.margins), strict=True
+        )
     ]
     return changes, not_compared

@@ -12,11 +12,11 @@ from senselens.verdicts.index import EvaluationIndex, MetricKey
 from senselens.verdicts.lineup import Lineup
 
 
-def curve_through(by_position: dict[float, Tasks]) -> Curve | None:
+def curve_through(by_position: dict[float, Tasks], is_text: bool = False) -> Curve | None:
     """Return the curve through these checkpoints, or None if they are too few to show a wobble."""
     if len(by_position) < FEWEST_CHECKPOINTS:
         return None
-    return Curve(list(by_position), list(by_position.values()))
+    return Curve(list(by_position), list(by_position.values()), is_text)
 
 
 class Curves:
@@ -47,7 +47,9 @@ class Curves:
         return kept[::-1]
 
     def make_curve(self, run: Run, key: MetricKey) -> Curve | None:
-        return curve_through(self.outcomes_by_position(run, key))
+        checkpoints = self.comparable_checkpoints(run, key)
+        is_text = bool(checkpoints) and self.index.scope(checkpoints[-1], key).is_text
+        return curve_through(self.outcomes_by_position(run, key), is_text)
 
     def make_difference_curve(self, run: Run, other: Run, key: MetricKey) -> Curve | None:
         """Return the curve of one run less another, at the steps that both have."""
@@ -59,8 +61,10 @@ class Curves:
     def wobble_of_difference(self, model: Subject, other: Subject, key: MetricKey) -> list[Noise]:
         """Return the noise in the difference of two models, if they are checkpoints of long enough runs."""
         if model.run and model.run == other.run:
-            curve = self.curve(model.run, key)
-            noises = curve.wobble(model.position, without=[model.position, other.position]) if curve else []
+            curve, positions = self.curve(model.run, key), [model.position, other.position]
+            noises = curve.wobble(model.position, without=positions) if curve else []
+            if curve and all(position in curve.values for position in positions):
+                noises = curve.limited(noises, *(curve.values[position] for position in positions))
             return [noise.times(2) for noise in noises]
         # Two runs on the same batches wobble together, and two precisions of one run wobble alike.
         if model.run and other.run and (model.position, model.run.unit) == (other.position, other.run.unit):

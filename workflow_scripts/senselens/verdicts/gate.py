@@ -1,6 +1,6 @@
 """What `--fail-if-worse` goes by: what it compared, what is worse now, and what it could not judge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -13,6 +13,7 @@ from senselens.verdicts.breaks import Break
 from senselens.verdicts.changes import Change
 from senselens.verdicts.comparing import Comparer
 from senselens.verdicts.gaps import NotCompared, planned_pairs
+from senselens.verdicts.index import MetricKey
 from senselens.verdicts.judging import WORSE
 from senselens.verdicts.trends import Trend
 
@@ -22,6 +23,7 @@ class Coverage:
     """What the gate has judged, and what it should have judged and could not."""
 
     compared: list[tuple[Subject, Subject]]
+    searched: dict[Subject, int]  # by a run's newest checkpoint, how many were searched for breaks
     first_checkpoints: list[Subject]  # which have nothing before them, and so pass
     unscored_first_checkpoints: list[Subject]
     gaps: list[NotCompared]
@@ -34,12 +36,20 @@ class Failures:
     breaks: list[Break]  # that have not recovered
     changes: list[Change]
     trends: list[Trend]
-    slides: list[BestCheckpoint]  # in which the last checkpoint is further from the best than the wobble goes
+    slides: list[
+        BestCheckpoint
+    ]  # in which the last checkpoint is worse than the best, beyond any known wobble
 
 
 def is_followed(checkpoint: Subject) -> bool:
     """Return whether the gate follows its run. It leaves out a fine-tune's steps and a replaced run."""
     return bool(checkpoint.run and not checkpoint.run.replaced_by and not checkpoint.fine_tune)
+
+
+def is_slide(best: BestCheckpoint) -> bool:
+    """Return whether a run has fallen from its best checkpoint. A short seed of a group cannot show it."""
+    is_short_run = best.is_unusual is None and not best.last.seed_group
+    return best.is_last_worse and is_followed(best.last) and bool(best.is_unusual or is_short_run)
 
 
 def failures_among(
@@ -50,22 +60,40 @@ def failures_among(
 ) -> Failures:
     return Failures(
         [x for x in breaks if not x.recovered_at and is_followed(x.first_bad)],
-        [x for x in changes if x.is_latest and x.difference.verdict == WORSE],
+        [x for x in changes if x.is_gated and x.difference.verdict == WORSE],
         [
             x
             for x in trends
             if x.difference.verdict == WORSE and x.difference.noise != ITEMS and is_followed(x.last)
         ],
-        [x for x in bests if x.is_last_worse and x.is_unusual and is_followed(x.last)],
+        list(filter(is_slide, bests)),
     )
 
 
-def planned_tasks(comparer: Comparer, subject: Subject) -> set[str]:
-    """Return the tasks on which the study scores a model, or any seed of a group."""
-    if subject not in comparer.planned.subjects:  # `accuracy.models` leaves out the reference
-        return set(comparer.manifest.tasks)
-    models = chain(*comparer.planned.seeds_of(subject))
-    return {task for model in models for task in comparer.manifest.planned[model.name]}
+def planned_tasks(comparer: Comparer, subject: Subject) -> set[tuple[str, int]]:
+    """Return the tasks on which the study scores a model or any seed of a group, with their study shots."""
+    manifest = comparer.manifest
+    if subject in comparer.planned.subjects:
+        plans = [manifest.planned[model.name] for model in chain(*comparer.planned.seeds_of(subject))]
+    else:  # `accuracy.models` leaves out the reference
+        plans = list(manifest.planned.values())
+    return {
+        (task, manifest.study_shots(task, shots)) for plan in plans for task in plan for shots in plan[task]
+    }
+
+
+def lacking_from(
+    comparer: Comparer, lines: Sequence[Change], wanted: set[tuple[str, int]]
+) -> set[tuple[str, int]]:
+    """Return the titles and study shots of the `wanted` tasks and their categories that have no line."""
+    made = {(line.scope.key.title, line.scope.study_shots) for line in lines}
+    categories = (x for x in comparer.index.category_keys() if (x.name, x.study_shots) in wanted & made)
+    return (wanted | {(key.title, key.study_shots) for key in categories}) - made
+
+
+def count_searched(comparer: Comparer, newest: Subject, keys: Iterable[MetricKey]) -> int:
+    """Return how many checkpoints of a run can be compared with its newest on all these figures."""
+    return min(len(comparer.curves.comparable_checkpoints(newest.run, key)) for key in keys)
 
 
 def required_pairs(comparer: Comparer) -> Iterator[tuple[Subject, Subject]]:
@@ -89,22 +117,29 @@ def find_coverage(
     """
     without_answers = {x.task for x in evaluations if x.has_accuracy and not x.measures}
     lines = group_by(changes, lambda change: (change.subject, change.reference.entry))
-    compared, missing = [], []
+    compared, searched, missing = [], {}, []
     for subject, reference in required_pairs(comparer):
         made = lines.get((subject, reference.entry), [])
-        compared += [(subject, line.reference) for line in made if line.is_latest or line.is_within_run]
-        wanted = planned_tasks(comparer, subject) & planned_tasks(comparer, reference)
-        if tasks := wanted - without_answers - {line.scope.task for line in made}:
-            of_pair = (x for x in gaps if (x.subject, x.reference.entry) == (subject, reference.entry))
-            with_reason = [gap for gap in of_pair if not gap.tasks or tasks.intersection(gap.tasks)]
-            no_scores = NotCompared(
-                subject, reference, "one of them has no scores there", tuple(sorted(tasks))
-            )
-            missing += with_reason or [no_scores]
+        compared += [(subject, line.reference) for line in made if line.is_gated or line.is_within_run]
+        if keys := [line.scope.key for line in made if line.is_within_run]:
+            searched[subject] = count_searched(comparer, subject, keys)
+        of_both = planned_tasks(comparer, subject) & planned_tasks(comparer, reference)
+        wanted = {(task, shots) for task, shots in of_both if task not in without_answers}
+        if lacking := lacking_from(comparer, made, wanted):
+            with_reason = [
+                gap
+                for gap in gaps
+                if (gap.subject, gap.reference.entry) == (subject, reference.entry)
+                if not gap.tasks or any((title, gap.study_shots) in lacking for title in gap.tasks)
+            ]
+            titles = tuple(sorted({title for title, _ in lacking}))
+            missing += with_reason or [
+                NotCompared(subject, reference, "one of them has no scores there", titles)
+            ]
     # Two runs may also meet at an earlier checkpoint, at which both have come equally far.
-    compared += [(change.subject, change.reference) for change in changes if change.is_latest]
-    scored = group_by(evaluations, lambda evaluation: evaluation.subject)
+    compared += [(change.subject, change.reference) for change in changes if change.is_gated]
+    scored = {(x.subject, x.task) for x in evaluations}
     firsts = [run[0] for run in comparer.planned.runs.values() if len(run) == 1 and is_followed(run[0])]
-    unscored = [x for x in firsts if planned_tasks(comparer, x) - {y.task for y in scored.get(x, ())}]
+    unscored = [x for x in firsts if any((x, task) not in scored for task, _ in planned_tasks(comparer, x))]
     firsts = [checkpoint for checkpoint in firsts if checkpoint not in unscored]
-    return Coverage(list(dict.fromkeys(compared)), firsts, unscored, list(dict.fromkeys(missing)))
+    return Coverage(list(dict.fromkeys(compared)), searched, firsts, unscored, list(dict.fromkeys(missing)))

@@ -162,6 +162,9 @@ class EvaluationIndex:
             for category in self.judged_categories.get(key.name, ())
         ]
 
+    def keys_with_categories(self) -> list[MetricKey]:
+        return [*self.all_keys(), *self.category_keys()]
+
     def repeats_a_task(self, key: MetricKey) -> bool:
         """Return whether it is the average of only one task."""
         return key.kind == "average" and len(self.averaged_tasks) == 1

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from senselens.results.subjects import Subject
 from senselens.verdicts.lineup import Lineup
-from senselens.verdicts.progress import by_progress
+from senselens.verdicts.progress import by_progress, is_earlier_in_its_schedule
 
 
 class Pair(NamedTuple):
     subject: Subject
     reference: Subject
-    is_latest: bool  # whether it is about where an entry stands now, so that the gate reads it
+    is_current: bool  # whether it is about where an entry stands now
 
     @property
     def family(self) -> tuple[str, ...]:
@@ -23,7 +23,9 @@ class Pair(NamedTuple):
         return tuple(dict.fromkeys([self.subject.run_or_group_name, self.reference.run_or_group_name]))
 
 
-def at_like_progress(lineup: Lineup, models: list[Subject], other: Subject) -> tuple[Subject, Subject] | None:
+def matching_checkpoints(
+    lineup: Lineup, models: list[Subject], other: Subject
+) -> tuple[Subject, Subject] | None:
     """Return the last of `models` that the other run or group can match, and its partner there.
 
     If they have no such checkpoints, the last of `models` meets the latest one that it has passed.
@@ -37,6 +39,12 @@ def at_like_progress(lineup: Lineup, models: list[Subject], other: Subject) -> t
         return ours[max(shared)], other if other.is_seed_mean else theirs[0][max(shared)]
     passed = [model for progress, model in theirs[0].items() if progress < max(ours)]
     return (models[-1], passed[-1]) if passed and not other.is_seed_mean else None
+
+
+def is_earlier_in_training(model: Subject, other: Subject) -> bool:
+    if not (model.checkpoint and other.checkpoint):
+        return False
+    return is_earlier_in_its_schedule(model.checkpoint, other.checkpoint)
 
 
 def wanted_pairs(lineup: Lineup, named_reference: Subject | None) -> Iterator[Pair]:
@@ -60,9 +68,10 @@ def wanted_pairs(lineup: Lineup, named_reference: Subject | None) -> Iterator[Pa
         gate_flag_by_pair = {(model, reference): lineup.counts_for_gate(model) for model in compared}
         # Finished runs meet at their ends. Others also meet where both have come equally far.
         are_finished = lineup.is_at_its_end(models[-1]) and lineup.is_at_its_end(reference)
-        matched = at_like_progress(lineup, models, reference) if lineup.is_last(reference) else None
+        matched = matching_checkpoints(lineup, models, reference) if lineup.is_last(reference) else None
         if matched and not are_finished:
-            gate_flag_by_pair[matched] = lineup.counts_for_gate(models[-1])
-        for (model, other), is_latest in gate_flag_by_pair.items():
+            is_outgrown = lineup.is_at_its_end(models[-1]) and is_earlier_in_training(*matched)
+            gate_flag_by_pair[matched] = lineup.counts_for_gate(models[-1]) and not is_outgrown
+        for (model, other), is_current in gate_flag_by_pair.items():
             if model != other and frozenset((model, other)) not in are_paired:
-                yield Pair(model, other, is_latest)
+                yield Pair(model, other, is_current)

@@ -40,6 +40,7 @@ def by_progress(runs: Sequence[Sequence[Subject]]) -> list[dict[float, Subject]]
     marks, matched = sorted(sparsest), []
     for run in by_tokens:
         counts = sorted(run)
+        # Each mark takes at most one checkpoint of the run, which is the nearest to it.
         nearest = {x: nearest_of(marks, x) for x in (nearest_of(counts, mark) for mark in marks)}
         numbers = {count: mark for count, mark in nearest.items() if isclose(count, mark, rel_tol=TOLERANCE)}
         matched.append({numbers.get(count, count): run[count] for count in counts})

@@ -111,7 +111,7 @@ def change_line(change: Change) -> Line:
             "reference_steps": steps_cell(change.second.steps),
             "precision": change.first.precision or None,
             "reference_precision": change.second.precision or None,
-            "latest": int(change.is_latest),
+            "latest": int(change.is_gated),
         }
     )
 

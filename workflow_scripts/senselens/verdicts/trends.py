@@ -47,7 +47,8 @@ def jumps_in(comparer: Comparer, breaks: Sequence[Break], last: Subject, key: Me
 
     def counts(scope: Scope) -> bool:
         is_on_its_task = scope.kind == "task" and scope.task in tasks
-        return scope.key == key or (is_on_its_task and scope.key[:2] == (key.study_shots, key.in_bits))
+        is_measured_alike = (scope.study_shots, scope.in_bits) == (key.study_shots, key.in_bits)
+        return scope.key == key or (is_on_its_task and is_measured_alike)
 
     ends = (end for x in breaks if counts(x.scope) for end in (x.first_bad, x.recovered_at))
     return sorted(filter(None, ends), key=lambda checkpoint: checkpoint.position)
@@ -75,9 +76,7 @@ def judge_trends(comparer: Comparer, known: KnownVerdicts, breaks: Sequence[Brea
     index, lineup = comparer.index, comparer.lineup
     breaks_by_run = group_by((x for x in breaks if not x.is_spike), lambda x: x.first_bad.run)
     lines, tests = [], []
-    for run, key in (
-        (run, key) for run in lineup.runs for key in (*index.all_keys(), *index.category_keys())
-    ):
+    for run, key in ((run, key) for run in lineup.runs for key in index.keys_with_categories()):
         if len(checkpoints := comparer.curves.comparable_checkpoints(run, key)) < FEWEST_FOR_A_TREND:
             continue
         late, earlier = late_and_earlier(checkpoints)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from senselens.errors import STORAGE_MENDS, UserError, file_message
 from senselens.files.code_hash import PACKAGE
-from senselens.workflow.gate import gate_status
+from senselens.workflow.gate import judge
 from senselens.workflow.launch import QUIET
 from senselens.workflow.process import OWNER_VARIABLE, StopSignals, end_with_all_jobs
 from senselens.workflow.run_notes import NOTES_VARIABLE, WATCH_VARIABLE, read_notes, write_notes
@@ -108,7 +108,7 @@ def run_snakemake(given: Sequence[str]) -> int:
             if is_watching:
                 return watch(command.run, notes_file, has_gate)
             status, notes = command.run(), read_notes(notes_file)
-            return gate_status(folder, notes) if has_gate and (not status or notes.failures) else status
+            return judge(folder, notes).announce() if has_gate and (not status or notes.failures) else status
         except KeyboardInterrupt:
             print("Stopped. Finished results are kept. Run the same command to go on.")
             return 128 + signal.SIGINT

@@ -154,7 +154,7 @@ class Execution:
             study.config,
             config_files,
             planned=[spec.history or spec.source for spec in study.models.values()],
-            finished=[*single, *(x.path for x in on_disk if not x.unready_because)],
+            scorable=[*single, *(x.path for x in on_disk if not x.unready_because)],
             ignored=ignored_folders(study),
             scored=list(holding.scored_histories(study, self.precisions.of)) if self.is_watched else [],
         )

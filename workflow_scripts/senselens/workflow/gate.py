@@ -91,9 +91,9 @@ def newest_of_each_run(notes: RunNotes) -> Iterator[CheckpointFolder]:
 
 def add_newest_checkpoints(judgement: Judgement, notes: RunNotes, is_watching: bool) -> None:
     """Add a sentence for each run whose newest checkpoint is not in the report."""
-    finished = {Path(path).resolve() for path in notes.finished}
+    planned = {Path(path).resolve() for path in notes.scorable}
     # The stamps are taken first, so that a write to one checkpoint counts while another is waited for.
-    stamps = {x: x.file_stamps() for x in newest_of_each_run(notes) if x.path.resolve() not in finished}
+    stamps = {x: x.file_stamps() for x in newest_of_each_run(notes) if x.path.resolve() not in planned}
     for checkpoint, before in stamps.items():
         if not checkpoint.unready_because:
             judgement.left_for_later.append(f"{checkpoint.path} was finished after this run had begun.")
@@ -122,8 +122,3 @@ def judge(folder: Path, notes: RunNotes, is_watching: bool = False) -> Judgement
     with chdir(folder):  # the config's paths start there
         add_newest_checkpoints(judgement, notes, is_watching)
     return judgement
-
-
-def gate_status(folder: Path, notes: RunNotes | None = None) -> int:
-    """Print the gate's findings, and return its exit status. Without `notes`, only the report counts."""
-    return judge(folder, notes or RunNotes(has_current_report=True)).announce()

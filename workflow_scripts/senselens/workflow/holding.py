@@ -20,7 +20,7 @@ from senselens.files.history import kept_scores, way_of_asking
 from senselens.files.paths import HISTORY, SCORES
 from senselens.models import folders
 from senselens.models.fetch import parent_tokenizer
-from senselens.models.history import HELD
+from senselens.models.history import HELD, held_folders
 from senselens.models.resolved import read_resolved, refuse_changed
 from senselens.models.spec import ModelSpec, Precision
 from senselens.study.study import Case, Study
@@ -113,10 +113,6 @@ def hold(weights: Path, history: Path, root: Path) -> None:
     return fill(held, files, shutil.copyfile)
 
 
-def held_folders(history: Path) -> list[Path]:
-    return sorted((history / HELD).glob("[!.]*"))
-
-
 def histories_with_holds() -> list[Path]:
     return [held.parent for held in sorted(Path(HISTORY).glob(f"*/*/{HELD}"))]
 
@@ -167,7 +163,8 @@ def scored_histories(study: Study, precision_of: Callable[[str], Precision]) -> 
             lacking = [
                 (x, shots) for x, shots in wanted if not has_scores(study, x, shots, precision_of(x.model))
             ]
-            if lacking != wanted and all(does_not_apply(study, case, shots) for case, shots in lacking):
+            has_some_scores = lacking != wanted
+            if has_some_scores and all(does_not_apply(study, case, shots) for case, shots in lacking):
                 scored.add(history)
     # The weights may be held in an earlier history of the folder, such as one that release 3 left.
     return scored | {

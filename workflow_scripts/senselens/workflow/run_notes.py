@@ -21,7 +21,7 @@ class RunNotes:
     entries: list[dict[str, Any]] = field(default_factory=list)  # those of `models` that may be folders
     config_files: list[str] = field(default_factory=list)
     planned: list[str] = field(default_factory=list)  # each checkpoint's history, and each model's folder
-    finished: list[str] = field(default_factory=list)  # the folders of the checkpoints that could be scored
+    scorable: list[str] = field(default_factory=list)  # the folders of the checkpoints that were complete
     ignored: list[str] = field(default_factory=list)  # the names of the folders that get no scores
     scored: list[str] = field(default_factory=list)  # the histories of the checkpoints that have all scores
     # These are written when the jobs have ended.

@@ -10,11 +10,12 @@ from pathlib import Path
 from senselens.errors import UserError
 from senselens.files import matching_paths, user_path
 from senselens.models import folders
+from senselens.models.history import held_folders
 from senselens.models.layouts import PATIENCE_SECONDS, CheckpointFolder, newest_checkpoint
 from senselens.models.ownership import Histories
 from senselens.models.training_run import TrainingFolder, survey
 from senselens.workflow.gate import IS_WORSE, NOT_JUDGED, Judgement, judge, say, why_not_judged
-from senselens.workflow.holding import HIDDEN, held_folders, hold, release
+from senselens.workflow.holding import HIDDEN, hold, release
 from senselens.workflow.run_notes import WAITING, RunNotes, read_notes
 
 Version = tuple[Path, Path, str]  # a checkpoint's history, the folder of its weights, and its files' sizes
@@ -50,6 +51,7 @@ class Watcher:
         self.versions: dict[str, set[Version]] = {}  # by entry, those that can be scored now
         self.first: dict[str, Version] = {}  # as first seen, by its history or a single model's folder
         self.newest: dict[str, CheckpointFolder | None] = {}  # by entry, whether or not it can be scored
+        self.followed_paths: set[str] = set()
         self.unfollowed: set[str] = set()  # the entries whose last look failed
         self.not_held: set[Version] = set()  # those of which a warning has said so
 
@@ -75,6 +77,11 @@ class Watcher:
                     self.warn_of_failed_look(folder.name, error)
             wanted = {listed.name for listed in listings} - set(notes.ignored)
             self.newest = {name: x for name, x in self.newest.items() if name in wanted}
+            paths = {listed.path for listed in listings}
+            for path in sorted(self.followed_paths - paths):
+                if user_path(path).exists() or matching_paths(user_path(path)):
+                    say(f"Warning: the config no longer names {path}, so its new checkpoints are not held.")
+            self.followed_paths = paths
         return self.seen()
 
     def warn_of_failed_look(self, name: str, error: OSError | UserError) -> None:
@@ -191,14 +198,14 @@ class WatchLoop:
                 return self.run_and_judge(may_try_again=False)
         return judgement.announce()
 
-    def wait_for_news(self, has_failed: bool) -> list[CheckpointFolder]:
+    def wait_for_news(self, last_status: int) -> list[CheckpointFolder]:
         """Wait until the workflow should run again. Return the checkpoints that fail the gate before that."""
         watcher, unfollowed = self.watcher, set(self.watcher.unfollowed)
         if watcher.look() <= self.taken:
-            also = ", or for a change in the config" if has_failed else ""
+            also = ", or for a change in the config" if last_status else ""
             print(f"Waiting for the next checkpoint{also}. Press Ctrl-C to stop.", flush=True)
         while watcher.seen() <= self.taken:
-            if has_failed and config_stamps(self.notes) != self.config_before:
+            if last_status and config_stamps(self.notes) != self.config_before:
                 break
             if self.has_gate and watcher.unfollowed - unfollowed:  # the run then fails, and says why
                 break
@@ -216,9 +223,9 @@ class WatchLoop:
         if last_status not in (0, WAITING):
             say("The gate did not pass, because the last run ended with an error.")
             return last_status
-        reasons = [
-            f"{x.path} could not be scored when the watch was stopped." for x in self.watcher.unready()
-        ]
+        untaken = sorted(weights for _, weights, _ in self.watcher.look() - self.taken)
+        unscored = [*untaken, *(checkpoint.path for checkpoint in self.watcher.unready())]
+        reasons = [f"{path} had no scores yet when the watch was stopped." for path in unscored]
         if last_status == WAITING:
             reasons.append("The watch was stopped before every run had a finished checkpoint.")
         return Judgement(not_judged=reasons).announce() if reasons else 0
@@ -230,7 +237,7 @@ class WatchLoop:
             if (self.has_gate and status in (IS_WORSE, NOT_JUDGED)) or not was_config_ever_read:
                 return status
             try:
-                abandoned = self.wait_for_news(has_failed=status not in (0, WAITING))
+                abandoned = self.wait_for_news(status)
             except KeyboardInterrupt:
                 return self.status_after_stop(status)
             if abandoned:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from senselens.grouping import group_by
 from senselens.report.section import questions_address
 from senselens.report.wording import listed, movement, size_text, step_text, where_text
+from senselens.statistics.breaks import LASTING_CHECKPOINTS
 from senselens.statistics.noise import FEWEST_CHECKPOINTS, ITEMS
 from senselens.verdicts.breaks import Break
 from senselens.verdicts.study import Verdicts
@@ -35,19 +36,29 @@ def most_precise(breaks: Sequence[Break], verdicts: Verdicts) -> list[Break]:
 
 
 def events_in(breaks: Sequence[Break], verdicts: Verdicts) -> list[list[Break]]:
-    """Return the breaks in groups that began at one checkpoint. The largest group is first.
+    """Return one run's breaks in groups that began at one checkpoint. The largest group is first.
 
-    A mean or a task is left out where it only repeats what broke in it.
+    A mean or a task is left out where it only repeats what broke in it, even if it is dated a little apart.
     """
-    named = {x.scope.key._replace(in_bits=False) for x in most_precise(breaks, verdicts)} if breaks else set()
-    telling = (x for x in breaks if x.scope.key._replace(in_bits=False) in named)
-    events = [most_precise(group, verdicts) for group in group_by(telling, lambda x: x.first_bad).values()]
+    by_start, events = group_by(breaks, lambda run_break: run_break.first_bad), []
+    places = {x: verdicts.checkpoints[x.run].index(x) for x in by_start if x.run}
+    for start, at_start in by_start.items():
+        nearby = [x for x in breaks if abs(places[x.first_bad] - places[start]) < LASTING_CHECKPOINTS]
+        named = {(x.scope.task, x.scope.category) for x in most_precise(nearby, verdicts)}
+        if telling := [x for x in at_start if (x.scope.task, x.scope.category) in named]:
+            events.append(most_precise(telling, verdicts))
     return sorted(events, key=lambda event: size_of(event[0]), reverse=True)
 
 
 def when_and_where(event: Sequence[Break]) -> str:
     """Return, for example, "at step 300 on piqa and boolq"."""
     return f"at {step_text(event[0].first_bad)} on {where_text([x.scope for x in event])}"
+
+
+def with_size(event: Sequence[Break]) -> str:
+    """Return, for example, "at step 300 on piqa and boolq (by up to 5.6 points)"."""
+    size = size_text(event[0].difference.value, event[0].is_in_bits)
+    return f"{when_and_where(event)} (by {'up to ' if event[1:] else ''}{size})"
 
 
 def event_sentences(event: Sequence[Break], verdicts: Verdicts, name: str = "It") -> Iterator[str]:
@@ -74,7 +85,7 @@ def break_sentences(breaks: Sequence[Break], verdicts: Verdicts, name: str = "It
     """Yield the largest of these breaks in full, and name the others."""
     if events := events_in(breaks, verdicts):
         yield from event_sentences(events[0], verdicts, name)
-    if others := listed(map(when_and_where, events[1:]), 3):
+    if others := listed(map(with_size, events[1:]), 3):
         yield f"It also got worse {others}."
 
 

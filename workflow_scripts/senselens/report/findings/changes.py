@@ -112,8 +112,8 @@ def on_changes(verdicts: Verdicts) -> Iterator[Ranked]:
     An unfinished run that meets the reference at a like checkpoint gets none on how far it is behind its end.
     """
     changes = list(filter(is_telling, verdicts.changes))
-    matched = {(x.subject.entry, x.reference.entry) for x in changes if x.is_latest}
-    changes = [x for x in changes if x.is_latest or (x.subject.entry, x.reference.entry) not in matched]
+    matched = {(x.subject.entry, x.reference.entry) for x in changes if x.is_gated}
+    changes = [x for x in changes if x.is_gated or (x.subject.entry, x.reference.entry) not in matched]
     by_task = group_by(verdicts.category_changes, lambda x: (x.subject, x.reference, x.scope.key.whole_task))
     for lines in group_by_part(changes, lambda line: (line.subject, line.reference)):
         categories = [

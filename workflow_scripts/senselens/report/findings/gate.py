@@ -6,6 +6,7 @@ from senselens.grouping import group_by
 from senselens.report.findings.breaks import events_in, when_and_where
 from senselens.report.findings.not_compared import gap_sentence
 from senselens.report.wording import counted, listed, where_text, with_these_shots
+from senselens.results.subjects import Subject
 from senselens.verdicts.index import Scope
 from senselens.verdicts.judging import WORSE
 from senselens.verdicts.study import Verdicts
@@ -36,7 +37,20 @@ def worse_sentences(verdicts: Verdicts) -> Iterator[str]:
     slides = (x for x in failures.slides if (x.last.run, x.scope.key) not in told)
     for (last, shots), bests in group_by(slides, lambda x: (x.last, x.scope.study_shots)).items():
         where = on_scopes([best.scope for best in bests])
-        yield f"{last.label(shots=shots)} is worse than its run's best checkpoint{where}, beyond the wobble."
+        beyond = ", beyond the wobble" if all(best.is_unusual for best in bests) else ""
+        yield f"{last.label(shots=shots)} is worse than its run's best checkpoint{where}{beyond}."
+
+
+def search_sentence(verdicts: Verdicts, newest: Subject) -> str:
+    """Return, after a space, how many of a run's checkpoints were searched for breaks."""
+    if not (newest.run and (searched := verdicts.coverage.searched.get(newest))):
+        return ""
+    if searched < (count := len(verdicts.checkpoints[newest.run])):
+        return (
+            f" Only {searched} of its run's {count} checkpoints were searched for breaks on every task, "
+            "because the others cannot be compared with it."
+        )
+    return f" Its run's {count} checkpoints were searched for breaks." if count > 2 else ""
 
 
 def judged_sentences(verdicts: Verdicts) -> Iterator[str]:
@@ -50,16 +64,18 @@ def judged_sentences(verdicts: Verdicts) -> Iterator[str]:
         if categories := {(x.scope.task, x.scope.category) for x in lines if x.scope.category}:
             are_domains = all(x.scope.is_text for x in lines if x.scope.category)
             sizes.append(f"{len(categories)} {'domains' if are_domains else 'categories'}")
-        is_run = subject.run and any(reference.run == subject.run for _, reference in pairs)
-        count = len(verdicts.checkpoints[subject.run]) if subject.run and is_run else 0
-        search = f" Its run's {count} checkpoints were searched for breaks." if count > 2 else ""
+        search = search_sentence(verdicts, subject)
         references = listed(reference.label() for _, reference in pairs)
         yield f"{subject.label()} was compared with {references}, on {listed(sizes)}.{search}"
     for first in coverage.first_checkpoints:
         yield f"{first.label()} is its run's first checkpoint, so it has no earlier one to be compared with."
     behind = (change for change in verdicts.changes if change.is_behind)
     for lines in group_by(behind, lambda change: (change.subject.entry, change.reference.entry)).values():
-        state = "is behind" if any(x.difference.verdict == WORSE for x in lines) else "is not gated against"
+        state = (
+            "is so far worse than"
+            if any(x.difference.verdict == WORSE for x in lines)
+            else "is not gated against"
+        )
         yield (
             f"{lines[0].subject.label()} {state} {lines[0].reference.label()}, which does not count while "
             "it is still training. If its training has ended, set `finished: true` in its entry."

@@ -206,7 +206,7 @@ def on_run(run: RunPart, verdicts: Verdicts) -> Ranked | None:
     order = Order.LOSS if run.open_breaks else order
     finding = Finding(
         run.title(run.last.whole_run),
-        " ".join(dict.fromkeys(filter(None, sentences))),
+        " ".join(x for at, x in enumerate(sentences) if x and not (x == TOO_SHORT and x in sentences[:at])),
         tuple(link_to_break(run.open_breaks or run.breaks)),
     )
     return Ranked(order, -max(map(size_of, run.open_breaks), default=0), finding)

@@ -31,6 +31,47 @@ def test_a_break_that_has_not_recovered_is_worse_however_many_checkpoints_came_s
     assert not gate(world_of(3.5, 3.5, *[15.9] * since, 3.5))["worse"]
 
 
+@pytest.mark.parametrize(
+    ("levels", "step"),
+    [
+        ((3.5, 3.5, 15.9, 12, 16.5, 13, 15.9, 14, 16, 12.5, 15, 14), 3),
+        ((5, 1, 0, -0.5, -0.7, -0.8, 0.2, 0.2, 0.2, 0.1), 7),
+        ((0, -0.5, -0.8, -1, 6, 15, 9, 16, 15), 5),
+    ],
+    ids=["scatter afterwards", "steep before", "in two steps"],
+)
+def test_a_large_break_is_not_taken_for_wobble_when_the_run_is_long_enough_to_show_one(levels, step):
+    for count in range(8, len(levels) + 1):
+        assert f"at step {step} on text" in " ".join(gate(world_of(*levels[:count]))["worse"]), count
+
+
+def test_a_short_run_that_slides_fails_although_no_checkpoint_is_worse_than_the_one_before():
+    assert gate(world_of(*np.arange(7) * 0.006))["worse"] == [
+        "run@7 is worse than its run's best checkpoint on text."
+    ]
+
+
+def test_a_finished_run_is_not_failed_for_an_early_checkpoint_of_a_longer_schedule():
+    world = world_of(3, 2, 1, run=Run("old", planned_steps=4))
+    world.series(Run("new", is_finished=True, planned_steps=7), range(1, 8), lambda step, _: 3 - step / 2)
+    assert not gate(world)["worse"]
+
+
+def test_checkpoints_that_could_not_be_searched_for_breaks_are_counted():
+    world = world_of(0, 0, 0, 12, 12, 12)
+    world.evaluations[:4] = [replace(x, asking=Asking(scoring_protocol="3")) for x in world.evaluations[:4]]
+    assert "Only 2 of its run's 6 checkpoints were searched" in gate(world)["judged"][0]
+
+
+def test_a_domain_that_could_not_be_compared_has_not_passed():
+    world = TextWorld(np.random.default_rng(0), wobble=0)
+    world.series("run", (1, 2))
+    first = world.evaluations[0]
+    world.evaluations[0] = replace(first, categories={x: y for x, y in world.rows.items() if x != "math"})
+    (sentence,) = gate(world)["not_judged"]
+    assert "run@2 is not compared with run@1 on text: math" in sentence
+
+
 def test_the_gate_says_what_it_compared():
     assert gate(world_of(3, 2, 1)) == {
         "judged": [
