@@ -29,7 +29,7 @@ def test_a_run_opens_with_its_trend_its_breaks_and_its_curves(run):
     page = Page((run / "report.html").read_text())
     ((name, accuracy, _, trend, broke),) = page.rows("runs")
     assert (name, accuracy[:6]) == (f"{HOSTILE}@1100", "90.0 [")
-    assert (trend, broke) == ("It still improves.", f"{HOSTILE}@400 (t)")
+    assert (trend, broke) == ("It still improves.", "at step 400 on t (a spike)")
     assert [x["class"] for x in page.soup.select("#findings table")] == [["runs"]]
     assert page.soup.select("#findings #curves") and page.soup.select("#accuracy table.summary")
 
@@ -54,7 +54,7 @@ def test_a_curve_gives_the_step_the_value_and_the_interval(page, run):
     assert f"{summary.loc[('average', 1100), 'bits_per_byte']:.3f} [" in values.last.inner_text()
     page.locator("[name=curve]").select_option("t")
     point_at(4 / 11)
-    expect(values.first).to_have_text(f"{written('t', 400)} ▼ worse than {HOSTILE}@300")
+    expect(values.first).to_have_text(f"{written('t', 400)} ▼ a spike")
     page.locator(".plot").first.press("ArrowRight")
     expect(values.first).to_have_text(written("t", 500))
     area = page.locator(".u-over").first
@@ -93,7 +93,7 @@ def test_the_best_model_is_marked_and_so_are_its_ties(tmp_path, metric):
         study.task(task)
         for model, right in zip("abc", rights, strict=True):
             study.scores(task, model, range(right))
-    lines = study.report("accuracy").soup.select("#findings .summary tbody tr")
+    lines = study.report("accuracy").soup.select("table.summary tbody tr")
     assert [[" ".join(cell["class"][1:]) for cell in line.select(".number")[:3]] for line in lines] == [
         ["tied", "", ""],
         ["best", "best", "best"],

@@ -54,13 +54,13 @@ def test_comparisons_lead_and_each_stage_has_a_finding(study):
     study.heads("a")
     page = study.report("accuracy", "finetune", "attention")
     assert page.texts(".findings b") == [
+        "Ranking on t.",
         "b against a on t.",
         "c against a on t.",
         "a + quick on t.",
         "a.",
-        "c.",
     ]
-    assert page.soup.select_one("table")["class"] == ["summary"]
+    assert page.soup.select_one("table")["class"] == ["ranking"]
     assert re.findall(r"^(\w[\w -]*): ", (study.root / "summary.txt").read_text(), re.MULTILINE) == [
         *("Accuracy", "Fine-tuning", "Attention heads")
     ]

@@ -135,7 +135,7 @@ def test_scores_of_another_protocol_neither_hide_a_drop_nor_earn_a_mark(study):
         old = {"scoring_protocol": SCORING_PROTOCOL + 1} if step < 7 else {}
         study.scores("t", f"r@{step}", range(10 if old else 80 if step < 10 else 65), step=step, **old)
     page = study.report("accuracy")
-    assert ("r@10", "r@9") in {(x.subject.name, x.reference.name) for x in study.verdicts().now_worse}
+    assert ("r@10", "r@9") in {(x.subject.name, x.reference.name) for x in study.verdicts().failures.changes}
     assert page.soup.select("table.summary .best")
     study.scores("t", "z", range(50), scoring_protocol=SCORING_PROTOCOL + 1)
     assert not study.report("accuracy").soup.select("table.summary .best, table.summary .tied")
@@ -145,7 +145,8 @@ def test_a_run_of_three_checkpoints_has_the_trend_of_its_last_pair(study):
     for step, right in {1: 70, 2: 70, 3: 62}.items():
         study.scores("t", f"r@{step}", range(step, right + step), step=step)
     verdicts = study.verdicts()
-    assert [x.difference for x in verdicts.trends] == [x.difference for x in verdicts.changes if x.is_gated]
+    last_pair = [x.difference for x in verdicts.changes if x.is_gated and not x.scope.in_bits]
+    assert [x.difference for x in verdicts.trends if not x.scope.in_bits] == last_pair != []
 
 
 def test_a_task_may_have_the_name_of_a_column(tmp_path):

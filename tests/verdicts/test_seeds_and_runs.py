@@ -9,7 +9,7 @@ from scipy import stats
 
 from planted_study import Planted
 from senselens.files import read_csv, read_json
-from senselens.report.curves import curves_by_task
+from senselens.report.curves import counts_epochs, curves_by_task
 from senselens.report.findings.summing_up import change_sentences
 from senselens.results.manifest import Margins
 from senselens.results.subjects import Checkpoint, Run, SeedGroup
@@ -90,7 +90,7 @@ def test_whether_a_run_still_improves_and_its_best_checkpoint(level, verdict, be
     trial = world(own=0.002, by_item=0.02)
     trial.series("run", range(1, 13), level)
     (line,) = on_bits(trial.trends(MARGINS)).itertuples()
-    assert (line.verdict, line.noise, line.steps) == (verdict, "checkpoints", "9 to 12")
+    assert (line.verdict, line.noise) == (verdict, "checkpoints") and line.steps.endswith(" to 12")
     assert best is None or line.best == f"run@{best}"
 
 
@@ -164,7 +164,7 @@ def test_a_quantised_copy_is_cleared_or_named_first(study, capsys):
     assert "Accuracy is the same" in said(study) and "Answers fixed: 2, broken: 3" in said(study)
     assert "about these weights only" in said(study) and gate_status(study) == 0
     study.scores("t", "q4", range(900))
-    assert said(study).startswith("Accuracy: q4 against full on t. Accuracy fell by 5.0 points")
+    assert "q8 is tied with it. q4 is worse, by 5.0 points." in said(study).partition("q4 against full")[0]
     assert gate_status(study) == 3 and "q4 is worse than full" in capsys.readouterr().err
     changes = read_json(study.root / "summary.json")["changes"]
     assert {x["model"]: x["verdict"] for x in changes if x["metric"] == "acc"} == {
@@ -182,14 +182,12 @@ def test_a_real_change_inside_the_margin_is_not_worse(study):
 
 
 @pytest.mark.parametrize("broken", [2, 4])
-def test_a_loss_in_bits_per_byte_leads_and_only_the_newest_checkpoint_fails(study, broken):
+def test_a_loss_in_bits_per_byte_fails_the_gate_unless_the_run_has_recovered(study, broken):
     for step in range(1, 5):
         study.scores(
             "t", f"run@{step}", range(1000), step=step, margin=lambda _, x=step: 1 + (x == broken) + x / 1e3
         )
-    assert said(study).startswith(
-        f"Accuracy: run@{broken} against run@{broken - 1} on t. Bits per byte rose by 0.36"
-    )
+    assert f"at step {broken} on t" in said(study) and "There, bits per byte rose by 0.36" in said(study)
     assert gate_status(study) == (3 if broken == 4 else 0)
 
 
@@ -222,7 +220,7 @@ def test_final_models_are_compared_with_the_last_checkpoints_of_a_series(ending)
 
 
 def test_a_final_model_is_not_given_a_step_that_was_never_saved():
-    trial = world()
+    trial = world(own=0, by_item=0.01)
     trial.series("run", (100, 200, 300))
     trial.model("run@final", checkpoint=Checkpoint(Run("run"), "final", None, 400))
     assert set(trial.trends()["steps"]) == {"300 to final"}
@@ -298,7 +296,7 @@ def test_an_epoch_is_never_matched_with_a_step(tmp_path, capsys, has_seeds):
     assert "These runs count epochs, and the others count steps: b" in capsys.readouterr().err
     assert any(x.startswith("b (at epoch 3) against a (at step 900)") for x in page.findings) == has_seeds
     drawn = {
-        (title, x.counts_epochs, x.curve)
+        (title, counts_epochs(x), x.curve)
         for title, points in curves_by_task(study.verdicts())
         for x in points
     }

@@ -74,6 +74,7 @@ def plan(monkeypatch):
             uses_conda=False,
             stated_resource=stated.get,
             resource=lambda name, default: stated[name] if name in stated else default(),
+            after_success=lambda _: None,
             judge_by_content=lambda *_: None,
         )
         monkeypatch.setattr(execution, "Snakemake", lambda _: stand_in)

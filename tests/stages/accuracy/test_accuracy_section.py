@@ -79,7 +79,8 @@ def test_twelve_models_take_a_few_sentences(study):
     for model, right in zip("abcdefghijkl", [95, 94, *[70] * 7, 25, 26, 2], strict=True):
         study.scores("t", model, range(right))
     page = study.report("accuracy")
-    assert len(page.findings) == 6 and page.findings[0].startswith("l against a")  # the largest loss
+    assert len(page.findings) == 6 and "a is the best of 12" in page.findings[0]
+    assert page.findings[1].startswith("l against a")  # the largest loss
     assert [row[4] for row in page.rows("changes")] == ["may be noise", *["worse"] * 10]
 
 

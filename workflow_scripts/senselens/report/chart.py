@@ -101,7 +101,7 @@ def charts_of(points: Sequence[CurvePoint], drops: Drops) -> Iterator[dict[str, 
             "curves": [
                 {
                     "name": curve,
-                    "isFaint": on_curve[0][0].is_behind_its_mean,
+                    "isFaint": on_curve[0][0].is_one_seed,
                     "points": [point_data(*pair, metric, drops) for pair in on_curve],
                 }
                 for curve, on_curve in group_by(plotted, lambda pair: pair[0].curve).items()

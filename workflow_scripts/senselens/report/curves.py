@@ -41,7 +41,7 @@ class CurvePoint:
 
     headline: Headline
     other_metrics: Mapping[str, Estimate] = field(default_factory=dict)
-    is_behind_its_mean: bool = False  # whether it is one seed of a group whose mean is drawn too
+    is_one_seed: bool = False  # whether it is one seed of a group whose mean is drawn too
 
     @property
     def accuracy(self) -> Estimate | None:
@@ -177,7 +177,7 @@ def draw_panel(points: Sequence[CurvePoint], in_bits: bool, look: Looks, axes: A
             point.position(by_tokens),
             estimate,
             has_caution=not in_bits and bool(point.headline.caution),
-            is_faint=point.is_behind_its_mean,
+            is_faint=point.is_one_seed,
         )
         for point in points
         if (estimate := point.bits if in_bits else point.accuracy)

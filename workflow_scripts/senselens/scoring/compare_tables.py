@@ -48,11 +48,9 @@ def with_questions(table: pd.DataFrame) -> pd.DataFrame:
 
 def refuse_other_questions(tables: Tables) -> None:
     """Refuse tables whose rows hold different questions, because pairing those would give a wrong verdict."""
-    (first, ours), *others = tables.items()
+    (first, ours), *others = ((subject, with_questions(table)) for subject, table in tables.items())
     for other, theirs in others:
-        pairs = with_questions(ours).merge(
-            with_questions(theirs), on=["row", "choice"], suffixes=("", "_other")
-        )
+        pairs = ours.merge(theirs, on=["row", "choice"], suffixes=("", "_other"))
         for column in (column for column in ABOUT_THE_QUESTION if column in ours and column in theirs):
             differs = (pairs[column] != pairs[f"{column}_other"]) & pairs[column].notna()
             if differs.any():

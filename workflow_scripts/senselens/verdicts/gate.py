@@ -23,7 +23,7 @@ class Coverage:
     """What the gate has judged, and what it should have judged and could not."""
 
     compared: list[tuple[Subject, Subject]]
-    searched: dict[Subject, int]  # by a run's newest checkpoint, how many were searched for breaks
+    searched: list[tuple[Subject, int]]  # a run's newest checkpoint, and how many were searched for breaks
     first_checkpoints: list[Subject]  # which have nothing before them, and so pass
     unscored_first_checkpoints: list[Subject]
     gaps: list[NotCompared]
@@ -117,12 +117,12 @@ def find_coverage(
     """
     without_answers = {x.task for x in evaluations if x.has_accuracy and not x.measures}
     lines = group_by(changes, lambda change: (change.subject, change.reference.entry))
-    compared, searched, missing = [], {}, []
+    compared, searched, missing = [], [], []
     for subject, reference in required_pairs(comparer):
         made = lines.get((subject, reference.entry), [])
         compared += [(subject, line.reference) for line in made if line.is_gated or line.is_within_run]
         if keys := [line.scope.key for line in made if line.is_within_run]:
-            searched[subject] = count_searched(comparer, subject, keys)
+            searched.append((subject, count_searched(comparer, subject, keys)))
         of_both = planned_tasks(comparer, subject) & planned_tasks(comparer, reference)
         wanted = {(task, shots) for task, shots in of_both if task not in without_answers}
         if lacking := lacking_from(comparer, made, wanted):
@@ -142,4 +142,5 @@ def find_coverage(
     firsts = [run[0] for run in comparer.planned.runs.values() if len(run) == 1 and is_followed(run[0])]
     unscored = [x for x in firsts if any((x, task) not in scored for task, _ in planned_tasks(comparer, x))]
     firsts = [checkpoint for checkpoint in firsts if checkpoint not in unscored]
-    return Coverage(list(dict.fromkeys(compared)), searched, firsts, unscored, list(dict.fromkeys(missing)))
+    compared, missing = list(dict.fromkeys(compared)), list(dict.fromkeys(missing))
+    return Coverage(compared, searched, firsts, unscored, missing)

@@ -1,5 +1,6 @@
 """Finds the evaluations and the outcomes behind a figure: a subject's on a task, a suite or the average."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -95,9 +96,12 @@ class EvaluationIndex:
         """Return by task the categories that get verdicts, and those that have too few questions for that."""
         judged, small = dict[str, list[str]](), dict[str, list[str]]()
         for task in self.tasks:
-            largest = max((x for x in self.evaluations if x.task == task), key=lambda x: len(x.items))
-            for name, rows in largest.categories.items() if len(largest.categories) > 1 else ():
-                has_enough = largest.is_text or len(rows) >= FEWEST_IN_A_CATEGORY
+            evaluations = [x for x in self.evaluations if x.task == task]
+            sizes = Counter[str]()  # the most items that any model has in each category
+            for evaluation in evaluations:
+                sizes |= Counter({name: len(rows) for name, rows in evaluation.categories.items()})
+            for name, size in sizes.items() if len(sizes) > 1 else ():
+                has_enough = evaluations[0].is_text or size >= FEWEST_IN_A_CATEGORY
                 (judged if has_enough else small).setdefault(task, []).append(name)
         return judged, small
 

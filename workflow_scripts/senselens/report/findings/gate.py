@@ -43,7 +43,7 @@ def worse_sentences(verdicts: Verdicts) -> Iterator[str]:
 
 def search_sentence(verdicts: Verdicts, newest: Subject) -> str:
     """Return, after a space, how many of a run's checkpoints were searched for breaks."""
-    if not (newest.run and (searched := verdicts.coverage.searched.get(newest))):
+    if not (newest.run and (searched := dict(verdicts.coverage.searched).get(newest))):
         return ""
     if searched < (count := len(verdicts.checkpoints[newest.run])):
         return (

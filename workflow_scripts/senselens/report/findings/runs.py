@@ -104,7 +104,8 @@ def trend_in_words(run: RunPart) -> str:
     if state and len(verdicts) > 1:
         state += f", by {MEASURES[leading.scope.in_bits]}"
     state = state or ("has stopped improving" if verdicts == {SAME} else "is not shown to improve any more")
-    has_exception = run.open_breaks or against_the_whole(run.trends, run.category_trends)
+    has_other_breaks = run.open_breaks and leading.difference.verdict != WORSE
+    has_exception = has_other_breaks or against_the_whole(run.trends, run.category_trends)
     start = (
         f"Since {step_text(leading.since)}, it" if leading.since else "Overall, it" if has_exception else "It"
     )

@@ -53,10 +53,14 @@ def figure_cells(headline: Headline) -> dict[str, Cell]:
 
 def what_broke(run: RunPart, verdicts: Verdicts) -> str:
     """Return, for example, "at step 300 on piqa (not recovered)". The largest break comes first."""
-    recovered = [x for x in run.breaks if x.recovered_at and not x.is_spike]
+    by_state = {
+        "not recovered": run.open_breaks,
+        "recovered": [x for x in run.breaks if x.recovered_at and not x.is_spike],
+        "a spike": [x for x in run.breaks if x.is_spike],
+    }
     return listed(
         f"{when_and_where(event)} ({state})"
-        for state, breaks in (("not recovered", run.open_breaks), ("recovered", recovered))
+        for state, breaks in by_state.items()
         for event in events_in(breaks, verdicts)
     )
 
@@ -148,6 +152,7 @@ def opening_tables(verdicts: Verdicts) -> Iterator[Table]:
         "runs",
         "Where each run stands",
         "The newest checkpoint's mean over tasks, with its 95% interval. Accuracy is in percent, and fewer "
-        "bits per byte are better. A break is a drop that lasts for three checkpoints, or up to the newest.",
+        "bits per byte are better. A break is a drop that lasts for three checkpoints, or up to the newest. "
+        "A spike is shorter.",
         run_rows(verdicts),
     )
