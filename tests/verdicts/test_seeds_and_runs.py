@@ -299,5 +299,6 @@ def test_an_epoch_is_never_matched_with_a_step(tmp_path, capsys, has_seeds):
         (title, counts_epochs(x), x.curve)
         for title, points in curves_by_task(study.verdicts())
         for x in points
+        if not x.is_one_seed
     }
     assert drawn == {("t", False, "a"), ("t, by epoch", True, "b")}
