@@ -31,6 +31,14 @@ def test_flat_runs_rarely_get_a_break_or_fail_the_gate(noise, count, margins):
     assert share <= 0.07
 
 
+@pytest.mark.parametrize("count", [2, 4, 7])
+@pytest.mark.parametrize("noise", NOISES)
+def test_short_flat_runs_rarely_fail_the_gate_unless_they_wobble_by_more_than_the_margin(noise, count):
+    share = np.mean([fails_gate(x) for x in simulated_runs(200, count, MARGINS, **NOISES[noise])])
+    print(f"\n{noise}, {count} checkpoints: {share:.1%} fail the gate")
+    assert share <= 0.07 or NOISES[noise]["wobble"] > MARGINS.bits
+
+
 @pytest.mark.parametrize(
     ("count", "size"), [(50, 3), (50, 4), (50, 6), (50, 12), (12, 6), (12, 12), (12, 20)]
 )

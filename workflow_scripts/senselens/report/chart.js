@@ -139,7 +139,7 @@ function resize() {
 }
 
 function update(wanted) {
-  fill(menus.curve, same(data.tasks.map((task) => task.name)), wanted.curve);
+  fill(menus.curve, same(data.tasks.map((task) => task.name)), wanted.curve || data.first);
   const task = data.tasks[menus.curve.selectedIndex];
   const metrics = task.charts.map((chart) => chart.metric);
   const hasBoth = MAIN_METRICS.every((metric) => metrics.includes(metric));

@@ -19,6 +19,7 @@ from senselens.report.curves import (
     goes_by_tokens,
     has_several_steps,
 )
+from senselens.report.findings.breaks import most_precise
 from senselens.report.section import packed, render_html
 from senselens.results.subjects import Subject
 from senselens.statistics.intervals import Estimate
@@ -118,6 +119,12 @@ def axes_of(points: Sequence[CurvePoint]) -> list[str]:
     return ["steps", "tokens"] if have_tokens else ["steps"]
 
 
+def broken_curve(verdicts: Verdicts) -> str:
+    """Return the title of the curve with the largest break that has not recovered, to open with."""
+    breaks = verdicts.failures.breaks
+    return most_precise(breaks, verdicts)[0].scope.key.title if breaks else ""
+
+
 def chart_html(verdicts: Verdicts) -> Markup | None:
     """Return the chart, or None if no run has two checkpoints."""
     by_task = curves_by_task(verdicts)
@@ -131,7 +138,7 @@ def chart_html(verdicts: Verdicts) -> Markup | None:
         return None
     every_point = [point for _, points in by_task for point in points]
     colours = [(curve, style["color"]) for curve, style in curve_looks(every_point).items()]
-    data = {"tasks": tasks, "colours": colours, "axes": axes_of(every_point)}
+    data = {"tasks": tasks, "colours": colours, "axes": axes_of(every_point), "first": broken_curve(verdicts)}
     names = {"licence": "LICENSE", "script": "uPlot.iife.min.js", "style": "uPlot.min.css"}
     library = {key: Markup((LIBRARY / name).read_text(encoding="utf-8")) for key, name in names.items()}
     return render_html(__file__, packed=packed(json.dumps(data).encode()), library=library)

@@ -8,6 +8,7 @@ from senselens.report.wording import (
     difference_size,
     in_words,
     listed,
+    step_text,
     what_would_settle,
     where_text,
     with_these_shots,
@@ -97,7 +98,8 @@ def category_sentence(exceptions: Sequence[Judged]) -> str:
         has_several = len({line.scope.category for line in lines}) > 1
         size = difference_size(largest.difference) + (f" on {largest.scope.category}" if has_several else "")
         state = TRENDS[verdict] if isinstance(largest, Trend) else verdict
-        parts.append(f"{state} on {where_text(line.scope for line in lines)}, by {size}")
+        since = f" since {step_text(largest.since)}" if isinstance(largest, Trend) and largest.since else ""
+        parts.append(f"{state} on {where_text(line.scope for line in lines)}{since}, by {size}")
     return f"It is {', and '.join(parts)}." if parts else ""
 
 

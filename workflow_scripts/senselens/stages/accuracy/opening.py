@@ -18,6 +18,7 @@ from senselens.report.findings.summing_up import (
 from senselens.report.section import report_table
 from senselens.report.wording import difference_cell, listed, steps_text, verdict_text
 from senselens.results.subjects import Label, Subject
+from senselens.statistics.noise import ITEMS
 from senselens.verdicts.changes import Change
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
@@ -156,3 +157,12 @@ def opening_tables(verdicts: Verdicts) -> Iterator[Table]:
         "A spike is shorter.",
         run_rows(verdicts),
     )
+
+
+def names_to_open_with(tables: Sequence[Table], verdicts: Verdicts) -> list[str]:
+    """Return the tables that the report opens with. Beside a ranking, the others mostly repeat it."""
+    names = [table.name for table in tables]
+    if "ranking" not in names:
+        return names
+    has_news = verdicts.breaks or any(trend.difference.noise != ITEMS for trend in verdicts.trends)
+    return [name for name in names if name != "ways" and (name != "runs" or has_news)]

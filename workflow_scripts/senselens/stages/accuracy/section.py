@@ -25,7 +25,7 @@ from senselens.verdicts.index import FEWEST_IN_A_CATEGORY
 from senselens.verdicts.study import Verdicts
 
 from . import estimate_tables
-from .opening import opening_tables
+from .opening import names_to_open_with, opening_tables
 from .published import published_appendix
 from .questions import questions_appendix
 from .shown import LAST_SHOWN, hidden_checkpoints, last_on_each_task
@@ -154,7 +154,7 @@ def build_section(results: Results) -> Section:
         not_compared=gap_sentences(verdicts.not_compared),
         urgent=len(comparisons),
         has_answer=bool(comparisons),
-        opening=[table.name for table in opening],
+        opening=names_to_open_with(opening, verdicts),
         chart=chart_html(verdicts),
         for_programs=for_programs(verdicts),
     )
