@@ -1,5 +1,6 @@
 """The whole workflow on a training run: beside a real Trainer, after a bad checkpoint, and after a kill."""
 
+import shutil
 import signal
 import subprocess
 import time
@@ -13,7 +14,8 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import senselens
-from senselens.files import read_csv
+from senselens.files import read_csv, read_json
+from senselens.files.disk_id import disk_id
 from small_study import SENSELENS, planned, snakemake
 from tiny_models import kept_model, make_tokenizer
 from trainer_folder import TASK, Trainer
@@ -108,6 +110,11 @@ def test_history_stays_through_a_kill_and_through_checkpoints_that_are_not_a_num
                 process.kill()
     snakemake(tmp_path, SUMMARY)
     before = read_csv(tmp_path / SUMMARY)
+
+    # A copy of the study learns where its own training folder is, though it has no job to run.
+    copy = shutil.copytree(tmp_path, tmp_path.with_name("copy"))
+    assert "Nothing to be done" in snakemake(copy, SUMMARY).stdout
+    assert read_json(copy / "results/history/run/.folder.json")["disk_id"] == disk_id(copy / "out")
 
     trainer.delete(100)
     for step in (200, 300):
