@@ -22,12 +22,20 @@ def simulated_runs(trials, count, margins, level=lambda world, step, domain: 0, 
 
 
 @pytest.mark.parametrize("margins", [MARGINS, NO_MARGIN], ids=["usual margin", "no margin"])
-@pytest.mark.parametrize("count", [12, 50])
+@pytest.mark.parametrize("count", [8, 12, 50])
 @pytest.mark.parametrize("noise", NOISES)
 def test_flat_runs_rarely_get_a_break_or_fail_the_gate(noise, count, margins):
     runs = simulated_runs(200, count, margins, **NOISES[noise])
     share = np.mean([bool(lasting_breaks(x)) or fails_gate(x) for x in runs])
     print(f"\n{noise}, {count} checkpoints, margin {margins.bits}: {share:.1%} get a break or fail the gate")
+    assert share <= 0.07
+
+
+@pytest.mark.parametrize("count", [8, 12, 30])
+def test_falling_runs_rarely_get_a_break_or_fail_the_gate(count):
+    runs = simulated_runs(200, count, MARGINS, lambda world, step, domain: 1.5 / step)
+    share = np.mean([bool(lasting_breaks(x)) or fails_gate(x) for x in runs])
+    print(f"\nA falling run of {count} checkpoints: {share:.1%} get a break or fail the gate")
     assert share <= 0.07
 
 

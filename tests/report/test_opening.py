@@ -1,5 +1,6 @@
 """What the report opens with for a run, an ablation and several models, and its curves in a browser."""
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -7,6 +8,9 @@ from planted_study import HOSTILE, Page, Planted
 from senselens.files import read_csv
 from senselens.report.cells import Number
 from senselens.results.manifest import TaskRole
+from senselens.results.subjects import Run
+from senselens.stages.accuracy.opening import group_rows
+from simulated import MARGINS, TextWorld
 
 pytest_plugins = ["browser"]
 STEPS = range(0, 1200, 100)
@@ -99,6 +103,20 @@ def test_the_best_model_is_marked_and_so_are_its_ties(tmp_path, metric):
         ["best", "best", "best"],
         ["", "tied", ""],
     ]
+
+
+def test_the_table_of_ways_names_the_references_own_step_and_the_domains_that_differ():
+    world = TextWorld(np.random.default_rng(0), wobble=0.002)
+    for seed in range(3):
+        world.series(Run(f"a.{seed}", is_finished=True), [400], group="a")
+        run, gains = Run(f"b.{seed}", is_finished=True), {"math": -0.2, "web": 0.2}
+        world.series(run, [100], lambda _, domain, gains=gains: gains.get(domain, 0), group="b")
+    row = list(group_rows(world.verdicts(MARGINS)))[1]
+    assert row["Against"] == "a, at step 400"
+    assert set(row["Unlike the whole"].split("; ")) == {
+        "better on the domain math of text",
+        "worse on the domain web of text",
+    }
 
 
 def test_a_trend_that_only_one_measure_shows_names_that_measure(tmp_path):

@@ -119,3 +119,32 @@ def test_domains_that_break_at_different_steps_are_each_named_with_their_size():
     text = findings(world.verdicts(MARGINS))[0]
     assert all(f"at step {step} on the domain {domain} of text" in text for domain, step in starts.items())
     assert text.count("bits per byte)") == 2
+
+
+@pytest.mark.parametrize("count", [7, 8, 9, 12])
+def test_a_domain_that_turns_on_a_steep_curve_is_dated_and_measured_from_its_last_good_checkpoint(count):
+    def level(step, domain):
+        loss = 0.55 * (1 - 0.62 ** (step - 6)) if domain == "math" and step > 6 else 0
+        return 1.5 / (min(step, 6) if domain == "math" else step) ** 0.5 + loss
+
+    verdicts = text_run(count, level, wobble=0.003, by_item=0.02)
+    (found,) = (x for x in verdicts.breaks if x.scope.category)
+    assert (found.first_bad.position, found.scope.category, found.is_widespread) == (700, "math", False)
+    assert found.difference.value == pytest.approx(level(7, "math") - level(6, "math"), abs=0.02)
+    assert found.remaining == pytest.approx(level(count, "math") - level(6, "math"), abs=0.02)
+    assert fails_gate(verdicts)
+
+
+def test_a_spike_does_not_hide_the_trend():
+    verdicts = text_run(12, lambda step, _: 1 / step**0.5 + 0.6 * (step == 7), wobble=0.003, by_item=0.02)
+    assert findings(verdicts)[0].startswith("run on text. It still improves.")
+    assert all(x.is_spike for x in verdicts.breaks) and not fails_gate(verdicts)
+
+
+def test_a_break_on_one_domain_says_so_if_the_others_lost_nearly_as_much():
+    def level(step, domain):
+        wobble = 0 if domain == "code" else 0.1 * (-1) ** step
+        return 0.2 * (step >= 10) + wobble
+
+    text = findings(text_run(12, level, wobble=0.003, by_item=0.02))[0]
+    assert "on the domain code of text, and probably on most other domains too" in text

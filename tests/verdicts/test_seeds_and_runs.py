@@ -164,7 +164,10 @@ def test_a_quantised_copy_is_cleared_or_named_first(study, capsys):
     assert "Accuracy is the same" in said(study) and "Answers fixed: 2, broken: 3" in said(study)
     assert "about these weights only" in said(study) and gate_status(study) == 0
     study.scores("t", "q4", range(900))
-    assert "q8 is tied with it. q4 is worse, by 5.0 points." in said(study).partition("q4 against full")[0]
+    assert (
+        "q8 is tied with it (not shown to be worse). q4 is worse, by 5.0 points."
+        in said(study).partition("q4 against full")[0]
+    )
     assert gate_status(study) == 3 and "q4 is worse than full" in capsys.readouterr().err
     changes = read_json(study.root / "summary.json")["changes"]
     assert {x["model"]: x["verdict"] for x in changes if x["metric"] == "acc"} == {

@@ -104,7 +104,7 @@ def test_more_than_two_entries_lead_with_a_ranking_and_a_numeric_setting_gets_a_
     verdicts = sweep()
     first = findings(verdicts)[0]
     assert first.startswith("Ranking on text. good is the best of 4, with ")
-    assert "but close and base are tied with it. bad is worse, by 0.9" in first
+    assert "but close and base are tied with it (not shown to be worse). bad is worse, by 0.9" in first
     (table,) = ranking_tables(verdicts)
     assert [(row[0], row[1], row[-1]) for row in table.rows] == [
         ("good", "0.003", "best"),

@@ -238,17 +238,31 @@ def test_a_gate_that_is_stopped_just_after_a_new_checkpoint_has_not_passed(train
     assert "checkpoint-200 had no scores yet" in capsys.readouterr().err
 
 
-def test_a_typo_in_the_path_is_named_and_mending_it_starts_a_run(trainer, watched, capsys):
-    def mistype():
-        trainer.save_steps(200)
-        write_notes(NOTES, entries=[{"name": "run", "path": "otu"}])
-
+@pytest.mark.parametrize(
+    "entry", [{"name": "run", "path": "otu"}, {"path": "otu"}, {"name": "run", "runs": "o*x"}]
+)
+def test_holding_goes_on_after_a_typo_in_the_path_and_mending_it_starts_a_run(trainer, watched, entry):
     watcher = Watcher(NOTES)
     watcher.look()
-    mistype()
+    write_notes(NOTES, entries=[entry])
+    trainer.save_steps(200)
     watcher.look()
-    assert "no longer names out, so its new checkpoints are not held" in capsys.readouterr().err
+    assert held() == ["checkpoint-100", "checkpoint-200"]
     assert watched([WAITING, 0], [lambda: os.utime("config.yaml", (0, 0))]) == 0
+
+
+def test_a_gate_runs_again_for_as_long_as_the_trainer_deletes_what_it_is_scoring(trainer):
+    steps = [200, 300, 400]
+
+    def run():
+        write_notes(NOTES, has_current_report=True)
+        write_json(Path("results/summary.json"), {"worse": [], "not_judged": ["It is deleted."] * len(steps)})
+        if steps:
+            trainer.save_steps(steps[0])
+            trainer.delete(steps.pop(0) - 100)
+        return 0
+
+    assert WatchLoop(run, NOTES, has_gate=True).run_and_judge() == 0 and len(held()) == 4
 
 
 @pytest.mark.parametrize(("has_gate", "first_status"), [(True, 0), (True, WAITING), (False, 0)])

@@ -91,5 +91,5 @@ def cautions(graded: Graded, items: Sequence[Item], scores: pd.DataFrame, shots:
         found.append(f"{cut} of {count} items were cut to fit the model's window")
     if (fewest := scores["shots"].min()) < shots and not items[0].document:
         short = scores.loc[scores["shots"] < shots, "row"].nunique()
-        found.append(f"{short} of {count} items got fewer than {shots} shots, as few as {fewest}")
+        found.append(f"{short} of {count} items got fewer shots than {shots}, as few as {fewest}")
     return found

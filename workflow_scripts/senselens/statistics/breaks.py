@@ -25,8 +25,8 @@ class Drop(NamedTuple):
 
     start: int  # the first bad checkpoint
     end: int | None  # the first one that is as good as before, or None if the curve has not recovered
-    size: Mean  # how much worse it became at the start
-    remaining: float  # how much worse the last checkpoint is than those before the start
+    size: Mean  # how much worse the first bad checkpoint is than the last good one
+    remaining: float  # and how much worse the run's last checkpoint is
 
     @property
     def is_spike(self) -> bool:
@@ -50,7 +50,7 @@ class DropFinder:
     def __init__(self, checkpoints: Sequence[Tasks], curve: Curve | None, margin: float) -> None:
         """Give the outcomes in the order of training. A run that is too short to wobble has no `curve`."""
         self.checkpoints, self.curve, self.margin = on_shared_rows(checkpoints), curve, margin
-        sign = -1 if checkpoints[0][0].is_rate else 1
+        self.sign = sign = -1 if checkpoints[0][0].is_rate else 1
         self.losses = [sign * mean_over_items(tasks).value for tasks in self.checkpoints]  # higher is worse
 
     def sides(self, gap: int, most: int = WINDOW) -> tuple[range, range]:
@@ -67,12 +67,17 @@ class DropFinder:
         """Return how much worse the median of `after` is, with the noise of the items and of the wobble."""
         means = (mean_of(self.checkpoints[side.start : side.stop]) for side in (after, before))
         old, new = self.median_loss(before), self.median_loss(after)
+        wobble = self.wobble(before.stop)
+        if self.curve:
+            wobble = self.curve.for_change(
+                wobble, self.curve.positions[before[-1]], self.sign * old, self.sign * new
+            )
         noises = [
             noise._replace(
                 variance=noise.variance * (variance_factor(len(before)) + variance_factor(len(after))),
                 from_items=noise.from_items * (1 / len(before) + 1 / len(after)),
             )
-            for noise in (self.curve.limited(self.wobble(before.stop), old, new) if self.curve else [])
+            for noise in wobble
         ]
         return with_noise(difference_over_items(*means), noises)._replace(value=new - old)
 
@@ -82,6 +87,10 @@ class DropFinder:
         return excess > 0 and (
             not shift.variance or stdtr(shift.degrees, -excess / shift.variance**0.5) < error_rate
         )
+
+    def loss_before(self, place: int, wobble: Noise) -> float:
+        """Return the loss to expect at a checkpoint. On a falling curve, the median before it is too high."""
+        return min(self.median_loss(self.sides(place)[0]), self.losses[place - 1] + wobble.variance**0.5)
 
     def first_bad_checkpoint(self, gap: int, wobble: Noise) -> int:
         """Return where a drop near this gap began.
@@ -97,7 +106,7 @@ class DropFinder:
 
         start = min(places[1:], key=misfit)
         clear_size = max(self.margin, CLEAR_DEVIATIONS * wobble.variance**0.5)
-        while start > 1 and self.losses[start - 1] - self.median_loss(self.sides(start - 1)[0]) > clear_size:
+        while start > 1 and self.losses[start - 1] - self.loss_before(start - 1, wobble) > clear_size:
             start -= 1
         return start
 
@@ -127,13 +136,13 @@ class DropFinder:
         size = self.shift(before, after)
         later = range(start + 1, len(self.losses))
         end = next((place for place in later if self.is_back(before, place, size.value)), None)
-        return Drop(start, end, size, self.losses[-1] - self.median_loss(before))
+        return Drop(start, end, self.shift(*self.sides(start, 1)), self.losses[-1] - self.losses[start - 1])
 
     def drops(self, error_rate: float, worse_neighbours: Collection[int]) -> list[Drop]:
         """Return the breaks and the spikes, in order.
 
         `worse_neighbours` are the checkpoints that are shown to be worse than the one just before. Such a
-        drop is measured on that pair alone, because on a steep curve the medians would hide it.
+        drop must come back to that one, because on a steep curve the median before it is much worse.
         """
         suspects = [*self.suspects(error_rate), *(Suspect(gap, gap, 0) for gap in worse_neighbours)]
         stretches: list[list[Suspect]] = []  # those that touch each other are one drop
@@ -143,6 +152,6 @@ class DropFinder:
             stretches[-1].append(suspect)
         starts = [max(stretch, key=lambda suspect: suspect.size).start for stretch in stretches]
         for number, start in enumerate(starts):  # a drop in several steps began with the first
-            while start in worse_neighbours and start - 1 in worse_neighbours:
+            while start - 1 in worse_neighbours:
                 starts[number] = start = start - 1
         return [self.drop_at(start, 1 if start in worse_neighbours else WINDOW) for start in starts]

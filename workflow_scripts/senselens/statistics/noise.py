@@ -19,6 +19,7 @@ SPIKE_FACTOR = 25  # the same for the test of breaks, whose medians are not move
 # As shares of the loss on held-out text. The 16 runs of Ai2's OLMo ladder wobble by at most 0.3% in their
 # second half, and their largest rise from one checkpoint to the next is 3.8%.
 LARGE_CHANGE, MOST_WOBBLE = 0.15, 0.02
+STEADY_GAINS = 4, 5  # the fewest and the most gains in a row that are asked of a curve that only improves
 
 
 class Noise(NamedTuple):
@@ -92,9 +93,10 @@ class Curve:
         self, positions: Sequence[float], checkpoints: Sequence[Tasks], is_text: bool = False
     ) -> None:
         self.positions, self.is_text = np.array(positions, float), is_text
-        self.values = {at: mean_over_items(x).value for at, x in zip(positions, checkpoints, strict=True)}
+        self.values = np.array([mean_over_items(tasks).value for tasks in checkpoints])
+        self.sign = 1 if checkpoints[0][0].is_rate else -1  # of a change for the better
         # A bend counts as wobble. Early in training, a curve is straighter over the logarithm of the steps.
-        triples = sliding_window_view(list(self.values.values()), 3)
+        triples = sliding_window_view(self.values, 3)
         axes = bends(self.positions), bends(np.log1p(self.positions))
         self.weights = min(axes, key=lambda weights: np.abs((weights * triples).sum(1)).sum())
         terms = [
@@ -161,14 +163,28 @@ class Curve:
         """Return the wobble for the test of a break at this gap, without the gap and without spikes."""
         return self.noise_of(self.usual_terms(gap, ~self.spanning([gap]), TERMS[1], SPIKE_FACTOR))
 
-    def limited(self, wobble: list[Noise], value: float, other_value: float) -> list[Noise]:
-        """Return the wobble against which two values of the curve are compared.
+    def has_only_improved(self, position: float) -> bool:
+        """Return whether each of the last few checkpoints up to this one was better than the one before."""
+        end = int(np.searchsorted(self.positions, position, "right"))
+        gains = self.sign * np.diff(self.values[max(0, end - STEADY_GAINS[1] - 1) : end])
+        return len(gains) >= STEADY_GAINS[0] and bool((gains > 0).all())
 
-        A few checkpoints on a steep or broken curve show so much wobble that a doubled loss would pass for
-        noise. So a large change on held-out text is tested against the most that a healthy run wobbles.
+    def value_at(self, position: float) -> float:
+        """Return the value of the checkpoint at this position, or NaN if it is not on the curve."""
+        place = int(np.searchsorted(self.positions, position))
+        return self.values[place] if position in self.positions[place : place + 1] else math.nan
+
+    def for_change(self, wobble: list[Noise], start: float, old: float, new: float) -> list[Noise]:
+        """Return the wobble to test a change against, from `old` at the position `start` to `new`.
+
+        A few checkpoints on a steep or broken curve show much wobble, with few degrees of freedom. Then even
+        a doubled loss would pass for noise, so there are two limits.
         """
-        lower, higher = sorted([value, other_value])
-        if not (self.is_text and higher > (1 + LARGE_CHANGE) * lower):
-            return wobble
-        most = (MOST_WOBBLE * lower) ** 2
-        return [Noise(CHECKPOINTS, min(x.variance, most), min(x.from_items, most), math.inf) for x in wobble]
+        # A large change on held-out text is tested against the most that a healthy run wobbles.
+        if self.is_text and abs(new - old) > LARGE_CHANGE * min(old, new):
+            most = (MOST_WOBBLE * min(old, new)) ** 2
+            return [Noise(x.kind, min(x.variance, most), min(x.from_items, most), math.inf) for x in wobble]
+        # Where a curve has only improved, the estimate is mostly its bend. It is then hardly ever too low.
+        if self.sign * (new - old) < 0 and self.has_only_improved(start):
+            return [noise._replace(degrees=math.inf) for noise in wobble]
+        return wobble

@@ -10,7 +10,7 @@ from senselens.results.subjects import Run, Subject
 from senselens.statistics.breaks import Drop, DropFinder
 from senselens.statistics.compare import compare, shared_metric
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Estimate
-from senselens.statistics.noise import CHECKPOINTS, ITEMS
+from senselens.statistics.noise import CHECKPOINTS, ITEMS, mean_over_items
 from senselens.statistics.outcomes import BITS
 from senselens.verdicts.changes import Change
 from senselens.verdicts.comparing import Comparer
@@ -30,10 +30,11 @@ class Break:
     recovered_at: Subject | None
     scope: Scope
     metric: str
-    difference: Estimate  # the figure at the start of the stretch, less that before
-    remaining: float  # the figure of the run's last checkpoint, less that before
+    difference: Estimate  # the figure of the first bad checkpoint, less that of the last good one
+    remaining: float  # the figure of the run's last checkpoint, less that of the last good one
     noise: str  # checkpoints if it is beyond the run's wobble, or items if the run is too short to tell
     is_spike: bool = False  # whether it recovered within two checkpoints
+    is_widespread: bool = False  # whether it is on a category, and most others lost at least half as much
 
     @property
     def is_in_bits(self) -> bool:
@@ -63,6 +64,19 @@ def exceeds_seed_noise(comparer: Comparer, drop: Change, test_count: int) -> boo
     return one_sided_p * test_count * len(before) < SIGNIFICANCE_LEVEL
 
 
+def is_widespread(comparer: Comparer, first_bad: Subject, last_good: Subject, key: MetricKey) -> bool:
+    """Return whether most other categories of the task lost at least half as much at this checkpoint."""
+
+    def change(category: str | None) -> float:
+        sides = [comparer.index.outcomes(x, key._replace(category=category)) for x in (first_bad, last_good)]
+        return mean_over_items(sides[0]).value - mean_over_items(sides[1]).value if all(sides) else 0
+
+    others = [x for x in comparer.index.judged_categories.get(key.name, ()) if x != key.category]
+    if not (key.category and (own := change(key.category))):
+        return False
+    return 2 * sum(change(category) / own >= 0.5 for category in others) > len(others)
+
+
 def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | None) -> Break:
     """Return the break that a drop is. If its first `pair` is worse by itself, it has that one's figures."""
     checkpoints = comparer.curves.comparable_checkpoints(*curve)
@@ -82,6 +96,7 @@ def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | No
         sign * drop.remaining,
         CHECKPOINTS if comparer.curves.curve(*curve) else ITEMS,
         drop.is_spike,
+        is_widespread(comparer, first_bad, checkpoints[drop.start - 1], curve.key),
     )
 
 

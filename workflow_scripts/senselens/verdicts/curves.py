@@ -61,10 +61,11 @@ class Curves:
     def wobble_of_difference(self, model: Subject, other: Subject, key: MetricKey) -> list[Noise]:
         """Return the noise in the difference of two models, if they are checkpoints of long enough runs."""
         if model.run and model.run == other.run:
-            curve, positions = self.curve(model.run, key), [model.position, other.position]
-            noises = curve.wobble(model.position, without=positions) if curve else []
-            if curve and all(position in curve.values for position in positions):
-                noises = curve.limited(noises, *(curve.values[position] for position in positions))
+            if not (curve := self.curve(model.run, key)):
+                return []
+            start, end = sorted([model.position, other.position])
+            wobble = curve.wobble(model.position, without=[start, end])
+            noises = curve.for_change(wobble, start, curve.value_at(start), curve.value_at(end))
             return [noise.times(2) for noise in noises]
         # Two runs on the same batches wobble together, and two precisions of one run wobble alike.
         if model.run and other.run and (model.position, model.run.unit) == (other.position, other.run.unit):

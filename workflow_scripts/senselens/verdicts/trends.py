@@ -1,7 +1,8 @@
 """Whether each run still improves. This is a question about the run, so its wobble counts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from senselens.grouping import group_by
 from senselens.results.subjects import Subject
@@ -38,8 +39,8 @@ def late_and_earlier(checkpoints: Sequence[Subject]) -> tuple[list[Subject], lis
     return list(checkpoints[len(before) :]), earlier[-len(late_positions) :]
 
 
-def jumps_in(comparer: Comparer, breaks: Sequence[Break], last: Subject, key: MetricKey) -> list[Subject]:
-    """Return the checkpoints at which a run's figure broke or recovered, in order.
+def breaks_on(comparer: Comparer, breaks: Sequence[Break], last: Subject, key: MetricKey) -> list[Break]:
+    """Return those of a run's breaks that move this figure.
 
     A break on a task counts for its categories and its means too, even if their own test missed it.
     """
@@ -50,8 +51,37 @@ def jumps_in(comparer: Comparer, breaks: Sequence[Break], last: Subject, key: Me
         is_measured_alike = (scope.study_shots, scope.in_bits) == (key.study_shots, key.in_bits)
         return scope.key == key or (is_on_its_task and is_measured_alike)
 
-    ends = (end for x in breaks if counts(x.scope) for end in (x.first_bad, x.recovered_at))
+    return [run_break for run_break in breaks if counts(run_break.scope)]
+
+
+def jumps_of(breaks: Iterable[Break]) -> list[Subject]:
+    """Return the checkpoints at which the run got worse or recovered, in order."""
+    ends = (end for run_break in breaks for end in (run_break.first_bad, run_break.recovered_at))
     return sorted(filter(None, ends), key=lambda checkpoint: checkpoint.position)
+
+
+def is_in_spike(checkpoint: Subject, breaks: Iterable[Break]) -> bool:
+    ends = ((x.first_bad, x.recovered_at) for x in breaks if x.is_spike and x.recovered_at)
+    return any(start.position <= checkpoint.position < end.position for start, end in ends)
+
+
+def sides_of_trend(
+    checkpoints: Sequence[Subject], breaks: Sequence[Break]
+) -> tuple[list[Subject], list[Subject], Subject | None] | None:
+    """Return the late and the earlier checkpoints, and the break or recovery at which they had to begin.
+
+    Spikes are left out. With too few checkpoints there is no trend.
+    """
+    checkpoints = [checkpoint for checkpoint in checkpoints if not is_in_spike(checkpoint, breaks)]
+    if len(checkpoints) < FEWEST_FOR_A_TREND:
+        return None
+    late, earlier = late_and_earlier(checkpoints)
+    jumps = jumps_of(run_break for run_break in breaks if not run_break.is_spike)
+    if not jumps or jumps[-1].position <= earlier[0].position:
+        return late, earlier, None
+    since = [checkpoint for checkpoint in checkpoints if checkpoint.position >= jumps[-1].position]
+    count = min(LAST_FEW, len(since) // 2)
+    return (since[-count:], since[:count], jumps[-1]) if len(since) >= FEWEST_FOR_A_TREND else None
 
 
 def recent_change(
@@ -74,22 +104,16 @@ def judge_trends(comparer: Comparer, known: KnownVerdicts, breaks: Sequence[Brea
     keeps the verdict that it has.
     """
     index, lineup = comparer.index, comparer.lineup
-    breaks_by_run = group_by((x for x in breaks if not x.is_spike), lambda x: x.first_bad.run)
+    breaks_by_run = group_by(breaks, lambda run_break: run_break.first_bad.run)
     lines, tests = [], []
-    for run, key in ((run, key) for run in lineup.runs for key in index.keys_with_categories()):
-        if len(checkpoints := comparer.curves.comparable_checkpoints(run, key)) < FEWEST_FOR_A_TREND:
+    for run, key in product(lineup.runs, index.keys_with_categories()):
+        checkpoints = comparer.curves.comparable_checkpoints(run, key)
+        on_figure = (
+            breaks_on(comparer, breaks_by_run.get(run, ()), checkpoints[-1], key) if checkpoints else []
+        )
+        if not (sides := sides_of_trend(checkpoints, on_figure)):
             continue
-        late, earlier = late_and_earlier(checkpoints)
-        jumps = jumps_in(comparer, breaks_by_run.get(run, ()), late[-1], key)
-        since = jumps[-1] if jumps and jumps[-1].position > earlier[0].position else None
-        if since:
-            if (
-                len(checkpoints := [x for x in checkpoints if x.position >= since.position])
-                < FEWEST_FOR_A_TREND
-            ):
-                continue
-            count = min(LAST_FEW, len(checkpoints) // 2)
-            late, earlier = checkpoints[-count:], checkpoints[:count]
+        (late, earlier, since), jumps = sides, jumps_of(on_figure)
         lines.append((key, late, earlier, since))
         # The changes between a run's checkpoints take the other half of the 5%.
         family_count = 2 * index.family_count * index.families_like(key)

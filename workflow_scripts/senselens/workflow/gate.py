@@ -12,7 +12,7 @@ from senselens.errors import UserError
 from senselens.files import read_json
 from senselens.files.paths import SUMMARY_JSON
 from senselens.models.layouts import PATIENCE_SECONDS, CheckpointFolder, newest_checkpoint
-from senselens.workflow.run_notes import RunNotes
+from senselens.workflow.run_notes import RunNotes, folders_of
 
 IS_WORSE, NOT_JUDGED = 3, 4  # exit statuses
 SIGN_OF_LIFE_SECONDS = 30  # how long after the last write a plain gate still waits for the next one
@@ -84,7 +84,7 @@ def shows_life(checkpoint: CheckpointFolder) -> bool:
 
 
 def newest_of_each_run(notes: RunNotes) -> Iterator[CheckpointFolder]:
-    for listed in notes.folders():
+    for listed in folders_of(notes.entries):
         if listed.name not in notes.ignored and (newest := newest_checkpoint(listed.checkpoints)):
             yield newest
 

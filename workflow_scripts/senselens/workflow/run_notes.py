@@ -13,12 +13,13 @@ from senselens.study.entries import listed_folders
 NOTES_VARIABLE = "SENSELENS_NOTES"  # the file's path. It is not set under plain Snakemake.
 WATCH_VARIABLE = "SENSELENS_WATCHES"  # set by `--watch`
 WAITING = 75  # the planner's exit status under `--watch`, while a folder has no checkpoint
+Entry = dict[str, Any]  # the keys of an entry of `models` that say where it is
 
 
 @dataclass(frozen=True)
 class RunNotes:
     # These are written as soon as the config has been read.
-    entries: list[dict[str, Any]] = field(default_factory=list)  # those of `models` that may be folders
+    entries: list[Entry] = field(default_factory=list)  # those of `models` that may be folders
     config_files: list[str] = field(default_factory=list)
     planned: list[str] = field(default_factory=list)  # each checkpoint's history, and each model's folder
     scorable: list[str] = field(default_factory=list)  # the folders of the checkpoints that were complete
@@ -28,8 +29,9 @@ class RunNotes:
     failures: list[str] = field(default_factory=list)  # a sentence for each error of a job
     has_current_report: bool = False
 
-    def folders(self) -> list[ListedFolder]:
-        return listed_folders(ModelEntry(**entry) for entry in self.entries)
+
+def folders_of(entries: list[Entry]) -> list[ListedFolder]:
+    return listed_folders(ModelEntry(**entry) for entry in entries)
 
 
 def read_notes(path: Path) -> RunNotes:

@@ -16,7 +16,7 @@ from senselens.models.ownership import Histories
 from senselens.models.training_run import TrainingFolder, survey
 from senselens.workflow.gate import IS_WORSE, NOT_JUDGED, Judgement, judge, say, why_not_judged
 from senselens.workflow.holding import HIDDEN, hold, release
-from senselens.workflow.run_notes import WAITING, RunNotes, read_notes
+from senselens.workflow.run_notes import WAITING, Entry, RunNotes, folders_of, read_notes
 
 Version = tuple[Path, Path, str]  # a checkpoint's history, the folder of its weights, and its files' sizes
 UNWATCHED = ("results", "logs", "runs", "wandb", ".snakemake", HIDDEN)
@@ -42,6 +42,24 @@ def reason_of(error: OSError | UserError) -> str:
     return f"{error.filename or Path('results').resolve()}: {error.strerror or error}."
 
 
+def names_a_folder(entry: Entry) -> bool:
+    paths = (user_path(folder.path) for folder in folders_of([entry]))
+    return any(path.exists() or matching_paths(path) for path in paths)
+
+
+def entries_to_follow(entries: list[Entry], earlier: list[Entry]) -> list[Entry]:
+    """Return the config's entries. While a changed one names no folder, the earlier ones stand in for it.
+
+    Its path may have a typo, and the trainer goes on deleting checkpoints from the folder that was meant.
+    """
+    dropped = [entry for entry in earlier if entry not in entries]
+    changed = [entry for entry in entries if entry not in earlier] if dropped else []
+    empty = [x for x in changed if (x.get("path") or x.get("runs")) and not names_a_folder(x)]
+    usable = [entry for entry in entries if entry not in empty]
+    names = {folder.name for folder in folders_of(usable)} if empty else set()
+    return usable + [x for x in dropped if empty and names.isdisjoint(y.name for y in folders_of([x]))]
+
+
 class Watcher:
     """Looks at the folders that the planner's notes name, and holds each new checkpoint."""
 
@@ -51,7 +69,7 @@ class Watcher:
         self.versions: dict[str, set[Version]] = {}  # by entry, those that can be scored now
         self.first: dict[str, Version] = {}  # as first seen, by its history or a single model's folder
         self.newest: dict[str, CheckpointFolder | None] = {}  # by entry, whether or not it can be scored
-        self.followed_paths: set[str] = set()
+        self.entries: list[Entry] = []  # that are followed
         self.unfollowed: set[str] = set()  # the entries whose last look failed
         self.not_held: set[Version] = set()  # those of which a warning has said so
 
@@ -59,7 +77,8 @@ class Watcher:
         """Note and hold each new checkpoint. A pattern in `runs` may find new folders."""
         with self.lock:
             notes = read_notes(self.notes_file)
-            histories = Histories(notes.folders())
+            self.entries = entries_to_follow(notes.entries, self.entries)
+            histories = Histories(folders_of(self.entries))
             # All are listed before any is read, so that a checkpoint that comes meanwhile is a change.
             listings = {x: (listing(x.path), x.name in notes.ignored) for x in histories.listed}
             changed = []
@@ -77,11 +96,6 @@ class Watcher:
                     self.warn_of_failed_look(folder.name, error)
             wanted = {listed.name for listed in listings} - set(notes.ignored)
             self.newest = {name: x for name, x in self.newest.items() if name in wanted}
-            paths = {listed.path for listed in listings}
-            for path in sorted(self.followed_paths - paths):
-                if user_path(path).exists() or matching_paths(user_path(path)):
-                    say(f"Warning: the config no longer names {path}, so its new checkpoints are not held.")
-            self.followed_paths = paths
         return self.seen()
 
     def warn_of_failed_look(self, name: str, error: OSError | UserError) -> None:
@@ -184,19 +198,28 @@ class WatchLoop:
             self.watcher.release_scored()
         return status
 
-    def run_and_judge(self, may_try_again: bool = True) -> int:
+    def deleted_meanwhile(self) -> list[str]:
+        """Return the names of the held checkpoints that the trainer has deleted since the last run began."""
+        histories = {history for history, _, _ in self.taken}
+        return sorted(x.name for history, x, _ in self.watcher.look() - self.taken if history in histories)
+
+    def run_and_judge(self) -> int:
         """Run the workflow, and return the gate's exit status. If there is nothing to judge, the run's."""
-        status = self.run_once()
-        if not self.has_gate or (status and not self.notes.failures):
-            return status
-        judgement = judge(Path(), self.notes, is_watching=True)
-        if judgement.status == NOT_JUDGED and may_try_again:
-            if self.notes.failures:
+        has_just_failed = False
+        while True:
+            status = self.run_once()
+            if deleted := self.deleted_meanwhile():
+                say(
+                    f"The trainer has deleted {', '.join(deleted)} meanwhile. The held weights are used next."
+                )
+            if not self.has_gate or (status and not self.notes.failures):
+                return status
+            judgement, has_failed = judge(Path(), self.notes, is_watching=True), bool(self.notes.failures)
+            may_pass_next_time = not has_just_failed if has_failed else bool(deleted)
+            if judgement.status != NOT_JUDGED or not may_pass_next_time:
+                return judgement.announce()
+            if has_just_failed := has_failed:
                 say("A failure may pass, as when memory ran out. So the failed jobs are tried once more.")
-                return self.run_and_judge(may_try_again=False)
-            if not self.watcher.look() <= self.taken:  # what was deleted during the run is held
-                return self.run_and_judge(may_try_again=False)
-        return judgement.announce()
 
     def wait_for_news(self, last_status: int) -> list[CheckpointFolder]:
         """Wait until the workflow should run again. Return the checkpoints that fail the gate before that."""

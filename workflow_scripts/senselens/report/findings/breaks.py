@@ -68,12 +68,14 @@ def event_sentences(event: Sequence[Break], verdicts: Verdicts, name: str = "It"
     ending = ", and has not recovered"
     if largest.recovered_at:
         ending = f", and had recovered by {step_text(largest.recovered_at)}"
-    yield f"{name} {verb} {when_and_where(event)}{'' if is_new else ending}."
-    place = f"On {where_text([largest.scope])}" if event[1:] else "There"
+    others = "domains" if largest.scope.is_text else "categories"
+    spread = f", and probably on most other {others} too" if largest.is_widespread else ""
+    yield f"{name} {verb} {when_and_where(event)}{spread}{'' if is_new else ending}."
+    place = f"On {where_text([largest.scope])}" if event[1:] or spread else "There"
     now = ""
     if not (is_new or largest.recovered_at) and largest.remaining * largest.difference.value > 0:
         remaining = size_text(largest.remaining, largest.is_in_bits)
-        now = f", and the last checkpoint is {remaining} worse than before"
+        now = f", and the last checkpoint is {remaining} worse than {largest.last_good.name}"
     yield f"{place}, {movement(largest.difference, largest.metric)}{now}."
     if largest.noise == ITEMS:
         yield TOO_SHORT

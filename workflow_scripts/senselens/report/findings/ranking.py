@@ -53,7 +53,8 @@ def ranking_sentences(ranking: Ranking) -> Iterator[str]:
     value = estimate_cell(best.headline.estimate, in_bits).figure
     figure = f"{value} bits per byte" if in_bits else f"{value}%"
     start = f"{name_of(best)} is the best of {len(ranking.places)}, with {figure}"
-    yield f"{start}, but {names_with_verb(tied)} tied with it." if tied else f"{start}."
+    ties = f", but {names_with_verb(tied)} tied with it (not shown to be worse)" if tied else ""
+    yield f"{start}{ties}."
     gaps = {id(x): abs(x.against_best.difference) for x in others if x.against_best and not x.rank}
     if worse := [place for place in others if id(place) in gaps]:
         least, most = (size_text(pick(gaps.values()), in_bits) for pick in (min, max))

@@ -31,6 +31,7 @@ from senselens.report.wording import (
     where_text,
 )
 from senselens.results.subjects import Run, Subject
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
 from senselens.statistics.noise import CHECKPOINTS, FEWEST_CHECKPOINTS, ITEMS
 from senselens.verdicts.best_checkpoints import BestCheckpoint
 from senselens.verdicts.breaks import Break
@@ -103,7 +104,10 @@ def trend_in_words(run: RunPart) -> str:
     state = {BETTER: "still improves", WORSE: "is getting worse"}.get(leading.difference.verdict)
     if state and len(verdicts) > 1:
         state += f", by {MEASURES[leading.scope.in_bits]}"
-    state = state or ("has stopped improving" if verdicts == {SAME} else "is not shown to improve any more")
+    loss = leading.difference.difference * (1 if leading.scope.in_bits else -1)
+    may_be_worse = loss > leading.difference.margin and leading.difference.p < SIGNIFICANCE_LEVEL
+    unclear = "may be getting worse" if may_be_worse else "is not shown to improve any more"
+    state = state or ("has stopped improving" if verdicts == {SAME} else unclear)
     has_other_breaks = run.open_breaks and leading.difference.verdict != WORSE
     has_exception = has_other_breaks or against_the_whole(run.trends, run.category_trends)
     start = (
@@ -115,7 +119,8 @@ def trend_in_words(run: RunPart) -> str:
 def trend_sentences(run: RunPart) -> Iterator[str]:
     yield trend_in_words(run)
     if run.is_long and (trend := overall_lines(run.trends)[0]).steps and trend.earlier_steps:
-        yield f"This compares {steps_text(trend.steps)} with {steps_text(trend.earlier_steps)}."
+        without = ", without any spike" if any(run_break.is_spike for run_break in run.breaks) else ""
+        yield f"This compares {steps_text(trend.steps)} with {steps_text(trend.earlier_steps)}{without}."
         yield from change_sentences(run.trends, run.category_trends)
 
 
@@ -142,9 +147,12 @@ def overall_best(run: RunPart) -> BestCheckpoint | None:
     return max(filter(None, lines), key=lambda x: (x.is_last_worse, x.scope.in_bits), default=None)
 
 
-def best_sentences(best: BestCheckpoint, checkpoint_count: int) -> Iterator[str]:
-    among = f" of the {best.candidates} that can be compared" if best.candidates < checkpoint_count else ""
-    start = f"By {MEASURES[best.scope.in_bits]}, the best checkpoint{among} is"
+def best_sentences(best: BestCheckpoint, run: RunPart) -> Iterator[str]:
+    among = (
+        f" of the {best.candidates} that can be compared" if best.candidates < run.checkpoint_count else ""
+    )
+    by = "Overall, by" if run.open_breaks and not best.is_last_worse else "By"
+    start = f"{by} {MEASURES[best.scope.in_bits]}, the best checkpoint{among} is"
     if not best.last_against_best:
         yield f"{start} the last."
     elif best.is_last_worse:
@@ -189,10 +197,12 @@ def on_run(run: RunPart, verdicts: Verdicts) -> Ranked | None:
     is_sliding = run.is_long and main[0].difference.verdict == WORSE
     if best:
         leads = not (first or is_sliding) and (has_stayed_worse(run, best) or not run.is_long)
-        (first if leads else later).extend(best_sentences(best, run.checkpoint_count))
+        (first if leads else later).extend(best_sentences(best, run))
     if hidden:
         start = f"On {where_text([hidden.scope])}, the last checkpoint is worse than {hidden.best.name}"
-        (first if hidden.is_unusual else later).extend(loss_sentences(hidden, start))
+        (first if hidden.is_unusual or (not first and has_stayed_worse(run, hidden)) else later).extend(
+            loss_sentences(hidden, start)
+        )
     recovered = [x for x in run.breaks if x.recovered_at and not x.is_spike]
     sentences = [
         *first,

@@ -96,11 +96,12 @@ def category_sentence(exceptions: Sequence[Judged]) -> str:
     for verdict, lines in group_by(exceptions, lambda line: line.difference.verdict).items():
         largest = next((line for line in lines if not line.scope.in_bits), lines[0])
         has_several = len({line.scope.category for line in lines}) > 1
-        size = difference_size(largest.difference) + (f" on {largest.scope.category}" if has_several else "")
+        most = f", and most on {largest.scope.category}" if has_several else ""
+        size = difference_size(largest.difference)
         state = TRENDS[verdict] if isinstance(largest, Trend) else verdict
         since = f" since {step_text(largest.since)}" if isinstance(largest, Trend) and largest.since else ""
-        parts.append(f"{state} on {where_text(line.scope for line in lines)}{since}, by {size}")
-    return f"It is {', and '.join(parts)}." if parts else ""
+        parts.append(f"{state} on {where_text(line.scope for line in lines)}{most}{since}, by {size}")
+    return " ".join(f"It is {part}." for part in parts)
 
 
 def change_sentences(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from senselens.grouping import group_by
 from senselens.report.cells import Cell, Number, estimate_cell, whole
 from senselens.report.exports import Table
 from senselens.report.findings.breaks import events_in, when_and_where
@@ -11,12 +12,13 @@ from senselens.report.findings.runs import RunPart, run_parts, trend_in_words
 from senselens.report.findings.summing_up import (
     MEASURES,
     Judged,
+    against_the_whole,
     group_by_part,
     in_measure,
     overall,
 )
 from senselens.report.section import report_table
-from senselens.report.wording import difference_cell, listed, steps_text, verdict_text
+from senselens.report.wording import difference_cell, listed, steps_text, verdict_text, where_text
 from senselens.results.subjects import Label, Subject
 from senselens.statistics.noise import ITEMS
 from senselens.verdicts.changes import Change
@@ -94,7 +96,8 @@ def is_listed_group(subject: Subject) -> bool:
 
 def change_cells(lines: Sequence[Change]) -> dict[str, Cell]:
     """Return the cells on one subject against its reference."""
-    steps = next((f", at {steps_text(line.first.steps)}" for line in lines if line.first.steps), "")
+    counting = (line.second.steps for line in lines if not line.reference.checkpoint)
+    steps = next((f", at {steps_text(step_range)}" for step_range in counting if step_range), "")
     cells: dict[str, Cell] = {"Against": lines[0].reference.label() + steps if lines else ""}
     for in_bits, measure in MEASURES.items():
         cells[f"Change in {measure}"] = ""
@@ -104,6 +107,16 @@ def change_cells(lines: Sequence[Change]) -> dict[str, Cell]:
     return cells
 
 
+def exceptions_cell(lines: Sequence[Change], verdicts: Verdicts) -> str:
+    """Return, for example, "better on the domain math of held-out", if the task has another verdict."""
+    pairs = {(line.subject, line.reference, line.scope.key) for line in lines}
+    categories = (
+        x for x in verdicts.category_changes if (x.subject, x.reference, x.scope.key.whole_task) in pairs
+    )
+    by_verdict = group_by(against_the_whole(lines, list(categories)), lambda line: line.difference.verdict)
+    return "; ".join(f"{word} on {where_text(x.scope for x in own)}" for word, own in by_verdict.items())
+
+
 def group_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
     """Yield a row for each entry with `runs`, and for each other model that one is compared with."""
     changes = [
@@ -111,6 +124,7 @@ def group_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
     ]
     compared = {subject for change in changes for subject in (change.subject, change.reference)}
     shown = (x for x in verdicts.headlines if is_listed_group(x.subject) or x.subject in compared)
+    has_exceptions = bool(exceptions_cell(changes, verdicts))
     for headline in overall_headlines(shown):
         lines = in_part_of((change for change in changes if change.subject == headline.subject), headline)
         yield {
@@ -118,6 +132,7 @@ def group_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
             "Runs": whole(headline.seed_count or 1),
             **figure_cells(headline),
             **change_cells(lines),
+            **({"Unlike the whole": exceptions_cell(lines, verdicts)} if has_exceptions else {}),
         }
 
 

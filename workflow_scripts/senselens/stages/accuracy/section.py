@@ -114,8 +114,8 @@ def remarks(results: Results, verdicts: Verdicts) -> Iterator[str]:
         yield f"Predictions and no accuracy, for lack of answers: {counted(verdicts.unanswered, 'result')}."
 
 
-def for_programs(verdicts: Verdicts) -> dict[str, Any]:
-    """Return the stage's part of summary.json."""
+def for_programs(verdicts: Verdicts, why_skipped: Sequence[str]) -> dict[str, Any]:
+    """Return the stage's part of summary.json. `why_skipped` says why some models have no scores."""
     frames = {
         "summary": public_tables.summary_table(verdicts.headlines),
         "changes": public_tables.changes_table(verdicts.changes),
@@ -129,7 +129,9 @@ def for_programs(verdicts: Verdicts) -> dict[str, Any]:
         for name, frame in frames.items()
     }
     gaps = public_tables.not_compared_lines(verdicts.not_compared)
-    return lines | {"not_compared": gaps} | gate_sentences(verdicts)
+    gate = gate_sentences(verdicts)
+    gate["not_judged"] += why_skipped if verdicts.coverage.gaps else []
+    return lines | {"not_compared": gaps} | gate
 
 
 def on_comparisons(verdicts: Verdicts) -> list[Finding]:
@@ -156,5 +158,5 @@ def build_section(results: Results) -> Section:
         has_answer=bool(comparisons),
         opening=names_to_open_with(opening, verdicts),
         chart=chart_html(verdicts),
-        for_programs=for_programs(verdicts),
+        for_programs=for_programs(verdicts, on_skipped_scores(results)),
     )

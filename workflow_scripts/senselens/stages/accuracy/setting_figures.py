@@ -77,5 +77,9 @@ def add_setting_figures(figures: Gallery, verdicts: Verdicts) -> None:
     rankings = overall_rankings(verdicts)
     for name in dict.fromkeys(name for ranking in rankings for x in ranking.places for name in x.settings):
         add_panels(
-            figures, f"setting_{name}", f"Against {name}", CAPTION, list(setting_panels(rankings, name))
+            figures,
+            f"setting_{name}",
+            f"Results by the setting {name}",
+            CAPTION,
+            list(setting_panels(rankings, name)),
         )
