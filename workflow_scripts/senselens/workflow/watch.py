@@ -196,6 +196,9 @@ class WatchLoop:
         if status != WAITING:
             self.taken |= self.watcher.planned()
             self.watcher.release_scored()
+            # A checkpoint that got its scores before the trainer deleted it needs no other run.
+            histories = {x[0] for x in self.taken} & set(map(Path, self.notes.scored))
+            self.taken |= {x for x in self.watcher.seen() if x[0] in histories and not x[1].exists()}
         return status
 
     def deleted_meanwhile(self) -> list[str]:
