@@ -91,5 +91,6 @@ def cautions(graded: Graded, items: Sequence[Item], scores: pd.DataFrame, shots:
         found.append(f"{cut} of {count} items were cut to fit the model's window")
     if (fewest := scores["shots"].min()) < shots and not items[0].document:
         short = scores.loc[scores["shots"] < shots, "row"].nunique()
-        found.append(f"{short} of {count} items got fewer shots than {shots}, as few as {fewest}")
+        wanted = "1 shot" if shots == 1 else f"{shots} shots"
+        found.append(f"{short} of {count} items got fewer than {wanted}, as few as {fewest}")
     return found
