@@ -119,6 +119,16 @@ def test_the_table_of_ways_names_the_references_own_step_and_the_domains_that_di
     }
 
 
+def test_a_domain_that_differs_is_named_even_if_another_way_is_better_on_the_whole():
+    world = TextWorld(np.random.default_rng(0), wobble=0, by_item=0.005)
+    levels = {"a": lambda _: 0, "b": lambda domain: -0.03 * (domain == "math"), "c": lambda _: -1}
+    for name, level in levels.items():
+        for seed in range(3):
+            world.model(f"{name}.{seed}", level, group=name)
+    cells = [row["Unlike the whole"] for row in group_rows(world.verdicts(MARGINS))]
+    assert cells == ["", "better on the domain math of text", ""]
+
+
 def test_a_trend_that_only_one_measure_shows_names_that_measure(tmp_path):
     study = Planted(tmp_path)
     study.task("t")

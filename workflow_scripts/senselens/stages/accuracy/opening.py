@@ -124,15 +124,16 @@ def group_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
     ]
     compared = {subject for change in changes for subject in (change.subject, change.reference)}
     shown = (x for x in verdicts.headlines if is_listed_group(x.subject) or x.subject in compared)
-    has_exceptions = bool(exceptions_cell(changes, verdicts))
-    for headline in overall_headlines(shown):
-        lines = in_part_of((change for change in changes if change.subject == headline.subject), headline)
+    headlines = list(overall_headlines(shown))
+    by_row = [in_part_of((x for x in changes if x.subject == row.subject), row) for row in headlines]
+    exceptions = [exceptions_cell(lines, verdicts) for lines in by_row]
+    for headline, lines, exception in zip(headlines, by_row, exceptions, strict=True):
         yield {
             "Model": row_label(headline),
             "Runs": whole(headline.seed_count or 1),
             **figure_cells(headline),
             **change_cells(lines),
-            **({"Unlike the whole": exceptions_cell(lines, verdicts)} if has_exceptions else {}),
+            **({"Unlike the whole": exception} if any(exceptions) else {}),
         }
 
 
