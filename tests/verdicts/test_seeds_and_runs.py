@@ -79,18 +79,23 @@ def test_two_breaks_are_both_found_and_make_no_trend():
 
 
 @pytest.mark.parametrize(
-    ("level", "verdict", "best"),
+    ("level", "verdict", "steps", "best"),
     [
-        (lambda x: -3 / x**0.5, "better", 12),
-        (lambda x: -0.02 * (x - 5) ** 2, "worse", 5),
-        (lambda x: 0, "same", None),
+        (lambda x: -3 / x**0.5, "better", "9 to 12", 12),
+        (
+            lambda x: -0.02 * (x - 5) ** 2,
+            "worse",
+            "10 to 12",
+            5,
+        ),  # Its fall is a break, so the trend starts later.
+        (lambda x: 0, "same", "9 to 12", None),
     ],
 )
-def test_whether_a_run_still_improves_and_its_best_checkpoint(level, verdict, best):
+def test_whether_a_run_still_improves_and_its_best_checkpoint(level, verdict, steps, best):
     trial = world(own=0.002, by_item=0.02)
     trial.series("run", range(1, 13), level)
     (line,) = on_bits(trial.trends(MARGINS)).itertuples()
-    assert (line.verdict, line.noise) == (verdict, "checkpoints") and line.steps.endswith(" to 12")
+    assert (line.verdict, line.noise, line.steps) == (verdict, "checkpoints", steps)
     assert best is None or line.best == f"run@{best}"
 
 

@@ -43,7 +43,7 @@ def drop_text(drop: Break) -> str:
     )
 
 
-def step_text(subject: Subject) -> str:
+def readout_step(subject: Subject) -> str:
     if not (checkpoint := subject.checkpoint):
         return ""
     # A final model has no step, and a later stage of training counts its steps anew.
@@ -68,7 +68,7 @@ def point_data(point: CurvePoint, estimate: Estimate, metric: str, drops: Drops)
     return {end: round(number, 6) if math.isfinite(number) else None for end, number in numbers.items()} | {
         "x": point.position(),
         "tokens": point.position(by_tokens=True),
-        "step": step_text(headline.subject),
+        "step": readout_step(headline.subject),
         "text": str(cell),
         "worse": drop_text(drop) if drop and is_tested else "",
         "caution": "" if metric == BITS else headline.caution,

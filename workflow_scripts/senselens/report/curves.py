@@ -23,10 +23,9 @@ MOST_MARKERS, MOST_LEVELS = 15, 4
 ACCURACY = (
     "Each line is a training run, and its band the 95% interval of each checkpoint by itself. For an entry "
     "with several runs it is their mean, the band allows for the seeds too, and a thin line is a seed. "
-    "Checkpoints "
-    "answer the same items, so a change can be real though the bands overlap: the table of changes tests "
-    "that. A cross marks a checkpoint with a caution, and a dashed line another model. A final model "
-    "follows the last step, and the steps of a later stage go on from those of the one before."
+    "Checkpoints answer the same items, so a change can be real though the bands overlap: the table of "
+    "changes tests that. A cross marks a checkpoint with a caution, and a dashed line another model. A final "
+    "model follows the last step, and the steps of a later stage go on from those of the one before."
 )
 BITS_PER_BYTE = (
     "How many bits the model needs for each byte of the right answer, or of held-out text. Lower is "

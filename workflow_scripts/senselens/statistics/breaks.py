@@ -50,8 +50,8 @@ class DropFinder:
     def __init__(self, checkpoints: Sequence[Tasks], curve: Curve | None, margin: float) -> None:
         """Give the outcomes in the order of training. A run that is too short to wobble has no `curve`."""
         self.checkpoints, self.curve, self.margin = on_shared_rows(checkpoints), curve, margin
-        self.sign = sign = -1 if checkpoints[0][0].is_rate else 1
-        self.losses = [sign * mean_over_items(tasks).value for tasks in self.checkpoints]  # higher is worse
+        self.sign_of_loss = -1 if checkpoints[0][0].is_rate else 1  # so that a higher loss is always worse
+        self.losses = [self.sign_of_loss * mean_over_items(tasks).value for tasks in self.checkpoints]
 
     def sides(self, gap: int, most: int = WINDOW) -> tuple[range, range]:
         """Return the checkpoints before a gap, and those after it."""
@@ -70,7 +70,7 @@ class DropFinder:
         wobble = self.wobble(before.stop)
         if self.curve:
             wobble = self.curve.for_change(
-                wobble, self.curve.positions[before[-1]], self.sign * old, self.sign * new
+                wobble, self.curve.positions[before[-1]], self.sign_of_loss * old, self.sign_of_loss * new
             )
         noises = [
             noise._replace(

@@ -94,7 +94,7 @@ class Curve:
     ) -> None:
         self.positions, self.is_text = np.array(positions, float), is_text
         self.values = np.array([mean_over_items(tasks).value for tasks in checkpoints])
-        self.sign = 1 if checkpoints[0][0].is_rate else -1  # of a change for the better
+        self.sign_of_gain = 1 if checkpoints[0][0].is_rate else -1
         # A bend counts as wobble. Early in training, a curve is straighter over the logarithm of the steps.
         triples = sliding_window_view(self.values, 3)
         axes = bends(self.positions), bends(np.log1p(self.positions))
@@ -166,7 +166,7 @@ class Curve:
     def has_only_improved(self, position: float) -> bool:
         """Return whether each of the last few checkpoints up to this one was better than the one before."""
         end = int(np.searchsorted(self.positions, position, "right"))
-        gains = self.sign * np.diff(self.values[max(0, end - STEADY_GAINS[1] - 1) : end])
+        gains = self.sign_of_gain * np.diff(self.values[max(0, end - STEADY_GAINS[1] - 1) : end])
         return len(gains) >= STEADY_GAINS[0] and bool((gains > 0).all())
 
     def value_at(self, position: float) -> float:
@@ -185,6 +185,6 @@ class Curve:
             most = (MOST_WOBBLE * min(old, new)) ** 2
             return [Noise(x.kind, min(x.variance, most), min(x.from_items, most), math.inf) for x in wobble]
         # Where a curve has only improved, the estimate is mostly its bend. It is then hardly ever too low.
-        if self.sign * (new - old) < 0 and self.has_only_improved(start):
+        if self.sign_of_gain * (new - old) < 0 and self.has_only_improved(start):
             return [noise._replace(degrees=math.inf) for noise in wobble]
         return wobble

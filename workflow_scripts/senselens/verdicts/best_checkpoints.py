@@ -58,9 +58,10 @@ def paired_tests(
     index, family = comparer.index, (last.run_or_group_name, key.corrected_with)
     count = (len(comparer.curves.comparable_checkpoints(last.run, key)) - 1) * index.families_like(key)
     sides = index.outcomes(last, key), index.outcomes(best, key)
-    with_wobble = compare(*sides, comparer.curves.wobble_of_difference(last, best, key))
+    over_items, wobble = compare(*sides), comparer.curves.wobble_of_difference(last, best, key)
+    with_wobble = compare(*sides, wobble) if wobble else over_items
     return (
-        PairedTest(compare(*sides), family, count),
+        PairedTest(over_items, family, count),
         PairedTest(with_wobble, family, 2 * index.family_count * count),
     )
 

@@ -36,9 +36,7 @@ class Failures:
     breaks: list[Break]  # that have not recovered
     changes: list[Change]
     trends: list[Trend]
-    slides: list[
-        BestCheckpoint
-    ]  # in which the last checkpoint is worse than the best, beyond any known wobble
+    slides: list[BestCheckpoint]  # in which the last checkpoint is worse than the best, beyond any wobble
 
 
 def is_followed(checkpoint: Subject) -> bool:

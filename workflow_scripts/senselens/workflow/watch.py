@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from senselens.errors import UserError
+from senselens.errors import UserError, warn
 from senselens.files import matching_paths, user_path
 from senselens.models import folders
 from senselens.models.history import held_folders
@@ -18,8 +19,15 @@ from senselens.workflow.gate import IS_WORSE, NOT_JUDGED, Judgement, judge, say,
 from senselens.workflow.holding import HIDDEN, hold, release
 from senselens.workflow.run_notes import WAITING, Entry, RunNotes, folders_of, read_notes
 
-Version = tuple[Path, Path, str]  # a checkpoint's history, the folder of its weights, and its files' sizes
 UNWATCHED = ("results", "logs", "runs", "wandb", ".snakemake", HIDDEN)
+
+
+class Version(NamedTuple):
+    """A checkpoint as it lies on disk now."""
+
+    history: Path
+    weights: Path  # their folder, which changes when only the held ones are left
+    file_sizes: str
 
 
 def listing(place: str) -> list[tuple[str, int, int]]:
@@ -53,11 +61,12 @@ def entries_to_follow(entries: list[Entry], earlier: list[Entry]) -> list[Entry]
     Its path may have a typo, and the trainer goes on deleting checkpoints from the folder that was meant.
     """
     dropped = [entry for entry in earlier if entry not in entries]
-    changed = [entry for entry in entries if entry not in earlier] if dropped else []
-    empty = [x for x in changed if (x.get("path") or x.get("runs")) and not names_a_folder(x)]
-    usable = [entry for entry in entries if entry not in empty]
-    names = {folder.name for folder in folders_of(usable)} if empty else set()
-    return usable + [x for x in dropped if empty and names.isdisjoint(y.name for y in folders_of([x]))]
+    changed = (x for x in entries if x not in earlier and (x.get("path") or x.get("runs")))
+    if not dropped or not (mistyped := [entry for entry in changed if not names_a_folder(entry)]):
+        return entries
+    usable = [entry for entry in entries if entry not in mistyped]
+    names = {folder.name for folder in folders_of(usable)}
+    return usable + [x for x in dropped if names.isdisjoint(folder.name for folder in folders_of([x]))]
 
 
 class Watcher:
@@ -102,8 +111,8 @@ class Watcher:
         is_being_deleted = isinstance(error, FileNotFoundError)  # so the next look will succeed
         if not is_being_deleted and name not in self.unfollowed:
             self.unfollowed.add(name)
-            say(
-                f"Warning: new checkpoints of {name} can be neither held nor scored. {reason_of(error)} "
+            warn(
+                f"new checkpoints of {name} can be neither held nor scored. {reason_of(error)} "
                 "The watch goes on when you have mended this. A checkpoint that the trainer deletes before "
                 "then is lost."
             )
@@ -118,7 +127,7 @@ class Watcher:
             folder.remember()
         for history, weights in folder.weights_in.items():
             sizes = str([(path.name, path.stat().st_size) for path in folders.model_files(weights)])
-            versions.add(version := (history, weights, sizes))
+            versions.add(version := Version(history, weights, sizes))
             self.first.setdefault(str(weights if is_single else history), version)
             is_at_risk = not is_single and weights in folder.records_and_weights[1].values()
             if is_at_risk and folder.name not in notes.ignored and str(history) not in notes.scored:
@@ -136,8 +145,8 @@ class Watcher:
         except (OSError, UserError) as error:
             if version not in self.not_held:
                 self.not_held.add(version)
-                say(
-                    f"Warning: {weights} cannot be held, so it is lost if the trainer deletes it before it "
+                warn(
+                    f"{weights} cannot be held, so it is lost if the trainer deletes it before it "
                     f"is scored. {reason_of(error)}"
                 )
 
@@ -197,14 +206,16 @@ class WatchLoop:
             self.taken |= self.watcher.planned()
             self.watcher.release_scored()
             # A checkpoint that got its scores before the trainer deleted it needs no other run.
-            histories = {x[0] for x in self.taken} & set(map(Path, self.notes.scored))
-            self.taken |= {x for x in self.watcher.seen() if x[0] in histories and not x[1].exists()}
+            histories = {x.history for x in self.taken} & set(map(Path, self.notes.scored))
+            self.taken |= {
+                x for x in self.watcher.seen() if x.history in histories and not x.weights.exists()
+            }
         return status
 
     def deleted_meanwhile(self) -> list[str]:
         """Return the names of the held checkpoints that the trainer has deleted since the last run began."""
-        histories = {history for history, _, _ in self.taken}
-        return sorted(x.name for history, x, _ in self.watcher.look() - self.taken if history in histories)
+        histories = {version.history for version in self.taken}
+        return sorted(x.weights.name for x in self.watcher.look() - self.taken if x.history in histories)
 
     def run_and_judge(self) -> int:
         """Run the workflow, and return the gate's exit status. If there is nothing to judge, the run's."""
@@ -221,7 +232,8 @@ class WatchLoop:
             may_pass_next_time = not has_just_failed if has_failed else bool(deleted)
             if judgement.status != NOT_JUDGED or not may_pass_next_time:
                 return judgement.announce()
-            if has_just_failed := has_failed:
+            has_just_failed = has_failed
+            if has_failed:
                 say("A failure may pass, as when memory ran out. So the failed jobs are tried once more.")
 
     def wait_for_news(self, last_status: int) -> list[CheckpointFolder]:
@@ -249,7 +261,7 @@ class WatchLoop:
         if last_status not in (0, WAITING):
             say("The gate did not pass, because the last run ended with an error.")
             return last_status
-        untaken = sorted(weights for _, weights, _ in self.watcher.look() - self.taken)
+        untaken = sorted(version.weights for version in self.watcher.look() - self.taken)
         unscored = [*untaken, *(checkpoint.path for checkpoint in self.watcher.unready())]
         reasons = [f"{path} had no scores yet when the watch was stopped." for path in unscored]
         if last_status == WAITING:

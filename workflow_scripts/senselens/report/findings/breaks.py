@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from senselens.grouping import group_by
 from senselens.report.section import questions_address
 from senselens.report.wording import listed, movement, size_text, step_text, where_text
+from senselens.results.subjects import Subject
 from senselens.statistics.breaks import LASTING_CHECKPOINTS
 from senselens.statistics.noise import FEWEST_CHECKPOINTS, ITEMS
 from senselens.verdicts.breaks import Break
+from senselens.verdicts.index import Scope
 from senselens.verdicts.study import Verdicts
 
 TOO_SHORT = f"It takes {FEWEST_CHECKPOINTS} checkpoints to tell whether that is unusual for this run."
@@ -99,13 +101,15 @@ def spike_sentences(spikes: Sequence[Break], verdicts: Verdicts) -> Iterator[str
         yield f"{place}, {movement(largest.difference, largest.metric)}."
 
 
+def broken_answers_link(subject: Subject, reference: Subject, scope: Scope) -> tuple[str, str]:
+    """Return the text and the address of a link to the questions that only the reference gets right."""
+    model, other = (side.label(scope.task, scope.shots or 0) for side in (subject, reference))
+    address = questions_address(task=scope.task, model=model, other=other, show="broken")
+    return f"See the broken answers on {scope.task}.", address
+
+
 def link_to_break(breaks: Sequence[Break]) -> Iterator[tuple[str, str]]:
     """Yield a link to the questions on which the run lost the most."""
     on_questions = (x for x in breaks if not (x.is_in_bits or x.scope.is_mean))
     if worst := max(on_questions, key=size_of, default=None):
-        task, shots = worst.scope.task, worst.scope.shots or 0
-        model, other = worst.first_bad.label(task, shots), worst.last_good.label(task, shots)
-        yield (
-            f"See the broken answers on {task}.",
-            questions_address(task=task, model=model, other=other, show="broken"),
-        )
+        yield broken_answers_link(worst.first_bad, worst.last_good, worst.scope)

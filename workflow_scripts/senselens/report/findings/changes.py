@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from senselens.grouping import group_by
+from senselens.report.findings.breaks import broken_answers_link
 from senselens.report.findings.order import Order, Ranked
 from senselens.report.findings.summing_up import (
     change_sentences,
@@ -13,7 +14,7 @@ from senselens.report.findings.summing_up import (
     overall_lines,
 )
 from senselens.report.results import FEWEST_FOR_A_FINDING
-from senselens.report.section import Finding, questions_address
+from senselens.report.section import Finding
 from senselens.report.wording import BORROWED_SEEDS, allowed_for, listed, steps_text
 from senselens.statistics.noise import CHECKPOINTS, FEWEST_CHECKPOINTS, ITEMS, SEEDS
 from senselens.statistics.outcomes import BITS
@@ -43,12 +44,7 @@ def link_to_broken_answers(lines: Sequence[Change]) -> Iterator[tuple[str, str]]
         and not (line.subject.is_seed_mean or line.reference.is_seed_mean)
     ]
     if worst := min(losses, key=lambda line: line.difference.difference, default=None):
-        task, shots = worst.scope.task, worst.scope.shots or 0
-        model, other = worst.subject.label(task, shots), worst.reference.label(task, shots)
-        yield (
-            f"See the broken answers on {task}.",
-            questions_address(task=task, model=model, other=other, show="broken"),
-        )
+        yield broken_answers_link(worst.subject, worst.reference, worst.scope)
 
 
 def side_name(side: Side, task: str, shots: int) -> str:

@@ -56,10 +56,9 @@ def search_sentence(verdicts: Verdicts, newest: Subject) -> str:
 def judged_sentences(verdicts: Verdicts) -> Iterator[str]:
     """Yield what the gate compared, and what it leaves out on purpose."""
     coverage = verdicts.coverage
+    by_pair = group_by((*verdicts.changes, *verdicts.category_changes), lambda x: (x.subject, x.reference))
     for subject, pairs in group_by(coverage.compared, lambda pair: pair[0]).items():
-        lines = [
-            x for x in (*verdicts.changes, *verdicts.category_changes) if (x.subject, x.reference) in pairs
-        ]
+        lines = [line for pair in pairs for line in by_pair[pair]]
         sizes = [counted(len({x.scope.task for x in lines if not x.scope.is_mean}), "task")]
         if categories := {(x.scope.task, x.scope.category) for x in lines if x.scope.category}:
             are_domains = all(x.scope.is_text for x in lines if x.scope.category)

@@ -55,9 +55,9 @@ def ranking_sentences(ranking: Ranking) -> Iterator[str]:
     start = f"{name_of(best)} is the best of {len(ranking.places)}, with {figure}"
     ties = f", but {names_with_verb(tied)} tied with it (not shown to be worse)" if tied else ""
     yield f"{start}{ties}."
-    gaps = {id(x): abs(x.against_best.difference) for x in others if x.against_best and not x.rank}
-    if worse := [place for place in others if id(place) in gaps]:
-        least, most = (size_text(pick(gaps.values()), in_bits) for pick in (min, max))
+    if worse := [place for place in others if place.against_best and not place.rank]:
+        sizes = [abs(place.against_best.difference) for place in worse if place.against_best]
+        least, most = size_text(min(sizes), in_bits), size_text(max(sizes), in_bits)
         size = most if least == most else f"{least.split()[0]} to {most}"
         yield f"{names_with_verb(worse)} worse, by {size}."
     if ranking.not_compared:

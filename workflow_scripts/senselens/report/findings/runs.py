@@ -65,6 +65,14 @@ class RunPart:
         return [run_break for run_break in self.breaks if not run_break.recovered_at]
 
     @property
+    def recovered_breaks(self) -> list[Break]:
+        return [run_break for run_break in self.breaks if run_break.recovered_at and not run_break.is_spike]
+
+    @property
+    def spikes(self) -> list[Break]:
+        return [run_break for run_break in self.breaks if run_break.is_spike]
+
+    @property
     def is_long(self) -> bool:
         """Whether it has a trend that allows for the run's wobble."""
         return any(trend.difference.noise != ITEMS for trend in overall_lines(self.trends))
@@ -119,7 +127,7 @@ def trend_in_words(run: RunPart) -> str:
 def trend_sentences(run: RunPart) -> Iterator[str]:
     yield trend_in_words(run)
     if run.is_long and (trend := overall_lines(run.trends)[0]).steps and trend.earlier_steps:
-        without = ", without any spike" if any(run_break.is_spike for run_break in run.breaks) else ""
+        without = ", without any spike" if run.spikes else ""
         yield f"This compares {steps_text(trend.steps)} with {steps_text(trend.earlier_steps)}{without}."
         yield from change_sentences(run.trends, run.category_trends)
 
@@ -200,16 +208,14 @@ def on_run(run: RunPart, verdicts: Verdicts) -> Ranked | None:
         (first if leads else later).extend(best_sentences(best, run))
     if hidden:
         start = f"On {where_text([hidden.scope])}, the last checkpoint is worse than {hidden.best.name}"
-        (first if hidden.is_unusual or (not first and has_stayed_worse(run, hidden)) else later).extend(
-            loss_sentences(hidden, start)
-        )
-    recovered = [x for x in run.breaks if x.recovered_at and not x.is_spike]
+        leads = bool(hidden.is_unusual) or (not first and has_stayed_worse(run, hidden))
+        (first if leads else later).extend(loss_sentences(hidden, start))
     sentences = [
         *first,
         *(trend_sentences(run) if run.is_long or TOO_SHORT not in (*first, *later) else ()),
         *later,
-        *break_sentences(recovered, verdicts),
-        *spike_sentences([x for x in run.breaks if x.is_spike], verdicts),
+        *break_sentences(run.recovered_breaks, verdicts),
+        *spike_sentences(run.spikes, verdicts),
         *([allowed_for(CHECKPOINTS)] if run.is_long else []),
     ]
     is_worse = is_sliding or any(x.is_last_worse and x.is_unusual for x in run.bests)

@@ -56,11 +56,7 @@ def figure_cells(headline: Headline) -> dict[str, Cell]:
 
 def what_broke(run: RunPart, verdicts: Verdicts) -> str:
     """Return, for example, "at step 300 on piqa (not recovered)". The largest break comes first."""
-    by_state = {
-        "not recovered": run.open_breaks,
-        "recovered": [x for x in run.breaks if x.recovered_at and not x.is_spike],
-        "a spike": [x for x in run.breaks if x.is_spike],
-    }
+    by_state = {"not recovered": run.open_breaks, "recovered": run.recovered_breaks, "a spike": run.spikes}
     return listed(
         f"{when_and_where(event)} ({state})"
         for state, breaks in by_state.items()

@@ -105,11 +105,11 @@ def on_skipped_scores(results: Results) -> list[str]:
     return sentences
 
 
-def remarks(results: Results, verdicts: Verdicts) -> Iterator[str]:
+def remarks(verdicts: Verdicts, why_skipped: Sequence[str]) -> Iterator[str]:
     """Yield the lines that the terminal shows after the findings."""
     yield from on_cautions([headline for headline, _ in last_on_each_task(verdicts) if headline.caution])
     yield from on_suite_departures(verdicts)
-    yield from on_skipped_scores(results)
+    yield from why_skipped
     if verdicts.unanswered:
         yield f"Predictions and no accuracy, for lack of answers: {counted(verdicts.unanswered, 'result')}."
 
@@ -144,7 +144,7 @@ def on_comparisons(verdicts: Verdicts) -> list[Finding]:
 def build_section(results: Results) -> Section:
     verdicts = results.verdicts("accuracy", Verdicts)
     hidden, opening = hidden_checkpoints(verdicts), list(opening_tables(verdicts))
-    comparisons = on_comparisons(verdicts)
+    comparisons, why_skipped = on_comparisons(verdicts), on_skipped_scores(results)
     return Section(
         "Accuracy",
         [*comparisons, *on_standing(verdicts)],
@@ -152,11 +152,11 @@ def build_section(results: Results) -> Section:
         results.find(SCORES),
         notes(verdicts, hidden),
         appendices=[*questions_appendix(results, verdicts, hidden), *published_appendix(results, verdicts)],
-        remark="\n".join(remarks(results, verdicts)),
+        remark="\n".join(remarks(verdicts, why_skipped)),
         not_compared=gap_sentences(verdicts.not_compared),
         urgent=len(comparisons),
         has_answer=bool(comparisons),
         opening=names_to_open_with(opening, verdicts),
         chart=chart_html(verdicts),
-        for_programs=for_programs(verdicts, on_skipped_scores(results)),
+        for_programs=for_programs(verdicts, why_skipped),
     )
