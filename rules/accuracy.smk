@@ -108,7 +108,8 @@ rule score_shard:
 rule accuracy_tables:
     """The headline table, paired tests, baselines, and every prediction, also as sheets of answers in words."""
     input:
-        JUDGED_SCORES,
+        scores=JUDGED_SCORES,
+        stored_items=STORED_ITEMS,
     output:
         tables=ACCURACY_TABLES,
         answers=directory(ANSWERS),
@@ -119,12 +120,13 @@ rule accuracy_tables:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=manifest_for("accuracy")),
+        options=options(manifest=manifest_for("accuracy", reads_stored=True)),
         scores=all_of(JUDGED_SCORES),
     shell:
         step(
             "stages.accuracy.tables.accuracy_tables --scores {params.scores:q} --out {output.tables:q}"
-            " --answers {output.answers:q} --typed {output.typed:q} {params.options:q}"
+            " --items {input.stored_items:q} --answers {output.answers:q} --typed {output.typed:q}"
+            " {params.options:q}"
         )
 
 

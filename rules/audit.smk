@@ -129,6 +129,7 @@ rule changed_verdicts:
     input:
         flags=ALL_FLAGS,
         scores=JUDGED_SCORES,
+        stored_items=STORED_ITEMS,
     output:
         tables("audit_verdicts"),
     log:
@@ -137,10 +138,10 @@ rule changed_verdicts:
     conda:
         ENVIRONMENT
     params:
-        options=options(manifest=manifest_for("audit")),
+        options=options(manifest=manifest_for("audit", reads_stored=True)),
         scores=all_of(JUDGED_SCORES),
     shell:
         step(
             "stages.audit.changed_verdicts.changed_verdicts --flags {input.flags:q} --scores {params.scores:q}"
-            " --out {output:q} {params.options:q}"
+            " --items {input.stored_items:q} --out {output:q} {params.options:q}"
         )

@@ -1,5 +1,7 @@
 # The chosen stages' tables and figures to the report.
 
+from dataclasses import replace
+
 from senselens.files.paths import EXPORTS, REPORT, SUMMARY, SUMMARY_JSON
 from senselens.workflow.execution import notices
 
@@ -26,7 +28,7 @@ rule write_report:
             stages=study.chosen_stages,
             notices=list(notices(study)),
             skipped=study.skipped(),
-            manifest=MANIFEST,
+            manifest=replace(MANIFEST, stored=()),
         ),
     shell:
         step(

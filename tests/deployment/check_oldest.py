@@ -1,4 +1,7 @@
-"""The tests that run a model, at the lowest versions that pyproject.toml allows: `make test-oldest`."""
+"""The tests that run a model, at the lowest versions that pyproject.toml allows: `make test-oldest`.
+
+The oldest torch takes 5 GB. check_litgpt.py tries the oldest transformers, which loads no saved models.
+"""
 
 import os
 import re
@@ -6,7 +9,6 @@ import subprocess
 import sys
 import tomllib
 import venv
-from importlib.metadata import distribution
 
 from packaging.requirements import Requirement
 
@@ -23,26 +25,23 @@ SHARED = {
     "pydantic",
     "safetensors",
     "tokenizers",
+    "torch",
     "transformers",
 }
+FOR_SAVED_MODELS = {"transformers": "5.6", "huggingface-hub": "1.5"}
 EXTRAS = "dev,gguf,lm-eval"
 
 
 def lowest_versions():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     shared = [x for x in map(Requirement, project["dependencies"]) if x.name in SHARED]
-    pins = [f"{x.name}=={bound.version}" for x in shared for bound in x.specifier if bound.operator == ">="]
-    assert len(pins) == len(SHARED)
-    return pins
+    lowest = {x.name: bound.version for x in shared for bound in x.specifier if bound.operator == ">="}
+    assert len(lowest) == len(SHARED)
+    return [f"{name}=={version}" for name, version in (lowest | FOR_SAVED_MODELS).items()]
 
 
 def make_environment(folder):
-    """Only torch is borrowed from the running environment, because it is so large."""
     venv.create(folder)
-    (packages,) = folder.glob("lib/*/site-packages")
-    torch = distribution("torch")
-    for name in {file.parts[0] for file in torch.files} - {".."}:
-        (packages / name).symlink_to(torch.locate_file(name))
     python = folder / "bin/python"
     install = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile"]
     subprocess.run([*install, "--editable", f"{ROOT}[{EXTRAS}]", *lowest_versions()], check=True)

@@ -246,7 +246,7 @@ def test_core_is_logged_as_its_centred_mean_and_called_unpublished(tmp_path, cap
     found = make_trainer(tmp_path / "out", scoring).evaluate()
     copa, books = (found[f"eval_core-{name}_acc_per_token"] for name in ("copa", "openbook_qa"))
     assert found["eval_core"] == pytest.approx(((copa - 0.5) / 0.5 + (books - 0.25) / 0.75) / 2)
-    assert "eval_average" not in found and [task.shots for task in scoring.tasks] == [0, 0]
+    assert "eval_average" not in found and [task.shots for task in scoring.evaluator.tasks] == [0, 0]
 
 
 def test_held_out_text_is_logged_and_stays_out_of_the_average(tmp_path):

@@ -1,7 +1,6 @@
 """The public functions: load a task, load a model, score, summarise and compare."""
 
 import os
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -39,7 +38,7 @@ from senselens.tasks.held_out import TextTask
 from senselens.tasks.lm_eval_tasks import LmEvalTask
 from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.spec import ShotDraw, TaskSpec
-from senselens.tasks.splits import load_part, measured_part
+from senselens.tasks.splits import items_provenance, load_part, measured_part
 
 __all__ = ["UserError", "compare", "load_model", "load_task", "score", "summarise"]
 Place = str | os.PathLike[str]
@@ -56,6 +55,7 @@ class Task:
     items: list[Item] = field(repr=False)
     shots: int
     departures: tuple[str, ...]  # why its figure cannot be set beside a published one
+    provenance: dict[str, Any] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,9 @@ def load_task(
     if not found.items:
         raise UserError(f"The shots' half of {spec.name} leaves no item to score. Raise `limit` or `sample`.")
     halved = "; only the half that gave no shots" if part == "heldout" else ""
-    return Task(spec, found.source + halved, found.left_out, found.items, shots, found.departures)
+    drawing = {"limit": limit, "sample": sample, "seed": seed, "shot_draw": shot_draw}
+    provenance = items_provenance(spec, found, part, shots, **drawing)
+    return Task(spec, found.source + halved, found.left_out, found.items, shots, found.departures, provenance)
 
 
 def checked(section: type[AnySection], settings: dict[str, Any]) -> AnySection:
@@ -155,11 +157,24 @@ def resolve_model(model: Place | None, settings: dict[str, Any]) -> ResolvedMode
     return fetch(replace(spec, name=entry.name or Path(spec.source).name.lower() or spec.name))
 
 
-def load_model(model: Any = None, *, precision: PrecisionSetting = "auto", **settings: Any) -> Model:
-    """A model by its catalogue name, hub id or path, or a network in memory. Pass it to `score`.
+def load_model(
+    model: Any = None,
+    *,
+    precision: PrecisionSetting = "auto",
+    window: int | None = None,
+    bos: int | None = None,
+    **settings: Any,
+) -> Model:
+    """Return a model by its catalogue name, hub id or path, or for a network in memory. Pass it to `score`.
 
-    `settings` are the keys of a model's entry in a config, such as `chat=True`. A network in memory needs its
-    `tokenizer`, and is scored where it is and in its own precision.
+    `settings` are the keys of a model's entry in a config, such as `chat=True`.
+
+    A network in memory is a model of transformers, or any torch module or function from token ids
+    [row, token] to logits. It needs its `tokenizer`, which may be any object with `encode` and `decode`, and
+    is scored where it is and in its own precision. `window` is the most tokens that it reads at once, and
+    `bos` the token that starts a document. For example, for nanoGPT:
+
+        load_model(lambda ids: net(ids, ids)[0], tokenizer=tiktoken.get_encoding("gpt2"), window=1024)
     """
     check_choice("precision", precision, get_args(PrecisionSetting))
     if settings.keys() & {"shots", "revisions", "runs"}:
@@ -167,27 +182,52 @@ def load_model(model: Any = None, *, precision: PrecisionSetting = "auto", **set
             "`shots`, `runs` and `revisions` are for a config. Give one model here, and `load_task` shots."
         )
     if model is not None and not isinstance(model, str | os.PathLike):
-        return load_network(model, precision, settings)
+        return load_network(model, precision, window, bos, settings)
+    if window is not None or bos is not None:
+        raise UserError(
+            "`window` and `bos` are for a network in memory. For text, `load_task` takes `window`."
+        )
     if not isinstance(settings.get("tokenizer") or "", str | os.PathLike):
         raise UserError("For a model that is not in memory, give `tokenizer` as a name or a folder.")
     resolved = resolve_model(model, settings)
     return Model(resolved, open_scorer(resolved, precision_here(resolved, precision)))
 
 
-def load_network(network: Any, precision: PrecisionSetting, settings: dict[str, Any]) -> Model:
-    from senselens.models.live import live_model
+def load_network(
+    network: Any, precision: PrecisionSetting, window: int | None, bos: int | None, settings: dict[str, Any]
+) -> Model:
+    from senselens.scoring.in_memory import scorer_in_memory
 
     is_named = isinstance(settings.get("tokenizer"), str | os.PathLike)
     tokenizer = None if is_named else settings.pop("tokenizer", None)
-    if unfit := sorted(settings.keys() & {"id", "path", "revision", "url", "key_variable", "base"}):
+    if unfit := sorted(settings.keys() & {"id", "path", "revision", "url", "key_variable", "base", "loader"}):
         raise UserError(f"`{unfit[0]}` does not apply to a network in memory. Remove it.")
     spec = with_settings(ModelSpec("the network", "memory", "The network"), checked(ModelEntry, settings))
-    model = live_model(network, tokenizer, spec)
+    scorer = scorer_in_memory(network, tokenizer, spec, window, bos)
+    model = scorer.engine.model
     if precision not in ("auto", "float32", model.precision):
         raise UserError(f"The network is in {model.precision}, and is not changed. Remove `precision`.")
-    if model.unused_template:
-        print(f"{model.name}: {model.unused_template}", file=sys.stderr)
-    return Model(model.resolved, local_scorer(model))
+    return Model(model.resolved, scorer)
+
+
+def current_scorer(model: Model) -> Scorer:
+    """Return the model's scorer, after checking a model that may have changed since it was loaded."""
+    if model.resolved.place == "memory":
+        from senselens.scoring.in_memory import checked_again
+
+        return checked_again(model.scorer)
+    if model.resolved.place == "server":
+        return open_scorer(replace(model.resolved, fingerprint=model.scorer.engine.client.fingerprint()))
+    return model.scorer
+
+
+def scorer_for(model: Model, scorer: Scorer, task: Task) -> Scorer:
+    """Return the scorer that answers this task. A fine-tune's blend serves only its own task."""
+    refuse_trained(model.resolved, task.items)
+    if with_own_tasks(model.resolved, [task.spec]).is_own(task.spec.name):
+        return scorer
+    warn(f"{model.resolved.name} {BLEND_ELSEWHERE.format(task.spec.name)}")
+    return local_scorer(replace(scorer.engine.model, blend=None))
 
 
 def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bool = True) -> pd.DataFrame:
@@ -198,16 +238,7 @@ def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bo
     if not (isinstance(model, Model) and isinstance(task, Task)):
         raise UserError("`score` takes what `load_model` and `load_task` return, in that order.")
     check_type("choices_alone", choices_alone, Integral | np.bool_, "True or False")
-    refuse_trained(model.resolved, task.items)
-    scorer = model.scorer
-    if model.resolved.place == "memory":  # its owner may have changed it, so the fast way is checked again
-        scorer = local_scorer(scorer.engine.model)
-    elif model.resolved.place == "server":  # it may have new weights
-        scorer = open_scorer(replace(model.resolved, fingerprint=scorer.engine.client.fingerprint()))
-    elif not with_own_tasks(model.resolved, [task.spec]).is_own(task.spec.name):
-        warn(f"{model.resolved.name} {BLEND_ELSEWHERE.format(task.spec.name)}")
-        scorer = local_scorer(replace(scorer.engine.model, blend=None))
-    metric = usual_metric(task.spec)
+    scorer, metric = scorer_for(model, current_scorer(model), task), usual_metric(task.spec)
     table = scores_table(
         scorer,
         task.items,

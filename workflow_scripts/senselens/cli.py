@@ -172,7 +172,7 @@ def score(
         ready = api.load_model(
             model, precision=precision, chat=chat, system=system, tokenizer=tokenizer, base=base
         )
-        about = ready.scorer.engine.provenance
+        about = ready.scorer.provenance
         typer.echo(f"Device: {about['device']}, in {about['dtype']}", err=True)
         table = api.score(ready, loaded, choices_alone=choices_alone)
         files = source_files(loaded.spec, "eval", loaded.shots)

@@ -5,8 +5,10 @@ import errno
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ STORAGE_MENDS = {
     errno.EROFS: "Run senselens in a folder that you can write to.",
 }
 WARNINGS: list[str] = []  # of this process. A job records them beside its result.
+NOT_TO_REPEAT: ContextVar[set[str] | None] = ContextVar("warnings that are not repeated", default=None)
 
 
 class UserError(Exception):
@@ -27,9 +30,27 @@ class NotApplicable(UserError):
     """An analysis does not apply to a model or a task. A workflow skips the job, and says why."""
 
 
+class NotANumber(UserError):
+    """A model gave a score that is NaN or infinite."""
+
+
 def warn(text: str) -> None:
+    if (shown := NOT_TO_REPEAT.get()) is not None:
+        if text in shown:
+            return
+        shown.add(text)
     WARNINGS.append(text)
     print(f"Warning: {text}", file=sys.stderr)
+
+
+@contextmanager
+def each_warning_once(shown: set[str]) -> Iterator[None]:
+    """In this block, a warning that is in `shown` is not printed again. A new one is added to it."""
+    before = NOT_TO_REPEAT.set(shown)
+    try:
+        yield
+    finally:
+        NOT_TO_REPEAT.reset(before)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -56,6 +77,13 @@ def cause_of(error: BaseException) -> str:
     """A library's message on one line, cut to its first paragraph unless that only introduces the next."""
     paragraphs = [" ".join(part.split()) for part in str(error).strip().split("\n\n")]
     return " ".join(paragraphs[: 1 + paragraphs[0].endswith(":")]) or type(error).__name__
+
+
+def users_traceback(error: BaseException) -> str:
+    """Return the traceback of an error in the user's code, without the frames of senselens."""
+    summary, package = traceback.TracebackException.from_exception(error), str(Path(__file__).parent)
+    summary.stack[:] = [x for x in summary.stack if not x.filename.startswith((package, "<frozen "))]
+    return "".join(summary.format()).rstrip()
 
 
 def file_message(number: int, path: object) -> str:

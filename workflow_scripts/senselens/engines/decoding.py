@@ -15,8 +15,7 @@ from senselens.engines.engine import Request
 from senselens.engines.prefix_tree import logit_slices
 from senselens.engines.tree import grow, shared_length
 from senselens.engines.tree_attention import KeysAndValues, TreeAttention, attention_weights
-from senselens.engines.written import Written, end_tokens, finished
-from senselens.errors import UserError
+from senselens.engines.written import Written, finished, likeliest
 from senselens.models.model import Model
 from senselens.models.overrides import overridden
 
@@ -82,15 +81,6 @@ class StepAttention(TreeAttention):
                 own[place, :, : self.column] = own[row, :, : self.column]
 
 
-def likeliest(model: Model, logits: Tensor) -> list[int]:
-    top, tokens = logits.max(-1)  # of equal logits, the first
-    if not top.isfinite().all():
-        raise UserError(
-            f"{model.name} gave a score that is not a number while it wrote. Use `precision: float32`."
-        )
-    return tokens.tolist()
-
-
 def step_attention(recorded: KeysAndValues, requests: Sequence[Request], room: int) -> StepAttention:
     """`recorded` is of the tree that scored these requests. Decoding reads each prompt's last token again."""
     tree = grow([x.tokens[:-1] for x in requests], [0] * len(requests))
@@ -136,7 +126,7 @@ def by_transformers(model: Model, request: Request) -> Written:
     """
     assert request.writing
     writing, prompt = request.writing, torch.tensor([request.tokens[: request.start]], device=model.device)
-    ends = end_tokens(model)
+    ends = model.end_tokens
     greedy = GenerationConfig(max_new_tokens=writing.limit, eos_token_id=ends or None, pad_token_id=0)
 
     def is_over(tokens: Tensor, *_: Any, **__: Any) -> Tensor:

@@ -1,7 +1,6 @@
 """The engine for a model in memory. It takes the prefix tree where that is exact, or else padded batches."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
@@ -12,13 +11,13 @@ from torch import Tensor
 
 from senselens.engines import blended, decoding, long_rows, padded, prefix_tree
 from senselens.engines.engine import Heads, Reply, Request
+from senselens.engines.memory import within_memory
 from senselens.engines.padded import LogProbs
 from senselens.engines.route import choose_route, generates_exactly, slices_windows, writing_bytes
 from senselens.engines.tree_attention import TreeAttention
 from senselens.engines.watching import calls_in_attention
 from senselens.engines.written import Written
-from senselens.errors import UserError
-from senselens.models.devices import is_out_of_memory, release_memory, token_budget
+from senselens.models.devices import token_budget
 from senselens.models.heads import gated, gates_without
 from senselens.models.model import Model
 from senselens.models.overrides import overridden
@@ -128,8 +127,11 @@ class LocalEngine:
 
     def replies(self, requests: Sequence[Request], heads_off: Heads = ()) -> Iterator[Reply]:
         network = self.model.network
-        with gated(network, gates_without(network, heads_off)) if heads_off else nullcontext():
-            return iter(self.within_memory(self.write if requests[0].writing else self.score, requests))
+        with (
+            gated(network, gates_without(network, heads_off)) if heads_off else nullcontext(),
+            torch.no_grad(),
+        ):
+            return iter(within_memory(self, self.write if requests[0].writing else self.score, requests))
 
     def score(self, requests: Sequence[Request]) -> list[Reply]:
         scores, greedy = self.forward(requests, self.budget)
@@ -161,25 +163,6 @@ class LocalEngine:
             if not calls.broke_tie:
                 return answer
         return decoding.by_forward_passes(self.model, request)
-
-    @torch.no_grad()
-    def within_memory(
-        self, work: Callable[[Sequence[Request]], list[Reply]], requests: Sequence[Request]
-    ) -> list[Reply]:
-        while True:
-            try:
-                return work(requests)
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                if self.budget == 1:
-                    raise UserError(
-                        f"{self.model.name} runs out of memory on one text. Use more GPUs, fewer shots, or "
-                        "`precision: bfloat16`."
-                    ) from None
-            self.budget //= 2
-            print(f"Out of memory. Going on with {self.budget} tokens at a time.", file=sys.stderr)
-            release_memory()
 
     def sharing_shots(self) -> AbstractContextManager[None]:
         """Each group of items hands its shots to the next, so the weights must not change in this block."""

@@ -10,18 +10,12 @@ import torch
 from senselens.engines.engine import Request
 from senselens.engines.padded import LogProbs, batches
 from senselens.engines.prefix_tree import token_log_probs
+from senselens.engines.rows import shared_rows
 from senselens.models.model import Model
 
 
 def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
-    rows: list[list[int]] = []
-    served: list[list[int]] = []  # the requests of each row: the blocks that lie in one window need one pass
-    for at in sorted(range(len(requests)), key=lambda at: requests[at].tokens, reverse=True):
-        tokens = requests[at].tokens[:-1]
-        if not rows or rows[-1][: len(tokens)] != tokens or len(rows[-1]) > model.short_length:
-            rows.append(tokens)
-            served.append([])
-        served[-1].append(at)
+    rows, served = shared_rows(requests, model.short_length)  # the blocks in one window need one pass
     scores = torch.zeros(len(requests), dtype=torch.float64)
     for chosen, inputs in batches(model, rows, budget):
         hidden = model.body(**inputs, use_cache=False).last_hidden_state

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from senselens.engines.engine import Request
+from senselens.engines.rows import batches_by_length
 from senselens.models.model import Model
 
 
@@ -20,13 +21,7 @@ def batches(
     model: Model, rows: Sequence[list[int]], budget: int
 ) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
     """Which rows, and their inputs: longest first, padded on the right, within `budget` tokens a batch."""
-    order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
-    done = 0
-    while done < len(order):
-        chosen = order[done : done + max(1, budget // len(rows[order[done]]))]
-        is_long = len(rows[chosen[0]]) > model.short_length
-        chosen = [index for index in chosen if (len(rows[index]) > model.short_length) == is_long]
-        done += len(chosen)
+    for chosen in batches_by_length(rows, budget, model.short_length):
         tokens = [torch.tensor(rows[index]) for index in chosen]
         inputs = {
             "input_ids": pad_sequence(tokens, batch_first=True),  # masked, so any token will do

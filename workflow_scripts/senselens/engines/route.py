@@ -36,7 +36,7 @@ class Route(NamedTuple):
 
 def probe_requests(model: Model) -> list[Request]:
     """Return two texts of different lengths that start with the same three tokens."""
-    vocabulary = min(len(model.tokenizer), len(model.network.get_input_embeddings().weight))
+    vocabulary = min(len(model.tokenizer), model.vocabulary)
     tokens = np.random.default_rng(0).integers(vocabulary, size=14).tolist()
     return [Request(text, len(text) - SCORED) for text in (tokens[:9], tokens[:3] + tokens[9:])]
 

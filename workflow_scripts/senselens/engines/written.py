@@ -2,10 +2,16 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from senselens.errors import NotANumber
 from senselens.items import Writing
 
 if TYPE_CHECKING:  # a served model needs no torch
+    from torch import Tensor
+
+    from senselens.models.custom import CustomModel
     from senselens.models.model import Model
+
+    AnyModel = Model | CustomModel
 
 
 class Written(NamedTuple):
@@ -28,16 +34,19 @@ def answer_in(text: str, writing: Writing) -> tuple[str, bool]:
     return text[: min(ends, default=None)].removeprefix(lead_in.rstrip()), bool(ends)
 
 
-def end_tokens(model: "Model") -> list[int]:
-    """A chat model may end its turn with another token than the tokenizer's."""
-    stated = getattr(model.network.generation_config, "eos_token_id", None)
-    tokens = [model.tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])]
-    return [token for token in tokens if token is not None]
+def likeliest(model: "AnyModel", logits: "Tensor") -> list[int]:
+    """Return the greedy token for each row of logits. Of equal logits, that is the first."""
+    top, tokens = logits.max(-1)
+    if not top.isfinite().all():
+        raise NotANumber(
+            f"{model.name} gave a score that is not a number while it wrote. Use `precision: float32`."
+        )
+    return tokens.tolist()
 
 
-def finished(model: "Model", tokens: list[int], writing: Writing) -> Written | None:
+def finished(model: "AnyModel", tokens: list[int], writing: Writing) -> Written | None:
     """Return the answer, or None if the model must write on."""
-    has_ended = tokens[-1] in (*end_tokens(model), *writing.turn_ends)
+    has_ended = tokens[-1] in (*model.end_tokens, *writing.turn_ends)
     text = model.tokenizer.decode(tokens[:-1] if has_ended else tokens, skip_special_tokens=True)
     answer, has_stop = answer_in(text, writing)
     with_special_tokens = model.tokenizer.decode(tokens)  # a stop string may be a special token

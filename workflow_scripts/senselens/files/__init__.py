@@ -31,6 +31,8 @@ NAME_COLUMNS = (
 FORMULA = r"^([=+@'-])"
 REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")
 LARGE_FILE = 1 << 24  # bytes, from which a file's hash is remembered between runs
+# The files that a user's own code has read in this process, each with its hash. A job records them.
+ALSO_READ: dict[str, str] = {}
 
 
 class DamagedResult(UserError):
@@ -124,6 +126,12 @@ def read_csv(path: Path) -> "pd.DataFrame":
 def user_path(text: str) -> Path:
     """Unlike Path.expanduser, this leaves a `~name` that is nobody's as it is."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def portable(path: Path) -> str:
+    """Return a path that stays right when the study is copied together with the folders in it."""
+    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (a link must not be followed)
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
 
 
 def matching_paths(pattern: Path | str) -> list[Path]:

@@ -16,7 +16,9 @@ def way_of_asking(model: Mapping[str, Any], precision: str, shots: int) -> str:
     """A hash of all that decides a score, besides the weights, the scorer, and the item with its shots."""
     settings = [model.get(key) or None for key in ASKING if key != "heads_off"]
     heads = sorted(map(tuple, model.get("heads_off") or ()))
-    return digest(map(repr, [*settings, heads, precision, shots or None]))
+    return digest(
+        map(repr, [*settings, heads, precision, shots or None, *filter(None, [model.get("loader")])])
+    )
 
 
 def kept_items(items_sha256: str) -> Path:
@@ -35,6 +37,7 @@ def keep_scores(scores: Path, folder: Path, provenance: Mapping[str, Any]) -> No
     if items.exists() and sha256(items) == provenance["items_sha256"]:
         copy_once(items, kept_items(provenance["items_sha256"]))
     scorer = repr([provenance.get("scoring_protocol"), sorted(provenance["libraries"].items())])
+    scorer += provenance["model"].get("loader_code", "")
     name = digest([sha256(scores), provenance["items_sha256"], scorer])
     target = folder / provenance["task"] / f"{provenance['asking']}-{name}.csv"
     write_provenance(target, **{"measured_at": time.time(), **provenance, "lineage": None})

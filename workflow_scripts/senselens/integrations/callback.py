@@ -1,24 +1,16 @@
 """Scores a model during a run of transformers' Trainer."""
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
-from accelerate.utils import broadcast_object_list
 from transformers import DefaultFlowCallback, Trainer, TrainerCallback
 
 from senselens import api
-from senselens.errors import NotApplicable, UserError, warn
-from senselens.scoring.graders import answer_items
-from senselens.scoring.scorer import Scorer, local_scorer
-from senselens.scoring.scores_file import scores_table
-from senselens.statistics.estimate import estimate
-from senselens.statistics.outcomes import BITS
-from senselens.tasks.catalogue import SUITES, WITH_OWN_MEAN, usual_metric
-from senselens.tasks.suites.means import suite_named, suites_with_own_mean
-from senselens.verdicts.suites import suite_departure, suite_outcomes
+from senselens.errors import UserError, warn
+from senselens.integrations.evaluator import Evaluator
 
 
 def calling_trainer() -> Trainer:
@@ -27,7 +19,7 @@ def calling_trainer() -> Trainer:
     while frame and not isinstance(frame.f_locals.get("self"), Trainer):
         frame = frame.f_back
     if not frame:
-        raise UserError("An EvaluationCallback works only in a Trainer. In your own loop, call `score`.")
+        raise UserError("An EvaluationCallback works only in a Trainer. In your own loop, use an Evaluator.")
     return frame.f_locals["self"]
 
 
@@ -63,26 +55,12 @@ def deciding_metric(args: Any) -> str:
     return "eval_" + (args.metric_for_best_model or "loss").removeprefix("eval_")
 
 
-def suite_tasks(suite: str, settings: dict[str, Any]) -> list[api.Task]:
-    """As in a study, they keep the suite's shots, and a task whose data are missing is skipped."""
-    tasks, settings = [], settings | {"shots": None}
-    for name in SUITES[suite]:
-        try:
-            tasks.append(api.load_task(name, **settings))
-        except NotApplicable as reason:
-            warn(f"{name} is skipped: {reason}.")
-    if departure := suite_departure(suite_named(suite), {task.spec.name: task.departures for task in tasks}):
-        warn(f"eval_{suite} is {departure}.")
-    return tasks
-
-
 class EvaluationCallback(TrainerCallback):
-    """Logs each task's headline metric and bits per byte, and their averages, through the Trainer.
+    """Calls an `Evaluator` during a run of transformers' Trainer, and logs its figures through the Trainer.
 
     It scores at the last step, and whenever the Trainer saves or evaluates; or, with `every`, every so many
-    steps. An evaluation returns the figures too, so `metric_for_best_model` may name one. `tasks` are names,
-    suites, files, or what `load_task` returns, and `settings` go to `load_task`. Without `generate`,
-    tasks of written answers give only their bits per byte, which is much faster.
+    steps. An evaluation returns the figures too, so `metric_for_best_model` may name one. `tasks` and
+    `settings`, such as `into` and `sample`, go to the Evaluator.
     """
 
     def __init__(
@@ -93,30 +71,16 @@ class EvaluationCallback(TrainerCallback):
         every: int | None = None,
         chat: bool = False,
         system: str | None = None,
-        generate: bool = True,
         **settings: Any,
     ) -> None:
         if every is not None and not (isinstance(every, int) and every > 0):
             raise UserError(f"every is {every!r}. Make it a whole number of steps, at least 1.")
-        given = tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str) else [tasks]
-        self.tasks: list[api.Task] = []
-        self.suites: list[str] = []  # those that have a mean of their own
-        for task in given:
-            if isinstance(task, str) and task in WITH_OWN_MEAN:
-                self.suites.append(task)
-                self.tasks += suite_tasks(task, settings)
-            else:
-                named = SUITES.get(task, [task]) if isinstance(task, str) else [task]
-                self.tasks += (x if isinstance(x, api.Task) else api.load_task(x, **settings) for x in named)
-        names = [task.spec.name for task in self.tasks]
-        if not names or len(set(names)) < len(names) or any(x.items[0].gold is None for x in self.tasks):
-            raise UserError("Give the callback one or more tasks, each with answers and a name of its own.")
-        self.tokenizer, self.every, self.generate = tokenizer, every, generate
+        self.evaluator, self.tokenizer, self.every = Evaluator(tasks, **settings), tokenizer, every
         self.asking: dict[str, Any] = {"chat": chat, "system": system}
         self.model: api.Model | None = None
         self.scored_step = 0
         self.latest: dict[str, float] = {}  # the figures that were logged last
-        self.mark: tuple[int, list[float]] | None = None  # their step, and the scores of their first item
+        self.latest_weights: tuple[int, bool] | None = None  # their step, and whether they were averaged
         self.has_warned = False
 
     def load(self, trainer: Trainer) -> api.Model:
@@ -124,68 +88,38 @@ class EvaluationCallback(TrainerCallback):
         return api.load_model(trainer.model, tokenizer=tokenizer, **self.asking)
 
     def gives(self, metric: str) -> bool:
-        means = ("average", *self.suites)
-        return metric.startswith(
-            (*(f"eval_{x}" for x in means), *(f"eval_{x.spec.name}_" for x in self.tasks))
-        )
+        means = (f"eval_{name}" for name in ("average", *self.evaluator.suites))
+        return metric.startswith((*means, *(f"eval_{task.spec.name}_" for task in self.evaluator.tasks)))
 
-    def figures(self, scorer: Scorer) -> dict[str, float]:
-        asked = None if self.generate else "answer"
-        graded = {
-            x.spec.name: answer_items(
-                scorer, x.items, usual_metric(x.spec), asked=asked if x.items[0].writing else None
-            )
-            for x in self.tasks
-        }
-        apart = {task for suite in self.suites for task in SUITES[suite]}
-        apart |= {name for name, x in graded.items() if x.metric == BITS}  # these have no accuracy
-        found: dict[str, float] = {}
-        for measure, ending in ((None, ""), (BITS, f"_{BITS}")):
-            measured = {name: x.measures.get(measure or x.metric) for name, x in graded.items()}
-            tasks = {name: outcomes for name, outcomes in measured.items() if outcomes}
-            found |= {f"eval_{name}_{x.metric}": estimate(x).value for name, x in tasks.items()}
-            # A tokenizer that loses text gives no bits per byte, and then there is no mean of them either.
-            if measure and len(tasks) < len(measured):
-                continue
-            means = {"average": {name: x for name, x in tasks.items() if name not in apart}}
-            means |= {x.name: suite_outcomes(x, tasks) for x in suites_with_own_mean(self.suites)}
-            found |= {
-                f"eval_{name}{ending}": estimate(*own.values()).value for name, own in means.items() if own
-            }
-        return {name: float(value) for name, value in found.items()}
+    def new_figures(self, trainer: Trainer, is_averaged: bool) -> dict[str, float] | None:
+        """Return the figures, or None if these weights were just scored, as for several evaluation sets.
 
-    def new_figures(self, trainer: Trainer) -> dict[str, float] | None:
-        """None if the model is the one that was scored last, as when Trainer has several evaluation sets.
-
-        The step alone cannot tell that, because Trainer loads the best checkpoint and keeps the last step.
+        After the training, Trainer may load the best checkpoint and keep the last step. Its scores would take
+        the place of that step's, so only scores from during the training are kept.
         """
+        state = trainer.state
         if not (self.model and trainer.is_in_train):
-            self.model = self.load(trainer)
-        scorer = local_scorer(self.model.scorer.engine.model)  # which checks the fast way on these weights
-        mark = (
-            trainer.state.global_step,
-            list(scores_table(scorer, self.tasks[0].items[:1], asked="choices")["score"]),
-        )
-        if mark == self.mark:
+            return self.evaluator.evaluate(self.load(trainer), step=None)
+        if self.latest_weights == (state.global_step, is_averaged):
             return None
-        figures, self.mark = self.figures(scorer), mark
-        return figures
+        self.latest_weights = state.global_step, is_averaged
+        counts_tokens = trainer.args.include_num_input_tokens_seen not in (False, "no")
+        tokens = int(state.num_input_tokens_seen) if counts_tokens else None
+        return self.evaluator.evaluate(self.model, state.global_step, tokens, state.max_steps)
 
     def log_figures(self, is_saved: bool = False) -> None:
-        """The first process scores, and all get the figures, because each picks the best checkpoint."""
-        trainer, figures = calling_trainer(), None
-        if trainer.is_world_process_zero():
-            optimizer = optimizer_to_average(trainer.optimizer)
-            if optimizer and is_saved and not self.has_warned:
-                self.has_warned = True
-                warn(
-                    "Trainer saves a schedule-free optimizer's averaged weights only after an evaluation. "
-                    f"Checkpoint {trainer.state.global_step} has the training weights, and its figures are "
-                    "theirs. Set `eval_strategy` so that Trainer evaluates whenever it saves."
-                )
-            with averaged_weights(optimizer) if optimizer and not is_saved else nullcontext():
-                figures = self.new_figures(trainer)
-        (figures,) = broadcast_object_list([figures])
+        """Score the model on all ranks. Each gets the figures, because each picks the best checkpoint."""
+        trainer = calling_trainer()
+        optimizer = optimizer_to_average(trainer.optimizer)
+        if optimizer and is_saved and not self.has_warned and trainer.is_world_process_zero():
+            self.has_warned = True
+            warn(
+                "Trainer saves a schedule-free optimizer's averaged weights only after an evaluation. "
+                f"Checkpoint {trainer.state.global_step} has the training weights, and its figures are "
+                "theirs. Set `eval_strategy` so that Trainer evaluates whenever it saves."
+            )
+        with averaged_weights(optimizer) if optimizer and not is_saved else nullcontext():
+            figures = self.new_figures(trainer, is_averaged=not (optimizer and is_saved))
         self.scored_step = trainer.state.global_step
         if figures:
             self.latest, is_loss_due = figures, trainer.control.should_log
@@ -209,7 +143,7 @@ class EvaluationCallback(TrainerCallback):
                 f"Trainer would keep the checkpoint with the highest {metric}, which is the worst one. "
                 "Set `greater_is_better=False`."
             )
-        self.model, self.mark = self.load(trainer), None
+        self.model, self.latest_weights = self.load(trainer), None
         # Early stopping reads the figures, so this callback must come before it.
         callbacks = trainer.callback_handler.callbacks
         if self in callbacks:

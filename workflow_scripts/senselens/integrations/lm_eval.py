@@ -11,6 +11,7 @@ from senselens.engines.engine import Request
 from senselens.errors import UserError
 from senselens.models.live import live_model
 from senselens.models.spec import ModelSpec
+from senselens.models.weights import has_recent_transformers
 from senselens.scoring.scorer import LocalScorer, local_scorer
 
 GROUP = 1024  # requests in one tree
@@ -21,7 +22,12 @@ class PrefixTreeLM(HFLM):
     @cached_property
     def scorer(self) -> LocalScorer | None:
         """None for a model or a setting that only lm-eval's own code handles."""
-        if self.backend != "causal" or self.softmax_dtype or self.mixed_precision_dtype:
+        if (
+            self.backend != "causal"
+            or self.softmax_dtype
+            or self.mixed_precision_dtype
+            or not has_recent_transformers()
+        ):
             return None
         try:
             scorer = local_scorer(

@@ -12,7 +12,8 @@ from senselens.models.precision import precision_in_memory
 from senselens.models.spec import Precision
 
 USABLE_MEMORY = 0.9
-CPU_TOKENS = 1024
+CPU_TOKENS, MOST_CPU_TOKENS = 1024, 8192
+CPU_LOGITS_BYTES = 1 << 30
 GPU_TOKENS = range(256, 32769)
 
 
@@ -64,13 +65,26 @@ def device_names(network: torch.nn.Module) -> str:
     return ", ".join(sorted(names.get((device.type, device.index or 0), device.type) for device in devices))
 
 
+def free_memory(device: torch.device) -> int:
+    """Return the bytes that are free on a GPU. Apple's GPU uses the machine's memory."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+
+
 def token_budget(device: torch.device, width: int, logits_per_token: int) -> int:
-    """On a GPU, as many tokens as fit in half of its free memory. Apple's GPU uses the machine's memory."""
+    """Return the tokens in a pass. On a GPU, they are as many as fit in half of its free memory."""
     if device.type not in ("cuda", "mps"):
         return CPU_TOKENS
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-    fitting = free // 2 // (4 * (32 * width + 3 * logits_per_token))
+    fitting = free_memory(device) // 2 // (4 * (32 * width + 3 * logits_per_token))
     return max(GPU_TOKENS[0], min(fitting, GPU_TOKENS[-1]))
+
+
+def logits_budget(device: torch.device, vocabulary: int) -> int:
+    """Return the tokens in a pass of a model that makes the logits of every position, in float32.
+
+    On a CPU they get a gigabyte. On a GPU they get an eighth of the free memory, as the layers need some too.
+    """
+    room = free_memory(device) // 8 if device.type in ("cuda", "mps") else CPU_LOGITS_BYTES
+    return max(1, min(room // (4 * vocabulary), MOST_CPU_TOKENS if device.type == "cpu" else GPU_TOKENS[-1]))
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -120,6 +120,8 @@ def with_weights(spec: ModelSpec) -> ResolvedModel:
 
 
 def fetch(spec: ModelSpec) -> ResolvedModel:
+    if spec.loader:
+        return replace(ResolvedModel(**asdict(spec)), revision=folders.files_revision(own_files(spec)))
     model = with_weights(spec)
     if model.folder and spec.place != "file" and takes_base(spec, Path(model.folder)):
         base = with_weights(base_of(spec, Path(model.folder)))
@@ -136,8 +138,8 @@ def fetch(spec: ModelSpec) -> ResolvedModel:
 
 def local_files(model: ModelSpec) -> list[Path]:
     """The files on this machine that make up a model: its own, its base's and its tokenizer's."""
-    if model.place == "deleted":
-        return []
+    if model.place == "deleted" or model.loader:
+        return own_files(model)
     files, folder = own_files(model), Path(model.source)
     if model.base or (model.place == "folder" and takes_base(model, folder)):
         files += local_files(replace(base_of(model, folder), chat=model.chat))

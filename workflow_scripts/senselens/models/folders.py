@@ -33,8 +33,10 @@ HASHED_PICKLES = ("pytorch_model*.bin", "adapter_model.bin")
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 TOKENIZER_FILES = (*VOCABULARIES, "tokeniz*", "merges.txt", "*_tokens*.json", "*.jinja")
-
-
+TEXT_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".csv", ".md", ".py", ".sh")
+FOR_RESUMING = re.compile(
+    r"(?i)^(optim|opt_|sched|rng|scaler|data_?loader)|[-_.]optim|tfevents|\.(log|tmp|lock|pyc)$"
+)
 UNITS = {"k": 10**3, "m": 10**6, "b": 10**9}
 
 
@@ -53,10 +55,31 @@ def files_revision(files: Iterable[Path]) -> str:
     return f"sha256:{hashlib.sha256(listing.encode()).hexdigest()}"
 
 
-def weights_hash(folder: Path) -> str:
+def any_files(checkpoint: Path) -> list[Path]:
+    """Return the files of a checkpoint in any format, without those that serve only to resume training."""
+    if checkpoint.is_file():
+        return [checkpoint]
+    files = (path for path in checkpoint.rglob("*") if path.is_file() and not FOR_RESUMING.search(path.name))
+    return sorted(
+        x for x in files if not any(part[0] == "." for part in x.relative_to(checkpoint).parts[:-1])
+    )
+
+
+def is_side_file(path: Path) -> bool:
+    """Return whether a file's name shows that it holds no weights."""
+    return path.suffix in TEXT_SUFFIXES or bool(FOR_RESUMING.search(path.name))
+
+
+def any_weights(checkpoint: Path) -> list[Path]:
+    """Return the files that may hold the weights of a checkpoint in any format."""
+    return [path for path in any_files(checkpoint) if path == checkpoint or not is_side_file(path)]
+
+
+def weights_hash(checkpoint: Path) -> str:
     """Unlike a revision, it stays when a config or a tokenizer beside the weights changes."""
     kinds = (["model*.safetensors"], HASHED_PICKLES[:1], ADAPTER_WEIGHTS)
-    return digest(map(sha256, next(filter(None, (matching(folder, kind) for kind in kinds)), [])))
+    files = next(filter(None, (matching(checkpoint, kind) for kind in kinds)), None)
+    return digest(map(sha256, files or any_weights(checkpoint)))
 
 
 def folder_revision(folder: Path) -> str:

@@ -10,7 +10,6 @@ Records and scores are only ever added. Releases 2 and 3 went by the entry's nam
 name is read as one history for each training folder in it.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -22,7 +21,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from senselens.errors import UserError
-from senselens.files import FORMAT_VERSION, digest, read_json, write_json
+from senselens.files import FORMAT_VERSION, digest, portable, read_json, write_json
 from senselens.files.disk_id import disk_id
 from senselens.files.history import copy_once, keep_scores
 from senselens.files.migrations import release_2_scores, with_release_2_shots
@@ -106,7 +105,14 @@ class History:
         """The names of the checkpoints that the folder holds now, at the path where it was last seen."""
         if not self.is_replaced:
             with suppress(OSError):
-                return {path.name for _, path in candidates(str(self.location.path))}
+                files = (self.location.root / Path(x.path).name for x in self.records.values())  # of a loader
+                return {
+                    x.name
+                    for x in (
+                        *filter(Path.is_file, files),
+                        *(x for _, x in candidates(str(self.location.path))),
+                    )
+                }
         return set()
 
     @property
@@ -141,7 +147,10 @@ class History:
 
     def held_weights(self, record: CheckpointRecord) -> Path | None:
         """Return the folder in which `--watch` holds a checkpoint's weights, if it does."""
-        held = held_folders(self.directory / record.key)
+        # A checkpoint that is one file is held in a folder of the same name.
+        held = (
+            x / x.name if (x / x.name).is_file() else x for x in held_folders(self.directory / record.key)
+        )
         return next((folder for folder in held if folders.weights_hash(folder) == record.weights), None)
 
     def copy_scores(self, keys: Iterable[str], directory: Path) -> None:
@@ -177,12 +186,6 @@ def read_records(directory: Path) -> dict[str, CheckpointRecord]:
     return {
         path.parent.name: read_stored(path, RECORD_FORMAT) for path in sorted(directory.glob(f"*/{RECORD}"))
     }
-
-
-def portable(folder: Path) -> str:
-    """Return a path that stays right when the study is copied together with the folders in it."""
-    absolute = Path(os.path.abspath(folder))  # noqa: PTH100 (a link must not be followed)
-    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else folder)
 
 
 def read_histories(entry_names: Iterable[str]) -> list[History]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from senselens.errors import UserError
 from senselens.files import matching_paths, user_path
-from senselens.models import folders
+from senselens.models import any_layout, folders
 from senselens.models.folders import TrainingStep
 
 # Where trainers put the model inside a checkpoint's folder.
@@ -174,6 +174,20 @@ def saved_checkpoints(text: str) -> list[CheckpointFolder]:
     return list(map(marked_if_cut_short, checkpoints))
 
 
+def checkpoints_for_loader(text: str) -> list[CheckpointFolder]:
+    """Return the checkpoints, in any format, of a folder or a pattern. A single file is a final one."""
+    steps = any_layout.steps_and_paths(text)
+    if not steps and folders.any_weights(top := user_path(text)):
+        steps = [(TrainingStep("final"), top)]
+    earlier_paths = [None, *(path for _, path in steps)]
+    return [
+        marked_if_cut_short(
+            CheckpointFolder(step, path, path, None if any_layout.is_finished(path, earlier) else UNFINISHED)
+        )
+        for (step, path), earlier in zip(steps, earlier_paths, strict=False)
+    ]
+
+
 def marked_if_cut_short(checkpoint: CheckpointFolder) -> CheckpointFolder:
     if checkpoint.is_incomplete and checkpoint.quiet_seconds() >= PATIENCE_SECONDS:
         reason = str(checkpoint.unready_because).replace(UNFINISHED, CUT_SHORT)
@@ -230,6 +244,7 @@ class ListedFolder:
     name: str  # the entry's
     path: str
     moved_from: str | None = None
+    has_loader: bool = False  # if so, its checkpoints are files or folders in any format
 
     @cached_property
     def root(self) -> Path:
@@ -243,7 +258,12 @@ class ListedFolder:
 
     @cached_property
     def checkpoints(self) -> list[CheckpointFolder]:
-        return saved_checkpoints(self.path)
+        return (checkpoints_for_loader if self.has_loader else saved_checkpoints)(self.path)
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether something in it is named like a checkpoint."""
+        return any((any_layout.steps_and_paths if self.has_loader else candidates)(self.path))
 
     @cached_property
     def weights_hashes(self) -> dict[CheckpointFolder, str]:

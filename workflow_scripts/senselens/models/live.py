@@ -7,32 +7,31 @@ from functools import partial
 from typing import Any
 
 import torch
-import transformers
 
 from senselens.errors import UserError, cause_of, warn
 from senselens.models import adapters, weights
-from senselens.models.fetch import find_tokenizer
 from senselens.models.model import Model
 from senselens.models.overrides import Override, overridden, with_attention
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import ModelSpec
+from senselens.models.undisturbed import has_sharded_weights, undisturbed
+
+LIBRARY_MODULES = ("transformers.models.", "transformers_modules.")  # the second has code from the hub
+WRAPPERS = ("DistributedDataParallel", "DataParallel", "FullyShardedDataParallel")
 
 
 class LiveModel(Model):
     other_attention: str | None = None  # which stands in for the network's own, if that cannot be used
 
-    def owners_changes_undone(self) -> Iterator[Override]:
+    def with_other_attention(self) -> Iterator[Override]:
+        if not self.other_attention:
+            return
         for module in self.network.modules():
-            yield module, "training", False
-            yield module, "_compiled_call_impl", None  # `module.compile()` would compile again for each shape
-            if "_original_forward" in vars(module):  # accelerate's mixed precision
-                yield module, "forward", module._original_forward
             # GPT-Neo, GPT-J and Falcon build flash attention into a subclass of their plain attention layer.
-            if self.other_attention and type(module).__name__.endswith("FlashAttention2"):
+            if type(module).__name__.endswith("FlashAttention2"):
                 plain: Any = type(module).__base__
                 yield module, "forward", partial(plain.forward, module)
-        if self.other_attention:
-            yield from with_attention(self.network, self.other_attention)
+        yield from with_attention(self.network, self.other_attention)
 
     def choose_attention(self) -> None:
         """Scoring switches autocast off, and flash attention refuses the float32 that it then gets.
@@ -54,44 +53,42 @@ class LiveModel(Model):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        gpus = [self.device] if self.device.type == "cuda" else []
         with (
-            torch.random.fork_rng(gpus),
-            torch.autocast(self.device.type, enabled=False),
-            overridden(self.owners_changes_undone()),
+            undisturbed(self.modules, self.device),
+            overridden(self.with_other_attention()),
             super().running(),
         ):
             yield
 
 
-def unwrapped(network: Any) -> transformers.PreTrainedModel:
-    """The transformers model inside the wrappers of torch.compile, DistributedDataParallel and peft."""
+def unwrapped(network: Any) -> Any:
+    """Return the model inside the wrappers of torch.compile, DDP, FSDP and peft."""
     if hasattr(network, "_orig_mod"):
         return unwrapped(network._orig_mod)
-    if isinstance(network, torch.nn.parallel.DistributedDataParallel | torch.nn.DataParallel):
+    if any(kind.__name__ in WRAPPERS for kind in type(network).__mro__):
         return unwrapped(network.module)
     if hasattr(network, "get_base_model"):  # whose layers hold the adapter
         adapters.refuse_other_kinds("The network", network.active_peft_config)
         return unwrapped(network.get_base_model())
-    if not isinstance(network, transformers.PreTrainedModel) or network.get_output_embeddings() is None:
-        raise UserError(
-            f"A {type(network).__name__} cannot be scored. Give a name, a folder, or a transformers model "
-            "with its language-model head, such as AutoModelForCausalLM makes."
-        )
-    if any(not weight.numel() or type(weight).__name__ == "DTensor" for weight in network.parameters()):
-        raise UserError("The network's weights are sharded over processes. Score its saved checkpoints.")
     return network
 
 
-def live_model(network: Any, tokenizer: Any, spec: ModelSpec) -> LiveModel:
+def live_model(network: Any, tokenizer: Any, spec: ModelSpec, window: int | None = None) -> LiveModel:
+    """Return a model of transformers that stays where it is. `window` may be shorter than its own."""
     inner = unwrapped(network)
+    if inner.get_output_embeddings() is None:
+        raise UserError(
+            f"A {type(inner).__name__} cannot be scored. Give the model with its language-model head, such "
+            "as AutoModelForCausalLM makes."
+        )
     weights.refuse_other_kinds(spec.source, inner.config)
-    if spec.tokenizer:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(find_tokenizer(spec.tokenizer))
-    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal model's processor holds one
-    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
-        raise UserError("A network in memory needs its tokenizer: load_model(network, tokenizer=tokenizer).")
     dtype = min((x.dtype for x in inner.parameters() if x.is_floating_point()), key=lambda x: x.itemsize)
     model = LiveModel(ResolvedModel(**asdict(spec)), inner, tokenizer, str(dtype).removeprefix("torch."))
-    model.choose_attention()
+    if window and window > model.window:
+        raise UserError(
+            f"The network reads only {model.window} tokens at once. Lower `window`, or remove it."
+        )
+    model.window = window or model.window
+    if not has_sharded_weights(list(network.modules())):
+        model.choose_attention()
     return model

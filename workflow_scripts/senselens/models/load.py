@@ -167,6 +167,12 @@ def load(
         raise UserError(
             f"{resolved.name} is a served model, and this needs its weights. Give a hub id or a folder."
         )
+    if not weights.has_recent_transformers():
+        raise UserError(
+            f"Loading {resolved.source} needs transformers 5.6 or later, and this is "
+            f"{transformers.__version__}. Upgrade it. If your trainer allows no later one, run this in "
+            "another environment."
+        )
     refuse_changed(resolved)
     whole = resolved.adapted or resolved
     for folder in filter(None, (resolved.folder, whole.folder)):

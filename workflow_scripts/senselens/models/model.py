@@ -80,6 +80,26 @@ class Model:
         return network.base_model
 
     @property
+    def modules(self) -> list[nn.Module]:
+        return list(self.network.modules())
+
+    @property
+    def vocabulary(self) -> int:
+        return len(self.network.get_input_embeddings().weight)
+
+    @property
+    def end_tokens(self) -> list[int]:
+        """The tokens that end an answer. A chat model may end its turn with another than the tokenizer's."""
+        stated = getattr(getattr(self.network, "generation_config", None), "eos_token_id", None)
+        tokens = [self.tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])]
+        return [token for token in tokens if token is not None]
+
+    @property
+    def reads_line_break_as_eos(self) -> bool:
+        """The fairseq models saw an end token for each line break. KoboldAI's client gives them one too."""
+        return getattr(self.config, "newlinemode", None) == "s" or "fairseq-dense" in self.resolved.source
+
+    @property
     def masked(self) -> bool:
         return is_masked(self.network.config)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from senselens.files import write_text
+from senselens.files import portable, write_text
 from senselens.files.disk_id import disk_id
 from senselens.files.migrations import release_2_scores
 from senselens.models.evidence import (
@@ -26,10 +26,9 @@ from senselens.models.history import (
     History,
     LastSeen,
     migrate_release_2_scores,
-    portable,
     write_stored,
 )
-from senselens.models.layouts import ListedFolder, candidates
+from senselens.models.layouts import ListedFolder
 from senselens.models.ownership import Histories, Recorded
 from senselens.models.spec import ModelSpec, Precision
 from senselens.models.trainer_progress import trainer_progress
@@ -54,7 +53,7 @@ class TrainingFolder:
     @property
     def is_series(self) -> bool:
         """Whether it holds or has held checkpoints, and not just one model."""
-        return bool(self.recorded or self.predecessors) or any(candidates(self.listed.path))
+        return bool(self.recorded or self.predecessors) or self.listed.has_steps
 
     @property
     def unready(self) -> dict[str, str]:

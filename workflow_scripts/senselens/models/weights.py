@@ -24,6 +24,14 @@ NOT_NEEDED = re.compile(
 WRAPPERS = re.compile(r"\b(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
 
 
+def has_recent_transformers() -> bool:
+    """Return whether transformers is at least 5.6. litgpt allows only older ones.
+
+    With those, Trainer divides accumulated gradients twice, and the prefix tree misjudges Llama 4.
+    """
+    return tuple(map(int, transformers.__version__.split(".")[:2])) >= (5, 6)
+
+
 def refuse_other_kinds(source: str, config: transformers.PretrainedConfig) -> None:
     if getattr(config, "is_encoder_decoder", False):  # BART would load as a masked model, and score wrongly
         raise UserError(f"{source} is an encoder-decoder model. Give a causal or a masked one.")

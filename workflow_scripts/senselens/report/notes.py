@@ -15,6 +15,7 @@ PARTS = {"eval": "evaluation", "train": "training"}
 COUNTS = {
     "truncated": "Cut to fit the model's window",
     "lost_shots": "Given fewer shots than asked, to fit the model's window",
+    "not_in_study": "Left out of the stored scores, because the study does not have their items",
     "no_context": "Left out, for having no context",
     "used_in_training": "Left out, because the model was trained on their items",
 }

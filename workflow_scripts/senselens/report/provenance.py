@@ -12,7 +12,17 @@ from senselens.report.results import Result, Results
 from senselens.report.section import Section
 
 MODEL_FACTS = ("source", "revision", "architecture", "parameters", "score", "path", "device", "dtype")
-MODEL_SETTINGS = ("heads_off", "url", "base", "tokenizer", "chat", "system", "chat_options")
+MODEL_SETTINGS = (
+    "heads_off",
+    "url",
+    "base",
+    "tokenizer",
+    "chat",
+    "system",
+    "chat_options",
+    "loader",
+    "window",
+)
 BLEND = (
     "With “blend”, a choice's score is a learned weighted sum of its log-likelihood, that per character and "
     "its length, plus a linear head."

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from senselens.files import provenance_if_any, read_csv, read_provenance, why_skipped
-from senselens.files.paths import EXPLANATIONS, ITEMS, PAIRS, TABLE, VERDICTS, path_regex
+from senselens.files.paths import EXPLANATIONS, ITEMS, PAIRS, SCORES, TABLE, VERDICTS, path_regex
 from senselens.files.typed import read_typed
 from senselens.report.cells import Cell, Number, whole
 from senselens.results.manifest import Manifest
@@ -55,6 +55,18 @@ class Results:
         self.found: dict[str, list[Result]] = {}
         self.pairs: dict[Path, dict[tuple[int, str], Pair]] = {}
         self.held_out: dict[str, set[tuple[str, str, int]]] = {}
+        for verdicts in self.find(VERDICTS):
+            for case in provenance_if_any(verdicts.path).get("stored_cases", ()):
+                self.add_stored(case)
+
+    def add_stored(self, case: dict[str, Any]) -> None:
+        """Let scores that were read from a folder of results stand among the study's own scores files."""
+        path = Path(SCORES.format(**case))
+        if "skipped" in case:
+            self.skipped[path.relative_to("results")] = case["skipped"]
+        else:
+            self.find(SCORES).append(result := Result(path, case["task"], case["model"], case["shots"]))
+            result.record = case["record"]
 
     def find(self, pattern: str) -> list[Result]:
         """The files whose paths fit a pattern, such as ITEMS."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from senselens.results.stored import StoredScores
 from senselens.results.subjects import Label, Subject
 
 DEFAULT_MARGIN = 0.01  # one point of accuracy, and about 1% of a small model's bits per byte
@@ -49,6 +50,15 @@ class Suite:
 
 
 @dataclass(frozen=True)
+class StoredCase:
+    """One model on one task, whose scores the study reads from a folder of results."""
+
+    model: str
+    scores: StoredScores
+    study_items: str  # the path of the study's items file, whose rows the scores get
+
+
+@dataclass(frozen=True)
 class Manifest:
     subjects: dict[str, Subject]  # by name
     tasks: dict[str, TaskRole]  # in the config's order
@@ -60,6 +70,7 @@ class Manifest:
     margins: Margins = Margins()  # noqa: RUF009 (a named tuple cannot change)
     # The labels of each entry, by the name of its model, run or seed group.
     settings: dict[str, dict[str, Setting]] = field(default_factory=dict)
+    stored: tuple[StoredCase, ...] = ()
 
     def subject(self, name: str) -> Subject:
         """Return the model of this name.

@@ -65,6 +65,19 @@ def wrong_by_spaces(graded: Graded, items: Mapping[int, Item]) -> Iterator[str]:
         )
 
 
+def on_unfitting_items(scores: pd.DataFrame, items: Sequence[Item], shots: int) -> Iterator[str]:
+    """Yield a phrase for each way in which items do not fit the model's window or its tokenizer."""
+    count = scores["row"].nunique()
+    if "lost" in scores and scores["scored_bytes"].any():
+        yield from filter(None, [describe_losses(scores)])
+    if cut := scores.loc[scores["truncated"] == 1, "row"].nunique():
+        yield f"{cut} of {count} items were cut to fit the model's window"
+    if (fewest := scores["shots"].min()) < shots and not items[0].document:
+        short = scores.loc[scores["shots"] < shots, "row"].nunique()
+        wanted = "1 shot" if shots == 1 else f"{shots} shots"
+        yield f"{short} of {count} items got fewer than {wanted}, as few as {fewest}"
+
+
 def cautions(graded: Graded, items: Sequence[Item], scores: pd.DataFrame, shots: int) -> list[str]:
     """`scores` is the table that was graded, and `shots` the number that was asked for."""
     found: list[str] = []
@@ -85,12 +98,4 @@ def cautions(graded: Graded, items: Sequence[Item], scores: pd.DataFrame, shots:
         is_top = (logits := graded.logits) == logits.max(-1, keepdims=True)
         if tied := (is_top.sum(-1) > 1).sum():
             found.append(f"{tied} of {count} items are exact ties, which go to the first choice")
-    if "lost" in scores and scores["scored_bytes"].any():
-        found += filter(None, [describe_losses(scores)])
-    if cut := scores.loc[scores["truncated"] == 1, "row"].nunique():
-        found.append(f"{cut} of {count} items were cut to fit the model's window")
-    if (fewest := scores["shots"].min()) < shots and not items[0].document:
-        short = scores.loc[scores["shots"] < shots, "row"].nunique()
-        wanted = "1 shot" if shots == 1 else f"{shots} shots"
-        found.append(f"{short} of {count} items got fewer than {wanted}, as few as {fewest}")
-    return found
+    return [*found, *on_unfitting_items(scores, items, shots)]

@@ -35,7 +35,7 @@ def refuse_other_tokenizer(scorer: Scorer) -> None:
 def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = None) -> pd.DataFrame:
     encoder, lines = scorer.encoder, list[dict[str, Any]]()
     documents = [(item.row, item.document) for item in items if item.document]
-    window = encoder.text_window(documents[0][1].window)
+    windows = {x: encoder.text_window(x) for x in {document.window for _, document in documents}}
     if isinstance(encoder, TextEncoder):
         refuse_other_tokenizer(scorer)
 
@@ -49,7 +49,7 @@ def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = N
         """Requests, each with the line that it adds to."""
         group, size = [], 0
         for row, document in documents:
-            whole = tokenised(document.text)
+            whole, window = tokenised(document.text), windows[document.window]
             if not isinstance(encoder, TextEncoder):
                 encoder.require_known(int(whole.tokens.max()), row)
             line = {"row": row, "choice": 0, "score": 0.0, "gold": 1, "shots": 0, "truncated": 0}
@@ -75,7 +75,7 @@ def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = N
                 line["tokens"] += len(request.tokens) - request.start
             progress.update(len(lines) - progress.n)
     table = with_losses(pd.DataFrame(lines), losses)
-    adds_bos = encoder.tokenizer("a").input_ids[0] == encoder.tokenizer.bos_token_id
+    adds_bos = encoder.opening[:1] == [encoder.tokenizer.bos_token_id]
     if adds_bos and table["exceeds_window"].any() and not documents[0][1].repeat_bos:
         warn(ONE_BOS)
     return table

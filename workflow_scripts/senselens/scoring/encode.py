@@ -19,10 +19,11 @@ from senselens.scoring.chat import Chat, chat_of
 from senselens.scoring.fitting import Window
 from senselens.scoring.lost_text import PlainTokenizer
 from senselens.scoring.prompts import Prompt, render
+from senselens.scoring.token_memory import TokenMemory
 from senselens.scoring.whole_texts import counted_parts, last_tokens, shared_length
 
 if TYPE_CHECKING:  # a served model needs no torch
-    from senselens.models.model import Model
+    from senselens.engines.written import AnyModel
 
 
 class Encoded(NamedTuple):
@@ -47,19 +48,29 @@ def one_or_all(only: int | None) -> slice:
     return slice(None) if only is None else slice(only, only + 1)
 
 
+def opening_of(tokenizer: Any) -> list[int]:
+    """Return the special tokens that a tokenizer puts before a text, such as BOS."""
+    if hasattr(tokenizer, "opening"):  # a CustomTokenizer, whose alphabet may lack the letter below
+        return tokenizer.opening
+    marked, (first, *_) = (tokenizer("a", add_special_tokens=x)["input_ids"] for x in (True, False))
+    return marked[: marked.index(first)]
+
+
 class TextEncoder:
     """For a server, which tokenises by itself. Its window is not known, so only the engine cuts a text."""
 
     def __init__(self, model: ResolvedModel) -> None:
         self.chat, self.added_by_server = None, ""
         self.tokenizer: Any = None
+        self.opening: list[int] = []
         if model.chat or model.tokenizer:
             from transformers import AutoTokenizer
 
             trusted = model.trust_remote_code
             tokenizer = AutoTokenizer.from_pretrained(model.tokenizer_folder, trust_remote_code=trusted)
             self.tokenizer, self.chat = tokenizer, chat_of(model, tokenizer)
-            if self.chat and tokenizer("a").input_ids[0] == tokenizer.bos_token_id:
+            self.opening = opening_of(tokenizer)
+            if self.chat and self.opening[:1] == [tokenizer.bos_token_id]:
                 self.added_by_server = tokenizer.bos_token
         self.plain_tokenizer = self.tokenizer and PlainTokenizer(self.tokenizer)
 
@@ -90,17 +101,13 @@ class TextEncoder:
 
 
 class Encoder:
-    def __init__(self, model: "Model") -> None:
-        self.model, self.tokenizer = model, model.tokenizer
+    def __init__(self, model: "AnyModel", memory: TokenMemory | None = None) -> None:
+        """With a `memory`, no text is tokenised twice."""
+        self.model, self.tokenizer, self.memory = model, model.tokenizer, memory
         self.chat = chat_of(model.resolved, model.tokenizer)
-        # The fairseq models saw an end token wherever their training text had a line break. KoboldAI's own
-        # client gives them one too.
-        is_fairseq = (
-            getattr(model.config, "newlinemode", None) == "s" or "fairseq-dense" in model.resolved.source
-        )
-        self.line_break = self.tokenizer.eos_token if is_fairseq else "\n"
-        line_break_token = self.tokenizer.eos_token_id if is_fairseq else None
-        self.plain_tokenizer = PlainTokenizer(self.tokenizer, line_break_token)
+        self.line_break = self.tokenizer.eos_token if model.reads_line_break_as_eos else "\n"
+        line_break_token = self.tokenizer.eos_token_id if model.reads_line_break_as_eos else None
+        self.plain_tokenizer = PlainTokenizer(self.tokenizer, line_break_token, memory)
         # What goes before a text, between a head's context and choice, and after the text.
         self.opening: list[int]
         if model.masked:
@@ -111,12 +118,17 @@ class Encoder:
             self.delimiter = self.tokenizer("\n", add_special_tokens=False)["input_ids"]
             self.closing = [self.special("eos")]
         else:
-            marked = self.tokenizer("a")["input_ids"]
-            self.opening, self.closing = marked[: marked.index(self.ids("a")[0])], []
-        self.vocabulary = model.network.get_input_embeddings().weight.shape[0]
+            self.opening, self.closing = opening_of(self.tokenizer), []
+        self.vocabulary = model.vocabulary
+        self.added_token_count = len(getattr(self.tokenizer, "added_tokens_decoder", ()))
         # A causal model's last token is only predicted, never read.
         self.longest = model.window + (not self.closing and not model.blend)
         self.window = Window(self.longest, len(self.opening), len(self.closing))
+
+    @property
+    def tokenizer_identity(self) -> tuple[object, ...]:
+        """Equal for two encoders that give each text the same tokens. Tokens may be added to a tokenizer."""
+        return id(getattr(self.tokenizer, "given", self.tokenizer)), self.line_break, self.added_token_count
 
     def special(self, *names: str) -> int:
         """The first of these special tokens that the tokenizer has."""
@@ -125,7 +137,7 @@ class Encoder:
                 return token
         raise UserError(
             f"The tokenizer of {self.model.name} has no {names[0]}_token, which is needed to mark where "
-            "a text starts or ends. Set one, and save the tokenizer again."
+            "a text starts or ends. Set one, and save the tokenizer again. For a model in memory, give `bos`."
         )
 
     @property
@@ -161,8 +173,11 @@ class Encoder:
         written = text.replace("\n", self.line_break)
         return self.tokenizer(written, add_special_tokens=False, verbose=False, **options)
 
-    def ids(self, text: str) -> list[int]:
+    def new_ids(self, text: str) -> list[int]:
         return self.tokenised(text)["input_ids"]
+
+    def ids(self, text: str) -> list[int]:
+        return self.memory.recall(text, self.new_ids) if self.memory else self.new_ids(text)
 
     def room_after(self, request: Request) -> int:
         """How many tokens the model can write after the context."""
@@ -180,13 +195,16 @@ class Encoder:
             for a, b in self.tokenised(text, return_offsets_mapping=True)["offset_mapping"]
         ]
 
-    def tokenised_in_mid_text(self, text: str) -> tuple[Any, int]:
-        """The text's tokens after some word, and where they start. Some tokenizers add a space at a start."""
+    def in_mid_text(self, text: str) -> tuple[str, int]:
+        """Return the text after some word, and that word's number of tokens.
+
+        Some tokenizers add a space at a text's start, which a continuation must not get.
+        """
         for word in ("a" if text.startswith(" ") else "\n", "."):
-            whole, before = self.tokenised(word + text), self.ids(word)
-            if whole["input_ids"][: len(before)] == before:
-                return whole, len(before)
-        return self.tokenised(text), 0
+            before = self.ids(word)
+            if self.ids(word + text)[: len(before)] == before:
+                return word + text, len(before)
+        return text, 0
 
     def request(self, prompt: Prompt, known: dict[str, list[int]], adds_opening: bool = True) -> Request:
         """Return a prompt's tokens. `known` keeps those of the contexts, which an item's choices share."""
@@ -199,13 +217,15 @@ class Encoder:
         if self.model.head is not None:
             start = [*opening, *before, *self.delimiter]
             return Request([*start, *self.ids(continuation), *self.closing], len(start))
-        text, cut = self.tokenised(context + continuation), len(before)
-        spans_join = text["input_ids"][:cut] != before  # as in hel + lo
+        text, cut = context + continuation, len(before)
+        tokens = self.ids(text)
+        spans_join = tokens[:cut] != before  # as in hel + lo
         if spans_join or (not context and continuation.startswith(" ")):
-            text, cut = self.tokenised_in_mid_text(continuation)
+            text, cut = self.in_mid_text(continuation)
+            tokens = self.ids(text)
         start = [*opening, *before] or self.opening or [self.start_token]
-        words = text.word_ids()[cut:] if self.model.masked else ()
-        return Request([*start, *text["input_ids"][cut:], *self.closing], len(start), words)
+        words = self.tokenised(text).word_ids()[cut:] if self.model.masked else ()
+        return Request([*start, *tokens[cut:], *self.closing], len(start), words)
 
     def with_whole_shots(self, item: Item, chosen: slice) -> Encoded:
         """Shots are dropped from the start until the text fits."""

@@ -67,7 +67,8 @@ def departures(file: ScoresFile, scores: pd.DataFrame, graded: Graded, about_ite
         return
     model = file.record["model"]
     if len(graded.answers) < about_items["items"]:
-        yield "the deleted checkpoint was not scored on all items"
+        subject = "deleted checkpoint" if file.record.get("is_deleted") else "model"
+        yield f"the {subject} was not scored on all items"
     if (scores["shots"] < file.shots).any() and graded.kind != "text":
         yield "some items got fewer shots"
     if published["metric"] not in (None, graded.metric):
@@ -80,8 +81,8 @@ def departures(file: ScoresFile, scores: pd.DataFrame, graded: Graded, about_ite
 
 def history_cautions(evaluation: Evaluation) -> Iterator[str]:
     scored, wanted = len(evaluation.answers), len(evaluation.items)
-    if evaluation.is_deleted and scored < wanted:
-        yield f"is deleted, and was scored on only {scored} of the {wanted} items"
+    if scored < wanted:
+        yield f"{'is deleted, and ' * evaluation.is_deleted}was scored on only {scored} of the {wanted} items"
     if (protocol := evaluation.asking.scoring_protocol) != str(SCORING_PROTOCOL):
         yield f"was scored by scoring protocol {protocol}, which may give other scores than today's"
 
@@ -164,10 +165,13 @@ def read_scores(
 
 
 def read_evaluations(paths: Sequence[Path], manifest: Manifest, by_answers: bool = False) -> list[Evaluation]:
-    """Return the evaluations of these scores files: by task, then by entry, then in the order of training."""
-    evaluations = [scores.evaluation for scores in read_scores(paths, manifest, by_answers)]
+    """Return the evaluations of these scores files, `in_order`."""
+    return in_order([scores.evaluation for scores in read_scores(paths, manifest, by_answers)], manifest)
+
+
+def in_order(evaluations: Sequence[Evaluation], manifest: Manifest) -> list[Evaluation]:
+    """Return the evaluations by task, then by entry, then in the order of training."""
     tasks = {task: place for place, task in enumerate(manifest.tasks)}
-    entries = {
-        entry: place for place, entry in enumerate(dict.fromkeys(x.subject.entry for x in evaluations))
-    }
+    subjects = (*(manifest.subjects[name] for name in manifest.planned), *(x.subject for x in evaluations))
+    entries = {entry: place for place, entry in enumerate(dict.fromkeys(x.entry for x in subjects))}
     return sorted(evaluations, key=lambda x: (tasks[x.task], entries[x.subject.entry], x.subject.position))

@@ -15,6 +15,7 @@ import pandas as pd
 
 from senselens.errors import NotApplicable, warn
 from senselens.items import Item
+from senselens.scoring.token_memory import TokenMemory
 
 MOST_LEFT_OUT = 0.1  # of a task. If more is lost, the rest no longer stands for the task.
 SHOWN = 20  # characters of an example
@@ -26,8 +27,12 @@ class PlainTokenizer:
 
     tokenizer: Any
     line_break: int | None = None  # the token that stands for "\n", if the model was trained so
+    memory: TokenMemory | None = None
 
     def ids(self, text: str) -> list[int]:
+        return self.memory.recall(text, self.new_ids) if self.memory else self.new_ids(text)
+
+    def new_ids(self, text: str) -> list[int]:
         # Mistral's own tokenizer never reads a special token in a text, and refuses to be told so.
         must_be_told = type(self.tokenizer).__name__ != "MistralCommonBackend"
         options = {"add_special_tokens": False, "split_special_tokens": must_be_told, "verbose": False}

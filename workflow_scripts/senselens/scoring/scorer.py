@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from senselens.engines.engine import Engine, Heads, Reply, Request, joined
-from senselens.errors import UserError
+from senselens.errors import NotANumber, UserError
 from senselens.files.progress import Progress
 from senselens.items import Item, Writing, shot_count
 from senselens.models.resolved import ResolvedModel
@@ -58,6 +58,13 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         self.name, self.engine, self.encoder = name, engine, encoder
         self.cache = open_cache(SCORING_PROTOCOL, *engine.identity) if cached and engine.identity else None
         self.computed = 0  # how many requests the engine has been given
+        self.facts: dict[
+            str, Any
+        ] = {}  # that the engine does not know, such as where a loader found the model
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return self.engine.provenance | self.facts
 
     def replies(self, requests: Sequence[Any], heads_off: Heads = ()) -> list[Reply]:
         """Each distinct request is computed once, and not at all if the cache has it."""
@@ -76,8 +83,8 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         """All that the model is given for the item's first choice, with its shots and special tokens."""
         return "" if item.document else self.encoder.as_text(self.encoder.encode(item).requests[0])
 
-    def not_a_number(self, row: int) -> UserError:
-        return UserError(
+    def not_a_number(self, row: int) -> NotANumber:
+        return NotANumber(
             f"Row {row}: {self.name} gave a score that is not a number. "
             "Check its weights, and use `precision: float32`."
         )
@@ -164,6 +171,10 @@ def local_scorer(model: "Model", *, cached: bool = False, **engine_options: Any)
 
 
 def open_scorer(resolved: ResolvedModel, precision: Precision = "float32", eager: bool = False) -> Scorer:
+    if resolved.loader:
+        from senselens.scoring.loader import scorer_from_loader
+
+        return scorer_from_loader(resolved)
     if resolved.place == "server":
         from senselens.engines.server import ServerEngine
 

@@ -1,7 +1,7 @@
 """The scores table, which has a line for each choice, and the file that holds it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +81,13 @@ def finish_task_scores(table: pd.DataFrame, items: Sequence[Item]) -> pd.DataFra
     """Return the scores of a whole task, with what no shard can decide by itself."""
     needs_bytes = table["kind"].iloc[0] in ("text", ANSWER)
     return with_groups(unless_much_is_lost(table, items, needs_bytes), items)
+
+
+def merged_scores(shards: Iterable[pd.DataFrame], items: Sequence[Item]) -> pd.DataFrame:
+    """Return the scores of a whole task from those of its shards, in the order of its items."""
+    places = {item.row: place for place, item in enumerate(items)}
+    table = pd.concat(shards).sort_values("row", key=lambda rows: rows.map(places), kind="stable")
+    return finish_task_scores(table.reset_index(drop=True), items)
 
 
 def scores_table(
@@ -166,8 +173,6 @@ def counts_of(table: pd.DataFrame, shots: int) -> dict[str, int]:
 def write_scores(out: Path, table: pd.DataFrame, scorer: Scorer, shots: int, **facts: Any) -> dict[str, int]:
     """Write a scores file with its provenance, and return the counts that this records."""
     counts = counts_of(table, shots)
-    write_provenance(
-        out, model=scorer.engine.provenance, scoring_protocol=SCORING_PROTOCOL, counts=counts, **facts
-    )
+    write_provenance(out, model=scorer.provenance, scoring_protocol=SCORING_PROTOCOL, counts=counts, **facts)
     write_csv(out, table)
     return counts

@@ -68,7 +68,10 @@ def scorer_version(record: Record) -> str:
     """Return what made a scores file, as in "4 with torch 2.13.0 and transformers 5.27.1"."""
     versions = record.get("libraries", {})
     libraries = " and ".join(f"{name} {versions.get(name, 'unknown')}" for name in SCORING_LIBRARIES)
-    return f"{recorded_protocol(record)} with {libraries}"
+    loader_code = record.get("model", {}).get("loader_code")
+    return f"{recorded_protocol(record)} with {libraries}" + (
+        f" and loader {loader_code}" if loader_code else ""
+    )
 
 
 def newest_equal_protocol(record: Record, items: Sequence[Item]) -> int:

@@ -13,6 +13,7 @@ from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec
 from senselens.models.training_run import TrainingFolder
 from senselens.results.manifest import Setting
+from senselens.results.stored import StoredModel
 from senselens.results.subjects import Checkpoint
 from senselens.study import entries
 from senselens.study.config import Config, FinetuneEntry, ModelEntry, StageSettings
@@ -22,6 +23,7 @@ from senselens.study.recipes import BUILT_IN
 from senselens.study.seeds import runs_of
 from senselens.study.stage import Stage
 from senselens.study.study import TRAIN_A_COPY, Case, Study, Tuning, unknown_names
+from senselens.tasks import stored as stored_tasks
 from senselens.tasks.catalogue import FORMATS, SUITES
 from senselens.tasks.spec import TaskSpec
 
@@ -48,6 +50,8 @@ class Builder:
         self.notices: list[str] = []
         self.seeds: dict[str, list[str]] = {}
         self.settings: dict[str, dict[str, Setting]] = {}
+        self.stored: dict[str, StoredModel] = {}
+        self.result_files: list[Path] = []
         self.errors: list[str] = []
         self.histories = Histories(entries.listed_folders(config.models))
         self.waits, by_name = waits, {stage.name: stage for stage in stages}
@@ -60,7 +64,7 @@ class Builder:
             self.folders,
             self.notices,
         )
-        self.study = Study(config, by_name, *parts, self.seeds, self.settings)
+        self.study = Study(config, by_name, *parts, self.seeds, self.settings, self.stored, self.result_files)
 
     @contextmanager
     def checking(self, key: str) -> Iterator[None]:
@@ -86,6 +90,8 @@ class Builder:
         self.checkpoints |= {checkpoint.name: checkpoint for checkpoint in found.checkpoints}
         self.folders += filter(None, [found.folder])
         self.notices += found.notices
+        self.stored |= found.stored
+        self.result_files += found.result_files
         return [register(self.models, spec) for spec in found.specs]
 
     def add_seed_group(self, entry: ModelEntry) -> list[str]:
@@ -114,6 +120,29 @@ class Builder:
         if is_format or (isinstance(entry, str) and entry in self.tasks):
             return [register(self.tasks, self.study.task(entry))]
         return [register(self.tasks, spec) for spec in entries.task_specs(entry, self.study.config)]
+
+    def add_listed_tasks(self) -> None:
+        """Add the config's tasks. If it lists none, a study of results takes those that they hold."""
+        config, held = self.study.config, [x for model in self.stored.values() for x in model.scores]
+        if held and "tasks" not in config.model_fields_set:
+            self.tasks |= {entries.checked_name(spec.name): spec for spec in stored_tasks.specs_of(held)}
+            return
+        for index, task in enumerate(config.tasks):
+            with self.checking(f"tasks[{index}]"):
+                self.add_tasks(task)
+        if unlisted := list(dict.fromkeys(x.task for x in held if x.task not in self.tasks)):
+            self.notices.append(
+                f"The folders of results also hold {', '.join(unlisted)}, which `tasks` does not list. "
+                "Without `tasks`, the study takes all that they hold."
+            )
+
+    def shots_on(self, task: str, model: str, study_shots: list[int]) -> list[int]:
+        """Return a model's numbers of shots. Stored scores with none of the wanted ones keep their own."""
+        wanted = list(self.tasks[task].shots) or study_shots
+        if model not in self.stored:
+            return wanted
+        held = sorted(x.shots for x in self.stored[model].scores if x.task == task)
+        return [shots for shots in wanted if shots in held] or held or wanted
 
     def add_base(self, model: str) -> str:
         if model in self.seeds and self.seeds[model][0] not in self.tunings:
@@ -145,7 +174,7 @@ class Builder:
                 raise UserError(f"'{name}' is in `models` too. Give that one a `name` of its own.")
             earlier = self.tunings[name].also_on if name in self.tunings else ()
             also_on = tuple(other for other in dict.fromkeys([*earlier, *others]) if other != task)
-            if self.study.base(base).place != "server":  # the fine-tuning stage remarks on that
+            if not self.study.base(base).why_no_network:  # the fine-tuning stage remarks on that
                 self.tunings[name] = tuning._replace(also_on=also_on)
                 if len(seeds) > 1 and name not in self.seeds.setdefault(tuning.group_name, []):
                     self.seeds[tuning.group_name].append(name)
@@ -178,11 +207,9 @@ def build_study(config: Config, stages: Sequence[Stage], waits: bool = False) ->
         with builder.checking(f"models[{index}]"):
             own = sorted(set(getattr(model, "shots", None) or config.shots))
             shots |= dict.fromkeys(builder.add_models(model), own)
-    for index, task in enumerate(config.tasks):
-        with builder.checking(f"tasks[{index}]"):
-            builder.add_tasks(task)
-    for (task, spec), model in product(builder.tasks.items(), shots):
-        builder.grid[Case(task, model)] = list(spec.shots) or shots[model]
+    builder.add_listed_tasks()
+    for task, model in product(builder.tasks, shots):
+        builder.grid[Case(task, model)] = builder.shots_on(task, model, shots[model])
     for index, entry in enumerate(config.finetune):
         with builder.checking(f"finetune[{index}]"):
             builder.add_tunings(entry)

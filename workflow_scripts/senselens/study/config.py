@@ -58,6 +58,7 @@ class ModelEntry(Keys):
     name: str | None = None
     id: str | None = None
     path: str | None = None
+    loader: str | None = None
     revision: str | None = None
     url: str | None = None
     key_variable: str | None = None

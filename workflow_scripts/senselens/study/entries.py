@@ -3,7 +3,7 @@
 import glob
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,15 +13,19 @@ from pydantic import HttpUrl, ValidationError
 
 from senselens.errors import UserError
 from senselens.files import user_path
+from senselens.models import any_layout
 from senselens.models.catalogue import find_model, from_folder
-from senselens.models.folders import is_model, step_in
-from senselens.models.layouts import UNFINISHED, ListedFolder
+from senselens.models.folders import any_weights, is_model, step_in
+from senselens.models.layouts import UNFINISHED, ListedFolder, candidates
 from senselens.models.ownership import Histories
-from senselens.models.spec import ModelSpec
+from senselens.models.spec import ModelSpec, loader_parts
 from senselens.models.training_run import TrainingFolder, survey
 from senselens.results.positions import checkpoints_of
+from senselens.results.readers.formats import read_results
+from senselens.results.stored import StoredModel, StoredResults
 from senselens.results.subjects import Checkpoint, Run
 from senselens.study.config import BuiltIn, Config, Grid, ModelEntry
+from senselens.study.result_entries import KEYS_FOR_RESULTS, refuse_keys_for_weights, run_name, stored_entries
 from senselens.study.seeds import runs_of
 from senselens.tasks.catalogue import FAMILIES, SUITES, at_revision, find_task
 from senselens.tasks.held_out import TextTask
@@ -64,13 +68,21 @@ def served_spec(entry: ModelEntry) -> ModelSpec:
     return ModelSpec(name, "server", entry.id, url=entry.url, key_variable=entry.key_variable)
 
 
+def loader_spec(entry: ModelEntry) -> ModelSpec:
+    if not (path := user_path(entry.path or entry.id or "")).exists():
+        raise UserError(f"There is no file or folder {path} for `loader` to read. Correct `path`.")
+    return ModelSpec((path.stem if path.is_file() else path.absolute().name).lower(), "folder", str(path))
+
+
 def model_spec(given: str | ModelEntry) -> ModelSpec:
     entry = ModelEntry(id=given) if isinstance(given, str) else given
     if (entry.id is None) == (entry.path is None):
         raise UserError("Give either `id` (a catalogue name or hub id) or `path` (a folder).")
     if entry.heads_off and not entry.name:
         raise UserError("A model with `heads_off` is another model. Give it a `name` of its own.")
-    if entry.url:
+    if entry.loader:
+        spec = loader_spec(entry)
+    elif entry.url:
         spec = served_spec(entry)
     elif entry.key_variable:
         raise UserError("`key_variable` is for a served model. Add `url`, or remove it.")
@@ -89,8 +101,17 @@ def with_settings(spec: ModelSpec, entry: ModelEntry) -> ModelSpec:
     for key in ("system", "chat_options"):
         if getattr(entry, key) not in (None, {}) and not entry.chat:
             raise UserError(f"`{key}` is for a chat. Add `chat: true`, or remove it.")
+    if entry.loader:
+        loader_parts(entry.loader)
+        if unfit := sorted(
+            entry.model_dump(exclude_defaults=True).keys() - {*KEYS_FOR_RESULTS, "loader", "moved_from"}
+        ):
+            raise UserError(
+                f"With `loader`, your function decides how the model is loaded. Remove `{unfit[0]}`."
+            )
     return replace(
         spec,
+        loader=entry.loader,
         base=entry.base,
         tokenizer=entry.tokenizer,
         chat=entry.chat,
@@ -114,6 +135,8 @@ class Models(NamedTuple):
     checkpoints: Sequence[Checkpoint] = ()  # of the models that belong to a training run
     folder: TrainingFolder | None = None
     notices: tuple[str, ...] = ()
+    stored: Mapping[str, StoredModel] = {}  # by name, the scores of the models in a folder of results
+    result_files: Sequence[Path] = ()
 
 
 class NoCheckpointYet(UserError):
@@ -146,6 +169,39 @@ def revision_series(entry: ModelEntry, revisions: list[str]) -> Models:
     return Models(specs, checkpoints)
 
 
+def on_earlier_run(path: str, reason: str, earlier_name: str, name: str) -> str:
+    return (
+        f"{path} holds an earlier training run too, because {reason}. It is shown as {earlier_name}, and is "
+        f"not compared with {name}. If they are one run, set `one_run: true`."
+    )
+
+
+def result_models(entry: ModelEntry, listed: ListedFolder, results: StoredResults) -> Models:
+    """Return the models of a folder of results."""
+    name, path = checked_name(listed.name), listed.path
+    refuse_keys_for_weights(entry, path)
+    if not results.runs:
+        raise NoCheckpointYet(f"{path} has no scores yet. Run again later, or add --watch.")
+    notices = [
+        on_earlier_run(path, run.parted_because, run_name(name, results, age), name)
+        for age, run in enumerate(results.runs)
+        if age
+    ]
+    if checkpoint := next((x for _, x in candidates(path) if is_model(x)), None):
+        notices.append(
+            f"{name} shows the scores that are kept in {path}. Its checkpoints, such as {checkpoint.name}, "
+            f"are not scored again. For that, name them with a pattern, such as {Path(path, 'checkpoint-*')}."
+        )
+    stored = list(stored_entries(entry, name, path, results))
+    return Models(
+        [replace(x.spec, name=checked_name(x.spec.name)) for x in stored],
+        [x.checkpoint for x in stored if x.checkpoint],
+        notices=(*notices, *results.notices),
+        stored={x.spec.name: x.model for x in stored},
+        result_files=results.files,
+    )
+
+
 def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
     """Return the checkpoints of a training folder, the deleted ones too."""
     name, path = checked_name(folder.name), folder.listed.path
@@ -156,10 +212,12 @@ def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
         specs.append(replace(with_settings(spec, entry), name=checked_name(spec.name)))
         checkpoints.append(checkpoint)
         if parted_because:
-            notices.append(
-                f"{path} holds an earlier training run too, because {parted_because}. It is shown as "
-                f"{spec.series}, and is not compared with {name}. If they are one run, set `one_run: true`."
-            )
+            notices.append(on_earlier_run(path, parted_because, str(spec.series), name))
+    if entry.loader and (unplaced := [x.name for x in any_layout.without_a_step(path)]):
+        notices.append(
+            f"{name} leaves out {', '.join(unplaced)}, because no step is in the name. To score such a file, "
+            "give it an entry of its own."
+        )
     if not specs:
         unready, reason = next(iter(folder.unready.items()), (path, UNFINISHED))
         if not reason.startswith(UNFINISHED):
@@ -185,7 +243,7 @@ def listed_folder(entry: ModelEntry) -> ListedFolder:
     path = entry.path or entry.id or ""
     folder = user_path(path).absolute()
     name = entry.name or (folder.parent if glob.has_magic(folder.name) else folder).name.lower()
-    return ListedFolder(name, path, entry.moved_from)
+    return ListedFolder(name, path, entry.moved_from, has_loader=bool(entry.loader))
 
 
 def listed_folders(models: Iterable[str | ModelEntry]) -> list[ListedFolder]:
@@ -207,8 +265,12 @@ def models_of(given: str | ModelEntry, waits: bool = False, histories: Histories
         return revision_series(entry, entry.revisions)
     if not entry.url:
         listed = listed_folder(entry)
-        folder, path = survey(listed, histories or Histories([listed])), user_path(listed.path)
-        if folder.is_series or (waits and entry.path and not is_model(path) and not path.is_file()):
+        path = user_path(listed.path)
+        if not entry.loader and (results := read_results(path, entry.one_run)):
+            return result_models(entry, listed, results)
+        folder = survey(listed, histories or Histories([listed]))
+        is_single = path.is_file() or is_model(path) or bool(entry.loader and any_weights(path))
+        if folder.is_series or (waits and entry.path and not is_single):
             if entry.revision or (entry.id and entry.path):
                 raise UserError(
                     f"{path} is a folder of checkpoints. Give only its `path`, and no `revision`."

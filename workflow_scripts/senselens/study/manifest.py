@@ -55,11 +55,16 @@ def manifest_of(study: Study) -> Manifest:
         reference=reference_of(study),
         margins=Margins(study.config.accuracy.margin, study.config.accuracy.margin_bits),
         settings={name: settings for name, settings in study.settings.items() if settings},
+        stored=tuple(study.stored_cases()),
     )
 
 
-def for_stage(manifest: Manifest, study: Study, stage: str) -> Manifest:
-    """Return the manifest without the tasks that only other analyses take, so that they rebuild nothing."""
+def for_stage(manifest: Manifest, study: Study, stage: str, reads_stored: bool = False) -> Manifest:
+    """Return the manifest without the tasks that only other analyses take, so that they rebuild nothing.
+
+    Only a step that `reads_stored` results is told where they lie.
+    """
     taken = {case.task for name in (stage, "accuracy") for case in study.cases(name)}
     taken |= {task for tuning in study.tunings.values() for task in (tuning.task, *tuning.also_on)}
-    return replace(manifest, tasks={task: role for task, role in manifest.tasks.items() if task in taken})
+    tasks = {task: role for task, role in manifest.tasks.items() if task in taken}
+    return replace(manifest, tasks=tasks, stored=manifest.stored if reads_stored else ())

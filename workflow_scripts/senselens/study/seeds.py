@@ -11,21 +11,21 @@ from senselens.models.folders import TrainingStep, step_in
 from senselens.study.config import ModelEntry
 
 
-def labelled(pattern: str) -> Iterator[tuple[str, str]]:
+def labelled(pattern: str, takes_any_file: bool) -> Iterator[tuple[str, str]]:
     """Each run that a pattern finds, with its label. For example, runs/s*/final gives s0 and s1."""
     parts = user_path(pattern).parts
     starred = [at - len(parts) for at, part in enumerate(parts) if glob.has_magic(part)]
     for path in matching_paths(user_path(pattern)):
-        if path.is_dir() or path.suffix == ".gguf":
+        if path.is_dir() or path.suffix == ".gguf" or takes_any_file:
             yield "-".join(path.parts[at] for at in starred), str(path)
 
 
-def named_runs(given: list[str]) -> list[tuple[str, str]]:
+def named_runs(given: list[str], takes_any_file: bool) -> list[tuple[str, str]]:
     found = [
         run
         for text in given
         for run in (
-            labelled(text)
+            labelled(text, takes_any_file)
             if glob.has_magic(text) and not user_path(text).exists()
             else [(Path(text).name, text)]
         )
@@ -54,7 +54,7 @@ def runs_of(entry: ModelEntry) -> list[ModelEntry]:
         return [entry]
     if not entry.name or entry.id or entry.path or entry.url:
         raise UserError("An entry with `runs` needs a `name`, and takes no `id`, `path` or `url`.")
-    found, entries = named_runs(entry.runs), []
+    found, entries = named_runs(entry.runs, takes_any_file=bool(entry.loader)), []
     refuse_checkpoints([Path(text) for _, text in found])
     for label, text in found:
         short = re.sub(rf"^{re.escape(entry.name)}(?![A-Za-z])", "", label).lstrip("-_.") or label

@@ -11,9 +11,10 @@ from senselens.files.paths import FINE_TUNED_MODEL, ITEMS, MODEL, SCORES, STEP_S
 from senselens.items import NO_CHOICES
 from senselens.models.folders import HEAD_FILE, matching
 from senselens.models.sizes import estimate_billions
-from senselens.models.spec import ModelSpec, PrecisionSetting
+from senselens.models.spec import ONLY_RESULTS, ModelSpec, PrecisionSetting
 from senselens.models.training_run import TrainingFolder
-from senselens.results.manifest import Setting
+from senselens.results.manifest import Setting, StoredCase
+from senselens.results.stored import StoredModel, StoredScores
 from senselens.results.subjects import Checkpoint, FineTune, SeedGroup, Subject
 from senselens.study import entries
 from senselens.study.config import Config
@@ -35,6 +36,7 @@ from senselens.tasks.splits import measured_part
 
 TRAIN_A_COPY = "To train {} further, copy its folder out of results/, and list that under `models`."
 BITS = "bits_per_byte"  # as in statistics/, which planning does not import
+NOT_STORED = "its folder has no scores on this task"
 LEAST_BILLIONS = 0.0003  # about the size of tiny-neo
 
 
@@ -111,6 +113,8 @@ class Study:
     # By the name of an entry with `runs`, or of a fine-tune with several seeds: its runs or models.
     seeds: Mapping[str, list[str]]
     settings: Mapping[str, dict[str, Setting]]  # the labels of each model, run or seed group, by its name
+    stored: Mapping[str, StoredModel]  # by name, the scores of the models in folders of results
+    result_files: Sequence[Path]  # that those folders had when the study was planned
 
     @property
     def sections(self) -> dict[str, Any]:
@@ -195,10 +199,10 @@ class Study:
     def precision(self, model: str) -> PrecisionSetting:
         """Return the precision that the config asks for. workflow/precisions.py decides what `auto` is.
 
-        A server computes in its own precision, so the setting must not make its results stale.
+        A server or a loader has its own precision, so the setting must not make its results stale.
         """
         spec = self.base(model)
-        return "float32" if spec.place == "server" else spec.precision or self.config.precision
+        return "float32" if spec.why_no_network else spec.precision or self.config.precision
 
     def recipe(self, name: str) -> Recipe:
         return find_recipe(name, self.config.recipes)
@@ -245,7 +249,11 @@ class Study:
     def sample(self, task: str) -> int | None:
         """Return the size of a task's sample. A user's own text has its own setting, or is scored whole."""
         spec = self.task(task)
-        return spec.sample if spec.reader == "text" else self.config.sample
+        return (
+            spec.sample
+            if spec.reader == "text" or (spec.reader, spec.kind) == ("stored", "text")
+            else self.config.sample
+        )
 
     def item_count(self, task: str, most: int | None = None) -> int:
         """About how many evaluation items a job gets."""
@@ -288,6 +296,8 @@ class Study:
         return sorted(cases, key=lambda case: order.index(case.task))
 
     def unsupported_reason(self, stage: Stage, case: Case) -> str | None:
+        if case.model in self.stored and stage.name != "accuracy":
+            return ONLY_RESULTS
         lacks_choices = stage.needs_choices and self.task(case.task).kind
         return NO_CHOICES if lacks_choices else stage.unsupported_reason(self, case)
 
@@ -306,11 +316,19 @@ class Study:
 
     def judged_scores_files(self) -> list[str]:
         """Return the scores files that the study's verdicts are made from."""
-        cases = self.cases("accuracy")
+        cases = [case for case in self.cases("accuracy") if case.model not in self.stored]
         scores = [
             SCORES.format(**case._asdict(), shots=shots) for case in cases for shots in self.shots(case)
         ]
         return scores + self.kept_steps_files("accuracy")
+
+    def stored_cases(self) -> Iterator[StoredCase]:
+        """Yield where the scores lie that the study's verdicts take from folders of results."""
+        for task, model in (case for case in self.cases("accuracy") if case.model in self.stored):
+            held = {x.shots: x for x in self.stored[model].scores if x.task == task}
+            for shots in self.shots(Case(task, model)):
+                scores = held.get(shots) or StoredScores(task=task, shots=shots, missing_because=NOT_STORED)
+                yield StoredCase(model, scores, self.asked_items(task, model, shots))
 
     def unready(self) -> dict[str, list[str]]:
         """Why checkpoints cannot be scored, each reason with its folders."""
@@ -328,4 +346,4 @@ class Study:
 
 def needs_weights(study: Study, case: Case) -> str | None:
     """The `unsupported_reason` of a stage that looks inside a model."""
-    return "a served model does not show its weights" if study.base(case.model).place == "server" else None
+    return study.base(case.model).why_no_network

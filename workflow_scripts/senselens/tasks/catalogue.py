@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from senselens.errors import UserError, suggest
 from senselens.files import user_path
-from senselens.tasks import held_out, ioi, lm_eval_files, lm_eval_tasks, starter
+from senselens.tasks import held_out, ioi, lm_eval_files, lm_eval_tasks, starter, stored
 from senselens.tasks.benchmarks import (
     boolq,
     hellaswag,
@@ -70,6 +70,7 @@ READERS: dict[str, Reader] = {
     "starter": starter,
     "questions": questions,
     "text": held_out,
+    "stored": stored,
     "ioi": ioi,
     "kth": kth,
     "deduction": deduction,
@@ -135,6 +136,8 @@ def usual_metric(spec: TaskSpec) -> str:
     """The headline metric that papers give. Letters are all of one length, so they need no normalising."""
     if spec.lettered:
         return "acc"
+    if spec.reader == "stored":
+        return spec.settings["metric"]
     if spec.reader == "core":
         return core.TASKS[spec.name].metric
     if spec.reader == "olmes":
@@ -151,6 +154,8 @@ class Protocol(NamedTuple):
 
 
 def protocol_of(spec: TaskSpec) -> Protocol:
+    if spec.reader == "stored":
+        return Protocol(**spec.settings["protocol"])
     if spec.reader == "core":
         return Protocol("CORE", core.TASKS[spec.name].shots, usual_metric(spec))
     if spec.reader == "olmes":

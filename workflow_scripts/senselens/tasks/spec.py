@@ -26,9 +26,9 @@ class TaskSpec:
     sample: int | None = None  # for a user's own text, which the study's `sample` leaves whole
 
     @property
-    def source(self) -> tuple[str, dict[str, Any]]:
+    def source(self) -> tuple[str, object]:
         """Two formats of one task, such as `arc-easy` and `arc-easy-letters`, have the same source."""
-        return self.reader, self.settings
+        return self.reader, self.settings["questions"] if self.reader == "stored" else self.settings
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from senselens.errors import UserError, warn
 from senselens.files import sha256, write_provenance
 from senselens.files.roles import Output
 from senselens.items import Item, grouped, passages, sample_items, write_items
-from senselens.tasks import lm_eval_tasks
+from senselens.tasks import lm_eval_tasks, stored
 from senselens.tasks.benchmarks import mmlu
 from senselens.tasks.catalogue import BENCHMARKS, READERS, has_own_prompt, protocol_of
 from senselens.tasks.documents import in_blocks
@@ -27,6 +27,7 @@ OWN_SHOTS = {
     "lm_eval": lm_eval_tasks.add_shots,
     "core": core.add_shots,
     "olmes": olmes.add_shots,
+    "stored": stored.add_shots,
 }
 
 
@@ -161,7 +162,8 @@ def load_part(
             items = [item for item in items if item.row not in training]
         found = replace(whole, items=items, departures=tuple(departures_of(spec, whole, items, shots)))
     if found.items and found.items[0].document:  # which takes no shots
-        found = replace(found, items=in_blocks(found.items, spec.window, spec.repeat_bos))
+        if spec.reader != "stored":  # whose documents are in blocks already
+            found = replace(found, items=in_blocks(found.items, spec.window, spec.repeat_bos))
     elif spec.window or spec.repeat_bos:
         key = "window" if spec.window else "repeat_bos"
         raise UserError(f"{spec.name} is not held-out text, so it has no `{key}`. Remove that key.")
@@ -192,6 +194,23 @@ def check_own_files(task: TaskSpec, name: str) -> tuple[str, ...]:
     return warnings
 
 
+def items_provenance(task: TaskSpec, split: Split, part: Part, shots: int, **settings: Any) -> dict[str, Any]:
+    """Return what is recorded beside an items file. `settings` say how its items and shots were drawn."""
+    shot_draw = settings.pop("shot_draw")
+    return {
+        "settings": {"task": task.name, "part": part, **settings}
+        | ({"shots": shots, "shot_draw": shot_draw} if shots else {}),
+        "source": split.source,
+        "source_sha256": {str(path): sha256(path) for path in source_files(task, part, shots)},
+        "items": len(split.items),
+        "left_out": split.left_out,
+        "warnings": split.warnings,
+        "protocol": protocol_of(task)._asdict(),
+        "departures": tuple(dict.fromkeys(split.departures)),
+        "shot_draw": split.shot_draw,
+    }
+
+
 def make_items(
     out: Output,
     task: TaskSpec,
@@ -203,18 +222,7 @@ def make_items(
     shot_draw: ShotDraw = "per-item",
 ) -> None:
     """Write one part of a task as an items file."""
-    found = load_part(task, part, limit, sample, seed, shots, shot_draw)
-    settings = {"task": task.name, "part": part, "limit": limit, "sample": sample, "seed": seed}
-    write_provenance(
-        out,
-        settings=settings | ({"shots": shots, "shot_draw": shot_draw} if shots else {}),
-        source=found.source,
-        source_sha256={str(path): sha256(path) for path in source_files(task, part, shots)},
-        items=len(found.items),
-        left_out=found.left_out,
-        warnings=found.warnings,
-        protocol=protocol_of(task)._asdict(),
-        departures=found.departures,
-        shot_draw=found.shot_draw,
-    )
-    write_items(out, found.items)
+    split = load_part(task, part, limit, sample, seed, shots, shot_draw)
+    settings = {"limit": limit, "sample": sample, "seed": seed, "shot_draw": shot_draw}
+    write_provenance(out, **items_provenance(task, split, part, shots, **settings))
+    write_items(out, split.items)

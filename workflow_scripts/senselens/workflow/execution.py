@@ -92,7 +92,7 @@ def notices(study: Study) -> Iterator[str]:
 
 def note_config(config: Config, config_files: Iterable[Path], **more: Any) -> None:
     entries = [ModelEntry(id=x) if isinstance(x, str) else x for x in config.models]
-    keys = {"name", "id", "path", "runs", "moved_from"}
+    keys = {"name", "id", "path", "runs", "moved_from", "loader"}
     local = [entry.model_dump(include=keys) for entry in entries if not entry.url and not entry.revisions]
     note(entries=local, config_files=list(config_files), **more)
 
@@ -153,7 +153,7 @@ class Execution:
         note_config(
             study.config,
             config_files,
-            planned=[spec.history or spec.source for spec in study.models.values()],
+            planned=[*(spec.history or spec.source for spec in study.models.values()), *study.result_files],
             scorable=[*single, *(x.path for x in on_disk if not x.unready_because)],
             ignored=ignored_folders(study),
             scored=list(holding.scored_histories(study, self.precisions.of)) if self.is_watched else [],

@@ -18,7 +18,7 @@ from senselens.errors import UserError
 from senselens.files import atomic, atomic_folder, read_csv, read_jsonl, sha256, why_skipped
 from senselens.files.history import kept_scores, way_of_asking
 from senselens.files.paths import HISTORY, SCORES
-from senselens.models import folders
+from senselens.models import any_layout, folders
 from senselens.models.fetch import parent_tokenizer
 from senselens.models.history import HELD, held_folders
 from senselens.models.resolved import read_resolved, refuse_changed
@@ -28,6 +28,7 @@ from senselens.workflow.lineage import mismatch
 
 HIDDEN = ".senselens-held"  # in the training folder
 SPARE_CHECKPOINTS = 10  # Nothing more is held when a disk has room for fewer, so the trainer can still save.
+Files = dict[str, Path]  # by the name that each has inside the held folder
 
 
 class CannotHold(UserError):
@@ -38,15 +39,19 @@ def size_in_words(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
-def files_to_hold(weights: Path) -> list[Path]:
+def files_to_hold(weights: Path, has_loader: bool) -> Files:
     """Return all that is needed to score a checkpoint. Its tokenizer may lie in the folder above it."""
+    if has_loader and weights.is_file():
+        return {path.name: path for path in (weights, *any_layout.companions(weights))}
+    if has_loader:
+        return {str(path.relative_to(weights)): path for path in folders.any_files(weights)}
     tokenizer = parent_tokenizer(ModelSpec("", "folder", str(weights))) or weights
     own = [*folders.model_files(weights), *folders.matching(weights, ["adapter_*", folders.TRAINING_FILE])]
-    return list({x.name: x for x in (*folders.matching(tokenizer, folders.TOKENIZER_FILES), *own)}.values())
+    return {path.name: path for path in (*folders.matching(tokenizer, folders.TOKENIZER_FILES), *own)}
 
 
-def check_room(folder: Path, files: list[Path]) -> None:
-    free, size = shutil.disk_usage(folder).free, sum(path.stat().st_size for path in files)
+def check_room(folder: Path, files: Files) -> None:
+    free, size = shutil.disk_usage(folder).free, sum(path.stat().st_size for path in files.values())
     if free < SPARE_CHECKPOINTS * size:
         raise CannotHold(
             f"The disk of {folder} has only {size_in_words(free)} free, and senselens leaves room for "
@@ -54,13 +59,14 @@ def check_room(folder: Path, files: list[Path]) -> None:
         )
 
 
-def fill(folder: Path, files: list[Path], put: Callable[[Path, Path], object]) -> None:
+def fill(folder: Path, files: Files, put: Callable[[Path, Path], object]) -> None:
     """Make a folder of links or copies. If that fails, nothing of the attempt is left."""
     partial = None
     try:
         with atomic_folder(folder) as partial:
-            for path in files:
-                put(path.resolve(), partial / path.name)
+            for name, path in files.items():
+                (partial / name).parent.mkdir(parents=True, exist_ok=True)
+                put(path.resolve(), partial / name)
     except OSError:
         if partial:
             shutil.rmtree(partial, ignore_errors=True)
@@ -78,7 +84,7 @@ def point_to(link: Path, target: Path) -> None:
         partial.symlink_to(target)
 
 
-def link_in_training_folder(held: Path, files: list[Path], root: Path) -> None:
+def link_in_training_folder(held: Path, files: Files, root: Path) -> None:
     # Several studies may watch one training folder, so each hold gets a folder of its own.
     new = root.resolve() / HIDDEN / uuid.uuid4().hex[:12] / held.name
     target = held.readlink() if held.is_symlink() else new
@@ -96,12 +102,12 @@ def remove_hidden(target: Path) -> None:
         remove_if_empty(target.parent.parent)
 
 
-def hold(weights: Path, history: Path, root: Path) -> None:
+def hold(weights: Path, history: Path, root: Path, has_loader: bool = False) -> None:
     """Keep a checkpoint's files, even if the trainer deletes it from its training folder `root`.
 
     A hard link takes no space while the trainer has its own. FileNotFoundError means that it is too late.
     """
-    files, held = files_to_hold(weights), history / HELD / weights.name
+    files, held = files_to_hold(weights, has_loader), history / HELD / weights.name
     if not files:
         raise FileNotFoundError(weights)
     check_room(weights, files)
@@ -207,7 +213,9 @@ def release_scored(study: Study, scored: Collection[Path], expected: Collection[
             yield from mend_broken_links(history, [x.listed.location.root for x in study.folders])
             kept += (x.readlink() if x.is_symlink() else x for x in held_folders(history) if x.exists())
     if kept:
-        size = size_in_words(sum(path.stat().st_size for folder in kept for path in folder.iterdir()))
+        size = size_in_words(
+            sum(path.stat().st_size for folder in kept for path in folders.any_files(folder))
+        )
         yield "\n".join(
             [
                 f"These checkpoints lack some of their scores, so their weights stay held ({size}):",

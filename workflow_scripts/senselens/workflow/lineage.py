@@ -12,7 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from senselens.errors import WARNINGS, NotApplicable, UserError
-from senselens.files import content_hash, digest, provenance_if_any, why_skipped, write_provenance, write_text
+from senselens.files import (
+    ALSO_READ,
+    content_hash,
+    digest,
+    provenance_if_any,
+    why_skipped,
+    write_provenance,
+    write_text,
+)
 from senselens.files.code_hash import code_hash
 from senselens.files.roles import EditableOutput, ExtraOutput, Input, Output
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
@@ -55,6 +63,8 @@ def reason_to_rebuild(words: Sequence[str], sources: Iterable[Path], outputs: Se
         return "it has no record of what it was made from"
     if not all(map(Path.exists, outputs)) or recorded["outputs"] != hashes(recorded["outputs"]):
         return "it is not as its step wrote it"
+    if (also_read := recorded.get("also_read", {})) != hashes(also_read):
+        return "the code of its `loader`, or a file that this reads, has changed"
     today = lineage_before(words, sources, recorded["inputs"])
     return next((reason for part, reason in CHANGES.items() if recorded.get(part) != today[part]), None)
 
@@ -110,6 +120,7 @@ def run_recorded(
         for path in call.files(Output):
             write_text(path, "")
     lineage = {**before, "outputs": hashes(call.files(Output, ExtraOutput))}
+    lineage |= {"also_read": ALSO_READ} if ALSO_READ else {}
     for path in call.files(Output, EditableOutput):
         recorded = {key: value for key, value in provenance_if_any(path).items() if key != "passed_over"}
         write_provenance(path, **{**(facts or recorded), "lineage": lineage, "printed_warnings": WARNINGS})

@@ -5,6 +5,7 @@ from pathlib import Path
 from senselens.errors import UserError, warn
 from senselens.models.fetch import fetch
 from senselens.models.resolved import ResolvedModel, read_resolved
+from senselens.models.spec import ONLY_RESULTS
 from senselens.stages import STAGES
 from senselens.study.build import build_study
 from senselens.study.study import Study
@@ -27,6 +28,8 @@ def own_model(study: Study, name: str) -> ResolvedModel | None:
     if name in study.models or name in study.series:
         if study.base(name).place == "deleted":
             raise UserError(f"The weights of {name} have been deleted. Choose another checkpoint.")
+        if study.base(name).place == "results":
+            raise UserError(f"{name} cannot answer a question, because {ONLY_RESULTS}. Choose another model.")
         return fetch(study.base(name))
     if Path(name).exists() or not study.tuning(name):
         return None

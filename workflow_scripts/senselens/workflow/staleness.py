@@ -13,7 +13,7 @@ from senselens.files import provenance_path, why_skipped
 from senselens.files.paths import CHECKPOINT, FINE_TUNED_MODEL, OUTDATED, path_regex
 from senselens.models.resolved import read_resolved
 from senselens.models.served import Client
-from senselens.models.spec import ModelSpec
+from senselens.models.spec import ONLY_RESULTS, ModelSpec
 from senselens.study.study import Study
 from senselens.tasks.splits import check_own_files
 from senselens.workflow.internals import Job
@@ -85,7 +85,10 @@ def check_target(study: Study, names: dict[str, str]) -> None:
     if "task" in names:
         study.task(names["task"])
     if "model" in names:
-        study.base(names["model"])
+        if study.base(names["model"]).place == "results":
+            raise UserError(
+                f"{names['model']} has no files of its own, because {ONLY_RESULTS}. Use the tables."
+            )
         if tuning := study.tuning(names["model"]):
             study.task(tuning.task)
 

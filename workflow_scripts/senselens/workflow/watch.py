@@ -15,6 +15,8 @@ from senselens.models.history import held_folders
 from senselens.models.layouts import PATIENCE_SECONDS, CheckpointFolder, newest_checkpoint
 from senselens.models.ownership import Histories
 from senselens.models.training_run import TrainingFolder, survey
+from senselens.results.readers.formats import read_results
+from senselens.results.stored import StoredResults
 from senselens.workflow.gate import IS_WORSE, NOT_JUDGED, Judgement, judge, say, why_not_judged
 from senselens.workflow.holding import HIDDEN, hold, release
 from senselens.workflow.run_notes import WAITING, Entry, RunNotes, folders_of, read_notes
@@ -93,7 +95,11 @@ class Watcher:
             changed = []
             for listed in (x for x in listings if self.listings.get(x.name) != listings[x]):
                 try:
-                    changed.append(survey(listed, histories))
+                    if not listed.has_loader and (results := read_results(user_path(listed.path))):
+                        self.look_at_results(listed.name, results)
+                        self.listings[listed.name] = listings[listed]
+                    else:
+                        changed.append(survey(listed, histories))
                 except (OSError, UserError) as error:
                     self.warn_of_failed_look(listed.name, error)
             for folder in changed:
@@ -120,6 +126,15 @@ class Watcher:
     def seen(self) -> set[Version]:
         return set().union(*list(self.versions.values()))
 
+    def look_at_results(self, name: str, results: StoredResults) -> None:
+        """Note the files of a folder of results. They need no holding, because no trainer deletes them."""
+        stamps = {file: str(file.stat().st_mtime_ns) for file in results.files}
+        versions = {Version(file / stamp, file, stamp) for file, stamp in stamps.items()}
+        for version in versions:
+            self.first.setdefault(str(version.weights), version)
+        self.versions[name] = versions
+        self.unfollowed.discard(name)
+
     def look_at(self, folder: TrainingFolder, notes: RunNotes) -> None:
         versions: set[Version] = set()
         is_single = not folder.is_series  # such a model has no history, and no trainer deletes it
@@ -141,7 +156,7 @@ class Watcher:
         if version in self.versions.get(folder.name, ()) and held_folders(history):
             return
         try:
-            hold(weights, history, folder.listed.root)
+            hold(weights, history, folder.listed.root, folder.listed.has_loader)
         except (OSError, UserError) as error:
             if version not in self.not_held:
                 self.not_held.add(version)

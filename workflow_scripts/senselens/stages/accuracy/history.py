@@ -1,16 +1,17 @@
 """A checkpoint's scores on today's items, from all that was ever measured on it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, combinations
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from senselens.errors import NotApplicable
-from senselens.files import digest, library_versions, read_csv
+from senselens.files import library_versions, read_csv
 from senselens.files.history import kept_items, kept_scores
-from senselens.files.migrations import as_in_every_release, migrate_scores
+from senselens.files.item_keys import content_key
+from senselens.files.migrations import migrate_scores
 from senselens.items import Item, read_items
 from senselens.scoring.scorer import Asked
 from senselens.scoring.scores_file import ANSWER, finish_task_scores
@@ -34,21 +35,9 @@ class Measurement(NamedTuple):
     record: dict[str, Any]  # their provenance
 
 
-def more_of(item: Item) -> list[str]:
-    """What else decides the line of a document, or of a written answer."""
-    if item.document:
-        return [repr(item.document[1:])]
-    return [repr((item.writing, item.accepted, item.matching))] if item.writing else []
-
-
 def by_content(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
     """Return the scores, indexed by a hash of each item and by the choice, as an item's row can change."""
-    keys = {
-        x.row: digest(
-            [x.kind, x.suite, x.description, *(y.text for y in x.shots), *chain(*x.choices), *more_of(x)]
-        )
-        for x in map(as_in_every_release, items)
-    }
+    keys = {item.row: content_key(item) for item in items}
     return scores.set_index([scores["row"].map(keys).rename("item"), "choice"])
 
 
@@ -102,7 +91,7 @@ def check_against_history(
 
     This is the evidence on whether the run's deleted checkpoints can be compared with today's scores.
     """
-    scorer = {"scoring_protocol": SCORING_PROTOCOL, "libraries": library_versions()}
+    scorer = {"scoring_protocol": SCORING_PROTOCOL, "libraries": library_versions(), "model": record["model"]}
     earlier = measurements_in(folder, record["task"], record["asking"])
     return check_versions([*earlier, Measurement(by_content(scores, items), scorer)], record["precision"])
 

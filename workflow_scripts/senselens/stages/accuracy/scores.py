@@ -19,7 +19,7 @@ from senselens.scoring.lost_text import warn_if_no_bits
 from senselens.scoring.scorer import open_scorer
 from senselens.scoring.scores_file import (
     counts_of,
-    finish_task_scores,
+    merged_scores,
     scores_table,
     what_to_ask,
     write_scores,
@@ -81,7 +81,8 @@ def score_items(
     print(f"Computed {scorer.computed} requests. Any others were in the cache, or were repeats.")
     record["prompt"] = scorer.whole_prompt(chosen[0])
     if resolved.history:
-        record["version_checks"] = check_against_history(table, chosen, Path(resolved.history), record)
+        with_model = record | {"model": scorer.provenance}
+        record["version_checks"] = check_against_history(table, chosen, Path(resolved.history), with_model)
     write_scores(out, table, scorer, shots, **record)
     if resolved.history:
         keep_scores(out, Path(resolved.history), read_provenance(out))
@@ -91,15 +92,17 @@ def merge_shards(out: Path, shards: list[Path], items: Path) -> None:
     records = [read_provenance(shard) for shard in shards]
     counts = {name: sum(record["counts"][name] for record in records) for name in records[0]["counts"]}
     every = read_items(items)
-    place = {item.row: index for index, item in enumerate(every)}
     table = pd.concat(map(read_csv, shards))
     origins = {(record["items_sha256"], record["model"]["revision"]) for record in records}
-    if len(origins) > 1 or set(table["row"]) != set(place) or table.duplicated(["row", "choice"]).any():
+    if (
+        len(origins) > 1
+        or set(table["row"]) != {item.row for item in every}
+        or table.duplicated(["row", "choice"]).any()
+    ):
         raise UserError(
             f"The shards of {out} are not one model's scores for {items}. Delete them and run again."
         )
-    table = table.sort_values("row", key=lambda rows: rows.map(place), kind="stable")
-    table = finish_task_scores(table.reset_index(drop=True), every)
+    table = merged_scores([table], every)
     warn_if_no_bits(table, records[0]["model"]["name"], records[0]["task"])
     devices = ", ".join(sorted({record["model"]["device"] for record in records}))
     merged = records[0] | {"counts": counts, "model": records[0]["model"] | {"device": devices}}

@@ -1,12 +1,12 @@
 """The step from scores files to verdicts, and to the accuracy stage's tables and sheets."""
 
-from senselens.files import atomic_folder, write_csv
+from senselens.files import atomic_folder, write_csv, write_provenance
 from senselens.files.roles import Input, Output
 from senselens.files.typed import write_typed
 from senselens.report.tables import write_tables
 from senselens.results.evaluation import last_of_each_run
 from senselens.results.manifest import Manifest
-from senselens.scoring.evaluation import read_evaluations
+from senselens.scoring.stored import read_study
 from senselens.verdicts import tables
 from senselens.verdicts.study import judge_study
 
@@ -14,10 +14,19 @@ from .answers import answer_sheet, predictions_table
 
 
 def accuracy_tables(
-    out: list[Output], answers: Output, typed: Output, scores: list[Input], manifest: Manifest
+    out: list[Output],
+    answers: Output,
+    typed: Output,
+    scores: list[Input],
+    manifest: Manifest,
+    items: list[Input] = [],  # noqa: B006
 ) -> None:
-    """Judge the scores, and write the tables and the sheets of answers. The report reads the file --typed."""
-    evaluations = read_evaluations(scores, manifest)
+    """Judge the scores, and write the tables and the sheets of answers. The report reads the file --typed.
+
+    The manifest also names the scores in folders of results. Those are matched with the files --items.
+    """
+    evaluations, stored_cases = read_study(scores, items, manifest)
+    write_provenance(typed, stored_cases=stored_cases)
     verdicts, baselines = judge_study(evaluations, manifest)
     write_typed(typed, verdicts)
     write_tables(

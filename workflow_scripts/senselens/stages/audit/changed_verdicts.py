@@ -8,7 +8,7 @@ from senselens.files import read_csv, write_csv
 from senselens.files.roles import Input, Output
 from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest
-from senselens.scoring.evaluation import read_evaluations
+from senselens.scoring.stored import read_study
 from senselens.verdicts.baselines import judge_baselines
 from senselens.verdicts.changes import judge_changes
 from senselens.verdicts.comparing import Comparer
@@ -34,13 +34,19 @@ def differences_in(evaluations: Sequence[Evaluation], manifest: Manifest) -> dic
     return differences
 
 
-def changed_verdicts(out: Output, flags: list[Input], scores: list[Input], manifest: Manifest) -> None:
+def changed_verdicts(
+    out: Output,
+    flags: list[Input],
+    scores: list[Input],
+    manifest: Manifest,
+    items: list[Input] = [],  # noqa: B006
+) -> None:
     """Write, for each flag, the verdicts of changes.csv and baselines.csv that differ without its items."""
     flagged_rows: dict[str, dict[str, pd.Series]] = {}  # by flag and task
     for path in flags:
         for flag, lines in read_csv(path).groupby("flag", sort=False):
             flagged_rows.setdefault(flag, {})[path.stem] = lines["row"]
-    evaluations = read_evaluations(scores, manifest)
+    evaluations = read_study(scores, items, manifest).evaluations
     on_all_items, changed = differences_in(evaluations, manifest), []
     for flag, rows in flagged_rows.items():
         on_the_rest = differences_in([x.without_rows(rows.get(x.task, ())) for x in evaluations], manifest)

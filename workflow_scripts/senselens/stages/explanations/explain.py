@@ -56,13 +56,13 @@ def explain(
     }
     found.remarks = [text for text, applies in remarks.items() if applies]
     parts: dict[str, Callable[[], Any]] = {"words": lambda: word_effects(scorer, item, contest)}
-    if resolved.place != "server":
+    if not (reason := resolved.why_no_network):
         parts["tokens"] = lambda: inside.token_log_probs(scorer, item)
         parts["layers"] = lambda: inside.logit_lens(scorer, item, contest)
         parts["heads"] = lambda: inside.strongest_heads(scorer, item, contest)
-    else:
+    elif resolved.place == "server":
         parts["tokens"] = lambda: served_tokens(scorer, item)
-        found.missing = dict.fromkeys(("layers", "heads"), "a served model does not show its weights")
+    found.missing = {name: str(reason) for name in ("tokens", "layers", "heads") if name not in parts}
     for name, compute in parts.items():
         print(f"{resolved.name}, row {item.row}: {name}", file=sys.stderr)
         try:

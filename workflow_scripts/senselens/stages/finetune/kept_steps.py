@@ -39,5 +39,5 @@ def score_steps(
         tables.append(table.assign(step=step))
     if not tables:
         raise NotApplicable(f"{saved} holds no steps")
-    write_provenance(out, model=scorer.engine.provenance, items=str(items), scoring_protocol=SCORING_PROTOCOL)
+    write_provenance(out, model=scorer.provenance, items=str(items), scoring_protocol=SCORING_PROTOCOL)
     write_csv(out, pd.concat(tables))

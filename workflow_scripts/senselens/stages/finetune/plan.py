@@ -61,8 +61,8 @@ def measured_cases(study: Study) -> list[Case]:
 
 def remarks(study: Study) -> Iterator[tuple[Case, str]]:
     for base in (study.base(model) for entry in study.config.finetune for model in entry.model):
-        if base.place == "server":
-            yield Case("", base.name), "a served model cannot be fine-tuned"
+        if reason := base.why_no_network:
+            yield Case("", base.name), f"{reason}, so it cannot be fine-tuned"
 
 
 FINETUNE = Stage("finetune", remarks=remarks, select=measured_cases)

@@ -119,7 +119,7 @@ class Training:
         has_limit = 0 < scorer.engine.route.tree_length < model.window
         if has_limit and not all(map(scorer.engine.fits_tree, encoded)):
             scorer = local_scorer(model, use_tree=False)  # training cannot switch between tree and padding
-        base, started = scorer.engine.provenance, time.perf_counter()
+        base, started = scorer.provenance, time.perf_counter()
         choose_weights(model, recipe)
         examples = encode_examples(training, scorer.encoder, recipe)
         if needs_fit:

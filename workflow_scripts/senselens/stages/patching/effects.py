@@ -126,7 +126,7 @@ def patch_pairs(
         summary |= check(scorer, checking, [(int(x.layer), int(x.head)) for x in best.itertuples()], seed)
     write_provenance(
         out,
-        model=scorer.engine.provenance,
+        model=scorer.provenance,
         settings={"pairs": count, "exact": exact, "top": top, "seed": seed},
         items=str(items),
         left_out=dict(left_out),

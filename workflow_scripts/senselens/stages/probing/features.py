@@ -78,7 +78,7 @@ def save_features(
     write_arrays(
         out,
         arrays | correctness(scorer, chosen, metric, seed),
-        model=scorer.engine.provenance,
+        model=scorer.provenance,
         settings={"items": count, "shots": shots, "seed": seed, "metric": metric},
         items=str(items),
         counts={"items": len(chosen), "lost_shots": int((arrays["shots"] < shots).sum())},

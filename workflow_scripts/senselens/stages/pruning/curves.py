@@ -133,7 +133,7 @@ def prune_heads(
     table = curves_of(by_item)
     write_provenance(
         out,
-        model=scorer.engine.provenance,
+        model=scorer.provenance,
         settings={"orders": orders, "fractions": fractions, "random_seeds": random_seeds, "seed": seed},
         items=str(items),
         measured_rows=[item.row for item in measured],

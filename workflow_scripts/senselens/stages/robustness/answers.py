@@ -83,7 +83,7 @@ def score_pairs(
     answers = with_groups(answer_pairs(scorer, usable, metric), measured)
     write_provenance(
         out,
-        model=scorer.engine.provenance,
+        model=scorer.provenance,
         counts={
             "pairs": len(usable),
             "used_in_training": len(every) - len(usable),

@@ -1,0 +1,199 @@
+"""Scores a model inside any training loop."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from senselens import api
+from senselens.errors import NotANumber, NotApplicable, UserError, each_warning_once, warn
+from senselens.files import digest
+from senselens.files.progress import Progress
+from senselens.integrations.keeping import Keeper
+from senselens.integrations.ranks import Ranks
+from senselens.integrations.task_list import load_tasks
+from senselens.items import Item
+from senselens.models.undisturbed import random_state_kept
+from senselens.scoring.cautions import on_unfitting_items
+from senselens.scoring.encode import Encoder
+from senselens.scoring.graders import Graded, grade
+from senselens.scoring.lm_eval_marks import with_marks
+from senselens.scoring.lost_text import warn_if_no_bits
+from senselens.scoring.scorer import Scorer
+from senselens.scoring.scores_file import merged_scores, scores_table, what_to_ask
+from senselens.scoring.token_memory import TokenMemory
+from senselens.statistics.estimate import estimate
+from senselens.statistics.outcomes import BITS
+from senselens.tasks.catalogue import SUITES, usual_metric
+from senselens.tasks.suites.means import suites_with_own_mean
+from senselens.verdicts.suites import suite_outcomes
+
+# A rank's part of one task: tables of scores, or the error that says why there are none.
+Share = list[pd.DataFrame] | NotApplicable | NotANumber
+GROUPS_BETWEEN_UPDATES = 2  # of the progress bar
+
+
+def flat_figures(graded: Mapping[str, Graded], suites: Sequence[str]) -> dict[str, float]:
+    """Return each task's headline metric and bits per byte, and their means, as a study gives them."""
+    outside_average = {task for suite in suites for task in SUITES[suite]}
+    outside_average |= {name for name, x in graded.items() if x.metric == BITS}  # these have no accuracy
+    figures: dict[str, float] = {}
+    for measure, ending in ((None, ""), (BITS, f"_{BITS}")):
+        measured = {name: x.measures.get(measure or x.metric) for name, x in graded.items()}
+        by_task = {name: outcomes for name, outcomes in measured.items() if outcomes}
+        figures |= {f"eval_{name}_{x.metric}": estimate(x).value for name, x in by_task.items()}
+        # A tokenizer that loses text gives no bits per byte, and then there is no mean of them either.
+        if measure and len(by_task) < len(measured):
+            continue
+        means = {"average": {name: x for name, x in by_task.items() if name not in outside_average}}
+        means |= {x.name: suite_outcomes(x, by_task) for x in suites_with_own_mean(suites)}
+        figures |= {f"eval_{name}{ending}": estimate(*x.values()).value for name, x in means.items() if x}
+    return {name: float(value) for name, value in figures.items()}
+
+
+def whole_number(name: str, value: Any) -> int | None:
+    """Return a count as an int. A training loop may hold it as a tensor or as a float."""
+    try:
+        if value is None or (not isinstance(value, str) and value >= 0 and int(value) == value):
+            return None if value is None else int(value)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        pass
+    raise UserError(f"`{name}` is {value!r}. Make it a whole number, at least 0.")
+
+
+class Evaluator:
+    """Scores a model during its training, without changing that training.
+
+        evaluate = Evaluator(["core", {"name": "held-out", "text": "val/"}], sample=500, into="evals/new-s0")
+        wandb.log(evaluate(model, step=step), step=step)
+
+    `tasks` are names, suites, files, entries as in a config, or what `load_task` returns. `settings` go to
+    `load_task`. The folder `into` keeps every item's scores, and a study can list it in place of weights.
+    Without `generate`, tasks of written answers give only their bits per byte, which is much faster.
+
+    Under torch.distributed, every rank must make an Evaluator and call it. Each then scores its share.
+    """
+
+    def __init__(
+        self,
+        tasks: Any,
+        *,
+        into: str | os.PathLike[str] | None = None,
+        generate: bool = True,
+        **settings: Any,
+    ) -> None:
+        api.check_type("into", into, str | os.PathLike | None, "a folder's path")
+        self.generate, self.keeper = generate, None if into is None else Keeper(into)
+        self.shown_warnings: set[str] = set()
+        self.encoder: Encoder | None = None  # of the last model, with the tokens that it has made
+        with random_state_kept(), each_warning_once(self.shown_warnings):
+            loaded = load_tasks(tasks, settings)
+        self.tasks, self.suites, self.unloaded = loaded.tasks, loaded.suites, loaded.skipped
+        self.items_hash = digest(x.prompt for task in self.tasks for x in task.items)
+        # The process group may not exist yet, so the launcher's variable tells the rank too.
+        if self.keeper and not (Ranks().rank or int(os.environ.get("RANK", 0))):
+            self.keeper.open(self.tasks)
+
+    def __call__(
+        self, model: api.Model, step: int | None = None, tokens: int | None = None
+    ) -> dict[str, float]:
+        """Score the model as it is now, keep the scores, and return figures such as `eval_piqa_acc_norm`.
+
+        `model` is what `load_model` returns, and `tokens` the number that it was trained on so far.
+        """
+        if self.keeper and step is None:
+            raise UserError("The scores are kept by their step, so give it: evaluate(model, step=step).")
+        return self.evaluate(model, whole_number("step", step), whole_number("tokens", tokens))
+
+    def evaluate(
+        self, model: api.Model, step: int | None, tokens: int | None = None, planned_steps: int | None = None
+    ) -> dict[str, float]:
+        """Return the model's figures. Without a `step`, the scores are not kept."""
+        api.check_type("model", model, api.Model, "what `load_model(net, tokenizer=tokenizer)` returns")
+        ranks = Ranks()
+        if len(set(ranks.gather((step, self.items_hash)))) > 1:
+            raise UserError("The ranks differ in their `step` or their tasks. Give all of them the same.")
+        with random_state_kept(), each_warning_once(self.shown_warnings):
+            scorer = self.with_known_tokens(api.current_scorer(model))
+            tables, faults = self.score_tasks(model, scorer, ranks)
+            if self.keeper and step is not None:
+                missing = self.unloaded | {task: str(fault).rstrip(".") for task, fault in faults.items()}
+                progress = {"step": step, "tokens": tokens, "planned_steps": planned_steps}
+                keep = partial(self.keeper.keep, scorer, self.tasks, tables, missing, **progress)
+                ranks.run_everywhere((lambda: None) if ranks.rank else keep)
+            # The call is kept first, so that a study does not take the step before it for the newest.
+            for fault in (fault for fault in faults.values() if isinstance(fault, NotANumber)):
+                raise fault
+            metrics = {task.spec.name: usual_metric(task.spec) for task in self.tasks}
+            return flat_figures({name: grade(x, metrics[name]) for name, x in tables.items()}, self.suites)
+
+    def with_known_tokens(self, scorer: Scorer) -> Scorer:
+        """Return the scorer with an encoder that remembers the tokens of earlier calls."""
+        new, last = scorer.encoder, self.encoder
+        if not isinstance(new, Encoder):  # a server tokenises by itself
+            return scorer
+        if not last or last.model is not new.model:
+            has_same_tokens = last and last.tokenizer_identity == new.tokenizer_identity
+            self.encoder = Encoder(new.model, last.memory if last and has_same_tokens else TokenMemory())
+        return Scorer(scorer.name, scorer.engine, self.encoder)
+
+    def score_share(self, scorer: Scorer, task: api.Task, items: Sequence[Item], progress: Progress) -> Share:
+        """Return the scores of some of a task's items. A last word is only scored, and not written."""
+        asked = what_to_ask(task.items, self.generate and bool(task.items[0].writing))
+        needs_alone, tables = usual_metric(task.spec) == "acc_pmi", []
+        size = (
+            scorer.engine.group // 4 if asked == "writing" else scorer.engine.group * GROUPS_BETWEEN_UPDATES
+        )
+        try:
+            for part in (items[first : first + size] for first in range(0, len(items), size)):
+                tables.append(
+                    with_marks(scores_table(scorer, part, needs_alone, asked=asked, is_shard=True), part)
+                )
+                progress.update(len(part))
+        except (NotApplicable, NotANumber) as fault:
+            return fault
+        return tables
+
+    def score_tasks(
+        self, model: api.Model, scorer: Scorer, ranks: Ranks
+    ) -> tuple[dict[str, pd.DataFrame], dict[str, UserError]]:
+        """Return, on every rank, the scores of each task, and why any other task has none."""
+        is_shared = ranks.can_share_items(scorer)
+        own_items = [x.items[ranks.rank :: ranks.count] if is_shared else x.items for x in self.tasks]
+
+        def score_own_items() -> list[Share]:
+            total = sum(map(len, own_items))
+            with Progress(
+                total=total, desc="evaluating", unit="item", leave=False, delay=3, disable=ranks.rank > 0
+            ) as bar:
+                return [
+                    self.score_share(api.scorer_for(model, scorer, task), task, items, bar)
+                    for task, items in zip(self.tasks, own_items, strict=True)
+                ]
+
+        by_rank = ranks.run_everywhere(score_own_items, scorer.engine)
+        tables, faults = {}, dict[str, UserError]()
+        for task, *shares in zip(self.tasks, *(by_rank if is_shared else by_rank[:1]), strict=True):
+            try:
+                tables[task.spec.name] = self.whole_table(task, shares, is_quiet=ranks.rank > 0)
+            except (NotApplicable, NotANumber) as fault:
+                faults[task.spec.name] = fault
+                if isinstance(fault, NotApplicable) and not ranks.rank:
+                    warn(f"{task.spec.name} is skipped: {fault}.")
+        return tables, faults
+
+    def whole_table(self, task: api.Task, shares: Sequence[Share], is_quiet: bool) -> pd.DataFrame:
+        """Return a task's scores from every rank's share, and warn of items that do not fit the model."""
+        parts = []
+        for share in shares:
+            if isinstance(share, UserError):
+                raise share
+            parts += share
+        table = merged_scores(parts, task.items).assign(headline=usual_metric(task.spec))
+        if not is_quiet:
+            warn_if_no_bits(table, "The model", task.spec.name)
+            for caution in on_unfitting_items(table, task.items, task.shots):
+                warn(f"On {task.spec.name}, {caution}.")
+        return table

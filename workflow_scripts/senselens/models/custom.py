@@ -1,0 +1,218 @@
+"""A custom model: any torch module or function from token ids to logits, such as nanoGPT's."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_pre_hook
+
+from senselens.errors import UserError, users_traceback
+from senselens.models.devices import is_out_of_memory
+from senselens.models.resolved import ResolvedModel
+from senselens.models.undisturbed import has_sharded_weights, undisturbed
+
+Function = Callable[[Tensor], Any]
+SHORTEST_ROW = 2  # tokens. nanochat cannot take fewer.
+MOST_TRIALS = 500
+HALF_PRECISIONS = (torch.bfloat16, torch.float16)
+# Where litgpt, nanoGPT, nanochat, torchtitan and transformers state the window.
+WINDOW_KEYS = ("max_seq_length", "block_size", "sequence_len", "max_seq_len", "max_position_embeddings")
+LOAD = "senselens.load_model({}, tokenizer=tokenizer, window=window)"
+
+
+class ModelFailed(UserError):
+    """The user's own code has raised an error inside a forward pass."""
+
+
+class StartAgain(BaseException):
+    """Stops a trial call before a module runs. It is no `Exception`, so the user's code does not catch it."""
+
+
+@dataclass
+class Parts:
+    """The modules that a function calls. A plain function shows them only while it runs."""
+
+    modules: dict[nn.Module, None] = field(default_factory=dict)  # in the order in which they were met
+    half_precision: torch.dtype | None = None  # if some module computes in one
+
+    @property
+    def weights(self) -> list[nn.Parameter]:
+        return list(dict.fromkeys(x for module in self.modules for x in module.parameters(recurse=False)))
+
+    @property
+    def device(self) -> torch.device:
+        """Where the token ids go. With FSDP's offloading, weights wait on the CPU but compute on a GPU."""
+        weight = next((x for module in self.modules for x in module.parameters(recurse=False)), None)
+        if weight is None:
+            return torch.get_default_device()
+        mesh_kind = getattr(getattr(weight, "device_mesh", None), "device_type", weight.device.type)
+        return weight.device if mesh_kind == weight.device.type else torch.device(mesh_kind)
+
+    def note_precision(self, inputs: tuple[Any, ...]) -> None:
+        kind = self.device.type
+        dtypes = [x.dtype for x in inputs if isinstance(x, Tensor)]
+        dtypes += [torch.get_autocast_dtype(kind)] if torch.is_autocast_enabled(kind) else []
+        self.half_precision = next((x for x in dtypes if x in HALF_PRECISIONS), self.half_precision)
+
+
+def find_parts(function: Function) -> Parts:
+    """Call a function on two tokens, and return the modules that it uses.
+
+    The trial starts again whenever it meets a new module with weights, before that module runs. So none
+    runs in training mode, or on the wrong device.
+    """
+    owner = getattr(function, "__self__", function)
+    parts = Parts(dict.fromkeys(owner.modules()) if isinstance(owner, nn.Module) else {})
+
+    def meet(module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        if module not in parts.modules:
+            parts.modules |= dict.fromkeys(module.modules())
+            if any(True for _ in chain(module.parameters(), module.buffers())):
+                raise StartAgain
+        parts.note_precision(inputs)
+
+    for _ in range(MOST_TRIALS):
+        with (
+            suppress(StartAgain),
+            undisturbed(list(parts.modules), parts.device),
+            torch.no_grad(),
+            register_module_forward_pre_hook(meet),
+            warnings.catch_warnings(action="ignore"),  # torch.compile warns of such a hook
+        ):
+            call(function, torch.zeros(1, SHORTEST_ROW, dtype=torch.long, device=parts.device))
+            return parts
+    raise UserError(
+        "The function builds new layers each time that it is called. Build them once, outside it."
+    )
+
+
+def call(function: Function, ids: Tensor) -> Any:
+    """Return the function's output. An error in it is the user's, and is shown with her own traceback."""
+    try:
+        return function(ids)
+    except Exception as error:
+        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+            raise
+        raise ModelFailed(
+            f"The model failed on token ids of the shape {list(ids.shape)}. It must take any number of rows, "
+            f"with any length from {SHORTEST_ROW} up to its `window`.\n{users_traceback(error)}"
+        ) from error
+
+
+def logits_in(output: Any) -> Any:
+    """Return the logits of an output. nanoGPT gives (logits, loss), and others an object that holds them."""
+    if isinstance(output, Mapping):
+        return output.get("logits")
+    if hasattr(output, "logits") or not isinstance(output, tuple | list):
+        return getattr(output, "logits", output)
+    return next((part for part in output if isinstance(part, Tensor) and part.dim() > 1), None)
+
+
+def stated_window(parts: Parts) -> int | None:
+    """Return the window that the outermost module or its config states, if any does."""
+    for module in parts.modules:
+        for owner in (module, getattr(module, "config", None), getattr(module, "model_args", None)):
+            stated = (getattr(owner, key, None) for key in WINDOW_KEYS)
+            if window := next((x for x in stated if isinstance(x, int)), None):
+                return window
+        if next(module.children(), None) is None:  # further in, `block_size` may mean something else
+            break
+    return None
+
+
+@dataclass(eq=False)
+class CustomModel:
+    resolved: ResolvedModel
+    function: Function
+    tokenizer: Any  # of transformers, or a CustomTokenizer
+    window: int
+    parts: Parts
+    more_end_tokens: tuple[int, ...] = ()  # besides the tokenizer's
+    short_length: int = 0  # as for a model of transformers. It is 0 if no length changes a whole batch.
+
+    # It gives its tokens' probabilities and nothing else.
+    masked, head, blend, reads_line_break_as_eos = False, None, None, False
+
+    @property
+    def name(self) -> str:
+        return self.resolved.name
+
+    @property
+    def modules(self) -> list[nn.Module]:
+        return list(self.parts.modules)
+
+    @property
+    def device(self) -> torch.device:
+        return self.parts.device
+
+    @property
+    def is_sharded(self) -> bool:
+        return has_sharded_weights(self.modules)
+
+    @property
+    def end_tokens(self) -> list[int]:
+        return [token for token in (self.tokenizer.eos_token_id, *self.more_end_tokens) if token is not None]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Call `logits` inside this block, which leaves a training as it was."""
+        with undisturbed(self.modules, self.device), torch.no_grad():
+            yield
+
+    def logits(self, ids: Tensor) -> Tensor:
+        """Return [row, token, vocabulary] for ids [row, token]."""
+        output = call(self.function, ids.to(self.device))
+        logits = logits_in(output)
+        if not (isinstance(logits, Tensor) and logits.is_floating_point()):
+            raise UserError(
+                f"The model returns a {type(output).__name__}, in which there are no logits. Give a function "
+                f"that returns them:\n    {LOAD.format('lambda ids: logits_of(net(ids))')}"
+            )
+        if logits.shape[:-1] == ids.shape:
+            return logits.full_tensor() if hasattr(logits, "full_tensor") else logits
+        if logits.shape[:-1] in ((len(ids), 1), (len(ids),)):
+            raise UserError(
+                "The model gives logits for the last position only, as nanoGPT does without targets. Scoring "
+                f"needs them for every position:\n    {LOAD.format('lambda ids: net(ids, ids)[0]')}"
+            )
+        raise UserError(
+            f"For token ids of the shape {list(ids.shape)}, the model gives logits of the shape "
+            f"{list(logits.shape)}. They must be [row, token, vocabulary]. Check `window`, or reshape them:\n"
+            f"    {LOAD.format('lambda ids: net(ids).view(*ids.shape, -1)')}"
+        )
+
+    @cached_property
+    def first_logits(self) -> Tensor:
+        """The logits for a few tokens, which show the vocabulary's size and the precision."""
+        with self.running():
+            return self.logits(torch.zeros(1, min(3, self.window), dtype=torch.long)).cpu()
+
+    @property
+    def vocabulary(self) -> int:
+        return self.first_logits.shape[-1]
+
+    @property
+    def precision(self) -> str:
+        """The lowest precision that it is seen to compute in."""
+        dtypes = (self.parts.half_precision, self.first_logits.dtype, *(x.dtype for x in self.parts.weights))
+        return str(next((x for x in dtypes if x in HALF_PRECISIONS), torch.float32)).removeprefix("torch.")
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {
+            **{key: getattr(self.resolved, key) for key in ("name", "source", "revision", "chat", "system")},
+            "chat_options": self.resolved.chat_options,
+            "architecture": type(next(iter(self.parts.modules), self.function)).__name__,
+            "parameters": sum(weight.numel() for weight in self.parts.weights) or None,
+            "window": self.window,
+            "bos": self.tokenizer.bos_token_id,
+            "device": self.device.type,
+            "threads": torch.get_num_threads(),
+            "dtype": self.precision,
+        }

@@ -1,0 +1,47 @@
+"""What a folder of results holds, whichever program wrote it. A reader in `readers/` describes one so."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Format = Literal["evaluator"]
+
+
+@dataclass(frozen=True)
+class StoredScores:
+    """Where one model's results on one task lie, and how the task was asked."""
+
+    task: str
+    shots: int = 0
+    format: Format = "evaluator"
+    path: str = ""
+    content_hash: str = ""  # of the file at `path`
+    items_path: str = ""  # the file that has its items
+    metric: str = "acc"  # that the task goes by
+    is_text: bool = False  # whether its items are documents
+    is_lettered: bool = False
+    questions: str = ""  # equal for two tasks that ask the same questions, perhaps in another format
+    missing_because: str = ""  # if the model was to be scored on the task, and was not
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A model, or a checkpoint if it has a step."""
+
+    scores: tuple[StoredScores, ...]
+    step: int | None = None
+    tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    models: list[StoredModel]  # in the order of training
+    planned_steps: int | None = None
+    parted_because: str = ""  # why it is not the newest run in its folder
+
+
+@dataclass(frozen=True)
+class StoredResults:
+    runs: list[StoredRun]  # from the newest to the oldest
+    files: list[Path]  # A new or changed one means that there are new results.
+    notices: list[str] = field(default_factory=list)  # a sentence on each thing that was left out
