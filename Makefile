@@ -3,7 +3,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test lint format benchmark test-audit test-conda test-families test-gpu test-install test-kills test-latex test-oldest test-olmes test-pairs test-published test-server test-slurm test-upgrade test-verdicts test-writing
+.PHONY: run test lint format benchmark test-audit test-conda test-families test-gpu test-install test-kills test-latex test-litgpt test-oldest test-olmes test-pairs test-published test-server test-slurm test-upgrade test-verdicts test-writing
 
 run: .venv/installed
 	@$(BIN)/senselens run --cores $(CORES) $(ARGS)
@@ -25,7 +25,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/scoring.py $(ARGS)
 
 # Slow checks, each described in docs/development.md.
-test-conda test-install test-kills test-latex test-oldest test-olmes test-pairs test-published test-server test-upgrade: test-%: .venv/installed
+test-conda test-install test-kills test-latex test-litgpt test-oldest test-olmes test-pairs test-published test-server test-upgrade: test-%: .venv/installed
 	$(BIN)/pytest tests/deployment/check_$*.py
 
 test-audit: .venv/installed

@@ -56,13 +56,13 @@ class Block(nn.Module):
 class GPT(nn.Module):
     """Without targets, it gives the last position's logits only."""
 
-    def __init__(self, seed=0, window=192, width=16, is_causal=True):
+    def __init__(self, seed=0, window=192, width=16, is_causal=True, vocabulary=VOCABULARY):
         super().__init__()
         torch.manual_seed(seed)
         self.config = SimpleNamespace(block_size=window)
-        self.tokens, self.positions = nn.Embedding(VOCABULARY, width), nn.Embedding(window, width)
+        self.tokens, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(window, width)
         self.blocks = nn.Sequential(*(Block(width, 0.1, is_causal) for _ in range(2)))
-        self.head = nn.Linear(width, VOCABULARY)
+        self.head = nn.Linear(width, vocabulary)
         self.register_buffer(
             "tokens_seen", torch.zeros(())
         )  # which steers the training, as experts' counts do

@@ -56,7 +56,7 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_the_readmes_four_jobs(folder):
+def test_the_readmes_commands(folder):
     runs = ["old-s0", "old-s1", "new-s0", "new-s1"]
     for seed, run in enumerate(runs):
         save_tiny(folder / "runs" / run, "gpt2", seed=seed)
@@ -73,6 +73,18 @@ def test_the_readmes_four_jobs(folder):
         [["starter-choice", run.replace("-", ".")] for run in runs],
         [["mine", "first"]],
     ]
+
+
+def test_the_page_on_a_training_loop_ends_with_a_verdict(tmp_path, monkeypatch):
+    page = ROOT / "docs/how-to/training-loop.md"
+    (script,) = (block for block in blocks(page, "python") if block.startswith("import"))
+    assert sum(bool(re.search(r"senselens\.|evaluate\(", line)) for line in script.splitlines()) == 3
+    monkeypatch.chdir(tmp_path)
+    exec(script, {})
+    (printed,) = run_commands(page, tmp_path)
+    line = read_csv(tmp_path / "results/tables/changes.csv").query("model == 'fast'").iloc[0]
+    assert (line.reference, line.verdict, line.noise) == ("slow", "better", "seeds")
+    assert "fast (3 runs)" in printed and "better" in printed
 
 
 def test_the_tutorial(folder):

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import chdir
 from pathlib import Path
 
 import peft
@@ -13,6 +14,7 @@ from transformers.masking_utils import sdpa_mask
 
 import senselens
 from senselens.files import read_json, write_jsonl
+from stored_study import run_study
 from tiny_models import forward_pass_scores, kept_model, make_tokenizer, with_lora
 
 QUESTIONS = [
@@ -247,6 +249,17 @@ def test_core_is_logged_as_its_centred_mean_and_called_unpublished(tmp_path, cap
     copa, books = (found[f"eval_core-{name}_acc_per_token"] for name in ("copa", "openbook_qa"))
     assert found["eval_core"] == pytest.approx(((copa - 0.5) / 0.5 + (books - 0.25) / 0.75) / 2)
     assert "eval_average" not in found and [task.shots for task in scoring.evaluator.tasks] == [0, 0]
+
+
+def test_the_folder_is_a_finished_run_and_the_best_model_does_not_replace_its_last_step(tmp_path):
+    worst = {"metric_for_best_model": "loss", "greater_is_better": True, "load_best_model_at_end": True}
+    settings = {**EVALUATING, **worst, "include_num_input_tokens_seen": "all"}
+    trained(tmp_path / "out", callback(into=tmp_path / "evals"), **settings).evaluate()
+    with chdir(tmp_path):
+        result = run_study(models=["evals"])
+    lines = result.summary.query("task == 'questions'")
+    assert list(zip(lines["step"], lines["bits_per_byte"], strict=True)) == saved(tmp_path / "out", 2, 4, 6)
+    assert lines["tokens"].tolist() == [96, 192, 288] and result.study.checkpoints["evals@6"].run.is_finished
 
 
 def test_held_out_text_is_logged_and_stays_out_of_the_average(tmp_path):

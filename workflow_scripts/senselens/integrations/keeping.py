@@ -1,5 +1,6 @@
 """Writes the folder of an Evaluator. results/readers/evaluator_folder.py describes it, and reads it."""
 
+import math
 import os
 import uuid
 from collections.abc import Mapping, Sequence
@@ -47,7 +48,8 @@ def sample_weights(scorer: Scorer) -> WeightsSample:
         return WeightsSample(digest([repr(logits or scorer.engine.identity)]))
     matrices = [weight for weight in dict.fromkeys(weights) if weight.dim() > 1]
     chosen = matrices[:: len(matrices) // MOST_MATRICES + 1]
-    signs = (first_values(matrix, SAMPLED_WEIGHTS // len(chosen)) for matrix in chosen)
+    sampled = (first_values(matrix, SAMPLED_WEIGHTS // len(chosen)) for matrix in chosen)
+    signs = (filter(math.isfinite, values) for values in sampled)  # A run that has diverged is no other run.
     return WeightsSample(
         digest(repr(first_values(weight, 4)) for weight in weights),
         digest(repr(tuple(matrix.shape)) for matrix in matrices) if matrices else "",

@@ -6,11 +6,12 @@ from typing import Any
 
 from senselens import api
 from senselens.errors import NotApplicable, UserError, warn
-from senselens.study.config import BuiltIn
 from senselens.study.entries import checked_name
 from senselens.tasks.catalogue import SUITES, WITH_OWN_MEAN
 from senselens.tasks.suites.means import suite_named
 from senselens.verdicts.suites import suite_departure
+
+SOURCE_KEYS = ("eval", "dataset", "text", "lm_eval")  # An entry without any names a built-in task.
 
 
 @dataclass
@@ -37,7 +38,7 @@ class TaskList:
         """Add one task or suite. An entry's own keys go over the `common` settings."""
         own = dict(given) if isinstance(given, Mapping) else {}
         if own:
-            is_built_in = own.keys() <= BuiltIn.model_fields.keys()
+            is_built_in = own.keys().isdisjoint(SOURCE_KEYS)
             given = own.pop("name", None) if is_built_in else None
         if isinstance(given, api.Task):
             self.tasks.append(given)

@@ -15,7 +15,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from senselens.errors import UserError, users_traceback
 from senselens.models.devices import is_out_of_memory
 from senselens.models.resolved import ResolvedModel
-from senselens.models.undisturbed import has_sharded_weights, undisturbed
+from senselens.models.undisturbed import has_sharded_weights, reshard, undisturbed
 
 Function = Callable[[Tensor], Any]
 SHORTEST_ROW = 2  # tokens. nanochat cannot take fewer.
@@ -168,6 +168,7 @@ class CustomModel:
     def logits(self, ids: Tensor) -> Tensor:
         """Return [row, token, vocabulary] for ids [row, token]."""
         output = call(self.function, ids.to(self.device))
+        reshard(self.modules)  # so that every pass gathers the same weights, on every rank
         logits = logits_in(output)
         if not (isinstance(logits, Tensor) and logits.is_floating_point()):
             raise UserError(

@@ -28,6 +28,8 @@ def allowed_error(model: CustomModel) -> float:
 def differ(model: CustomModel, first: Tensor, second: Tensor) -> bool:
     """Return whether two sets of log-probabilities differ by more than rounding. NaN is reported later."""
     is_possible = first.isfinite() & second.isfinite()  # a model may rule out its padded tokens
+    if is_possible.sum() < 2:
+        return False
     first, second = first[is_possible], second[is_possible]
     error = (first - second).square().mean().sqrt()
     return bool(error > 1e-5 + allowed_error(model) * first.std())

@@ -1,0 +1,80 @@
+"""An Evaluator on two processes gives the figures of one. They all run in one launch of two_ranks.py."""
+
+import os
+import runpy
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import senselens
+from own_gpt import Bytes
+from senselens.files import read_json
+from senselens.results.readers.evaluator_folder import call_folders
+from tiny_models import kept_model
+
+SCRIPT = Path(__file__).with_name("two_ranks.py")
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    folder, script, weights = (
+        tmp_path_factory.mktemp("ranks"),
+        runpy.run_path(str(SCRIPT)),
+        kept_model("llama").folder,
+    )
+    (folder / "val.txt").write_text("The geese crossed the bridge. " * 60)
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    done = subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", *rendezvous, "--nproc-per-node=2", SCRIPT, weights],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert done.returncode == 0, done.stderr[-5000:]
+    with chdir(folder):
+        net, rows = script["new_gpt"](), []
+        model = senselens.load_model(lambda ids: rows.append(len(ids)) or net(ids, ids)[0], tokenizer=Bytes())
+        rows.clear()
+        return SimpleNamespace(
+            ranks=[read_json(Path(f"rank{rank}.json")) for rank in (0, 1)],
+            figures=senselens.Evaluator(script["tasks"]())(model),
+            rows=sum(rows),
+            of_transformers=senselens.Evaluator(script["tasks"]()[0])(senselens.load_model(weights)),
+            folder=folder,
+        )
+
+
+@pytest.mark.parametrize("way", ["ddp", "fsdp"])
+def test_each_rank_scores_its_share_and_the_training_is_not_changed(found, way):
+    for rank in found.ranks:
+        figures, _, losses = rank[way]
+        assert figures == pytest.approx(found.figures, rel=1e-5) and losses == rank[f"{way} alone"]
+    first, second = (rank[way][1] for rank in found.ranks)
+    assert len(first) == len(second) and sum(first) < found.rows
+    assert len(call_folders(found.folder / "evals" / way)) == 2
+
+
+def test_ranks_that_compute_one_model_together_get_the_same_items(found):
+    assert [rank["split"] for rank in found.ranks] == [pytest.approx(found.figures, rel=1e-5)] * 2
+
+
+def test_ranks_with_different_models_are_refused(found):
+    assert all("The ranks have different models" in rank["two models"] for rank in found.ranks)
+
+
+def test_an_error_on_one_rank_reaches_the_other(found):
+    first, second = (rank["one fails"] for rank in found.ranks)
+    assert "ZeroDivisionError" in first and "failed on rank 0" in second and "ZeroDivisionError" in second
+
+
+def test_the_callback_scores_sharded_weights(found):
+    for rank in found.ranks:
+        assert {name: rank["trainer"][name] for name in found.of_transformers} == pytest.approx(
+            found.of_transformers, rel=1e-4
+        )
