@@ -17,7 +17,9 @@ LAUNCHER, CACHE = (
 )
 ENVIRONMENT = "../envs/senselens.yaml"
 MANIFEST, JUDGED_SCORES = manifest_of(study), study.judged_scores_files()
-STORED_ITEMS = sorted({case.study_items for case in MANIFEST.stored})  # which stored results are matched with
+STORED_ITEMS = sorted(
+    {case.study_items for case in study.stored_cases()}
+)  # which stored results are matched with
 manifest_for = partial(for_stage, MANIFEST, study)
 threads_for, resources_for = execution.threads_for, execution.resources_for
 

@@ -1,7 +1,5 @@
 # The chosen stages' tables and figures to the report.
 
-from dataclasses import replace
-
 from senselens.files.paths import EXPORTS, REPORT, SUMMARY, SUMMARY_JSON
 from senselens.workflow.execution import notices
 
@@ -28,7 +26,7 @@ rule write_report:
             stages=study.chosen_stages,
             notices=list(notices(study)),
             skipped=study.skipped(),
-            manifest=replace(MANIFEST, stored=()),
+            manifest=MANIFEST,
         ),
     shell:
         step(

@@ -63,13 +63,14 @@ class GPT(nn.Module):
         self.tokens, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(window, width)
         self.blocks = nn.Sequential(*(Block(width, 0.1, is_causal) for _ in range(2)))
         self.head = nn.Linear(width, vocabulary)
-        self.register_buffer(
-            "tokens_seen", torch.zeros(())
-        )  # which steers the training, as experts' counts do
+        for name in ("tokens_seen", "calls", "rows_seen"):  # counters, as a mixture of experts has them
+            self.register_buffer(name, torch.zeros(()))
 
     def forward(self, ids, targets=None):
         assert ids.shape[1] <= self.config.block_size, "the text is longer than the block"
         self.tokens_seen += ids.numel()
+        self.calls = self.calls + 1
+        self.rows_seen.data.add_(len(ids))
         x = self.blocks(self.tokens(ids) + self.positions(torch.arange(ids.shape[1])))
         if targets is None:
             return self.head(x[:, [-1]]), None

@@ -11,7 +11,7 @@ from senselens.files.paths import ITEMS, TABLE, VERDICTS, wildcards_of
 from senselens.stages import STAGES
 from senselens.stages.accuracy.tables import accuracy_tables
 from senselens.study.build import build_study
-from senselens.study.manifest import manifest_of
+from senselens.study.manifest import for_stage, manifest_of
 from senselens.tasks.splits import make_items, part_and_shots
 from senselens.workflow.read_config import read_config
 from senselens.workflow.report import write_report
@@ -58,7 +58,7 @@ def score_models(study):
 def run_study(**config):
     """Return the study, its tables by name, its summary.json and its page."""
     study = plan(**config)
-    manifest = manifest_of(study)
+    manifest = for_stage(manifest_of(study), study, "accuracy", reads_stored=True)
     wanted = {
         *(ITEMS.format(task=task, part="eval") for task in study.tasks),
         *(x.study_items for x in manifest.stored),

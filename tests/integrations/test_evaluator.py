@@ -134,6 +134,22 @@ def test_a_second_call_tokenises_nothing_and_warns_of_nothing_again(capsys):
     assert evaluate(load(net, other)) == senselens.Evaluator(tasks)(load(net, other)) != first
 
 
+def test_tokens_that_are_added_later_are_used():
+    network = transformers.AutoModelForCausalLM.from_pretrained(kept_model("gpt2").folder)
+    model, evaluate = (
+        senselens.load_model(network, tokenizer=(tokenizer := make_tokenizer("gpt2"))),
+        senselens.Evaluator(MINE),
+    )
+    before = evaluate(model)
+    tokenizer.add_tokens([" or so"])
+    network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    assert (
+        evaluate(model)
+        == senselens.Evaluator(MINE)(senselens.load_model(network, tokenizer=tokenizer))
+        != before
+    )
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -248,10 +264,12 @@ def test_a_kill_during_a_call_loses_only_that_call(monkeypatch):
     tasks = [MINE, {"name": "val", "text": "val.txt"}]
     figures, weights = train([0, 10], tasks=tasks)
     if not (child := os.fork()):
-        torch.set_num_threads(1)
-        monkeypatch.setattr("senselens.integrations.keeping.sha256", kill_at_scores)
-        train([20], net=weights[10], tasks=tasks)
-        os._exit(0)
+        try:
+            torch.set_num_threads(1)
+            monkeypatch.setattr("senselens.integrations.folder_writer.sha256", kill_at_scores)
+            train([20], net=weights[10], tasks=tasks)
+        finally:
+            os._exit(0)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL and list(Path("evals/run/calls").glob(".*/mine.csv"))
     assert curve(run_study(models=["evals/run"])) == bits_of(figures)
     resumed, _ = train([20], net=weights[10], tasks=tasks)

@@ -1,5 +1,6 @@
 """An Evaluator on two processes gives the figures of one. They all run in one launch of two_ranks.py."""
 
+import math
 import os
 import runpy
 import subprocess
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 import senselens
-from own_gpt import Bytes
+from own_gpt import VOCABULARY, Bytes
 from senselens.files import read_json
 from senselens.results.readers.evaluator_folder import call_folders
 from tiny_models import kept_model
@@ -62,6 +63,7 @@ def test_each_rank_scores_its_share_and_the_training_is_not_changed(found, way):
 
 def test_ranks_that_compute_one_model_together_get_the_same_items(found):
     assert [rank["split"] for rank in found.ranks] == [pytest.approx(found.figures, rel=1e-5)] * 2
+    assert found.ranks[1]["zeros"] == {"eval_text_bits_per_byte": pytest.approx(math.log2(VOCABULARY))}
 
 
 def test_ranks_with_different_models_are_refused(found):

@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
@@ -101,6 +102,13 @@ def main(weights):
     found["split"] = senselens.Evaluator(tasks())(
         senselens.load_model(split_over_ranks(new_gpt()), tokenizer=Bytes())
     )
+    # The ranks differ in their free memory, and a head of zeros cannot show that they compute together.
+    net = new_gpt()
+    torch.nn.init.zeros_(net.head.weight), torch.nn.init.zeros_(net.head.bias)
+    with patch("senselens.models.devices.MOST_CPU_TOKENS", 200 + 300 * rank):
+        found["zeros"] = senselens.Evaluator(tasks()[2])(
+            senselens.load_model(split_over_ranks(net), tokenizer=Bytes())
+        )
     found["two models"] = message_of(all_logits(new_gpt(rank)))
     net = new_gpt()
     found["one fails"] = message_of(lambda ids: 1 / 0 if ids.shape[1] > 90 else net(ids, ids)[0])

@@ -180,7 +180,7 @@ def test_a_users_subclass_of_transformers(net):
 def of_tiktoken(_):
     ranks = {bytes([n]): n for n in range(256)} | {b"er": 256}
     tokenizer = tiktoken.Encoding(
-        "small", pat_str=r"\s?\w+|.|\n", mergeable_ranks=ranks, special_tokens={"<|endoftext|>": 257}
+        "small", pat_str=r"\s?\w+|.|\n", mergeable_ranks=ranks, special_tokens={"<|bos|>": 257}
     )
     return tokenizer, tokenizer.encode_ordinary, [], 257
 
@@ -298,6 +298,20 @@ def test_a_fault_that_only_training_shows_is_found_at_the_next_use():
     nn.init.normal_(net.head.weight)
     with pytest.raises(UserError, match="not causal"):
         scores_of(model)
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_module_whose_forward_is_called_directly_is_put_in_evaluation_mode(is_named):
+    class Noisy(GPT):
+        def forward(self, ids):
+            return super().forward(ids, ids)[0] * (1 + self.training)
+
+    net = Noisy()
+    holder = SimpleNamespace(net=net)
+    scores = scores_of(
+        load((lambda ids: net.forward(ids)) if is_named else lambda ids: holder.net.forward(ids))
+    )
+    assert net.training and scores == expected_scores(GPT().eval(), senselens.load_task(QUESTIONS))
 
 
 def test_half_precision_inside_the_function_passes_and_is_recorded(net):

@@ -25,10 +25,11 @@ import json, torch, senselens
 import my_network
 
 def load(path, device):
-    net = my_network.GPT(width=json.load(open("shape.json"))["width"])
+    shape = json.load(open("shape.json"))
+    net, scale = my_network.GPT(width=shape["width"]), my_network.SCALE * shape.get("scale", 1)
     file = path if path.is_file() else path / "inner/weights.pth"
     net.load_state_dict(torch.load(file, map_location=device))
-    return senselens.load_model(lambda ids: my_network.SCALE * net(ids, ids)[0], tokenizer=my_network.Bytes())
+    return senselens.load_model(lambda ids: scale * net(ids, ids)[0], tokenizer=my_network.Bytes())
 
 def broken(path, device):
     return {}["no such key"]
@@ -44,7 +45,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr("senselens.models.any_layout.QUIET_SECONDS", 0)
+    monkeypatch.setattr("senselens.models.loader_layouts.QUIET_SECONDS", 0)
     write_jsonl(Path("mine.jsonl"), QUESTIONS)
     write_json(Path("shape.json"), {"width": 16})
     Path("my_loader.py").write_text(LOADER)
@@ -160,13 +161,38 @@ def test_a_change_to_her_code_makes_the_scores_stale(change):
     assert "the code of its `loader`" in reason_to_rebuild(words, [], [out])
 
 
-@pytest.mark.parametrize(("scale", "is_compared"), [(1, True), (2, False)])
-def test_a_deleted_checkpoint_is_not_compared_if_new_code_gives_other_scores(scale, is_compared):
+@pytest.mark.parametrize(
+    ("change", "is_compared"),
+    [
+        (lambda: write_network(1, "# A new remark."), True),
+        (lambda: write_network(2), False),
+        (lambda: write_json(Path("shape.json"), {"width": 16, "scale": 2}), False),
+    ],
+)
+def test_a_deleted_checkpoint_is_not_compared_if_the_loader_now_gives_other_scores(change, is_compared):
     save("files", 10, 20)
     study()
     delete("files", 10)
-    write_network(scale, "# A new remark.")
+    change()
     assert study().changes.empty != is_compared
+
+
+@pytest.mark.parametrize(
+    ("names", "steps"),
+    [
+        (["gpt_100.pt", "gpt_200.pt", "best/model.pt"], [100, 200]),
+        (["step-1/model.pt", "step-1/ema.pt", "step-1/DONE", "step-2/model.pt", "best.pt"], [1, 2]),
+        (["step-1/model_and_optim.pt", "seed_2.pt"], [1]),
+    ],
+)
+def test_more_layouts(names, steps, monkeypatch):
+    monkeypatch.setattr("senselens.models.loader_layouts.QUIET_SECONDS_IF_LACKING", 0)
+    for name in names:
+        (path := Path("out", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(name if path.suffix else "")
+    planned = plan(models=[entry()], tasks=[MINE])
+    assert [x.step for x in planned.checkpoints.values()] == steps
+    assert f"leaves out {Path(names[-1]).parts[0]}" in planned.notices[0]
 
 
 @pytest.mark.parametrize(
@@ -174,7 +200,7 @@ def test_a_deleted_checkpoint_is_not_compared_if_new_code_gives_other_scores(sca
     [
         (
             {"loader": "broken"},
-            r'(?s)model_000010.pt.\nTraceback[^\n]*\n  File "[^"]*my_loader.py", line 12.*KeyError',
+            r'(?s)model_000010.pt.\nTraceback[^\n]*\n  File "[^"]*my_loader.py", line 13.*KeyError',
         ),
         ({"loader": "bare"}, "returns a GPT. End it with"),
         ({"loader": "lod"}, "has no function 'lod'. Did you mean 'load'"),

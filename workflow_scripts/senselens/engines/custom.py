@@ -45,6 +45,7 @@ class CustomEngine:
         check_custom_model(model)
         self.model, self.budget = model, budget or logits_budget(model.device, model.vocabulary)
         self.before_pass: Callable[[], object] = lambda: None  # where ranks wait for each other
+        self.needs_other_ranks = model.is_sharded  # in each pass
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -56,7 +57,7 @@ class CustomEngine:
     def forward(self, rows: Sequence[list[int]]) -> Tensor:
         """Return the logits [row, token, vocabulary] of one batch."""
         length = max(SHORTEST_ROW, *map(len, rows))
-        ids = torch.tensor([row + [0] * (length - len(row)) for row in rows])
+        ids = torch.tensor([row + [0] * (length - len(row)) for row in rows], device="cpu")
         self.before_pass()
         return self.model.logits(ids)
 
@@ -65,7 +66,7 @@ class CustomEngine:
 
     def score(self, requests: Sequence[Request]) -> list[Reply]:
         rows, served = shared_rows(requests, self.model.short_length or self.model.window)
-        scores, misses = torch.zeros(2, len(requests), dtype=torch.float64)
+        scores, misses = torch.zeros(2, len(requests), dtype=torch.float64, device="cpu")
         for batch in self.batches(rows):
             wanted = [
                 (at, row, place - 1, requests[at].tokens[place])
@@ -73,7 +74,7 @@ class CustomEngine:
                 for at in served[index]
                 for place in range(requests[at].start, len(requests[at].tokens))
             ]
-            owners, *where = torch.tensor(wanted).T
+            owners, *where = torch.tensor(wanted, device="cpu").T
             log_probs, are_likeliest = scored_tokens(self.forward([rows[x] for x in batch]), *where)
             scores.index_add_(0, owners, log_probs.double())
             misses.index_add_(0, owners, (~are_likeliest).double())
@@ -105,5 +106,5 @@ class CustomEngine:
     def replies(self, requests: Sequence[Request], heads_off: Heads = ()) -> Iterator[Reply]:
         work = self.write if requests[0].writing else self.score
         with self.model.running():
-            # With sharded weights, a second try would be out of step with the other ranks.
-            return iter(work(requests) if self.model.is_sharded else within_memory(self, work, requests))
+            # A second try with less memory would be out of step with the other ranks.
+            return iter(work(requests) if self.needs_other_ranks else within_memory(self, work, requests))

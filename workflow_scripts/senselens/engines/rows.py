@@ -12,7 +12,8 @@ def shared_rows(requests: Sequence[Request], longest_shared: int) -> tuple[list[
     """Return the rows that the network must read, and for each row the places of the requests that it serves.
 
     A request needs no row of its own if what it reads is the beginning of another's row. For example,
-    choices of one token each all share a row. A row that is longer than `longest_shared` serves only one.
+    choices of one token each all share a row. A row that is longer than `longest_shared` is not shared,
+    because with LongRoPE such a row gives its beginning other scores.
     """
     rows: list[list[int]] = []
     served: list[list[int]] = []

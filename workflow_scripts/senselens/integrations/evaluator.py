@@ -11,7 +11,7 @@ from senselens import api
 from senselens.errors import NotANumber, NotApplicable, UserError, each_warning_once, warn
 from senselens.files import digest
 from senselens.files.progress import Progress
-from senselens.integrations.keeping import Keeper
+from senselens.integrations.folder_writer import FolderWriter
 from senselens.integrations.ranks import Ranks
 from senselens.integrations.task_list import load_tasks
 from senselens.items import Item
@@ -25,7 +25,7 @@ from senselens.scoring.scorer import Scorer
 from senselens.scoring.scores_file import merged_scores, scores_table, what_to_ask
 from senselens.scoring.token_memory import TokenMemory
 from senselens.statistics.estimate import estimate
-from senselens.statistics.outcomes import BITS
+from senselens.statistics.outcomes import BITS, Outcomes
 from senselens.tasks.catalogue import SUITES, usual_metric
 from senselens.tasks.suites.means import suites_with_own_mean
 from senselens.verdicts.suites import suite_outcomes
@@ -37,20 +37,22 @@ GROUPS_BETWEEN_UPDATES = 2  # of the progress bar
 
 def flat_figures(graded: Mapping[str, Graded], suites: Sequence[str]) -> dict[str, float]:
     """Return each task's headline metric and bits per byte, and their means, as a study gives them."""
-    outside_average = {task for suite in suites for task in SUITES[suite]}
-    outside_average |= {name for name, x in graded.items() if x.metric == BITS}  # these have no accuracy
-    figures: dict[str, float] = {}
-    for measure, ending in ((None, ""), (BITS, f"_{BITS}")):
-        measured = {name: x.measures.get(measure or x.metric) for name, x in graded.items()}
-        by_task = {name: outcomes for name, outcomes in measured.items() if outcomes}
-        figures |= {f"eval_{name}_{x.metric}": estimate(x).value for name, x in by_task.items()}
-        # A tokenizer that loses text gives no bits per byte, and then there is no mean of them either.
-        if measure and len(by_task) < len(measured):
-            continue
-        means = {"average": {name: x for name, x in by_task.items() if name not in outside_average}}
-        means |= {x.name: suite_outcomes(x, by_task) for x in suites_with_own_mean(suites)}
-        figures |= {f"eval_{name}{ending}": estimate(*x.values()).value for name, x in means.items() if x}
-    return {name: float(value) for name, value in figures.items()}
+    in_suites = {task for suite in suites for task in SUITES[suite]}
+    averaged = [name for name, x in graded.items() if x.metric != BITS and name not in in_suites]
+
+    def of_tasks(by_task: Mapping[str, Outcomes]) -> dict[str, float]:
+        return {f"eval_{name}_{x.metric}": float(estimate(x).value) for name, x in by_task.items()}
+
+    def of_means(by_task: Mapping[str, Outcomes], ending: str) -> dict[str, float]:
+        means = {"average": {name: by_task[name] for name in averaged}}
+        means |= {suite.name: suite_outcomes(suite, by_task) for suite in suites_with_own_mean(suites)}
+        return {f"eval_{name}{ending}": float(estimate(*x.values()).value) for name, x in means.items() if x}
+
+    headlines = {name: x.outcomes for name, x in graded.items()}
+    bits = {name: x.measures[BITS] for name, x in graded.items() if BITS in x.measures}
+    # A tokenizer that loses text gives some task no bits per byte, and then there is no mean of them either.
+    means_of_bits = of_means(bits, f"_{BITS}") if len(bits) == len(graded) else {}
+    return of_tasks(headlines) | of_means(headlines, "") | of_tasks(bits) | means_of_bits
 
 
 def whole_number(name: str, value: Any) -> int | None:
@@ -85,16 +87,17 @@ class Evaluator:
         **settings: Any,
     ) -> None:
         api.check_type("into", into, str | os.PathLike | None, "a folder's path")
-        self.generate, self.keeper = generate, None if into is None else Keeper(into)
+        self.generate, self.writer = generate, None if into is None else FolderWriter(into)
         self.shown_warnings: set[str] = set()
-        self.encoder: Encoder | None = None  # of the last model, with the tokens that it has made
+        # The last model's tokenizer, and the tokens that it has made. Holding it keeps its identity its own.
+        self.tokenizer, self.tokenizer_identity, self.memory = None, tuple[object, ...](), TokenMemory()
         with random_state_kept(), each_warning_once(self.shown_warnings):
             loaded = load_tasks(tasks, settings)
         self.tasks, self.suites, self.unloaded = loaded.tasks, loaded.suites, loaded.skipped
         self.items_hash = digest(x.prompt for task in self.tasks for x in task.items)
         # The process group may not exist yet, so the launcher's variable tells the rank too.
-        if self.keeper and not (Ranks().rank or int(os.environ.get("RANK", 0))):
-            self.keeper.open(self.tasks)
+        if self.writer and not (Ranks().rank or int(os.environ.get("RANK", 0))):
+            self.writer.create_folder(self.tasks)
 
     def __call__(
         self, model: api.Model, step: int | None = None, tokens: int | None = None
@@ -103,11 +106,11 @@ class Evaluator:
 
         `model` is what `load_model` returns, and `tokens` the number that it was trained on so far.
         """
-        if self.keeper and step is None:
+        if self.writer and step is None:
             raise UserError("The scores are kept by their step, so give it: evaluate(model, step=step).")
-        return self.evaluate(model, whole_number("step", step), whole_number("tokens", tokens))
+        return self.score_and_keep(model, whole_number("step", step), whole_number("tokens", tokens))
 
-    def evaluate(
+    def score_and_keep(
         self, model: api.Model, step: int | None, tokens: int | None = None, planned_steps: int | None = None
     ) -> dict[str, float]:
         """Return the model's figures. Without a `step`, the scores are not kept."""
@@ -118,29 +121,32 @@ class Evaluator:
         with random_state_kept(), each_warning_once(self.shown_warnings):
             scorer = self.with_known_tokens(api.current_scorer(model))
             tables, faults = self.score_tasks(model, scorer, ranks)
-            if self.keeper and step is not None:
+            if self.writer and step is not None:
                 missing = self.unloaded | {task: str(fault).rstrip(".") for task, fault in faults.items()}
-                progress = {"step": step, "tokens": tokens, "planned_steps": planned_steps}
-                keep = partial(self.keeper.keep, scorer, self.tasks, tables, missing, **progress)
-                ranks.run_everywhere((lambda: None) if ranks.rank else keep)
+                write = partial(
+                    self.writer.add_call, scorer, self.tasks, tables, missing, step, tokens, planned_steps
+                )
+                ranks.run_everywhere((lambda: None) if ranks.rank else write)
             # The call is kept first, so that a study does not take the step before it for the newest.
-            for fault in (fault for fault in faults.values() if isinstance(fault, NotANumber)):
-                raise fault
+            if diverged := next((x for x in faults.values() if isinstance(x, NotANumber)), None):
+                raise diverged
             metrics = {task.spec.name: usual_metric(task.spec) for task in self.tasks}
             return flat_figures({name: grade(x, metrics[name]) for name, x in tables.items()}, self.suites)
 
     def with_known_tokens(self, scorer: Scorer) -> Scorer:
         """Return the scorer with an encoder that remembers the tokens of earlier calls."""
-        new, last = scorer.encoder, self.encoder
-        if not isinstance(new, Encoder):  # a server tokenises by itself
+        if not isinstance(scorer.encoder, Encoder):  # a server tokenises by itself
             return scorer
-        if not last or last.model is not new.model:
-            has_same_tokens = last and last.tokenizer_identity == new.tokenizer_identity
-            self.encoder = Encoder(new.model, last.memory if last and has_same_tokens else TokenMemory())
-        return Scorer(scorer.name, scorer.engine, self.encoder)
+        if (identity := scorer.encoder.tokenizer_identity) != self.tokenizer_identity:
+            self.tokenizer_identity, self.tokenizer, self.memory = (
+                identity,
+                scorer.encoder.tokenizer,
+                TokenMemory(),
+            )
+        return Scorer(scorer.name, scorer.engine, scorer.encoder.with_memory(self.memory))
 
     def score_share(self, scorer: Scorer, task: api.Task, items: Sequence[Item], progress: Progress) -> Share:
-        """Return the scores of some of a task's items. A last word is only scored, and not written."""
+        """Return the scores of some of a task's items. LAMBADA's words are scored, but not written."""
         asked = what_to_ask(task.items, self.generate and bool(task.items[0].writing))
         needs_alone, tables = usual_metric(task.spec) == "acc_pmi", []
         size = (
@@ -161,7 +167,7 @@ class Evaluator:
     ) -> tuple[dict[str, pd.DataFrame], dict[str, UserError]]:
         """Return, on every rank, the scores of each task, and why any other task has none."""
         is_shared = ranks.can_share_items(scorer)
-        own_items = [x.items[ranks.rank :: ranks.count] if is_shared else x.items for x in self.tasks]
+        own_items = [ranks.share_of(task.items) if is_shared else task.items for task in self.tasks]
 
         def score_own_items() -> list[Share]:
             total = sum(map(len, own_items))

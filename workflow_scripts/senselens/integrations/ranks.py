@@ -1,6 +1,6 @@
 """Shares an evaluation between the processes of torch.distributed. Without that, there is one rank."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -9,6 +9,7 @@ import torch.distributed as dist
 from senselens.engines.custom import CustomEngine
 from senselens.engines.engine import Request
 from senselens.errors import UserError
+from senselens.items import Item
 from senselens.models.custom import SHORTEST_ROW, ModelFailed
 from senselens.models.custom_checks import probe_rows
 from senselens.scoring.scorer import Scorer
@@ -16,6 +17,7 @@ from senselens.scoring.scorer import Scorer
 Result = TypeVar("Result")
 SAME_SCORE = {"float32": 0.01}  # how far two ranks' scores of the probe may differ
 SAME_IN_HALF_PRECISION = 0.3
+UNCHANGED = 1e-4  # how far one rank's score of one text may move, in the same shape of batch
 
 
 class Ranks:
@@ -32,6 +34,16 @@ class Ranks:
             dist.all_gather_object(values, value)
         return values
 
+    def share_of(self, items: Sequence[Item]) -> Sequence[Item]:
+        """Return this rank's items. The blocks of a document share windows, so they stay together."""
+        if not items[0].document:
+            return items[self.rank :: self.count]
+        return items[len(items) * self.rank // self.count : len(items) * (self.rank + 1) // self.count]
+
+    def has_any_a_pass(self, has_own_pass: bool) -> bool:
+        """Wait for all ranks, and return whether any of them has another forward pass to make."""
+        return any(self.gather(has_own_pass))
+
     def run_everywhere(self, work: Callable[[], Result], engine: object = None) -> list[Result]:
         """Return every rank's result of `work`. If it fails on one rank, it fails on all, so none waits.
 
@@ -43,24 +55,24 @@ class Ranks:
         custom = engine if isinstance(engine, CustomEngine) else None
         result, failure = None, None
         if custom:
-            custom.before_pass = lambda: self.gather(True)
+            custom.before_pass = lambda: self.has_any_a_pass(has_own_pass=True)
         try:
             result = work()
         except Exception as error:
             is_inside_pass = isinstance(error, ModelFailed) or not isinstance(error, UserError)
-            if custom and custom.model.is_sharded and is_inside_pass:  # The others wait inside that pass.
+            if custom and custom.needs_other_ranks and is_inside_pass:  # The others wait inside that pass.
                 raise
             failure = error
         if custom:
             custom.before_pass = lambda: None
             with custom.model.running():
-                while any(self.gather(False)):
+                while self.has_any_a_pass(has_own_pass=False):
                     custom.model.logits(torch.zeros(1, SHORTEST_ROW, dtype=torch.long))
         results, messages = zip(*self.gather((result, failure and repr(failure))), strict=True)
         if failure:
             raise failure
-        for rank in (rank for rank, message in enumerate(messages) if message):
-            raise UserError(f"The evaluation failed on rank {rank}: {messages[rank]}")
+        if message := next(filter(None, messages), None):
+            raise UserError(f"The evaluation failed on rank {messages.index(message)}: {message}")
         return list(results)
 
     def can_share_items(self, scorer: Scorer) -> bool:
@@ -82,4 +94,12 @@ class Ranks:
                 "The ranks have different models, and an Evaluator would mix their scores. Give all of them "
                 "the same weights, as DDP and FSDP do, or score each model in a process of its own."
             )
-        return not abs(on_two_texts[0] - on_one_text[0]) > 1e-4
+        # A model whose head is still zero gives all texts one score, and so cannot show independence.
+        tells_texts_apart = abs(on_two_texts[-1] - on_one_text[-1]) > UNCHANGED
+        is_independent = tells_texts_apart and abs(on_two_texts[0] - on_one_text[0]) <= UNCHANGED
+        if isinstance(scorer.engine, CustomEngine) and not is_independent:  # All must make the same batches.
+            scorer.engine.budget, scorer.engine.needs_other_ranks = (
+                min(self.gather(scorer.engine.budget)),
+                True,
+            )
+        return is_independent

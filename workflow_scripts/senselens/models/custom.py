@@ -1,11 +1,13 @@
 """A custom model: any torch module or function from token ids to logits, such as nanoGPT's."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
+from itertools import chain, takewhile
+from traceback import walk_stack
 from typing import Any
 
 import torch
@@ -23,7 +25,11 @@ MOST_TRIALS = 500
 HALF_PRECISIONS = (torch.bfloat16, torch.float16)
 # Where litgpt, nanoGPT, nanochat, torchtitan and transformers state the window.
 WINDOW_KEYS = ("max_seq_length", "block_size", "sequence_len", "max_seq_len", "max_position_embeddings")
-LOAD = "senselens.load_model({}, tokenizer=tokenizer, window=window)"
+
+
+def load_line(function: str, window: str = "window") -> str:
+    """Return the line of code that a message gives as its mend."""
+    return f"senselens.load_model({function}, tokenizer=tokenizer, window={window})"
 
 
 class ModelFailed(UserError):
@@ -35,7 +41,7 @@ class StartAgain(BaseException):
 
 
 @dataclass
-class Parts:
+class UsedModules:
     """The modules that a function calls. A plain function shows them only while it runs."""
 
     modules: dict[nn.Module, None] = field(default_factory=dict)  # in the order in which they were met
@@ -61,32 +67,46 @@ class Parts:
         self.half_precision = next((x for x in dtypes if x in HALF_PRECISIONS), self.half_precision)
 
 
-def find_parts(function: Function) -> Parts:
+def modules_named_in(function: Function) -> list[nn.Module]:
+    """Return the module that a function is, belongs to, is given by `partial`, or calls a method of."""
+    named = [function, getattr(function, "__self__", None)]
+    if isinstance(function, partial):
+        named += [*modules_named_in(function.func), *function.args, *function.keywords.values()]
+    elif inspect.isfunction(function):
+        with suppress(ValueError):  # it names a variable that has no value yet
+            variables = inspect.getclosurevars(function)
+            named += [*variables.nonlocals.values(), *variables.globals.values()]
+    return [value for value in named if isinstance(value, nn.Module)]
+
+
+def find_used_modules(function: Function) -> UsedModules:
     """Call a function on two tokens, and return the modules that it uses.
 
     The trial starts again whenever it meets a new module with weights, before that module runs. So none
     runs in training mode, or on the wrong device.
     """
-    owner = getattr(function, "__self__", function)
-    parts = Parts(dict.fromkeys(owner.modules()) if isinstance(owner, nn.Module) else {})
+    used = UsedModules({x: None for owner in modules_named_in(function) for x in owner.modules()})
 
     def meet(module: nn.Module, inputs: tuple[Any, ...]) -> None:
-        if module not in parts.modules:
-            parts.modules |= dict.fromkeys(module.modules())
+        if module not in used.modules:
+            # A module whose `forward` is called directly passes no hook, but is among the callers.
+            frames = takewhile(lambda x: x.f_code is not call.__code__, (x for x, _ in walk_stack(None)))
+            callers = [x for frame in frames if isinstance(x := frame.f_locals.get("self"), nn.Module)]
+            used.modules |= {x: None for owner in (*reversed(callers), module) for x in owner.modules()}
             if any(True for _ in chain(module.parameters(), module.buffers())):
                 raise StartAgain
-        parts.note_precision(inputs)
+        used.note_precision(inputs)
 
     for _ in range(MOST_TRIALS):
         with (
             suppress(StartAgain),
-            undisturbed(list(parts.modules), parts.device),
+            undisturbed(list(used.modules), used.device),
             torch.no_grad(),
             register_module_forward_pre_hook(meet),
             warnings.catch_warnings(action="ignore"),  # torch.compile warns of such a hook
         ):
-            call(function, torch.zeros(1, SHORTEST_ROW, dtype=torch.long, device=parts.device))
-            return parts
+            call(function, torch.zeros(1, SHORTEST_ROW, dtype=torch.long, device=used.device))
+            return used
     raise UserError(
         "The function builds new layers each time that it is called. Build them once, outside it."
     )
@@ -114,9 +134,9 @@ def logits_in(output: Any) -> Any:
     return next((part for part in output if isinstance(part, Tensor) and part.dim() > 1), None)
 
 
-def stated_window(parts: Parts) -> int | None:
+def stated_window(used: UsedModules) -> int | None:
     """Return the window that the outermost module or its config states, if any does."""
-    for module in parts.modules:
+    for module in used.modules:
         for owner in (module, getattr(module, "config", None), getattr(module, "model_args", None)):
             stated = (getattr(owner, key, None) for key in WINDOW_KEYS)
             if window := next((x for x in stated if isinstance(x, int)), None):
@@ -132,7 +152,7 @@ class CustomModel:
     function: Function
     tokenizer: Any  # of transformers, or a CustomTokenizer
     window: int
-    parts: Parts
+    used: UsedModules
     more_end_tokens: tuple[int, ...] = ()  # besides the tokenizer's
     short_length: int = 0  # as for a model of transformers. It is 0 if no length changes a whole batch.
 
@@ -145,11 +165,11 @@ class CustomModel:
 
     @property
     def modules(self) -> list[nn.Module]:
-        return list(self.parts.modules)
+        return list(self.used.modules)
 
     @property
     def device(self) -> torch.device:
-        return self.parts.device
+        return self.used.device
 
     @property
     def is_sharded(self) -> bool:
@@ -173,19 +193,19 @@ class CustomModel:
         if not (isinstance(logits, Tensor) and logits.is_floating_point()):
             raise UserError(
                 f"The model returns a {type(output).__name__}, in which there are no logits. Give a function "
-                f"that returns them:\n    {LOAD.format('lambda ids: logits_of(net(ids))')}"
+                f"that returns them:\n    {load_line('lambda ids: logits_of(net(ids))')}"
             )
         if logits.shape[:-1] == ids.shape:
             return logits.full_tensor() if hasattr(logits, "full_tensor") else logits
         if logits.shape[:-1] in ((len(ids), 1), (len(ids),)):
             raise UserError(
                 "The model gives logits for the last position only, as nanoGPT does without targets. Scoring "
-                f"needs them for every position:\n    {LOAD.format('lambda ids: net(ids, ids)[0]')}"
+                f"needs them for every position:\n    {load_line('lambda ids: net(ids, ids)[0]')}"
             )
         raise UserError(
             f"For token ids of the shape {list(ids.shape)}, the model gives logits of the shape "
             f"{list(logits.shape)}. They must be [row, token, vocabulary]. Check `window`, or reshape them:\n"
-            f"    {LOAD.format('lambda ids: net(ids).view(*ids.shape, -1)')}"
+            f"    {load_line('lambda ids: net(ids).view(*ids.shape, -1)')}"
         )
 
     @cached_property
@@ -201,7 +221,7 @@ class CustomModel:
     @property
     def precision(self) -> str:
         """The lowest precision that it is seen to compute in."""
-        dtypes = (self.parts.half_precision, self.first_logits.dtype, *(x.dtype for x in self.parts.weights))
+        dtypes = (self.used.half_precision, self.first_logits.dtype, *(x.dtype for x in self.used.weights))
         return str(next((x for x in dtypes if x in HALF_PRECISIONS), torch.float32)).removeprefix("torch.")
 
     @property
@@ -209,8 +229,8 @@ class CustomModel:
         return {
             **{key: getattr(self.resolved, key) for key in ("name", "source", "revision", "chat", "system")},
             "chat_options": self.resolved.chat_options,
-            "architecture": type(next(iter(self.parts.modules), self.function)).__name__,
-            "parameters": sum(weight.numel() for weight in self.parts.weights) or None,
+            "architecture": type(next(iter(self.used.modules), self.function)).__name__,
+            "parameters": sum(weight.numel() for weight in self.used.weights) or None,
             "window": self.window,
             "bos": self.tokenizer.bos_token_id,
             "device": self.device.type,

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 
 from senselens.errors import UserError
-from senselens.models.custom import LOAD, SHORTEST_ROW, CustomModel
+from senselens.models.custom import SHORTEST_ROW, CustomModel, load_line
 
 LENGTH = 12  # tokens in a row of the probe
 LOWEST_IDS = 256  # The probe takes its tokens from these, because the highest may be padding.
-ONE_ROW_AT_A_TIME = LOAD.format("lambda ids: torch.cat([net(row[None]) for row in ids])")
+ONE_ROW_AT_A_TIME = load_line("lambda ids: torch.cat([net(row[None]) for row in ids])")
 
 
 def probe_rows(vocabulary: int, window: int) -> Tensor:
@@ -48,10 +48,10 @@ def check_custom_model(model: CustomModel) -> None:
         return model.logits(ids)[0].float().log_softmax(-1).cpu()
 
     logits = model.first_logits.float()
-    if (logits >= 0).all() and torch.allclose(logits.sum(-1), torch.ones(1), atol=0.01):
+    if (logits >= 0).all() and (logits.sum(-1) - 1).abs().max() < 0.01:
         raise UserError(
             "The model gives probabilities, and scoring needs logits. Take their logarithm:\n"
-            f"    {LOAD.format('lambda ids: net(ids).log()')}"
+            f"    {load_line('lambda ids: net(ids).log()')}"
         )
     with model.running():
         alone = log_probs(rows[:1])

@@ -19,11 +19,15 @@ WRAP = "tokenizer = types.SimpleNamespace(encode=text_to_ids, decode=ids_to_text
 
 def special_token(tokenizer: Any, attributes: Sequence[str], texts: Sequence[str]) -> int | None:
     """Return the id of a special token, if the tokenizer has one. sentencepiece gives -1 for none."""
-    stated = [getattr(tokenizer, name, None) for name in attributes]
-    stated = [value() if callable(value) else value for value in stated]
-    for text in texts if hasattr(tokenizer, "token_to_id") else ():
-        with suppress(ValueError):  # litgpt's way to say that there is no such token
-            stated.append(tokenizer.token_to_id(text))
+    stated = []
+    for name in attributes:
+        with suppress(AttributeError, KeyError):  # The second is tiktoken's way to say that it has none.
+            value = getattr(tokenizer, name)
+            stated.append(value() if callable(value) else value)
+    look_up = getattr(tokenizer, "token_to_id", None) or getattr(tokenizer, "encode_single_token", None)
+    for text in texts:
+        with suppress(ValueError, KeyError):  # The first is litgpt's way.
+            stated.append(look_up and look_up(text))
     return next((int(token) for token in stated if isinstance(token, Integral) and int(token) >= 0), None)
 
 

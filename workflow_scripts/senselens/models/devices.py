@@ -66,8 +66,11 @@ def device_names(network: torch.nn.Module) -> str:
 
 
 def free_memory(device: torch.device) -> int:
-    """Return the bytes that are free on a GPU. Apple's GPU uses the machine's memory."""
-    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    """Return the bytes that are free on a GPU, or only cached by torch. Apple's uses the machine's memory."""
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
 
 
 def token_budget(device: torch.device, width: int, logits_per_token: int) -> int:

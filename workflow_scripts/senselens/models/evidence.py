@@ -118,7 +118,7 @@ def observe(
     """Return the record of a new checkpoint. `last_losses` has the steps of the known ones, by last loss."""
     step, path, folder = checkpoint.step, checkpoint.path, checkpoint.folder
     files = folders.whole_weights(folder) or folders.matching(folder, folders.ADAPTER_WEIGHTS)
-    files = files or folders.any_weights(folder)
+    files = files or folders.weight_files(folder)
     # A checkpoint may be converted long after it was saved, so the time of the original counts.
     originals = [*checkpoint.beside, *({path} - {folder})]
     saved_at = min([files[0].stat().st_mtime, *map(newest_file_time, originals)])

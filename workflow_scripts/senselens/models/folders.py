@@ -34,9 +34,8 @@ ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 TOKENIZER_FILES = (*VOCABULARIES, "tokeniz*", "merges.txt", "*_tokens*.json", "*.jinja")
 TEXT_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".csv", ".md", ".py", ".sh")
-FOR_RESUMING = re.compile(
-    r"(?i)^(optim|opt_|sched|rng|scaler|data_?loader)|[-_.]optim|tfevents|\.(log|tmp|lock|pyc)$"
-)
+FOR_RESUMING = re.compile(r"(?i)^(optim|opt_|sched|rng|scaler|data_?loader)")
+LOG_NAME = re.compile(r"(?i)tfevents|\.(log|tmp|lock|pyc)$")
 UNITS = {"k": 10**3, "m": 10**6, "b": 10**9}
 
 
@@ -55,31 +54,34 @@ def files_revision(files: Iterable[Path]) -> str:
     return f"sha256:{hashlib.sha256(listing.encode()).hexdigest()}"
 
 
-def any_files(checkpoint: Path) -> list[Path]:
-    """Return the files of a checkpoint in any format, without those that serve only to resume training."""
+def checkpoint_files(checkpoint: Path) -> list[Path]:
+    """Return the files of a checkpoint in any format, which may be one file. Logs do not count."""
     if checkpoint.is_file():
         return [checkpoint]
-    files = (path for path in checkpoint.rglob("*") if path.is_file() and not FOR_RESUMING.search(path.name))
+    files = (path for path in checkpoint.rglob("*") if path.is_file() and not LOG_NAME.search(path.name))
     return sorted(
         x for x in files if not any(part[0] == "." for part in x.relative_to(checkpoint).parts[:-1])
     )
 
 
 def is_side_file(path: Path) -> bool:
-    """Return whether a file's name shows that it holds no weights."""
-    return path.suffix in TEXT_SUFFIXES or bool(FOR_RESUMING.search(path.name))
+    """Return whether a file holds no weights, as settings, an optimizer's state and an empty mark do not."""
+    is_mark = not path.suffix and not path.stat().st_size
+    return (
+        is_mark or path.suffix in TEXT_SUFFIXES or any(x.search(path.name) for x in (FOR_RESUMING, LOG_NAME))
+    )
 
 
-def any_weights(checkpoint: Path) -> list[Path]:
+def weight_files(checkpoint: Path) -> list[Path]:
     """Return the files that may hold the weights of a checkpoint in any format."""
-    return [path for path in any_files(checkpoint) if path == checkpoint or not is_side_file(path)]
+    return [path for path in checkpoint_files(checkpoint) if path == checkpoint or not is_side_file(path)]
 
 
 def weights_hash(checkpoint: Path) -> str:
     """Unlike a revision, it stays when a config or a tokenizer beside the weights changes."""
     kinds = (["model*.safetensors"], HASHED_PICKLES[:1], ADAPTER_WEIGHTS)
     files = next(filter(None, (matching(checkpoint, kind) for kind in kinds)), None)
-    return digest(map(sha256, files or any_weights(checkpoint)))
+    return digest(map(sha256, files or weight_files(checkpoint)))
 
 
 def folder_revision(folder: Path) -> str:

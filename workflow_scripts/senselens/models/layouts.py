@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from senselens.errors import UserError
 from senselens.files import matching_paths, user_path
-from senselens.models import any_layout, folders
+from senselens.models import folders, loader_layouts
 from senselens.models.folders import TrainingStep
 
 # Where trainers put the model inside a checkpoint's folder.
@@ -176,13 +176,15 @@ def saved_checkpoints(text: str) -> list[CheckpointFolder]:
 
 def checkpoints_for_loader(text: str) -> list[CheckpointFolder]:
     """Return the checkpoints, in any format, of a folder or a pattern. A single file is a final one."""
-    steps = any_layout.steps_and_paths(text)
-    if not steps and folders.any_weights(top := user_path(text)):
+    steps = loader_layouts.steps_and_paths(text)
+    if not steps and folders.weight_files(top := user_path(text)):
         steps = [(TrainingStep("final"), top)]
     earlier_paths = [None, *(path for _, path in steps)]
     return [
         marked_if_cut_short(
-            CheckpointFolder(step, path, path, None if any_layout.is_finished(path, earlier) else UNFINISHED)
+            CheckpointFolder(
+                step, path, path, None if loader_layouts.is_finished(path, earlier) else UNFINISHED
+            )
         )
         for (step, path), earlier in zip(steps, earlier_paths, strict=False)
     ]
@@ -263,7 +265,7 @@ class ListedFolder:
     @property
     def has_steps(self) -> bool:
         """Whether something in it is named like a checkpoint."""
-        return any((any_layout.steps_and_paths if self.has_loader else candidates)(self.path))
+        return any((loader_layouts.steps_and_paths if self.has_loader else candidates)(self.path))
 
     @cached_property
     def weights_hashes(self) -> dict[CheckpointFolder, str]:

@@ -61,6 +61,10 @@ class LiveModel(Model):
             yield
 
 
+def is_library_class(kind: type) -> bool:
+    return kind.__module__.startswith(LIBRARY_MODULES)
+
+
 def unwrapped(network: Any) -> Any:
     """Return the model inside the wrappers of torch.compile, DDP, FSDP and peft."""
     if hasattr(network, "_orig_mod"):

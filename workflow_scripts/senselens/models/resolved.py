@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, digest, read_json, write_json
-from senselens.models.folders import TOKENIZER_FILES, any_files, files_revision, matching, model_files
+from senselens.models.folders import TOKENIZER_FILES, checkpoint_files, files_revision, matching, model_files
 from senselens.models.served import Fingerprint
 from senselens.models.spec import ModelSpec
 
@@ -40,7 +40,7 @@ class ResolvedModel(ModelSpec):
 
 def own_files(spec: ModelSpec) -> list[Path]:
     if spec.loader:
-        return any_files(Path(spec.source)) if spec.place == "folder" else []
+        return checkpoint_files(Path(spec.source)) if spec.place == "folder" else []
     if spec.place == "file":
         return [Path(spec.source)]
     return model_files(Path(spec.source)) if spec.place == "folder" else []

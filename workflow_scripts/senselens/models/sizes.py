@@ -9,7 +9,7 @@ from senselens.files import HUB_TIMEOUT_SECONDS, digest, read_json, write_json
 from senselens.files.hub import hub_retries
 from senselens.models.catalogue import BY_ID
 from senselens.models.fetch import base_of
-from senselens.models.folders import any_weights, is_adapter, stored_parameters
+from senselens.models.folders import is_adapter, stored_parameters, weight_files
 from senselens.models.spec import ModelSpec
 
 REMEMBERED_SIZES = Path(".snakemake/senselens/sizes")  # for compute nodes, which may have no network
@@ -47,7 +47,7 @@ def hub_billions(hub_id: str) -> float:
 @cache
 def estimate_billions(spec: ModelSpec) -> float:
     if spec.loader:  # Two bytes for each parameter give the largest number.
-        return sum(path.stat().st_size for path in any_weights(Path(spec.source))) / 2e9
+        return sum(path.stat().st_size for path in weight_files(Path(spec.source))) / 2e9
     with suppress(UserError):
         if spec.base or (spec.place == "folder" and is_adapter(Path(spec.source))):
             return estimate_billions(base_of(spec, Path(spec.source)))

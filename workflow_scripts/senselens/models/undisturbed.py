@@ -53,16 +53,22 @@ def counters_kept(modules: Iterable[nn.Module]) -> Iterator[None]:
 
     For example, a mixture of experts may count each expert's tokens, and balance its training by that count.
     """
-    buffers = (buffer for module in modules for buffer in module.buffers(recurse=False))
-    small = (x for x in buffers if x.numel() <= LARGEST_COUNTER and not x.is_inference())
-    saved = [(buffer, buffer._version, buffer.clone()) for buffer in small]
+    saved = [
+        (module, name, buffer, buffer.clone())
+        for module in modules
+        for name, buffer in module.named_buffers(recurse=False)
+        if type(buffer) is torch.Tensor and buffer.numel() <= LARGEST_COUNTER and not buffer.is_meta
+    ]
     try:
         yield
     finally:
-        with torch.no_grad():
-            for buffer, version, copy in saved:
-                if buffer._version != version:
-                    buffer.copy_(copy)
+        for module, name, buffer, copy in saved:
+            now = module._buffers.get(name)
+            # One that has grown or moved is a cache, and the module's other attributes go by its new form.
+            if now is not None and (now.shape, now.device) == (copy.shape, copy.device):
+                module._buffers[name] = buffer
+                if not torch.equal(buffer, copy):
+                    buffer.data.copy_(copy)
 
 
 def reshard(modules: Iterable[nn.Module]) -> None:

@@ -7,6 +7,8 @@ the tokenizer adds one, and an empty context is one BOS token or else EOS.
 
 import sys
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -101,13 +103,14 @@ class TextEncoder:
 
 
 class Encoder:
-    def __init__(self, model: "AnyModel", memory: TokenMemory | None = None) -> None:
-        """With a `memory`, no text is tokenised twice."""
-        self.model, self.tokenizer, self.memory = model, model.tokenizer, memory
+    memory: TokenMemory | None = None
+
+    def __init__(self, model: "AnyModel") -> None:
+        self.model, self.tokenizer = model, model.tokenizer
         self.chat = chat_of(model.resolved, model.tokenizer)
         self.line_break = self.tokenizer.eos_token if model.reads_line_break_as_eos else "\n"
         line_break_token = self.tokenizer.eos_token_id if model.reads_line_break_as_eos else None
-        self.plain_tokenizer = PlainTokenizer(self.tokenizer, line_break_token, memory)
+        self.plain_tokenizer = PlainTokenizer(self.tokenizer, line_break_token)
         # What goes before a text, between a head's context and choice, and after the text.
         self.opening: list[int]
         if model.masked:
@@ -120,15 +123,21 @@ class Encoder:
         else:
             self.opening, self.closing = opening_of(self.tokenizer), []
         self.vocabulary = model.vocabulary
-        self.added_token_count = len(getattr(self.tokenizer, "added_tokens_decoder", ()))
         # A causal model's last token is only predicted, never read.
         self.longest = model.window + (not self.closing and not model.blend)
         self.window = Window(self.longest, len(self.opening), len(self.closing))
 
+    def with_memory(self, memory: TokenMemory) -> "Encoder":
+        """Return a copy that tokenises no text twice."""
+        remembering = copy(self)
+        remembering.memory, remembering.plain_tokenizer = memory, replace(self.plain_tokenizer, memory=memory)
+        return remembering
+
     @property
     def tokenizer_identity(self) -> tuple[object, ...]:
         """Equal for two encoders that give each text the same tokens. Tokens may be added to a tokenizer."""
-        return id(getattr(self.tokenizer, "given", self.tokenizer)), self.line_break, self.added_token_count
+        added_tokens = len(getattr(self.tokenizer, "added_tokens_decoder", ()))
+        return id(getattr(self.tokenizer, "given", self.tokenizer)), self.line_break, added_tokens
 
     def special(self, *names: str) -> int:
         """The first of these special tokens that the tokenizer has."""
@@ -155,7 +164,7 @@ class Encoder:
             raise NotApplicable(f"{self.model.name} {kind}, and {purpose} needs a causal language model")
 
     def require_known(self, token: int, row: int) -> None:
-        if token >= self.vocabulary:
+        if token >= self.vocabulary and token >= self.model.vocabulary:  # which may have been resized since
             raise UserError(
                 f"Row {row}: the tokenizer of {self.model.name} gives a token beyond the model's "
                 f"{self.vocabulary} tokens. Save the model with its own tokenizer."

@@ -13,7 +13,13 @@ from torch import Tensor, nn
 from senselens.engines.custom import CustomEngine
 from senselens.errors import UserError
 from senselens.models import live
-from senselens.models.custom import LOAD, SHORTEST_ROW, CustomModel, Function, find_parts, stated_window
+from senselens.models.custom import (
+    SHORTEST_ROW,
+    CustomModel,
+    Function,
+    find_used_modules,
+    stated_window,
+)
 from senselens.models.custom_tokenizer import CustomTokenizer
 from senselens.models.fetch import find_tokenizer
 from senselens.models.resolved import ResolvedModel
@@ -48,13 +54,13 @@ def custom_scorer(model: CustomModel) -> Scorer:
 def as_custom_model(function: Function, tokenizer: Any, spec: ModelSpec, window: int | None) -> CustomModel:
     if spec.heads_off:
         raise UserError("`heads_off` needs a model of transformers with all its weights at hand. Remove it.")
-    parts = find_parts(function)
-    if not (window := window or stated_window(parts)):
+    used = find_used_modules(function)
+    if not (window := window or stated_window(used)):
         raise UserError(
             "The model does not state how many tokens it reads at once. Give the length that it was trained "
-            f"on:\n    {LOAD.format('net').replace('=window', '=1024')}"
+            f"on:\n    {load_line('net', window='1024')}"
         )
-    return CustomModel(ResolvedModel(**asdict(spec)), function, tokenizer, window, parts)
+    return CustomModel(ResolvedModel(**asdict(spec)), function, tokenizer, window, used)
 
 
 def forward_pass(network: nn.Module, ids: Tensor) -> Any:
@@ -91,12 +97,11 @@ def scorer_in_memory(
         ):
             raise UserError(f"`{name}` is {value!r}. Make it a whole number, at least {least}.")
     tokenizer, inner = usable_tokenizer(tokenizer, spec, bos), live.unwrapped(network)
-    libraries = [kind.__module__.startswith(live.LIBRARY_MODULES) for kind in type(inner).__mro__]
-    if any(libraries):
+    if any(map(live.is_library_class, type(inner).__mro__)):
         try:
             return transformers_scorer(network, tokenizer, spec, window)
         except UserError:
-            if libraries[0]:  # A user's subclass may have a forward pass that works in another way.
+            if live.is_library_class(type(inner)):  # A user's subclass may be called in another way.
                 raise
     return custom_scorer(as_custom_model(network, tokenizer, spec, window))
 
@@ -105,7 +110,9 @@ def checked_again(scorer: Scorer) -> Scorer:
     """Return a new scorer for the same model, whose owner may have trained or moved it since."""
     model = scorer.engine.model
     if isinstance(model, CustomModel):
-        engine: Any = CustomEngine(replace(model, parts=find_parts(model.function)))
+        engine: Any = CustomEngine(replace(model, used=find_used_modules(model.function)))
+    elif has_sharded_weights(model.modules):
+        raise UserError("The network was sharded after `load_model`. Call `load_model` on the sharded one.")
     else:
         engine = type(scorer.engine)(model)
     return Scorer(scorer.name, engine, scorer.encoder)

@@ -12,6 +12,7 @@ from typing import Any
 from senselens.errors import UserError, suggest, users_traceback
 from senselens.files import ALSO_READ, digest, portable, sha256
 from senselens.models.devices import available_gpus
+from senselens.models.loader_layouts import companions
 from senselens.models.resolved import ResolvedModel, own_files, refuse_changed
 from senselens.models.spec import loader_parts
 from senselens.scoring.scorer import Scorer
@@ -51,6 +52,11 @@ def files_opened() -> Iterator[list[Path]]:
         yield opened
     finally:
         is_listening = False
+
+
+def imported_files() -> Iterator[Path]:
+    names = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    return (Path(name) for name in names if isinstance(name, str))
 
 
 def imported_function(loader: str) -> Callable[..., Any]:
@@ -95,16 +101,13 @@ def scorer_from_loader(resolved: ResolvedModel) -> Scorer:
             f"{resolved.loader} returns a {type(loaded).__name__}. End it with:\n"
             "    return senselens.load_model(net, tokenizer=tokenizer, window=window)"
         )
-    imported = (
-        vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")
-    )
-    code = {
-        loader_parts(str(resolved.loader))[0],
-        *filter(is_users_file, (Path(x) for x in imported if isinstance(x, str))),
-    }
+    code = {loader_parts(str(resolved.loader))[0], *filter(is_users_file, imported_files())}
     data = set(filter(is_users_file, opened)) - set(own_files(resolved))
     ALSO_READ.update({portable(path.absolute()): sha256(path) for path in code | data})
+    # A file such as meta_000500.json differs between checkpoints, so it is no part of the loader's version.
+    of_checkpoint = {path.resolve() for path in companions(Path(resolved.source))}
+    shared = code | {path for path in data if path.resolve() not in of_checkpoint}
     facts = {key: getattr(resolved, key) for key in ("name", "source", "revision", "loader")}
     scorer.name = resolved.name
-    scorer.facts = facts | {"loader_code": digest(sorted(set(map(sha256, code))))}
+    scorer.facts = facts | {"loader_code": digest(sorted(set(map(sha256, shared))))}
     return scorer

@@ -13,9 +13,9 @@ from pydantic import HttpUrl, ValidationError
 
 from senselens.errors import UserError
 from senselens.files import user_path
-from senselens.models import any_layout
+from senselens.models import loader_layouts
 from senselens.models.catalogue import find_model, from_folder
-from senselens.models.folders import any_weights, is_model, step_in
+from senselens.models.folders import is_model, step_in, weight_files
 from senselens.models.layouts import UNFINISHED, ListedFolder, candidates
 from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec, loader_parts
@@ -213,9 +213,9 @@ def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
         checkpoints.append(checkpoint)
         if parted_because:
             notices.append(on_earlier_run(path, parted_because, str(spec.series), name))
-    if entry.loader and (unplaced := [x.name for x in any_layout.without_a_step(path)]):
+    if entry.loader and (unplaced := [x.name for x in loader_layouts.without_a_step(path)]):
         notices.append(
-            f"{name} leaves out {', '.join(unplaced)}, because no step is in the name. To score such a file, "
+            f"{name} leaves out {', '.join(unplaced)}, because no step is in the name. To score one, "
             "give it an entry of its own."
         )
     if not specs:
@@ -269,7 +269,7 @@ def models_of(given: str | ModelEntry, waits: bool = False, histories: Histories
         if not entry.loader and (results := read_results(path, entry.one_run)):
             return result_models(entry, listed, results)
         folder = survey(listed, histories or Histories([listed]))
-        is_single = path.is_file() or is_model(path) or bool(entry.loader and any_weights(path))
+        is_single = path.is_file() or is_model(path) or bool(entry.loader and weight_files(path))
         if folder.is_series or (waits and entry.path and not is_single):
             if entry.revision or (entry.id and entry.path):
                 raise UserError(

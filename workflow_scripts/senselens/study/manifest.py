@@ -55,7 +55,6 @@ def manifest_of(study: Study) -> Manifest:
         reference=reference_of(study),
         margins=Margins(study.config.accuracy.margin, study.config.accuracy.margin_bits),
         settings={name: settings for name, settings in study.settings.items() if settings},
-        stored=tuple(study.stored_cases()),
     )
 
 
@@ -67,4 +66,4 @@ def for_stage(manifest: Manifest, study: Study, stage: str, reads_stored: bool =
     taken = {case.task for name in (stage, "accuracy") for case in study.cases(name)}
     taken |= {task for tuning in study.tunings.values() for task in (tuning.task, *tuning.also_on)}
     tasks = {task: role for task, role in manifest.tasks.items() if task in taken}
-    return replace(manifest, tasks=tasks, stored=manifest.stored if reads_stored else ())
+    return replace(manifest, tasks=tasks, stored=tuple(study.stored_cases()) if reads_stored else ())

@@ -14,6 +14,7 @@ from senselens.results.stored import StoredScores
 from senselens.tasks.spec import Draw, Size, Split, SplitName, TaskSpec
 
 TOKENS_IN_AN_ITEM = 100  # a guess, for planning
+UNEQUAL_ITEMS = "The results differ in their items. Of all {:,}, two models are compared on those they share."
 
 
 def specs_of(scores: Iterable[StoredScores]) -> Iterator[TaskSpec]:
@@ -87,13 +88,18 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
     """Return every item that some source has, once. An item keeps its row, unless another has taken that."""
     if not (sources := sources_of(spec)):
         raise NotApplicable(spec.settings["missing_because"])
-    items: dict[str, Item] = {}
+    items, counts = dict[str, Item](), []
     for source in sources:
-        new = {key: x for key, x in by_question(stored_items(source.items_path)).items() if key not in items}
+        asked = by_question(stored_items(source.items_path))
+        new = {key: item for key, item in asked.items() if key not in items}
+        counts.append(len(asked))
         taken = {item.row for item in items.values()}
         shift = 0 if taken.isdisjoint(item.row for item in new.values()) else max(taken) + 1
         items |= {key: replace(item, row=item.row + shift, shots=()) for key, item in new.items()}
-    return as_split(sorted(items.values(), key=lambda item: item.row), sources)
+    union = as_split(sorted(items.values(), key=lambda item: item.row), sources)
+    return replace(
+        union, warnings=(*union.warnings, *[UNEQUAL_ITEMS.format(len(items))] * (min(counts) < len(items)))
+    )
 
 
 def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:

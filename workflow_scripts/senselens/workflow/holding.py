@@ -18,7 +18,7 @@ from senselens.errors import UserError
 from senselens.files import atomic, atomic_folder, read_csv, read_jsonl, sha256, why_skipped
 from senselens.files.history import kept_scores, way_of_asking
 from senselens.files.paths import HISTORY, SCORES
-from senselens.models import any_layout, folders
+from senselens.models import folders, loader_layouts
 from senselens.models.fetch import parent_tokenizer
 from senselens.models.history import HELD, held_folders
 from senselens.models.resolved import read_resolved, refuse_changed
@@ -42,9 +42,9 @@ def size_in_words(size: float) -> str:
 def files_to_hold(weights: Path, has_loader: bool) -> Files:
     """Return all that is needed to score a checkpoint. Its tokenizer may lie in the folder above it."""
     if has_loader and weights.is_file():
-        return {path.name: path for path in (weights, *any_layout.companions(weights))}
+        return {path.name: path for path in (weights, *loader_layouts.companions(weights))}
     if has_loader:
-        return {str(path.relative_to(weights)): path for path in folders.any_files(weights)}
+        return {str(path.relative_to(weights)): path for path in folders.checkpoint_files(weights)}
     tokenizer = parent_tokenizer(ModelSpec("", "folder", str(weights))) or weights
     own = [*folders.model_files(weights), *folders.matching(weights, ["adapter_*", folders.TRAINING_FILE])]
     return {path.name: path for path in (*folders.matching(tokenizer, folders.TOKENIZER_FILES), *own)}
@@ -214,7 +214,7 @@ def release_scored(study: Study, scored: Collection[Path], expected: Collection[
             kept += (x.readlink() if x.is_symlink() else x for x in held_folders(history) if x.exists())
     if kept:
         size = size_in_words(
-            sum(path.stat().st_size for folder in kept for path in folders.any_files(folder))
+            sum(path.stat().st_size for folder in kept for path in folders.checkpoint_files(folder))
         )
         yield "\n".join(
             [

@@ -3,8 +3,9 @@
     evals/new-s0/
         evaluator.json                      marks the folder
         items/{hash}.jsonl                  each task's items, as they were asked
-        calls/000002-step500/call.json      the record of one call
-        calls/000002-step500/{task}.csv     its scores, as in results/scores/
+        calls/000002-step500-3fa1/          the second call, and the start of its Evaluator's random name
+            call.json                       its record
+            {task}.csv                      its scores, as in results/scores/
 
 A call's folder appears by one rename, and is never changed or deleted.
 """
@@ -21,7 +22,9 @@ from senselens.files import FORMAT_VERSION, read_json
 from senselens.results.stored import StoredModel, StoredResults, StoredRun, StoredScores
 
 MARK, ITEMS, CALLS, RECORD = "evaluator.json", "items", "calls", "call.json"
-UNRELATED = 0.58  # the share of equal signs below which two models did not start from the same weights
+# The share of equal signs below which two models did not start from the same weights. Chance gives a half.
+# Training turns the signs too, so the share is lower where one step is many times the other.
+UNRELATED, UNRELATED_IF_FAR, FAR = 0.58, 0.52, 4
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class WeightsSample:
     shapes_hash: str = ""  # empty if the weights cannot be seen
     signs: tuple[str, ...] = ()  # for some of the matrices, their first signs, as in "0110"
 
-    def is_unrelated_to(self, other: "WeightsSample") -> bool:
+    def is_unrelated_to(self, other: "WeightsSample", is_far: bool) -> bool:
         if not (self.shapes_hash and other.shapes_hash):
             return False
         if self.shapes_hash != other.shapes_hash:
@@ -40,7 +43,7 @@ class WeightsSample:
         # A matrix may be shorter on one side, if the weights were sharded over more processes.
         pairs = (list(zip(a, b, strict=False)) for a, b in zip(self.signs, other.signs, strict=True))
         shares = [sum(a == b for a, b in signs) / len(signs) for signs in pairs if signs]
-        return bool(shares) and statistics.median(shares) < UNRELATED
+        return bool(shares) and statistics.median(shares) < (UNRELATED_IF_FAR if is_far else UNRELATED)
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,8 @@ class Curve:
             is_restart = max(self.by_step) >= call.step
             return f"training started again, and step {call.step} has other weights" if is_restart else ""
         last = self.by_step[max(trained_before)][-1]
-        if last.evaluator != call.evaluator and last.weights.is_unrelated_to(call.weights):
+        is_far = call.step > FAR * last.step
+        if last.evaluator != call.evaluator and last.weights.is_unrelated_to(call.weights, is_far):
             return f"the weights of step {call.step} are unrelated to those of step {last.step}"
         return ""
 
@@ -125,21 +129,19 @@ class Curve:
         self.by_step.setdefault(call.step, []).append(call)
 
 
-def part_into_runs(calls: Iterable[Call], is_one_run: bool = False) -> list[Curve]:
+def split_into_runs(calls: Iterable[Call], is_one_run: bool = False) -> list[Curve]:
     """Return the training runs of a folder, from the oldest to the one that was last written to."""
     runs: list[Curve] = []
     run_of: dict[str, Curve] = {}  # by Evaluator, so that two which write at the same time stay apart
     for call in calls:
-        run = run_of.get(call.evaluator) or (runs.pop() if runs else Curve())
-        runs = [other for other in runs if other is not run]
+        run = run_of.get(call.evaluator) or (runs[-1] if runs else Curve())
         if run.by_step and not is_one_run and (reason := run.objection_to(call)):
-            runs.append(run)
             run.parted_because = reason
             # Two runs with one seed share their untrained model.
             start = [x for x in run.by_step.get(0, ()) if x.evaluator == call.evaluator and call.step]
             run = Curve({0: start} if start else {})
         run.add(call, keeps_later_steps=is_one_run)
-        runs.append(run)
+        runs = [*(other for other in runs if other is not run), run]
         run_of[call.evaluator] = run
     return runs
 
@@ -161,7 +163,7 @@ def steps_in_words(steps: Iterable[int]) -> str:
 def read_evaluator_folder(folder: Path, is_one_run: bool = False) -> StoredResults:
     """Return the runs of a folder. With `is_one_run` there is one, with the latest scores of every step."""
     calls, runs, notices = call_folders(folder), list[StoredRun](), []
-    for curve in reversed(part_into_runs(map(read_call, calls), is_one_run)):
+    for curve in reversed(split_into_runs(map(read_call, calls), is_one_run)):
         by_step = [curve.by_step[step] for step in sorted(curve.by_step)]
         reason = (curve.parted_because or "another program wrote to it at the same time") if runs else ""
         runs.append(StoredRun(list(map(stored_model, by_step)), by_step[-1][-1].planned_steps, reason))

@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import torch
@@ -49,33 +48,35 @@ def sample_weights(scorer: Scorer) -> WeightsSample:
     matrices = [weight for weight in dict.fromkeys(weights) if weight.dim() > 1]
     chosen = matrices[:: len(matrices) // MOST_MATRICES + 1]
     sampled = (first_values(matrix, SAMPLED_WEIGHTS // len(chosen)) for matrix in chosen)
-    signs = (filter(math.isfinite, values) for values in sampled)  # A run that has diverged is no other run.
+    # NaN is left out, so that a run which has diverged does not look like a new one.
+    finite_values = (filter(math.isfinite, values) for values in sampled)
     return WeightsSample(
         digest(repr(first_values(weight, 4)) for weight in weights),
         digest(repr(tuple(matrix.shape)) for matrix in matrices) if matrices else "",
-        tuple("".join("1" if value < 0 else "0" for value in values) for values in signs),
+        tuple("".join("1" if value < 0 else "0" for value in values) for values in finite_values),
     )
 
 
-class Keeper:
+class FolderWriter:
     """Adds the calls of one Evaluator to its folder. Only the first rank uses it."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         # It is absolute, because the program may change its working directory later.
         self.folder, self.name = user_path(os.fspath(folder)).absolute(), uuid.uuid4().hex[:12]
         self.items_paths: dict[str, str] = {}  # by task
+        self.last_step: int | None = None
 
-    def open(self, tasks: Sequence[api.Task]) -> None:
+    def create_folder(self, tasks: Sequence[api.Task]) -> None:
         """Make the folder and write the items, so that a wrong path is refused before the training."""
         try:
             write_json(self.folder / layout.MARK, {"format_version": FORMAT_VERSION})
-            self.items_paths = {task.spec.name: self.keep_items(task) for task in tasks}
+            self.items_paths = {task.spec.name: self.add_items(task) for task in tasks}
         except OSError as error:
             raise UserError(
                 f"`into` cannot be written. {file_message(error.errno or 0, self.folder)}"
             ) from None
 
-    def keep_items(self, task: api.Task) -> str:
+    def add_items(self, task: api.Task) -> str:
         """Write a task's items under the hash of their content, and return that path."""
         draft = self.folder / layout.ITEMS / f".{self.name}.jsonl"
         write_items(draft, task.items)
@@ -84,20 +85,25 @@ class Keeper:
         draft.replace(path)
         return str(path.relative_to(self.folder))
 
-    def keep(
+    def add_call(
         self,
         scorer: Scorer,
         tasks: Sequence[api.Task],
         tables: Mapping[str, pd.DataFrame],
         missing: Mapping[str, str],
-        **progress: Any,
+        step: int,
+        tokens: int | None,
+        planned_steps: int | None,
     ) -> None:
-        """Add one call. `missing` says why some tasks have no table, and `progress` has the step."""
-        if not (self.items_paths and layout.is_evaluator_folder(self.folder)):  # it may have been cleared
-            self.open(tasks)
+        """Add one call. `missing` says why some tasks have no table."""
+        if not (
+            self.items_paths
+            and all((self.folder / x).exists() for x in (layout.MARK, *self.items_paths.values()))
+        ):
+            self.create_folder(tasks)
         earlier = layout.call_folders(self.folder)
         number = 1 + max((int(path.name.partition("-")[0]) for path in earlier), default=0)
-        name = f"{number:06d}-step{progress['step']}-{self.name[:4]}"
+        name = f"{number:06d}-step{step}-{self.name[:4]}"
         with atomic_folder(self.folder / layout.CALLS / name) as partial:
             scores = {task: StoredScores(task, missing_because=x) for task, x in missing.items()}
             for task in tasks:
@@ -107,11 +113,11 @@ class Keeper:
                     write_scores(path, table, scorer, task.shots, settings={"shots": task.shots})
                     stored = replace(stored, path=path.name, content_hash=sha256(path))
                 scores[task.spec.name] = stored
-            call = Call(
-                evaluator=self.name, weights=sample_weights(scorer), scores=(*scores.values(),), **progress
-            )
+            call = Call(step, self.name, sample_weights(scorer), (*scores.values(),), tokens, planned_steps)
             write_json(partial / layout.RECORD, layout.CALL_FORMAT.dump_python(call))
-        self.say_what_it_replaces(earlier, call)
+        if self.last_step is None or step <= self.last_step:  # or else it just goes on with its run
+            self.say_what_it_replaces(earlier, call)
+        self.last_step = step if step else None  # Two runs with one seed differ only after step 0.
 
     def describe(self, task: api.Task, missing_because: str) -> StoredScores:
         return StoredScores(
@@ -132,11 +138,12 @@ class Keeper:
         except UserError as error:  # That is no reason to stop a training.
             warn(str(error))
             return
-        before, after = layout.part_into_runs(earlier), layout.part_into_runs([*earlier, call])
+        before, after = layout.split_into_runs(earlier), layout.split_into_runs([*earlier, call])
         if before and len(after) > len(before):
             warn(
                 f"{self.folder} holds an earlier training run, because {after[-2].parted_because}. Its "
-                "scores are kept, and a study shows it as a run of its own."
+                "scores are kept, and a study shows it as a run of its own. If they are one run, give its "
+                "entry `one_run: true`."
             )
         elif before and (replaced := after[-1].replaced_steps[len(before[-1].replaced_steps) :]):
             warn(

@@ -12,15 +12,19 @@ from senselens.files import matching_paths, user_path
 from senselens.models import folders
 from senselens.models.folders import TrainingStep
 
-QUIET_SECONDS = 2  # No format says when a checkpoint is finished, so nothing may be written for this long.
-NUMBERED = re.compile(r"(?i)(?:model|weights|params|state|snapshot)[-_]?(\d+)")
+# No format says when a checkpoint is finished, so nothing may have been written to it for a while. The wait
+# is longer if it lacks a file that the checkpoint before it has.
+QUIET_SECONDS, QUIET_SECONDS_IF_LACKING = 2, 30
+NO_CHECKPOINTS = ("wandb", "logs", "results", "runs")
+NUMBERED_FOLDER = re.compile(r"(?i)(?:model|weights|params|state|snapshot)[-_]?(\d+)")
+NUMBERED_FILE = re.compile(r"(?i)(?!.*(?:seed|run|fold|rank|shard|part|layer))(?:[a-z][a-z\d]*[-_])+(\d+)")
 
 
 def step_of(path: Path) -> TrainingStep | None:
-    """Return the step in a checkpoint's name. That of model_000500.pt or of step-500/ is 500."""
+    """Return the step in a checkpoint's name. That of gpt_000500.pt or of step-500/ is 500."""
     name = path.name if path.is_dir() else path.stem
-    numbered = NUMBERED.fullmatch(name)
-    return TrainingStep("step", int(numbered[1])) if numbered else folders.step_in(name)
+    numbered = NUMBERED_FOLDER.fullmatch(name) or (path.is_file() and NUMBERED_FILE.fullmatch(name))
+    return folders.step_in(name) or (TrainingStep("step", int(numbered[1])) if numbered else None)
 
 
 def contents(text: str) -> list[Path]:
@@ -46,15 +50,16 @@ def steps_and_paths(text: str) -> list[tuple[TrainingStep, Path]]:
 
 
 def without_a_step(text: str) -> Iterator[Path]:
-    """Yield the files that may be checkpoints, and whose names have no step, such as best.pt."""
-    return (path for path in contents(text) if path.is_file() and not step_of(path))
+    """Yield what may be a checkpoint, and has no step in its name, such as best.pt or best/."""
+    unnamed = (path for path in contents(text) if not step_of(path) and path.name not in NO_CHECKPOINTS)
+    return (path for path in unnamed if folders.weight_files(path))
 
 
-def companions(file: Path) -> list[Path]:
+def companions(checkpoint: Path) -> list[Path]:
     """Return the side files that have a checkpoint's number, such as meta_000500.json."""
-    numbers = re.findall(r"\d+", file.stem)
-    side_files = (x for x in file.parent.iterdir() if x.is_file() and x.suffix in folders.TEXT_SUFFIXES)
-    return [path for path in side_files if re.findall(r"\d+", path.stem) == numbers]
+    numbers = re.findall(r"\d+", checkpoint.stem)[-1:]
+    side_files = (x for x in checkpoint.parent.iterdir() if x.is_file() and x.suffix in folders.TEXT_SUFFIXES)
+    return [path for path in side_files if numbers and re.findall(r"\d+", path.stem)[-1:] == numbers]
 
 
 def is_whole_file(path: Path) -> bool:
@@ -70,7 +75,7 @@ def is_whole_file(path: Path) -> bool:
 
 def file_names(checkpoint: Path) -> set[str]:
     """Return the names of a folder's files of weights, without their numbers."""
-    return {re.sub(r"\d+", "", path.name) for path in folders.any_weights(checkpoint)}
+    return {re.sub(r"\d+", "", path.name) for path in folders.weight_files(checkpoint)}
 
 
 def stamps_of(checkpoint: Path) -> list[tuple[float, int]]:
@@ -81,14 +86,11 @@ def stamps_of(checkpoint: Path) -> list[tuple[float, int]]:
 def is_finished(checkpoint: Path, earlier: Path | None) -> bool:
     """Return whether a checkpoint is whole, as far as its files and the checkpoint before it can show."""
     with suppress(FileNotFoundError):  # the trainer is renaming or deleting it
-        before = stamps_of(checkpoint)
-        time.sleep(min(QUIET_SECONDS, max(0, QUIET_SECONDS - (time.time() - max(before)[0]))))
-        files = folders.any_weights(checkpoint)
+        before, files = stamps_of(checkpoint), folders.weight_files(checkpoint)
+        if not files or not all(map(is_whole_file, files)):
+            return False
         lacks_files = earlier and checkpoint.is_dir() and file_names(checkpoint) < file_names(earlier)
-        return (
-            bool(files)
-            and not lacks_files
-            and all(map(is_whole_file, files))
-            and stamps_of(checkpoint) == before
-        )
+        wanted = QUIET_SECONDS_IF_LACKING if lacks_files else QUIET_SECONDS
+        time.sleep(min(wanted, max(0, wanted - (time.time() - max(before)[0]))))
+        return stamps_of(checkpoint) == before
     return False
