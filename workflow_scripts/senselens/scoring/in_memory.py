@@ -18,6 +18,7 @@ from senselens.models.custom import (
     CustomModel,
     Function,
     find_used_modules,
+    load_line,
     stated_window,
 )
 from senselens.models.custom_tokenizer import CustomTokenizer
