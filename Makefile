@@ -49,5 +49,5 @@ test-slurm: .venv/installed
 
 .venv/installed: pyproject.toml envs/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[dev,slurm,gguf,lm-eval,tensorboard]'
+	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[dev,slurm,gguf,inspect,lm-eval,tensorboard]'
 	touch $@

@@ -9,6 +9,7 @@ dependencies:
       - datasets==5.2.0
       - gguf==0.19.0
       - huggingface-hub==2.8.0
+      - inspect-ai==0.3.299
       - jinja2==3.1.6
       - lemminflect==0.2.3
       - matplotlib==3.11.2

@@ -2,26 +2,11 @@
 
 from senselens.files import user_path
 from senselens.files.paths import SCORES
-from senselens.stages.accuracy.plan import ANSWERS, SHARD, TENSORBOARD
+from senselens.stages.accuracy.plan import ANSWERS, SHARD, TABLE_NAMES, TENSORBOARD
 from senselens.stages.accuracy.plan import scores_work, shard_files, shard_work
 from senselens.tasks.catalogue import usual_metric
 
-ACCURACY_TABLES = tables(
-    "summary",
-    "changes",
-    "trends",
-    "breaks",
-    "category_changes",
-    "category_trends",
-    "signal",
-    "suites",
-    "categories",
-    "formats",
-    "accuracy",
-    "comparisons",
-    "baselines",
-    "predictions",
-)
+ACCURACY_TABLES = tables(*TABLE_NAMES)
 
 
 rule accuracy:

@@ -11,7 +11,8 @@ from senselens.results.manifest import Manifest, Margins, TaskRole
 from senselens.results.positions import checkpoints_of
 from senselens.results.subjects import Checkpoint, Run, SeedGroup, Subject
 from senselens.stages.accuracy.section import on_comparisons
-from senselens.statistics.outcomes import BITS, Outcomes
+from senselens.statistics.metrics import BITS
+from senselens.statistics.outcomes import Outcomes
 from senselens.verdicts.changes import judge_changes
 from senselens.verdicts.comparing import Comparer
 from senselens.verdicts.study import judge_study

@@ -7,7 +7,8 @@ import pytest
 from senselens.results.evaluation import Evaluation
 from senselens.results.positions import checkpoints_of
 from senselens.results.subjects import Run, Subject
-from senselens.statistics.outcomes import BITS, Outcomes
+from senselens.statistics.metrics import BITS
+from senselens.statistics.outcomes import Outcomes
 from simulated import MARGINS, NO_MARGIN, TextWorld, World, fails_gate, lasting_breaks
 
 NOISES = {"wobble dominates": {"wobble": 0.02}, "items dominate": {"wobble": 0.002, "by_item": 0.15}}

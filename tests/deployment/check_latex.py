@@ -31,7 +31,7 @@ def exports(tmp_path_factory):
     for task in SUITES["core"]:  # each gets a long note below the table
         protocol = {"name": "CORE", "shots": 0, "metric": "acc"}
         study.task(task, protocol=protocol, departures=[f"only 100 of the {len(task)},000 items were scored"])
-        study.roles[task] = TaskRole(in_average=False, suite="core", own_shots=0)
+        study.roles[task] = TaskRole(in_average=False, suite="core", own_shots=(0,))
         study.scores(task, "model-0", range(40))
     for seed in range(2):
         study.tuned("piqa", "model-0", range(80), seed=seed)

@@ -214,7 +214,7 @@ def test_a_task_and_a_suite_keep_their_own_shots_and_metrics(tmp_path):
     assert (roles["core-copa"].suite, roles["core-copa"].in_average, roles["piqa"].own_shots) == (
         "core",
         False,
-        2,
+        (2,),
     )
 
 

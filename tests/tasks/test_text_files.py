@@ -15,10 +15,10 @@ from xopen import xopen
 
 import senselens
 from senselens.errors import UserError
+from senselens.files.text import read_text
 from senselens.stages.audit.corpus import CorpusFile
 from senselens.stages.audit.plan import files_in
 from senselens.tasks.held_out import TextTask, read
-from senselens.tasks.text import read_text
 from senselens.tasks.text_files import json_values
 from senselens.tasks.text_files.listing import list_files
 

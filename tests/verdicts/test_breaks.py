@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from senselens.statistics.outcomes import BITS
+from senselens.statistics.metrics import BITS
 from senselens.verdicts.tables import breaks_table, trends_table
 from simulated import MARGINS, TextWorld, World, fails_gate, findings, lasting_breaks
 

@@ -145,8 +145,8 @@ def test_a_run_of_three_checkpoints_has_the_trend_of_its_last_pair(study):
     for step, right in {1: 70, 2: 70, 3: 62}.items():
         study.scores("t", f"r@{step}", range(step, right + step), step=step)
     verdicts = study.verdicts()
-    last_pair = [x.difference for x in verdicts.changes if x.is_gated and not x.scope.in_bits]
-    assert [x.difference for x in verdicts.trends if not x.scope.in_bits] == last_pair != []
+    last_pair = [x.difference for x in verdicts.changes if x.is_gated and not x.scope.in_units]
+    assert [x.difference for x in verdicts.trends if not x.scope.in_units] == last_pair != []
 
 
 def test_a_task_may_have_the_name_of_a_column(tmp_path):

@@ -9,7 +9,7 @@ from scipy import stats
 from planted_study import Planted
 from senselens.files import read_csv
 from senselens.report.curves import curve_looks, curves_by_task
-from senselens.statistics.outcomes import BITS
+from senselens.statistics.metrics import BITS
 from simulated import MARGINS, TextWorld, fails_gate, findings
 
 

@@ -13,8 +13,9 @@ from senselens.report.curves import counts_epochs, curves_by_task
 from senselens.report.findings.summing_up import change_sentences
 from senselens.results.manifest import Margins
 from senselens.results.subjects import Checkpoint, Run, SeedGroup
+from senselens.statistics.metrics import BITS
 from senselens.statistics.noise import Curve
-from senselens.statistics.outcomes import BITS, Outcomes
+from senselens.statistics.outcomes import Outcomes
 from senselens.workflow.gate import judge
 from senselens.workflow.run_notes import RunNotes
 from simulated import World, any_verdict, called, seed_trials, series_trials

@@ -124,6 +124,6 @@ def test_the_signals_interval_covers_the_true_ratio_and_two_setups_give_no_advic
         for name in "ab":
             world.group_of_seeds(name, 3, level=0.2 * draw.normal(), taste=0)
         verdicts = world.verdicts()
-        signal = next(x for x in verdicts.signals if x.scope.in_bits)
+        signal = next(x for x in verdicts.signals if x.scope.in_units)
         covered.append(signal.ratio_low < (0.2**2 + 0.1**2 / 3) ** 0.5 / 0.1 < signal.ratio_high)
     assert np.mean(covered) >= 0.85 and signal.ratio_high > 10 * signal.ratio

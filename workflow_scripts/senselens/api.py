@@ -28,7 +28,7 @@ from senselens.scoring.lost_text import warn_if_no_bits
 from senselens.scoring.scorer import Scorer, local_scorer, open_scorer
 from senselens.scoring.scores_file import scores_table, what_to_ask
 from senselens.statistics.estimate import estimates
-from senselens.statistics.outcomes import BITS
+from senselens.statistics.metrics import BITS
 from senselens.study.config import AccuracySettings, ModelEntry, WithWindow
 from senselens.study.config_errors import describe
 from senselens.study.entries import model_spec, with_settings

@@ -12,6 +12,7 @@ from typer.core import TyperCommand
 from senselens.errors import UserError, without_traceback
 from senselens.files import sha256, write_text
 from senselens.models.spec import PrecisionSetting
+from senselens.results.manifest import DEFAULT_MARGIN
 from senselens.study.config import Metric
 from senselens.tasks.catalogue import usual_metric
 from senselens.tasks.questions.entry import Labels, Match
@@ -76,6 +77,49 @@ def run(context: typer.Context) -> None:
     """
     with without_traceback():
         sys.exit(run_snakemake(context.args))
+
+
+@app.command()
+def compare(
+    reference: Annotated[str, typer.Argument(help="The results that the others are compared with.")],
+    others: Annotated[
+        list[str] | None, typer.Argument(help="More results. A quoted pattern is several seeds.")
+    ] = None,
+    fail_if_worse: Annotated[
+        bool, typer.Option("--fail-if-worse", help="Exit with 3 if worse, or 4 if not judged.")
+    ] = False,
+    metric: Annotated[str | None, typer.Option(help="To go by where a task has it, such as pass@5.")] = None,
+    higher_is_better: Annotated[
+        list[str] | None, typer.Option(help="A metric whose results do not say so.")
+    ] = None,
+    lower_is_better: Annotated[
+        list[str] | None, typer.Option(help="The same, for the other direction.")
+    ] = None,
+    margin: Annotated[
+        float, typer.Option(help="A change in accuracy up to this size is the same.")
+    ] = DEFAULT_MARGIN,
+) -> None:
+    """Give verdicts on results that exist already, and write results/report.html. It needs no config.
+
+    Each argument is a folder or a file: logs of lm-eval or Inspect, an Evaluator's folder, or a table with
+    the columns task, item and value. For example: senselens compare logs/old logs/new
+    """
+    from senselens.files.paths import REPORT, SUMMARY
+    from senselens.workflow.compare import study_of, write_results
+    from senselens.workflow.gate import judge
+    from senselens.workflow.run_notes import RunNotes
+
+    directions = dict.fromkeys(higher_is_better or (), True) | dict.fromkeys(lower_is_better or (), False)
+    with without_traceback():
+        study = study_of(
+            [reference, *(others or ())], {"metric": metric, "margin": margin, "higher_is_better": directions}
+        )
+        for notice in study.notices:
+            typer.echo(notice, err=True)
+        write_results(study)
+        typer.echo(f"{Path(SUMMARY).read_text(encoding='utf-8')}\nReport: {Path(REPORT).resolve()}")
+        if fail_if_worse:
+            sys.exit(judge(Path(), RunNotes(has_current_report=True)).announce())
 
 
 @app.command("lm-eval", cls=Unparsed)

@@ -73,6 +73,13 @@ def without_steps(message: str) -> str:
     return re.sub(r"(?i)((?:@|step|checkpoint|ckpt|iter|epoch|/)[-_=]?)(\d+|final)", r"\1", message)
 
 
+def shortened(text: str, most: int = 1200) -> str:
+    """Return a long text without its middle, for a message or a page."""
+    if len(text) <= most + 50:
+        return text
+    return f"{text[: most // 2]} [… {len(text) - most:,} characters not shown …] {text[-most // 2 :]}"
+
+
 def cause_of(error: BaseException) -> str:
     """A library's message on one line, cut to its first paragraph unless that only introduces the next."""
     paragraphs = [" ".join(part.split()) for part in str(error).strip().split("\n\n")]

@@ -32,6 +32,7 @@ accuracy:
   generate: true       # with false, tasks such as gsm8k give only the right answer's bits per byte
   shards: null         # how many jobs share one evaluation; without a number, as its size needs
   metric: null         # the headline metric, such as acc_norm or {piqa: acc_norm}; without one, as in papers
+  higher_is_better: {} # for a metric in another tool's results that does not say so, such as {toxicity: false}
   reference: null      # the model that others are compared with; without one, the first
   margin: 0.01         # a change in accuracy up to this size counts as the same
   margin_bits: 0.01    # and one in bits per byte

@@ -43,7 +43,7 @@ OPTIONAL_FIELDS: tuple[str, ...] = (
     "answer_prefix",
     "suite",
 )
-OPTIONAL_FIELDS += ("separator", "writing", "accepted", "matching", "source_row", "marking")
+OPTIONAL_FIELDS += ("separator", "writing", "accepted", "matching", "source_row", "marking", "log_key")
 
 
 def without_cue(template: str) -> tuple[str, str]:
@@ -169,6 +169,7 @@ class Item:
     document: Document | None = None
     source_row: str = ""  # of a question of lm-eval: the row that it was made from, as a JSON object
     marking: Marking | None = None
+    log_key: str = ""  # of a question from another tool's log: a hash of all of it, as the log has it
 
     @property
     def has_choices(self) -> bool:

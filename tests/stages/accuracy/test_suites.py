@@ -28,7 +28,7 @@ def plant(study, task, n, right, shots=0, role=None, **facts):
 def plant_suite(study, suite, tasks, **facts):
     for task, (n, right, shots) in tasks.items():
         role = TaskRole(
-            "acc", "acc", False, suite, task.removesuffix("-letters"), "-letters" in task, own_shots=shots
+            "acc", "acc", False, suite, task.removesuffix("-letters"), "-letters" in task, own_shots=(shots,)
         )
         protocol = {"name": suite.partition("-")[0].upper(), "shots": shots, "metric": "acc"}
         plant(study, task, n, right, shots, role, protocol=protocol, **facts)
@@ -123,7 +123,7 @@ def test_subjects_count_equally_in_the_figure_and_in_its_tests(tmp_path):
 
 def test_a_task_with_its_own_shots_counts_in_the_average_of_every_setting(tmp_path):
     study = Planted(tmp_path)
-    plant(study, "own", 100, {"a": 80}, 3, TaskRole(own_shots=3))
+    plant(study, "own", 100, {"a": 80}, 3, TaskRole(own_shots=(3,)))
     plant(study, "other", 100, {"a": 20})
     study.scores("other", "a", range(40), 5)
     summary = study.tabulate("accuracy")["summary"]

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from senselens.errors import UserError
-from senselens.tasks.questions import cells
-from senselens.tasks.questions.tables import read_table, scan_table
+from senselens.files.sheets import cells
+from senselens.files.sheets.tables import read_table, scan_table
 
 AS_TYPED = ["007", "NA", "None", "1.50", "TRUE", "null", "1e3", "=1+1", "<b>$x_1$</b>", 'a "b", c;\td\ne']
 

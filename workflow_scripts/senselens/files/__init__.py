@@ -26,7 +26,7 @@ NAME_COLUMNS = (
     *("task", "model", "model_a", "model_b", "base", "recipe", "method", "series", "reference", "category"),
     *("letters", "cloze", "caution", "edit", "top_heads", "question", "chosen", "right"),
     *("way", "best", "steps", "reference_steps", "earlier_steps", "departures", "suite"),
-    *("evidence", "passage", "file", "compared_with", "written", "found", "lost"),
+    *("evidence", "passage", "file", "compared_with", "written", "found", "lost", "unlike", "metric"),
 )
 FORMULA = r"^([=+@'-])"
 REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")

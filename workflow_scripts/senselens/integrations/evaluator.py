@@ -25,7 +25,8 @@ from senselens.scoring.scorer import Scorer
 from senselens.scoring.scores_file import merged_scores, scores_table, what_to_ask
 from senselens.scoring.token_memory import TokenMemory
 from senselens.statistics.estimate import estimate
-from senselens.statistics.outcomes import BITS, Outcomes
+from senselens.statistics.metrics import BITS
+from senselens.statistics.outcomes import Outcomes
 from senselens.tasks.catalogue import SUITES, usual_metric
 from senselens.tasks.suites.means import suites_with_own_mean
 from senselens.verdicts.suites import suite_outcomes

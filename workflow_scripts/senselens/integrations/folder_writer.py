@@ -114,7 +114,8 @@ class FolderWriter:
                     stored = replace(stored, path=path.name, content_hash=sha256(path))
                 scores[task.spec.name] = stored
             call = Call(step, self.name, sample_weights(scorer), (*scores.values(),), tokens, planned_steps)
-            write_json(partial / layout.RECORD, layout.CALL_FORMAT.dump_python(call))
+            record = layout.CALL_FORMAT.dump_python(call, exclude_defaults=True)
+            write_json(partial / layout.RECORD, record | {"format_version": FORMAT_VERSION})
         if self.last_step is None or step <= self.last_step:  # or else it just goes on with its run
             self.say_what_it_replaces(earlier, call)
         self.last_step = step if step else None  # Two runs with one seed differ only after step 0.

@@ -90,10 +90,10 @@ def percent(value: Any) -> Number:
     return Number(value, unit="%")
 
 
-def estimate_cell(estimate: Estimate | None, in_bits: bool = False, note: str = "") -> Number:
-    """Return an estimate with its interval: a rate in percent, or bits per byte as they are."""
+def estimate_cell(estimate: Estimate | None, in_units: bool = False, note: str = "") -> Number:
+    """Return an estimate with its interval: a rate in percent, or any other figure as it is."""
     value, low, high = estimate[:3] if estimate else (None, None, None)
-    return Number(value, low, high, digits=3 if in_bits else 1, scale=1 if in_bits else 100, note=note)
+    return Number(value, low, high, digits=3 if in_units else 1, scale=1 if in_units else 100, note=note)
 
 
 def with_interval(line: Any, column: str, **form: Any) -> Number:

@@ -23,7 +23,7 @@ from senselens.report.findings.breaks import most_precise
 from senselens.report.section import packed, render_html
 from senselens.results.subjects import Subject
 from senselens.statistics.intervals import Estimate
-from senselens.statistics.outcomes import BITS, LOSSES
+from senselens.statistics.metrics import BITS, LOSSES
 from senselens.verdicts.breaks import Break
 from senselens.verdicts.index import MetricKey
 from senselens.verdicts.study import Verdicts
@@ -60,10 +60,14 @@ def point_data(point: CurvePoint, estimate: Estimate, metric: str, drops: Drops)
     Its text is written here, so that it is rounded as the tables are.
     """
     headline = point.headline
-    form: dict[str, Any] = {"digits": 3, "scale": 1} if metric in LOSSES else {"unit": "%"}
+    form: dict[str, Any] = (
+        {"digits": 3, "scale": 1} if metric in LOSSES or headline.scope.own_metric else {"unit": "%"}
+    )
     cell = Number(estimate.value, estimate.low, estimate.high, **form)
     is_tested = metric in (BITS, headline.metric)
-    drop = drops.get((headline.subject, headline.scope.key._replace(in_bits=metric == BITS)))
+    drop = drops.get(
+        (headline.subject, headline.scope.key._replace(in_units=metric == BITS or headline.is_in_units))
+    )
     numbers = {end: getattr(estimate, end) * cell.scale for end in ("value", "low", "high")}
     return {end: round(number, 6) if math.isfinite(number) else None for end, number in numbers.items()} | {
         "x": point.position(),
@@ -95,9 +99,12 @@ def charts_of(points: Sequence[CurvePoint], drops: Drops) -> Iterator[dict[str, 
             continue
         is_loss, chance = metric in LOSSES, chance_of(points)
         title = name if name != "accuracy" else "mean accuracy" if metric == "headline" else metric
+        unit = ", lower is better" if is_loss else ", in percent"
+        if direction := plotted[0][0].headline.scope.direction:
+            unit = "" if direction == "unknown" else f", {direction} is better"
         yield {
             "metric": name,
-            "title": title + (", lower is better" if is_loss else ", in percent"),
+            "title": title + unit,
             "chance": None if is_loss or chance is None else 100 * chance,
             "curves": [
                 {

@@ -15,6 +15,7 @@ from senselens.report.panels import Panel, add_panels
 from senselens.report.style import Gallery, Looks, looks
 from senselens.results.subjects import Checkpoint
 from senselens.statistics.intervals import Estimate
+from senselens.statistics.metrics import BITS
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.progress import need_tokens
 from senselens.verdicts.study import Verdicts
@@ -44,7 +45,8 @@ class CurvePoint:
 
     @property
     def accuracy(self) -> Estimate | None:
-        return None if self.headline.is_in_bits else self.headline.estimate
+        """Its accuracy, or what a task of another tool has in place of one, such as a judge's score."""
+        return None if self.headline.metric == BITS else self.headline.estimate
 
     @property
     def bits(self) -> Estimate | None:
@@ -168,24 +170,26 @@ def chance_of(points: Sequence[CurvePoint]) -> float | None:
     return next((point.headline.chance for point in points if point.headline.chance is not None), None)
 
 
-def draw_panel(points: Sequence[CurvePoint], in_bits: bool, look: Looks, axes: Axes) -> None:
+def draw_panel(points: Sequence[CurvePoint], in_units: bool, look: Looks, axes: Axes) -> None:
     by_tokens = goes_by_tokens(points)
     dots = [
         Dot(
             point.curve,
             point.position(by_tokens),
             estimate,
-            has_caution=not in_bits and bool(point.headline.caution),
+            has_caution=not in_units and bool(point.headline.caution),
             is_faint=point.is_one_seed,
         )
         for point in points
-        if (estimate := point.bits if in_bits else point.accuracy)
+        if (estimate := point.bits if in_units else point.accuracy)
     ]
     draw_curves(
         dots, look, axes, "tokens" if by_tokens else "epoch" if any(map(counts_epochs, points)) else "step"
     )
-    if in_bits:
+    if in_units:
         axes.set(ylabel="bits per byte")
+    elif own_metric := points[0].headline.scope.own_metric:
+        axes.set(ylabel=own_metric)
     else:
         label_accuracy(axes, next(x.headline.metric for x in points if x.accuracy), chance_of(points))
 
@@ -201,13 +205,13 @@ def add_curves(figures: Gallery, verdicts: Verdicts) -> None:
         for scope in [points[0].headline.scope]
         if not scope.category or scope.is_text or (scope.task, scope.category) in broken
     ]
-    for name, title, caption, in_bits in (
+    for name, title, caption, in_units in (
         ("steps", "Accuracy over training", ACCURACY, False),
         ("steps_bits", "Bits per byte over training", BITS_PER_BYTE, True),
     ):
         drawn = [
-            Panel(task, partial(draw_panel, points, in_bits, look), 2.2)
+            Panel(task, partial(draw_panel, points, in_units, look), 2.2)
             for task, points in shown
-            if has_several_steps(x for x in points if (x.bits if in_bits else x.accuracy))
+            if has_several_steps(x for x in points if (x.bits if in_units else x.accuracy))
         ]
         add_panels(figures, name, title, caption, drawn, columns=3 if len(drawn) > 4 else 2)

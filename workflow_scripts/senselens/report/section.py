@@ -115,7 +115,10 @@ def render_html(module: str, **values: Any) -> Markup:
 
 def report_table(name: str, title: str, reading: str, lines: Iterable[Mapping[str, Any]]) -> Iterator[Table]:
     """Yields the table, or nothing if there are no lines. Each line maps column titles to cells."""
-    if found := list(lines):
-        if any(getattr(line.get("n"), "note", "") for line in found):
+    if rows := list(lines):
+        if any(getattr(row.get("n"), "note", "") for row in rows):
             reading += HELD_OUT
-        yield Table(name, title, reading, list(found[0]), [list(line.values()) for line in found])
+        header = list(dict.fromkeys(column for row in rows for column in row))
+        yield Table(
+            name, title, reading, header, [[row.get(column, "") for column in header] for row in rows]
+        )

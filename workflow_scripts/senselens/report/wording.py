@@ -7,8 +7,8 @@ from senselens.grouping import group_by
 from senselens.report.cells import Cell, Number, PValue, estimate_cell, plain
 from senselens.results.subjects import Subject
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Estimate
+from senselens.statistics.metrics import BITS, CENTRED
 from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
-from senselens.statistics.outcomes import BITS, CENTRED
 from senselens.verdicts.index import Scope
 from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE, Difference
 from senselens.verdicts.lineup import StepRange
@@ -21,7 +21,7 @@ BORROWED_SEEDS = (
 
 def difference_cell(change: Difference) -> Number:
     """Return the difference with its interval. Accuracy is in points. A tiny difference gets more digits."""
-    digits, scale = (3, 1) if change.is_in_bits else (1, 100)
+    digits, scale = (3, 1) if change.is_in_units else (1, 100)
     while digits < 6 and 0 < scale * max(abs(change.low), abs(change.high)) < 5 * 10**-digits:
         digits += 1
     return Number(change.difference, change.low, change.high, digits, scale, sign="+")
@@ -53,25 +53,32 @@ def unsigned(size: Number) -> Number:
     return replace(size, sign="")
 
 
-def size_text(size: float, in_bits: bool) -> str:
+def unit_of(metric: str, in_units: bool) -> str:
+    """Return what follows a size, after a space. A judge's score changes by "0.4 in judge", for example."""
+    return " points" if not in_units else " bits per byte" if metric == BITS else f" in {metric}"
+
+
+def size_text(size: float, metric: str, in_units: bool) -> str:
     """Return, for example, "0.056 bits per byte" or "5.6 points"."""
-    return f"{plain(abs(size), 3)} bits per byte" if in_bits else f"{Number(abs(size))} points"
+    return f"{plain(abs(size), 3) if in_units else Number(abs(size))}{unit_of(metric, in_units)}"
 
 
 def difference_size(change: Difference) -> str:
     """Return, for example, "0.056 bits per byte [0.041, 0.071]"."""
-    unit = " bits per byte" if change.is_in_bits else " points"
-    return str(replace(unsigned(difference_cell(change)), unit=unit))
+    return str(replace(unsigned(difference_cell(change)), unit=unit_of(change.metric, change.is_in_units)))
 
 
-def measure_name(metric: str) -> str:
-    return {BITS: "bits per byte", CENTRED: "the centred score"}.get(metric, "accuracy")
+def measure_name(metric: str, in_units: bool) -> str:
+    usual = f"the metric {metric}" if in_units else "accuracy"
+    return {BITS: "bits per byte", CENTRED: "the centred score"}.get(metric, usual)
 
 
-def movement(difference: Estimate, metric: str) -> str:
+def movement(difference: Estimate, metric: str, in_units: bool) -> str:
     """Return, for example, "accuracy fell by 30.0 points [27.1, 32.9]"."""
-    size = replace(estimate_cell(difference, metric == BITS), unit="" if metric == BITS else " points")
-    return f"{measure_name(metric)} {'fell' if difference.value < 0 else 'rose'} by {unsigned(size)}"
+    size = replace(estimate_cell(difference, in_units), unit="" if in_units else " points")
+    return (
+        f"{measure_name(metric, in_units)} {'fell' if difference.value < 0 else 'rose'} by {unsigned(size)}"
+    )
 
 
 def where_text(scopes: Iterable[Scope]) -> str:
@@ -89,8 +96,8 @@ def where_text(scopes: Iterable[Scope]) -> str:
 
 def in_words(change: Difference, scope: Scope | None = None) -> str:
     """Return a sentence such as: Bits per byte fell by 0.056 [0.041, 0.071], so it is better (p < 0.001)."""
-    measure = measure_name(change.metric).capitalize() + with_these_shots(scope)
-    unit = "" if change.is_in_bits else " points"
+    measure = capitalised(measure_name(change.metric, change.is_in_units)) + with_these_shots(scope)
+    unit = "" if change.is_in_units else " points"
     size, p = replace(difference_cell(change), unit=unit), str(PValue(change.p_holm))
     p = f"p < {p[1:]}" if p.startswith("<") else f"p = {p}"
     margin = f"the margin of {change.margin * size.scale:g}"
@@ -150,6 +157,15 @@ def steps_text(steps: StepRange) -> str:
     return f"steps {steps.first.label} to {steps.last.label}"
 
 
+def column_title(scope: Scope) -> str:
+    """Return "Accuracy", "Bits per byte", or for example "Metric judge"."""
+    return f"Metric {scope.own_metric}" if scope.own_metric else capitalised(scope.measure)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
@@ -160,9 +176,3 @@ def listed(names: Iterable[str], most: int = 4, last: str = "and") -> str:
     if len(shown) > most:
         shown = [*shown[: most - 1], f"{len(shown) - most + 1} more"]
     return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def shortened(text: str, most: int = 1200) -> str:
-    if len(text) <= most + 50:
-        return text
-    return f"{text[: most // 2]} [… {len(text) - most:,} characters not shown …] {text[-most // 2 :]}"

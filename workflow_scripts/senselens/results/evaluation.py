@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from senselens.grouping import group_by
 from senselens.items import Item
 from senselens.results.subjects import Subject
-from senselens.statistics.outcomes import BITS, Outcomes
+from senselens.statistics.metrics import BITS
+from senselens.statistics.outcomes import Outcomes
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,17 @@ class Asking:
 
     shots: int = 0
     shot_draw: str | None = None  # "per-item", or "fixed" if all items share their shots
-    scoring_protocol: str = ""  # only scores with the same one are compared
+    scoring_protocol: str = ""  # Only scores with the same one are compared. A log has none.
     precision: str | None = None  # a server does not tell its own
     published_protocol: str = ""  # "lm-eval", "CORE" or "OLMES", if the task follows one
     departures: tuple[str, ...] = ()  # why the figure cannot be set beside a published one
     window: int | None = None  # for held-out text, how many tokens the model reads at once
     exceeds_window: bool = False  # whether some document is longer than that
     is_on_held_out_half: bool = False  # whether the task's other items served for training or as shots
+    # These matter only on a task that some log of another tool has. A study asks all its own models alike.
+    is_from_log: bool = False
+    conditions: Mapping[str, str] = field(default_factory=dict)  # such as {"task version": "1.0"}
+    prompts: Mapping[int, str] = field(default_factory=dict)  # by row, a hash of what the model was given
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,7 @@ class Evaluation:
 
     @property
     def has_accuracy(self) -> bool:
-        return self.metric != BITS
+        return self.outcomes.is_rate if self.measures else self.metric != BITS
 
     def in_category(self, category: str, metric: str) -> Outcomes | None:
         """Return the outcomes on one category of questions or one domain of text, if it has any."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from senselens.results.stored import StoredScores
 from senselens.results.subjects import Label, Subject
+from senselens.statistics.metrics import Direction, is_rate
 
 DEFAULT_MARGIN = 0.01  # one point of accuracy, and about 1% of a small model's bits per byte
 Setting = bool | int | float | str  # a label of an entry, such as its learning rate
@@ -15,6 +16,10 @@ class Margins(NamedTuple):
 
     accuracy: float = 0
     bits: float = 0  # per byte
+
+    def of(self, metric: str, direction: Direction | None) -> float:
+        """Return a metric's margin. One with a scale of its own has none, as no size is known to be small."""
+        return 0 if direction else self.accuracy if is_rate(metric, direction) else self.bits
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,9 @@ class TaskRole:
     questions: str = ""  # the first task that has the same questions, perhaps in another format
     is_lettered: bool = False
     is_benchmark: bool = False  # whether it is a published benchmark, and no task of the user's
-    own_shots: int | None = None  # if it sets one number of shots, whatever the study's numbers are
+    # Its number of shots, if it sets one whatever the study's numbers are. If each model was given one number
+    # outside the study, it has them all, and the models are compared even so.
+    own_shots: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,9 @@ class Manifest:
     # The labels of each entry, by the name of its model, run or seed group.
     settings: dict[str, dict[str, Setting]] = field(default_factory=dict)
     stored: tuple[StoredCase, ...] = ()
+    # What the user says of other tools' metrics: those that tasks go by, and which way each is better.
+    named_metrics: tuple[str, ...] = ()
+    directions: dict[str, Direction] = field(default_factory=dict)
 
     def subject(self, name: str) -> Subject:
         """Return the model of this name.
@@ -93,4 +103,4 @@ class Manifest:
 
         A task's own number gives 0.
         """
-        return 0 if shots == self.tasks[task].own_shots else shots
+        return 0 if shots in self.tasks[task].own_shots else shots

@@ -9,7 +9,7 @@ from senselens.items import Item
 from senselens.scoring.graders import Graded
 from senselens.scoring.lost_text import describe_losses
 from senselens.statistics.estimate import estimate
-from senselens.statistics.outcomes import BITS
+from senselens.statistics.metrics import BITS
 
 NEARLY_ALWAYS = 0.9
 FEWEST_ITEMS = 10

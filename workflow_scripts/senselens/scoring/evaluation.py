@@ -18,6 +18,7 @@ from senselens.results.subjects import Checkpoint, Run, Subject
 from senselens.scoring.cautions import cautions, unfinished_answers
 from senselens.scoring.graders import Graded, grade
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL, protocols_of
+from senselens.verdicts.asking import NONE, UNKNOWN
 
 Record = Mapping[str, Any]  # the provenance of a file
 
@@ -107,6 +108,7 @@ def graded_scores(
         window=int(scores["window"].iloc[0]) if has_window else None,
         exceeds_window=has_window and bool(scores["exceeds_window"].any()),
         is_on_held_out_half=about_items["settings"].get("part") == "heldout",
+        conditions={"chat template": UNKNOWN if model.get("chat") else NONE},
     )
     evaluation = replace(
         evaluation_of(file.subject, file.task, graded, asking),

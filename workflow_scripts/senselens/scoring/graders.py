@@ -22,7 +22,8 @@ from senselens.scoring.lm_eval_marks import choice_marks, with_marks, written_ma
 from senselens.scoring.matching import Marks, mark
 from senselens.scoring.scorer import Scorer
 from senselens.scoring.scores_file import ANSWER, scores_table
-from senselens.statistics.outcomes import BITS, Outcomes, subject_weights
+from senselens.statistics.metrics import BITS
+from senselens.statistics.outcomes import Outcomes, subject_weights
 from senselens.tasks.lm_eval_tasks import MATCHING
 
 # Each with a column that it needs.

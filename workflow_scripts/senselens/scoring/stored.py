@@ -1,18 +1,21 @@
 """Turns the results that a study did not score itself into evaluations, on the rows of the study's items."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from senselens.errors import NotApplicable, UserError
+from senselens.errors import NotApplicable, UserError, suggest
 from senselens.files import read_csv, read_provenance, sha256, why_skipped
 from senselens.files.item_keys import unique_keys
+from senselens.files.progress import Progress
 from senselens.items import Item
 from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest, StoredCase
+from senselens.results.readers.lm_eval_samples import prompt_hash
 from senselens.scoring.evaluation import (
     ItemsFile,
     ScoresFile,
@@ -21,11 +24,17 @@ from senselens.scoring.evaluation import (
     read_evaluations,
     read_items_file,
 )
+from senselens.scoring.logged import logged_evaluation, on_common_scales
+from senselens.scoring.prompts import render
 from senselens.scoring.scores_file import counts_of, with_groups
 from senselens.scoring.scoring_protocol import newest_equal_protocol
+from senselens.tasks.logged import RowFinder, read_log
 from senselens.tasks.stored import stored_items
+from senselens.verdicts.baselines import BASELINES
 
 OTHER_ITEMS = "its stored scores are on other items than the study's, or on items with other shots or wording"
+
+NO_METRICS = {"chance", *BASELINES}
 
 
 class StudyEvaluations(NamedTuple):
@@ -45,6 +54,10 @@ class StoredReader:
 
     def __init__(self, manifest: Manifest, items_paths: Collection[Path]) -> None:
         self.manifest, self.items_paths = manifest, set(items_paths)
+        self.row_finder = cache(lambda path: RowFinder(self.items_file(path).items))
+        # The report shows what a run's last checkpoint wrote, so the answers of the others are not kept.
+        having = (x for x in manifest.stored if not x.scores.missing_because)
+        self.lasts = {(manifest.subjects[x.model].entry, x.scores.task): x.model for x in having}
         self.items_file, self.study_keys = cache(self.read_items_file), cache(self.find_study_keys)
         self.rows: dict[
             tuple[str, str], dict[int, int]
@@ -76,11 +89,38 @@ class StoredReader:
         scores = scores[scores["row"].isin(rows)].assign(row=lambda table: table["row"].map(rows))
         return with_groups(scores, self.items_file(case.study_items).items)
 
+    def read_logged(self, case: StoredCase) -> tuple[Evaluation, dict[str, Any]]:
+        stored, items_file = case.scores, self.items_file(case.study_items)
+        task, subject = read_log(stored), self.manifest.subjects[case.model]
+        rows = self.row_finder(case.study_items).rows_of(task.items)
+        by_row = {row: item for row, item in zip(rows, task.items, strict=True) if row is not None}
+        if not by_row:
+            raise NotApplicable("its log has other questions than the study's task of this name")
+        task = replace(
+            task, directions={x: self.manifest.directions.get(x, y) for x, y in task.directions.items()}
+        )
+        metric, is_last = (
+            self.manifest.tasks[stored.task].headline_metric,
+            self.lasts[subject.entry, stored.task] == case.model,
+        )
+        evaluation = logged_evaluation(
+            task, dict(sorted(by_row.items())), stored, subject, items_file, metric, is_last
+        )
+        return evaluation, {
+            "model": task.model
+            | {"name": case.model, "source": f"{task.model['source']}, from {stored.path}"},
+            "counts": {"items": len(by_row), "not_in_study": len(rows) - len(by_row)},
+            "items": case.study_items,
+            "libraries": {},
+        }
+
     def read(self, case: StoredCase) -> tuple[Evaluation, dict[str, Any]]:
         """Return a case's evaluation, and the provenance that a scores file of it would have."""
         stored = case.scores
         if stored.missing_because:
             raise NotApplicable(stored.missing_because)
+        if stored.is_log:
+            return self.read_logged(case)
         scores, items_file = self.scores_on_study_rows(case), self.items_file(case.study_items)
         record = read_provenance(Path(stored.path))
         left_out = record["counts"]["items"] - scores["row"].nunique()
@@ -95,13 +135,42 @@ class StoredReader:
         return graded_scores(file, scores, metric, protocol, items_file).evaluation, record
 
 
+def with_prompts(evaluation: Evaluation, known: dict[int, dict[int, str]]) -> Evaluation:
+    """Return an evaluation of our own with the hashes of its prompts, so that it can be set against a log.
+
+    `known` has those of each list of items, by the list's identity.
+    """
+    items = evaluation.items
+    if evaluation.asking.is_from_log or evaluation.is_text:
+        return evaluation
+    if id(items) not in known:
+        known[id(items)] = {
+            item.row: prompt_hash(
+                [x.context + ("" if item.writing else x.continuation) for x in render(item)]
+            )
+            for item in items
+        }
+    return replace(evaluation, asking=replace(evaluation.asking, prompts=known[id(items)]))
+
+
+def check_named_metrics(evaluations: Sequence[Evaluation], manifest: Manifest) -> None:
+    """Refuse a metric that the user has named and no result has, because another would take its place."""
+    measured = {name for evaluation in evaluations for name in evaluation.measures}
+    for name in (*manifest.named_metrics, *manifest.directions):
+        if name not in measured:
+            raise UserError(
+                f"No result has a value of '{name}' for each item. {suggest(name, measured - NO_METRICS)}"
+            )
+
+
 def read_study(
     scores_paths: Sequence[Path], items_paths: Collection[Path], manifest: Manifest
 ) -> StudyEvaluations:
     """Return the evaluations of the study's own scores files, and those in its folders of results."""
     reader, cases = StoredReader(manifest, items_paths), list[dict[str, Any]]()
     evaluations = read_evaluations(scores_paths, manifest)
-    for case in manifest.stored:
+    by_file = sorted(manifest.stored, key=lambda case: case.scores.path)  # so that each table is parsed once
+    for case in Progress(by_file, desc="reading results", unit="task", delay=3, leave=False):
         names = {"task": case.scores.task, "model": case.model, "shots": case.scores.shots}
         try:
             evaluation, record = reader.read(case)
@@ -110,4 +179,11 @@ def read_study(
         else:
             evaluations.append(evaluation)
             cases.append(names | {"record": record})
-    return StudyEvaluations(in_order(evaluations, manifest), cases)
+    if logged_tasks := {x.task for x in evaluations if x.asking.is_from_log}:
+        check_named_metrics(evaluations, manifest)
+        prompts: dict[int, dict[int, str]] = {}
+        evaluations = [
+            with_prompts(x, prompts) if x.task in logged_tasks else x for x in on_common_scales(evaluations)
+        ]
+    places = {name: place for place, name in enumerate(manifest.planned)}
+    return StudyEvaluations(in_order(evaluations, manifest), sorted(cases, key=lambda x: places[x["model"]]))

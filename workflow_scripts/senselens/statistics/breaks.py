@@ -50,7 +50,7 @@ class DropFinder:
     def __init__(self, checkpoints: Sequence[Tasks], curve: Curve | None, margin: float) -> None:
         """Give the outcomes in the order of training. A run that is too short to wobble has no `curve`."""
         self.checkpoints, self.curve, self.margin = on_shared_rows(checkpoints), curve, margin
-        self.sign_of_loss = -1 if checkpoints[0][0].is_rate else 1  # so that a higher loss is always worse
+        self.sign_of_loss = -checkpoints[0][0].sign_of_gain  # so that a higher loss is always worse
         self.losses = [self.sign_of_loss * mean_over_items(tasks).value for tasks in self.checkpoints]
 
     def sides(self, gap: int, most: int = WINDOW) -> tuple[range, range]:

@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 
 from senselens.statistics.estimate import estimate
 from senselens.statistics.intervals import Mean, mcnemar, mean_difference
+from senselens.statistics.metrics import Direction
 from senselens.statistics.noise import ITEMS, Noise, with_noise
 from senselens.statistics.outcomes import Outcomes, Tasks, on_shared_rows, over_tasks
 
@@ -25,6 +26,7 @@ class Comparison(NamedTuple):
     fixed: int | None  # items that only the first gets right. A mean over seeds goes by most of them.
     broken: int | None
     parts: tuple[Mean, Sequence[Noise]]  # of its variance: over the items, and beyond them
+    direction: Direction | None = None  # only if the metric has a scale of its own
 
 
 def shared_metric(outcomes: Iterable[Outcomes]) -> str:
@@ -42,7 +44,9 @@ def only_right_in(ours: Tasks, theirs: Tasks) -> int | None:
 def count_worse_items(first: Tasks, second: Tasks) -> int:
     """Return the number of shared items on which the first side has the worse outcome."""
     pairs = zip(*on_shared_rows([first, second]), strict=True)
-    return sum(int((a.values < b.values if a.is_rate else a.values > b.values).sum()) for a, b in pairs)
+    return sum(
+        int((a.values < b.values if a.sign_of_gain > 0 else a.values > b.values).sum()) for a, b in pairs
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -91,4 +95,5 @@ def compare(first: Outcomes | Tasks, second: Outcomes | Tasks, noises: Sequence[
         fixed=only_right_in(ours, theirs),
         broken=only_right_in(theirs, ours),
         parts=(over_items, noises),
+        direction=a.direction,
     )

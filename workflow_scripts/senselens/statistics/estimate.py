@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from senselens.statistics.intervals import Estimate, Mean, clustered_mean, rate, rate_as_mean
+from senselens.statistics.metrics import PERPLEXITIES
 from senselens.statistics.noise import Noise, with_noise
-from senselens.statistics.outcomes import PERPLEXITIES, Outcomes, over_tasks
+from senselens.statistics.outcomes import Outcomes, over_tasks
 
 
 def task_mean(task: Outcomes) -> Mean:
@@ -22,6 +23,8 @@ def estimate(*tasks: Outcomes, noises: Sequence[Noise] = ()) -> Estimate:
     if len(tasks) == 1 and first.is_rate and first.is_plain and not noises:
         return rate(first.values, first.groups)
     *bounds, n = with_noise(over_tasks(list(map(task_mean, tasks)), tasks), noises).estimate()
+    if first.direction:  # it may be below 0
+        return Estimate._make([*bounds, n])
     shift = np.mean([task.baseline / (1 - task.baseline) for task in tasks])  # the rest of the centring
     clipped = np.clip(bounds, 0, 1 + shift if first.is_rate else None) - shift
     return Estimate._make([*(np.exp(clipped) if first.metric in PERPLEXITIES else clipped), n])

@@ -94,7 +94,7 @@ class Curve:
     ) -> None:
         self.positions, self.is_text = np.array(positions, float), is_text
         self.values = np.array([mean_over_items(tasks).value for tasks in checkpoints])
-        self.sign_of_gain = 1 if checkpoints[0][0].is_rate else -1
+        self.sign_of_gain = checkpoints[0][0].sign_of_gain
         # A bend counts as wobble. Early in training, a curve is straighter over the logarithm of the steps.
         triples = sliding_window_view(self.values, 3)
         axes = bends(self.positions), bends(np.log1p(self.positions))

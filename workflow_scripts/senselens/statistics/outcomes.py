@@ -8,12 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from senselens.statistics.intervals import Mean, average
+from senselens.statistics.metrics import Direction, is_rate, sign_of_gain
 
 AVERAGE = "average"  # stands in place of a task's name
-BITS = "bits_per_byte"
-CENTRED = "centred_acc"  # 0 at a task's baseline, and 1 if all answers are right
-PERPLEXITIES = ("perplexity", "word_perplexity", "byte_perplexity")
-LOSSES = ("cross_entropy", BITS, *PERPLEXITIES)  # lower is better. All other measures are rates.
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,7 @@ class Outcomes:
     questions: str = ""  # tasks with the same name here ask the same questions, so are not independent
     weights: pd.Series | None = None  # by row, if the items do not count equally
     baseline: float = 0  # in a centred mean over tasks, this rate counts as 0
+    direction: Direction | None = None  # only if the metric has a scale of its own
 
     @property
     def is_plain(self) -> bool:
@@ -48,7 +46,11 @@ class Outcomes:
 
     @property
     def is_rate(self) -> bool:
-        return self.metric not in LOSSES
+        return is_rate(self.metric, self.direction)
+
+    @property
+    def sign_of_gain(self) -> int:
+        return sign_of_gain(self.metric, self.direction)
 
     def on(self, rows: pd.Index) -> "Outcomes":
         """Return the outcomes of those of the rows that have one. Bits per byte may lack some rows."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,16 +19,18 @@ from senselens.results.subjects import Checkpoint
 from senselens.study import entries
 from senselens.study.config import Config, FinetuneEntry, ModelEntry, StageSettings
 from senselens.study.config_errors import config_error
+from senselens.study.held_tasks import held_tasks, under_listed_names
 from senselens.study.own_task import with_own_tasks
 from senselens.study.recipes import BUILT_IN
 from senselens.study.seeds import runs_of
 from senselens.study.stage import Stage
 from senselens.study.study import TRAIN_A_COPY, Case, Study, Tuning, unknown_names
-from senselens.tasks import stored as stored_tasks
 from senselens.tasks.catalogue import FORMATS, SUITES
 from senselens.tasks.spec import TaskSpec
+from senselens.tasks.stored import is_from_a_log
 
 Spec = TypeVar("Spec", ModelSpec, TaskSpec)
+HAS_WEIGHTS = "{} is a model, and holds no results. To score it, use `senselens run`."
 SAME_NAME = "Two entries have the name '{}'. Give one of them a `name` of its own."
 
 
@@ -107,6 +110,14 @@ class Builder:
             f"add that path to `runs`. To forget them, move {gone.directory} away."
             for gone in self.histories.gone_from(entry.runs or ())
         )
+        for name, models in runs.items():
+            if (
+                all((self.models[model].series or model) != name for model in models)
+                and models[0] in self.stored
+            ):
+                raise UserError(
+                    f"The seed {name} has the logs of several models. Give each seed its own folder."
+                )
         if not runs:
             raise entries.NoCheckpointYet(
                 f"`runs` finds no finished model or checkpoint in {', '.join(entry.runs or ())}. Correct it."
@@ -123,17 +134,42 @@ class Builder:
 
     def add_listed_tasks(self) -> None:
         """Add the config's tasks. If it lists none, a study of results takes those that they hold."""
-        config, held = self.study.config, [x for model in self.stored.values() for x in model.scores]
-        if held and "tasks" not in config.model_fields_set:
-            self.tasks |= {entries.checked_name(spec.name): spec for spec in stored_tasks.specs_of(held)}
-            return
-        for index, task in enumerate(config.tasks):
+        config, has_weights = (
+            self.study.config,
+            bool(self.models.keys() - self.stored.keys() or self.study.config.finetune),
+        )
+        held = held_tasks(self.stored.values(), config, has_weights)
+        if self.study.takes_held_tasks:
+            self.tasks |= {entries.checked_name(name): spec for name, spec in held.items()}
+        for index, task in enumerate([] if self.study.takes_held_tasks else config.tasks):
             with self.checking(f"tasks[{index}]"):
-                self.add_tasks(task)
-        if unlisted := list(dict.fromkeys(x.task for x in held if x.task not in self.tasks)):
+                # With no model to ask, the items need not be read or downloaded again.
+                for name in (
+                    SUITES.get(task, [task])
+                    if isinstance(task, str) and self.stored and not has_weights
+                    else [task]
+                ):
+                    if (
+                        isinstance(name, str)
+                        and name in held
+                        and (not has_weights or is_from_a_log(held[name]))
+                    ):
+                        register(self.tasks, held[name])
+                    else:
+                        self.add_tasks(name)
+        self.stored |= {name: under_listed_names(model, self.tasks) for name, model in self.stored.items()}
+        scores = [x for model in self.stored.values() for x in model.scores]
+        for task in {x.task for x in scores if x.is_log and x.is_text} & self.tasks.keys():
+            self.tasks[task] = replace(self.tasks[task], has_whole_documents=True)
+        if unlisted := list(dict.fromkeys(x.task for x in scores if x.task not in self.tasks)):
             self.notices.append(
                 f"The folders of results also hold {', '.join(unlisted)}, which `tasks` does not list. "
                 "Without `tasks`, the study takes all that they hold."
+            )
+        if has_weights and (unasked := [name for name, spec in self.tasks.items() if is_from_a_log(spec)]):
+            self.notices.append(
+                f"Only logs have {', '.join(unasked)}, so the models with weights are not scored there. For "
+                "a task of lm-eval, write {lm_eval: NAME} under `tasks`."
             )
 
     def shots_on(self, task: str, model: str, study_shots: list[int]) -> list[int]:
@@ -199,7 +235,9 @@ def study_errors(study: Study) -> Iterator[str]:
         yield from stage.errors(study)
 
 
-def build_study(config: Config, stages: Sequence[Stage], waits: bool = False) -> Study:
+def build_study(
+    config: Config, stages: Sequence[Stage], waits: bool = False, takes_only_results: bool = False
+) -> Study:
     """With `waits`, an empty training folder raises `NoCheckpointYet`, and is no config error."""
     builder = Builder(config, stages, waits)
     shots: dict[str, list[int]] = {}
@@ -207,6 +245,11 @@ def build_study(config: Config, stages: Sequence[Stage], waits: bool = False) ->
         with builder.checking(f"models[{index}]"):
             own = sorted(set(getattr(model, "shots", None) or config.shots))
             shots |= dict.fromkeys(builder.add_models(model), own)
+    if takes_only_results:  # There is no config for a message to point to.
+        with_weights = [spec.source for name, spec in builder.models.items() if name not in builder.stored]
+        errors = [error.partition(": ")[2] for error in builder.errors]
+        if errors := errors + [HAS_WEIGHTS.format(source) for source in with_weights[:1]]:
+            raise UserError("\n".join(errors))
     builder.add_listed_tasks()
     for task, model in product(builder.tasks, shots):
         builder.grid[Case(task, model)] = builder.shots_on(task, model, shots[model])

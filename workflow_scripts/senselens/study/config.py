@@ -1,7 +1,7 @@
 """The config keys that all stages share: the models, the tasks, and how they are scored."""
 
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
@@ -15,7 +15,7 @@ from senselens.tasks.spec import ShotDraw
 T = TypeVar("T")
 CACHE = "results/cache"
 Metric = Literal["acc", "acc_norm", "acc_pmi"]
-Headline = Literal[Metric, "bits_per_byte"]
+BUILT_IN_HEADLINES = (*get_args(Metric), "bits_per_byte")
 
 
 def as_list(value: Any) -> Any:
@@ -155,7 +155,8 @@ class AccuracySettings(StageSettings):
     choices_alone: bool = True
     generate: bool = True
     shards: Count | None = None
-    metric: Headline | dict[str, Headline] | None = None
+    metric: str | dict[str, str] | None = None  # one of BUILT_IN_HEADLINES, or a metric of a log
+    higher_is_better: dict[str, bool] = {}
     reference: str | None = None
     tensorboard: str | None = None
     margin: Annotated[float, Field(ge=0, lt=0.5)] = DEFAULT_MARGIN

@@ -21,11 +21,11 @@ from senselens.models.ownership import Histories
 from senselens.models.spec import ModelSpec, loader_parts
 from senselens.models.training_run import TrainingFolder, survey
 from senselens.results.positions import checkpoints_of
-from senselens.results.readers.formats import read_results
 from senselens.results.stored import StoredModel, StoredResults
 from senselens.results.subjects import Checkpoint, Run
 from senselens.study.config import BuiltIn, Config, Grid, ModelEntry
-from senselens.study.result_entries import KEYS_FOR_RESULTS, refuse_keys_for_weights, run_name, stored_entries
+from senselens.study.result_entries import KEYS_FOR_RESULTS, refuse_keys_for_weights, stored_entries
+from senselens.study.result_folders import results_in
 from senselens.study.seeds import runs_of
 from senselens.tasks.catalogue import FAMILIES, SUITES, at_revision, find_task
 from senselens.tasks.held_out import TextTask
@@ -183,9 +183,9 @@ def result_models(entry: ModelEntry, listed: ListedFolder, results: StoredResult
     if not results.runs:
         raise NoCheckpointYet(f"{path} has no scores yet. Run again later, or add --watch.")
     notices = [
-        on_earlier_run(path, run.parted_because, run_name(name, results, age), name)
-        for age, run in enumerate(results.runs)
-        if age
+        on_earlier_run(path, run.parted_because, name + run.name_ending, name)
+        for run in results.runs
+        if run.parted_because
     ]
     if checkpoint := next((x for _, x in candidates(path) if is_model(x)), None):
         notices.append(
@@ -242,7 +242,8 @@ def listed_folder(entry: ModelEntry) -> ListedFolder:
     """Return the folder or pattern that an entry names. Without a `name`, it is named after the folder."""
     path = entry.path or entry.id or ""
     folder = user_path(path).absolute()
-    name = entry.name or (folder.parent if glob.has_magic(folder.name) else folder).name.lower()
+    named = folder.parent if glob.has_magic(folder.name) else folder
+    name = entry.name or (named.stem if named.is_file() else named.name).lower()
     return ListedFolder(name, path, entry.moved_from, has_loader=bool(entry.loader))
 
 
@@ -266,9 +267,9 @@ def models_of(given: str | ModelEntry, waits: bool = False, histories: Histories
     if not entry.url:
         listed = listed_folder(entry)
         path = user_path(listed.path)
-        if not entry.loader and (results := read_results(path, entry.one_run)):
-            return result_models(entry, listed, results)
         folder = survey(listed, histories or Histories([listed]))
+        if results := results_in(folder, entry.one_run, waits):
+            return result_models(entry, listed, results)
         is_single = path.is_file() or is_model(path) or bool(entry.loader and weight_files(path))
         if folder.is_series or (waits and entry.path and not is_single):
             if entry.revision or (entry.id and entry.path):

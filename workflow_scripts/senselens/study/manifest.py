@@ -1,10 +1,12 @@
 """From a study to its manifest, which the steps that make tables, figures and the report are given."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from senselens.grouping import group_by
 from senselens.results.manifest import Manifest, Margins, TaskRole
 from senselens.results.subjects import Subject
-from senselens.study.study import Study
+from senselens.study.study import Case, Study
 from senselens.tasks.catalogue import BENCHMARKS, SUITES, WITH_OWN_MEAN
 from senselens.tasks.suites.means import suites_with_own_mean
 
@@ -15,8 +17,28 @@ def whole_suites(study: Study) -> list[str]:
     return [name for name in WITH_OWN_MEAN if listed.issuperset(SUITES[name]) and name not in study.tasks]
 
 
+def own_shots(study: Study, task: str, cases: Sequence[Case]) -> tuple[int, ...]:
+    """Return the numbers of shots that stand under the study's 0. See `TaskRole`."""
+    shots = [study.shots(case) for case in cases]
+    counts = tuple(sorted({count for own in shots for count in own}))
+    if len(counts) > 1 and max(map(len, shots)) == 1 and any(case.model in study.stored for case in cases):
+        return counts
+    return study.task(task).shots if len(study.task(task).shots) == 1 else ()
+
+
+def tasks_of_the_average(study: Study) -> set[str]:
+    """Return the listed tasks. Of tasks that come from results, only those that all entries have count."""
+    listed, entries = {case.task for case in study.grid}, dict[str, set[str]]()
+    if study.takes_held_tasks:
+        for task, model in study.cases("accuracy"):
+            tasks = entries.setdefault(study.subject(model).entry_name, set())
+            has_task = model not in study.stored or any(x.task == task for x in study.stored[model].scores)
+            tasks.update([task] if has_task else [])
+    return listed.intersection(*entries.values()) or listed
+
+
 def task_roles(study: Study) -> dict[str, TaskRole]:
-    listed = {case.task for case in study.grid}
+    listed, cases = tasks_of_the_average(study), group_by(study.cases("accuracy"), lambda case: case.task)
     suite_of = {task: suite for suite in whole_suites(study) for task in SUITES[suite]}
     return {
         name: TaskRole(
@@ -27,7 +49,7 @@ def task_roles(study: Study) -> dict[str, TaskRole]:
             questions=next(other.name for other in study.tasks.values() if other.source == spec.source),
             is_lettered=spec.lettered,
             is_benchmark=spec.reader == name and name in BENCHMARKS,
-            own_shots=spec.shots[0] if len(spec.shots) == 1 else None,
+            own_shots=own_shots(study, name, cases.get(name, [])),
         )
         for name, spec in study.tasks.items()
     }
@@ -55,6 +77,10 @@ def manifest_of(study: Study) -> Manifest:
         reference=reference_of(study),
         margins=Margins(study.config.accuracy.margin, study.config.accuracy.margin_bits),
         settings={name: settings for name, settings in study.settings.items() if settings},
+        named_metrics=tuple(study.named_metrics().values()),
+        directions={
+            name: "higher" if x else "lower" for name, x in study.config.accuracy.higher_is_better.items()
+        },
     )
 
 

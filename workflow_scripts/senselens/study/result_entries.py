@@ -36,26 +36,28 @@ def refuse_keys_for_weights(entry: ModelEntry, path: str) -> None:
         )
 
 
-def run_name(name: str, results: StoredResults, age: int) -> str:
-    """Return the name of a folder's run. The newest has the age 0, and the entry's own name."""
-    return f"{name}-old{len(results.runs) - age}" if age else name
-
-
 def stored_entries(entry: ModelEntry, name: str, path: str, results: StoredResults) -> Iterator[StoredEntry]:
     """Yield each model or checkpoint of a folder of results."""
-    for age, stored_run in enumerate(results.runs):
-        models, planned = stored_run.models, stored_run.planned_steps
-        if (last_step := models[-1].step) is None:
-            yield StoredEntry(ModelSpec(name, "results", path), None, models[0])
+    for stored_run in results.runs:
+        models, planned, is_replaced = (
+            stored_run.models,
+            stored_run.planned_steps,
+            bool(stored_run.parted_because),
+        )
+        if not models[0].label:
+            yield StoredEntry(ModelSpec(name + stored_run.name_ending, "results", path), None, models[0])
             continue
+        has_ended = models[-1].step is None or bool(planned and models[-1].step >= planned)
         run = Run(
-            run_name(name, results, age),
-            replaced_by=name if age else None,
-            is_finished=(entry.finished and not age) or bool(planned and last_step >= planned),
+            name + stored_run.name_ending,
+            stored_run.unit,
+            replaced_by=name if is_replaced else None,
+            is_finished=(entry.finished and not is_replaced) or has_ended,
             planned_steps=planned,
         )
-        steps, tokens = [model.step for model in models], [model.tokens for model in models]
-        tokens_per_step = None if age else entry.tokens_per_step
-        checkpoints = checkpoints_of(run, list(map(str, steps)), steps, tokens, tokens_per_step)
+        labels, steps, tokens = zip(*((x.label, x.step, x.tokens) for x in models), strict=True)
+        checkpoints = checkpoints_of(
+            run, labels, steps, tokens, None if is_replaced else entry.tokens_per_step
+        )
         for checkpoint, model in zip(checkpoints, models, strict=True):
             yield StoredEntry(ModelSpec(checkpoint.name, "results", path, series=run.name), checkpoint, model)

@@ -7,8 +7,16 @@ from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.files import matching_paths, user_path
+from senselens.files.sheets.tables import SUFFIXES
 from senselens.models.folders import TrainingStep, step_in
+from senselens.results.readers.plain_table import may_be_table
 from senselens.study.config import ModelEntry
+
+
+def parts_of(path: Path) -> tuple[str, ...]:
+    """Return a path's parts. A file of results is named without its suffix."""
+    is_results = path.is_file() and path.suffix.lower() in (".eval", *SUFFIXES)
+    return (path.with_suffix("") if is_results else path).parts
 
 
 def labelled(pattern: str, takes_any_file: bool) -> Iterator[tuple[str, str]]:
@@ -16,8 +24,8 @@ def labelled(pattern: str, takes_any_file: bool) -> Iterator[tuple[str, str]]:
     parts = user_path(pattern).parts
     starred = [at - len(parts) for at, part in enumerate(parts) if glob.has_magic(part)]
     for path in matching_paths(user_path(pattern)):
-        if path.is_dir() or path.suffix == ".gguf" or takes_any_file:
-            yield "-".join(path.parts[at] for at in starred), str(path)
+        if path.is_dir() or path.suffix in (".gguf", ".eval") or takes_any_file or may_be_table(path):
+            yield "-".join(parts_of(path)[at] for at in starred), str(path)
 
 
 def named_runs(given: list[str], takes_any_file: bool) -> list[tuple[str, str]]:

@@ -16,8 +16,9 @@ from senselens.models.training_run import TrainingFolder
 from senselens.results.manifest import Setting, StoredCase
 from senselens.results.stored import StoredModel, StoredScores
 from senselens.results.subjects import Checkpoint, FineTune, SeedGroup, Subject
+from senselens.statistics.metrics import BITS
 from senselens.study import entries
-from senselens.study.config import Config
+from senselens.study.config import BUILT_IN_HEADLINES, Config
 from senselens.study.recipes import Recipe, find_recipe
 from senselens.study.resources import Work
 from senselens.study.stage import Stage
@@ -33,10 +34,11 @@ from senselens.tasks.catalogue import (
 )
 from senselens.tasks.spec import Size, TaskSpec
 from senselens.tasks.splits import measured_part
+from senselens.tasks.stored import is_from_a_log
 
 TRAIN_A_COPY = "To train {} further, copy its folder out of results/, and list that under `models`."
-BITS = "bits_per_byte"  # as in statistics/, which planning does not import
 NOT_STORED = "its folder has no scores on this task"
+ONLY_IN_A_LOG = "only a log has this task. To score a model on it, list it under `tasks`"
 LEAST_BILLIONS = 0.0003  # about the size of tiny-neo
 
 
@@ -121,6 +123,11 @@ class Study:
         return vars(self.config)
 
     @property
+    def takes_held_tasks(self) -> bool:
+        """Whether its tasks are those that its folders of results hold, because the config lists none."""
+        return bool(self.stored) and "tasks" not in self.config.model_fields_set
+
+    @property
     def chosen_stages(self) -> list[str]:
         return [x.name for x in self.stages.values() if {x.name, x.follows} & set(self.config.stages)]
 
@@ -186,6 +193,14 @@ class Study:
         if isinstance(chosen, dict):
             return chosen.get(task) or usual_metric(spec)
         return BITS if chosen == BITS else protocol_of(spec).metric or chosen or usual_metric(spec)
+
+    def named_metrics(self) -> dict[str | None, str]:
+        """Return the headline metrics that only a log can have, by their task, or by None for all tasks."""
+        chosen = self.config.accuracy.metric
+        by_task: dict[Any, Any] = chosen if isinstance(chosen, dict) else {None: chosen}
+        return {
+            task: metric for task, metric in by_task.items() if metric and metric not in BUILT_IN_HEADLINES
+        }
 
     def metric(self, task: str) -> str:
         """The metric that decides the answers in every stage. Bits per byte decide none."""
@@ -298,6 +313,8 @@ class Study:
     def unsupported_reason(self, stage: Stage, case: Case) -> str | None:
         if case.model in self.stored and stage.name != "accuracy":
             return ONLY_RESULTS
+        if case.model not in self.stored and is_from_a_log(self.task(case.task)):
+            return ONLY_IN_A_LOG
         lacks_choices = stage.needs_choices and self.task(case.task).kind
         return NO_CHOICES if lacks_choices else stage.unsupported_reason(self, case)
 
@@ -328,7 +345,10 @@ class Study:
             held = {x.shots: x for x in self.stored[model].scores if x.task == task}
             for shots in self.shots(Case(task, model)):
                 scores = held.get(shots) or StoredScores(task=task, shots=shots, missing_because=NOT_STORED)
-                yield StoredCase(model, scores, self.asked_items(task, model, shots))
+                # A log's items are found without their shots.
+                yield StoredCase(
+                    model, scores, self.asked_items(task, model, shots if scores.items_path else 0)
+                )
 
     def unready(self) -> dict[str, list[str]]:
         """Why checkpoints cannot be scored, each reason with its folders."""

@@ -1,4 +1,4 @@
-"""The names of the built-in tasks. A new benchmark is a module in benchmarks/, and a line here."""
+"""The names of the built-in tasks and suites, and the reader of each."""
 
 import re
 from dataclasses import replace
@@ -7,42 +7,13 @@ from typing import NamedTuple
 from senselens.errors import UserError, suggest
 from senselens.files import user_path
 from senselens.tasks import held_out, ioi, lm_eval_files, lm_eval_tasks, starter, stored
-from senselens.tasks.benchmarks import (
-    boolq,
-    hellaswag,
-    lambada,
-    mmlu,
-    piqa,
-    science,
-    socialiqa,
-    storycloze,
-    wikitext,
-    winogrande,
-    written,
-)
+from senselens.tasks.benchmarks import mmlu
+from senselens.tasks.benchmarks.names import BENCHMARKS
 from senselens.tasks.questions import reader as questions
 from senselens.tasks.reasoning import deduction, entailmentbank, kth, proofwriter
 from senselens.tasks.spec import Reader, TaskSpec
 from senselens.tasks.suites import core, olmes
 
-BENCHMARKS = {
-    "piqa": piqa.PIQA,
-    "winogrande": winogrande.WINOGRANDE,
-    "hellaswag": hellaswag.HELLASWAG,
-    "storycloze": storycloze.STORYCLOZE,
-    "boolq": boolq.BOOLQ,
-    "openbookqa": science.OPENBOOKQA,
-    "openbookqa-fact": science.OPENBOOKQA_WITH_FACT,
-    "arc-easy": science.ARC_EASY,
-    "arc-challenge": science.ARC_CHALLENGE,
-    "socialiqa": socialiqa.SOCIALIQA,
-    "commonsenseqa": science.COMMONSENSEQA,
-    "lambada": lambada.LAMBADA,
-    "wikitext": wikitext.WIKITEXT,
-    "gsm8k": written.GSM8K,
-    "triviaqa": written.TRIVIAQA,
-    "nq-open": written.NQ_OPEN,
-}
 SUITES = {
     "paper": ["piqa", "winogrande", "hellaswag", "storycloze", "boolq", "openbookqa"],
     "commonsense": [

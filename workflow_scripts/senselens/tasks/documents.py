@@ -46,7 +46,9 @@ def blocks_of(item: Item, count: int) -> Iterator[Item]:
         yield replace(item, fields={"opening": text[start : start + SHOWN]}, document=block)
 
 
-def in_blocks(items: Sequence[Item], window: int | None, repeat_bos: bool = False) -> list[Item]:
+def in_blocks(
+    items: Sequence[Item], window: int | None, repeat_bos: bool = False, keeps_whole: bool = False
+) -> list[Item]:
     """An interval needs several parts, so a document that is much of its domain becomes several items.
 
     They are then numbered anew. In the interval of the whole task they still count as one document,
@@ -61,5 +63,7 @@ def in_blocks(items: Sequence[Item], window: int | None, repeat_bos: bool = Fals
         share = document.text.size / domains[item.category]
         group = "" if document.text.size > LARGEST_SHARE * total else f"document {item.row}"
         whole = replace(item, document=document._replace(window=window, repeat_bos=repeat_bos), group=group)
-        found += blocks_of(whole, round(BLOCKS * share)) if share > LARGEST_SHARE else [whole]
+        found += (
+            blocks_of(whole, round(BLOCKS * share)) if share > LARGEST_SHARE and not keeps_whole else [whole]
+        )
     return found if len(found) == len(items) else [replace(x, row=row) for row, x in enumerate(found)]

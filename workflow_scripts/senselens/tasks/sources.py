@@ -10,9 +10,9 @@ from typing import Any
 from senselens.errors import UserError, cause_of
 from senselens.files import HUB_TIMEOUT_SECONDS, matching_paths, user_path
 from senselens.files.hub import hub_retries
+from senselens.files.text import read_text
 from senselens.items import Item
 from senselens.tasks.spec import TaskSpec
-from senselens.tasks.text import read_text
 
 Row = Mapping[str, Any]
 

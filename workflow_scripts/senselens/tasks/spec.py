@@ -24,6 +24,7 @@ class TaskSpec:
     window: int | None = None  # for text: the tokens that every model reads at once
     repeat_bos: bool = False  # for text: whether every window starts with the BOS token
     sample: int | None = None  # for a user's own text, which the study's `sample` leaves whole
+    has_whole_documents: bool = False  # if so, none is cut into blocks, because a log has only their sums
 
     @property
     def source(self) -> tuple[str, object]:

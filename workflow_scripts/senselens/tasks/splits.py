@@ -163,7 +163,8 @@ def load_part(
         found = replace(whole, items=items, departures=tuple(departures_of(spec, whole, items, shots)))
     if found.items and found.items[0].document:  # which takes no shots
         if spec.reader != "stored":  # whose documents are in blocks already
-            found = replace(found, items=in_blocks(found.items, spec.window, spec.repeat_bos))
+            blocks = in_blocks(found.items, spec.window, spec.repeat_bos, spec.has_whole_documents)
+            found = replace(found, items=blocks)
     elif spec.window or spec.repeat_bos:
         key = "window" if spec.window else "repeat_bos"
         raise UserError(f"{spec.name} is not held-out text, so it has no `{key}`. Remove that key.")

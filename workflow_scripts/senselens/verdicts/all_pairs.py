@@ -53,6 +53,7 @@ def judge_all_pairs(comparer: Comparer, known: KnownVerdicts) -> tuple[list[Chan
             line.second,
             line.scope,
             known.get(line.first.subject, line.second.subject, key) or judged,
+            unlike=line.unlike,
         )
         for (key, line), judged in zip(lines, judge(tests, comparer.manifest.margins), strict=True)
     ]

@@ -41,7 +41,7 @@ def best_checkpoint(
     """
     outcomes = {x: comparer.index.outcomes(x, key) for x in checkpoints}
     sizes = {x: [len(task.values) for task in tasks] for x, tasks in outcomes.items()}
-    sign = -1 if key.in_bits else 1
+    sign = outcomes[checkpoints[-1]][0].sign_of_gain
     candidates = [x for x in checkpoints if sizes[x] == sizes[checkpoints[-1]]]
     best = max(candidates, key=lambda x: (sign * mean_over_items(outcomes[x]).value, x.position))
     return best, len(candidates)

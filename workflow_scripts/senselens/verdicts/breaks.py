@@ -11,7 +11,6 @@ from senselens.statistics.breaks import Drop, DropFinder
 from senselens.statistics.compare import compare, shared_metric
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Estimate
 from senselens.statistics.noise import CHECKPOINTS, ITEMS, mean_over_items
-from senselens.statistics.outcomes import BITS
 from senselens.verdicts.changes import Change
 from senselens.verdicts.comparing import Comparer
 from senselens.verdicts.index import MetricKey, Scope
@@ -37,8 +36,8 @@ class Break:
     is_widespread: bool = False  # whether it is on a category, and most others lost at least half as much
 
     @property
-    def is_in_bits(self) -> bool:
-        return self.metric == BITS
+    def is_in_units(self) -> bool:
+        return self.scope.in_units
 
 
 class RunFigure(NamedTuple):
@@ -80,7 +79,10 @@ def is_widespread(comparer: Comparer, first_bad: Subject, last_good: Subject, ke
 def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | None) -> Break:
     """Return the break that a drop is. If its first `pair` is worse by itself, it has that one's figures."""
     checkpoints = comparer.curves.comparable_checkpoints(*curve)
-    first_bad, sign = checkpoints[drop.start], 1 if curve.key.in_bits else -1
+    first_bad, sign = (
+        checkpoints[drop.start],
+        -comparer.index.outcomes(checkpoints[0], curve.key)[0].sign_of_gain,
+    )
     difference = drop.size._replace(value=sign * drop.size.value).estimate()
     if pair:
         difference = Estimate(
@@ -113,11 +115,9 @@ def breaks_in(
         and places.get(x.reference) == places[x.subject] - 1
         and exceeds_seed_noise(comparer, x, len(checkpoints) - 1)
     }
-    finder = DropFinder(
-        [comparer.index.outcomes(checkpoint, curve.key) for checkpoint in checkpoints],
-        comparer.curves.curve(*curve),
-        margins.bits if curve.key.in_bits else margins.accuracy,
-    )
+    outcomes = [comparer.index.outcomes(checkpoint, curve.key) for checkpoint in checkpoints]
+    first = outcomes[0][0]
+    finder = DropFinder(outcomes, comparer.curves.curve(*curve), margins.of(first.metric, first.direction))
     for drop in finder.drops(error_rate, worse_neighbours):
         yield as_break(comparer, curve, drop, worse_neighbours.get(drop.start))
 

@@ -25,6 +25,7 @@ class Change:
     difference: Difference
     is_gated: bool = False  # whether the gate reads it, which is the column `latest`
     is_behind: bool = False  # whether the gate would read it, but the subject still has to catch up
+    unlike: tuple[str, ...] = ()  # how the two were not asked alike on this task
 
     @property
     def subject(self) -> Subject:
@@ -84,7 +85,8 @@ def is_behind(comparer: Comparer, line: Compared) -> bool:
 
     A finished reference is always further, because a run gains much when its learning rate falls.
     """
-    lineup, (subject, ours, _), (reference, theirs, _) = comparer.lineup, line.first, line.second
+    lineup, subject, reference = comparer.lineup, line.first.subject, line.second.subject
+    ours, theirs = line.first.steps, line.second.steps
     if not lineup.is_training(subject) or subject.entry == reference.entry:
         return False
     if not (ours and theirs) or lineup.ends_a_finished_run(theirs.last):
@@ -118,7 +120,7 @@ def judge_changes(
                 family = pair.family, key.corrected_with
                 tests.append(paired_test(comparer, line, family, count * index.families_like(key)))
     changes = [
-        Change(line.first, line.second, line.scope, difference, is_gated, must_catch_up)
+        Change(line.first, line.second, line.scope, difference, is_gated, must_catch_up, line.unlike)
         for (line, is_gated, must_catch_up), difference in zip(
             lines, judge(tests, comparer.manifest.margins), strict=True
         )

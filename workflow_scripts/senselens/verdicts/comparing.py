@@ -12,6 +12,7 @@ from senselens.results.subjects import Subject
 from senselens.statistics.compare import Comparison, compare
 from senselens.statistics.noise import Noise, over_seeds, pooled
 from senselens.statistics.outcomes import Tasks, mean_of
+from senselens.verdicts.asking import differences_in_asking
 from senselens.verdicts.comparable import NO_SHARED_ITEMS, why_not_comparable
 from senselens.verdicts.copies import repeated_seeds
 from senselens.verdicts.curves import Curves
@@ -21,6 +22,7 @@ from senselens.verdicts.lineup import Lineup, StepRange
 from senselens.verdicts.progress import by_progress
 
 LAST_FEW, LAST_PART = 5, 2 / 3  # a run counts by at most five checkpoints, from its last third
+MOST_PHRASES = 4  # on how two sides were asked. With several seeds, they repeat each other.
 Seed = Sequence[Subject]  # a single model, or some checkpoints of one run in the order of training
 
 
@@ -30,6 +32,7 @@ class Side(NamedTuple):
     subject: Subject
     steps: StepRange | None = None
     precision: str = ""  # empty for a served model
+    shots: int | None = None  # None in a mean over tasks with different numbers
 
 
 class Compared(NamedTuple):
@@ -37,6 +40,7 @@ class Compared(NamedTuple):
     second: Side
     scope: Scope
     comparison: Comparison  # the first less the second
+    unlike: tuple[str, ...] = ()  # how the two were not asked alike on this task
 
 
 class CannotCompare(NamedTuple):
@@ -118,9 +122,12 @@ class Comparer:
 
     def side(self, subject: Subject, seeds: Sequence[Seed], key: MetricKey) -> Side:
         precisions = {x.asking.precision for seed in seeds for x in self.index.evaluations_for(seed[-1], key)}
-        return Side(
-            subject, self.lineup.step_range(chain(*seeds)), " and ".join(sorted(filter(None, precisions)))
+        steps, precision = (
+            self.lineup.step_range(chain(*seeds)),
+            " and ".join(sorted(filter(None, precisions))),
         )
+        shots = {x.shots for x in self.index.evaluations_for(seeds[0][-1], key)}
+        return Side(subject, steps, precision, shots.pop() if len(shots) == 1 else None)
 
     def is_scored(self, subject: Subject, key: MetricKey) -> bool:
         """Return whether the subject has scores on the key's tasks, even if they do not give its measure."""
@@ -130,7 +137,7 @@ class Comparer:
         unscored = [subject.label() for subject in lacking if not self.is_scored(subject, key)]
         if unscored:
             return "neither has scores there" if len(unscored) > 1 else f"{unscored[0]} has no scores there"
-        return f"{lacking[0].label()} has no {'bits per byte' if key.in_bits else 'accuracy'} there"
+        return f"{lacking[0].label()} has no {'bits per byte' if key.in_units else 'accuracy'} there"
 
     def compare(self, subject: Subject, reference: Subject, key: MetricKey) -> Compared | CannotCompare:
         """Return the subject less the reference, paired by item, or the reason why that cannot be had."""
@@ -155,4 +162,20 @@ class Comparer:
         if not comparison.n:
             return CannotCompare(NO_SHARED_ITEMS)
         sides = self.side(subject, ours, key), self.side(reference, theirs, key)
-        return Compared(*sides, self.index.scope(ours[0][-1], key), comparison)
+        pairs = product(
+            *(
+                [x for seed in side for x in self.index.evaluations_for(seed[-1], key)]
+                for side in (ours, theirs)
+            )
+        )
+        unlike = (
+            (phrase for pair in pairs for phrase in differences_in_asking(*pair))
+            if key.kind in ("task", "category")
+            else ()
+        )
+        return Compared(
+            *sides,
+            self.index.scope(ours[0][-1], key),
+            comparison,
+            tuple(dict.fromkeys(unlike))[:MOST_PHRASES],
+        )

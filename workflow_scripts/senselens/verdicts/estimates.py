@@ -7,7 +7,7 @@ from senselens.results.evaluation import Evaluation
 from senselens.results.subjects import Subject
 from senselens.statistics.estimate import estimate, estimates, variance_shares
 from senselens.statistics.intervals import Estimate
-from senselens.statistics.outcomes import PERPLEXITIES
+from senselens.statistics.metrics import PERPLEXITIES
 from senselens.verdicts.index import EvaluationIndex
 
 

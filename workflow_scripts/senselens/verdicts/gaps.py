@@ -37,7 +37,7 @@ def needs_a_reason(comparer: Comparer, subject: Subject, reference: Subject, key
     lacking = [side for side in (subject, reference) if not comparer.seeds_with_figure(side, key)]
     if len(lacking) == 2 and all(comparer.is_scored(side, key) for side in lacking):
         return False  # the measure does not apply, as accuracy does not to held-out text
-    if key.in_bits and any(side.fine_tune for side in lacking):
+    if key.in_units and any(side.fine_tune for side in lacking):
         return False  # a trained head has no bits per byte
     return all(is_planned(comparer, chain(*comparer.lineup.seeds_of(side)), key) for side in lacking)
 

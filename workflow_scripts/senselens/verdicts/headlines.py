@@ -6,11 +6,11 @@ from itertools import chain, product
 from typing import Literal
 
 from senselens.results.evaluation import Evaluation
+from senselens.results.manifest import Manifest
 from senselens.results.subjects import Run, SeedGroup, Subject
 from senselens.statistics.compare import shared_metric
 from senselens.statistics.estimate import estimate
 from senselens.statistics.intervals import Estimate
-from senselens.statistics.outcomes import BITS
 from senselens.verdicts.baselines import Standing
 from senselens.verdicts.comparing import Comparer, Seed
 from senselens.verdicts.copies import repeated_checkpoints
@@ -43,8 +43,8 @@ class Headline:
     rank: Rank = ""  # among the study's entries. "tied" means that the best one is not shown to beat it.
 
     @property
-    def is_in_bits(self) -> bool:
-        return self.metric == BITS
+    def is_in_units(self) -> bool:
+        return self.scope.in_units
 
 
 def beside_published(index: EvaluationIndex, models: Sequence[Subject], key: MetricKey) -> tuple[str, str]:
@@ -74,7 +74,7 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
     """Return the mean over these seeds of a figure that all their models have."""
     index, models = comparer.index, list(chain(*seeds))
     outcomes, noises = comparer.mean_over_seeds(seeds, key)
-    bits, noises_in_bits = comparer.mean_over_seeds(seeds, key._replace(in_bits=True))
+    bits, noises_in_units = comparer.mean_over_seeds(seeds, key._replace(in_units=True))
     scope = index.scope(models[0], key)
     chance = (
         None
@@ -87,7 +87,7 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
         scope,
         shared_metric(outcomes),
         estimate(*outcomes, noises=noises),
-        bits=estimate(*bits, noises=noises_in_bits) if bits else None,
+        bits=estimate(*bits, noises=noises_in_units) if bits and not scope.own_metric else None,
         chance=estimate(chance).value if chance else None,
         caution=departures if key.kind == "suite" else "",
         published_protocol=protocol,
@@ -97,7 +97,7 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
     )
 
 
-def cautions_by_evaluation(evaluations: Sequence[Evaluation]) -> dict[Evaluation, str]:
+def cautions_by_evaluation(evaluations: Sequence[Evaluation], manifest: Manifest) -> dict[Evaluation, str]:
     """Return each evaluation's own cautions, after those that only show beside the other evaluations."""
     copies = repeated_checkpoints(evaluations)
     windows: dict[str, set[int]] = {}
@@ -111,6 +111,9 @@ def cautions_by_evaluation(evaluations: Sequence[Evaluation]) -> dict[Evaluation
     def cautions(evaluation: Evaluation) -> Iterator[str]:
         if original := copies.get(evaluation.subject):
             yield f"has the same scores as {original.name}, so it may have the same weights"
+        if len(shots := manifest.tasks[evaluation.task].own_shots) > 1:
+            others = " or ".join(str(count) for count in shots if count != evaluation.shots)
+            yield f"has {evaluation.shots} shots, and other models have {others}"
         if evaluation.task in with_unlike_windows:
             sizes = " and ".join(map(str, sorted(windows[evaluation.task])))
             yield (
@@ -124,7 +127,7 @@ def cautions_by_evaluation(evaluations: Sequence[Evaluation]) -> dict[Evaluation
 
 def model_headlines(comparer: Comparer, standings: Mapping[Evaluation, Standing]) -> Iterator[Headline]:
     index = comparer.index
-    keys, cautions = index.headline_keys(), cautions_by_evaluation(index.evaluations)
+    keys, cautions = index.headline_keys(), cautions_by_evaluation(index.evaluations, index.manifest)
     for (_, study_shots), by_task in index.by_subject.items():
         first = next(iter(by_task.values()))
         for key in (x for x in keys if x.study_shots == study_shots and index.outcomes(first.subject, x)):

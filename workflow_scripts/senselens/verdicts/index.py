@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest
 from senselens.results.subjects import Subject
-from senselens.statistics.outcomes import AVERAGE, BITS, Outcomes
+from senselens.statistics.metrics import BITS, Direction, sign_of_gain
+from senselens.statistics.outcomes import AVERAGE, Outcomes
 from senselens.verdicts.suites import suite_outcomes
 
 Kind = Literal["task", "category", "suite", "average"]
@@ -20,7 +21,7 @@ class MetricKey(NamedTuple):
     """Says which of a subject's figures is meant."""
 
     study_shots: int  # a task that sets its own number of shots stands under 0
-    in_bits: bool  # whether bits per byte are meant, and not each task's headline accuracy
+    in_units: bool  # whether bits per byte are meant, or a metric with a scale of its own, and no accuracy
     name: str  # of the task or the suite, or "average"
     kind: Kind = "task"
     category: str | None = None  # of the task's questions, or a domain of its text
@@ -33,7 +34,7 @@ class MetricKey(NamedTuple):
         """
         if self.kind == "category":
             return self.study_shots, self.name
-        return self.study_shots, self.in_bits, self.kind == "task"
+        return self.study_shots, self.in_units, self.kind == "task"
 
     @property
     def title(self) -> str:
@@ -53,17 +54,28 @@ class Scope:
     task: str  # or a suite, or "average"
     kind: Kind = "task"
     category: str | None = None
-    in_bits: bool = False
+    in_units: bool = False
     shots: int | None = 0  # None for a mean over tasks with different numbers
     study_shots: int = 0
     shot_draw: str | None = None
     suite: str = ""  # the suite that it is, or in whose mean it counts
     by_itself: bool = False  # whether it is a task outside every mean, as held-out text is
     is_text: bool = False  # whether its items are documents, and its categories domains
+    own_metric: str = ""  # if the figure is in a metric with a scale of its own
+    direction: Direction | None = None  # of that metric
+
+    @property
+    def measure(self) -> str:
+        """What the figure is in, for readers."""
+        return self.own_metric or ("bits per byte" if self.in_units else "accuracy")
+
+    @property
+    def sign_of_gain(self) -> int:
+        return sign_of_gain(BITS if self.in_units else "acc", self.direction)
 
     @property
     def key(self) -> MetricKey:
-        return MetricKey(self.study_shots, self.in_bits, self.task, self.kind, self.category)
+        return MetricKey(self.study_shots, self.in_units, self.task, self.kind, self.category)
 
     @property
     def is_mean(self) -> bool:
@@ -108,10 +120,10 @@ class EvaluationIndex:
     def find_averaged_tasks(self) -> list[str]:
         """Return the tasks of the average.
 
-        It is of accuracies if there are any, and never of held-out text.
+        It is of accuracies if there are any. Held-out text and metrics with their own scale stay out.
         """
-        texts = {x.task for x in self.evaluations if x.is_text}
-        tasks = [task for task in self.tasks if self.manifest.tasks[task].in_average and task not in texts]
+        apart = {x.task for x in self.evaluations if x.is_text or x.outcomes.direction}
+        tasks = [task for task in self.tasks if self.manifest.tasks[task].in_average and task not in apart]
         if AVERAGE in self.tasks:  # a user's task has taken the name
             return []
         return [task for task in tasks if task in self.tasks_with_accuracy] or tasks
@@ -151,9 +163,9 @@ class EvaluationIndex:
         names += [(suite, "suite") for suite in dict.fromkeys(suite for _, _, suite in self.suite_parts)]
         names += [(AVERAGE, "average")] if self.averaged_tasks else []
         return [
-            MetricKey(shots, in_bits, name, kind)
+            MetricKey(shots, in_units, name, kind)
             for shots in sorted({shots for _, shots in self.by_subject})
-            for in_bits in (False, True)
+            for in_units in (False, True)
             for name, kind in names
         ]
 
@@ -162,7 +174,7 @@ class EvaluationIndex:
         return [
             key._replace(kind="category", category=category)
             for key in self.all_keys()
-            if key.kind == "task" and (key.in_bits or key.name in self.tasks_with_accuracy)
+            if key.kind == "task" and (key.in_units or key.name in self.tasks_with_accuracy)
             for category in self.judged_categories.get(key.name, ())
         ]
 
@@ -187,7 +199,7 @@ class EvaluationIndex:
                 self.averaged_tasks if key.kind == "average" else [key.name]
             )
 
-        return [key for key in self.all_keys() if key.in_bits != has_accuracy(key)]
+        return [key for key in self.all_keys() if key.in_units != has_accuracy(key)]
 
     @property
     def family_count(self) -> int:
@@ -204,13 +216,13 @@ class EvaluationIndex:
             # A task that sets its own shots counts in the average under each of the study's numbers.
             under_zero = self.by_subject.get((subject.name, 0), {}).values()
             by_task = {
-                x.task: x for x in under_zero if x.shots == self.manifest.tasks[x.task].own_shots
+                x.task: x for x in under_zero if x.shots in self.manifest.tasks[x.task].own_shots
             } | by_task
         return [by_task[task] for task in tasks] if by_task.keys() >= set(tasks) else []
 
     def find_outcomes(self, subject: Subject, key: MetricKey) -> list[Outcomes]:
         """Return the outcomes on each task of a figure, or none if the subject does not have that figure."""
-        if key.kind == "suite" and not key.in_bits:
+        if key.kind == "suite" and not key.in_units:
             parts = list(self.suite_parts.get((subject.name, key.study_shots, key.name), {}).values())
             return parts if all(part.is_rate for part in parts) else []
         if key.kind == "suite" and self.suites[key.name].picks_best_format:  # it has no bits per byte
@@ -219,8 +231,12 @@ class EvaluationIndex:
         measured = [
             outcomes
             for x in evaluations
-            if (key.in_bits or x.has_accuracy)
-            and (outcomes := self.measure(x, BITS if key.in_bits else x.metric, key.category))
+            if (key.in_units or x.has_accuracy)
+            and (
+                outcomes := self.measure(
+                    x, BITS if key.in_units and x.has_accuracy else x.metric, key.category
+                )
+            )
         ]
         return measured if len(measured) == len(evaluations) else []
 
@@ -229,11 +245,12 @@ class EvaluationIndex:
         askings = [evaluation.asking for evaluation in evaluations]
         shots, draws = {asking.shots for asking in askings}, {asking.shot_draw for asking in askings}
         is_task = key.kind in ("task", "category")
+        own_scale = next((x.outcomes for x in evaluations if x.outcomes.direction), None)
         return Scope(
             key.name,
             key.kind,
             key.category,
-            key.in_bits,
+            key.in_units,
             shots=shots.pop() if len(shots) == 1 else None,
             study_shots=key.study_shots,
             shot_draw=next((draw for draw in ("fixed", "per-item") if draw in draws), None),
@@ -242,4 +259,6 @@ class EvaluationIndex:
             and key.name not in self.tasks_with_accuracy
             and key.name not in self.averaged_tasks,
             is_text=all(evaluation.is_text for evaluation in evaluations),
+            own_metric=own_scale.metric if own_scale else "",
+            direction=own_scale.direction if own_scale else None,
         )

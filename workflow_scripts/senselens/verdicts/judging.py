@@ -12,8 +12,8 @@ from senselens.grouping import group_by
 from senselens.results.manifest import Margins
 from senselens.statistics.compare import Comparison
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Mean, holm
+from senselens.statistics.metrics import Direction, is_rate, sign_of_gain
 from senselens.statistics.noise import Noise
-from senselens.statistics.outcomes import BITS, LOSSES
 
 Verdict = Literal["better", "worse", "same", "unclear"]
 BETTER: Verdict = "better"
@@ -50,10 +50,11 @@ class Difference:
     verdict: Verdict
     items_needed: int | None = None  # to settle an unclear verdict, if the difference stays as it is
     seeds_needed: int | None = None
+    direction: Direction | None = None  # only if the metric has a scale of its own
 
     @property
-    def is_in_bits(self) -> bool:
-        return self.metric == BITS
+    def is_in_units(self) -> bool:
+        return not is_rate(self.metric, self.direction)
 
     def mirrored(self) -> "Difference":
         """Return the same result with the two sides swapped."""
@@ -72,7 +73,11 @@ def verdict_of(comparison: Comparison, p_holm: float, margin: float) -> Verdict:
     if margin and -margin <= comparison.low and comparison.high <= margin:
         return SAME
     if p_holm < SIGNIFICANCE_LEVEL and abs(comparison.difference) > margin:
-        return BETTER if (comparison.difference > 0) != (comparison.metric in LOSSES) else WORSE
+        return (
+            BETTER
+            if comparison.difference * sign_of_gain(comparison.metric, comparison.direction) > 0
+            else WORSE
+        )
     return UNCLEAR
 
 
@@ -125,7 +130,7 @@ def sample_that_would_settle(
 
 
 def with_verdict(comparison: Comparison, p_holm: float, test_count: int, margins: Margins) -> Difference:
-    margin = margins.bits if comparison.metric in LOSSES else margins.accuracy
+    margin = margins.of(comparison.metric, comparison.direction)
     verdict = verdict_of(comparison, p_holm, margin)
     items, seeds = (
         sample_that_would_settle(comparison, margin, test_count) if verdict == UNCLEAR else (None, None)

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from senselens.results.manifest import Setting
 from senselens.results.subjects import Subject
+from senselens.statistics.metrics import sign_of_gain
 from senselens.verdicts.all_pairs import contenders, is_seed_and_its_mean, ranked_keys
 from senselens.verdicts.changes import KnownVerdicts
 from senselens.verdicts.comparing import Comparer
@@ -64,8 +65,8 @@ def rank(comparer: Comparer, entries: Sequence[Subject], known: KnownVerdicts, k
     """
 
     def merit(entry: Subject) -> float:
-        leads = [known.get(entry, other, key) for other in entries]
-        return round(fmean([0, *(x.difference for x in leads if x)]), 9) * (-1 if key.in_bits else 1)
+        leads = filter(None, (known.get(entry, other, key) for other in entries))
+        return round(fmean([0, *(x.difference * sign_of_gain(x.metric, x.direction) for x in leads)]), 9)
 
     merits = {entry: merit(entry) for entry in entries}
     compared = {entry for entry in entries if any(known.get(entry, other, key) for other in entries)}
@@ -94,7 +95,8 @@ def is_listed_model(entry: Subject) -> bool:
 def rank_listed_models(comparer: Comparer, known: KnownVerdicts) -> list[Ranking]:
     """Return a ranking for each headline figure that at least two of the listed models have."""
     by_key = {x: list(filter(is_listed_model, contenders(comparer, x))) for x in ranked_keys(comparer)}
-    return [rank(comparer, entries, known, key) for key, entries in by_key.items() if len(entries) > 1]
+    rankings = (rank(comparer, entries, known, key) for key, entries in by_key.items() if len(entries) > 1)
+    return [ranking for ranking in rankings if ranking.scope.direction != "unknown"]
 
 
 def with_ranks(comparer: Comparer, headlines: Sequence[Headline], known: KnownVerdicts) -> list[Headline]:

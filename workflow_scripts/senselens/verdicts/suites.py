@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from senselens.results.manifest import Suite
 from senselens.statistics.estimate import estimate
-from senselens.statistics.outcomes import CENTRED, Outcomes
+from senselens.statistics.metrics import CENTRED
+from senselens.statistics.outcomes import Outcomes
 
 
 def suite_outcomes(suite: Suite, by_task: Mapping[str, Outcomes]) -> dict[str, Outcomes]:

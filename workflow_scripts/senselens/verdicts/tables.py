@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from senselens.results.subjects import Checkpoint, Subject
-from senselens.statistics.outcomes import BITS, PERPLEXITIES
+from senselens.statistics.metrics import BITS, PERPLEXITIES
 from senselens.verdicts.baselines import AgainstBaseline, FormatChange
 from senselens.verdicts.best_checkpoints import BestCheckpoint
 from senselens.verdicts.breaks import Break
@@ -112,6 +112,7 @@ def change_line(change: Change) -> Line:
             "precision": change.first.precision or None,
             "reference_precision": change.second.precision or None,
             "latest": int(change.is_gated),
+            "unlike": "; ".join(change.unlike) or None,
         }
     )
 
@@ -121,7 +122,7 @@ def changes_table(changes: Iterable[Change], by_category: bool = False) -> pd.Da
         map(change_line, changes),
         f"model reference shots task {'category' if by_category else ''} metric difference low high p p_holm "
         "n detectable noise verdict fixed broken steps reference_steps latest precision reference_precision "
-        f"{ASKING} {SETTLING}",
+        f"{ASKING} {SETTLING} unlike",
     )
 
 
@@ -129,7 +130,7 @@ def comparisons_table(all_pairs: Iterable[Change]) -> pd.DataFrame:
     return table_of(
         (change_line(x) | {"model_a": x.subject.name, "model_b": x.reference.name} for x in all_pairs),
         f"task model_a model_b difference low high p n shots p_holm {OTHER_TEST_COLUMNS} {ASKING} {SIDES} "
-        "margin verdict items_needed seeds_needed",
+        "margin verdict items_needed seeds_needed unlike",
     )
 
 

@@ -48,7 +48,7 @@ def breaks_on(comparer: Comparer, breaks: Sequence[Break], last: Subject, key: M
 
     def counts(scope: Scope) -> bool:
         is_on_its_task = scope.kind == "task" and scope.task in tasks
-        is_measured_alike = (scope.study_shots, scope.in_bits) == (key.study_shots, key.in_bits)
+        is_measured_alike = (scope.study_shots, scope.in_units) == (key.study_shots, key.in_units)
         return scope.key == key or (is_on_its_task and is_measured_alike)
 
     return [run_break for run_break in breaks if counts(run_break.scope)]

@@ -15,8 +15,8 @@ from senselens.models.history import held_folders
 from senselens.models.layouts import PATIENCE_SECONDS, CheckpointFolder, newest_checkpoint
 from senselens.models.ownership import Histories
 from senselens.models.training_run import TrainingFolder, survey
-from senselens.results.readers.formats import read_results
 from senselens.results.stored import StoredResults
+from senselens.study.result_folders import results_in
 from senselens.workflow.gate import IS_WORSE, NOT_JUDGED, Judgement, judge, say, why_not_judged
 from senselens.workflow.holding import HIDDEN, hold, release
 from senselens.workflow.run_notes import WAITING, Entry, RunNotes, folders_of, read_notes
@@ -95,11 +95,11 @@ class Watcher:
             changed = []
             for listed in (x for x in listings if self.listings.get(x.name) != listings[x]):
                 try:
-                    if not listed.has_loader and (results := read_results(user_path(listed.path))):
+                    if results := results_in(folder := survey(listed, histories), waits=True):
                         self.look_at_results(listed.name, results)
                         self.listings[listed.name] = listings[listed]
                     else:
-                        changed.append(survey(listed, histories))
+                        changed.append(folder)
                 except (OSError, UserError) as error:
                     self.warn_of_failed_look(listed.name, error)
             for folder in changed:

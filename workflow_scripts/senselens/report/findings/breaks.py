@@ -33,8 +33,8 @@ def most_precise(breaks: Sequence[Break], verdicts: Verdicts) -> list[Break]:
         whole = by_category.pop(None, [])
         is_widespread = 2 * len(by_category) > len(verdicts.judged_categories.get(task, ()))
         places = [whole] if whole and (is_widespread or not by_category) else by_category.values()
-        named += [min(place, key=lambda x: (x.is_in_bits, -size_of(x))) for place in places]
-    return sorted(named or [min(breaks, key=lambda x: x.is_in_bits)], key=size_of, reverse=True)
+        named += [min(place, key=lambda x: (x.is_in_units, -size_of(x))) for place in places]
+    return sorted(named or [min(breaks, key=lambda x: x.is_in_units)], key=size_of, reverse=True)
 
 
 def events_in(breaks: Sequence[Break], verdicts: Verdicts) -> list[list[Break]]:
@@ -59,7 +59,7 @@ def when_and_where(event: Sequence[Break]) -> str:
 
 def with_size(event: Sequence[Break]) -> str:
     """Return, for example, "at step 300 on piqa and boolq (by up to 5.6 points)"."""
-    size = size_text(event[0].difference.value, event[0].is_in_bits)
+    size = size_text(event[0].difference.value, event[0].metric, event[0].is_in_units)
     return f"{when_and_where(event)} (by {'up to ' if event[1:] else ''}{size})"
 
 
@@ -76,9 +76,9 @@ def event_sentences(event: Sequence[Break], verdicts: Verdicts, name: str = "It"
     place = f"On {where_text([largest.scope])}" if event[1:] or spread else "There"
     now = ""
     if not (is_new or largest.recovered_at) and largest.remaining * largest.difference.value > 0:
-        remaining = size_text(largest.remaining, largest.is_in_bits)
+        remaining = size_text(largest.remaining, largest.metric, largest.is_in_units)
         now = f", and the last checkpoint is {remaining} worse than {largest.last_good.name}"
-    yield f"{place}, {movement(largest.difference, largest.metric)}{now}."
+    yield f"{place}, {movement(largest.difference, largest.metric, largest.is_in_units)}{now}."
     if largest.noise == ITEMS:
         yield TOO_SHORT
     elif is_new:
@@ -98,18 +98,21 @@ def spike_sentences(spikes: Sequence[Break], verdicts: Verdicts) -> Iterator[str
         kind = "spikes" if events[1:] else "a spike"
         yield f"It recovered from {kind} {listed(map(when_and_where, events), 3)}."
         largest, place = events[0][0], "At the largest" if events[1:] else "There"
-        yield f"{place}, {movement(largest.difference, largest.metric)}."
+        yield f"{place}, {movement(largest.difference, largest.metric, largest.is_in_units)}."
 
 
-def broken_answers_link(subject: Subject, reference: Subject, scope: Scope) -> tuple[str, str]:
+def broken_answers_link(
+    subject: Subject, reference: Subject, scope: Scope, reference_shots: int | None = None
+) -> tuple[str, str]:
     """Return the text and the address of a link to the questions that only the reference gets right."""
-    model, other = (side.label(scope.task, scope.shots or 0) for side in (subject, reference))
+    model = subject.label(scope.task, scope.shots or 0)
+    other = reference.label(scope.task, (scope.shots or 0) if reference_shots is None else reference_shots)
     address = questions_address(task=scope.task, model=model, other=other, show="broken")
     return f"See the broken answers on {scope.task}.", address
 
 
 def link_to_break(breaks: Sequence[Break]) -> Iterator[tuple[str, str]]:
     """Yield a link to the questions on which the run lost the most."""
-    on_questions = (x for x in breaks if not (x.is_in_bits or x.scope.is_mean))
+    on_questions = (x for x in breaks if not (x.is_in_units or x.scope.is_mean))
     if worst := max(on_questions, key=size_of, default=None):
         yield broken_answers_link(worst.first_bad, worst.last_good, worst.scope)

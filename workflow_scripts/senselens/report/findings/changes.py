@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from senselens.grouping import group_by
+from senselens.report.findings.asking import on_unlike_pairs, with_how_unlike
 from senselens.report.findings.breaks import broken_answers_link
 from senselens.report.findings.order import Order, Ranked
 from senselens.report.findings.summing_up import (
@@ -17,7 +18,6 @@ from senselens.report.results import FEWEST_FOR_A_FINDING
 from senselens.report.section import Finding
 from senselens.report.wording import BORROWED_SEEDS, allowed_for, listed, steps_text
 from senselens.statistics.noise import CHECKPOINTS, FEWEST_CHECKPOINTS, ITEMS, SEEDS
-from senselens.statistics.outcomes import BITS
 from senselens.verdicts.changes import Change
 from senselens.verdicts.comparing import Side
 from senselens.verdicts.judging import BETTER, WORSE
@@ -40,11 +40,11 @@ def link_to_broken_answers(lines: Sequence[Change]) -> Iterator[tuple[str, str]]
         line
         for line in on_tasks(lines)
         if line.difference.verdict == WORSE
-        and not line.difference.is_in_bits
+        and not line.difference.is_in_units
         and not (line.subject.is_seed_mean or line.reference.is_seed_mean)
     ]
     if worst := min(losses, key=lambda line: line.difference.difference, default=None):
-        yield broken_answers_link(worst.subject, worst.reference, worst.scope)
+        yield broken_answers_link(worst.subject, worst.reference, worst.scope, worst.second.shots)
 
 
 def side_name(side: Side, task: str, shots: int) -> str:
@@ -75,9 +75,10 @@ def on_pair(lines: Sequence[Change], categories: Sequence[Change]) -> Finding:
     pair = lines[0]
     task, *other_tasks = dict.fromkeys(line.scope.task for line in on_tasks(lines) or lines[:1])
     names = [side_name(side, task, pair.scope.study_shots) for side in (pair.first, pair.second)]
+    verdict, *others = [*change_sentences(lines, categories)] or ["No task shows a difference."]
     return Finding(
         " against ".join(names) + (on_part(lines) if other_tasks else f" on {task}"),
-        " ".join(filter(None, [*change_sentences(lines, categories), *circumstances(pair)])),
+        " ".join(filter(None, [with_how_unlike(verdict, lines), *others, *circumstances(pair)])),
         tuple(link_to_broken_answers(lines)),
     )
 
@@ -111,6 +112,7 @@ def on_changes(verdicts: Verdicts) -> Iterator[Ranked]:
     matched = {(x.subject.entry, x.reference.entry) for x in changes if x.is_gated}
     changes = [x for x in changes if x.is_gated or (x.subject.entry, x.reference.entry) not in matched]
     by_task = group_by(verdicts.category_changes, lambda x: (x.subject, x.reference, x.scope.key.whole_task))
+    told = set()
     for lines in group_by_part(changes, lambda line: (line.subject, line.reference)):
         categories = [
             x for line in lines for x in by_task.get((line.subject, line.reference, line.scope.key), ())
@@ -118,12 +120,16 @@ def on_changes(verdicts: Verdicts) -> Iterator[Ranked]:
         if order := order_of(lines, categories):
             losses = [x.difference.difference for x in (*lines, *categories) if x.difference.verdict == WORSE]
             yield Ranked(order, -100 * max(map(abs, losses), default=0), on_pair(lines, categories))
+            told.add((lines[0].subject, lines[0].reference))
+    yield from on_unlike_pairs([*verdicts.changes, *verdicts.all_pairs], told)
 
 
 def on_signals(signals: Sequence[Signal]) -> Iterator[Ranked]:
     """Yield the tasks that are shown to be noisy, if some other is shown to tell the runs apart."""
     noisy = [
-        x.scope.task for x in signals if not x.scope.is_mean and x.metric != BITS and x.ratio_high < COIN_TOSS
+        x.scope.task
+        for x in signals
+        if not x.scope.is_mean and not x.scope.in_units and x.ratio_high < COIN_TOSS
     ]
     if noisy and any(signal.ratio_low >= COIN_TOSS for signal in signals):
         tasks = listed(dict.fromkeys(noisy), 8)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from senselens.grouping import group_by
+from senselens.report.findings.asking import with_how_unlike
 from senselens.report.findings.breaks import events_in, when_and_where
 from senselens.report.findings.not_compared import gap_sentence
 from senselens.report.wording import counted, listed, where_text, with_these_shots
@@ -23,7 +24,10 @@ def worse_sentences(verdicts: Verdicts) -> Iterator[str]:
     by_pair = group_by(failures.changes, lambda x: (x.subject, x.reference, x.scope.study_shots))
     for (subject, reference, shots), lines in by_pair.items():
         where = on_scopes([line.scope for line in lines]) + with_these_shots(lines[0].scope)
-        yield f"{subject.label(shots=shots)} is worse than {reference.label()}{where}."
+        sentence = f"{subject.label(shots=shots)} is worse than {reference.label()}{where}."
+        yield with_how_unlike(
+            sentence, (x for x in verdicts.changes if (x.subject, x.reference) == (subject, reference))
+        )
     earlier = (x for x in failures.breaks if (x.first_bad, x.last_good, x.scope.study_shots) not in by_pair)
     for (_, shots), breaks in group_by(earlier, lambda x: (x.first_bad.run, x.scope.study_shots)).items():
         events = listed(map(when_and_where, events_in(breaks, verdicts)), 3)

@@ -9,6 +9,7 @@ from senselens.report.section import Finding
 
 class Order(IntEnum):
     RANKING = auto()
+    NOT_ASKED_ALIKE = auto()
     LOSS = auto()  # a break, or an entry that is worse than the reference
     WORSE_TREND = auto()
     BETTER_SEEDS = auto()

@@ -11,10 +11,12 @@ from senselens.report.section import Finding, report_table
 from senselens.report.wording import (
     BORROWED_SEEDS,
     allowed_for,
+    column_title,
     difference_cell,
     listed,
     size_text,
     steps_text,
+    unit_of,
     where_text,
 )
 from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
@@ -49,15 +51,15 @@ def noise_sentence(ranking: Ranking) -> str:
 
 def ranking_sentences(ranking: Ranking) -> Iterator[str]:
     best, *others = ranking.places
-    in_bits, tied = ranking.scope.in_bits, [place for place in others if place.rank]
-    value = estimate_cell(best.headline.estimate, in_bits).figure
-    figure = f"{value} bits per byte" if in_bits else f"{value}%"
+    in_units, tied = ranking.scope.in_units, [place for place in others if place.rank]
+    value = estimate_cell(best.headline.estimate, in_units).figure
+    figure = value + unit_of(best.headline.metric, in_units) if in_units else f"{value}%"
     start = f"{name_of(best)} is the best of {len(ranking.places)}, with {figure}"
     ties = f", but {names_with_verb(tied)} tied with it (not shown to be worse)" if tied else ""
     yield f"{start}{ties}."
     if worse := [place for place in others if place.against_best and not place.rank]:
         sizes = [abs(place.against_best.difference) for place in worse if place.against_best]
-        least, most = size_text(min(sizes), in_bits), size_text(max(sizes), in_bits)
+        least, most = (size_text(x, best.headline.metric, in_units) for x in (min(sizes), max(sizes)))
         size = most if least == most else f"{least.split()[0]} to {most}"
         yield f"{names_with_verb(worse)} worse, by {size}."
     if ranking.not_compared:
@@ -101,9 +103,7 @@ def place_row(place: Place, ranking: Ranking) -> dict[str, Cell]:
     if any(other.headline.steps and other.headline.steps.last.tokens for other in places):
         row["Tokens"] = whole(headline.steps and headline.steps.last.tokens)
     return row | {
-        "Bits per byte" if headline.is_in_bits else "Accuracy": estimate_cell(
-            headline.estimate, headline.is_in_bits
-        ),
+        column_title(headline.scope): estimate_cell(headline.estimate, headline.is_in_units),
         "Against the best": difference_cell(gap) if gap else "",
         "Verdict": place.rank or ("worse" if gap else "not compared"),
     }
@@ -112,7 +112,9 @@ def place_row(place: Place, ranking: Ranking) -> dict[str, Cell]:
 def ranking_tables(verdicts: Verdicts) -> Iterator[Table]:
     rankings = [ranking for ranking in overall_rankings(verdicts) if len(ranking.places) > 2]
     for number, ranking in enumerate(rankings, start=1):
-        measure = "Fewer bits per byte are better" if ranking.scope.in_bits else "Accuracy is in percent"
+        measure = "Fewer bits per byte are better" if ranking.scope.in_units else "Accuracy is in percent"
+        if own_metric := ranking.scope.own_metric:
+            measure = f"A {ranking.scope.direction} {own_metric} is better"
         yield from report_table(
             "ranking" if number == 1 else f"ranking_{number}",
             title_of(ranking),

@@ -111,8 +111,8 @@ def trend_in_words(run: RunPart) -> str:
     leading, verdicts = main[0], {trend.difference.verdict for trend in main}
     state = {BETTER: "still improves", WORSE: "is getting worse"}.get(leading.difference.verdict)
     if state and len(verdicts) > 1:
-        state += f", by {MEASURES[leading.scope.in_bits]}"
-    loss = leading.difference.difference * (1 if leading.scope.in_bits else -1)
+        state += f", by {leading.scope.measure}"
+    loss = -leading.scope.sign_of_gain * leading.difference.difference
     may_be_worse = loss > leading.difference.margin and leading.difference.p < SIGNIFICANCE_LEVEL
     unclear = "may be getting worse" if may_be_worse else "is not shown to improve any more"
     state = state or ("has stopped improving" if verdicts == {SAME} else unclear)
@@ -137,7 +137,7 @@ def loss_sentences(best: BestCheckpoint, start: str) -> Iterator[str]:
     if not (loss := best.last_against_best):
         return
     yield f"{start} by {difference_size(loss)}."
-    if loss.is_in_bits:
+    if loss.is_in_units:
         items = counted(loss.n, "document" if best.scope.is_text else "item")
         yield f"It is worse on {best.worse_items:,} of {items}."
     else:
@@ -151,8 +151,8 @@ def overall_best(run: RunPart) -> BestCheckpoint | None:
     It is one on which the last checkpoint is worse, if there is any. Bits per byte are the finer measure.
     """
     of_whole = [best for best in run.bests if not best.scope.category]
-    lines = (overall([x for x in of_whole if x.scope.in_bits == in_bits]) for in_bits in MEASURES)
-    return max(filter(None, lines), key=lambda x: (x.is_last_worse, x.scope.in_bits), default=None)
+    lines = (overall([x for x in of_whole if x.scope.in_units == in_units]) for in_units in MEASURES)
+    return max(filter(None, lines), key=lambda x: (x.is_last_worse, x.scope.in_units), default=None)
 
 
 def best_sentences(best: BestCheckpoint, run: RunPart) -> Iterator[str]:
@@ -160,7 +160,7 @@ def best_sentences(best: BestCheckpoint, run: RunPart) -> Iterator[str]:
         f" of the {best.candidates} that can be compared" if best.candidates < run.checkpoint_count else ""
     )
     by = "Overall, by" if run.open_breaks and not best.is_last_worse else "By"
-    start = f"{by} {MEASURES[best.scope.in_bits]}, the best checkpoint{among} is"
+    start = f"{by} {best.scope.measure}, the best checkpoint{among} is"
     if not best.last_against_best:
         yield f"{start} the last."
     elif best.is_last_worse:

@@ -83,7 +83,7 @@ def on_standing(verdicts: Verdicts) -> Iterator[Finding]:
         headline
         for headline, _ in verdicts.by_task
         if verdicts.is_last(headline.subject)
-        and not (headline.is_in_bits or headline.subject.is_untrained)
+        and not (headline.is_in_units or headline.subject.is_untrained)
         and headline.estimate.n >= FEWEST_FOR_A_FINDING
     )
     models: dict[tuple[str, bool, int], list[Headline]] = {}

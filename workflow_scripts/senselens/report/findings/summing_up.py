@@ -45,8 +45,8 @@ def on_tasks(lines: Iterable[Line]) -> list[Line]:
     return [line for line in lines if not line.scope.is_mean]
 
 
-def in_measure(lines: Iterable[Judged], in_bits: bool) -> list[Judged]:
-    return [line for line in lines if line.difference.is_in_bits == in_bits]
+def in_measure(lines: Iterable[Judged], in_units: bool) -> list[Judged]:
+    return [line for line in lines if line.difference.is_in_units == in_units]
 
 
 def overall(lines: Sequence[Line]) -> Line | None:
@@ -58,7 +58,7 @@ def overall(lines: Sequence[Line]) -> Line | None:
 
 def overall_lines(lines: Sequence[Judged]) -> list[Judged]:
     """Return the overall line of each measure. The one with the more urgent verdict comes first."""
-    of_measures = [line for in_bits in MEASURES if (line := overall(in_measure(lines, in_bits)))]
+    of_measures = [line for in_units in MEASURES if (line := overall(in_measure(lines, in_units)))]
     return sorted(of_measures, key=lambda line: BY_URGENCY.index(line.difference.verdict))
 
 
@@ -94,7 +94,7 @@ def category_sentence(exceptions: Sequence[Judged]) -> str:
     """Return, for example, "It is better on the domain math of held-out, by 0.440 bits per byte […]."."""
     parts = []
     for verdict, lines in group_by(exceptions, lambda line: line.difference.verdict).items():
-        largest = next((line for line in lines if not line.scope.in_bits), lines[0])
+        largest = next((line for line in lines if not line.scope.in_units), lines[0])
         has_several = len({line.scope.category for line in lines}) > 1
         most = f", and most on {largest.scope.category}" if has_several else ""
         size = difference_size(largest.difference)
@@ -114,9 +114,9 @@ def change_sentences(lines: Sequence[Judged], categories: Sequence[Judged] = ())
     categories_lead = exceptions and isinstance(lines[0], Change) and not is_whole_decided
     by_task = [
         f"By {measure}, it is {changes}."
-        for in_bits, measure in MEASURES.items()
-        if len(on_tasks(in_measure(lines, in_bits))) > 1
-        and (changes := real_changes(in_measure(lines, in_bits)))
+        for in_units, measure in MEASURES.items()
+        if len(on_tasks(in_measure(lines, in_units))) > 1
+        and (changes := real_changes(in_measure(lines, in_units)))
     ]
     is_loss_hidden = has_verdict(lines, WORSE) and not has_verdict(main, WORSE)
     yield from by_task if is_loss_hidden else ()

@@ -56,7 +56,6 @@ class Call:
     scores: tuple[StoredScores, ...]
     tokens: int | None = None
     planned_steps: int | None = None
-    format_version: int = FORMAT_VERSION
 
 
 CALL_FORMAT = TypeAdapter(Call)
@@ -152,7 +151,7 @@ def stored_model(calls: Sequence[Call]) -> StoredModel:
     in_order = dict.fromkeys((x.task, x.shots) for call in calls for x in call.scores)
     latest = {(x.task, x.shots): x for x in every}
     tokens = next((call.tokens for call in reversed(calls) if call.tokens is not None), None)
-    return StoredModel(tuple(latest[key] for key in in_order), calls[0].step, tokens)
+    return StoredModel(tuple(latest[key] for key in in_order), str(calls[0].step), calls[0].step, tokens)
 
 
 def steps_in_words(steps: Iterable[int]) -> str:
@@ -163,10 +162,12 @@ def steps_in_words(steps: Iterable[int]) -> str:
 def read_evaluator_folder(folder: Path, is_one_run: bool = False) -> StoredResults:
     """Return the runs of a folder. With `is_one_run` there is one, with the latest scores of every step."""
     calls, runs, notices = call_folders(folder), list[StoredRun](), []
-    for curve in reversed(split_into_runs(map(read_call, calls), is_one_run)):
+    curves = split_into_runs(map(read_call, calls), is_one_run)
+    for number, curve in reversed(list(enumerate(curves, start=1))):
         by_step = [curve.by_step[step] for step in sorted(curve.by_step)]
         reason = (curve.parted_because or "another program wrote to it at the same time") if runs else ""
-        runs.append(StoredRun(list(map(stored_model, by_step)), by_step[-1][-1].planned_steps, reason))
+        ending, planned_steps = f"-old{number}" if runs else "", by_step[-1][-1].planned_steps
+        runs.append(StoredRun(list(map(stored_model, by_step)), ending, "step", planned_steps, reason))
         if curve.replaced_steps:
             notices.append(
                 f"In {folder}, training went back to an earlier step. The old scores of "

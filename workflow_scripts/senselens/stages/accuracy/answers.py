@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from senselens.results.evaluation import Evaluation, last_of_each_run
-from senselens.statistics.outcomes import BITS
+from senselens.statistics.metrics import BITS
 
 CONTROL = re.compile("[\0-\x08\x0b-\x1f]")  # characters that break a CSV file or a spreadsheet
 KEY = ["task", "model", "shots"]
@@ -34,7 +34,7 @@ def predictions_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
             answers_to_show(x) if x in lasts else x.answers.drop(columns="written", errors="ignore")
         )
         for x in evaluations
-        if x.has_accuracy
+        if x.has_accuracy or (x.measures and x.outcomes.direction)
     }
     table = pd.concat(parts, names=[*KEY, "metric", "row"]).reset_index() if parts else pd.DataFrame()
     return table.reindex(
@@ -67,4 +67,6 @@ def answer_sheet(evaluation: Evaluation) -> pd.DataFrame:
         )
     if BITS in evaluation.measures and ("found" in answers or not evaluation.has_accuracy):
         sheet[BITS] = evaluation.measures[BITS].values.round(4)
+    if evaluation.asking.is_from_log and evaluation.metric != BITS:  # it may be a mean over samples
+        sheet["value"] = evaluation.outcomes.values.astype(float).round(4)
     return sheet.reset_index()

@@ -8,7 +8,7 @@ from senselens.report.section import RATES, report_table
 from senselens.report.wording import counted, with_these_shots
 from senselens.scoring.graders import ACCURACIES
 from senselens.statistics.intervals import Estimate
-from senselens.statistics.outcomes import BITS, LOSSES, PERPLEXITIES
+from senselens.statistics.metrics import BITS, LOSSES, PERPLEXITIES
 from senselens.verdicts.baselines import BASELINES
 from senselens.verdicts.estimates import TaskEstimates
 from senselens.verdicts.headlines import Headline
@@ -29,7 +29,7 @@ def loss_cells(
     return {
         "Domain": domain,
         "n": whole(bits.n),
-        "Bits per byte": estimate_cell(bits, in_bits=True, note=note),
+        "Bits per byte": estimate_cell(bits, in_units=True, note=note),
         "Token perplexity": plain(perplexities["perplexity"]),
         "Word perplexity": plain(perplexities["word_perplexity"]),
         "Byte perplexity": plain(perplexities["byte_perplexity"], 3),
@@ -81,7 +81,7 @@ def written_table(lasts: Sequence[OnTask]) -> Iterator[Table]:
     written = [
         (headline, estimates)
         for headline, estimates in lasts
-        if headline.unfinished and not headline.is_in_bits
+        if headline.unfinished and not headline.is_in_units
     ]
     has_flexible = any("flexible_match" in estimates.metrics for _, estimates in written)
     return report_table(
@@ -94,7 +94,7 @@ def written_table(lasts: Sequence[OnTask]) -> Iterator[Table]:
             | {"n": whole(headline.estimate.n), "Metric": headline.metric}
             | {"Score": estimate_cell(headline.estimate, note=marks(headline))}
             | ({"Flexible match": Number(estimates.value("flexible_match"))} if has_flexible else {})
-            | {"Bits per byte": estimate_cell(headline.bits, in_bits=True)}
+            | {"Bits per byte": estimate_cell(headline.bits, in_units=True)}
             | {"Hit the length limit": whole(headline.unfinished["hit_limit"])}
             | {"No answer found": whole(headline.unfinished["no_answer"])}
             for headline, estimates in written
@@ -129,7 +129,7 @@ def suites_table(verdicts: Verdicts) -> Iterator[Table]:
         (
             {"Suite": part.suite, **name_cells(part.subject, part.task, part.shots)}
             | {"n": whole(part.estimate.n), "Metric": part.metric}
-            | {"Score": estimate_cell(part.estimate, in_bits=part.metric == BITS)}
+            | {"Score": estimate_cell(part.estimate, in_units=part.metric == BITS)}
             | {"Share of variance": Number(part.variance_share)}
             for part in verdicts.suite_parts
             if verdicts.is_last(part.subject)
@@ -184,13 +184,13 @@ def baselines_table(accuracies: Sequence[OnTask]) -> Iterator[Table]:
 
 def categories_table(lasts: Sequence[OnTask], verdicts: Verdicts) -> Iterator[Table]:
     lines = [
-        (names, str(x.scope.category), x.estimate) for names, x in seed_means(verdicts) if not x.is_in_bits
+        (names, str(x.scope.category), x.estimate) for names, x in seed_means(verdicts) if not x.is_in_units
     ]
     lines += [
         (names_of(estimates), category.name, category.estimate)
         for headline, estimates in lasts
         for category in estimates.categories
-        if not headline.is_in_bits
+        if not headline.is_in_units
     ]
     return report_table(
         "categories",

@@ -154,7 +154,7 @@ def drawn_lines(verdicts: Verdicts) -> pd.DataFrame:
         | {"plain_label": str(subject.label(estimates.task, estimates.shots))}
         for headline, estimates in last_on_each_task(verdicts)
         for subject in [headline.subject]
-        if not headline.is_in_bits
+        if not headline.is_in_units
     )
     numbers = ["value", "low", "high", "n", "chance", "parameters", *BASELINES]
     table = table_of(lines, f"task subject model base shots metric plain_label mark {' '.join(numbers)}")

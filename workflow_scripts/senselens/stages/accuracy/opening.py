@@ -18,7 +18,14 @@ from senselens.report.findings.summing_up import (
     overall,
 )
 from senselens.report.section import report_table
-from senselens.report.wording import difference_cell, listed, steps_text, verdict_text, where_text
+from senselens.report.wording import (
+    column_title,
+    difference_cell,
+    listed,
+    steps_text,
+    verdict_text,
+    where_text,
+)
 from senselens.results.subjects import Label, Subject
 from senselens.statistics.noise import ITEMS
 from senselens.verdicts.changes import Change
@@ -49,9 +56,13 @@ def row_label(headline: Headline) -> Label:
 def figure_cells(headline: Headline) -> dict[str, Cell]:
     accuracy = estimate_cell(headline.estimate, note=marks(headline, with_caution=True))
     return {
-        "Accuracy": "" if headline.is_in_bits else accuracy,
-        "Bits per byte": estimate_cell(headline.bits, in_bits=True) if headline.bits else "",
-    }
+        "Accuracy": "" if headline.is_in_units else accuracy,
+        "Bits per byte": estimate_cell(headline.bits, in_units=True) if headline.bits else "",
+    } | (
+        {column_title(headline.scope): estimate_cell(headline.estimate, True)}
+        if headline.scope.own_metric
+        else {}
+    )
 
 
 def what_broke(run: RunPart, verdicts: Verdicts) -> str:
@@ -95,11 +106,11 @@ def change_cells(lines: Sequence[Change]) -> dict[str, Cell]:
     counting = (line.second.steps for line in lines if not line.reference.checkpoint)
     steps = next((f", at {steps_text(step_range)}" for step_range in counting if step_range), "")
     cells: dict[str, Cell] = {"Against": lines[0].reference.label() + steps if lines else ""}
-    for in_bits, measure in MEASURES.items():
+    for in_units, measure in MEASURES.items():
         cells[f"Change in {measure}"] = ""
-        if line := overall(in_measure(lines, in_bits)):
+        if line := overall(in_measure(lines, in_units)):
             verdict = verdict_text(line.difference, line.scope)
-            cells[f"Change in {measure}"] = difference_cell(line.difference).noted(f" ({verdict})")
+            cells[f"Change in {line.scope.measure}"] = difference_cell(line.difference).noted(f" ({verdict})")
     return cells
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from senselens.files import provenance_if_any
 from senselens.files.paths import SCORES
+from senselens.study.config import BUILT_IN_HEADLINES
 from senselens.study.resources import Work
 from senselens.study.stage import Stage
 from senselens.study.study import Case, Study, unknown_names
@@ -14,6 +15,10 @@ from senselens.study.study import Case, Study, unknown_names
 SHARD = "results/shards/{task}/{model}/k{shots}.{shard}-of-{shards}.csv"
 TENSORBOARD = "results/tensorboard.json"  # says where the events were written
 ANSWERS = "results/answers"
+TABLE_NAMES = (
+    *("summary", "changes", "trends", "breaks", "category_changes", "category_trends", "signal", "suites"),
+    *("categories", "formats", "accuracy", "comparisons", "baselines", "predictions"),
+)
 SHARD_FLOPS = 1e16  # about a quarter of an hour on a GPU
 
 
@@ -21,6 +26,11 @@ def errors(study: Study) -> Iterator[str]:
     settings = study.config.accuracy
     if isinstance(settings.metric, dict):
         yield from unknown_names("accuracy.metric", settings.metric, list(study.tasks))
+    for task, metric in study.named_metrics().items():
+        if not any(
+            x.is_log and task in (None, x.task) for model in study.stored.values() for x in model.scores
+        ):
+            yield from unknown_names("accuracy.metric", [metric], BUILT_IN_HEADLINES)
     if settings.reference:
         yield from unknown_names(
             "accuracy.reference", [settings.reference], [*study.models, *study.series, *study.seeds]

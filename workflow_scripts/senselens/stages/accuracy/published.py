@@ -63,7 +63,7 @@ def published_appendix(results: Results, verdicts: Verdicts) -> Iterator[Appendi
         name = subject.fine_tune.base if subject.fine_tune else subject.name
         return catalogue_names.get(name, name)
 
-    lines = [x for headline, x in last_on_each_task(verdicts) if not headline.is_in_bits]
+    lines = [x for headline, x in last_on_each_task(verdicts) if not headline.is_in_units]
     lines = [line for line in lines if name_in_paper(line.subject) in set(published["model"])]
     published = published[published["model"].isin({name_in_paper(line.subject) for line in lines})]
     names = {

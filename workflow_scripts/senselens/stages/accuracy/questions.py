@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from senselens.errors import shortened
 from senselens.files import read_csv
 from senselens.files.paths import FLAGGED, PAIR_ANSWERS
 from senselens.items import Item, read_items, sample_items
 from senselens.report.cells import half_up
 from senselens.report.results import Results
 from senselens.report.section import Appendix, packed, render_html
-from senselens.report.wording import shortened
 from senselens.results.subjects import Subject
 from senselens.verdicts.study import Verdicts
 
@@ -77,7 +77,7 @@ def references(verdicts: Verdicts) -> Iterator[tuple[str, str]]:
         if (shots := change.scope.shots) is not None:
             yield (
                 change.subject.label(change.scope.task, shots),
-                change.reference.label(change.scope.task, shots),
+                change.reference.label(change.scope.task, change.second.shots or 0),
             )
 
 
@@ -124,6 +124,7 @@ def questions_appendix(
     items = {task: read_items(results.evaluated[task].path) for task in tasks}
     kept = shares({task: len(own) for task, own in items.items()}, MOST_ITEMS)
     flags = flags_of(results)
+    on_own_scale = {x.scope.task for x in verdicts.headlines if x.scope.own_metric}  # no answer is just right
     pages: dict[tuple[str, int], dict[str, str]] = {}
     for folder, row, address in results.explanations:
         pages.setdefault((folder.task, row), {})[results.label(folder.task, folder.model)] = address
@@ -134,7 +135,12 @@ def questions_appendix(
     ]
     data = {
         "items": [
-            {"task": task, "row": item.row, "category": item.category, "gold": item.gold}
+            {
+                "task": task,
+                "row": item.row,
+                "category": item.category,
+                "gold": None if task in on_own_scale else item.gold,
+            }
             | {"prompt": shortened(item.prompt), "options": list(map(shortened, options_of(item)))}
             | {"flags": flags.get((task, item.row), {}), "pages": pages.get((task, item.row), {})}
             for task, item in shown

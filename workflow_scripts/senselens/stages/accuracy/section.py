@@ -38,7 +38,7 @@ MOST_REMARKS = 3  # of one kind, in the terminal
 def tables(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[Table]:
     lasts = last_on_each_task(verdicts)
     accuracies = [
-        (x, estimates) for x, estimates in verdicts.by_task if not x.is_in_bits and x.subject not in hidden
+        (x, estimates) for x, estimates in verdicts.by_task if not x.is_in_units and x.subject not in hidden
     ]
     yield from summary_table(verdicts)
     yield from gaps_table(verdicts.not_compared)

@@ -57,8 +57,8 @@ def draw_setting(ranking: Ranking, name: str, look: Looks, axes: Axes) -> None:
         axes.set_xticks(ticks, list(map(setting_text, ticks)))
         axes.xaxis.set_minor_locator(NullLocator())
     axes.set(xlabel=name)
-    if ranking.scope.in_bits:
-        axes.set(ylabel="bits per byte")
+    if ranking.scope.in_units:
+        axes.set(ylabel=ranking.scope.measure)
     else:
         panels.percent_axis(axes, "y", "accuracy")
 

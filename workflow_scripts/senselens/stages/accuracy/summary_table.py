@@ -10,11 +10,18 @@ from senselens.report.cells import Number, estimate_cell, plain
 from senselens.report.exports import Table
 from senselens.report.wording import counted, listed
 from senselens.results.subjects import Label, Subject
-from senselens.statistics.outcomes import AVERAGE, BITS
+from senselens.statistics.metrics import BITS
+from senselens.statistics.outcomes import AVERAGE
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
 from .shown import CAUTION, marks
+
+WHICH_IS_BETTER = {
+    "higher": "higher is better",
+    "lower": "lower is better",
+    "unknown": "it is not known which way is better",
+}
 
 
 class Column(NamedTuple):
@@ -26,12 +33,16 @@ class Column(NamedTuple):
 def task_column(task: str, headlines: Sequence[Headline], has_intervals: bool) -> Column:
     metric = Counter(sorted(headline.metric for headline in headlines)).most_common(1)[0][0]
     own_shots = dict.fromkeys(x.scope.shots for x in headlines if x.scope.shots != x.scope.study_shots)
+    if (
+        len({x.scope.shots for x in headlines if not x.scope.study_shots}) > 1
+    ):  # each figure's caution says it
+        own_shots = {}
     details = [*([] if metric == "acc" else [metric]), *(f"{shots}-shot" for shots in own_shots)]
     return Column(f"{task} ({', '.join(details)})" if details else task, metric, has_intervals)
 
 
 def mean_column(title: str, headlines: Sequence[Headline]) -> Column:
-    return Column(f"{title} ({BITS})" if any(x.is_in_bits for x in headlines) else title, None, True)
+    return Column(f"{title} ({BITS})" if any(x.is_in_units for x in headlines) else title, None, True)
 
 
 def columns_of(verdicts: Verdicts) -> dict[str, Column]:
@@ -69,7 +80,8 @@ def reading_of(verdicts: Verdicts, columns: dict[str, Column], notes: str, has_b
     headlines = verdicts.headlines
     has_average = AVERAGE in columns and columns[AVERAGE].metric is None
     outside = sorted({headline.scope.task for headline in headlines if headline.scope.by_itself})
-    has_losses = any(headline.is_in_bits for headline in headlines)
+    has_losses = any(headline.metric == BITS for headline in headlines)
+    own_scales = {x.scope.own_metric: str(x.scope.direction) for x in headlines if x.scope.own_metric}
     applies = {
         "“Model + recipe” is that model, fine-tuned on the task.": any(
             x.subject.fine_tune for x in headlines
@@ -79,6 +91,10 @@ def reading_of(verdicts: Verdicts, columns: dict[str, Column], notes: str, has_b
         "core is the mean of its tasks' centred accuracies.": any(x.scope.suite == "core" for x in headlines),
         f"A column of {BITS} has no percentages.": has_losses,
         "Fewer bits per byte are better.": has_bits_column or has_losses,
+        **{
+            f"{metric} has a scale of its own, and {WHICH_IS_BETTER[x]}.": True
+            for metric, x in own_scales.items()
+        },
         "A mean over runs has their spread in its interval.": any(x.seed_count for x in headlines),
         "A * marks the held-out half of a task that has no training file.": "*" in notes,
         CAUTION: "†" in notes,
@@ -98,12 +114,12 @@ def summary_table(verdicts: Verdicts) -> Iterator[Table]:
         scope, column = headline.scope, columns[headline.scope.task]
         note = "" if column.metric in (None, headline.metric) else f" ({headline.metric})"
         note += ("*" if id(headline) in on_half else "") + marks(headline, with_caution=scope.kind != "suite")
-        cell = estimate_cell(headline.estimate, headline.is_in_bits, note)
+        cell = estimate_cell(headline.estimate, headline.is_in_units, note)
         cell = replace(cell, rank=headline.rank)
         row = rows.setdefault((row_label(headline), headline.subject.fine_tune is not None), {})
         row[scope.task] = cell if column.has_intervals else replace(cell, low=None, high=None)
         leads_table = column.has_intervals and (scope.kind != "suite" or len(columns) == 1)
-        if leads_table and headline.bits and not headline.is_in_bits:
+        if leads_table and headline.bits and not headline.is_in_units:
             row[None] = plain(headline.bits.value, 3)
     has_bits_column = any(None in row for row in rows.values())
     titles: dict[str | None, str] = {task: column.title for task, column in columns.items()}

@@ -8,7 +8,7 @@ from senselens.files import atomic_folder, write_json
 from senselens.files.roles import ExtraOutput, Input, Output
 from senselens.files.typed import read_typed
 from senselens.grouping import group_by
-from senselens.statistics.outcomes import BITS
+from senselens.statistics.metrics import BITS
 from senselens.verdicts.study import Verdicts
 
 

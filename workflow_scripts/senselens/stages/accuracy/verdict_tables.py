@@ -18,6 +18,7 @@ from senselens.report.findings.summing_up import (
 )
 from senselens.report.section import report_table
 from senselens.report.wording import (
+    column_title,
     comparison_cells,
     difference_cell,
     measure_name,
@@ -26,7 +27,6 @@ from senselens.report.wording import (
     verdict_text,
 )
 from senselens.results.subjects import Subject
-from senselens.statistics.outcomes import BITS
 from senselens.verdicts.breaks import Break
 from senselens.verdicts.changes import Change
 from senselens.verdicts.signal import Signal
@@ -36,20 +36,27 @@ from senselens.verdicts.trends import Trend
 
 
 def verdict_cells(lines: Sequence[Judged]) -> dict[str, Cell]:
-    accuracy, bits = overall(in_measure(lines, in_bits=False)), overall(in_measure(lines, in_bits=True))
-    no_accuracy = "" if bits else "no average"
+    accuracy, bits = overall(in_measure(lines, in_units=False)), overall(in_measure(lines, in_units=True))
+    no_accuracy, own_scale = "" if bits else "no average", dict[str, Cell]()
+    if bits and bits.scope.own_metric:
+        verdict = verdict_text(bits.difference, bits.scope)
+        own_scale, bits = (
+            {column_title(bits.scope): difference_cell(bits.difference).noted(f" ({verdict})")},
+            None,
+        )
     return {
         "Accuracy": difference_cell(accuracy.difference) if accuracy else "",
         "Bits per byte": difference_cell(bits.difference) if bits else "",
+        **own_scale,
         "Verdict on accuracy": verdict_text(accuracy.difference, accuracy.scope) if accuracy else no_accuracy,
         "On bits": verdict_text(bits.difference, bits.scope) if bits else "",
-        "Accuracy by task": real_changes(in_measure(lines, in_bits=False)),
+        "Accuracy by task": real_changes(in_measure(lines, in_units=False)),
         "Allows for": lines[0].difference.noise,
     }
 
 
 def change_row(lines: Sequence[Change]) -> dict[str, Cell]:
-    pair, accuracy = lines[0], overall(in_measure(lines, in_bits=False))
+    pair, accuracy = lines[0], overall(in_measure(lines, in_units=False))
     precision = next((f" (in {line.second.precision})" for line in lines if line.differs_in_precision), "")
     return {
         "Model": pair.subject.label(pair.scope.task, pair.scope.study_shots),
@@ -63,13 +70,13 @@ def change_row(lines: Sequence[Change]) -> dict[str, Cell]:
 
 def trend_row(run: RunPart) -> dict[str, Cell]:
     trend, of_whole = run.trends[0], [best for best in run.bests if not best.scope.category]
-    accuracy, bits = (overall([x for x in of_whole if x.scope.in_bits == in_bits]) for in_bits in MEASURES)
+    accuracy, bits = (overall([x for x in of_whole if x.scope.in_units == in_units]) for in_units in MEASURES)
     return {
         "Run": trend.last.whole_run.label(shots=run.study_shots).followed_by(on_part(run.trends)),
         **window_cells(overall_lines(run.trends) or [trend]),
         **verdict_cells(run.trends),
         "Best by accuracy": accuracy.best.name if accuracy else "",
-        "Best by bits": bits.best.name if bits else "",
+        f"Best by {(bits and bits.scope.own_metric) or 'bits'}": bits.best.name if bits else "",
     }
 
 
@@ -106,8 +113,8 @@ def break_row(run_break: Break) -> dict[str, Cell]:
         "At": step_text(run_break.first_bad),
         "Kind": "spike" if run_break.is_spike else "break",
         "On": run_break.scope.key.title,
-        "Measure": measure_name(run_break.metric),
-        "Change": replace(estimate_cell(run_break.difference, run_break.is_in_bits), sign="+"),
+        "Measure": measure_name(run_break.metric, run_break.is_in_units),
+        "Change": replace(estimate_cell(run_break.difference, run_break.is_in_units), sign="+"),
         "Recovered": f"by {step_text(recovery)}" if recovery else "no",
         "Allows for": run_break.noise,
     }
@@ -115,7 +122,7 @@ def break_row(run_break: Break) -> dict[str, Cell]:
 
 def signal_row(signal: Signal) -> dict[str, Cell]:
     def size(value: float) -> Number:
-        return plain(value, 4) if signal.metric == BITS else Number(value, digits=2)
+        return plain(value, 4) if signal.scope.in_units else Number(value, digits=2)
 
     return {
         "Task": signal.scope.task,

@@ -9,11 +9,10 @@ import pandas as pd
 from rapidfuzz.fuzz import ratio, token_sort_ratio
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from senselens.errors import UserError
+from senselens.errors import UserError, shortened
 from senselens.files import write_csv, write_provenance
 from senselens.files.roles import Input, Output
 from senselens.items import PASSAGE, Item, group_keys, passages, read_items
-from senselens.report.wording import shortened
 from senselens.tasks.spec import TaskSpec
 from senselens.tasks.splits import read_source
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from senselens.errors import warn
+from senselens.errors import shortened, warn
 from senselens.files import write_csv, write_provenance
 from senselens.files.progress import Progress
 from senselens.files.roles import Input, Output
 from senselens.items import Item, read_items
-from senselens.report.wording import shortened
 
 from .corpus import CorpusFile, EmptyFile, Piece
 from .letters import place_in

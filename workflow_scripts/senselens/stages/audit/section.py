@@ -19,7 +19,7 @@ from senselens.report.section import (
     report_table,
 )
 from senselens.report.wording import VERDICTS, counted, listed
-from senselens.statistics.outcomes import BITS
+from senselens.statistics.metrics import BITS
 
 from .plan import COPIES, DUPLICATE, IN_CORPUS, IN_TRAINING, LEAKS, NO_QUESTION, SCANNED, SUSPECT
 

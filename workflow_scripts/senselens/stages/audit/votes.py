@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
+from senselens.errors import shortened
 from senselens.items import Item
-from senselens.report.wording import counted, shortened
+from senselens.report.wording import counted
 from senselens.scoring.evaluation import GradedScores
 from senselens.scoring.graders import grade
 from senselens.statistics.compare import compare

@@ -7,11 +7,12 @@ from string import ascii_uppercase
 import pandas as pd
 from markupsafe import Markup
 
+from senselens.errors import shortened
 from senselens.files import read_csv
 from senselens.files.paths import PAIR_ANSWERS
 from senselens.report.results import Results
 from senselens.report.section import render_html
-from senselens.report.wording import counted, shortened
+from senselens.report.wording import counted
 from senselens.tasks.pairs import ANSWERS
 
 from .pairs.words import shared_ends

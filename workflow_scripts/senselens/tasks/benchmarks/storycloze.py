@@ -5,10 +5,10 @@ from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.files import read_jsonl
+from senselens.files.sheets.cells import column_name
+from senselens.files.sheets.tables import read_table
 from senselens.items import Item
 from senselens.tasks.benchmarks.benchmark import Benchmark, Hub
-from senselens.tasks.questions.cells import column_name
-from senselens.tasks.questions.tables import read_table
 from senselens.tasks.sources import Row, position
 from senselens.tasks.spec import Size
 

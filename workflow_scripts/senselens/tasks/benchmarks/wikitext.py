@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from senselens.files.text import read_text
 from senselens.items import Item
 from senselens.tasks.benchmarks.benchmark import Benchmark, Hub
 from senselens.tasks.documents import document_item, sizes_of
 from senselens.tasks.sources import Row
 from senselens.tasks.spec import Size
-from senselens.tasks.text import read_text
 
 BEFORE_TITLE = re.compile(r"\n(?= = [^=].* = $)", re.MULTILINE)
 # The published text has spaces around its punctuation. These take them out, in lm-eval's order.

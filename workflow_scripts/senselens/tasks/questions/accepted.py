@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import regex
 
-from senselens.tasks.questions.cells import Cell, Row, Sheet, refuse_rows
+from senselens.files.sheets.cells import Cell, Row, Sheet, refuse_rows
 from senselens.tasks.questions.columns import bare
 from senselens.tasks.questions.entry import Match
 from senselens.tasks.questions.rows import MAX_CHARACTERS, BadRow, parse_list, too_long

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 
 from senselens.errors import UserError, suggest
+from senselens.files.sheets.cells import Cell, NoHeader, Sheet, column_name
 from senselens.items import PASSAGE, SLOT, UNSPACED
-from senselens.tasks.questions.cells import Cell, NoHeader, Sheet, column_name
 from senselens.tasks.questions.entry import OwnTask, Part
 from senselens.tasks.questions.framing import shared_cue
 

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from senselens.files.text import LIKELY
 from senselens.items import SLOT
 from senselens.tasks.spec import TaskSpec
-from senselens.tasks.text import LIKELY
 
 Labels = Literal["from0", "from1", "letter", "text"]
 Match = Literal["normalised", "exact", "pattern"]

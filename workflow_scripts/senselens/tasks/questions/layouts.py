@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from senselens.files.sheets.cells import Sheet, column_name
 from senselens.items import SLOT
-from senselens.tasks.questions.cells import Sheet, column_name
 from senselens.tasks.questions.columns import NAMES, bare
 from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.questions.framing import ENGLISH_CUE

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from senselens.errors import UserError
 from senselens.files.floats import without_float_spelling
+from senselens.files.sheets.cells import Row, Sheet, refuse_rows
 from senselens.items import BARE_PATTERN, PATTERN_WITH_EXAMPLE, VERSION_MARK, Item, Writing
 from senselens.tasks.questions.accepted import (
     answers_in,
@@ -14,7 +15,6 @@ from senselens.tasks.questions.accepted import (
     columns_with_literal_lists,
     remarks_on_answers,
 )
-from senselens.tasks.questions.cells import Row, Sheet, refuse_rows
 from senselens.tasks.questions.columns import (
     LOOKALIKES,
     NAMES,

@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from senselens.errors import UserError
+from senselens.files.sheets.cells import BadRows, NoHeader, Sheet, column_name, from_records, refuse_rows
+from senselens.files.sheets.tables import scan_table
 from senselens.items import Item
-from senselens.tasks.questions.cells import BadRows, NoHeader, Sheet, column_name, from_records, refuse_rows
 from senselens.tasks.questions.columns import bare, find_layout, header_hint, is_withheld, no_question_column
 from senselens.tasks.questions.entry import Labels, OwnTask
 from senselens.tasks.questions.labels import MEANINGS, Answer, misfit, position, possible_readings, undecided
@@ -13,7 +14,6 @@ from senselens.tasks.questions.layouts import as_list, in_plain_layout
 from senselens.tasks.questions.open_answers import read_open_rows
 from senselens.tasks.questions.remarks import with_one_spelling, with_remarks, without_letters
 from senselens.tasks.questions.rows import BadRow, answer_of, to_item, unreadable
-from senselens.tasks.questions.tables import scan_table
 from senselens.tasks.sources import file_categories, folder_files, hub_rows, paths_in, read_labels
 from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from string import ascii_uppercase
 from unicodedata import normalize
 
+from senselens.files.sheets.cells import Sheet, column_name, repeated
 from senselens.items import Item, grouped
-from senselens.tasks.questions.cells import Sheet, column_name, repeated
 from senselens.tasks.questions.columns import Layout, on_unseen_facts
 from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.spec import Split

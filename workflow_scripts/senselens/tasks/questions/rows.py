@@ -6,12 +6,12 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from senselens.files.sheets.cells import WHOLE_ROW, Row, to_cell
+from senselens.files.sheets.tables import parse_json
 from senselens.items import BLANK, UNSPACED, Item, Kind
-from senselens.tasks.questions.cells import WHOLE_ROW, Row, to_cell
 from senselens.tasks.questions.columns import Layout
 from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.questions.framing import framed
-from senselens.tasks.questions.tables import parse_json
 
 MAX_CHOICES = 100
 YES_NO = ("yes", "no")

@@ -11,11 +11,11 @@ from pathlib import Path
 from senselens.errors import UserError
 from senselens.files import atomic, provenance_if_any, sha256, write_provenance
 from senselens.files.roles import EditableOutput, Input, Output
+from senselens.files.sheets.cells import refuse_rows
+from senselens.files.sheets.tables import scan_table
 from senselens.items import read_items
 from senselens.tasks.pairs import Pair, read_pairs, write_pairs
-from senselens.tasks.questions.cells import refuse_rows
 from senselens.tasks.questions.rows import BadRow
-from senselens.tasks.questions.tables import scan_table
 
 from .sentences import shown_fields
 from .sheet_rows import Originals, check_columns, field_column, to_pair, whole_number

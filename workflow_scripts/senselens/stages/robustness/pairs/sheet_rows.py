@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import cast
 
 from senselens.errors import UserError, suggest
+from senselens.files.sheets.cells import Sheet, column_name, to_cell
 from senselens.items import BLANK, Item
 from senselens.tasks.pairs import ANSWERS, Answer, Pair
-from senselens.tasks.questions.cells import Sheet, column_name, to_cell
 from senselens.tasks.questions.rows import BadRow, mark_blank
 
 from .sentences import question_field

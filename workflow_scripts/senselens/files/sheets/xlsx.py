@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from senselens.errors import UserError
-from senselens.tasks.questions.cells import TITLE_ROWS, Unreadable, check_size, find_header
+from senselens.files.sheets.cells import TITLE_ROWS, Unreadable, check_size, find_header
 
 EXACT_DIGITS = 15  # Excel turns further digits to 0
 RETYPE = "Format the column as Text, and type the cell again."

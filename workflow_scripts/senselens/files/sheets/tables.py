@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from senselens.errors import UserError
-from senselens.tasks.questions.cells import (
+from senselens.files.sheets.cells import (
     MAX_BYTES,
     TITLE_ROWS,
     Sheet,
@@ -25,8 +25,8 @@ from senselens.tasks.questions.cells import (
     refuse_rows,
     repeated,
 )
-from senselens.tasks.questions.xlsx import read_xlsx
-from senselens.tasks.text import read_text
+from senselens.files.sheets.xlsx import read_xlsx
+from senselens.files.text import read_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
 JSON_LINES = (".jsonl", ".ndjson")

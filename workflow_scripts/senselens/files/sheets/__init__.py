@@ -1,0 +1,1 @@
+"""A user's table, as she saved it: CSV, Excel, JSON or Parquet."""

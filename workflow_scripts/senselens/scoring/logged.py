@@ -1,0 +1,212 @@
+"""Turns a task from another tool's log into an evaluation, on the rows of the study's items."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from senselens.errors import NotApplicable
+from senselens.items import Item
+from senselens.results.evaluation import Asking, Evaluation
+from senselens.results.logs import LoggedItem, LoggedTask
+from senselens.results.stored import StoredScores
+from senselens.results.subjects import Subject
+from senselens.scoring.evaluation import ItemsFile
+from senselens.scoring.graders import ACCURACIES, ANSWER_COLUMNS, Graded, grade
+from senselens.scoring.scores_file import with_groups
+from senselens.statistics.metrics import BITS, LOSSES, PERPLEXITIES, Direction, pass_at_k
+from senselens.statistics.outcomes import Outcomes, subject_weights
+
+USUAL_KS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100, 128, 256)
+ByRow = Mapping[int, LoggedItem]
+
+
+def graded_choices(logged: ByRow, items: Mapping[int, Item], metric: str) -> Graded | None:
+    """Return what the choices' log-likelihoods give, such as bits per byte. It is None if a log has none."""
+    if not all(
+        len(x.choices) == len(items[row].options) and items[row].kind != "written"
+        for row, x in logged.items()
+    ):
+        return None
+    table = pd.DataFrame(
+        [
+            (row, at, *choice, at == item.gold, len(item.options[at]), len(text), item.kind)
+            for row, x in logged.items()
+            for item in [items[row]]
+            for at, (choice, text) in enumerate(zip(x.choices, item.answer_texts, strict=True))
+        ],
+        columns=[
+            "row",
+            "choice",
+            "score",
+            "greedy",
+            "scored_bytes",
+            "gold",
+            "option_chars",
+            "scored_chars",
+            "kind",
+        ],
+    )
+    is_usable = np.isfinite(table["score"]).all() and (table["kind"] == "greedy").nunique() == 1
+    return grade(table, metric) if is_usable else None
+
+
+def pass_at_ks(metric: str, samples: Mapping[int, list[float]], is_first: bool) -> dict[str, Outcomes]:
+    """Return pass@k of a metric that is 0 or 1, for each usual k up to the fewest samples of an item."""
+    fewest = min(map(len, samples.values()))
+    if fewest < 2 or not all(set(values) <= {0, 1} for values in samples.values()):
+        return {}
+    measures = {}
+    for k in sorted({*(k for k in USUAL_KS if k < fewest), fewest}):
+        name = f"pass@{k}" if is_first else f"{metric},pass@{k}"
+        chances = {row: pass_at_k(len(values), values.count(1), k) for row, values in samples.items()}
+        measures[name] = Outcomes(name, pd.Series(chances))
+    return measures
+
+
+def logged_measures(
+    logged: ByRow, directions: Mapping[str, Direction], is_lm_eval: bool
+) -> dict[str, Outcomes]:
+    """Return each metric, as each item's mean over its samples, and then pass@k."""
+    measures, passes = {}, dict[str, Outcomes]()
+    for metric, direction in directions.items():
+        samples = {
+            row: x.values[metric]
+            for row, x in logged.items()
+            if np.isfinite(sum(x.values.get(metric, [np.nan])))
+        }
+        if not samples:
+            continue
+        values = pd.Series({row: sum(own) / len(own) for row, own in samples.items()})
+        weights = pd.Series({row: logged[row].weights.get(metric, np.nan) for row in samples})
+        is_rate = direction == "higher" and values.between(0, 1).all() and metric not in LOSSES
+        is_built_in = is_rate or metric == BITS or (is_lm_eval and metric in PERPLEXITIES)
+        measures[metric] = Outcomes(
+            metric,
+            values.astype(bool) if is_rate and values.isin([0, 1]).all() else values,  # for the exact tests
+            weights=weights if weights.notna().all() else None,
+            direction=None if is_built_in else direction,
+        )
+        passes |= pass_at_ks(metric, samples, is_first=not passes) if is_rate else {}
+    return passes | measures if passes.keys() & measures.keys() else measures | passes
+
+
+def headline_among(measures: Mapping[str, Outcomes], wanted: Sequence[str]) -> str:
+    """Return the first wanted metric that there is, or else an accuracy, or else any with verdicts."""
+    usable = [name for name, x in measures.items() if x.is_rate or x.direction or name == BITS]
+    in_order = [*wanted, *(name for name in usable if measures[name].is_rate), *usable]
+    return next((name for name in in_order if name in usable), "")
+
+
+def answers_of(
+    logged: ByRow, items: Mapping[int, Item], outcomes: Outcomes, graded: Graded | None, keeps_text: bool
+) -> pd.DataFrame:
+    """Return what the report shows of each answer. An item with several samples goes by most of them."""
+    rows = outcomes.values.index
+    answers = graded.answers.loc[rows] if graded else pd.DataFrame(np.nan, rows, list(ANSWER_COLUMNS))
+    is_right = outcomes.values > 0.5
+    if outcomes.is_rate:
+        gold = pd.Series([items[row].gold for row in rows], rows)
+        # By a metric of the task's own, the likeliest choice may not be the one that counts.
+        chosen = answers["prediction"].astype(float)
+        answers = answers.assign(
+            prediction=chosen.where(chosen != gold).mask(is_right, gold), gold=gold, correct=is_right
+        )
+    answers = answers.astype(dict.fromkeys(("prediction", "gold", "correct"), "Int64"))
+    if keeps_text and any(any(logged[row].answers) for row in rows):
+
+        def typical_answer(row: int) -> str:
+            samples = zip(logged[row].answers, logged[row].values.get(outcomes.metric, ()), strict=False)
+            return next(
+                (text for text, x in samples if (x > 0.5) == is_right[row]), "".join(logged[row].answers[:1])
+            )
+
+        answers["written"] = list(map(typical_answer, rows))
+    return answers.rename_axis("row")
+
+
+def logged_evaluation(
+    task: LoggedTask,
+    logged: ByRow,
+    stored: StoredScores,
+    subject: Subject,
+    items_file: ItemsFile,
+    wanted_metric: str,
+    keeps_text: bool,
+) -> Evaluation:
+    """Return a log's evaluation. `logged` has its items by their rows, and the report needs `keeps_text`."""
+    items = {item.row: item for item in items_file.items}
+    measures = logged_measures(logged, task.directions, stored.format == "lm-eval")
+    metric = headline_among(measures, [wanted_metric, stored.metric])
+    if graded := graded_choices(logged, items, metric):
+        measures |= {name: x for name, x in graded.measures.items() if name not in (*measures, *ACCURACIES)}
+        metric = BITS if wanted_metric == BITS or not metric else metric
+    if not metric:
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in task.totals.items())
+        raise NotApplicable(f"its log has no value for each item{f', but only {figures}' if figures else ''}")
+    lines = with_groups(pd.DataFrame({"row": list(items)}), items_file.items).set_index("row")
+    categories = pd.Series({row: item.category for row, item in items.items()})
+    for name, outcomes in measures.items():
+        rows = outcomes.values.index.rename("row")
+        weights = subject_weights(categories[rows]) if task.counts_categories_equally else None
+        measures[name] = replace(
+            outcomes,
+            values=outcomes.values.set_axis(rows),
+            groups=lines["group"][rows] if "group" in lines else None,
+            weights=weights if outcomes.weights is None else outcomes.weights,
+        )
+    cautions, scored = list(task.cautions), len(measures[metric].values)
+    if scored < len(logged) and not cautions:
+        cautions.append(f"only {scored:,} of its {len(logged):,} items have a value for {metric}")
+    window = task.model.get("window") if stored.is_text else None
+    asking = Asking(
+        stored.shots,
+        task.shot_draw,
+        precision=task.model.get("dtype"),
+        published_protocol="lm-eval" if stored.format == "lm-eval" else "",
+        departures=(
+            *task.departures,
+            *[f"only {len(logged):,} of the log's items are in the study"] * (len(logged) < len(task.items)),
+        ),
+        window=window,
+        exceeds_window=any(x.weights.get(BITS, 0) > window for x in logged.values()) if window else False,
+        conditions=task.conditions,
+        prompts={row: x.prompt_hash for row, x in logged.items() if x.prompt_hash},
+        is_from_log=True,
+    )
+    return Evaluation(
+        subject,
+        stored.task,
+        metric,
+        measures,
+        asking,
+        stored.is_text,
+        task.totals if len(logged) == len(task.items) else {},  # which hold only for all of them
+        items_file.items,
+        items_file.categories,
+        answers_of(logged, items, measures[metric], graded, keeps_text),
+        raw_scores=graded.scores if graded else None,
+        cautions=tuple(cautions),
+        parameters=task.model.get("parameters"),
+    )
+
+
+def on_common_scales(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
+    """Return the evaluations, with a metric as a rate only if it is one for every model on its task.
+
+    A weak model's scores from a judge may all be 0 or 1, although the scale goes up to 10.
+    """
+    directions = {
+        (x.task, name): y.direction for x in evaluations for name, y in x.measures.items() if y.direction
+    }
+
+    def with_scale(task: str, outcomes: Outcomes) -> Outcomes:
+        if outcomes.direction or not (direction := directions.get((task, outcomes.metric))):
+            return outcomes
+        return replace(outcomes, values=outcomes.values.astype(float), direction=direction)
+
+    return [
+        replace(x, measures={name: with_scale(x.task, y) for name, y in x.measures.items()})
+        for x in evaluations
+    ]

@@ -1,0 +1,197 @@
+"""Finds the results in a listed folder, and sorts other tools' logs into models and checkpoints."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from senselens.errors import UserError, without_steps
+from senselens.files import matching_paths, user_path
+from senselens.files.sheets.tables import SUFFIXES
+from senselens.grouping import group_by
+from senselens.models.folders import TrainingStep, is_model, step_in
+from senselens.models.layouts import ListedFolder
+from senselens.models.training_run import TrainingFolder
+from senselens.results.logs import LogEntry, usable_name
+from senselens.results.readers import inspect_logs, lm_eval_header, plain_table
+from senselens.results.readers.evaluator_folder import is_evaluator_folder, read_evaluator_folder
+from senselens.results.stored import StoredModel, StoredResults, StoredRun
+from senselens.tasks.logged import with_built_in_name
+
+MOST_NAMED = 3
+
+
+class Placed(NamedTuple):
+    """A log's entry, with the model or run that it belongs to."""
+
+    entry: LogEntry
+    owner: str  # the model's name without its step. It is empty if the user's folders make the series.
+    step: TrainingStep | None
+
+
+def files_under(listed: ListedFolder) -> list[Path]:
+    where, files = user_path(listed.path), []
+    for top in [where] if where.exists() else matching_paths(where):
+        files += [top] if top.is_file() else []
+        for folder, inner, names in os.walk(top, followlinks=True):
+            inner[:] = [
+                x
+                for x in inner
+                if x[0] != "." and not Path(folder).resolve().is_relative_to(Path(folder, x).resolve())
+            ]
+            files += (Path(folder, name) for name in names if not name.startswith((".", "~$")))
+    return sorted(filter(Path.is_file, files))
+
+
+def log_entries(files: Sequence[Path], is_one_file: bool) -> tuple[list[LogEntry], list[Path]]:
+    """Return what the logs among these files hold, and the files that might have been logs and are not."""
+    entries = [*lm_eval_header.describe(files), *inspect_logs.describe(files)]
+    known = {path for entry in entries for path in entry.files}
+    others = [path for path in files if path not in known and path.suffix.lower() in SUFFIXES]
+    tables = others if is_one_file else list(filter(plain_table.may_be_table, others))
+    return [*entries, *plain_table.describe(tables)], [path for path in others if path not in tables]
+
+
+def place(entry: LogEntry, root: Path) -> Placed:
+    """Return where an entry belongs. Its step is in its table, a folder of the user's or the model's name."""
+    if entry.step is not None:
+        return Placed(entry, entry.model, TrainingStep("step", entry.step))
+    file = entry.files[0]
+    names = [name for name in file.relative_to(root).parts[:-1] if name != entry.own_folder]
+    names += [file.stem] if entry.scores.format == "table" and file != root else []
+    if step := next(filter(None, map(step_in, reversed(names))), None):
+        return Placed(entry, entry.model if entry.scores.format == "table" else "", step)
+    step = None if entry.model.isdecimal() else step_in(entry.model)
+    return Placed(entry, without_steps(entry.model) if step else entry.model, step)
+
+
+def by_owner(placed: Sequence[Placed]) -> dict[tuple[str, bool], list[Placed]]:
+    """Return the entries of each model or run. Different tools have their own names for one model."""
+    owners = group_by(placed, lambda x: (x.owner, x.step is not None))
+    names_by_format = group_by({(x.entry.scores.format, x.owner) for x in placed}, lambda pair: pair[0])
+    is_one_model = len({has_step for _, has_step in owners}) == 1 and all(
+        len(x) == 1 for x in names_by_format.values()
+    )
+    return {next(iter(owners)): list(placed)} if is_one_model else owners
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + (
+        f" and {len(names) - MOST_NAMED} more" if names[MOST_NAMED:] else ""
+    )
+
+
+class Sorter:
+    """Picks the logs that count. With `waits`, one that is still being written is left for later."""
+
+    def __init__(self, waits: bool) -> None:
+        self.waits, self.notices = waits, list[str]()
+
+    def newest(self, entries: Sequence[LogEntry]) -> Iterator[LogEntry]:
+        """Yield the newest of one model's entries on one task, if it is finished."""
+        *older, newest = sorted(entries, key=lambda entry: entry.date)
+        task = newest.scores.task
+        if older and not older[0].date:
+            raise UserError(
+                f"{older[0].files[0]} and {newest.files[0]} both have results on {task}, and nothing says "
+                "which count. List each as a model of its own, or put their rows into one table if they are "
+                "samples."
+            )
+        if newest.failure and self.waits and newest.may_be_running:
+            self.notices.append(f"{newest.files[0]} is left out until it is finished.")
+            yield from self.newest(older) if older else ()
+            return
+        if newest.failure:
+            raise UserError(newest.failure)
+        if older:
+            self.notices.append(
+                f"There are {len(entries)} logs of {task}. The newest counts, which is {newest.files[0]}. "
+                f"Left out: {some_of([str(entry.files[0]) for entry in older])}."
+            )
+        yield newest
+
+    def model(self, entries: Sequence[LogEntry], step: TrainingStep | None) -> StoredModel:
+        for of_one_tool in group_by(entries, lambda entry: entry.scores.format).values():
+            if other := next((x for x in of_one_tool if x.model != of_one_tool[0].model), None):
+                raise UserError(
+                    f"{of_one_tool[0].files[0]} and {other.files[0]} are at the same step, but are of "
+                    f"different models ({of_one_tool[0].model} and {other.model}). List each run by itself, "
+                    "or under `runs`."
+                )
+        by_task = group_by(entries, lambda entry: with_built_in_name(entry.scores).task)
+        counting = [entry for on_task in by_task.values() for entry in self.newest(on_task)]
+        scores = tuple(with_built_in_name(entry.scores) for entry in counting)
+        tokens = next(filter(None, (entry.tokens for entry in counting)), None)
+        if step is None:
+            return StoredModel(scores)
+        label = (
+            "final" if step.unit == "final" else f"stage{step.stage}-" * bool(step.stage) + str(step.number)
+        )
+        return StoredModel(scores, label, None if step.unit == "final" else step.number, tokens)
+
+    def run(self, placed: Sequence[Placed], name_ending: str) -> StoredRun:
+        by_step = group_by(placed, lambda x: x.step)
+        units = {step.unit for step in by_step if step} - {"final"}
+        if len(units) > 1:
+            raise UserError(
+                f"The logs beside {placed[0].entry.files[0]} count both steps and epochs. Choose one kind "
+                "with a pattern, such as logs/step*."
+            )
+        is_step_in_name_only = len(by_step) == 1 and step_in(placed[0].entry.model) and placed[0].owner
+        steps = sorted(by_step, key=lambda x: (x.unit == "final", x.stage, x.number) if x else ())
+        models = (
+            self.model([x.entry for x in by_step[step]], None if is_step_in_name_only else step)
+            for step in steps
+        )
+        return StoredRun(
+            [x for x in models if x.scores], name_ending, unit="epoch" if "epoch" in units else "step"
+        )
+
+
+def name_endings(owners: Sequence[tuple[str, bool]]) -> list[str]:
+    """Return what follows the entry's name for each model of a folder, such as ".gpt2". One needs nothing."""
+    if len(owners) == 1:
+        return [""]
+    names = [usable_name(name or "series") for name, _ in owners]
+    if len(set(names)) < len(names):
+        names = [
+            usable_name((name or "series").replace("/", "-") + "-series" * has_step)
+            for name, has_step in owners
+        ]
+    return [f".{name}" for name in names]
+
+
+def read_logs(listed: ListedFolder, waits: bool) -> StoredResults | None:
+    where, sorter = user_path(listed.path), Sorter(waits)
+    files = files_under(listed)
+    entries, others = log_entries(files, is_one_file=where.is_file())
+    if not entries:
+        return None
+    owners = by_owner([place(entry, where if where.is_file() else listed.root) for entry in entries])
+    runs = list(map(sorter.run, owners.values(), name_endings(list(owners))))
+    if others:
+        sorter.notices.append(
+            f"In {listed.path}, these files are left out, because they are no logs and lack the columns "
+            f"task, item and value: {some_of([path.name for path in others])}."
+        )
+    read = list(dict.fromkeys(path for entry in entries for path in entry.files))
+    return StoredResults([run for run in runs if run.models], read, sorter.notices)
+
+
+def results_in(folder: TrainingFolder, is_one_run: bool = False, waits: bool = False) -> StoredResults | None:
+    """Return the results at a listed path, or None if it has none.
+
+    Logs that lie among checkpoints do not count, because such a folder stands for its weights.
+    """
+    listed, path = folder.listed, user_path(folder.listed.path)
+    if listed.has_loader:
+        return None
+    if is_evaluator_folder(path):
+        return read_evaluator_folder(path, is_one_run)
+    has_weights = (
+        folder.recorded
+        or folder.predecessors
+        or is_model(path)
+        or any(is_model(x.folder) for x in listed.checkpoints)
+    )
+    return None if has_weights else read_logs(listed, waits)

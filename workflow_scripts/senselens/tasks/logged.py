@@ -1,0 +1,111 @@
+"""Reads a task from another tool's log, and finds its items among a study's by their content."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from senselens.files import digest
+from senselens.items import Item
+from senselens.results.logs import LoggedItem, LoggedTask
+from senselens.results.readers import inspect_logs, lm_eval_samples, plain_table
+from senselens.results.stored import StoredScores
+from senselens.tasks.benchmarks import mmlu
+from senselens.tasks.benchmarks.names import BENCHMARKS
+
+# By lm-eval's name, the built-in task that asks the same.
+BUILT_IN_NAMES = {x.lm_eval: name for name, x in BENCHMARKS.items() if x.lm_eval}
+BUILT_IN_NAMES |= {"mmlu": "mmlu"} | {f"mmlu_{subject}": f"mmlu-{subject}" for subject in mmlu.SUBJECTS}
+BUILT_IN_METRICS = {"gsm8k": {"exact_match,flexible-extract": "flexible_match"}}
+
+
+def built_in_name(scores: StoredScores) -> str | None:
+    return BUILT_IN_NAMES.get(scores.logged_task) if scores.format == "lm-eval" else None
+
+
+def with_built_in_name(scores: StoredScores) -> StoredScores:
+    """Return the scores of a task of lm-eval under the built-in task's name and metric, if there is one."""
+    if not (name := built_in_name(scores)):
+        return scores
+    benchmark = BENCHMARKS.get(name)
+    return replace(
+        scores, task=name, metric=benchmark.metric if benchmark and not benchmark.kind else scores.metric
+    )
+
+
+def as_built_in(name: str | None, row: int, document: Any) -> Item | None:
+    """Return a row of lm-eval as the built-in task reads it, which gives it its group and its category.
+
+    A user's own task of the same name may have other columns.
+    """
+    benchmark = BENCHMARKS.get(name or "")
+    if name and not (benchmark and benchmark.kind == "text"):  # a document goes by its text
+        with suppress(LookupError, ValueError, TypeError, AttributeError):
+            return benchmark.to_item(row, document) if benchmark else mmlu.to_item(True, row, document)
+    return None
+
+
+def read_log(scores: StoredScores) -> LoggedTask:
+    if scores.format != "lm-eval":
+        return (inspect_logs if scores.format == "inspect" else plain_table).read_task(scores)
+    name = built_in_name(scores)
+    logged = lm_eval_samples.read_task(scores, partial(as_built_in, name))
+    our_names = BUILT_IN_METRICS.get(name or "", {})
+    logged.directions = {our_names.get(metric, metric): x for metric, x in logged.directions.items()}
+    for item in logged.items if our_names else ():
+        item.values = {our_names.get(metric, metric): values for metric, values in item.values.items()}
+    return logged
+
+
+def question_of(logged: LoggedItem) -> Item:
+    """Return the item that a study without this task takes from the log."""
+    return replace(logged.built_in, log_key=logged.item.log_key) if logged.built_in else logged.item
+
+
+def question_key(item: Item) -> str:
+    """Return a hash of a question and its answer, whatever its shots and its layout are."""
+    return digest([*item.fields.values(), *item.options, *item.right_answers])
+
+
+def keys_in_study(item: Item) -> Iterator[str]:
+    """Yield each key by which a log may know one of a study's items."""
+    if item.log_key:
+        yield item.log_key
+    if item.source_row:
+        yield lm_eval_samples.document_key(item.category, json.loads(item.source_row))
+    if not item.document:
+        yield question_key(item)
+    elif not item.document.start and item.document.end == len(
+        item.document.text.read()
+    ):  # and no block of it
+        yield item.options[0]
+
+
+def with_copies_numbered(keys_by_item: Iterable[Iterable[str]]) -> Iterator[list[tuple[str, int]]]:
+    """Yield each item's keys, each with the number of earlier items that have it too."""
+    seen = Counter[str]()
+    for keys in keys_by_item:
+        yield (numbered := [(key, seen[key]) for key in keys])
+        seen.update(key for key, _ in numbered)
+
+
+class RowFinder:
+    """Finds the rows that logged items have among a study's items. A position in the log plays no part."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        numbered = with_copies_numbered(map(keys_in_study, items))
+        self.rows = {key: item.row for item, keys in zip(items, numbered, strict=True) for key in keys}
+
+    def rows_of(self, logged: Sequence[LoggedItem]) -> list[int | None]:
+        """Return each item's row, or None if the study lacks the item."""
+        keys = ([x.item.log_key, *([question_key(x.built_in)] if x.built_in else [])] for x in logged)
+        rows: list[int | None] = []
+        taken: set[int | None] = set()
+        for numbered in with_copies_numbered(keys):
+            free = (self.rows[key] for key in numbered if key in self.rows and self.rows[key] not in taken)
+            rows.append(next(free, None))
+            taken.add(rows[-1])
+        return rows

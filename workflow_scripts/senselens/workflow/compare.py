@@ -1,0 +1,112 @@
+"""`senselens compare`: a study of results that needs no config.
+
+It has no model to run, so it calls the accuracy stage's steps in this process, and starts no Snakemake.
+"""
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from senselens.errors import WARNINGS, NotApplicable, UserError
+from senselens.files import matching_paths, user_path, write_provenance, write_text
+from senselens.files.paths import (
+    EXPORTS,
+    FIGURES,
+    ITEMS,
+    REPORT,
+    SUMMARY,
+    SUMMARY_JSON,
+    TABLE,
+    VERDICTS,
+    wildcards_of,
+)
+from senselens.models.folders import step_in
+from senselens.results.logs import usable_name
+from senselens.stages.accuracy.figures import accuracy_figures
+from senselens.stages.accuracy.plan import ACCURACY, ANSWERS, TABLE_NAMES
+from senselens.stages.accuracy.tables import accuracy_tables
+from senselens.study.build import build_study
+from senselens.study.config import Config
+from senselens.study.config_errors import config_error, describe
+from senselens.study.manifest import for_stage, manifest_of
+from senselens.study.study import Study
+from senselens.tasks.splits import make_items, part_and_shots
+from senselens.workflow.report import write_report
+
+SEPARATORS = "-_. "
+
+
+def name_for(text: str, depth: int) -> str:
+    """Return a name from the last parts of a path. A pattern's ends before it, so logs/new-s* gives new."""
+    path = user_path(text).absolute()
+    parts = [*path.resolve().parts[1:-1], path.stem if path.is_file() else path.resolve().name]
+    if first := next(
+        (at for at, part in enumerate(parts) if glob.has_magic(part) and not path.exists()), None
+    ):
+        start = re.split(r"[*?[]", parts[first])[0]
+        start = re.sub(r"(^|[-_.])(s|seed|run|step|checkpoint)?[-_=]?$", "", start)
+        parts = [*parts[:first], *filter(None, [start.strip(SEPARATORS)])]
+    return usable_name("-".join(parts[-depth:]))
+
+
+def entries_for(paths: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Yield the entry that a config would have for each path. A pattern is seeds, unless it matches steps."""
+    if len({user_path(text).resolve() for text in paths}) < len(paths):
+        raise UserError("One folder is given twice. Give the reference first, and then the others.")
+    by_depth = ([name_for(text, depth) for text in paths] for depth in (1, 2, 3))
+    numbered = [f"{name_for(text, 1)}-{number}" for number, text in enumerate(paths, start=1)]
+    for text, name in zip(paths, next((x for x in by_depth if len(set(x)) == len(x)), numbered), strict=True):
+        matches = [] if user_path(text).exists() else matching_paths(user_path(text))
+        if not (matches or user_path(text).exists()):
+            raise UserError(f"There is no file or folder {text}. Correct the path.")
+        steps = {None if path.stem.isdecimal() else step_in(path.stem) for path in matches}
+        are_checkpoints = None not in steps and len(steps) == len(matches)
+        yield {"name": name, "path" if are_checkpoints else "runs": text}
+
+
+def study_of(paths: Sequence[str], settings: dict[str, Any]) -> Study:
+    """Return the study of these results. `settings` are the keys of the config's section `accuracy`."""
+    try:
+        config = Config.model_validate(
+            {"stages": "accuracy", "models": list(entries_for(paths)), "accuracy": settings}
+        )
+    except ValidationError as error:
+        raise config_error(describe(error, Config)) from None
+    return build_study(config, [ACCURACY], takes_only_results=True)
+
+
+def write_items_files(study: Study) -> Iterator[Path]:
+    """Write the study's items files, and yield those that have items."""
+    paths = {ITEMS.format(task=task, part="eval") for task in study.tasks} | {
+        x.study_items for x in study.stored_cases()
+    }
+    for path in map(Path, sorted(paths)):
+        task, name = wildcards_of(ITEMS, path).values()
+        (part, shots), config = part_and_shots(name), study.config
+        try:
+            make_items(path, study.task(task), part, config.limit, study.sample(task), config.seed, shots)
+            yield path
+        except NotApplicable as reason:
+            write_provenance(path, passed_over=str(reason))
+            write_text(path, "")
+
+
+def write_results(study: Study, scores: Sequence[Path] = (), draws: bool = True) -> None:
+    """Write the tables, the figures and the report of a study whose `scores` files exist already."""
+    WARNINGS.clear()
+    items, manifest = list(write_items_files(study)), manifest_of(study)
+    tables, typed = [Path(TABLE.format(name=x)) for x in TABLE_NAMES], Path(VERDICTS.format(stage="accuracy"))
+    with_stored = for_stage(manifest, study, "accuracy", reads_stored=True)
+    accuracy_tables(tables, Path(ANSWERS), typed, list(scores), with_stored, items)
+    figures = [Path(FIGURES.format(stage="accuracy"))] if draws else []
+    for folder in figures:
+        accuracy_figures(folder, typed)
+    for path in (*tables, *figures):  # An earlier run may have left its own there.
+        write_provenance(path)
+    page, summary, as_json, exports = map(Path, (REPORT, SUMMARY, SUMMARY_JSON, EXPORTS))
+    inputs, notices = [*tables, typed, *figures, *scores, *items], [*study.notices, *WARNINGS]
+    write_report(page, summary, as_json, exports, inputs, ["accuracy"], study.skipped(), manifest, notices)
