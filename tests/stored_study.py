@@ -1,8 +1,13 @@
 """Runs the steps of a study of results in this process, without Snakemake."""
 
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
+from typer.testing import CliRunner
+
+from senselens.cli import app
 from senselens.files import read_csv, read_json
 from senselens.files.paths import ITEMS, REPORT, SCORES, SUMMARY, SUMMARY_JSON, TABLE, wildcards_of
 from senselens.models.fetch import fetch_model
@@ -37,6 +42,15 @@ def written_results(**more):
     tables = {name: read_csv(Path(TABLE.format(name=name))) for name in TABLE_NAMES}
     text, page = " ".join(Path(SUMMARY).read_text().split()), Path(REPORT).read_text()
     return SimpleNamespace(text=text, page=page, json=read_json(Path(SUMMARY_JSON)), **tables, **more)
+
+
+def compare(*arguments, status=0):
+    """Run `senselens compare` without its figures. A refusal gives its message instead of results."""
+    with patch("senselens.workflow.compare.write_results", partial(write_results, draws=False)):
+        done = CliRunner().invoke(app, ["compare", *map(str, arguments)], catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    printed = " ".join(done.output.split())
+    return printed if status == 1 else written_results(printed=printed)
 
 
 def run_study(draws=False, **config):

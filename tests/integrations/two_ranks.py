@@ -45,7 +45,8 @@ def evaluated_training(wrap, into=None):
     optimizer, figures, rows = torch.optim.AdamW(net.parameters(), 0.01), None, []
     if into:
         model = senselens.load_model(lambda ids: rows.append(len(ids)) or net(ids, ids)[0], tokenizer=Bytes())
-        evaluate = senselens.Evaluator(tasks(), into=into)
+        is_given_folder = "fsdp" in into or not dist.get_rank()  # as nanoGPT gives it only to the first
+        evaluate = senselens.Evaluator(tasks(), into=into if is_given_folder else None)
         rows.clear()
         figures = evaluate(model, step=0)
     first_rows, losses = list(rows), []

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import sentencepiece
 import tiktoken
+import tokenizers
 import torch
 import transformers
 from torch import nn
@@ -211,6 +212,12 @@ def of_tokenizers(_):
     return tokenizer, lambda text: plain.encode(text, add_special_tokens=False).ids, [0], 0
 
 
+def of_byte_level_bpe(_):
+    tokenizer = tokenizers.ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator([TEXT], 300, special_tokens=["<bos>"], show_progress=False)
+    return tokenizer, lambda text: tokenizer.encode(text).ids, [], 0
+
+
 def of_a_trainer(_):
     """As litgpt's, it gives and takes tensors. As torchtitan's, it adds BOS and EOS."""
     tokenizer = SimpleNamespace(
@@ -230,7 +237,9 @@ def of_characters(_):
     return tokenizer, tokenizer.encode, [], alphabet.index("\n")
 
 
-@pytest.mark.parametrize("make", [of_tiktoken, of_sentencepiece, of_tokenizers, of_a_trainer, of_characters])
+@pytest.mark.parametrize(
+    "make", [of_tiktoken, of_sentencepiece, of_tokenizers, of_byte_level_bpe, of_a_trainer, of_characters]
+)
 def test_each_kind_of_tokenizer(make, tmp_path):
     tokenizer, plain_encode, opening, start = make(tmp_path)
     net = GPT(vocabulary=400).eval()
@@ -265,6 +274,10 @@ LOWERCASE = SimpleNamespace(encode=lambda text: encode(text.lower()), decode=Byt
         (lambda net: lambda ids: nn.functional.dropout(net(ids, ids)[0]), {}, "other logits each time"),
         (lambda net: lambda ids: net(ids, ids)[0].softmax(-1), {}, r"(?s)probabilities.*\.log\(\)"),
         (lambda net: lambda ids: net(ids, ids)[0].flatten(0, 1), {}, r"must be \[row, token, vocabulary\]"),
+        (lambda net: lambda ids: net(ids, ids)[0].transpose(0, 1), {}, r"\.transpose\(0, 1\)"),
+        (lambda net: lambda ids: net(ids, ids)[0].mT, {}, r"\.transpose\(1, 2\)"),
+        (lambda net: lambda ids: (torch.ones(*ids.shape, 512), net(ids, ids)[0]), {}, "which are the logits"),
+        (all_logits, {"bos": 999}, "`bos` is 999"),
         (lambda net: lambda ids: net(ids, ids)[1].item(), {}, "returns a float"),
         (lambda _: lambda ids: 1 / 0, {}, r"(?s)test_custom.py.*ZeroDivisionError"),
         (lambda _: lambda ids: torch.zeros(*ids.shape, 300), {}, "window=1024"),

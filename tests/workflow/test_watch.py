@@ -115,6 +115,14 @@ def test_a_checkpoint_is_released_only_with_scores_for_all_items_of_all_tasks_as
     assert not release_scored() and not held()
 
 
+def test_a_task_named_held_keeps_its_scores_when_the_weights_are_released(trainer):
+    Watcher(NOTES).look()
+    (history,) = holding.histories_with_holds()
+    (history / "held/scores.csv").write_text("row")
+    holding.release(history)
+    assert held() == ["scores.csv"] and not holding.histories_with_holds()
+
+
 def test_a_task_that_does_not_apply_keeps_no_checkpoint_held(trainer):
     Watcher(NOTES).look()
     skipped = Path(SCORES.format(task="starter-blank", model="run@100", shots=0))

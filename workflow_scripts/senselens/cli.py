@@ -98,6 +98,7 @@ def compare(
     margin: Annotated[
         float, typer.Option(help="A change in accuracy up to this size is the same.")
     ] = DEFAULT_MARGIN,
+    directory: Annotated[Path | None, typer.Option(help="The folder in which results/ is written.")] = None,
 ) -> None:
     """Give verdicts on results that exist already, and write results/report.html. It needs no config.
 
@@ -105,15 +106,13 @@ def compare(
     the columns task, item and value. For example: senselens compare logs/old logs/new
     """
     from senselens.files.paths import REPORT, SUMMARY
-    from senselens.workflow.compare import study_of, write_results
+    from senselens.workflow.compare import study_of, working_in, write_results
     from senselens.workflow.gate import judge
     from senselens.workflow.run_notes import RunNotes
 
     directions = dict.fromkeys(higher_is_better or (), True) | dict.fromkeys(lower_is_better or (), False)
-    with without_traceback():
-        study = study_of(
-            [reference, *(others or ())], {"metric": metric, "margin": margin, "higher_is_better": directions}
-        )
+    with without_traceback(), working_in(directory, [reference, *(others or ())]) as paths:
+        study = study_of(paths, {"metric": metric, "margin": margin, "higher_is_better": directions})
         for notice in study.notices:
             typer.echo(notice, err=True)
         write_results(study)

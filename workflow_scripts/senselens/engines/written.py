@@ -39,7 +39,8 @@ def likeliest(model: "AnyModel", logits: "Tensor") -> list[int]:
     top, tokens = logits.max(-1)
     if not top.isfinite().all():
         raise NotANumber(
-            f"{model.name} gave a score that is not a number while it wrote. Use `precision: float32`."
+            f"{model.name} gave a score that is not a number while it wrote. "
+            "Check its weights. If it computes in half precision, use float32."
         )
     return tokens.tolist()
 

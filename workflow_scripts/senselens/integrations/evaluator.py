@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -107,7 +106,7 @@ class Evaluator:
 
         `model` is what `load_model` returns, and `tokens` the number that it was trained on so far.
         """
-        if self.writer and step is None:
+        if any(Ranks().gather(bool(self.writer) and step is None)):
             raise UserError("The scores are kept by their step, so give it: evaluate(model, step=step).")
         return self.score_and_keep(model, whole_number("step", step), whole_number("tokens", tokens))
 
@@ -119,15 +118,19 @@ class Evaluator:
         ranks = Ranks()
         if len(set(ranks.gather((step, self.items_hash)))) > 1:
             raise UserError("The ranks differ in their `step` or their tasks. Give all of them the same.")
+        first_has_folder, *others_have_one = ranks.gather(bool(self.writer))
+        if any(others_have_one) and not first_has_folder:
+            raise UserError("The first rank writes the folder, but only others have `into`. Give it to all.")
         with random_state_kept(), each_warning_once(self.shown_warnings):
             scorer = self.with_known_tokens(api.current_scorer(model))
             tables, faults = self.score_tasks(model, scorer, ranks)
-            if self.writer and step is not None:
-                missing = self.unloaded | {task: str(fault).rstrip(".") for task, fault in faults.items()}
-                write = partial(
-                    self.writer.add_call, scorer, self.tasks, tables, missing, step, tokens, planned_steps
-                )
-                ranks.run_everywhere((lambda: None) if ranks.rank else write)
+            missing = self.unloaded | {task: str(fault).rstrip(".") for task, fault in faults.items()}
+
+            def keep_scores() -> None:
+                if self.writer and step is not None and not ranks.rank:
+                    self.writer.add_call(scorer, self.tasks, tables, missing, step, tokens, planned_steps)
+
+            ranks.run_everywhere(keep_scores)
             # The call is kept first, so that a study does not take the step before it for the newest.
             if diverged := next((x for x in faults.values() if isinstance(x, NotANumber)), None):
                 raise diverged

@@ -74,7 +74,8 @@ def from_folder(text: str) -> ModelSpec:
     if not is_model(path):
         raise UserError(
             f"There is no config.json or adapter_config.json in {path}. Give a folder that save_pretrained "
-            "wrote, a folder of checkpoints, a GGUF file, or a folder of results."
+            "wrote, a folder of checkpoints, a GGUF file, or a folder of results. For weights in another "
+            "format, give a `loader`. For the folders of several seeds, give a pattern under `runs`."
         )
     return ModelSpec(path.absolute().name.lower(), "folder", str(path))
 

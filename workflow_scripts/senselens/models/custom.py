@@ -131,7 +131,14 @@ def logits_in(output: Any) -> Any:
         return output.get("logits")
     if hasattr(output, "logits") or not isinstance(output, tuple | list):
         return getattr(output, "logits", output)
-    return next((part for part in output if isinstance(part, Tensor) and part.dim() > 1), None)
+    places = [at for at, part in enumerate(output) if isinstance(part, Tensor) and part.dim() > 1]
+    if len(places) > 1:
+        shapes = " and ".join(str(list(output[at].shape)) for at in places)
+        raise UserError(
+            f"The model returns tensors of the shapes {shapes}, and nothing says which are the logits. Pick "
+            f"them, as in:\n    {load_line(f'lambda ids: net(ids)[{places[-1]}]')}"
+        )
+    return output[places[0]] if places else None
 
 
 def stated_window(used: UsedModules) -> int | None:
@@ -202,10 +209,15 @@ class CustomModel:
                 "The model gives logits for the last position only, as nanoGPT does without targets. Scoring "
                 f"needs them for every position:\n    {load_line('lambda ids: net(ids, ids)[0]')}"
             )
+        mend = "view(*ids.shape, -1)"
+        if logits.dim() == 3 and logits.shape[:2] == ids.shape[::-1]:
+            mend = "transpose(0, 1)"
+        elif logits.dim() == 3 and logits.shape[::2] == ids.shape:
+            mend = "transpose(1, 2)"
         raise UserError(
             f"For token ids of the shape {list(ids.shape)}, the model gives logits of the shape "
             f"{list(logits.shape)}. They must be [row, token, vocabulary]. Check `window`, or reshape them:\n"
-            f"    {load_line('lambda ids: net(ids).view(*ids.shape, -1)')}"
+            f"    {load_line(f'lambda ids: net(ids).{mend}')}"
         )
 
     @cached_property

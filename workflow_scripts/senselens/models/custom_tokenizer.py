@@ -6,6 +6,7 @@ from functools import cache
 from numbers import Integral
 from typing import Any
 
+import tokenizers
 import torch
 
 from senselens.errors import UserError, cause_of
@@ -35,7 +36,7 @@ def without_training_settings(tokenizer: Any) -> Any:
     """Return a copy of a `tokenizers.Tokenizer` that does not cut, pad or sample. Others stay as they are."""
     if not hasattr(tokenizer, "no_truncation"):
         return tokenizer
-    copy = type(tokenizer).from_str(tokenizer.to_str())
+    copy = tokenizers.Tokenizer.from_str(tokenizer.to_str())
     copy.no_truncation()
     copy.no_padding()
     copy.encode_special_tokens = True  # so "<s>" in a document is text
@@ -81,9 +82,12 @@ class CustomTokenizer:
             tokens = self.encode(text)
         except Exception as error:
             shown = text if len(text) < 60 else f"{text[:60]}…"
+            mend = "Let it read every character of the task, or choose a task that it can read."
+            if not text:
+                mend = f"It must take a text and nothing else. Wrap it:\n    {WRAP}"
             raise UserError(
                 f"The tokenizer's `encode` fails on {shown!r} ({type(error).__name__}: {cause_of(error)}). "
-                "Let it read every character of the task, or choose a task that it can read."
+                + mend
             ) from error
         tokens = getattr(tokens, "ids", tokens)
         tokens = tokens.tolist() if hasattr(tokens, "tolist") else list(tokens)

@@ -32,14 +32,16 @@ from senselens.models.folders import TrainingStep
 from senselens.models.layouts import Location, candidates
 
 LAST_SEEN, PRECISION = ".folder.json", ".precision"
-RECORD, HELD = "checkpoint.json", "held"  # in a checkpoint's history. `--watch` keeps weights in the second.
+# In a checkpoint's history. `--watch` keeps weights in folders inside the second. A file in it is the scores
+# of a task that has the same name.
+RECORD, HELD = "checkpoint.json", "held"
 RELEASE_3_MOVES, RELEASE_3_MIGRATED = ".moves", ".migrated"
 Stored = TypeVar("Stored")
 
 
 def held_folders(history: Path) -> list[Path]:
     """Return the folders in which `--watch` holds the weights of the checkpoint with this history."""
-    return sorted((history / HELD).glob("[!.]*"))
+    return sorted(path for path in (history / HELD).glob("[!.]*") if not path.is_file())
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ class History:
             # Backwards, so that no scores file exists without its provenance.
             for source in sorted((self.directory / key).glob("*/[!.]*"), reverse=True):
                 target = directory / source.relative_to(self.directory)
-                if source.parent.name != HELD and source.is_file() and not target.exists():
+                if source.is_file() and not target.exists():
                     target.parent.mkdir(parents=True, exist_ok=True)
                     try:
                         target.hardlink_to(source)

@@ -167,7 +167,7 @@ class Encoder:
         if token >= self.vocabulary and token >= self.model.vocabulary:  # which may have been resized since
             raise UserError(
                 f"Row {row}: the tokenizer of {self.model.name} gives a token beyond the model's "
-                f"{self.vocabulary} tokens. Save the model with its own tokenizer."
+                f"{self.vocabulary} tokens. Give the model its own tokenizer, and let it return logits."
             )
 
     def text_window(self, asked: int | None) -> int:

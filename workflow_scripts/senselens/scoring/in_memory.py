@@ -104,7 +104,10 @@ def scorer_in_memory(
         except UserError:
             if live.is_library_class(type(inner)):  # A user's subclass may be called in another way.
                 raise
-    return custom_scorer(as_custom_model(network, tokenizer, spec, window))
+    model = as_custom_model(network, tokenizer, spec, window)
+    if bos is not None and bos >= model.vocabulary:
+        raise UserError(f"`bos` is {bos}, but the model has only {model.vocabulary} tokens. Correct it.")
+    return custom_scorer(model)
 
 
 def checked_again(scorer: Scorer) -> Scorer:

@@ -85,6 +85,8 @@ def call_loader(resolved: ResolvedModel) -> Any:
     except (Exception, SystemExit) as error:
         refuse_changed(resolved)  # The trainer may just have deleted the checkpoint.
         cause = str(error) if isinstance(error, UserError) else users_traceback(error)
+        if isinstance(error, IsADirectoryError):
+            cause += "\nIf the checkpoint is one file without a step in its name, give that file as `path`."
         raise UserError(f"{resolved.loader} failed on {resolved.source}.\n{cause}") from error
     finally:
         sys.argv = arguments

@@ -86,7 +86,7 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
     def not_a_number(self, row: int) -> NotANumber:
         return NotANumber(
             f"Row {row}: {self.name} gave a score that is not a number. "
-            "Check its weights, and use `precision: float32`."
+            "Check its weights. If it computes in half precision, use float32."
         )
 
     def encoded(self, item: Item, asked: Asked) -> Encoded:

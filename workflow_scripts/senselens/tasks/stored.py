@@ -14,7 +14,7 @@ from senselens.tasks.logged import RowFinder, question_of, read_log
 from senselens.tasks.spec import Draw, Size, Split, SplitName, TaskSpec
 
 TOKENS_IN_AN_ITEM = 100  # a guess, for planning
-UNEQUAL_ITEMS = "The results differ in their items. Of all {:,}, two models are compared on those they share."
+UNEQUAL_ITEMS = "Not all results have the same {:,} items. A verdict uses only those that both sides have."
 
 
 def specs_of(scores: Iterable[StoredScores]) -> Iterator[TaskSpec]:

@@ -6,6 +6,7 @@ It has no model to run, so it calls the accuracy stage's steps in this process, 
 import glob
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from senselens.files import matching_paths, user_path, write_provenance, write_t
 from senselens.files.paths import (
     EXPORTS,
     FIGURES,
+    HISTORY,
     ITEMS,
     REPORT,
     SUMMARY,
@@ -38,6 +40,22 @@ from senselens.tasks.splits import make_items, part_and_shots
 from senselens.workflow.report import write_report
 
 SEPARATORS = "-_. "
+SIGNS_OF_A_STUDY = (".snakemake", "results/scores", HISTORY)
+
+
+@contextmanager
+def working_in(directory: Path | None, paths: Sequence[str]) -> Iterator[list[str]]:
+    """Go into the folder that gets results/, and yield the paths as they are named from there."""
+    folder = directory or Path()
+    if (folder / "results").exists() and any((folder / sign).exists() for sign in SIGNS_OF_A_STUDY):
+        raise UserError(
+            f"{folder / 'results'} belongs to a study that `senselens run` made, and its report would be "
+            "replaced. Give another folder, as in: --directory comparison"
+        )
+    named = [str(user_path(text).absolute()) if directory else text for text in paths]
+    folder.mkdir(parents=True, exist_ok=True)
+    with chdir(folder):
+        yield named
 
 
 def name_for(text: str, depth: int) -> str:

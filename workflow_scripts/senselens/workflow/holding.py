@@ -120,13 +120,18 @@ def hold(weights: Path, history: Path, root: Path, has_loader: bool = False) -> 
 
 
 def histories_with_holds() -> list[Path]:
-    return [held.parent for held in sorted(Path(HISTORY).glob(f"*/*/{HELD}"))]
+    holds = (path for path in Path(HISTORY).glob(f"*/*/{HELD}/*") if not path.is_file())
+    return sorted({path.parents[1] for path in holds})
 
 
 def release(history: Path) -> None:
     for link in filter(Path.is_symlink, held_folders(history)):
         remove_hidden(link.readlink())
-    shutil.rmtree(history / HELD, ignore_errors=True)
+        link.unlink()
+    for path in (history / HELD).glob("*/"):
+        shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):  # it has a task's scores too
+        (history / HELD).rmdir()
 
 
 def has_scores(study: Study, case: Case, shots: int, precision: Precision) -> bool:

@@ -12,6 +12,10 @@ from senselens.verdicts.changes import Change
 MOST_SENTENCES = 3
 
 
+def pair_of(change: Change) -> frozenset[Subject]:
+    return frozenset((change.subject, change.reference))
+
+
 def how_unlike(lines: Iterable[Change]) -> str:
     """Return, for example, "on piqa, new had 5 shots and old 0", or "" if the pair was asked alike."""
     by_phrases = group_by((x for x in lines if x.unlike and x.scope.kind == "task"), lambda x: x.unlike)
@@ -27,13 +31,14 @@ def with_how_unlike(sentence: str, lines: Iterable[Change]) -> str:
     return f"{sentence.removesuffix('.')}, but they were not asked alike: {unlike}." if unlike else sentence
 
 
-def on_unlike_pairs(changes: Sequence[Change], told: Container[tuple[Subject, Subject]]) -> Iterator[Ranked]:
+def on_unlike_pairs(changes: Sequence[Change], told: Container[frozenset[Subject]]) -> Iterator[Ranked]:
     """Yield a finding on the pairs whose difference no finding of their own has `told`, as within a run."""
-    by_pair = group_by((x for x in changes if x.unlike), lambda x: (x.subject, x.reference))
+    by_pair = group_by((x for x in changes if x.unlike), pair_of)
     sentences = [
-        f"{subject.label()} against {reference.label()}: {how_unlike(lines)}."
-        for (subject, reference), lines in by_pair.items()
-        if (subject, reference) not in told and (reference, subject) not in told
+        f"{lines[0].subject.label()} against {lines[0].reference.label()}: "
+        f"{how_unlike(x for x in lines if x.subject == lines[0].subject)}."
+        for pair, lines in by_pair.items()
+        if pair not in told
     ]
     if more := len(sentences[MOST_SENTENCES:]):
         sentences[MOST_SENTENCES:] = [

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from senselens.grouping import group_by
-from senselens.report.findings.asking import on_unlike_pairs, with_how_unlike
+from senselens.report.findings.asking import on_unlike_pairs, pair_of, with_how_unlike
 from senselens.report.findings.breaks import broken_answers_link
 from senselens.report.findings.order import Order, Ranked
 from senselens.report.findings.summing_up import (
@@ -16,7 +16,7 @@ from senselens.report.findings.summing_up import (
 )
 from senselens.report.results import FEWEST_FOR_A_FINDING
 from senselens.report.section import Finding
-from senselens.report.wording import BORROWED_SEEDS, allowed_for, listed, steps_text
+from senselens.report.wording import BORROWED_SEEDS, allowed_for, counted, listed, steps_text
 from senselens.statistics.noise import CHECKPOINTS, FEWEST_CHECKPOINTS, ITEMS, SEEDS
 from senselens.verdicts.changes import Change
 from senselens.verdicts.comparing import Side
@@ -112,7 +112,7 @@ def on_changes(verdicts: Verdicts) -> Iterator[Ranked]:
     matched = {(x.subject.entry, x.reference.entry) for x in changes if x.is_gated}
     changes = [x for x in changes if x.is_gated or (x.subject.entry, x.reference.entry) not in matched]
     by_task = group_by(verdicts.category_changes, lambda x: (x.subject, x.reference, x.scope.key.whole_task))
-    told = set()
+    told, with_few_items = set(), list[Change]()
     for lines in group_by_part(changes, lambda line: (line.subject, line.reference)):
         categories = [
             x for line in lines for x in by_task.get((line.subject, line.reference, line.scope.key), ())
@@ -120,7 +120,14 @@ def on_changes(verdicts: Verdicts) -> Iterator[Ranked]:
         if order := order_of(lines, categories):
             losses = [x.difference.difference for x in (*lines, *categories) if x.difference.verdict == WORSE]
             yield Ranked(order, -100 * max(map(abs, losses), default=0), on_pair(lines, categories))
-            told.add((lines[0].subject, lines[0].reference))
+            told.add(pair_of(lines[0]))
+        elif not lines[0].is_within_run:
+            with_few_items += lines
+    if untold := [x for x in with_few_items if pair_of(x) not in told]:
+        pairs = listed(dict.fromkeys(f"{x.subject.label()} against {x.reference.label()}" for x in untold), 3)
+        most = counted(max(x.difference.n for x in untold), "item")
+        text = f"For {pairs}, no figure has more than {most}, and none shows a difference."
+        yield Ranked(Order.FEW_ITEMS, 0, Finding("Too few items", text))
     yield from on_unlike_pairs([*verdicts.changes, *verdicts.all_pairs], told)
 
 

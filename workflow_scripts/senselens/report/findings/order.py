@@ -21,6 +21,7 @@ class Order(IntEnum):
     BETTER_WEIGHTS = auto()
     OTHER_WEIGHTS = auto()
     SHORT_RUN = auto()
+    FEW_ITEMS = auto()
     NOISY_TASKS = auto()
 
 
