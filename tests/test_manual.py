@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from senselens.files import read_csv
+from senselens.files import read_csv, write_csv
 from senselens.workflow.read_config import read_config
 from small_study import ROOT, SENSELENS, write_questions
 from tiny_models import save_tiny
@@ -34,10 +34,10 @@ def small(text):
     return re.sub("|".join(STAND_INS), lambda found: STAND_INS[found[0]], text)
 
 
-def run_commands(page, folder):
+def run_commands(page, folder, start="senselens "):
     """Yields after each `senselens` command."""
     for line in "".join(blocks(page, "sh")).splitlines():
-        if line.startswith("senselens "):
+        if line.startswith(start):
             done = subprocess.run(
                 [SENSELENS, *shlex.split(small(line))[1:]], cwd=folder, capture_output=True, text=True
             )
@@ -65,7 +65,7 @@ def test_the_readmes_commands(folder):
         .drop_duplicates()
         .to_numpy()
         .tolist()
-        for _ in run_commands(ROOT / "README.md", folder)
+        for _ in run_commands(ROOT / "README.md", folder, "senselens run ")
     ]
     assert found == [
         [["starter-choice", "second"]],
@@ -73,6 +73,14 @@ def test_the_readmes_commands(folder):
         [["starter-choice", run.replace("-", ".")] for run in runs],
         [["mine", "first"]],
     ]
+
+
+def test_the_readmes_comparison_of_results(tmp_path):
+    for name, right in (("old", 10), ("new", 30)):
+        rows = pd.DataFrame({"task": "code", "item": range(40), "value": [x < right for x in range(40)]})
+        write_csv(tmp_path / f"logs/{name}/results.csv", rows)
+    (printed,) = run_commands(ROOT / "README.md", tmp_path, "senselens compare ")
+    assert "new against old on code. Accuracy rose by 50.0 points" in printed
 
 
 def test_the_page_on_a_training_loop_ends_with_a_verdict(tmp_path, monkeypatch):

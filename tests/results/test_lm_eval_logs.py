@@ -144,7 +144,7 @@ def test_logs_give_the_figures_and_verdicts_of_scoring_the_models_here(written):
         tasks=[{"lm_eval": f"tasks/{name}.yaml"} for name in ("quiz", "prose", "words")],
     )
     assert_same_figures_and_verdicts(from_logs, from_weights)
-    assert 0 < from_logs.accuracy.query("task == 'words'")["value"].min() < 1
+    assert 0 < from_logs.summary.query("task == 'words'")["value"].min() < 1
     assert from_logs.changes["unlike"].isna().all()
 
 

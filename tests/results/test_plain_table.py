@@ -118,10 +118,17 @@ def test_other_ways_to_save_a_table_give_the_same(name, write, is_in_folder):
         (table([1, 0], seed=[1, 2]), "several values in the column 'seed'"),
         (table([1, 0]).drop(columns="item"), "no column 'item'"),
         (table([1, 0], task=["Code", "code"]), "Spell them alike"),
+        (table([1, 0], metric=["score", "score."]), "Spell them alike"),
     ],
 )
 def test_what_is_unclear_is_refused(rows, message):
     assert message in compare(save("a.csv", rows), status=1)
+
+
+def test_marks_of_thousands_and_unseen_differences_in_names():
+    rows = table(["1,050.50", "1.000,25", "2\u00a0000,75"], metric=["my loss", "My\u00a0loss", "my  loss"])
+    figures = compare(save("a.csv", rows)).summary.iloc[0]
+    assert (figures["value"], figures["n"]) == (1350.5, 3)
 
 
 def test_rows_without_a_value_are_counted():

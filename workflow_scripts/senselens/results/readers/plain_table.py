@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from senselens.errors import UserError, shortened
 from senselens.files import digest, sha256
@@ -24,6 +25,7 @@ from senselens.results.logs import (
 from senselens.results.stored import StoredScores
 
 NEEDED = ("task", "item", "value")
+NAMES = ("task", "item", "model", "metric", "category", "group")
 OF_AN_ITEM = ("category", "group", "question", "prompt", "target")
 KNOWN = (*NEEDED, *OF_AN_ITEM, "metric", "model", "step", "tokens", "sample", "answer")
 WORDS = dict.fromkeys(("true", "yes", "pass", "correct"), 1.0) | dict.fromkeys(
@@ -74,6 +76,8 @@ def value_in(text: str, has_decimal_commas: bool) -> float:
         return value_in(text[:-1].strip(), has_decimal_commas) / 100
     if re.fullmatch("-?" + THOUSANDS % ",", text) and not has_decimal_commas:
         raise ValueError("has a comma that may mark thousands or decimals. Write it as 1234 or as 1.234.")
+    if parts := re.fullmatch(r"(-?[1-9]\d{0,2}(?:([,.'\s])\d{3})+)(?!\2)[,.](\d+)", text):  # as in 1,050.71
+        text = f"{parts[1].replace(parts[2], '')}.{parts[3]}"
     with suppress(ValueError):
         if math.isfinite(value := float(text.replace(",", "."))) and "_" not in text:
             return value
@@ -90,6 +94,12 @@ def count_in(text: str) -> int:
     raise ValueError("is no whole number. Write it as 1000.")
 
 
+def plain_name(column: str, text: str) -> str:
+    """Return a name without what a reader cannot see, such as the kind of a space."""
+    name = " ".join(normalize("NFC", text).split())
+    return name.lower() if column == "metric" else name
+
+
 def refuse_unclear_columns(sheet: Sheet) -> None:
     if lacking := [name for name in NEEDED if name not in sheet.columns]:
         raise UserError(
@@ -102,10 +112,10 @@ def refuse_unclear_columns(sheet: Sheet) -> None:
                 "averaged. If they are samples of one model, name the column `sample`. If not, name it "
                 "`model` or `step`."
             )
-    for name in (x for x in ("task", "model", "category") if x in sheet.columns):
+    for name in (x for x in NAMES if x in sheet.columns and x != "item"):
         spellings: dict[str, str] = {}
-        for text in dict.fromkeys(str(row.cells[name]) for row in sheet.rows):
-            if (first := spellings.setdefault(text.casefold(), text)) != text:
+        for text in dict.fromkeys(plain_name(name, str(row.cells[name])) for row in sheet.rows):
+            if (first := spellings.setdefault(normalize("NFKC", text).casefold().strip("."), text)) != text:
                 raise UserError(
                     f"{sheet.source} has both '{first}' and '{text}' as a {name}. Spell them alike."
                 )
@@ -125,7 +135,7 @@ class TableReader:
             raise ValueError(f"its {name} is a list or an object. Write one value in each row.")
         if not cell and name in ("task", "item", "metric", "step", "model") and name in row.cells:
             raise ValueError(f"it has no {name}. Fill it in.")
-        return str(cell)
+        return plain_name(name, str(cell)) if name in NAMES else str(cell)
 
     def number(self, row: Row, name: str) -> float:
         text = self.cell(row, name)
@@ -141,7 +151,7 @@ class TableReader:
             re.sub(r"^(\d+)\.0$", r"\1", self.cell(row, "item")),
             [self.cell(row, x) for x in OF_AN_ITEM],
         )
-        task, metric = self.table.tasks.setdefault(part, LoggedTask([], {})), self.cell(row, "metric").lower()
+        task, metric = self.table.tasks.setdefault(part, LoggedTask([], {})), self.cell(row, "metric")
         if self.cell(row, "tokens"):
             self.table.tokens[part] = int(self.number(row, "tokens"))
         if (part, name) not in self.items:
