@@ -12,7 +12,7 @@ pytest.importorskip("inspect_ai")
 EPOCHS, ITEMS = 3, 8
 
 
-def run_inspect(into, is_right, order=1, **settings):
+def run_inspect(into, is_right, numbers=range(ITEMS), question="Is {} a number?", **settings):
     """`is_right` takes a question's number and the epoch."""
     from inspect_ai import Epochs, Task, eval
     from inspect_ai.dataset import Sample
@@ -36,12 +36,13 @@ def run_inspect(into, is_right, order=1, **settings):
 
         return score
 
-    samples = [
-        Sample(f"Is {n} a number?", target="yes", metadata={"number": n}) for n in range(ITEMS)[::order]
-    ]
+    samples = [Sample(question.format(n), target="yes", metadata={"number": n}) for n in numbers]
     task = Task(
         samples, solver=planted(), scorer=[match(), judge()], name="quiz", epochs=Epochs(EPOCHS, "mean")
     )
+    if "{}" not in question:  # As for an agent, only the id tells the samples apart.
+        for sample in samples:
+            sample.id = f"task-{sample.metadata['number']}"
     return eval(task, model="mockllm/model", log_dir=str(into), display="none", **settings)[0]
 
 
@@ -53,8 +54,17 @@ def logs(tmp_path_factory):
         return folder, {
             "old": run_inspect(folder / "old", lambda number, epoch: number % 4 >= epoch),
             "new": run_inspect(
-                folder / "new", lambda number, epoch: number % 4 >= epoch, -1, log_format="json"
+                folder / "new",
+                lambda number, epoch: number % 4 >= epoch,
+                range(ITEMS)[::-1],
+                log_format="json",
             ),
+            **{
+                f"agent-{first}": run_inspect(
+                    folder / f"agent-{first}", lambda n, _: n < 2, range(first, 4), "Fix it."
+                )
+                for first in (0, 2)
+            },
             "failed": run_inspect(folder / "failed", lambda number, _: 1 / number),
         }
 
@@ -78,6 +88,15 @@ def test_the_means_are_inspects_own_and_pass_at_k_is_over_items(logs):
 def test_samples_in_another_order_and_format_are_paired_by_their_content():
     (line,) = compare("old", "new").changes.query("task == 'quiz'").itertuples()
     assert (line.n, line.difference, line.fixed, line.broken) == (ITEMS, 0, 0, 0)
+
+
+def test_samples_with_the_same_input_are_paired_by_their_ids():
+    (line,) = compare("agent-0", "agent-2").changes.query("task == 'quiz'").itertuples()
+    assert (line.n, line.difference) == (2, 0)
+
+
+def test_a_score_without_marks_has_no_direction():
+    assert "--higher-is-better style" in compare("old", "new", "--metric", "style").text
 
 
 def test_a_failed_run_and_a_cut_off_log_are_refused():

@@ -153,21 +153,32 @@ def test_built_in_tasks_meet_lm_evals_logs_of_them(written, shared):
 
     write_hub_copy(shared, Path(), rows=40)
     files = ["piqa/piqa", "winogrande/default", "lambada/lambada_openai", "mmlu/default/mmlu_anatomy"]
-    files += ["hellaswag/hellaswag", "wikitext/wikitext"]
+    files += ["hellaswag/hellaswag", "wikitext/wikitext", "gsm8k/gsm8k"]
     paths = [str(Path(lm_eval.__file__).parent / f"tasks/{file}.yaml") for file in files]
-    run_lm_eval(written / "weights-old", "last-month", paths, limit=3)
+    run_lm_eval(written / "weights-old", "last-month", paths, limit=2)
     found = run_study(
         models=[
             {"name": "log", "path": "last-month"},
             {"name": "today", "path": str(written / "weights-old")},
         ],
-        limit=4,
+        limit=3,
         data_dir=str(shared / "data"),
     )
     on_tasks = found.changes.query("task != 'average'")
-    assert set(on_tasks["task"]) == {"piqa", "winogrande", "lambada", "mmlu-anatomy", "hellaswag", "wikitext"}
-    assert (on_tasks["n"] == 3).all() and on_tasks["difference"].abs().max() < 1e-4
-    assert on_tasks["unlike"].isna().all()
+    assert set(on_tasks["task"]) == {
+        "piqa",
+        "winogrande",
+        "lambada",
+        "mmlu-anatomy",
+        "hellaswag",
+        "wikitext",
+        "gsm8k",
+    }
+    assert (on_tasks["n"] == 2).all() and on_tasks["difference"].abs().max() < 1e-4
+    # The copy has only a part of GSM8K's training rows, so lm-eval has drawn other shots.
+    assert on_tasks.set_index("task")["unlike"].dropna().to_dict() == {
+        "gsm8k": "the prompts of 2 of the 2 items differ"
+    }
 
 
 def test_every_metric_and_filter_has_the_logs_own_figure():
@@ -213,6 +224,52 @@ def test_other_shots_and_limits_are_compared_on_the_shared_items_and_said():
 def test_what_else_differs_is_in_the_verdicts_sentence(change, phrase):
     edit_header("new", change)
     assert phrase in compare("old", "new").text
+
+
+def test_the_order_of_a_logs_keys_does_not_choose_its_filter():
+    for path in Path("new").rglob("*_2*"):
+        path.unlink()
+    shutil.copytree("old", "new", dirs_exist_ok=True)
+    path = file_of("new/weights-old", "results")
+    content = read_json(path)
+    content["results"]["words"] = dict(reversed(content["results"]["words"].items()))
+    path.write_text(json.dumps(content))
+    assert not compare("old", "new").changes["difference"].any()
+    content["configs"]["words"]["filter_list"].reverse()
+    path.write_text(json.dumps(content))
+    assert "on words, the filter differs" in compare("old", "new").text
+
+
+def test_other_right_answers_are_said():
+    edit_samples("new", "words", lambda lines: [x | {"target": "yes"} for x in lines])
+    assert "the right answers of 32 of the 32 items differ" in compare("old", "new").text
+
+
+def test_figures_over_the_corpus_and_lists_of_instructions():
+    marks = {"bleu": ["a", "b"], "inst_acc": [True, False, False]}
+    edit_samples(
+        "old",
+        "words",
+        lambda lines: [lines[0] | marks | {"inst_acc": [True]}, *(x | marks for x in lines[1:])],
+    )
+    edit_header(
+        "old", lambda x: x["results"]["words"].update({"bleu,letter": 12.5, "inst_acc,letter": 32 / 94})
+    )
+    figures = compare("old").accuracy.query("task == 'words'").set_index("metric")
+    assert figures.loc[["bleu", "inst_acc"], "value"].tolist() == pytest.approx([12.5, 32 / 94])
+    assert figures.loc[["bleu", "inst_acc"], "low"].isna().tolist() == [True, False]
+
+
+def test_text_without_bits_per_byte_gets_them_and_a_group_of_texts_is_several_tasks():
+    expected = read_json(file_of("old", "results"))["results"]["prose"]["bits_per_byte,none"]
+
+    def change(content):
+        del content["results"]["prose"]["bits_per_byte,none"]
+        content["results"]["texts"] = content["results"]["prose"]
+        content["group_subtasks"]["texts"] = ["prose"]
+
+    edit_header("old", change)
+    assert compare("old").summary.set_index("task")["value"]["prose"] == pytest.approx(expected)
 
 
 def test_another_prompt_is_said():

@@ -46,7 +46,7 @@ def test_a_planted_loss_fails_the_gate_with_mcnemars_p():
 def test_samples_give_their_mean_and_pass_at_k_with_intervals_over_items():
     samples = [table([int(sample < 3)] * 40) for sample in range(10)]
     figures = compare(save("a.csv", *samples)).accuracy.set_index("metric")
-    assert figures.loc[["acc", "pass@1", "pass@5"], "value"].tolist() == pytest.approx([0.3, 0.3, 0.916667])
+    assert figures.loc[["value", "pass@1", "pass@5"], "value"].tolist() == pytest.approx([0.3, 0.3, 0.916667])
     assert (figures["n"] == 40).all()
     once, ten_times = (compare(save("b.csv", *[table(RIGHT)] * count)).summary.iloc[0] for count in (1, 10))
     assert (once["low"], once["high"]) == (ten_times["low"], ten_times["high"])
@@ -105,7 +105,7 @@ def as_in_germany(path, rows):
 @pytest.mark.parametrize("is_in_folder", [False, True])
 def test_other_ways_to_save_a_table_give_the_same(name, write, is_in_folder):
     Path("logs").mkdir()
-    write(f"logs/{name}", table(SCORES / 8))
+    write(f"logs/{name}", table(SCORES / 8, metric="f1"))
     figures = compare("logs" if is_in_folder else f"logs/{name}").summary.iloc[0]
     assert (figures["value"], figures["n"]) == (pytest.approx(SCORES.mean() / 8), 200)
 
@@ -115,7 +115,8 @@ def test_other_ways_to_save_a_table_give_the_same(name, write, is_in_folder):
     [
         (table([1, "good"]), "'good' is no number"),
         (table([1, "1,234"]), "may mark thousands"),
-        (table([1, 0], seed=[1, 2]), "several values in the column 'seed'"),
+        (table([1, 0, 1, 1], item=[1, 2, 1, 2], subset=[*"eedd"]), "several values in the column 'subset'"),
+        (table(["950,5", "1.200"]), "may mark thousands"),
         (table([1, 0]).drop(columns="item"), "no column 'item'"),
         (table([1, 0], task=["Code", "code"]), "Spell them alike"),
         (table([1, 0], metric=["score", "score."]), "Spell them alike"),
@@ -129,6 +130,68 @@ def test_marks_of_thousands_and_unseen_differences_in_names():
     rows = table(["1,050.50", "1.000,25", "2\u00a0000,75"], metric=["my loss", "My\u00a0loss", "my  loss"])
     figures = compare(save("a.csv", rows)).summary.iloc[0]
     assert (figures["value"], figures["n"]) == (1350.5, 3)
+
+
+def test_a_column_with_its_own_value_in_each_sample_is_passed_over():
+    rows = table([1, 0, 1, 1], item=[1, 2, 1, 2], seconds=[0.1, 0.2, 0.3, 0.4])
+    assert compare(save("a.csv", rows)).summary["value"][0] == 0.75
+
+
+def test_unnamed_values_that_are_not_0_or_1_have_no_direction():
+    for step, loss in ((100, 1.2), (200, 0.9), (300, 0.6)):
+        save(f"run/step-{step}.csv", table(loss + SCORES / 100))
+    assert compare("run").changes.empty
+    assert set(compare("run", "--lower-is-better", "value").changes["verdict"]) == {"better"}
+
+
+def test_a_task_goes_by_its_accuracy_or_by_a_metric_that_it_has():
+    for name, right in (("old", RIGHT), ("new", RIGHT & False)):
+        save(f"{name}.csv", table(SCORES, metric="loss"), table(right, metric="acc"))
+    compare("old.csv", "new.csv", "--fail-if-worse", status=3)
+    assert "No result has a value of 'acc_norm'" in compare("old.csv", "--metric", "acc_norm", status=1)
+
+
+def test_pass_at_k_of_several_metrics_is_named():
+    rows = [table(RIGHT, metric="pass"), table(~RIGHT, metric="correct")] * 2
+    metrics = set(compare(save("a.csv", *rows)).accuracy["metric"])
+    assert {"pass,pass@2", "correct,pass@2"} <= metrics and "pass@2" not in metrics
+
+
+def test_a_rate_for_which_lower_is_better_gets_the_exact_test():
+    for name, count in (("old", 0), ("new", 4)):
+        save(f"{name}.csv", table(np.arange(100) < count, metric="toxic"))
+    found = compare("old.csv", "new.csv", "--lower-is-better", "toxic", "--fail-if-worse")
+    assert found.changes["p"][0] == 0.125 and found.summary["high"][0] > 0.03
+
+
+def test_groups_count_whichever_side_gives_them():
+    save("old.csv", table(RIGHT))
+    save("new.csv", table(RIGHT & (np.arange(200) >= 40), group=np.arange(200) // 20))
+    forth, back = (
+        compare(*paths).changes["p"][0] for paths in (("old.csv", "new.csv"), ("new.csv", "old.csv"))
+    )
+    assert forth == back > 0.05
+
+
+def test_other_right_answers_are_said():
+    for name in ("old", "new"):
+        save(f"{name}.csv", table(RIGHT, target=name))
+    assert "the right answers of 200 of the 200 items differ" in compare("old.csv", "new.csv").text
+
+
+def test_seeds_without_common_items_are_refused():
+    for seed in range(2):
+        save(f"new-s{seed}.csv", table([1, 0], item=[f"a{seed}", f"b{seed}"]))
+    assert "no item of code in common" in compare("new-s*.csv", status=1)
+
+
+def test_models_tokens_and_names_that_are_no_steps():
+    save("logs/20250101/final_scores.csv", table(RIGHT))
+    save("logs/20250301/other.csv", table(RIGHT, task="math"))
+    assert set(compare("logs").summary["model"]) == {"logs"}
+    save("a.csv", *(table(RIGHT, model=x, step=step, tokens=step * 8) for x in "xy" for step in (1, 2)))
+    summary = compare("a.csv").summary.query("task == 'code'").set_index("model")
+    assert summary["tokens"].to_dict() == {"a.x@1": 8, "a.x@2": 16, "a.y@1": 8, "a.y@2": 16}
 
 
 def test_rows_without_a_value_are_counted():

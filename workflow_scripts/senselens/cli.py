@@ -88,12 +88,14 @@ def compare(
     fail_if_worse: Annotated[
         bool, typer.Option("--fail-if-worse", help="Exit with 3 if worse, or 4 if not judged.")
     ] = False,
-    metric: Annotated[str | None, typer.Option(help="To go by where a task has it, such as pass@5.")] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="The metric of the verdicts, on each task that has it, such as pass@5.")
+    ] = None,
     higher_is_better: Annotated[
-        list[str] | None, typer.Option(help="A metric whose results do not say so.")
+        list[str] | None, typer.Option(help="The name of a metric for which higher is better.")
     ] = None,
     lower_is_better: Annotated[
-        list[str] | None, typer.Option(help="The same, for the other direction.")
+        list[str] | None, typer.Option(help="The name of a metric for which lower is better.")
     ] = None,
     margin: Annotated[
         float, typer.Option(help="A change in accuracy up to this size is the same.")

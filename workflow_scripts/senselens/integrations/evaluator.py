@@ -142,11 +142,9 @@ class Evaluator:
         if not isinstance(scorer.encoder, Encoder):  # a server tokenises by itself
             return scorer
         if (identity := scorer.encoder.tokenizer_identity) != self.tokenizer_identity:
-            self.tokenizer_identity, self.tokenizer, self.memory = (
-                identity,
-                scorer.encoder.tokenizer,
-                TokenMemory(),
-            )
+            self.tokenizer_identity = identity
+            self.tokenizer = scorer.encoder.tokenizer
+            self.memory = TokenMemory()
         return Scorer(scorer.name, scorer.engine, scorer.encoder.with_memory(self.memory))
 
     def score_share(self, scorer: Scorer, task: api.Task, items: Sequence[Item], progress: Progress) -> Share:

@@ -98,8 +98,6 @@ class Ranks:
         tells_texts_apart = abs(on_two_texts[-1] - on_one_text[-1]) > UNCHANGED
         is_independent = tells_texts_apart and abs(on_two_texts[0] - on_one_text[0]) <= UNCHANGED
         if isinstance(scorer.engine, CustomEngine) and not is_independent:  # All must make the same batches.
-            scorer.engine.budget, scorer.engine.needs_other_ranks = (
-                min(self.gather(scorer.engine.budget)),
-                True,
-            )
+            scorer.engine.budget = min(self.gather(scorer.engine.budget))
+            scorer.engine.needs_other_ranks = True
         return is_independent

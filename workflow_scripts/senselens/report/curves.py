@@ -170,23 +170,23 @@ def chance_of(points: Sequence[CurvePoint]) -> float | None:
     return next((point.headline.chance for point in points if point.headline.chance is not None), None)
 
 
-def draw_panel(points: Sequence[CurvePoint], in_units: bool, look: Looks, axes: Axes) -> None:
+def draw_panel(points: Sequence[CurvePoint], in_bits: bool, look: Looks, axes: Axes) -> None:
     by_tokens = goes_by_tokens(points)
     dots = [
         Dot(
             point.curve,
             point.position(by_tokens),
             estimate,
-            has_caution=not in_units and bool(point.headline.caution),
+            has_caution=not in_bits and bool(point.headline.caution),
             is_faint=point.is_one_seed,
         )
         for point in points
-        if (estimate := point.bits if in_units else point.accuracy)
+        if (estimate := point.bits if in_bits else point.accuracy)
     ]
     draw_curves(
         dots, look, axes, "tokens" if by_tokens else "epoch" if any(map(counts_epochs, points)) else "step"
     )
-    if in_units:
+    if in_bits:
         axes.set(ylabel="bits per byte")
     elif own_metric := points[0].headline.scope.own_metric:
         axes.set(ylabel=own_metric)
@@ -205,13 +205,13 @@ def add_curves(figures: Gallery, verdicts: Verdicts) -> None:
         for scope in [points[0].headline.scope]
         if not scope.category or scope.is_text or (scope.task, scope.category) in broken
     ]
-    for name, title, caption, in_units in (
+    for name, title, caption, in_bits in (
         ("steps", "Accuracy over training", ACCURACY, False),
         ("steps_bits", "Bits per byte over training", BITS_PER_BYTE, True),
     ):
         drawn = [
-            Panel(task, partial(draw_panel, points, in_units, look), 2.2)
+            Panel(task, partial(draw_panel, points, in_bits, look), 2.2)
             for task, points in shown
-            if has_several_steps(x for x in points if (x.bits if in_units else x.accuracy))
+            if has_several_steps(x for x in points if (x.bits if in_bits else x.accuracy))
         ]
         add_panels(figures, name, title, caption, drawn, columns=3 if len(drawn) > 4 else 2)

@@ -12,6 +12,9 @@ from senselens.results.subjects import Subject
 from senselens.statistics.metrics import BITS
 from senselens.statistics.outcomes import Outcomes
 
+# As the value of a condition: there was no such thing, or there was one whose text is not known.
+ABSENT, UNKNOWN = "none", "unknown"
+
 
 @dataclass(frozen=True)
 class Asking:
@@ -30,6 +33,7 @@ class Asking:
     is_from_log: bool = False
     conditions: Mapping[str, str] = field(default_factory=dict)  # such as {"task version": "1.0"}
     prompts: Mapping[int, str] = field(default_factory=dict)  # by row, a hash of what the model was given
+    targets: Mapping[int, str] = field(default_factory=dict)  # by row, a hash of the right answer
 
 
 @dataclass(frozen=True, eq=False)

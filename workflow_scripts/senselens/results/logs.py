@@ -13,9 +13,11 @@ from senselens.results.stored import StoredScores
 from senselens.statistics.metrics import Direction
 
 LONGEST_NAME = 50  # bytes
+VALUES_OF_WORDS = {"true": 1.0, "yes": 1.0, "pass": 1.0, "correct": 1.0}
+VALUES_OF_WORDS |= {"false": 0.0, "no": 0.0, "fail": 0.0, "incorrect": 0.0}
 # The metrics whose direction is known by their name alone.
 HIGHER = re.compile(
-    r"acc(uracy)?(_\w+)?|exact(_match)?|em|f1|match|(is_)?correct|pass(ed|@\d+)?|(re)?solved|success"
+    r"acc(uracy)?(_norm|_pmi|_bytes)?|exact(_match)?|em|f1|match|(is_)?correct|pass(ed|@\d+)?|(re)?solved|success"
 )
 LOWER = re.compile(r"loss|nll|cross_entropy|(\w+_)?perplexity|bits_per_byte|wer|cer|brier_score")
 
@@ -48,8 +50,9 @@ class LoggedItem:
     weights: dict[str, float] = field(default_factory=dict)  # by metric, if the items do not count equally
     answers: list[str] = field(default_factory=list)  # what the model wrote in each sample, shortened
     prompt_hash: str | None = None  # of all that the model was given
+    target_hash: str | None = None  # of the answer that counted as right
     choices: list[ChoiceScore] = field(default_factory=list)
-    built_in: Item | None = None  # the same question, as a built-in task reads it
+    built_in_item: Item | None = None  # the same question, as a built-in task reads it
 
 
 @dataclass

@@ -12,13 +12,12 @@ from senselens.files import provenance_if_any, read_csv, read_provenance
 from senselens.files.paths import SCORES, STEP_SCORES, fits_pattern, wildcards_of
 from senselens.grouping import group_by
 from senselens.items import Item, read_items
-from senselens.results.evaluation import Asking, Evaluation, rows_by_category
+from senselens.results.evaluation import ABSENT, UNKNOWN, Asking, Evaluation, rows_by_category
 from senselens.results.manifest import Manifest
 from senselens.results.subjects import Checkpoint, Run, Subject
 from senselens.scoring.cautions import cautions, unfinished_answers
 from senselens.scoring.graders import Graded, grade
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL, protocols_of
-from senselens.verdicts.asking import NONE, UNKNOWN
 
 Record = Mapping[str, Any]  # the provenance of a file
 
@@ -108,7 +107,7 @@ def graded_scores(
         window=int(scores["window"].iloc[0]) if has_window else None,
         exceeds_window=has_window and bool(scores["exceeds_window"].any()),
         is_on_held_out_half=about_items["settings"].get("part") == "heldout",
-        conditions={"chat template": UNKNOWN if model.get("chat") else NONE},
+        conditions={"chat template": UNKNOWN if model.get("chat") else ABSENT},
     )
     evaluation = replace(
         evaluation_of(file.subject, file.task, graded, asking),

@@ -52,49 +52,59 @@ def graded_choices(logged: ByRow, items: Mapping[int, Item], metric: str) -> Gra
     return grade(table, metric) if is_usable else None
 
 
-def pass_at_ks(metric: str, samples: Mapping[int, list[float]], is_first: bool) -> dict[str, Outcomes]:
-    """Return pass@k of a metric that is 0 or 1, for each usual k up to the fewest samples of an item."""
-    fewest = min(map(len, samples.values()))
-    if fewest < 2 or not all(set(values) <= {0, 1} for values in samples.values()):
-        return {}
-    measures = {}
+def pass_at_ks(samples: Mapping[int, list[float]], prefix: str) -> dict[str, Outcomes]:
+    """Return pass@k of values that are 0 or 1, for each usual k up to the fewest samples of an item."""
+    fewest, measures = min(map(len, samples.values())), {}
     for k in sorted({*(k for k in USUAL_KS if k < fewest), fewest}):
-        name = f"pass@{k}" if is_first else f"{metric},pass@{k}"
         chances = {row: pass_at_k(len(values), values.count(1), k) for row, values in samples.items()}
-        measures[name] = Outcomes(name, pd.Series(chances))
+        measures[f"{prefix}pass@{k}"] = Outcomes(f"{prefix}pass@{k}", pd.Series(chances))
     return measures
 
 
+def samples_of(logged: ByRow, metric: str) -> dict[int, list[float]]:
+    """Return a metric's values by row, for the items that have some."""
+    having = ((row, item.values.get(metric, [np.nan])) for row, item in logged.items())
+    return {row: values for row, values in having if np.isfinite(sum(values))}
+
+
+def can_pass(samples: Mapping[int, list[float]]) -> bool:
+    """Return whether each item has several samples, which are right or wrong."""
+    return all(len(values) > 1 and set(values) <= {0, 1} for values in samples.values())
+
+
 def logged_measures(
-    logged: ByRow, directions: Mapping[str, Direction], is_lm_eval: bool
-) -> dict[str, Outcomes]:
-    """Return each metric, as each item's mean over its samples, and then pass@k."""
-    measures, passes = {}, dict[str, Outcomes]()
+    logged: ByRow, directions: Mapping[str, Direction], has_log_perplexities: bool
+) -> tuple[dict[str, Outcomes], list[str]]:
+    """Return each metric, as each item's mean over its samples, and the names of those that give pass@k.
+
+    If several give it, each is named, as in "tests,pass@5". A log's own pass@k goes before ours.
+    """
+    measures, passing = {}, dict[str, dict[int, list[float]]]()
     for metric, direction in directions.items():
-        samples = {
-            row: x.values[metric]
-            for row, x in logged.items()
-            if np.isfinite(sum(x.values.get(metric, [np.nan])))
-        }
-        if not samples:
+        if not (samples := samples_of(logged, metric)):
             continue
         values = pd.Series({row: sum(own) / len(own) for row, own in samples.items()})
         weights = pd.Series({row: logged[row].weights.get(metric, np.nan) for row in samples})
         is_rate = direction == "higher" and values.between(0, 1).all() and metric not in LOSSES
-        is_built_in = is_rate or metric == BITS or (is_lm_eval and metric in PERPLEXITIES)
+        is_known_loss = metric == BITS or (has_log_perplexities and metric in PERPLEXITIES)
         measures[metric] = Outcomes(
             metric,
-            values.astype(bool) if is_rate and values.isin([0, 1]).all() else values,  # for the exact tests
+            values.astype(bool)
+            if values.isin([0, 1]).all() and not is_known_loss
+            else values,  # for exact tests
             weights=weights if weights.notna().all() else None,
-            direction=None if is_built_in else direction,
+            direction=None if is_rate or is_known_loss else direction,
         )
-        passes |= pass_at_ks(metric, samples, is_first=not passes) if is_rate else {}
-    return passes | measures if passes.keys() & measures.keys() else measures | passes
+        passing |= {metric: samples} if is_rate and can_pass(samples) else {}
+    for metric, samples in passing.items():
+        passes = pass_at_ks(samples, f"{metric}," if len(passing) > 1 else "")
+        measures |= {name: x for name, x in passes.items() if name not in measures}
+    return measures, list(passing)
 
 
 def headline_among(measures: Mapping[str, Outcomes], wanted: Sequence[str]) -> str:
     """Return the first wanted metric that there is, or else an accuracy, or else any with verdicts."""
-    usable = [name for name, x in measures.items() if x.is_rate or x.direction or name == BITS]
+    usable = [name for name, x in measures.items() if x.is_rate or x.has_own_scale or name == BITS]
     in_order = [*wanted, *(name for name in usable if measures[name].is_rate), *usable]
     return next((name for name in in_order if name in usable), "")
 
@@ -137,7 +147,7 @@ def logged_evaluation(
 ) -> Evaluation:
     """Return a log's evaluation. `logged` has its items by their rows, and the report needs `keeps_text`."""
     items = {item.row: item for item in items_file.items}
-    measures = logged_measures(logged, task.directions, stored.format == "lm-eval")
+    measures, passing = logged_measures(logged, task.directions, stored.format == "lm-eval")
     metric = headline_among(measures, [wanted_metric, stored.metric])
     if graded := graded_choices(logged, items, metric):
         measures |= {name: x for name, x in graded.measures.items() if name not in (*measures, *ACCURACIES)}
@@ -157,22 +167,25 @@ def logged_evaluation(
             weights=weights if outcomes.weights is None else outcomes.weights,
         )
     cautions, scored = list(task.cautions), len(measures[metric].values)
-    if scored < len(logged) and not cautions:
+    if scored < len(logged):
         cautions.append(f"only {scored:,} of its {len(logged):,} items have a value for {metric}")
+    departures, conditions = list(task.departures), dict(task.conditions)
+    if len(logged) < len(task.items):
+        departures.append(f"only {len(logged):,} of the log's items are in the study")
+    if metric.startswith("pass@") and passing:
+        conditions[f"metric behind {metric}"] = passing[0]
     window = task.model.get("window") if stored.is_text else None
     asking = Asking(
         stored.shots,
         task.shot_draw,
         precision=task.model.get("dtype"),
         published_protocol="lm-eval" if stored.format == "lm-eval" else "",
-        departures=(
-            *task.departures,
-            *[f"only {len(logged):,} of the log's items are in the study"] * (len(logged) < len(task.items)),
-        ),
+        departures=tuple(departures),
         window=window,
         exceeds_window=any(x.weights.get(BITS, 0) > window for x in logged.values()) if window else False,
-        conditions=task.conditions,
+        conditions=conditions,
         prompts={row: x.prompt_hash for row, x in logged.items() if x.prompt_hash},
+        targets={row: x.target_hash for row, x in logged.items() if x.target_hash},
         is_from_log=True,
     )
     return Evaluation(
@@ -182,7 +195,7 @@ def logged_evaluation(
         measures,
         asking,
         stored.is_text,
-        task.totals if len(logged) == len(task.items) else {},  # which hold only for all of them
+        task.totals if len(logged) == len(task.items) else {},  # They hold only for all items.
         items_file.items,
         items_file.categories,
         answers_of(logged, items, measures[metric], graded, keeps_text),
@@ -202,9 +215,9 @@ def on_common_scales(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
     }
 
     def with_scale(task: str, outcomes: Outcomes) -> Outcomes:
-        if outcomes.direction or not (direction := directions.get((task, outcomes.metric))):
+        if outcomes.has_own_scale or not (direction := directions.get((task, outcomes.metric))):
             return outcomes
-        return replace(outcomes, values=outcomes.values.astype(float), direction=direction)
+        return replace(outcomes, direction=direction)
 
     return [
         replace(x, measures={name: with_scale(x.task, y) for name, y in x.measures.items()})

@@ -1,6 +1,6 @@
 """Turns the results that a study did not score itself into evaluations, on the rows of the study's items."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from senselens.errors import NotApplicable, UserError, suggest
 from senselens.files import read_csv, read_provenance, sha256, why_skipped
 from senselens.files.item_keys import unique_keys
 from senselens.files.progress import Progress
+from senselens.grouping import group_by
 from senselens.items import Item
 from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest, StoredCase
@@ -28,6 +29,8 @@ from senselens.scoring.logged import logged_evaluation, on_common_scales
 from senselens.scoring.prompts import render
 from senselens.scoring.scores_file import counts_of, with_groups
 from senselens.scoring.scoring_protocol import newest_equal_protocol
+from senselens.statistics.metrics import BITS, LOSSES
+from senselens.statistics.outcomes import shared_rows
 from senselens.tasks.logged import RowFinder, read_log
 from senselens.tasks.stored import stored_items
 from senselens.verdicts.baselines import BASELINES
@@ -59,9 +62,8 @@ class StoredReader:
         having = (x for x in manifest.stored if not x.scores.missing_because)
         self.lasts = {(manifest.subjects[x.model].entry, x.scores.task): x.model for x in having}
         self.items_file, self.study_keys = cache(self.read_items_file), cache(self.find_study_keys)
-        self.rows: dict[
-            tuple[str, str], dict[int, int]
-        ] = {}  # by the stored file's name, and the study's file
+        # The study's row for each stored row, by the stored file's name and the study's file.
+        self.rows: dict[tuple[str, str], dict[int, int]] = {}
 
     def read_items_file(self, path: str) -> ItemsFile:
         if Path(path) not in self.items_paths:
@@ -99,10 +101,8 @@ class StoredReader:
         task = replace(
             task, directions={x: self.manifest.directions.get(x, y) for x, y in task.directions.items()}
         )
-        metric, is_last = (
-            self.manifest.tasks[stored.task].headline_metric,
-            self.lasts[subject.entry, stored.task] == case.model,
-        )
+        metric = self.manifest.tasks[stored.task].headline_metric
+        is_last = self.lasts[subject.entry, stored.task] == case.model
         evaluation = logged_evaluation(
             task, dict(sorted(by_row.items())), stored, subject, items_file, metric, is_last
         )
@@ -154,12 +154,31 @@ def with_prompts(evaluation: Evaluation, known: dict[int, dict[int, str]]) -> Ev
 
 
 def check_named_metrics(evaluations: Sequence[Evaluation], manifest: Manifest) -> None:
-    """Refuse a metric that the user has named and no result has, because another would take its place."""
+    """Refuse a named metric that no result can go by, because another would take its place."""
     measured = {name for evaluation in evaluations for name in evaluation.measures}
     for name in (*manifest.named_metrics, *manifest.directions):
         if name not in measured:
             raise UserError(
                 f"No result has a value of '{name}' for each item. {suggest(name, measured - NO_METRICS)}"
+            )
+    for name in set(manifest.named_metrics).intersection(LOSSES) - {x.metric for x in evaluations}:
+        raise UserError(f"A verdict cannot go by {name}. Choose the metric {BITS}, which measures the same.")
+
+
+def check_seeds(evaluations: Iterable[Evaluation]) -> None:
+    """Refuse seeds that have no mean on a task."""
+    of_seeds = (x for x in evaluations if x.subject.seed_group and x.measures)
+    for (group, task), seeds in group_by(of_seeds, lambda x: (x.subject.seed_group, x.task)).items():
+        name, metrics = group and group.name, sorted({x.metric for x in seeds})
+        if len(metrics) > 1:
+            raise UserError(
+                f"On {task}, some seeds of {name} go by {metrics[0]} and others by {metrics[1]}, so they "
+                "have no mean. Choose a metric that all have, or list them one by one."
+            )
+        if shared_rows([x.outcomes for x in seeds]).empty:
+            raise UserError(
+                f"The seeds of {name} have no item of {task} in common, so they have no mean. Give all of "
+                "them the same items, or list them one by one."
             )
 
 
@@ -181,6 +200,7 @@ def read_study(
             cases.append(names | {"record": record})
     if logged_tasks := {x.task for x in evaluations if x.asking.is_from_log}:
         check_named_metrics(evaluations, manifest)
+        check_seeds(x for x in evaluations if x.task in logged_tasks)
         prompts: dict[int, dict[int, str]] = {}
         evaluations = [
             with_prompts(x, prompts) if x.task in logged_tasks else x for x in on_common_scales(evaluations)

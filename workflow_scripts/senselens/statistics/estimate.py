@@ -20,10 +20,10 @@ def estimate(*tasks: Outcomes, noises: Sequence[Noise] = ()) -> Estimate:
     first = tasks[0]
     if first.metric == "chance":  # which is known exactly
         return Estimate._make([first.weighted.mean()] * 3 + [len(first.values)])
-    if len(tasks) == 1 and first.is_rate and first.is_plain and not noises:
+    if len(tasks) == 1 and (first.is_rate or first.values.dtype == bool) and first.is_plain and not noises:
         return rate(first.values, first.groups)
     *bounds, n = with_noise(over_tasks(list(map(task_mean, tasks)), tasks), noises).estimate()
-    if first.direction:  # it may be below 0
+    if first.has_own_scale:  # it may be below 0
         return Estimate._make([*bounds, n])
     shift = np.mean([task.baseline / (1 - task.baseline) for task in tasks])  # the rest of the centring
     clipped = np.clip(bounds, 0, 1 + shift if first.is_rate else None) - shift

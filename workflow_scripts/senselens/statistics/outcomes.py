@@ -49,6 +49,11 @@ class Outcomes:
         return is_rate(self.metric, self.direction)
 
     @property
+    def has_own_scale(self) -> bool:
+        """Whether it is neither a rate nor a loss that senselens measures, as a judge's 1 to 10 is."""
+        return self.direction is not None
+
+    @property
     def sign_of_gain(self) -> int:
         return sign_of_gain(self.metric, self.direction)
 

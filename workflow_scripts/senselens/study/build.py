@@ -1,6 +1,6 @@
 """From a checked config to a study. All errors in the config's names are reported together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -19,7 +19,7 @@ from senselens.results.subjects import Checkpoint
 from senselens.study import entries
 from senselens.study.config import Config, FinetuneEntry, ModelEntry, StageSettings
 from senselens.study.config_errors import config_error
-from senselens.study.held_tasks import held_tasks, under_listed_names
+from senselens.study.held_tasks import held_tasks, notices_on_tasks, under_listed_names
 from senselens.study.own_task import with_own_tasks
 from senselens.study.recipes import BUILT_IN
 from senselens.study.seeds import runs_of
@@ -132,45 +132,36 @@ class Builder:
             return [register(self.tasks, self.study.task(entry))]
         return [register(self.tasks, spec) for spec in entries.task_specs(entry, self.study.config)]
 
+    @property
+    def has_weights(self) -> bool:
+        """Whether the study has a model to ask, and not only results."""
+        return bool(self.models.keys() - self.stored.keys() or self.study.config.finetune)
+
+    def add_listed_task(self, entry: Any, held: Mapping[str, TaskSpec]) -> None:
+        """Add one entry of `tasks`. With no model to ask, a task that results hold is not downloaded."""
+        if not isinstance(entry, str):
+            self.add_tasks(entry)
+            return
+        for name in SUITES.get(entry, [entry]) if held and not self.has_weights else [entry]:
+            if name in held and (is_from_a_log(held[name]) or not self.has_weights):
+                register(self.tasks, held[name])
+            else:
+                self.add_tasks(name)
+
     def add_listed_tasks(self) -> None:
         """Add the config's tasks. If it lists none, a study of results takes those that they hold."""
-        config, has_weights = (
-            self.study.config,
-            bool(self.models.keys() - self.stored.keys() or self.study.config.finetune),
-        )
-        held = held_tasks(self.stored.values(), config, has_weights)
+        held = held_tasks(self.stored.values(), self.study.config, self.has_weights)
         if self.study.takes_held_tasks:
             self.tasks |= {entries.checked_name(name): spec for name, spec in held.items()}
-        for index, task in enumerate([] if self.study.takes_held_tasks else config.tasks):
-            with self.checking(f"tasks[{index}]"):
-                # With no model to ask, the items need not be read or downloaded again.
-                for name in (
-                    SUITES.get(task, [task])
-                    if isinstance(task, str) and self.stored and not has_weights
-                    else [task]
-                ):
-                    if (
-                        isinstance(name, str)
-                        and name in held
-                        and (not has_weights or is_from_a_log(held[name]))
-                    ):
-                        register(self.tasks, held[name])
-                    else:
-                        self.add_tasks(name)
+        else:
+            for index, entry in enumerate(self.study.config.tasks):
+                with self.checking(f"tasks[{index}]"):
+                    self.add_listed_task(entry, held)
         self.stored |= {name: under_listed_names(model, self.tasks) for name, model in self.stored.items()}
         scores = [x for model in self.stored.values() for x in model.scores]
         for task in {x.task for x in scores if x.is_log and x.is_text} & self.tasks.keys():
-            self.tasks[task] = replace(self.tasks[task], has_whole_documents=True)
-        if unlisted := list(dict.fromkeys(x.task for x in scores if x.task not in self.tasks)):
-            self.notices.append(
-                f"The folders of results also hold {', '.join(unlisted)}, which `tasks` does not list. "
-                "Without `tasks`, the study takes all that they hold."
-            )
-        if has_weights and (unasked := [name for name, spec in self.tasks.items() if is_from_a_log(spec)]):
-            self.notices.append(
-                f"Only logs have {', '.join(unasked)}, so the models with weights are not scored there. For "
-                "a task of lm-eval, write {lm_eval: NAME} under `tasks`."
-            )
+            self.tasks[task] = replace(self.tasks[task], has_whole_documents=True)  # as a log scores them
+        self.notices += notices_on_tasks(scores, self.tasks, self.has_weights)
 
     def shots_on(self, task: str, model: str, study_shots: list[int]) -> list[int]:
         """Return a model's numbers of shots. Stored scores with none of the wanted ones keep their own."""

@@ -1,6 +1,6 @@
 """Joins the tasks that folders of results hold with those that a study can ask itself."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,3 +36,19 @@ def under_listed_names(model: StoredModel, tasks: Mapping[str, TaskSpec]) -> Sto
         return replace(scores, task=names[scores.logged_task]) if is_listed else scores
 
     return replace(model, scores=tuple(map(renamed, model.scores)))
+
+
+def notices_on_tasks(
+    scores: Iterable[StoredScores], tasks: Mapping[str, TaskSpec], has_weights: bool
+) -> Iterator[str]:
+    """Yield a sentence on the results that the study leaves out, and one on the tasks that it cannot ask."""
+    if unlisted := list(dict.fromkeys(x.task for x in scores if x.task not in tasks)):
+        yield (
+            f"The folders of results also hold {', '.join(unlisted)}, which `tasks` does not list. "
+            "Without `tasks`, the study takes all that they hold."
+        )
+    if has_weights and (unasked := [name for name, spec in tasks.items() if stored.is_from_a_log(spec)]):
+        yield (
+            f"Only logs have {', '.join(unasked)}, so the models with weights are not scored there. For "
+            "a task of lm-eval, write {lm_eval: NAME} under `tasks`."
+        )

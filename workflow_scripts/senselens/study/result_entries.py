@@ -39,11 +39,9 @@ def refuse_keys_for_weights(entry: ModelEntry, path: str) -> None:
 def stored_entries(entry: ModelEntry, name: str, path: str, results: StoredResults) -> Iterator[StoredEntry]:
     """Yield each model or checkpoint of a folder of results."""
     for stored_run in results.runs:
-        models, planned, is_replaced = (
-            stored_run.models,
-            stored_run.planned_steps,
-            bool(stored_run.parted_because),
-        )
+        models = stored_run.models
+        planned = stored_run.planned_steps
+        is_replaced = bool(stored_run.parted_because)
         if not models[0].label:
             yield StoredEntry(ModelSpec(name + stored_run.name_ending, "results", path), None, models[0])
             continue

@@ -1,6 +1,7 @@
 """Finds the results in a listed folder, and sorts other tools' logs into models and checkpoints."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,9 +20,10 @@ from senselens.results.stored import StoredModel, StoredResults, StoredRun
 from senselens.tasks.logged import with_built_in_name
 
 MOST_NAMED = 3
+DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\d*")  # as a folder's name, which is no step
 
 
-class Placed(NamedTuple):
+class PlacedLog(NamedTuple):
     """A log's entry, with the model or run that it belongs to."""
 
     entry: LogEntry
@@ -52,20 +54,22 @@ def log_entries(files: Sequence[Path], is_one_file: bool) -> tuple[list[LogEntry
     return [*entries, *plain_table.describe(tables)], [path for path in others if path not in tables]
 
 
-def place(entry: LogEntry, root: Path) -> Placed:
+def place(entry: LogEntry, root: Path, can_be_final: bool) -> PlacedLog:
     """Return where an entry belongs. Its step is in its table, a folder of the user's or the model's name."""
     if entry.step is not None:
-        return Placed(entry, entry.model, TrainingStep("step", entry.step))
+        return PlacedLog(entry, entry.model, TrainingStep("step", entry.step))
     file = entry.files[0]
     names = [name for name in file.relative_to(root).parts[:-1] if name != entry.own_folder]
     names += [file.stem] if entry.scores.format == "table" and file != root else []
-    if step := next(filter(None, map(step_in, reversed(names))), None):
-        return Placed(entry, entry.model if entry.scores.format == "table" else "", step)
+    steps = (step_in(name) for name in reversed(names) if not DATE.fullmatch(name))
+    if step := next((x for x in steps if x and (x.unit != "final" or can_be_final)), None):
+        return PlacedLog(entry, entry.model if entry.scores.format == "table" else "", step)
     step = None if entry.model.isdecimal() else step_in(entry.model)
-    return Placed(entry, without_steps(entry.model) if step else entry.model, step)
+    step = None if step and step.unit == "final" and not can_be_final else step
+    return PlacedLog(entry, without_steps(entry.model) if step else entry.model, step)
 
 
-def by_owner(placed: Sequence[Placed]) -> dict[tuple[str, bool], list[Placed]]:
+def by_owner(placed: Sequence[PlacedLog]) -> dict[tuple[str, bool], list[PlacedLog]]:
     """Return the entries of each model or run. Different tools have their own names for one model."""
     owners = group_by(placed, lambda x: (x.owner, x.step is not None))
     names_by_format = group_by({(x.entry.scores.format, x.owner) for x in placed}, lambda pair: pair[0])
@@ -81,7 +85,7 @@ def some_of(names: Sequence[str]) -> str:
     )
 
 
-class Sorter:
+class LogPicker:
     """Picks the logs that count. With `waits`, one that is still being written is left for later."""
 
     def __init__(self, waits: bool) -> None:
@@ -124,12 +128,12 @@ class Sorter:
         tokens = next(filter(None, (entry.tokens for entry in counting)), None)
         if step is None:
             return StoredModel(scores)
-        label = (
-            "final" if step.unit == "final" else f"stage{step.stage}-" * bool(step.stage) + str(step.number)
-        )
-        return StoredModel(scores, label, None if step.unit == "final" else step.number, tokens)
+        if step.unit == "final":
+            return StoredModel(scores, "final", None, tokens)
+        label = f"stage{step.stage}-{step.number}" if step.stage else str(step.number)
+        return StoredModel(scores, label, step.number, tokens)
 
-    def run(self, placed: Sequence[Placed], name_ending: str) -> StoredRun:
+    def run(self, placed: Sequence[PlacedLog], name_ending: str) -> StoredRun:
         by_step = group_by(placed, lambda x: x.step)
         units = {step.unit for step in by_step if step} - {"final"}
         if len(units) > 1:
@@ -137,11 +141,11 @@ class Sorter:
                 f"The logs beside {placed[0].entry.files[0]} count both steps and epochs. Choose one kind "
                 "with a pattern, such as logs/step*."
             )
-        is_step_in_name_only = len(by_step) == 1 and step_in(placed[0].entry.model) and placed[0].owner
+        # One model whose name has a step, such as pythia-70m step1000, is no series.
+        is_single_model = len(by_step) == 1 and step_in(placed[0].entry.model) and placed[0].owner
         steps = sorted(by_step, key=lambda x: (x.unit == "final", x.stage, x.number) if x else ())
         models = (
-            self.model([x.entry for x in by_step[step]], None if is_step_in_name_only else step)
-            for step in steps
+            self.model([x.entry for x in by_step[step]], None if is_single_model else step) for step in steps
         )
         return StoredRun(
             [x for x in models if x.scores], name_ending, unit="epoch" if "epoch" in units else "step"
@@ -149,33 +153,35 @@ class Sorter:
 
 
 def name_endings(owners: Sequence[tuple[str, bool]]) -> list[str]:
-    """Return what follows the entry's name for each model of a folder, such as ".gpt2". One needs nothing."""
+    """Return what follows the entry's name for each model of a folder, such as ".gpt2", if it has several."""
     if len(owners) == 1:
         return [""]
     names = [usable_name(name or "series") for name, _ in owners]
     if len(set(names)) < len(names):
         names = [
-            usable_name((name or "series").replace("/", "-") + "-series" * has_step)
+            usable_name((name or "series").replace("/", "-") + ("-series" if has_step else ""))
             for name, has_step in owners
         ]
     return [f".{name}" for name in names]
 
 
 def read_logs(listed: ListedFolder, waits: bool) -> StoredResults | None:
-    where, sorter = user_path(listed.path), Sorter(waits)
+    where, picker = user_path(listed.path), LogPicker(waits)
     files = files_under(listed)
     entries, others = log_entries(files, is_one_file=where.is_file())
     if not entries:
         return None
-    owners = by_owner([place(entry, where if where.is_file() else listed.root) for entry in entries])
-    runs = list(map(sorter.run, owners.values(), name_endings(list(owners))))
+    root = where if where.is_file() else listed.root
+    has_steps = any(place(entry, root, can_be_final=False).step for entry in entries)
+    owners = by_owner([place(entry, root, can_be_final=has_steps) for entry in entries])
+    runs = list(map(picker.run, owners.values(), name_endings(list(owners))))
     if others:
-        sorter.notices.append(
+        picker.notices.append(
             f"In {listed.path}, these files are left out, because they are no logs and lack the columns "
             f"task, item and value: {some_of([path.name for path in others])}."
         )
     read = list(dict.fromkeys(path for entry in entries for path in entry.files))
-    return StoredResults([run for run in runs if run.models], read, sorter.notices)
+    return StoredResults([run for run in runs if run.models], read, picker.notices)
 
 
 def results_in(folder: TrainingFolder, is_one_run: bool = False, waits: bool = False) -> StoredResults | None:

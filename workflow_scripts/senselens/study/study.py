@@ -18,7 +18,7 @@ from senselens.results.stored import StoredModel, StoredScores
 from senselens.results.subjects import Checkpoint, FineTune, SeedGroup, Subject
 from senselens.statistics.metrics import BITS
 from senselens.study import entries
-from senselens.study.config import BUILT_IN_HEADLINES, Config
+from senselens.study.config import Config
 from senselens.study.recipes import Recipe, find_recipe
 from senselens.study.resources import Work
 from senselens.study.stage import Stage
@@ -195,12 +195,10 @@ class Study:
         return BITS if chosen == BITS else protocol_of(spec).metric or chosen or usual_metric(spec)
 
     def named_metrics(self) -> dict[str | None, str]:
-        """Return the headline metrics that only a log can have, by their task, or by None for all tasks."""
+        """Return the headline metrics that the config names, by their task, or by None for all tasks."""
         chosen = self.config.accuracy.metric
         by_task: dict[Any, Any] = chosen if isinstance(chosen, dict) else {None: chosen}
-        return {
-            task: metric for task, metric in by_task.items() if metric and metric not in BUILT_IN_HEADLINES
-        }
+        return {task: metric for task, metric in by_task.items() if metric}
 
     def metric(self, task: str) -> str:
         """The metric that decides the answers in every stage. Bits per byte decide none."""

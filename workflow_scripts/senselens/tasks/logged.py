@@ -60,9 +60,9 @@ def read_log(scores: StoredScores) -> LoggedTask:
     return logged
 
 
-def question_of(logged: LoggedItem) -> Item:
+def item_for_study(logged: LoggedItem) -> Item:
     """Return the item that a study without this task takes from the log."""
-    return replace(logged.built_in, log_key=logged.item.log_key) if logged.built_in else logged.item
+    return replace(logged.built_in_item, log_key=logged.item.log_key) if logged.built_in_item else logged.item
 
 
 def question_key(item: Item) -> str:
@@ -78,9 +78,8 @@ def keys_in_study(item: Item) -> Iterator[str]:
         yield lm_eval_samples.document_key(item.category, json.loads(item.source_row))
     if not item.document:
         yield question_key(item)
-    elif not item.document.start and item.document.end == len(
-        item.document.text.read()
-    ):  # and no block of it
+    elif (item.document.start, item.document.end) == (0, len(item.document.text.read())):
+        # A log has only whole documents, and no blocks of them.
         yield item.options[0]
 
 
@@ -101,7 +100,9 @@ class RowFinder:
 
     def rows_of(self, logged: Sequence[LoggedItem]) -> list[int | None]:
         """Return each item's row, or None if the study lacks the item."""
-        keys = ([x.item.log_key, *([question_key(x.built_in)] if x.built_in else [])] for x in logged)
+        keys = (
+            [x.item.log_key, *([question_key(x.built_in_item)] if x.built_in_item else [])] for x in logged
+        )
         rows: list[int | None] = []
         taken: set[int | None] = set()
         for numbered in with_copies_numbered(keys):

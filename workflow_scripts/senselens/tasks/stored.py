@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 
 from senselens.errors import NotApplicable, UserError
@@ -10,7 +11,7 @@ from senselens.files.item_keys import unique_keys
 from senselens.grouping import group_by
 from senselens.items import Item, read_items
 from senselens.results.stored import StoredScores
-from senselens.tasks.logged import RowFinder, question_of, read_log
+from senselens.tasks.logged import RowFinder, item_for_study, read_log
 from senselens.tasks.spec import Draw, Size, Split, SplitName, TaskSpec
 
 TOKENS_IN_AN_ITEM = 100  # a guess, for planning
@@ -90,31 +91,41 @@ def as_split(items: list[Item], sources: Sequence[StoredScores]) -> Split:
     return Split(items, source, first.get("left_out", {}), warnings, departures, first.get("shot_draw"))
 
 
-def new_items(source: StoredScores, known: Sequence[Item]) -> tuple[list[Item], int]:
-    """Return those of a source's items that are not known yet, and the number of all of them."""
+def items_and_known_rows(source: StoredScores, known: Sequence[Item]) -> list[tuple[Item, int | None]]:
+    """Return each of a source's items, with its row among those that are known, if it is one of them."""
     if source.is_log:
         logged = read_log(source).items
-        rows = RowFinder(known).rows_of(logged)
-        return [question_of(x) for x, row in zip(logged, rows, strict=True) if row is None], len(logged)
-    asked, keys = by_question(stored_items(source.items_path)), by_question(known)
-    return [replace(item, shots=()) for key, item in asked.items() if key not in keys], len(asked)
+        return list(zip(map(item_for_study, logged), RowFinder(known).rows_of(logged), strict=True))
+    rows = {key: item.row for key, item in by_question(known).items()}
+    asked = by_question(stored_items(source.items_path))
+    return [(replace(item, shots=()), rows.get(key)) for key, item in asked.items()]
 
 
 def read(spec: TaskSpec, split: SplitName) -> Split:
-    """Return every item that some source has, once. An item keeps its row, unless another has taken that."""
+    """Return every item that some source has, once. An item keeps its row, unless another has taken that.
+
+    It gets its category and its group from the first source that gives one.
+    """
     if not (sources := sources_of(spec)):
         raise NotApplicable(spec.settings["missing_because"])
-    items, counts = list[Item](), []
+    items, counts, warnings = dict[int, Item](), [], set()
     for source in sources:
-        (new, count), taken = new_items(source, items), {item.row for item in items}
-        shift = 0 if taken.isdisjoint(item.row for item in new) else max(taken) + 1
-        items += [replace(item, row=item.row + shift) for item in new] if shift else new
-        counts.append(count)
-    union = as_split(sorted(items, key=lambda item: item.row), sources)
-    is_unequal = min(counts) < len(items)
-    return (
-        replace(union, warnings=(*union.warnings, UNEQUAL_ITEMS.format(len(items)))) if is_unequal else union
-    )
+        pairs = items_and_known_rows(source, list(items.values()))
+        new = [item for item, row in pairs if row is None]
+        shift = 0 if items.keys().isdisjoint(item.row for item in new) else max(items) + 1
+        for (item, row), part in product(pairs, ("category", "group")):
+            if row is None or getattr(item, part) in ("", getattr(items[row], part)):
+                continue
+            if getattr(items[row], part):
+                warnings.add(f"The results give some items another {part}. That of the first results counts.")
+            else:
+                items[row] = replace(items[row], **{part: getattr(item, part)})
+        items |= {item.row + shift: replace(item, row=item.row + shift) if shift else item for item in new}
+        counts.append(len(pairs))
+    if min(counts) < len(items):
+        warnings.add(UNEQUAL_ITEMS.format(len(items)))
+    union = as_split([items[row] for row in sorted(items)], sources)
+    return replace(union, warnings=(*union.warnings, *sorted(warnings)))
 
 
 def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:

@@ -1,22 +1,28 @@
 """Says how two evaluations were not asked alike, though they have the same questions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from senselens.results.evaluation import Evaluation
+from senselens.results.evaluation import ABSENT, UNKNOWN, Evaluation
 
-NONE, UNKNOWN = "none", "unknown"  # as the value of a condition. The second is one whose text is not known.
+PARTS_OF_A_PROMPT = {"chat template", "system prompt"}
 
 
-def on_condition(name: str, first: Evaluation, second: Evaluation) -> Iterator[str]:
-    ours, theirs = (x.asking.conditions[name] for x in (first, second))
-    if ours == theirs:
-        return
-    if NONE in (ours, theirs):
-        yield f"only {(second if ours == NONE else first).subject.label()} had a {name}"
-    elif name == "task version":
-        yield f"{first.subject.label()} had task version {ours} and {second.subject.label()} {theirs}"
-    elif UNKNOWN not in (ours, theirs):
-        yield f"the {name} differ" if name.endswith("s") else f"the {name} differs"
+def condition_phrase(name: str, first: Evaluation, second: Evaluation) -> str | None:
+    """Return, for example, "only new had a chat template", or None if no difference is known."""
+    ours, theirs = (x.asking.conditions.get(name) for x in (first, second))
+    if ours == theirs or None in (ours, theirs):
+        return None
+    if ABSENT in (ours, theirs):
+        return f"only {(second if ours == ABSENT else first).subject.label()} had a {name}"
+    if name == "task version":
+        return f"{first.subject.label()} had task version {ours} and {second.subject.label()} {theirs}"
+    return None if UNKNOWN in (ours, theirs) else f"the {name} differ{'' if name.endswith('s') else 's'}"
+
+
+def differing_items(what: str, ours: Mapping[int, str], theirs: Mapping[int, str]) -> Iterator[str]:
+    shared = ours.keys() & theirs.keys()
+    if count := sum(ours[row] != theirs[row] for row in shared):
+        yield f"the {what} of {count:,} of the {len(shared):,} items differ"
 
 
 def differences_in_asking(first: Evaluation, second: Evaluation) -> list[str]:
@@ -27,10 +33,8 @@ def differences_in_asking(first: Evaluation, second: Evaluation) -> list[str]:
         phrases.append(f"{first.subject.label()} had {shots} and {second.subject.label()} {second.shots}")
     if not (first.asking.is_from_log or second.asking.is_from_log):
         return phrases
-    shared = [name for name in first.asking.conditions if name in second.asking.conditions]
-    phrases += (phrase for name in shared for phrase in on_condition(name, first, second))
-    ours, theirs = first.asking.prompts, second.asking.prompts
-    is_explained = first.shots != second.shots or any("template" in x or "prompt" in x for x in phrases)
-    if not is_explained and (count := sum(theirs.get(row, prompt) != prompt for row, prompt in ours.items())):
-        phrases.append(f"the prompts of {count:,} of the {len(ours.keys() & theirs.keys()):,} items differ")
-    return phrases
+    by_condition = {x: text for x in first.asking.conditions if (text := condition_phrase(x, first, second))}
+    phrases += by_condition.values()
+    if first.shots == second.shots and PARTS_OF_A_PROMPT.isdisjoint(by_condition):
+        phrases += differing_items("prompts", first.asking.prompts, second.asking.prompts)
+    return [*phrases, *differing_items("right answers", first.asking.targets, second.asking.targets)]

@@ -79,10 +79,8 @@ def is_widespread(comparer: Comparer, first_bad: Subject, last_good: Subject, ke
 def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | None) -> Break:
     """Return the break that a drop is. If its first `pair` is worse by itself, it has that one's figures."""
     checkpoints = comparer.curves.comparable_checkpoints(*curve)
-    first_bad, sign = (
-        checkpoints[drop.start],
-        -comparer.index.outcomes(checkpoints[0], curve.key)[0].sign_of_gain,
-    )
+    first_bad = checkpoints[drop.start]
+    sign = -comparer.index.outcomes(checkpoints[0], curve.key)[0].sign_of_gain
     difference = drop.size._replace(value=sign * drop.size.value).estimate()
     if pair:
         difference = Estimate(

@@ -64,6 +64,7 @@ class Comparer:
         # This one also has the subjects without scores.
         self.planned = Lineup(manifest.subjects[name] for name in manifest.planned)
         self.borrowed_seed_noise = cache(self.find_borrowed_seed_noise)
+        self.differences_in_asking = cache(differences_in_asking)  # Each category asks again.
         self.curves = Curves(self.index, self.lineup)
         lasts = [run[-1] for run in self.lineup.runs.values() if not run[-1].is_kept_step]
         if not self.lineup.are_on_one_axis(lasts):
@@ -122,10 +123,8 @@ class Comparer:
 
     def side(self, subject: Subject, seeds: Sequence[Seed], key: MetricKey) -> Side:
         precisions = {x.asking.precision for seed in seeds for x in self.index.evaluations_for(seed[-1], key)}
-        steps, precision = (
-            self.lineup.step_range(chain(*seeds)),
-            " and ".join(sorted(filter(None, precisions))),
-        )
+        steps = self.lineup.step_range(chain(*seeds))
+        precision = " and ".join(sorted(filter(None, precisions)))
         shots = {x.shots for x in self.index.evaluations_for(seeds[0][-1], key)}
         return Side(subject, steps, precision, shots.pop() if len(shots) == 1 else None)
 
@@ -137,6 +136,10 @@ class Comparer:
         unscored = [subject.label() for subject in lacking if not self.is_scored(subject, key)]
         if unscored:
             return "neither has scores there" if len(unscored) > 1 else f"{unscored[0]} has no scores there"
+        models = chain(*self.lineup.seeds_of(lacking[0]))
+        evaluation = next(x for model in models for x in self.index.evaluations_for(model, key))
+        if evaluation.asking.is_from_log:
+            return f"{lacking[0].label()} goes by {evaluation.metric} there, and the other does not"
         return f"{lacking[0].label()} has no {'bits per byte' if key.in_units else 'accuracy'} there"
 
     def compare(self, subject: Subject, reference: Subject, key: MetricKey) -> Compared | CannotCompare:
@@ -162,20 +165,11 @@ class Comparer:
         if not comparison.n:
             return CannotCompare(NO_SHARED_ITEMS)
         sides = self.side(subject, ours, key), self.side(reference, theirs, key)
-        pairs = product(
-            *(
-                [x for seed in side for x in self.index.evaluations_for(seed[-1], key)]
-                for side in (ours, theirs)
-            )
-        )
-        unlike = (
-            (phrase for pair in pairs for phrase in differences_in_asking(*pair))
-            if key.kind in ("task", "category")
-            else ()
-        )
-        return Compared(
-            *sides,
-            self.index.scope(ours[0][-1], key),
-            comparison,
-            tuple(dict.fromkeys(unlike))[:MOST_PHRASES],
-        )
+        unlike = self.how_unlike(ours, theirs, key) if key.kind in ("task", "category") else ()
+        return Compared(*sides, self.index.scope(ours[0][-1], key), comparison, unlike)
+
+    def how_unlike(self, ours: Sequence[Seed], theirs: Sequence[Seed], key: MetricKey) -> tuple[str, ...]:
+        """Return a few phrases on how two sides were not asked alike on the key's task."""
+        sides = ([self.index.evaluations_for(seed[-1], key)[0] for seed in side] for side in (ours, theirs))
+        phrases = (phrase for pair in product(*sides) for phrase in self.differences_in_asking(*pair))
+        return tuple(dict.fromkeys(phrases))[:MOST_PHRASES]

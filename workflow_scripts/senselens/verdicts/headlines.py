@@ -74,7 +74,7 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
     """Return the mean over these seeds of a figure that all their models have."""
     index, models = comparer.index, list(chain(*seeds))
     outcomes, noises = comparer.mean_over_seeds(seeds, key)
-    bits, noises_in_units = comparer.mean_over_seeds(seeds, key._replace(in_units=True))
+    bits, noises_of_bits = comparer.mean_over_seeds(seeds, key._replace(in_units=True))
     scope = index.scope(models[0], key)
     chance = (
         None
@@ -87,7 +87,7 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
         scope,
         shared_metric(outcomes),
         estimate(*outcomes, noises=noises),
-        bits=estimate(*bits, noises=noises_in_units) if bits and not scope.own_metric else None,
+        bits=estimate(*bits, noises=noises_of_bits) if bits and not scope.own_metric else None,
         chance=estimate(chance).value if chance else None,
         caution=departures if key.kind == "suite" else "",
         published_protocol=protocol,

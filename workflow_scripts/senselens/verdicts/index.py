@@ -54,7 +54,7 @@ class Scope:
     task: str  # or a suite, or "average"
     kind: Kind = "task"
     category: str | None = None
-    in_units: bool = False
+    in_units: bool = False  # whether it is in bits per byte or on a metric's own scale, and so is no rate
     shots: int | None = 0  # None for a mean over tasks with different numbers
     study_shots: int = 0
     shot_draw: str | None = None
@@ -122,7 +122,7 @@ class EvaluationIndex:
 
         It is of accuracies if there are any. Held-out text and metrics with their own scale stay out.
         """
-        apart = {x.task for x in self.evaluations if x.is_text or x.outcomes.direction}
+        apart = {x.task for x in self.evaluations if x.is_text or x.outcomes.has_own_scale}
         tasks = [task for task in self.tasks if self.manifest.tasks[task].in_average and task not in apart]
         if AVERAGE in self.tasks:  # a user's task has taken the name
             return []
@@ -245,7 +245,7 @@ class EvaluationIndex:
         askings = [evaluation.asking for evaluation in evaluations]
         shots, draws = {asking.shots for asking in askings}, {asking.shot_draw for asking in askings}
         is_task = key.kind in ("task", "category")
-        own_scale = next((x.outcomes for x in evaluations if x.outcomes.direction), None)
+        own_scale = next((x.outcomes for x in evaluations if x.outcomes.has_own_scale), None)
         return Scope(
             key.name,
             key.kind,

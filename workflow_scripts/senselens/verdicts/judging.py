@@ -95,10 +95,8 @@ def required_sample_size(
     variance = max(0, over_items.variance - sum(noise.from_items for noise in noises)) / item_factor
     spread = variance**2 / (over_items.degrees * item_factor)  # the divisor in Satterthwaite's formula
     for noise in noises:
-        part, degrees = (
-            max(0, noise.variance - noise.from_items) + noise.from_items / item_factor,
-            noise.degrees,
-        )
+        part = max(0, noise.variance - noise.from_items) + noise.from_items / item_factor
+        degrees = noise.degrees
         if noise.seeds:
             count = np.maximum(seeds, noise.seeds)
             part, degrees = part * noise.seeds / count, np.maximum(count - 1, noise.degrees)

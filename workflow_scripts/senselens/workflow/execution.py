@@ -135,10 +135,8 @@ class Execution:
             with without_traceback():
                 self.note_plan(config_files)
             snakemake.after_success(lambda: self.finish(Path(REPORT) in snakemake.planned_files()))
-            is_stale, check_target = (
-                partial(staleness.is_stale, study),
-                partial(staleness.check_target, study),
-            )
+            is_stale = partial(staleness.is_stale, study)
+            check_target = partial(staleness.check_target, study)
             snakemake.judge_by_content(is_stale, staleness.declared_output, check_target)
             for notice in notices(study):
                 tell(notice)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -13,7 +14,9 @@ from typing import Any
 from senselens.errors import UserError, cause_of, shortened
 from senselens.files import digest, sha256
 from senselens.grouping import group_by
+from senselens.results.evaluation import ABSENT
 from senselens.results.logs import (
+    VALUES_OF_WORDS,
     LogEntry,
     LoggedItem,
     LoggedTask,
@@ -24,11 +27,10 @@ from senselens.results.logs import (
     usable_name,
 )
 from senselens.results.stored import StoredScores
-from senselens.statistics.metrics import pass_at_k
+from senselens.statistics.metrics import Direction, pass_at_k
 
 JSON_START = re.compile(rb'\s*\{\s*"version"\s*:\s*\d+\s*,\s*"status"')
 MARKS = {"C": 1.0, "I": 0.0, "P": 0.5, "N": 0.0}
-WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 SHOTS_ARGUMENTS = ("fewshot", "few_shot", "num_fewshot", "n_shot", "shots")
 GENERATION_KEYS = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort", "reasoning_tokens")
 LONGEST_WHOLE_INPUT = 5000  # characters. A summary has only the beginning of a longer one.
@@ -86,7 +88,8 @@ def describe(files: Sequence[Path]) -> Iterator[LogEntry]:
             metric="acc" if failure else header.results.scores[0].name,
             logged_task=run.task,
         )
-        date = run.created.replace(":", "-") + f" {path.stat().st_mtime_ns}"  # which has whole seconds only
+        # The log's own date has only whole seconds.
+        date = run.created.replace(":", "-") + f" {path.stat().st_mtime_ns}"
         yield LogEntry(
             scores, run.model, (path,), date, failure=failure, may_be_running=header.status == "started"
         )
@@ -94,7 +97,7 @@ def describe(files: Sequence[Path]) -> Iterator[LogEntry]:
 
 def number_of(value: Any) -> float | None:
     """Return a score as a number, or None if it is none. A sample that was not scored gives NaN."""
-    if isinstance(value, str) and (mark := MARKS.get(value, WORDS.get(value.lower()))) is not None:
+    if isinstance(value, str) and (mark := MARKS.get(value, VALUES_OF_WORDS.get(value.lower()))) is not None:
         return mark
     with suppress(TypeError, ValueError):
         return math.nan if value is None else float(value)
@@ -110,25 +113,65 @@ def values_in(sample: Any) -> dict[str, Any]:
     return values
 
 
-def question_of(row: int, sample: Any, group_key: str | None) -> LoggedItem:
-    messages = [sample.input] if isinstance(sample.input, str) else [x.text for x in sample.input]
-    choices, targets = (
-        sample.choices or [],
-        [sample.target] if isinstance(sample.target, str) else sample.target,
-    )
-    by_letter = {chr(ord("A") + at): choice for at, choice in enumerate(choices)}
-    right = [by_letter.get(target, target) for target in targets]
-    # The key holds neither the sample's place nor the order of its choices. Where the summary lacks a part
-    # of the input, such as an image, only the id can tell two samples apart.
+def find_directions(samples: Sequence[Any]) -> tuple[dict[str, Direction], list[str]]:
+    """Return the direction of each score, and the names of those whose values are no numbers.
+
+    Inspect states no direction, and reports even a share of jailbreaks as an accuracy. But its marks say
+    correct or incorrect.
+    """
+    by_name = group_by((pair for sample in samples for pair in values_in(sample).items()), lambda x: x[0])
+    directions, unreadable = dict[str, Direction](), []
+    for name, pairs in by_name.items():
+        if any(number_of(value) is None for _, value in pairs):
+            unreadable.append(name)
+        else:
+            has_marks = any(value in MARKS for _, value in pairs)
+            directions[name] = "higher" if has_marks else direction_by_name(name)
+    return directions, unreadable
+
+
+def messages_of(sample: Any) -> list[str]:
+    return [sample.input] if isinstance(sample.input, str) else [message.text for message in sample.input]
+
+
+def targets_of(sample: Any) -> list[str]:
+    return [sample.target] if isinstance(sample.target, str) else sample.target
+
+
+def choices_by_letter(sample: Any) -> dict[str, str]:
+    return {chr(ord("A") + at): choice for at, choice in enumerate(sample.choices or ())}
+
+
+def keys_of(sample: Any) -> list[str]:
+    """Return keys that hold more and more of a sample: its last message, all its messages, and its id.
+
+    The first two hold neither its place nor the order of its choices. If the summary lacks a part of the
+    input, such as an image, only the id can tell two samples apart.
+    """
+    messages, choices = messages_of(sample), choices_by_letter(sample)
+    answers = [*sorted(choices.values()), *sorted(choices.get(x, x) for x in targets_of(sample))]
     has_media = not isinstance(sample.input, str) and any(
         not isinstance(x.content, str) for x in sample.input
     )
-    is_partial = has_media or max(map(len, messages), default=0) > LONGEST_WHOLE_INPUT
-    key = digest([*messages[-1:], *sorted(choices), *sorted(right), *[str(sample.id)] * is_partial])
-    prompt = "\n".join([*messages, *(f"{letter}. {choice}" for letter, choice in by_letter.items())])
-    category = sample.metadata.get("category") or sample.metadata.get("subject") or ""
+    if has_media or max(map(len, messages), default=0) > LONGEST_WHOLE_INPUT:
+        answers.append(str(sample.id))
+    return [digest([*asked, *answers]) for asked in (messages[-1:], messages, [*messages, str(sample.id)])]
+
+
+def distinct_keys(samples: Sequence[Any]) -> list[str]:
+    """Return for each sample the first of its keys that no other has. An agent's inputs may all be equal."""
+    keys = list(map(keys_of, samples))
+    counts = Counter(key for own in keys for key in set(own))
+    return [next((key for key in own if counts[key] == 1), own[-1]) for own in keys]
+
+
+def logged_item(row: int, key: str, sample: Any, group_key: str | None) -> LoggedItem:
+    """Return a sample's question, without its values."""
+    choices = (f"{letter}. {choice}" for letter, choice in choices_by_letter(sample).items())
+    prompt, target = "\n".join([*messages_of(sample), *choices]), " | ".join(targets_of(sample))
+    category = str(sample.metadata.get("category") or sample.metadata.get("subject") or "")
     group = str(sample.metadata.get(group_key, ""))
-    item = logged_question(row, key, prompt, [" | ".join(targets)], category=str(category), group=group)
+    item = logged_question(row, key, prompt, [target], category=category, group=group)
     return LoggedItem(item, prompt_hash=digest([prompt]))
 
 
@@ -142,22 +185,23 @@ def reduced(values: list[float], reducer: str | None) -> float:
 
 
 def check_means(path: Path, header: Any, logged: LoggedTask) -> None:
-    """Refuse a log whose samples do not give its own means, and note a metric that has none to check."""
-    checked, stated = set(), {x.name: x for x in reversed(header.results.scores)}
-    for score in header.results.scores:
+    """Refuse a log whose samples do not give its own figures, and note a metric that has none to check."""
+    # If two scorers have a key of the same name, the first keeps that name.
+    first_scorers = {score.name: score.scorer for score in reversed(header.results.scores)}
+    checked = set()
+    for score in (x for x in header.results.scores if x.scorer == first_scorers[x.name]):
         samples = [values for item in logged.items if (values := item.values.get(score.name))]
         theirs = next((x.value for name, x in score.metrics.items() if name in ("accuracy", "mean")), None)
         ours = fmean(reduced(values, score.reducer) for values in samples) if samples else math.nan
-        is_first_of_its_name = score.scorer == stated[score.name].scorer
-        if theirs is not None and not math.isnan(ours) and is_first_of_its_name:
+        if theirs is not None and not math.isnan(ours):
             if not is_same_figure(ours, theirs):
                 raise mean_differs(path, score.name, ours, theirs)
             checked.add(score.name)
-            logged.directions |= {score.name: "higher"} if "accuracy" in score.metrics else {}
     if unchecked := [name for name in logged.directions if name not in checked]:
-        logged.cautions.append(
-            f"its log states no mean of {', '.join(unchecked)}, so that could not be checked"
-        )
+        logged.cautions.append(f"its log states no mean of {', '.join(unchecked)}, so that was not checked")
+    reducers = {score.reducer or "mean" for score in header.results.scores}
+    if "mean" not in reducers and (header.eval.config.epochs or 1) > 1:
+        logged.cautions.append(f"is the mean over epochs, while Inspect states {min(reducers)}")
 
 
 def conditions_of(header: Any) -> dict[str, str]:
@@ -170,7 +214,7 @@ def conditions_of(header: Any) -> dict[str, str]:
         "task arguments": hashed({key: x for key, x in run.task_args.items() if key not in SHOTS_ARGUMENTS}),
         "solver": hashed([(step.solver, step.params) for step in header.plan.steps]),
         "scorer": hashed([(scorer.name, scorer.options) for scorer in run.scorers or ()]),
-        "system prompt": hashed(generation.system_message) if generation.system_message else "none",
+        "system prompt": hashed(generation.system_message) if generation.system_message else ABSENT,
         "generation settings": hashed([getattr(generation, key, None) for key in GENERATION_KEYS]),
     }
 
@@ -186,31 +230,33 @@ def read_task(scores: StoredScores) -> LoggedTask:
         )
     metrics = (metric for score in header.results.scores for metric in score.metrics.values())
     group_key = next(filter(None, (metric.params.get("cluster") for metric in metrics)), None)
-    logged, unreadable, unscored = LoggedTask([], {}, conditions=conditions_of(header)), set(), 0
+    logged = LoggedTask([], {}, conditions=conditions_of(header))
     by_id = group_by(sorted(samples, key=lambda x: (isinstance(x.id, str), x.id, x.epoch)), lambda x: x.id)
-    for row, epochs in enumerate(by_id.values()):
-        logged.items.append(item := question_of(row, epochs[0], group_key))
+    keys = distinct_keys([epochs[0] for epochs in by_id.values()])
+    directions, unreadable = find_directions(samples)
+    for row, (key, epochs) in enumerate(zip(keys, by_id.values(), strict=True)):
+        logged.items.append(item := logged_item(row, key, epochs[0], group_key))
         for sample in epochs:
             numbers = {name: number_of(value) for name, value in values_in(sample).items()}
-            unreadable |= {name for name, number in numbers.items() if number is None}
-            usable = {name: x for name, x in numbers.items() if x is not None and math.isfinite(x)}
-            unscored += not usable
+            usable = {
+                name: x
+                for name, x in numbers.items()
+                if name in directions and x is not None and math.isfinite(x)
+            }
             for name, number in usable.items():
                 item.values.setdefault(name, []).append(number)
-                logged.directions.setdefault(name, direction_by_name(name))
-            answers = (score.answer for score in sample.scores.values()) if usable else ()
-            item.answers += [shortened(next(filter(None, answers), ""))] if usable else []
+            if usable:
+                item.answers.append(
+                    shortened(next(filter(None, (x.answer for x in sample.scores.values())), ""))
+                )
+    logged.directions = directions
     if unreadable:
-        logged.cautions.append(
-            f"{', '.join(sorted(unreadable))} is left out, because its values are no numbers"
-        )
-        logged.directions = {name: x for name, x in logged.directions.items() if name not in unreadable}
-        for item in logged.items:
-            item.values = {name: values for name, values in item.values.items() if name not in unreadable}
-    if unscored:
-        logged.cautions.append(
-            f"{unscored:,} of its {len(samples):,} samples have no score, and are left out"
-        )
+        logged.cautions.append(f"{', '.join(unreadable)} is left out, because its values are no numbers")
+    for name in directions:
+        if unscored := len(samples) - sum(len(item.values.get(name, ())) for item in logged.items):
+            logged.cautions.append(
+                f"{unscored:,} of its {len(samples):,} samples have no {name}, and are left out"
+            )
     check_means(path, header, logged)
     if len(by_id) < (header.eval.dataset.samples or 0):
         logged.departures.append(

@@ -12,19 +12,20 @@ from typing import Any
 
 from senselens.errors import UserError
 from senselens.files import digest, read_json, sha256
+from senselens.results.evaluation import ABSENT
 from senselens.results.logs import LogEntry, is_same_figure, usable_name
 from senselens.results.stored import StoredScores
 from senselens.statistics.metrics import BITS
 
 DATE = r"_(\d{4}-\d\d-\d\dT[\d.-]+)"
-RESULTS_NAME, SAMPLES_NAME = (
-    re.compile(rf".*{DATE}\.json|results.*\.json"),
-    re.compile(rf"samples_.*{DATE}\.jsonl"),
-)
+RESULTS_NAME = re.compile(rf".*{DATE}\.json|results.*\.json")
+SAMPLES_NAME = re.compile(rf"samples_.*{DATE}\.jsonl")
 WRITING_SECONDS = 600  # for which lm-eval may go on writing samples after its results
 NO_SAMPLES = (
     "{} has no samples of {}, and a verdict needs each item's result. Run lm-eval with --log_samples."
 )
+QUANTISING_ARGUMENTS = ("load_in_4bit", "load_in_8bit", "quantization", "autogptq", "gptqmodel")
+UNSET = ("none", "false", "")
 OUR_METRIC_NAMES = {"acc_mutual_info": "acc_pmi"}
 
 
@@ -47,24 +48,29 @@ class Header:
     def samples_path(self, task: str) -> Path:
         return self.path.with_name(f"samples_{task}_{self.date}.jsonl")
 
-    def about(self, task: str, part: str) -> Any:
+    def entry(self, task: str, part: str) -> Any:
         """Return a task's entry in a part of the file, such as "n-shot". An old lm-eval lacks some parts."""
         return (self.content.get(part) or {}).get(task)
 
     def config(self, task: str) -> dict[str, Any]:
-        return self.about(task, "configs") or {}
+        return self.entry(task, "configs") or {}
+
+    def is_text(self, task: str) -> bool:
+        return self.config(task).get("output_type") == "loglikelihood_rolling"
 
     def item_count(self, task: str, which: str = "effective") -> int | None:
-        return (self.about(task, "n-samples") or {}).get(which)
+        return (self.entry(task, "n-samples") or {}).get(which)
 
     def figures(self, task: str) -> dict[str, Figure]:
         """Return a task's figures by our names. Any filter but the first is named, as in "f1,strict"."""
         stated = (
             Figure(key.partition(",")[0], key.partition(",")[2], value)
-            for key, value in (self.about(task, "results") or {}).items()
+            for key, value in (self.entry(task, "results") or {}).items()
             if "," in key and "_stderr," not in key and isinstance(value, int | float)
         )
-        figures = [figure for figure in stated if figure.metric != "bypass"]  # as --predict_only writes
+        places = {x.get("name"): at for at, x in enumerate(self.config(task).get("filter_list") or ())}
+        measured = (figure for figure in stated if figure.metric != "bypass")  # as --predict_only writes
+        figures = sorted(measured, key=lambda figure: (places.get(figure.filter, 0), figure.filter))
         return {
             OUR_METRIC_NAMES.get(x.metric, x.metric)
             + ("" if x.filter == figures[0].filter else f",{x.filter}"): x
@@ -73,10 +79,10 @@ class Header:
 
     def members(self, name: str) -> list[str]:
         """Return the tasks of a group, also those of groups inside it. A task is its own only member."""
-        children = self.about(name, "group_subtasks")
+        children = self.entry(name, "group_subtasks")
         return [member for child in children for member in self.members(child)] if children else [name]
 
-    def averages(self, group: str, by_size: bool) -> bool:
+    def is_mean_of_members(self, group: str, by_size: bool) -> bool:
         """Return whether a group's figures are the mean of its members', weighed by size or equally."""
         members = {member: self.figures(member) for member in self.members(group)}
         checks = []
@@ -98,11 +104,11 @@ class Header:
             }
             names = [name for name in self.content["results"] if name not in inner]
         for name in names:
-            children = self.about(name, "group_subtasks")
-            is_one_task = (
-                not children or self.averages(name, by_size=True) or self.averages(name, by_size=False)
-            )
-            yield from [name] if is_one_task else self.tasks(children)
+            children = self.entry(name, "group_subtasks")
+            is_mean = any(self.is_mean_of_members(name, by_size) for by_size in (True, False))
+            # Over the domains of one task of text, each byte would count equally, and not each member.
+            has_text = any(map(self.is_text, self.members(name)))
+            yield from self.tasks(children) if children and (has_text or not is_mean) else [name]
 
     @property
     def model_name(self) -> str:
@@ -112,16 +118,22 @@ class Header:
             arguments = dict(part.partition("=")[::2] for part in arguments.split(","))
         parts = [self.content.get("model_name") or arguments.get("pretrained")]
         parts += (arguments.get(key) for key in ("revision", "subfolder", "gguf_file"))
+        parts += (key for key in QUANTISING_ARGUMENTS if str(arguments.get(key)).lower() not in UNSET)
         return " ".join(str(part) for part in parts if part and part != "main")
 
     def conditions(self, task: str) -> dict[str, str]:
         members = self.members(task)
-        versions = {str(self.about(member, "versions")).removesuffix(".0") for member in members}
-        settings = {json.dumps(self.config(x).get("generation_kwargs"), sort_keys=True) for x in members}
+        versions = {str(self.entry(member, "versions")).removesuffix(".0") for member in members}
+        settings = {
+            json.dumps([config.get("generation_kwargs"), config.get("repeats") or 1], sort_keys=True)
+            for config in map(self.config, members)
+        }
+        first_filters = {figure.filter for x in members for figure in list(self.figures(x).values())[:1]}
         return {
             "task version": " and ".join(sorted(versions)),
-            "chat template": self.content.get("chat_template_sha") or "none",
-            "system prompt": self.content.get("system_instruction_sha") or "none",
+            "chat template": self.content.get("chat_template_sha") or ABSENT,
+            "system prompt": self.content.get("system_instruction_sha") or ABSENT,
+            "filter": " and ".join(sorted(first_filters)),
             "generation settings": digest(sorted(settings)),
         }
 
@@ -150,11 +162,11 @@ def describe_task(header: Header, task: str) -> LogEntry:
     failure = NO_SAMPLES.format(header.path, lacking) if lacking else ""
     if not figures:
         failure = f"{header.path} has no figure for {task}. Run lm-eval without --predict_only."
-    is_text = all(header.config(x).get("output_type") == "loglikelihood_rolling" for x in members)
-    content_hash, asked = digest(map(sha256, files)), [header.about(x, "task_hashes") for x in members]
+    is_text = header.is_text(task)
+    content_hash, asked = digest(map(sha256, files)), [header.entry(x, "task_hashes") for x in members]
     scores = StoredScores(
         usable_name(task),
-        shots=max(header.about(member, "n-shot") or 0 for member in members),
+        shots=max(header.entry(member, "n-shot") or 0 for member in members),
         format="lm-eval",
         path=str(header.path),
         content_hash=content_hash,

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
@@ -12,6 +12,7 @@ from typing import Any
 from senselens.errors import UserError, shortened
 from senselens.files import digest, read_jsonl
 from senselens.items import Item
+from senselens.results.evaluation import ABSENT
 from senselens.results.logs import (
     ChoiceScore,
     LoggedItem,
@@ -66,7 +67,8 @@ def logged_item(line: Line, output_type: str, row: int, category: str) -> Logged
         written = shortened(str(answer[0] if isinstance(answer, list) and answer else answer))
         return LoggedItem(item, answers=[written], prompt_hash=prompt_hash([str(requests[0][0])]))
     # For acc_mutual_info, each choice is also scored without a context.
-    asked = [x for x in zip(requests, line["filtered_resps"], strict=False) if x[0][0] or not requests[0][0]]
+    has_context, with_replies = bool(requests[0][0]), zip(requests, line["filtered_resps"], strict=False)
+    asked = [(request, reply) for request, reply in with_replies if request[0] or not has_context]
     contexts, continuations = ([request[part] for request, _ in asked] for part in (0, 1))
     choices = [
         ChoiceScore(float(score), str(is_greedy) == "True", len(request[1].encode()))
@@ -103,6 +105,18 @@ def item_value(metric: str, value: Any) -> tuple[float, float | None] | None:
     return None
 
 
+def add_value(item: LoggedItem, name: str, metric: str, logged_value: Any) -> None:
+    if value_and_weight := item_value(metric, logged_value):
+        value, weight = value_and_weight
+        item.values[name] = [value]
+        item.weights |= {} if weight is None else {name: weight}
+
+
+def score_and_bytes(line: Line) -> list[float]:
+    """Return a document's log-likelihood and its size."""
+    return [float(line["filtered_resps"][0]), len(requests_in(line)[0][0].encode())]
+
+
 def lines_of(path: Path) -> Iterator[Line]:
     try:
         yield from read_jsonl(path)
@@ -118,25 +132,23 @@ def read_member(
 ) -> list[LoggedItem]:
     """Return one task's items in their order, with each value that a line has."""
     path, figures = header.samples_path(member), header.figures(member)
-    filters, output_type = (
-        list(dict.fromkeys(x.filter for x in figures.values())),
-        header.config(member).get("output_type"),
-    )
+    filters = list(dict.fromkeys(x.filter for x in figures.values()))
+    output_type = header.config(member).get("output_type")
     items, line_counts = dict[int, LoggedItem](), Counter[int]()
     try:
         for line in lines_of(path):
             if (number := line["doc_id"]) not in items:
                 items[number] = logged_item(line, str(output_type), first_row + number, category)
-                items[number].built_in = as_built_in(first_row + number, line["doc"])
+                items[number].target_hash = digest([str(line["target"]).strip()])
+                items[number].built_in_item = as_built_in(first_row + number, line["doc"])
             # An older lm-eval does not name a line's filter.
             its_filter = line.get("filter") or filters[line_counts[number] % len(filters)]
             line_counts[number] += 1
             for name, figure in figures.items():
-                if figure.filter == its_filter and (
-                    found := item_value(figure.metric, line.get(figure.metric))
-                ):
-                    items[number].values[name] = [found[0]]
-                    items[number].weights |= {} if found[1] is None else {name: found[1]}
+                if figure.filter == its_filter:
+                    add_value(items[number], name, figure.metric, line.get(figure.metric))
+            if header.is_text(member) and BITS not in figures:
+                add_value(items[number], BITS, BITS, line.get("byte_perplexity") or score_and_bytes(line))
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise UserError(
             f"{path}, line {line_counts.total() + 1}, is not a sample as lm-eval 0.4 writes it ({error!r}). "
@@ -169,10 +181,20 @@ def is_mean_over_items(
     aggregations = {
         x.get("metric"): x.get("aggregation") for x in header.config(member).get("metric_list") or ()
     }
-    aggregation = aggregations.get(figure.metric) or "mean"
+    # A metric that the task defines as a function is not listed under its name.
+    aggregation = aggregations.get(figure.metric, "unknown" if aggregations else None) or "mean"
     if aggregation in ("mean", "nanmean", "perplexity", "weighted_perplexity", BITS) and not math.isnan(ours):
         raise mean_differs(header.samples_path(member), name, ours, figure.value)
     return is_same_figure(100 * ours, figure.value)  # it is in percent
+
+
+def keep_only_the_groups_own_figures(logged: LoggedTask, figures: Mapping[str, Figure]) -> None:
+    """Take a group's figure as it is stated where the items would give another, as for a perplexity."""
+    for name, figure in figures.items():
+        is_weighted = any(name in item.weights for item in logged.items)
+        if name in logged.directions and (is_weighted or figure.metric in PERPLEXITIES):
+            del logged.directions[name]
+            logged.totals[name] = figure.value
 
 
 def read_task(scores: StoredScores, as_built_in: AsBuiltIn) -> LoggedTask:
@@ -186,17 +208,19 @@ def read_task(scores: StoredScores, as_built_in: AsBuiltIn) -> LoggedTask:
         for name, figure in header.figures(member).items():
             if is_mean_over_items(header, member, items, name, figure):
                 logged.directions[name] = DIRECTIONS[
-                    (header.about(member, "higher_is_better") or {}).get(figure.metric)
+                    (header.entry(member, "higher_is_better") or {}).get(figure.metric)
                 ]
             else:
                 logged.totals[name if member == task else f"{name} of {member}"] = figure.value
                 for item in items:
                     item.values.pop(name, None)
         logged.items += items
+    logged.directions |= {BITS: "lower"} if scores.is_text else {}
     whole = sum(header.item_count(member, "original") or 0 for member in members)
     if len(logged.items) < whole:
         logged.departures.append(f"only {len(logged.items):,} of the {whole:,} items were scored")
-    logged.counts_categories_equally = members != [task] and not header.averages(task, by_size=True)
+    logged.counts_categories_equally = members != [task] and not header.is_mean_of_members(task, by_size=True)
+    keep_only_the_groups_own_figures(logged, header.figures(task) if members != [task] else {})
     sampler = (header.config(members[0]).get("fewshot_config") or {}).get("sampler")
     logged.shot_draw = None if not scores.shots else "fixed" if sampler == "first_n" else "per-item"
     settings = header.content.get("config", {})
@@ -205,7 +229,7 @@ def read_task(scores: StoredScores, as_built_in: AsBuiltIn) -> LoggedTask:
         "parameters": max(0, settings.get("model_num_parameters") or 0) or None,
         "dtype": str(settings.get("model_dtype") or "").removeprefix("torch.") or None,
         "window": header.content.get("max_length"),
-        "chat": logged.conditions["chat template"] != "none",
+        "chat": logged.conditions["chat template"] != ABSENT,
         "path": f"lm-eval {header.content.get('lm_eval_version', '')}".strip(),
     }
     return logged

@@ -14,7 +14,9 @@ from senselens.errors import UserError, shortened
 from senselens.files import digest, sha256
 from senselens.files.sheets.cells import Row, Sheet, numbered, refuse_rows
 from senselens.files.sheets.tables import SUFFIXES, scan_table
+from senselens.grouping import group_by
 from senselens.results.logs import (
+    VALUES_OF_WORDS,
     LogEntry,
     LoggedItem,
     LoggedTask,
@@ -28,18 +30,13 @@ NEEDED = ("task", "item", "value")
 NAMES = ("task", "item", "model", "metric", "category", "group")
 OF_AN_ITEM = ("category", "group", "question", "prompt", "target")
 KNOWN = (*NEEDED, *OF_AN_ITEM, "metric", "model", "step", "tokens", "sample", "answer")
-WORDS = dict.fromkeys(("true", "yes", "pass", "correct"), 1.0) | dict.fromkeys(
-    ("false", "no", "fail", "incorrect"), 0.0
-)
+UNNAMED = "value"  # the metric of a table that has no such column
+DIRECTIONS = ("higher", "lower", "unknown")  # A task goes by a metric of the first kind that it has.
 EMPTY = ("", "nan", "na", "n/a", "null", "none")
-# If such a column has several values, the rows of one item are no samples of one model.
-MAY_NAME_A_MODEL = re.compile(
-    r"(.*_)?(run|seed|checkpoint|ckpt|epoch|iter|steps|models?|system|variant|config|shots?|split)(_.*)?"
-)
 THOUSANDS = r"[1-9]\d{0,2}(?:%s\d{3})+"
 
 
-class Part(NamedTuple):
+class ModelOnTask(NamedTuple):
     """What the rows of one model on one task have in common."""
 
     model: str
@@ -48,8 +45,8 @@ class Part(NamedTuple):
 
 
 class PlainTable(NamedTuple):
-    tasks: dict[Part, LoggedTask]
-    tokens: dict[Part, int]
+    tasks: dict[ModelOnTask, LoggedTask]
+    tokens: dict[ModelOnTask, int]
 
 
 def may_be_table(path: Path) -> bool:
@@ -70,12 +67,14 @@ def may_be_table(path: Path) -> bool:
 def value_in(text: str, has_decimal_commas: bool) -> float:
     """Return a cell's number, or NaN if it is empty. `has_decimal_commas` says what 1,234 means."""
     text = text.lower().replace("\u2212", "-")
-    if text in WORDS or text in EMPTY:
-        return WORDS.get(text, math.nan)
+    if text in VALUES_OF_WORDS or text in EMPTY:
+        return VALUES_OF_WORDS.get(text, math.nan)
     if text.endswith("%"):
         return value_in(text[:-1].strip(), has_decimal_commas) / 100
     if re.fullmatch("-?" + THOUSANDS % ",", text) and not has_decimal_commas:
         raise ValueError("has a comma that may mark thousands or decimals. Write it as 1234 or as 1.234.")
+    if re.fullmatch("-?" + THOUSANDS % r"\.", text) and has_decimal_commas:
+        raise ValueError("has a point that may mark thousands or decimals. Write it as 1234 or as 1,234.")
     if parts := re.fullmatch(r"(-?[1-9]\d{0,2}(?:([,.'\s])\d{3})+)(?!\2)[,.](\d+)", text):  # as in 1,050.71
         text = f"{parts[1].replace(parts[2], '')}.{parts[3]}"
     with suppress(ValueError):
@@ -100,22 +99,40 @@ def plain_name(column: str, text: str) -> str:
     return name.lower() if column == "metric" else name
 
 
+def column_of_variants(sheet: Sheet) -> str | None:
+    """Return an unknown column that sorts every item's rows into the same few kinds, as a language would.
+
+    A column that has its own value in each sample, such as a time, is no such column.
+    """
+    naming = [x for x in ("task", "item", "metric", "model", "step") if x in sheet.columns]
+    by_item = group_by(sheet.rows, lambda row: tuple(str(row.cells[x]) for x in naming))
+    repeated = [rows for rows in by_item.values() if len(rows) > 1]
+    for column in (x for x in sheet.columns if x not in KNOWN and repeated and "sample" not in sheet.columns):
+        kinds = [{str(row.cells[column]) for row in rows} for rows in repeated]
+        if min(map(len, kinds)) > 1 and len(set().union(*kinds)) <= max(map(len, repeated)):
+            return column
+    return None
+
+
 def refuse_unclear_columns(sheet: Sheet) -> None:
     if lacking := [name for name in NEEDED if name not in sheet.columns]:
         raise UserError(
             f"{sheet.source} has no column '{lacking[0]}'. A table of results needs task, item and value."
         )
-    for name in (x for x in sheet.columns if x not in KNOWN and MAY_NAME_A_MODEL.fullmatch(x)):
-        if len({str(row.cells[name]) for row in sheet.rows}) > 1:
-            raise UserError(
-                f"{sheet.source} has several values in the column '{name}', and their rows would be "
-                "averaged. If they are samples of one model, name the column `sample`. If not, name it "
-                "`model` or `step`."
-            )
+    if column := column_of_variants(sheet):
+        raise UserError(
+            f"{sheet.source} has each item with several values in the column '{column}', and these rows "
+            "would be averaged. If they are samples of one model on one question, name the column `sample`. "
+            "If not, name it `model` or `step`, or give each its own `task`."
+        )
     for name in (x for x in NAMES if x in sheet.columns and x != "item"):
         spellings: dict[str, str] = {}
         for text in dict.fromkeys(plain_name(name, str(row.cells[name])) for row in sheet.rows):
-            if (first := spellings.setdefault(normalize("NFKC", text).casefold().strip("."), text)) != text:
+            if (
+                first := spellings.setdefault(
+                    normalize("NFKC", text).casefold().strip(".").replace("/", "-"), text
+                )
+            ) != text:
                 raise UserError(
                     f"{sheet.source} has both '{first}' and '{text}' as a {name}. Spell them alike."
                 )
@@ -123,11 +140,16 @@ def refuse_unclear_columns(sheet: Sheet) -> None:
 
 class TableReader:
     def __init__(self, sheet: Sheet) -> None:
-        self.table, self.items = PlainTable({}, {}), dict[tuple[Part, str], tuple[LoggedItem, list[str]]]()
-        self.empty_rows: dict[Part, list[int]] = {}
-        self.samples: set[tuple[Part, str, str, str]] = set()
+        self.table, self.items = (
+            PlainTable({}, {}),
+            dict[tuple[ModelOnTask, str], tuple[LoggedItem, list[str]]](),
+        )
+        self.empty_rows: dict[ModelOnTask, list[int]] = {}
+        self.samples: set[tuple[ModelOnTask, str, str, str]] = set()
         values = (str(row.cells["value"]) for row in sheet.rows)
-        self.has_decimal_commas = any(re.fullmatch(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))", text) for text in values)
+        self.has_decimal_commas = any(
+            re.fullmatch(r"-?(0,\d+|[\d.]+,(\d\d?|\d{4,}))", text) for text in values
+        )
 
     def cell(self, row: Row, name: str) -> str:
         cell = row.cells.get(name, "")
@@ -146,24 +168,26 @@ class TableReader:
 
     def add(self, row: Row) -> None:
         step = int(self.number(row, "step")) if "step" in row.cells else None
-        part, value = Part(self.cell(row, "model"), step, self.cell(row, "task")), self.number(row, "value")
-        name, about = (
-            re.sub(r"^(\d+)\.0$", r"\1", self.cell(row, "item")),
-            [self.cell(row, x) for x in OF_AN_ITEM],
+        part, value = (
+            ModelOnTask(self.cell(row, "model"), step, self.cell(row, "task")),
+            self.number(row, "value"),
         )
-        task, metric = self.table.tasks.setdefault(part, LoggedTask([], {})), self.cell(row, "metric")
+        name = re.sub(r"^(\d+)\.0$", r"\1", self.cell(row, "item"))
+        about = [self.cell(row, x) for x in OF_AN_ITEM]
+        task = self.table.tasks.setdefault(part, LoggedTask([], {}))
+        metric = self.cell(row, "metric") or UNNAMED
         if self.cell(row, "tokens"):
             self.table.tokens[part] = int(self.number(row, "tokens"))
         if (part, name) not in self.items:
             category, group, question, prompt, target = about
             key, shown = digest([name, question]), question or prompt or name
             item = logged_question(len(task.items), key, shown, [target], category=category, group=group)
-            task.items.append(LoggedItem(item, prompt_hash=digest([prompt]) if prompt else None))
+            hashes = [digest([text]) if text else None for text in (prompt, target)]
+            task.items.append(LoggedItem(item, prompt_hash=hashes[0], target_hash=hashes[1]))
             self.items[part, name] = task.items[-1], about
         logged, about_before = self.items[part, name]
-        if differing := next(
-            (x for x, a, b in zip(OF_AN_ITEM, about, about_before, strict=True) if a != b), None
-        ):
+        pairs = zip(OF_AN_ITEM, about, about_before, strict=True)
+        if differing := next((column for column, now, before in pairs if now != before), None):
             raise ValueError(
                 f"an earlier row has the same item with another {differing}. Give each item its own name."
             )
@@ -180,23 +204,7 @@ class TableReader:
             logged.answers.append(shortened(self.cell(row, "answer")))
 
 
-def name_the_metric(table: PlainTable) -> None:
-    """Name the values of a table without the column `metric`. From 0 to 1 they say how right an answer is."""
-    values = (
-        (part.task, x)
-        for part, task in table.tasks.items()
-        for item in task.items
-        for x in item.values.get("", ())
-    )
-    on_other_scales = {task for task, value in values if not 0 <= value <= 1}
-    for part, task in table.tasks.items():
-        name = "value" if part.task in on_other_scales else "acc"
-        task.directions = {name: direction_by_name(name)} if task.directions else {}
-        for item in task.items:
-            item.values = {name: item.values[""]} if item.values else {}
-
-
-@lru_cache(maxsize=1)  # The parts of one file are read one after another.
+@lru_cache(maxsize=8)  # The tasks of one file are read one after another, and in turn with other files'.
 def read_table(path: Path, _content_hash: str) -> PlainTable:
     sheet = scan_table(path, NEEDED)
     refuse_unclear_columns(sheet)
@@ -218,8 +226,12 @@ def read_table(path: Path, _content_hash: str) -> PlainTable:
             f"{len(numbers):,} of its rows have no value, and are left out (the first is {unit} {numbers[0]})"
         )
         reader.table.tasks[part].cautions.append(caution)
-    if "metric" not in sheet.columns:
-        name_the_metric(reader.table)
+    for task in reader.table.tasks.values():
+        # Without a name, 1 and 0 mean right and wrong. Any other value might be a loss.
+        if UNNAMED in task.directions and {
+            x for item in task.items for x in item.values.get(UNNAMED, ())
+        } <= {0, 1}:
+            task.directions[UNNAMED] = "higher"
     return reader.table
 
 
@@ -228,14 +240,17 @@ def describe(files: Sequence[Path]) -> Iterator[LogEntry]:
     for path in files:
         table = read_table(path, content_hash := sha256(path))
         for part, task in table.tasks.items():
-            known = (name for name, direction in task.directions.items() if direction != "unknown")
+            by_preference = sorted(
+                task.directions, key=lambda x: (x != "acc", DIRECTIONS.index(task.directions[x]))
+            )
+            items = sorted(f"{x.item.log_key} {x.item.category} {x.item.group}" for x in task.items)
             scores = StoredScores(
                 usable_name(part.task.replace("/", "-")),
                 format="table",
                 path=str(path),
                 content_hash=content_hash,
-                items_hash=digest(x.item.log_key for x in task.items),
-                metric=next(known, next(iter(task.directions), "acc")),
+                items_hash=digest(items),
+                metric=next(iter(by_preference), UNNAMED),
                 logged_task=part.task,
                 logged_model=part.model,
                 logged_step=part.step,
@@ -245,5 +260,5 @@ def describe(files: Sequence[Path]) -> Iterator[LogEntry]:
 
 def read_task(scores: StoredScores) -> LoggedTask:
     table = read_table(Path(scores.path), scores.content_hash)
-    task = table.tasks[Part(scores.logged_model, scores.logged_step, scores.logged_task)]
+    task = table.tasks[ModelOnTask(scores.logged_model, scores.logged_step, scores.logged_task)]
     return replace(task, model={"source": scores.logged_model or scores.path, "path": "a table"})

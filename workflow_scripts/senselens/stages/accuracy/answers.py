@@ -34,7 +34,7 @@ def predictions_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
             answers_to_show(x) if x in lasts else x.answers.drop(columns="written", errors="ignore")
         )
         for x in evaluations
-        if x.has_accuracy or (x.measures and x.outcomes.direction)
+        if x.has_accuracy or (x.measures and x.outcomes.has_own_scale)
     }
     table = pd.concat(parts, names=[*KEY, "metric", "row"]).reset_index() if parts else pd.DataFrame()
     return table.reindex(

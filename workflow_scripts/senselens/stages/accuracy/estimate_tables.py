@@ -30,9 +30,9 @@ def loss_cells(
         "Domain": domain,
         "n": whole(bits.n),
         "Bits per byte": estimate_cell(bits, in_units=True, note=note),
-        "Token perplexity": plain(perplexities["perplexity"]),
-        "Word perplexity": plain(perplexities["word_perplexity"]),
-        "Byte perplexity": plain(perplexities["byte_perplexity"], 3),
+        "Token perplexity": plain(perplexities.get("perplexity")),
+        "Word perplexity": plain(perplexities.get("word_perplexity")),
+        "Byte perplexity": plain(perplexities.get("byte_perplexity"), 3),
     }
 
 

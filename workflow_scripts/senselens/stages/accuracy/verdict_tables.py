@@ -40,10 +40,8 @@ def verdict_cells(lines: Sequence[Judged]) -> dict[str, Cell]:
     no_accuracy, own_scale = "" if bits else "no average", dict[str, Cell]()
     if bits and bits.scope.own_metric:
         verdict = verdict_text(bits.difference, bits.scope)
-        own_scale, bits = (
-            {column_title(bits.scope): difference_cell(bits.difference).noted(f" ({verdict})")},
-            None,
-        )
+        own_scale = {column_title(bits.scope): difference_cell(bits.difference).noted(f" ({verdict})")}
+        bits = None
     return {
         "Accuracy": difference_cell(accuracy.difference) if accuracy else "",
         "Bits per byte": difference_cell(bits.difference) if bits else "",

@@ -41,10 +41,8 @@ def form(line: Any) -> dict[str, Any]:
 
 
 def on_leak(results: Results, line: Any) -> Finding:
-    extra, unit = (
-        with_interval(line, "extra_gain", sign="+", **form(line)),
-        "bits" if form(line) else "points",
-    )
+    extra = with_interval(line, "extra_gain", sign="+", **form(line))
+    unit = "bits" if form(line) else "points"
     value, without = (Number(x, **form(line)) for x in (line.value, line.value_without))
     verdict = "The leak raised its score" if line.raised else "The leak is not shown to have raised its score"
     return Finding(
@@ -159,10 +157,8 @@ def notes(results: Results) -> Iterator[Note]:
 
 
 def build_section(results: Results) -> Section:
-    counts, tested = (
-        flag_counts(results),
-        results.table("audit").dropna(subset="p_holm").sort_values("p_holm"),
-    )
+    counts = flag_counts(results)
+    tested = results.table("audit").dropna(subset="p_holm").sort_values("p_holm")
     raised = [on_leak(results, x) for x in tested[tested["raised"] == 1].itertuples()]
     others = [on_leak(results, x) for x in tested[tested["raised"] == 0].head(2).itertuples()]
     urgent = [

@@ -71,11 +71,9 @@ def suspect_answers(voters: Sequence[GradedScores], items: dict[int, Item]) -> I
     logs = np.array(
         [log_softmax(x.graded.logits, -1)[x.graded.answers.index.get_indexer(rows), :width] for x in voters]
     )
-    chosen, golds, places = (
-        logs.mean(0).argmax(-1),
-        np.array([items[row].gold for row in rows]),
-        np.arange(len(rows)),
-    )
+    chosen = logs.mean(0).argmax(-1)
+    golds = np.array([items[row].gold for row in rows])
+    places = np.arange(len(rows))
     confidence = np.exp(logs[:, places, chosen])  # [model, item]
     agreeing = (logs.argmax(-1) == chosen).sum(0)
     odds = (logs[:, places, chosen] - logs[:, places, golds]).clip(max=10).mean(0)
