@@ -164,6 +164,7 @@ def test_built_in_tasks_meet_lm_evals_logs_of_them(written, shared):
         limit=3,
         data_dir=str(shared / "data"),
     )
+    assert not found.json["not_compared"]
     on_tasks = found.changes.query("task != 'average'")
     assert set(on_tasks["task"]) == {
         "piqa",

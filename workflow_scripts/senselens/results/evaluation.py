@@ -12,9 +12,6 @@ from senselens.results.subjects import Subject
 from senselens.statistics.metrics import BITS
 from senselens.statistics.outcomes import Outcomes
 
-# As the value of a condition: there was no such thing, or there was one whose text is not known.
-ABSENT, UNKNOWN = "none", "unknown"
-
 
 @dataclass(frozen=True)
 class Asking:

@@ -7,6 +7,8 @@ from typing import Literal
 from senselens.results.subjects import Unit
 
 Format = Literal["evaluator", "lm-eval", "inspect", "table"]
+# As the value of a condition: there was no such thing, or there was one whose text is not known.
+ABSENT, UNKNOWN = "none", "unknown"
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from senselens.files import provenance_if_any, read_csv, read_provenance
 from senselens.files.paths import SCORES, STEP_SCORES, fits_pattern, wildcards_of
 from senselens.grouping import group_by
 from senselens.items import Item, read_items
-from senselens.results.evaluation import ABSENT, UNKNOWN, Asking, Evaluation, rows_by_category
+from senselens.results.evaluation import Asking, Evaluation, rows_by_category
 from senselens.results.manifest import Manifest
+from senselens.results.stored import ABSENT, UNKNOWN
 from senselens.results.subjects import Checkpoint, Run, Subject
 from senselens.scoring.cautions import cautions, unfinished_answers
 from senselens.scoring.graders import Graded, grade

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from senselens.results.evaluation import ABSENT, UNKNOWN, Evaluation
+from senselens.results.evaluation import Evaluation
+from senselens.results.stored import ABSENT, UNKNOWN
 
 PARTS_OF_A_PROMPT = {"chat template", "system prompt"}
 

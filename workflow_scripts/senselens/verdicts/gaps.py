@@ -32,6 +32,12 @@ def is_planned(comparer: Comparer, models: Iterable[Subject], key: MetricKey) ->
     )
 
 
+def is_log_of_answers(comparer: Comparer, subject: Subject, key: MetricKey) -> bool:
+    models = chain(*comparer.lineup.seeds_of(subject))
+    evaluations = (x for model in models for x in comparer.index.evaluations_for(model, key))
+    return any(x.asking.is_from_log and x.has_accuracy for x in evaluations)
+
+
 def needs_a_reason(comparer: Comparer, subject: Subject, reference: Subject, key: MetricKey) -> bool:
     """Return whether a comparison that failed on a task is one that the reader would look for."""
     lacking = [side for side in (subject, reference) if not comparer.seeds_with_figure(side, key)]
@@ -39,6 +45,8 @@ def needs_a_reason(comparer: Comparer, subject: Subject, reference: Subject, key
         return False  # the measure does not apply, as accuracy does not to held-out text
     if key.in_units and any(side.fine_tune for side in lacking):
         return False  # a trained head has no bits per byte
+    if key.in_units and any(is_log_of_answers(comparer, side, key) for side in lacking):
+        return False  # nor has a log of written answers, which is compared by its accuracy
     return all(is_planned(comparer, chain(*comparer.lineup.seeds_of(side)), key) for side in lacking)
 
 

@@ -14,7 +14,6 @@ from typing import Any
 from senselens.errors import UserError, cause_of, shortened
 from senselens.files import digest, sha256
 from senselens.grouping import group_by
-from senselens.results.evaluation import ABSENT
 from senselens.results.logs import (
     VALUES_OF_WORDS,
     LogEntry,
@@ -26,7 +25,7 @@ from senselens.results.logs import (
     mean_differs,
     usable_name,
 )
-from senselens.results.stored import StoredScores
+from senselens.results.stored import ABSENT, StoredScores
 from senselens.statistics.metrics import Direction, pass_at_k
 
 JSON_START = re.compile(rb'\s*\{\s*"version"\s*:\s*\d+\s*,\s*"status"')

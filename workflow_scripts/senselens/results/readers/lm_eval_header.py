@@ -12,9 +12,8 @@ from typing import Any
 
 from senselens.errors import UserError
 from senselens.files import digest, read_json, sha256
-from senselens.results.evaluation import ABSENT
 from senselens.results.logs import LogEntry, is_same_figure, usable_name
-from senselens.results.stored import StoredScores
+from senselens.results.stored import ABSENT, StoredScores
 from senselens.statistics.metrics import BITS
 
 DATE = r"_(\d{4}-\d\d-\d\dT[\d.-]+)"

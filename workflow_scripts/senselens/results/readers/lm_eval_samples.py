@@ -12,7 +12,6 @@ from typing import Any
 from senselens.errors import UserError, shortened
 from senselens.files import digest, read_jsonl
 from senselens.items import Item
-from senselens.results.evaluation import ABSENT
 from senselens.results.logs import (
     ChoiceScore,
     LoggedItem,
@@ -22,7 +21,7 @@ from senselens.results.logs import (
     mean_differs,
 )
 from senselens.results.readers.lm_eval_header import Figure, Header, read_header
-from senselens.results.stored import StoredScores
+from senselens.results.stored import ABSENT, StoredScores
 from senselens.statistics.metrics import BITS, PERPLEXITIES, Direction
 
 Line = dict[str, Any]
