@@ -161,7 +161,7 @@ def test_built_in_tasks_meet_lm_evals_logs_of_them(written, shared):
             {"name": "log", "path": "last-month"},
             {"name": "today", "path": str(written / "weights-old")},
         ],
-        limit=3,
+        limit=2,
         data_dir=str(shared / "data"),
     )
     assert not found.json["not_compared"]
@@ -208,7 +208,22 @@ def test_items_are_paired_by_their_content():
 def test_other_shots_and_limits_are_compared_on_the_shared_items_and_said():
     found = compare("old", "shots")
     assert set(found.changes.query("task == 'quiz'")["n"]) == {30}
-    assert "but they were not asked alike: on quiz, shots had 2 shots and old 0." in found.text
+    assert "but they were not asked alike: on quiz, shots had 2 shots and old 0, and " in found.text
+    assert "only 30 of 32 items have a result on both sides." in found.text
+
+
+def test_a_log_that_lacks_a_task_does_not_part_the_others_on_it():
+    assert "quiz" in set(compare("old", "shots", "group").changes.query("model == 'shots'")["task"])
+
+
+def test_a_log_whose_figures_fit_both_weightings_takes_that_of_the_other():
+    shutil.copytree("group", "wrong")
+    for task in GROUP["task"]:
+        edit_samples("wrong", task, lambda lines: [x | {"acc": 0, "acc_norm": 0} for x in lines])
+    zeros = {"acc,none": 0, "acc_norm,none": 0}
+    edit_header("wrong", lambda content: [x.update(zeros) for x in content["results"].values()])
+    first, second = compare("group", "wrong").summary.query("task == 'both'")["bits_per_byte"]
+    assert first == second
 
 
 @pytest.mark.parametrize(

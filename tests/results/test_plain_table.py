@@ -52,6 +52,21 @@ def test_samples_give_their_mean_and_pass_at_k_with_intervals_over_items():
     assert (once["low"], once["high"]) == (ten_times["low"], ten_times["high"])
 
 
+def test_the_interval_of_a_mean_over_samples_is_students_over_the_items():
+    right = np.random.default_rng(3).random((10, 400)) < np.linspace(0.4, 0.8, 400)
+    found = compare(save("a.csv", *map(table, right)), "--metric", "pass@6")
+    figures, expected = found.accuracy.set_index("metric"), stats.ttest_1samp(right.mean(0), 0)
+    assert figures.loc["value", ["low", "high"]].tolist() == pytest.approx(
+        expected.confidence_interval(), abs=0.001
+    )
+    assert found.summary["metric"][0] == "pass@6"
+
+
+def test_fractions_are_not_compared_with_percentages():
+    save("old.csv", table(SCORES / 10, metric="f1")), save("new.csv", table(SCORES * 10, metric="f1"))
+    assert "Give both on one scale" in compare("old.csv", "new.csv", status=1)
+
+
 def test_pass_at_k_can_be_the_metric_of_the_verdict():
     save("old.csv", *(table([int(sample < 2)] * 40) for sample in range(4)))
     save("new.csv", *[table([1, 0] * 20)] * 4)
@@ -212,6 +227,18 @@ def test_the_report_shows_prompts_and_answers_as_text(page):
     listed = page.locator("#questions")
     expect(listed).to_contain_text(prompt), expect(listed).to_contain_text(answer)
     assert page.title() == "senselens report"
+
+
+def test_the_report_says_who_is_right_where_a_table_has_no_answers(page):
+    compare(save("a.csv", table([0])))
+    page.goto(Path("results/report.html").absolute().as_uri())
+    expect(page.locator("#questions article")).to_contain_text("a is wrong.")
+
+
+def test_an_average_over_some_tasks_says_so():
+    save("old.csv", table(RIGHT), table(RIGHT, task="math"))
+    save("new.csv", table(RIGHT))
+    assert "The average leaves out math," in compare("old.csv", "new.csv").printed
 
 
 def test_a_studys_results_are_not_replaced():

@@ -65,7 +65,6 @@ class LoggedTask:
     cautions: list[str] = field(default_factory=list)
     departures: list[str] = field(default_factory=list)  # why it is not the tool's figure on the whole task
     model: dict[str, Any] = field(default_factory=dict)  # as in the provenance of a scores file
-    counts_categories_equally: bool = False
     shot_draw: str | None = None
 
 

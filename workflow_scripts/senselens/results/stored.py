@@ -27,6 +27,8 @@ class StoredScores:
     is_lettered: bool = False
     questions: str = ""  # equal for two tasks that ask the same questions, perhaps in another format
     missing_because: str = ""  # if the model was to be scored on the task, and was not
+    # Of a group: whether its members count equally or by size. It is empty if the log's figures fit both.
+    weighting: Literal["", "equal", "by size"] = ""
     # Which part of a log it is, by the log's own names.
     logged_task: str = ""
     logged_model: str = ""

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from senselens.errors import NotApplicable
+from senselens.errors import NotApplicable, UserError
+from senselens.grouping import group_by
 from senselens.items import Item
 from senselens.results.evaluation import Asking, Evaluation
-from senselens.results.logs import LoggedItem, LoggedTask
+from senselens.results.logs import LoggedItem, LoggedTask, direction_by_name
 from senselens.results.stored import StoredScores
 from senselens.results.subjects import Subject
 from senselens.scoring.evaluation import ItemsFile
@@ -19,6 +20,7 @@ from senselens.statistics.metrics import BITS, LOSSES, PERPLEXITIES, Direction, 
 from senselens.statistics.outcomes import Outcomes, subject_weights
 
 USUAL_KS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100, 128, 256)
+WHOLE_TASK = ". Without `sample` and `limit`, it has all items of the task"
 ByRow = Mapping[int, LoggedItem]
 
 
@@ -52,12 +54,16 @@ def graded_choices(logged: ByRow, items: Mapping[int, Item], metric: str) -> Gra
     return grade(table, metric) if is_usable else None
 
 
-def pass_at_ks(samples: Mapping[int, list[float]], prefix: str) -> dict[str, Outcomes]:
-    """Return pass@k of values that are 0 or 1, for each usual k up to the fewest samples of an item."""
+def pass_at_ks(samples: Mapping[int, list[float]], prefix: str, wanted_metric: str) -> dict[str, Outcomes]:
+    """Return pass@k of values that are 0 or 1, for each usual or wanted k up to the fewest samples."""
     fewest, measures = min(map(len, samples.values())), {}
-    for k in sorted({*(k for k in USUAL_KS if k < fewest), fewest}):
+    for k in range(1, fewest + 1):
+        if (name := f"{prefix}pass@{k}") != wanted_metric and k not in (*USUAL_KS, fewest):
+            continue
         chances = {row: pass_at_k(len(values), values.count(1), k) for row, values in samples.items()}
-        measures[f"{prefix}pass@{k}"] = Outcomes(f"{prefix}pass@{k}", pd.Series(chances))
+        measures[name] = Outcomes(
+            name, pd.Series(chances), is_over_samples=not set(chances.values()) <= {0, 1}
+        )
     return measures
 
 
@@ -73,7 +79,7 @@ def can_pass(samples: Mapping[int, list[float]]) -> bool:
 
 
 def logged_measures(
-    logged: ByRow, directions: Mapping[str, Direction], has_log_perplexities: bool
+    logged: ByRow, directions: Mapping[str, Direction], has_log_perplexities: bool, wanted_metric: str
 ) -> tuple[dict[str, Outcomes], list[str]]:
     """Return each metric, as each item's mean over its samples, and the names of those that give pass@k.
 
@@ -87,17 +93,17 @@ def logged_measures(
         weights = pd.Series({row: logged[row].weights.get(metric, np.nan) for row in samples})
         is_rate = direction == "higher" and values.between(0, 1).all() and metric not in LOSSES
         is_known_loss = metric == BITS or (has_log_perplexities and metric in PERPLEXITIES)
+        is_binary = values.isin([0, 1]).all() and not is_known_loss
         measures[metric] = Outcomes(
             metric,
-            values.astype(bool)
-            if values.isin([0, 1]).all() and not is_known_loss
-            else values,  # for exact tests
+            values.astype(bool) if is_binary else values,  # for exact tests
             weights=weights if weights.notna().all() else None,
             direction=None if is_rate or is_known_loss else direction,
+            is_over_samples=not is_binary and max(map(len, samples.values())) > 1,
         )
         passing |= {metric: samples} if is_rate and can_pass(samples) else {}
     for metric, samples in passing.items():
-        passes = pass_at_ks(samples, f"{metric}," if len(passing) > 1 else "")
+        passes = pass_at_ks(samples, f"{metric}," if len(passing) > 1 else "", wanted_metric)
         measures |= {name: x for name, x in passes.items() if name not in measures}
     return measures, list(passing)
 
@@ -147,10 +153,13 @@ def logged_evaluation(
 ) -> Evaluation:
     """Return a log's evaluation. `logged` has its items by their rows, and the report needs `keeps_text`."""
     items = {item.row: item for item in items_file.items}
-    measures, passing = logged_measures(logged, task.directions, stored.format == "lm-eval")
+    measures, passing = logged_measures(logged, task.directions, stored.format == "lm-eval", wanted_metric)
     metric = headline_among(measures, [wanted_metric, stored.metric])
+    cautions = list(task.cautions)
     if graded := graded_choices(logged, items, metric):
         measures |= {name: x for name, x in graded.measures.items() if name not in (*measures, *ACCURACIES)}
+        if not metric and task.totals:
+            cautions.append(f"goes by bits per byte, as no item has its own {' or '.join(task.totals)}")
         metric = BITS if wanted_metric == BITS or not metric else metric
     if not metric:
         figures = ", ".join(f"{name} {value:.4g}" for name, value in task.totals.items())
@@ -159,22 +168,26 @@ def logged_evaluation(
     categories = pd.Series({row: item.category for row, item in items.items()})
     for name, outcomes in measures.items():
         rows = outcomes.values.index.rename("row")
-        weights = subject_weights(categories[rows]) if task.counts_categories_equally else None
+        weights = subject_weights(categories[rows]) if stored.weighting == "equal" else None
         measures[name] = replace(
             outcomes,
             values=outcomes.values.set_axis(rows),
             groups=lines["group"][rows] if "group" in lines else None,
             weights=weights if outcomes.weights is None else outcomes.weights,
         )
-    cautions, scored = list(task.cautions), len(measures[metric].values)
-    if scored < len(logged):
+    if (scored := len(measures[metric].values)) < len(logged):
         cautions.append(f"only {scored:,} of its {len(logged):,} items have a value for {metric}")
     departures, conditions = list(task.departures), dict(task.conditions)
     if len(logged) < len(task.items):
         departures.append(f"only {len(logged):,} of the log's items are in the study")
+    if len(logged) < min(len(task.items), len(items)):
+        cautions.append(
+            f"the study has only {len(logged):,} of its log's {len(task.items):,} items{WHOLE_TASK}"
+        )
     if metric.startswith("pass@") and passing:
         conditions[f"metric behind {metric}"] = passing[0]
     window = task.model.get("window") if stored.is_text else None
+    conditions |= {"window": str(window)} if window else {}
     asking = Asking(
         stored.shots,
         task.shot_draw,
@@ -205,6 +218,19 @@ def logged_evaluation(
     )
 
 
+def refuse_fractions_beside_percentages(evaluations: Sequence[Evaluation]) -> None:
+    """Refuse a metric such as f1 that lies between 0 and 1 in one result, and is above 1 in another."""
+    of_rates = (x for x in evaluations if x.measures and direction_by_name(x.metric) == "higher")
+    for (task, metric), alike in group_by(of_rates, lambda x: (x.task, x.metric)).items():
+        highest = {x.subject.label(): float(x.outcomes.values.max()) for x in alike}
+        small = next((name for name, value in highest.items() if 0 < value <= 1), None)
+        if small and (large := next((name for name, value in highest.items() if value > 1), None)):
+            raise UserError(
+                f"On {task}, {metric} is at most 1 in {small}, and goes up to {highest[large]:g} in {large}. "
+                "Give both on one scale. A percentage needs its sign, as in 50%."
+            )
+
+
 def on_common_scales(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
     """Return the evaluations, with a metric as a rate only if it is one for every model on its task.
 
@@ -213,6 +239,8 @@ def on_common_scales(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
     directions = {
         (x.task, name): y.direction for x in evaluations for name, y in x.measures.items() if y.direction
     }
+
+    refuse_fractions_beside_percentages(evaluations)
 
     def with_scale(task: str, outcomes: Outcomes) -> Outcomes:
         if outcomes.has_own_scale or not (direction := directions.get((task, outcomes.metric))):

@@ -25,7 +25,7 @@ from senselens.scoring.evaluation import (
     read_evaluations,
     read_items_file,
 )
-from senselens.scoring.logged import logged_evaluation, on_common_scales
+from senselens.scoring.logged import WHOLE_TASK, logged_evaluation, on_common_scales
 from senselens.scoring.prompts import render
 from senselens.scoring.scores_file import counts_of, with_groups
 from senselens.scoring.scoring_protocol import newest_equal_protocol
@@ -57,6 +57,7 @@ class StoredReader:
 
     def __init__(self, manifest: Manifest, items_paths: Collection[Path]) -> None:
         self.manifest, self.items_paths = manifest, set(items_paths)
+        self.weightings = {x.scores.task: x.scores.weighting for x in manifest.stored if x.scores.weighting}
         self.row_finder = cache(lambda path: RowFinder(self.items_file(path).items))
         # The report shows what a run's last checkpoint wrote, so the answers of the others are not kept.
         having = (x for x in manifest.stored if not x.scores.missing_because)
@@ -94,10 +95,11 @@ class StoredReader:
     def read_logged(self, case: StoredCase) -> tuple[Evaluation, dict[str, Any]]:
         stored, items_file = case.scores, self.items_file(case.study_items)
         task, subject = read_log(stored), self.manifest.subjects[case.model]
+        stored = replace(stored, weighting=stored.weighting or self.weightings.get(stored.task, ""))
         rows = self.row_finder(case.study_items).rows_of(task.items)
         by_row = {row: item for row, item in zip(rows, task.items, strict=True) if row is not None}
         if not by_row:
-            raise NotApplicable("its log has other questions than the study's task of this name")
+            raise NotApplicable(f"the study has none of its log's items under this name{WHOLE_TASK}")
         task = replace(
             task, directions={x: self.manifest.directions.get(x, y) for x, y in task.directions.items()}
         )

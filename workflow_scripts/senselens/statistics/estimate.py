@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from senselens.statistics.intervals import Estimate, Mean, clustered_mean, rate, rate_as_mean
+from senselens.statistics.intervals import Estimate, Mean, clustered_mean, mean_difference, rate, rate_as_mean
 from senselens.statistics.metrics import PERPLEXITIES
 from senselens.statistics.noise import Noise, with_noise
 from senselens.statistics.outcomes import Outcomes, over_tasks
 
 
 def task_mean(task: Outcomes) -> Mean:
+    if task.is_rate and task.is_over_samples:
+        return mean_difference(task.weighted, 0, task.groups, is_rate=True)
     is_plain_rate = task.is_rate and task.weights is None
     return (rate_as_mean if is_plain_rate else clustered_mean)(task.weighted, task.groups)
 

@@ -24,11 +24,12 @@ class Outcomes:
     weights: pd.Series | None = None  # by row, if the items do not count equally
     baseline: float = 0  # in a centred mean over tasks, this rate counts as 0
     direction: Direction | None = None  # only if the metric has a scale of its own
+    is_over_samples: bool = False  # whether each value is a share of several samples, and so varies less
 
     @property
     def is_plain(self) -> bool:
         """Whether its figure is the plain mean of its values, for which there are exact formulas."""
-        return self.weights is None and not self.baseline
+        return self.weights is None and not self.baseline and not self.is_over_samples
 
     @cached_property
     def weighted(self) -> NDArray:

@@ -20,6 +20,7 @@ from senselens.study import entries
 from senselens.study.config import Config, FinetuneEntry, ModelEntry, StageSettings
 from senselens.study.config_errors import config_error
 from senselens.study.held_tasks import held_tasks, notices_on_tasks, under_listed_names
+from senselens.study.manifest import tasks_of_the_average
 from senselens.study.own_task import with_own_tasks
 from senselens.study.recipes import BUILT_IN
 from senselens.study.seeds import runs_of
@@ -31,6 +32,7 @@ from senselens.tasks.stored import is_from_a_log
 
 Spec = TypeVar("Spec", ModelSpec, TaskSpec)
 HAS_WEIGHTS = "{} is a model, and holds no results. To score it, use `senselens run`."
+PARTIAL_AVERAGE = "The average leaves out {}, because not every entry has results there."
 SAME_NAME = "Two entries have the name '{}'. Give one of them a `name` of its own."
 
 
@@ -256,4 +258,10 @@ def build_study(
     # If an entry has an error, its name is unknown only for that reason. So names are checked afterwards.
     if errors := builder.errors or list(study_errors(builder.study)):
         raise config_error(errors)
+    if builder.study.takes_held_tasks:
+        averaged = tasks_of_the_average(builder.study)
+        if left_out := [
+            name for name, x in builder.tasks.items() if name not in averaged and x.kind != "text"
+        ]:
+            builder.notices.append(PARTIAL_AVERAGE.format(", ".join(left_out)))
     return builder.study

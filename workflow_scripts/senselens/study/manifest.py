@@ -17,9 +17,15 @@ def whole_suites(study: Study) -> list[str]:
     return [name for name in WITH_OWN_MEAN if listed.issuperset(SUITES[name]) and name not in study.tasks]
 
 
+def can_have(study: Study, case: Case) -> bool:
+    """Return whether a model can be asked a task, or has results on it."""
+    stored = study.stored.get(case.model)
+    return not stored or any(scores.task == case.task for scores in stored.scores)
+
+
 def own_shots(study: Study, task: str, cases: Sequence[Case]) -> tuple[int, ...]:
     """Return the numbers of shots that stand under the study's 0. See `TaskRole`."""
-    shots = [study.shots(case) for case in cases]
+    shots = [study.shots(case) for case in cases if can_have(study, case)]
     counts = tuple(sorted({count for own in shots for count in own}))
     if len(counts) > 1 and max(map(len, shots)) == 1 and any(case.model in study.stored for case in cases):
         return counts
@@ -30,10 +36,9 @@ def tasks_of_the_average(study: Study) -> set[str]:
     """Return the listed tasks. Of tasks that come from results, only those that all entries have count."""
     listed, entries = {case.task for case in study.grid}, dict[str, set[str]]()
     if study.takes_held_tasks:
-        for task, model in study.cases("accuracy"):
-            tasks = entries.setdefault(study.subject(model).entry_name, set())
-            has_task = model not in study.stored or any(x.task == task for x in study.stored[model].scores)
-            tasks.update([task] if has_task else [])
+        for case in study.cases("accuracy"):
+            tasks = entries.setdefault(study.subject(case.model).entry_name, set())
+            tasks.update([case.task] if can_have(study, case) else [])
     return listed.intersection(*entries.values()) or listed
 
 

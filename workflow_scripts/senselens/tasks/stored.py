@@ -122,7 +122,7 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
                 items[row] = replace(items[row], **{part: getattr(item, part)})
         items |= {item.row + shift: replace(item, row=item.row + shift) if shift else item for item in new}
         counts.append(len(pairs))
-    if min(counts) < len(items):
+    if min(counts) < len(items) and not is_from_a_log(spec):  # With a log, each verdict says so.
         warnings.add(UNEQUAL_ITEMS.format(len(items)))
     union = as_split([items[row] for row in sorted(items)], sources)
     return replace(union, warnings=(*union.warnings, *sorted(warnings)))

@@ -38,4 +38,8 @@ def differences_in_asking(first: Evaluation, second: Evaluation) -> list[str]:
     phrases += by_condition.values()
     if first.shots == second.shots and PARTS_OF_A_PROMPT.isdisjoint(by_condition):
         phrases += differing_items("prompts", first.asking.prompts, second.asking.prompts)
-    return [*phrases, *differing_items("right answers", first.asking.targets, second.asking.targets)]
+    phrases += differing_items("right answers", first.asking.targets, second.asking.targets)
+    ours, theirs = first.outcomes.values.index, second.outcomes.values.index
+    if (shared := len(ours.intersection(theirs))) < (most := max(len(ours), len(theirs))):
+        phrases.append(f"only {shared:,} of {most:,} items have a result on both sides")
+    return phrases

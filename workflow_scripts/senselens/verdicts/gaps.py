@@ -78,16 +78,21 @@ def missing_seeds(
         yield from by_reason(seed[-1], other, ((key, reason) for key in lacking))
 
 
-def why_nothing_is_shared(comparer: Comparer, subject: Subject, reference: Subject) -> str:
-    """Return the reason for a pair that has no task with the same number of shots."""
+def with_other_shots(comparer: Comparer, subject: Subject, reference: Subject) -> list[NotCompared]:
+    """Return the tasks that the two have only with different numbers of shots."""
+    manifest, tasks_by_reason = comparer.manifest, dict[str, list[str]]()
     ours, theirs = (
-        comparer.manifest.planned.get(comparer.lineup.seeds_of(side)[0][-1].name, {})
-        for side in (subject, reference)
+        manifest.planned.get(comparer.lineup.seeds_of(side)[0][-1].name, {}) for side in (subject, reference)
     )
-    for task in (task for task in ours if task in theirs and ours[task] != theirs[task]):
-        our_shots, their_shots = (" and ".join(map(str, side[task])) for side in (ours, theirs))
-        return f"{subject.label()} was given {our_shots} shots, and {reference.label()} {their_shots}"
-    return "they have no task in common"
+    for task in (task for task in ours if task in theirs):
+        our_places, their_places = (
+            {manifest.study_shots(task, x) for x in side[task]} for side in (ours, theirs)
+        )
+        if our_places.isdisjoint(their_places):
+            our_shots, their_shots = (" and ".join(map(str, side[task])) for side in (ours, theirs))
+            reason = f"{subject.label()} was given {our_shots} shots, and {reference.label()} {their_shots}"
+            tasks_by_reason.setdefault(reason, []).append(task)
+    return [NotCompared(subject, reference, reason, tuple(x)) for reason, x in tasks_by_reason.items()]
 
 
 def gaps_in(
@@ -107,8 +112,13 @@ def gaps_in(
         subject, reference, (x for x in failures if needs_a_reason(comparer, subject, reference, x[0]))
     )
     compared = [key for key, result in on_tasks.items() if isinstance(result, Compared)]
+    other_shots = with_other_shots(comparer, subject, reference)
     if not compared and not gaps:
-        return [NotCompared(subject, reference, why_nothing_is_shared(comparer, subject, reference))]
+        return [
+            NotCompared(
+                subject, reference, other_shots[0].reason if other_shots else "they have no task in common"
+            )
+        ]
     lacking_categories = (
         (key, result.reason)
         for key, result in results.items()
@@ -118,6 +128,7 @@ def gaps_in(
     )
     return [
         *gaps,
+        *other_shots,
         *by_reason(subject, reference, lacking_categories),
         *missing_seeds(comparer, subject, reference, compared),
         *missing_seeds(comparer, reference, subject, compared),

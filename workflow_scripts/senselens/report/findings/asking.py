@@ -20,7 +20,7 @@ def how_unlike(lines: Iterable[Change]) -> str:
     """Return, for example, "on piqa, new had 5 shots and old 0", or "" if the pair was asked alike."""
     by_phrases = group_by((x for x in lines if x.unlike and x.scope.kind == "task"), lambda x: x.unlike)
     return "; ".join(
-        f"on {listed(dict.fromkeys(x.scope.task for x in alike))}, {' and '.join(phrases)}"
+        f"on {listed(dict.fromkeys(x.scope.task for x in alike))}, {', and '.join(phrases)}"
         for phrases, alike in by_phrases.items()
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from senselens.errors import UserError
 from senselens.files import digest, read_json, sha256
@@ -93,6 +93,11 @@ class Header:
                 )
         return bool(checks) and all(checks)
 
+    def weighting(self, group: str) -> Literal["", "equal", "by size"]:
+        """Return how a group's figures weigh its members, or "" if they do not show it."""
+        by_size, equal = (self.is_mean_of_members(group, by_size) for by_size in (True, False))
+        return "" if by_size == equal else "by size" if by_size else "equal"
+
     def tasks(self, names: Sequence[str] | None = None) -> Iterator[str]:
         """Yield what becomes a task. A group whose figure is no mean of its members gives those instead."""
         if names is None:
@@ -172,6 +177,7 @@ def describe_task(header: Header, task: str) -> LogEntry:
         items_hash=digest(asked) if all(asked) else content_hash,
         metric=BITS if is_text else "acc" if "acc" in figures or not figures else figures[0],
         is_text=is_text,
+        weighting=header.weighting(task),
         logged_task=task,
     )
     return LogEntry(

@@ -218,7 +218,7 @@ def read_task(scores: StoredScores, as_built_in: AsBuiltIn) -> LoggedTask:
     whole = sum(header.item_count(member, "original") or 0 for member in members)
     if len(logged.items) < whole:
         logged.departures.append(f"only {len(logged.items):,} of the {whole:,} items were scored")
-    logged.counts_categories_equally = members != [task] and not header.is_mean_of_members(task, by_size=True)
+    logged.conditions |= {"weighting of its members": scores.weighting} if scores.weighting else {}
     keep_only_the_groups_own_figures(logged, header.figures(task) if members != [task] else {})
     sampler = (header.config(members[0]).get("fewshot_config") or {}).get("sampler")
     logged.shot_draw = None if not scores.shots else "fixed" if sampler == "first_n" else "per-item"

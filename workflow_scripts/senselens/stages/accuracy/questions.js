@@ -33,10 +33,13 @@ function card(at, ...shown) {
       .filter((model) => model.chosen[at] === choice)
       .flatMap((model) => [" ", element("span.tag.chosen", model.name + percent(model.confidence[at]))]),
   ];
-  const remarks = shown.flatMap((model) => [
-    model.chosen[at] < 0 && !showsText(model, at) && `${model.name} would write something else.`,
-    !wasAsked(model, at) && `${model.name} was not asked this question.`,
-  ]);
+  const hasOptions = item.options.some(Boolean); // A table of results may not give the right answer.
+  const remark = (model) => {
+    if (!wasAsked(model, at)) return `${model.name} was not asked this question.`;
+    if (item.gold === null) return "";
+    if (!hasOptions) return `${model.name} is ${model.chosen[at] === item.gold ? "right" : "wrong"}.`;
+    return model.chosen[at] < 0 && !showsText(model, at) ? `${model.name} would write something else.` : "";
+  };
   const reworded = (model) =>
     (model.reworded[at] ?? []).map(({ edit, prompt, before, after }) =>
       element(
@@ -51,11 +54,11 @@ function card(at, ...shown) {
     "article",
     element("small", heading(item)),
     element("p.item", item.prompt),
-    element("ul", ...item.options.map((option, choice) => element("li", option, ...tags(choice)))),
+    element("ul", ...(hasOptions ? item.options : []).map((option, choice) => element("li", option, ...tags(choice)))),
     ...shown
       .filter((model) => showsText(model, at))
       .map((model) => element("p.item", element("span.tag", `${model.name} wrote`), " ", model.written[at])),
-    element("small", remarks.filter(Boolean).join(" ")),
+    element("small", shown.map(remark).filter(Boolean).join(" ")),
     ...shown.flatMap(reworded),
     ...Object.entries(item.pages).map(pageLink),
     ...Object.entries(item.flags).map(([flag, [, evidence]]) =>
