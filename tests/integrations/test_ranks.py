@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from two_ranks import CAN_SHARD
 
 import senselens
 from own_gpt import VOCABULARY, Bytes
@@ -18,6 +19,7 @@ from senselens.results.readers.evaluator_folder import call_folders
 from tiny_models import kept_model
 
 SCRIPT = Path(__file__).with_name("two_ranks.py")
+needs_fsdp = pytest.mark.skipif(not CAN_SHARD, reason="the FSDP of this torch does not run on a CPU")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +53,7 @@ def found(tmp_path_factory):
         )
 
 
-@pytest.mark.parametrize("way", ["ddp", "fsdp"])
+@pytest.mark.parametrize("way", ["ddp", pytest.param("fsdp", marks=needs_fsdp)])
 def test_each_rank_scores_its_share_and_the_training_is_not_changed(found, way):
     for rank in found.ranks:
         figures, _, losses = rank[way]
@@ -75,6 +77,7 @@ def test_an_error_on_one_rank_reaches_the_other(found):
     assert "ZeroDivisionError" in first and "failed on rank 0" in second and "ZeroDivisionError" in second
 
 
+@needs_fsdp
 def test_the_callback_scores_sharded_weights(found):
     for rank in found.ranks:
         assert {name: rank["trainer"][name] for name in found.of_transformers} == pytest.approx(
