@@ -481,7 +481,7 @@ def release_3(tmp_path_factory):
     archive = ["git", "archive", "--output", folder / "code.tar", "9949418", "workflow_scripts"]
     if not shutil.which("git") or subprocess.run(archive, cwd=ROOT, capture_output=True).returncode:
         pytest.skip("the git history is missing")
-    shutil.unpack_archive(folder / "code.tar", folder, filter="data")
+    subprocess.run(["tar", "--extract", "--file=code.tar"], cwd=folder, check=True)
     return folder / "workflow_scripts"
 
 

@@ -179,7 +179,7 @@ def test_reworded_messages_start_no_scoring_job_but_new_weights_and_force_do(stu
     workflow = copy_workflow(tmp_path / "checkout")
     edit(workflow, "errors.py", "Did you mean", "Do you mean")
     edit(workflow, "scoring/scorer.py", "Check its weights", "Look at its weights")
-    edit(workflow, "tasks/questions/tables.py", "is not a kind of file", "is no kind of file")
+    edit(workflow, "files/sheets/tables.py", "is not a kind of file", "is no kind of file")
     edit(workflow, "models/fetch.py", "has no tokenizer. Name", "lacks a tokenizer. Name")
     kept = [study / CHECKPOINT, study / "results/scores/t/a+t+short"]
     before, earlier_scores = list(map(state_of, kept)), read_csv(study / B_SCORES)
