@@ -17,9 +17,8 @@ LAUNCHER, CACHE = (
 )
 ENVIRONMENT = "../envs/senselens.yaml"
 MANIFEST, JUDGED_SCORES = manifest_of(study), study.judged_scores_files()
-STORED_ITEMS = sorted(
-    {case.study_items for case in study.stored_cases()}
-)  # which stored results are matched with
+# The items files that stored results are matched with.
+STORED_ITEMS = sorted({case.study_items for case in study.stored_cases()})
 manifest_for = partial(for_stage, MANIFEST, study)
 threads_for, resources_for = execution.threads_for, execution.resources_for
 

@@ -130,8 +130,7 @@ def load_task(
     if not found.items:
         raise UserError(f"The shots' half of {spec.name} leaves no item to score. Raise `limit` or `sample`.")
     halved = "; only the half that gave no shots" if part == "heldout" else ""
-    drawing = {"limit": limit, "sample": sample, "seed": seed, "shot_draw": shot_draw}
-    provenance = items_provenance(spec, found, part, shots, **drawing)
+    provenance = items_provenance(spec, found, part, shots, shot_draw, limit=limit, sample=sample, seed=seed)
     return Task(spec, found.source + halved, found.left_out, found.items, shots, found.departures, provenance)
 
 

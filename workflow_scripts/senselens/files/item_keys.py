@@ -1,7 +1,7 @@
 """Keys by which items are found again when their rows have changed, as after another `sample`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from senselens.files import digest
@@ -20,11 +20,15 @@ def content_key(item: Item) -> str:
     return digest(parts)
 
 
+def with_copies_numbered(keys_by_item: Iterable[Iterable[str]]) -> Iterator[list[tuple[str, int]]]:
+    """Yield each item's keys, each with the number of earlier items that have it too."""
+    seen = Counter[str]()
+    for keys in keys_by_item:
+        yield (numbered := [(key, seen[key]) for key in keys])
+        seen.update(key for key, _ in numbered)
+
+
 def unique_keys(items: Iterable[Item]) -> list[str]:
     """Return a key for each item and its right answer. Copies of one item are numbered in their order."""
-    keys, seen = [], Counter[str]()
-    for item in items:
-        key = f"{content_key(item)} {item.gold}"
-        keys.append(f"{key} {seen[key]}")
-        seen[key] += 1
-    return keys
+    numbered = with_copies_numbered([f"{content_key(item)} {item.gold}"] for item in items)
+    return [f"{key} {copies_before}" for ((key, copies_before),) in numbered]

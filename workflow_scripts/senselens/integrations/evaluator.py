@@ -116,10 +116,10 @@ class Evaluator:
         """Return the model's figures. Without a `step`, the scores are not kept."""
         api.check_type("model", model, api.Model, "what `load_model(net, tokenizer=tokenizer)` returns")
         ranks = Ranks()
-        if len(set(ranks.gather((step, self.items_hash)))) > 1:
+        calls, have_folder = zip(*ranks.gather(((step, self.items_hash), bool(self.writer))), strict=True)
+        if len(set(calls)) > 1:
             raise UserError("The ranks differ in their `step` or their tasks. Give all of them the same.")
-        first_has_folder, *others_have_one = ranks.gather(bool(self.writer))
-        if any(others_have_one) and not first_has_folder:
+        if any(have_folder) and not have_folder[0]:
             raise UserError("The first rank writes the folder, but only others have `into`. Give it to all.")
         with random_state_kept(), each_warning_once(self.shown_warnings):
             scorer = self.with_known_tokens(api.current_scorer(model))

@@ -108,13 +108,8 @@ class History:
         if not self.is_replaced:
             with suppress(OSError):
                 files = (self.location.root / Path(x.path).name for x in self.records.values())  # of a loader
-                return {
-                    x.name
-                    for x in (
-                        *filter(Path.is_file, files),
-                        *(x for _, x in candidates(str(self.location.path))),
-                    )
-                }
+                folders_there = (path for _, path in candidates(str(self.location.path)))
+                return {path.name for path in (*filter(Path.is_file, files), *folders_there)}
         return set()
 
     @property

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from senselens.errors import NotApplicable, UserError
-from senselens.grouping import group_by
+from senselens.errors import NotApplicable
 from senselens.items import Item
 from senselens.results.evaluation import Asking, Evaluation
-from senselens.results.logs import LoggedItem, LoggedTask, direction_by_name
+from senselens.results.logs import LoggedItem, LoggedTask
 from senselens.results.stored import StoredScores
 from senselens.results.subjects import Subject
 from senselens.scoring.evaluation import ItemsFile
@@ -216,38 +215,3 @@ def logged_evaluation(
         cautions=tuple(cautions),
         parameters=task.model.get("parameters"),
     )
-
-
-def refuse_fractions_beside_percentages(evaluations: Sequence[Evaluation]) -> None:
-    """Refuse a metric such as f1 that lies between 0 and 1 in one result, and is above 1 in another."""
-    of_rates = (x for x in evaluations if x.measures and direction_by_name(x.metric) == "higher")
-    for (task, metric), alike in group_by(of_rates, lambda x: (x.task, x.metric)).items():
-        highest = {x.subject.label(): float(x.outcomes.values.max()) for x in alike}
-        small = next((name for name, value in highest.items() if 0 < value <= 1), None)
-        if small and (large := next((name for name, value in highest.items() if value > 1), None)):
-            raise UserError(
-                f"On {task}, {metric} is at most 1 in {small}, and goes up to {highest[large]:g} in {large}. "
-                "Give both on one scale. A percentage needs its sign, as in 50%."
-            )
-
-
-def on_common_scales(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
-    """Return the evaluations, with a metric as a rate only if it is one for every model on its task.
-
-    A weak model's scores from a judge may all be 0 or 1, although the scale goes up to 10.
-    """
-    directions = {
-        (x.task, name): y.direction for x in evaluations for name, y in x.measures.items() if y.direction
-    }
-
-    refuse_fractions_beside_percentages(evaluations)
-
-    def with_scale(task: str, outcomes: Outcomes) -> Outcomes:
-        if outcomes.has_own_scale or not (direction := directions.get((task, outcomes.metric))):
-            return outcomes
-        return replace(outcomes, direction=direction)
-
-    return [
-        replace(x, measures={name: with_scale(x.task, y) for name, y in x.measures.items()})
-        for x in evaluations
-    ]

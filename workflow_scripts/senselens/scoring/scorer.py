@@ -58,9 +58,8 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         self.name, self.engine, self.encoder = name, engine, encoder
         self.cache = open_cache(SCORING_PROTOCOL, *engine.identity) if cached and engine.identity else None
         self.computed = 0  # how many requests the engine has been given
-        self.facts: dict[
-            str, Any
-        ] = {}  # that the engine does not know, such as where a loader found the model
+        # What the engine does not know, such as where a loader found the model.
+        self.facts: dict[str, Any] = {}
 
     @property
     def provenance(self) -> dict[str, Any]:

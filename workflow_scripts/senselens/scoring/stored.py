@@ -1,6 +1,6 @@
 """Turns the results that a study did not score itself into evaluations, on the rows of the study's items."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from senselens.errors import NotApplicable, UserError, suggest
+from senselens.errors import NotApplicable, UserError
 from senselens.files import read_csv, read_provenance, sha256, why_skipped
 from senselens.files.item_keys import unique_keys
 from senselens.files.progress import Progress
-from senselens.grouping import group_by
 from senselens.items import Item
 from senselens.results.evaluation import Evaluation
 from senselens.results.manifest import Manifest, StoredCase
-from senselens.results.readers.lm_eval_samples import prompt_hash
 from senselens.scoring.evaluation import (
     ItemsFile,
     ScoresFile,
@@ -25,19 +23,14 @@ from senselens.scoring.evaluation import (
     read_evaluations,
     read_items_file,
 )
-from senselens.scoring.logged import WHOLE_TASK, logged_evaluation, on_common_scales
-from senselens.scoring.prompts import render
+from senselens.scoring.logged import WHOLE_TASK, logged_evaluation
+from senselens.scoring.logs_together import made_comparable
 from senselens.scoring.scores_file import counts_of, with_groups
 from senselens.scoring.scoring_protocol import newest_equal_protocol
-from senselens.statistics.metrics import BITS, LOSSES
-from senselens.statistics.outcomes import shared_rows
 from senselens.tasks.logged import RowFinder, read_log
 from senselens.tasks.stored import stored_items
-from senselens.verdicts.baselines import BASELINES
 
 OTHER_ITEMS = "its stored scores are on other items than the study's, or on items with other shots or wording"
-
-NO_METRICS = {"chance", *BASELINES}
 
 
 class StudyEvaluations(NamedTuple):
@@ -137,53 +130,6 @@ class StoredReader:
         return graded_scores(file, scores, metric, protocol, items_file).evaluation, record
 
 
-def with_prompts(evaluation: Evaluation, known: dict[int, dict[int, str]]) -> Evaluation:
-    """Return an evaluation of our own with the hashes of its prompts, so that it can be set against a log.
-
-    `known` has those of each list of items, by the list's identity.
-    """
-    items = evaluation.items
-    if evaluation.asking.is_from_log or evaluation.is_text:
-        return evaluation
-    if id(items) not in known:
-        known[id(items)] = {
-            item.row: prompt_hash(
-                [x.context + ("" if item.writing else x.continuation) for x in render(item)]
-            )
-            for item in items
-        }
-    return replace(evaluation, asking=replace(evaluation.asking, prompts=known[id(items)]))
-
-
-def check_named_metrics(evaluations: Sequence[Evaluation], manifest: Manifest) -> None:
-    """Refuse a named metric that no result can go by, because another would take its place."""
-    measured = {name for evaluation in evaluations for name in evaluation.measures}
-    for name in (*manifest.named_metrics, *manifest.directions):
-        if name not in measured:
-            raise UserError(
-                f"No result has a value of '{name}' for each item. {suggest(name, measured - NO_METRICS)}"
-            )
-    for name in set(manifest.named_metrics).intersection(LOSSES) - {x.metric for x in evaluations}:
-        raise UserError(f"A verdict cannot go by {name}. Choose the metric {BITS}, which measures the same.")
-
-
-def check_seeds(evaluations: Iterable[Evaluation]) -> None:
-    """Refuse seeds that have no mean on a task."""
-    of_seeds = (x for x in evaluations if x.subject.seed_group and x.measures)
-    for (group, task), seeds in group_by(of_seeds, lambda x: (x.subject.seed_group, x.task)).items():
-        name, metrics = group and group.name, sorted({x.metric for x in seeds})
-        if len(metrics) > 1:
-            raise UserError(
-                f"On {task}, some seeds of {name} go by {metrics[0]} and others by {metrics[1]}, so they "
-                "have no mean. Choose a metric that all have, or list them one by one."
-            )
-        if shared_rows([x.outcomes for x in seeds]).empty:
-            raise UserError(
-                f"The seeds of {name} have no item of {task} in common, so they have no mean. Give all of "
-                "them the same items, or list them one by one."
-            )
-
-
 def read_study(
     scores_paths: Sequence[Path], items_paths: Collection[Path], manifest: Manifest
 ) -> StudyEvaluations:
@@ -200,12 +146,6 @@ def read_study(
         else:
             evaluations.append(evaluation)
             cases.append(names | {"record": record})
-    if logged_tasks := {x.task for x in evaluations if x.asking.is_from_log}:
-        check_named_metrics(evaluations, manifest)
-        check_seeds(x for x in evaluations if x.task in logged_tasks)
-        prompts: dict[int, dict[int, str]] = {}
-        evaluations = [
-            with_prompts(x, prompts) if x.task in logged_tasks else x for x in on_common_scales(evaluations)
-        ]
+    evaluations = made_comparable(evaluations, manifest)
     places = {name: place for place, name in enumerate(manifest.planned)}
     return StudyEvaluations(in_order(evaluations, manifest), sorted(cases, key=lambda x: places[x["model"]]))

@@ -1,14 +1,14 @@
 """Reads a task from another tool's log, and finds its items among a study's by their content."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from senselens.files import digest
+from senselens.files.item_keys import with_copies_numbered
 from senselens.items import Item
 from senselens.results.logs import LoggedItem, LoggedTask
 from senselens.results.readers import inspect_logs, lm_eval_samples, plain_table
@@ -81,14 +81,6 @@ def keys_in_study(item: Item) -> Iterator[str]:
     elif (item.document.start, item.document.end) == (0, len(item.document.text.read())):
         # A log has only whole documents, and no blocks of them.
         yield item.options[0]
-
-
-def with_copies_numbered(keys_by_item: Iterable[Iterable[str]]) -> Iterator[list[tuple[str, int]]]:
-    """Yield each item's keys, each with the number of earlier items that have it too."""
-    seen = Counter[str]()
-    for keys in keys_by_item:
-        yield (numbered := [(key, seen[key]) for key in keys])
-        seen.update(key for key, _ in numbered)
 
 
 class RowFinder:

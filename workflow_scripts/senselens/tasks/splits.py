@@ -195,9 +195,10 @@ def check_own_files(task: TaskSpec, name: str) -> tuple[str, ...]:
     return warnings
 
 
-def items_provenance(task: TaskSpec, split: Split, part: Part, shots: int, **settings: Any) -> dict[str, Any]:
-    """Return what is recorded beside an items file. `settings` say how its items and shots were drawn."""
-    shot_draw = settings.pop("shot_draw")
+def items_provenance(
+    task: TaskSpec, split: Split, part: Part, shots: int, shot_draw: ShotDraw, **settings: Any
+) -> dict[str, Any]:
+    """Return what is recorded beside an items file. `settings` say how its items were drawn."""
     return {
         "settings": {"task": task.name, "part": part, **settings}
         | ({"shots": shots, "shot_draw": shot_draw} if shots else {}),
@@ -224,6 +225,6 @@ def make_items(
 ) -> None:
     """Write one part of a task as an items file."""
     split = load_part(task, part, limit, sample, seed, shots, shot_draw)
-    settings = {"limit": limit, "sample": sample, "seed": seed, "shot_draw": shot_draw}
-    write_provenance(out, **items_provenance(task, split, part, shots, **settings))
+    provenance = items_provenance(task, split, part, shots, shot_draw, limit=limit, sample=sample, seed=seed)
+    write_provenance(out, **provenance)
     write_items(out, split.items)

@@ -1,6 +1,6 @@
 """Compares two subjects on one figure, and allows for the widest noise that the study shows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, product
 from typing import NamedTuple
@@ -128,16 +128,20 @@ class Comparer:
         shots = {x.shots for x in self.index.evaluations_for(seeds[0][-1], key)}
         return Side(subject, steps, precision, shots.pop() if len(shots) == 1 else None)
 
+    def evaluations_of(self, subject: Subject, key: MetricKey) -> Iterator[Evaluation]:
+        """Yield the evaluations on the key's tasks of all models that the subject stands for."""
+        for model in chain(*self.lineup.seeds_of(subject)):
+            yield from self.index.evaluations_for(model, key)
+
     def is_scored(self, subject: Subject, key: MetricKey) -> bool:
         """Return whether the subject has scores on the key's tasks, even if they do not give its measure."""
-        return any(self.index.evaluations_for(model, key) for model in chain(*self.lineup.seeds_of(subject)))
+        return any(self.evaluations_of(subject, key))
 
     def why_no_figure(self, lacking: Sequence[Subject], key: MetricKey) -> str:
         unscored = [subject.label() for subject in lacking if not self.is_scored(subject, key)]
         if unscored:
             return "neither has scores there" if len(unscored) > 1 else f"{unscored[0]} has no scores there"
-        models = chain(*self.lineup.seeds_of(lacking[0]))
-        evaluation = next(x for model in models for x in self.index.evaluations_for(model, key))
+        evaluation = next(self.evaluations_of(lacking[0], key))
         if evaluation.asking.is_from_log:
             return f"{lacking[0].label()} goes by {evaluation.metric} there, and the other does not"
         return f"{lacking[0].label()} has no {'bits per byte' if key.in_units else 'accuracy'} there"

@@ -33,9 +33,7 @@ def is_planned(comparer: Comparer, models: Iterable[Subject], key: MetricKey) ->
 
 
 def is_log_of_answers(comparer: Comparer, subject: Subject, key: MetricKey) -> bool:
-    models = chain(*comparer.lineup.seeds_of(subject))
-    evaluations = (x for model in models for x in comparer.index.evaluations_for(model, key))
-    return any(x.asking.is_from_log and x.has_accuracy for x in evaluations)
+    return any(x.asking.is_from_log and x.has_accuracy for x in comparer.evaluations_of(subject, key))
 
 
 def needs_a_reason(comparer: Comparer, subject: Subject, reference: Subject, key: MetricKey) -> bool:

@@ -52,10 +52,10 @@ def gold_among(continuations: list[str], target: str) -> int | None:
     return texts.index(target.strip()) if texts.count(target.strip()) == 1 else None
 
 
-def logged_item(line: Line, output_type: str, row: int, category: str) -> LoggedItem:
+def logged_item(line: Line, is_text: bool, row: int, category: str) -> LoggedItem:
     """Return a line's question and answer, without its values."""
     requests, target, key = requests_in(line), str(line["target"]), document_key(category, line["doc"])
-    if output_type == "loglikelihood_rolling":
+    if is_text:
         text = requests[0][0]
         return LoggedItem(
             logged_question(row, digest([text]), text.lstrip()[:100], [""], 0, "text", category=category)
@@ -132,12 +132,12 @@ def read_member(
     """Return one task's items in their order, with each value that a line has."""
     path, figures = header.samples_path(member), header.figures(member)
     filters = list(dict.fromkeys(x.filter for x in figures.values()))
-    output_type = header.config(member).get("output_type")
+    is_text = header.is_text(member)
     items, line_counts = dict[int, LoggedItem](), Counter[int]()
     try:
         for line in lines_of(path):
             if (number := line["doc_id"]) not in items:
-                items[number] = logged_item(line, str(output_type), first_row + number, category)
+                items[number] = logged_item(line, is_text, first_row + number, category)
                 items[number].target_hash = digest([str(line["target"]).strip()])
                 items[number].built_in_item = as_built_in(first_row + number, line["doc"])
             # An older lm-eval does not name a line's filter.
@@ -146,7 +146,7 @@ def read_member(
             for name, figure in figures.items():
                 if figure.filter == its_filter:
                     add_value(items[number], name, figure.metric, line.get(figure.metric))
-            if header.is_text(member) and BITS not in figures:
+            if is_text and BITS not in figures:
                 add_value(items[number], BITS, BITS, line.get("byte_perplexity") or score_and_bytes(line))
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise UserError(

@@ -104,10 +104,13 @@ def column_of_variants(sheet: Sheet) -> str | None:
 
     A column that has its own value in each sample, such as a time, is no such column.
     """
+    unknown = [column for column in sheet.columns if column not in KNOWN]
+    if not unknown or "sample" in sheet.columns:
+        return None
     naming = [x for x in ("task", "item", "metric", "model", "step") if x in sheet.columns]
     by_item = group_by(sheet.rows, lambda row: tuple(str(row.cells[x]) for x in naming))
     repeated = [rows for rows in by_item.values() if len(rows) > 1]
-    for column in (x for x in sheet.columns if x not in KNOWN and repeated and "sample" not in sheet.columns):
+    for column in unknown if repeated else ():
         kinds = [{str(row.cells[column]) for row in rows} for rows in repeated]
         if min(map(len, kinds)) > 1 and len(set().union(*kinds)) <= max(map(len, repeated)):
             return column
@@ -128,11 +131,8 @@ def refuse_unclear_columns(sheet: Sheet) -> None:
     for name in (x for x in NAMES if x in sheet.columns and x != "item"):
         spellings: dict[str, str] = {}
         for text in dict.fromkeys(plain_name(name, str(row.cells[name])) for row in sheet.rows):
-            if (
-                first := spellings.setdefault(
-                    normalize("NFKC", text).casefold().strip(".").replace("/", "-"), text
-                )
-            ) != text:
+            simplified = normalize("NFKC", text).casefold().strip(".").replace("/", "-")
+            if (first := spellings.setdefault(simplified, text)) != text:
                 raise UserError(
                     f"{sheet.source} has both '{first}' and '{text}' as a {name}. Spell them alike."
                 )
@@ -140,10 +140,8 @@ def refuse_unclear_columns(sheet: Sheet) -> None:
 
 class TableReader:
     def __init__(self, sheet: Sheet) -> None:
-        self.table, self.items = (
-            PlainTable({}, {}),
-            dict[tuple[ModelOnTask, str], tuple[LoggedItem, list[str]]](),
-        )
+        self.table = PlainTable({}, {})
+        self.items: dict[tuple[ModelOnTask, str], tuple[LoggedItem, list[str]]] = {}
         self.empty_rows: dict[ModelOnTask, list[int]] = {}
         self.samples: set[tuple[ModelOnTask, str, str, str]] = set()
         values = (str(row.cells["value"]) for row in sheet.rows)
@@ -168,10 +166,8 @@ class TableReader:
 
     def add(self, row: Row) -> None:
         step = int(self.number(row, "step")) if "step" in row.cells else None
-        part, value = (
-            ModelOnTask(self.cell(row, "model"), step, self.cell(row, "task")),
-            self.number(row, "value"),
-        )
+        part = ModelOnTask(self.cell(row, "model"), step, self.cell(row, "task"))
+        value = self.number(row, "value")
         name = re.sub(r"^(\d+)\.0$", r"\1", self.cell(row, "item"))
         about = [self.cell(row, x) for x in OF_AN_ITEM]
         task = self.table.tasks.setdefault(part, LoggedTask([], {}))
@@ -199,7 +195,8 @@ class TableReader:
             self.empty_rows.setdefault(part, []).append(row.number)
             return
         logged.values.setdefault(metric, []).append(value)
-        task.directions.setdefault(metric, direction_by_name(metric))
+        if metric not in task.directions:
+            task.directions[metric] = direction_by_name(metric)
         if "answer" in row.cells and metric == next(iter(logged.values)):
             logged.answers.append(shortened(self.cell(row, "answer")))
 
@@ -228,9 +225,8 @@ def read_table(path: Path, _content_hash: str) -> PlainTable:
         reader.table.tasks[part].cautions.append(caution)
     for task in reader.table.tasks.values():
         # Without a name, 1 and 0 mean right and wrong. Any other value might be a loss.
-        if UNNAMED in task.directions and {
-            x for item in task.items for x in item.values.get(UNNAMED, ())
-        } <= {0, 1}:
+        unnamed = {value for item in task.items for value in item.values.get(UNNAMED, ())}
+        if unnamed and unnamed <= {0, 1}:
             task.directions[UNNAMED] = "higher"
     return reader.table
 

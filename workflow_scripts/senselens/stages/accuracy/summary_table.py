@@ -33,9 +33,8 @@ class Column(NamedTuple):
 def task_column(task: str, headlines: Sequence[Headline], has_intervals: bool) -> Column:
     metric = Counter(sorted(headline.metric for headline in headlines)).most_common(1)[0][0]
     own_shots = dict.fromkeys(x.scope.shots for x in headlines if x.scope.shots != x.scope.study_shots)
-    if (
-        len({x.scope.shots for x in headlines if not x.scope.study_shots}) > 1
-    ):  # each figure's caution says it
+    # If the models differ in their shots, each figure's caution says so.
+    if len({x.scope.shots for x in headlines if not x.scope.study_shots}) > 1:
         own_shots = {}
     details = [*([] if metric == "acc" else [metric]), *(f"{shots}-shot" for shots in own_shots)]
     return Column(f"{task} ({', '.join(details)})" if details else task, metric, has_intervals)
