@@ -99,10 +99,13 @@ class LogHandler(LogHandlerBase):
 
     def draw(self) -> None:
         left, running = dict(self.waiting), list(self.running.values())  # another thread changes these
+        under_way = []  # Of the jobs that share a process, only one is at work.
         for output, progress_file in running:
             with suppress(OSError, ValueError, KeyError):  # the job has not said how far it is
                 left[output] *= 1 - float(progress_file.read_text(encoding="utf-8"))
-        now = [f", now {output.removeprefix('results/')}" for output, _ in running]
+                under_way += [output] if left[output] else []
+        named = under_way or [output for output, _ in running if left.get(output)]
+        now = [f", now {output.removeprefix('results/')}" for output in named]
         self.bar.n = max(self.bar.n, self.bar.total - sum(left.values()))
         self.bar.set_description_str(f"{self.count - len(left)} of {self.count} jobs{''.join(now[:1])}")
 

@@ -18,6 +18,10 @@ MOST_THREADS = 8
 ANALYSIS_BYTES = 2  # for each parameter: the activations and gradients of a job that looks inside a model
 
 
+def operations_per_second(gpus: int, threads: int) -> float:
+    return GPU_FLOPS if gpus else threads * CORE_FLOPS
+
+
 @dataclass(frozen=True)
 class Work:
     billions: float = 0  # of the model's parameters
@@ -49,5 +53,5 @@ class Work:
         return round(2500 + 1000 * self.gigabytes)
 
     def minutes(self, available_gpus: int, threads: int) -> int:
-        speed = GPU_FLOPS if self.gpus(available_gpus) else threads * CORE_FLOPS
+        speed = operations_per_second(self.gpus(available_gpus), threads)
         return math.ceil(15 + self.gigabytes / 10 + 2 * self.flops / speed / 60)

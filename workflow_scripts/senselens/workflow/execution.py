@@ -29,11 +29,13 @@ from senselens.study.study import Study, has_head
 from senselens.workflow import failures, holding, launch, staleness, warm
 from senselens.workflow.arguments import remove_unused_argument_files, shortened_arguments
 from senselens.workflow.internals import Job, Snakemake
+from senselens.workflow.joint_jobs import Joining, Machine, loaded_model
 from senselens.workflow.local_gpus import find_gpus
 from senselens.workflow.precisions import Precisions
 from senselens.workflow.process import OWNER_VARIABLE, end_with_owner
 from senselens.workflow.read_config import read_config
 from senselens.workflow.run_notes import NOTES_VARIABLE, WAITING, WATCH_VARIABLE, note
+from senselens.workflow.scheduling import JointScheduling, keep_one_timer
 from senselens.workflow.terminal import tell
 
 WorkOf = Callable[..., Work]  # from the study and a job's wildcards
@@ -218,8 +220,10 @@ class Execution:
         self.remember_folders()
         self.precisions.remember()
         remove_unused_argument_files()
-        self.snakemake.keep_results_that_hold(staleness.can_keep_scores)
         jobs = self.snakemake.unfinished_jobs()
+        if self.snakemake.waits_for_jobs:
+            self.snakemake.keep_results_that_hold(staleness.can_keep_scores)
+            self.join_jobs(jobs)
         self.check_hub_ids(jobs)
         self.name_devices(jobs)
         if self.snakemake.is_local:
@@ -231,6 +235,16 @@ class Execution:
             del os.environ[OWNER_VARIABLE]
             self.precisions.hand_over()
         announce_jobs({job.outputs[0]: job.gigaflops for job in jobs if job.outputs})
+
+    def join_jobs(self, jobs: list[Job]) -> None:
+        """Have each model loaded once for all its scoring jobs."""
+        workflow = self.snakemake.workflow
+        machine = Machine(workflow.cores, self.gpus) if self.snakemake.is_local else None
+        model_jobs = [job for job in jobs if job.launch and job.launch.model]
+        joining = Joining(machine, model_jobs, self.study.config.accuracy.shards or 1)
+        models = {job: model for job in model_jobs if (model := loaded_model(self.study, job))}
+        JointScheduling(workflow, models, joining.join)
+        keep_one_timer(workflow.scheduler)
 
     def name_devices(self, jobs: list[Job]) -> None:
         study = self.study

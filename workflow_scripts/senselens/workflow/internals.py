@@ -1,4 +1,4 @@
-"""All that senselens uses of Snakemake's private parts. pyproject.toml allows only the tested version.
+"""What senselens uses of Snakemake's private parts. pyproject.toml allows only the tested version.
 
 Snakemake has no public way to judge results by content, or to list the jobs that it has planned.
 """
@@ -29,8 +29,11 @@ class Job:
     inputs: list[str]
     outputs: list[str]
     gigaflops: float
+    threads: int
+    gpus: int
     # What it gives launch.py. A target rule runs no step, and nor may a rule that a user has added.
     launch: argparse.Namespace | None
+    in_snakemake: Any  # the same job as Snakemake's own object
 
 
 def described(job: Any) -> Job:
@@ -38,9 +41,8 @@ def described(job: Any) -> Job:
     is_ours = launch.__file__ in words
     options = launch.PARSER.parse_args(words[words.index(launch.__file__) + 1 :]) if is_ours else None
     inputs, outputs = (list(map(str, files)) for files in (job.input, job.output))
-    return Job(
-        job.name, dict(job.wildcards.items()), inputs, outputs, job.resources.get("gigaflops", 0), options
-    )
+    size = job.resources.get("gigaflops", 0), job.threads, options.gpus if options else 0
+    return Job(job.name, dict(job.wildcards.items()), inputs, outputs, *size, options, job)
 
 
 class Snakemake:
@@ -56,6 +58,12 @@ class Snakemake:
     def is_local(self) -> bool:
         """Snakemake knows its executor only after it has read the Snakefile. Until then this is true."""
         return self.workflow.local_exec
+
+    @property
+    def waits_for_jobs(self) -> bool:
+        """Whether a job counts as finished only when it has really run."""
+        workflow = self.workflow
+        return not (self.is_dry_run or workflow.touch or workflow.remote_execution_settings.immediate_submit)
 
     def stated_resource(self, name: str) -> Any:
         """Return the value that the profile or the command line gives a resource, or None."""
@@ -112,8 +120,6 @@ class Snakemake:
         A job is asked when its last input is ready. One that is forced, or was stale from the start, runs.
         """
         workflow, dag, finish = self.workflow, self.workflow.dag, self.workflow.dag.finish
-        if self.is_dry_run or workflow.touch or workflow.remote_execution_settings.immediate_submit:
-            return  # a job then counts as finished though it has not run
 
         async def finish_and_pass_over(finished: Any, **options: Any) -> None:
             await finish(finished, **options)

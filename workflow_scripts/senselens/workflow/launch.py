@@ -7,15 +7,19 @@ import argparse
 import atexit
 import gc
 import os
-import resource
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # the package is imported only after `load_package`
+    from senselens.workflow.members import Member
 
 QUIET = "SENSELENS_QUIET"  # set by `senselens run`, which shows no job's own output
 # What a warm process imports. A library that is missing here only makes its jobs start more slowly.
@@ -51,29 +55,34 @@ def load_package() -> None:
     spec.loader.exec_module(sys.modules["senselens"])
 
 
-def copy_output_to(log: Path) -> None:
+@contextmanager
+def output_copied_to(log: Path) -> Iterator[None]:
+    """In this block, all that the process prints goes to the log too."""
     log.parent.mkdir(parents=True, exist_ok=True)
     shown = subprocess.DEVNULL if QUIET in os.environ else None
     tee = subprocess.Popen(["tee", "-i", "--", log], stdin=subprocess.PIPE, stdout=shown, stderr=shown)
     assert tee.stdin
-    for stream in (sys.stdout, sys.stderr):
+    originals = {stream: os.dup(stream.fileno()) for stream in (sys.stdout, sys.stderr)}
+    for stream in originals:
+        stream.flush()
         os.dup2(tee.stdin.fileno(), stream.fileno())
     tee.stdin.close()
-
-    @atexit.register
-    def finish() -> None:
-        for stream in (sys.stdout, sys.stderr):
+    try:
+        yield
+    finally:
+        for stream, original in originals.items():
             stream.flush()
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            os.dup2(original, stream.fileno())
+            os.close(original)
         with suppress(subprocess.TimeoutExpired):  # a library's helper process may hold the pipe open
             tee.wait(timeout=2)
 
 
 def set_threads(count: int) -> None:
-    """torch and numpy read these when they are first imported."""
+    """Limit the threads of torch, numpy and tokenizers, which read these variables when they start."""
     if "torch" in sys.modules:  # in a warm process
         sys.modules["torch"].set_num_threads(count)
-    os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(count))
+    os.environ |= {f"{name}_NUM_THREADS": str(count) for name in ("OMP", "MKL", "OPENBLAS", "RAYON")}
     # Idle threads that spin for long make a job many times slower as soon as another program takes a core.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
@@ -87,25 +96,51 @@ def run_workers(options: argparse.Namespace) -> None:
     run.main([*rendezvous, f"--nproc-per-node={options.processes}", "--no-python", "--", *worker])
 
 
+def run_timed(step: list[str], reads: list[Path], log: Path | None, run: Callable[[Any], None]) -> None:
+    """Run a step and record its lineage. Its progress goes to a file beside its log."""
+    from senselens.errors import WARNINGS
+    from senselens.workflow.lineage import run_recorded
+
+    if log and QUIET in os.environ:
+        os.environ["SENSELENS_PROGRESS_FILE"] = f"{log}.progress"
+    WARNINGS.clear()
+    started, processor_started = time.perf_counter(), time.process_time()
+    run_recorded(step, reads, run)
+    seconds, processor_seconds = time.perf_counter() - started, time.process_time() - processor_started
+    print(f"Took {seconds:.0f} s, with {processor_seconds:.0f} s of processor time.")
+
+
+def run_member(member: "Member") -> None:
+    """Run one of the jobs that were joined with this one. If it fails, the planner runs it by itself."""
+    from senselens.workflow.calls import Call
+
+    with output_copied_to(Path(member.log)):
+        try:
+            run_timed(member.step, list(map(Path, member.reads)), Path(member.log), Call.run)
+        except Exception as error:
+            print(f"This job failed, and will be tried again by itself: {error}", file=sys.stderr)
+
+
 def launch(options: argparse.Namespace) -> None:
     from senselens.workflow.calls import Call, parse_call
-    from senselens.workflow.lineage import run_recorded
     from senselens.workflow.local_gpus import give_gpus
+    from senselens.workflow.members import take_members
 
-    started = time.perf_counter()
     if options.worker:  # its parent holds the GPUs, and records the lineage
         parse_call(options.step).run()
         return
     if options.cache is not None:
         os.environ["SENSELENS_CACHE"] = options.cache
-    if options.log and QUIET in os.environ:
-        os.environ["SENSELENS_PROGRESS_FILE"] = f"{options.log}.progress"
-    with ExitStack() as locks:
-        give_gpus(options.gpus, locks)
+    with ExitStack() as held:
+        give_gpus(options.gpus, held)
+        if members := take_members(options.step):
+            from senselens.scoring.kept_scorer import keeping_scorer
+
+            held.enter_context(keeping_scorer())
+        for member in members:
+            run_member(member)
         run = (lambda _: run_workers(options)) if options.processes > 1 else Call.run
-        run_recorded(options.step, options.reads, run)
-    used, seconds = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter() - started
-    print(f"Took {seconds:.0f} s, with {used.ru_utime + used.ru_stime:.0f} s of processor time.")
+        run_timed(options.step, options.reads, options.log, run)
 
 
 def preload(libraries: list[str]) -> None:
@@ -150,7 +185,9 @@ def main() -> None:
         return
     end_with_owner()
     if options.log:
-        copy_output_to(options.log)
+        logging = ExitStack()  # It ends only at the exit, when Python has printed any error.
+        logging.enter_context(output_copied_to(options.log))
+        atexit.register(logging.close)
     status = warm.hand_over(kind, sys.argv[1:]) if (kind := warm_kind(options)) else None
     if status is None:
         run_step(sys.argv[1:])

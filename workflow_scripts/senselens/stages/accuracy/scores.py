@@ -14,9 +14,9 @@ from senselens.items import read_items
 from senselens.models.resolved import ChangedWeights, read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
+from senselens.scoring.kept_scorer import kept_or_new_scorer
 from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.lost_text import warn_if_no_bits
-from senselens.scoring.scorer import open_scorer
 from senselens.scoring.scores_file import (
     counts_of,
     merged_scores,
@@ -65,7 +65,7 @@ def score_items(
     record |= {"items": str(items), "items_sha256": sha256(items)}
     record["settings"] = {"shots": shots, "choices_alone": choices_alone, "shards": shard[1]}
     try:
-        scorer = open_scorer(resolved, precision)
+        scorer = kept_or_new_scorer(resolved, precision)
     except ChangedWeights:
         if not resolved.history:
             raise
@@ -75,10 +75,12 @@ def score_items(
         write_csv(out, with_marks(table, chosen).assign(**named_metric))
         return
     refuse_trained(resolved, chosen)
+    computed_before = scorer.computed
     table = scores_table(scorer, chosen, choices_alone, "scoring", (), asked, is_shard=shard[1] > 1)
     table = with_marks(table, chosen).assign(**named_metric)
     warn_if_no_bits(table, resolved.name, record["task"])
-    print(f"Computed {scorer.computed} requests. Any others were in the cache, or were repeats.")
+    computed = scorer.computed - computed_before
+    print(f"Computed {computed} requests. Any others were in the cache, or were repeats.")
     record["prompt"] = scorer.whole_prompt(chosen[0])
     if resolved.history:
         with_model = record | {"model": scorer.provenance}

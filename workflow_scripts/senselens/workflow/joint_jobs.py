@@ -1,0 +1,94 @@
+"""Joins the scoring jobs of one model, so that the model is loaded once for all its tasks.
+
+Each scores file keeps its own job, with its own command, log and lineage. Snakemake starts only one job of a
+model, the lead. The lead's process first runs the commands of the others, its members. A job that does not
+get its result in this way is then run by itself, so a fault in one task costs no other task its scores.
+
+This module decides which jobs are joined, and scheduling.py makes Snakemake follow that.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from senselens.study.resources import MOST_THREADS, operations_per_second
+from senselens.study.study import Study
+from senselens.workflow.internals import Job
+
+SCORING_RULES = ("score_items", "score_shard")
+# These two are seconds of arithmetic, by the cautious estimate of study/resources.py.
+WORTH_A_DEVICE = 15 * 60  # On one machine, less work than this is not worth another load of the model.
+LONGEST_ON_A_CLUSTER = 110 * 60  # Such a job asks for four hours, which most partitions allow.
+
+
+class JointJob(NamedTuple):
+    lead: Job
+    members: list[Job]
+    threads: int
+    extra_minutes: int  # that the lead needs for its members
+
+
+class Machine(NamedTuple):
+    """What a local run may use."""
+
+    cores: int
+    gpus: int
+
+
+def loaded_model(study: Study, job: Job) -> str | None:
+    """Return the name of the model that a scoring job loads, or None if the job cannot be joined.
+
+    A job that merges shards loads nothing. A served model's jobs gain more from running side by side.
+    """
+    if not job.launch or job.rule not in SCORING_RULES:
+        return None
+    model, merges_shards = job.wildcards["model"], len(job.inputs) > 2
+    return None if merges_shards or study.base(model).place == "server" else model
+
+
+def in_even_parts(jobs: Sequence[Job], count: int) -> list[list[Job]]:
+    """Share the jobs out, so that the parts have about the same work. Each part starts with its largest."""
+    parts: list[list[Job]] = [[] for _ in range(min(count, len(jobs)))]
+    for job in sorted(jobs, key=lambda job: (-job.gigaflops, job.outputs)):
+        min(parts, key=lambda part: (gigaflops_of(part), len(part))).append(job)
+    return parts
+
+
+def gigaflops_of(jobs: Sequence[Job]) -> float:
+    return sum(job.gigaflops for job in jobs)
+
+
+@dataclass(frozen=True)
+class Joining:
+    """The rule by which one run joins its jobs."""
+
+    machine: Machine | None  # None on a cluster
+    model_jobs: Sequence[Job]  # all of the run's jobs that run a model, in any stage
+    shards: int = 1  # the number that the config asks for, each of which should get a job of its own
+
+    def join(self, jobs: Sequence[Job]) -> list[JointJob]:
+        """Return the joint jobs for the scoring jobs of one model. That is one, unless they are long."""
+        gpus, threads = max(job.gpus for job in jobs), max(job.threads for job in jobs)
+        if not self.machine:
+            speed = operations_per_second(gpus, threads)
+            count = max(self.shards, math.ceil(1e9 * gigaflops_of(jobs) / speed / LONGEST_ON_A_CLUSTER))
+            return [joint_job(part, part[0].threads) for part in in_even_parts(jobs, count)]
+        # The model's part of the machine is about its part of the work.
+        cores, all_gpus = (math.floor(size * self.share_of_work(jobs) + 0.1) for size in self.machine)
+        side_by_side = max(1, all_gpus // gpus if gpus else cores // MOST_THREADS)
+        seconds = 1e9 * gigaflops_of(jobs) / operations_per_second(gpus, MOST_THREADS)
+        count = min(side_by_side, max(self.shards, math.ceil(seconds / WORTH_A_DEVICE)))
+        threads = max(threads, min(cores // count, MOST_THREADS))
+        return [joint_job(part, threads) for part in in_even_parts(jobs, count)]
+
+    def share_of_work(self, jobs: Sequence[Job]) -> float:
+        """Return these jobs' share of the models' work. The smallest job counts as one gigaflop."""
+        return (gigaflops_of(jobs) + len(jobs)) / (gigaflops_of(self.model_jobs) + len(self.model_jobs))
+
+
+def joint_job(jobs: list[Job], threads: int) -> JointJob:
+    """Return these jobs as one. Its time limit grows by twice the members' arithmetic, as a job's own does."""
+    lead, *members = jobs
+    seconds = 1e9 * gigaflops_of(members) / operations_per_second(lead.gpus, threads)
+    return JointJob(lead, members, threads, math.ceil(2 * seconds / 60))

@@ -1,0 +1,39 @@
+"""Hands the commands of a joint job's members from the planner to the lead's process, in a file.
+
+The lead's own command stays as it is, because a cluster's node works it out again from the Snakefile.
+"""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from senselens.files import digest, read_json, write_json
+
+FOLDER = Path(".snakemake/senselens/members")
+
+
+class Member(NamedTuple):
+    step: list[str]  # a step's name, and its arguments
+    reads: list[str]
+    log: str
+
+
+def hand_over_members(lead_step: Sequence[str], members: Iterable[Member]) -> None:
+    write_json(FOLDER / digest(lead_step), list(members))
+
+
+def take_members(lead_step: Sequence[str]) -> list[Member]:
+    """Return the members that were handed to this step. They are given out only once."""
+    path = FOLDER / digest(lead_step)
+    try:
+        members = [Member(*member) for member in read_json(path)]
+    except FileNotFoundError:
+        return []
+    path.unlink(missing_ok=True)
+    return members
+
+
+def forget_members() -> None:
+    """Remove what a stopped run has left."""
+    shutil.rmtree(FOLDER, ignore_errors=True)
