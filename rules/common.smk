@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from senselens.files.paths import FIGURES, ITEMS, TABLE, VERDICTS
-from senselens.stages.accuracy.plan import needs_choices_alone
+from senselens.stages.accuracy.plan import needs_choices_alone, needs_writing
 from senselens.study.manifest import for_stage, manifest_of
 from senselens.tasks.splits import part_and_shots, source_files
 from senselens.workflow.arguments import shortened_arguments
@@ -118,3 +118,7 @@ def items_sources(wildcards):
 
 def with_choices_alone(wildcards):
     return needs_choices_alone(study, wildcards.task, wildcards.model, shot_count(wildcards))
+
+
+def with_writing(wildcards):
+    return needs_writing(study, wildcards.task, wildcards.model, shot_count(wildcards))

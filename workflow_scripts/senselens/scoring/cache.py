@@ -90,14 +90,18 @@ def folder_for(fingerprint: Fingerprint, parent: Path) -> Path:
     return folder
 
 
+def cache_folder() -> Path | None:
+    return user_path(named) if (named := os.environ.get(FOLDER_VARIABLE)) else None
+
+
 def open_cache(*identity: object) -> ScoreCache | None:
     """`identity` is all that decides a request's score, besides the request.
 
     For a server, its last part is a fingerprint, which has to be near an earlier one and not equal to it.
     """
-    if not (named := os.environ.get(FOLDER_VARIABLE)):
+    if not (folder := cache_folder()):
         return None
     *exact, last = identity
     if isinstance(last, Fingerprint):
-        return ScoreCache(folder_for(last, user_path(named) / digest(map(repr, exact))))
-    return ScoreCache(user_path(named) / digest(map(repr, identity)))
+        return ScoreCache(folder_for(last, folder / digest(map(repr, exact))))
+    return ScoreCache(folder / digest(map(repr, identity)))

@@ -6,7 +6,8 @@ the tokenizer adds one, and an empty context is one BOS token or else EOS.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -21,11 +22,14 @@ from senselens.scoring.chat import Chat, chat_of
 from senselens.scoring.fitting import Window
 from senselens.scoring.lost_text import PlainTokenizer
 from senselens.scoring.prompts import Prompt, render
+from senselens.scoring.token_files import open_token_files
 from senselens.scoring.token_memory import TokenMemory
 from senselens.scoring.whole_texts import counted_parts, last_tokens, shared_length
 
 if TYPE_CHECKING:  # a served model needs no torch
     from senselens.engines.written import AnyModel
+
+WORD = "a"  # goes before a text that must be tokenised as in the middle of a sentence
 
 
 class Encoded(NamedTuple):
@@ -48,6 +52,11 @@ def writing_of(item: Item, chat: Chat | None) -> Writing | None:
 
 def one_or_all(only: int | None) -> slice:
     return slice(None) if only is None else slice(only, only + 1)
+
+
+def is_word_alone(prompt: Prompt) -> bool:
+    """Return whether a choice starts with a space, and has nothing before it."""
+    return not prompt.context and prompt.continuation.startswith(" ")
 
 
 def opening_of(tokenizer: Any) -> list[int]:
@@ -95,6 +104,9 @@ class TextEncoder:
         ]
         return Encoded(requests, len(item.shots), truncated=False)
 
+    def tokenising_ahead(self, items: Iterable[tuple[Item, int | None]]) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def room_after(self, request: TextRequest) -> int:
         return sys.maxsize
 
@@ -105,12 +117,16 @@ class TextEncoder:
 class Encoder:
     memory: TokenMemory | None = None
 
-    def __init__(self, model: "AnyModel") -> None:
+    def __init__(self, model: "AnyModel", cached: bool = False) -> None:
+        """With `cached`, it shares its tokens with other models that have the same tokenizer."""
         self.model, self.tokenizer = model, model.tokenizer
+        self.tokenised_ahead: dict[str, list[int]] = {}
         self.chat = chat_of(model.resolved, model.tokenizer)
         self.line_break = self.tokenizer.eos_token if model.reads_line_break_as_eos else "\n"
         line_break_token = self.tokenizer.eos_token_id if model.reads_line_break_as_eos else None
         self.plain_tokenizer = PlainTokenizer(self.tokenizer, line_break_token)
+        can_share = cached and not model.resolved.trust_remote_code  # which may tokenise in any way
+        self.token_files = open_token_files(self.tokenizer, self.line_break) if can_share else None
         # What goes before a text, between a head's context and choice, and after the text.
         self.opening: list[int]
         if model.masked:
@@ -182,11 +198,42 @@ class Encoder:
         written = text.replace("\n", self.line_break)
         return self.tokenizer(written, add_special_tokens=False, verbose=False, **options)
 
-    def new_ids(self, text: str) -> list[int]:
-        return self.tokenised(text)["input_ids"]
+    def new_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return each text's tokens. A tokenizer of the library `tokenizers` takes all texts in one call."""
+        if not hasattr(self.tokenizer, "backend_tokenizer"):
+            return [self.tokenised(text)["input_ids"] for text in texts]
+        written = [text.replace("\n", self.line_break) for text in texts]
+        only_ids = {"return_attention_mask": False, "return_token_type_ids": False}
+        return self.tokenizer(written, add_special_tokens=False, verbose=False, **only_ids)["input_ids"]
 
     def ids(self, text: str) -> list[int]:
-        return self.memory.recall(text, self.new_ids) if self.memory else self.new_ids(text)
+        if text in self.tokenised_ahead:
+            return self.tokenised_ahead[text]
+        return (self.memory.recall_all([text], self.new_ids) if self.memory else self.new_ids([text]))[0]
+
+    def expected_texts(self, item: Item, only: int | None) -> Iterator[str]:
+        """Yield the texts that `encode` usually needs for an item. It tokenises any other by itself."""
+        chosen = slice(None) if item.rules.whole_texts else one_or_all(only)
+        for prompt in render(item, chat=self.chat)[chosen]:
+            yield prompt.context
+            if self.model.head is not None:
+                yield prompt.continuation
+            elif is_word_alone(prompt):
+                yield from (WORD, WORD + prompt.continuation)
+            else:
+                yield prompt.context + prompt.continuation
+
+    @contextmanager
+    def tokenising_ahead(self, items: Iterable[tuple[Item, int | None]]) -> Iterator[None]:
+        """Tokenise many items in one call, for `encode` to use in this block. Each comes with its `only`."""
+        texts = list(dict.fromkeys(text for pair in items for text in self.expected_texts(*pair)))
+        store = self.memory or self.token_files
+        tokens = store.recall_all(texts, self.new_ids) if store else self.new_ids(texts)
+        self.tokenised_ahead = dict(zip(texts, tokens, strict=True))
+        try:
+            yield
+        finally:
+            self.tokenised_ahead = {}
 
     def room_after(self, request: Request) -> int:
         """How many tokens the model can write after the context."""
@@ -209,7 +256,7 @@ class Encoder:
 
         Some tokenizers add a space at a text's start, which a continuation must not get.
         """
-        for word in ("a" if text.startswith(" ") else "\n", "."):
+        for word in (WORD if text.startswith(" ") else "\n", "."):
             before = self.ids(word)
             if self.ids(word + text)[: len(before)] == before:
                 return word + text, len(before)
@@ -227,11 +274,9 @@ class Encoder:
             start = [*opening, *before, *self.delimiter]
             return Request([*start, *self.ids(continuation), *self.closing], len(start))
         text, cut = context + continuation, len(before)
-        tokens = self.ids(text)
-        spans_join = tokens[:cut] != before  # as in hel + lo
-        if spans_join or (not context and continuation.startswith(" ")):
+        if is_word_alone(prompt) or self.ids(text)[:cut] != before:  # A token spans the join, as in hel + lo.
             text, cut = self.in_mid_text(continuation)
-            tokens = self.ids(text)
+        tokens = self.ids(text)
         start = [*opening, *before] or self.opening or [self.start_token]
         words = self.tokenised(text).word_ids()[cut:] if self.model.masked else ()
         return Request([*start, *tokens[cut:], *self.closing], len(start), words)

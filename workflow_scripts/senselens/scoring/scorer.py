@@ -48,6 +48,11 @@ def writing_for(item: Item, request: Any, room: int) -> Writing | None:
     return Writing(limit=min(room, len(item.options[0].split()) + MORE_TOKENS))
 
 
+def only_choice(item: Item, asked: Asked) -> int | None:
+    """Return the one choice that is scored, or None if all are."""
+    return item.gold if asked == "answer" else None
+
+
 def scored_length(parts: Sequence[Request]) -> int:
     return sum(len(part.tokens) - part.start for part in parts)
 
@@ -89,7 +94,7 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         )
 
     def encoded(self, item: Item, asked: Asked) -> Encoded:
-        found = self.encoder.encode(item, item.gold if asked == "answer" else None)
+        found = self.encoder.encode(item, only_choice(item, asked))
         if item.has_choices:
             return found._replace(counted=()) if asked == "answer" else found
         (request,) = found.requests
@@ -117,7 +122,8 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         return [[first, *rest] for first, rest in zip(encoded.requests, encoded.later_parts, strict=True)]
 
     def score_group(self, items: Sequence[Item], heads_off: Heads, asked: Asked) -> list[Scored]:
-        encoded_items = [self.encoded(item, asked) for item in items]
+        with self.encoder.tokenising_ahead((item, only_choice(item, asked)) for item in items):
+            encoded_items = [self.encoded(item, asked) for item in items]
         texts = [
             parts
             for encoded in encoded_items
@@ -166,7 +172,7 @@ LocalScorer = Scorer["LocalEngine", Encoder]
 def local_scorer(model: "Model", *, cached: bool = False, **engine_options: Any) -> LocalScorer:
     from senselens.engines.local import LocalEngine
 
-    return Scorer(model.name, LocalEngine(model, **engine_options), Encoder(model), cached)
+    return Scorer(model.name, LocalEngine(model, **engine_options), Encoder(model, cached), cached)
 
 
 def open_scorer(resolved: ResolvedModel, precision: Precision = "float32", eager: bool = False) -> Scorer:

@@ -88,7 +88,7 @@ class Joining:
 
 
 def joint_job(jobs: list[Job], threads: int) -> JointJob:
-    """Return these jobs as one. Its time limit grows by twice the members' arithmetic, as a job's own does."""
+    """Return these jobs as one. Its time limit gains twice the time of the members' arithmetic."""
     lead, *members = jobs
     seconds = 1e9 * gigaflops_of(members) / operations_per_second(lead.gpus, threads)
     return JointJob(lead, members, threads, math.ceil(2 * seconds / 60))

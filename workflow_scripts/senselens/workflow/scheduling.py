@@ -86,7 +86,7 @@ class JointScheduling:
                 self.dag.register_running({member.in_snakemake for member in joint.members})
 
     def enlarge_lead(self, joint: JointJob) -> None:
-        """Give the lead the threads and the time of the joint job, within the limits that the user has set."""
+        """Give the lead the threads and the time of the joint job, within the user's limits."""
         lead, settings = joint.lead.in_snakemake, self.workflow.resource_settings
         resources = dict(lead.resources.items())
         if lead.rule.name not in settings.overwrite_threads:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from senselens.files import provenance_if_any
 from senselens.files.paths import SCORES
@@ -48,16 +49,32 @@ def remarks(study: Study) -> Iterator[tuple[Case, str]]:
             )
 
 
+def is_shown(study: Study, model: str) -> bool:
+    """Return whether the report shows a model's single answers. Of a run, it shows the last checkpoint's."""
+    return model not in study.checkpoints or study.series[study.checkpoints[model].run.name] == model
+
+
+def earlier_settings(task: str, model: str, shots: int) -> dict[str, Any]:
+    """Return how a checkpoint was scored before, so that it is not scored again only to give less."""
+    return provenance_if_any(Path(SCORES.format(task=task, model=model, shots=shots))).get("settings", {})
+
+
 def needs_choices_alone(study: Study, task: str, model: str, shots: int) -> bool:
     """A series needs this baseline only at its last checkpoint. A fine-tune always gets it on its task."""
-    tuning, checkpoint = study.tuning(model), study.checkpoints.get(model)
+    tuning = study.tuning(model)
     if study.metric(task) == "acc_pmi" or (tuning and tuning.task == task):
         return True
-    if not checkpoint or study.series[checkpoint.run.name] == model:
+    if is_shown(study, model):
         return study.config.accuracy.choices_alone
-    # A checkpoint that was the last one once must not be scored again, only to lose the baseline.
-    earlier = provenance_if_any(Path(SCORES.format(task=task, model=model, shots=shots)))
-    return earlier.get("settings", {}).get("choices_alone", False)
+    return earlier_settings(task, model, shots).get("choices_alone", False)
+
+
+def needs_writing(study: Study, task: str, model: str, shots: int) -> bool:
+    """Return whether the model writes. A last word, as in LAMBADA, is written only if it will be shown."""
+    if is_shown(study, model) or study.task(task).kind != "greedy" or not study.config.accuracy.generate:
+        return study.config.accuracy.generate
+    earlier = earlier_settings(task, model, shots)
+    return earlier.get("generate", bool(earlier))  # Release 3 always wrote, and did not record that.
 
 
 def shard_work(study: Study, task: str, model: str, shots: str, shard: str = "0", shards: str = "1") -> Work:

@@ -63,7 +63,12 @@ def score_items(
     asking = way_of_asking(asdict(resolved), precision, shots)
     record: dict[str, Any] = {"task": items.parent.name, "asking": asking, "precision": precision}
     record |= {"items": str(items), "items_sha256": sha256(items)}
-    record["settings"] = {"shots": shots, "choices_alone": choices_alone, "shards": shard[1]}
+    record["settings"] = {
+        "shots": shots,
+        "choices_alone": choices_alone,
+        "generate": generate,
+        "shards": shard[1],
+    }
     try:
         scorer = kept_or_new_scorer(resolved, precision)
     except ChangedWeights:
