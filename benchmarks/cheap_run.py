@@ -10,7 +10,7 @@ VOCABULARY, WIDTH = 1500, 8
 
 
 def cheap_checkpoints(run: Path, data_dir: Path | None) -> Iterator[Path]:
-    """Save one more checkpoint each time, and yield its folder. It has one layer, and random weights."""
+    """Yield each checkpoint's folder, once it is saved. The model has one layer, and random weights."""
     from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, logging, set_seed
 
     logging.disable_progress_bar()
@@ -24,6 +24,7 @@ def cheap_checkpoints(run: Path, data_dir: Path | None) -> Iterator[Path]:
     for step in count(1):
         set_seed(step)
         folder = run.resolve() / f"checkpoint-{step}"
-        GPT2LMHeadModel(shape).save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
+        if not folder.exists():
+            GPT2LMHeadModel(shape).save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
         yield folder

@@ -8,6 +8,7 @@ import logging
 import runpy
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import typer
 import yaml
 
 import senselens
+from cheap_run import cheap_checkpoints
 from senselens.files import read_csv, read_json
 from senselens.models.catalogue import find_model
 from senselens.models.fetch import fetch
@@ -44,40 +46,59 @@ def save_checkpoints(folder: Path, model: str, count: int) -> list[Path]:
     return paths
 
 
+def workplace(folder: Path) -> Path:
+    """Make a folder. If this one holds copies of the hub's data sets, both tools find them there too."""
+    folder.mkdir()
+    for copy in {card.parents[1] for card in Path().glob("*/*/README.md")}:
+        (folder / copy.name).symlink_to(copy.resolve())
+    return folder
+
+
+def with_lm_eval(checkpoint: Path, study: Path, *options: str) -> float:
+    """Return lm-eval's seconds on the `pretraining` suite, and say how its scores differ from the study's."""
+    names = dict(zip(SUITES["pretraining"], their_tasks(SUITES["pretraining"]), strict=True))
+    place, model = workplace(study.with_name(checkpoint.name)), checkpoint.name.replace("checkpoint-", "run@")
+    arguments = [f"--model_args=pretrained={checkpoint},dtype=float32", "--device=cpu", "--output_path=out"]
+    seconds = run(place, LM_EVAL, *arguments, f"--tasks={','.join(names.values())}", *options).seconds
+    results = read_json(next((place / "out").rglob("results*.json")))["results"]
+    accuracy = read_csv(study / "results/tables/accuracy.csv")
+    lines = accuracy[(accuracy["metric"] == "acc") & (accuracy["model"] == model)].itertuples()
+    gaps = [abs(results[names[line.task]]["acc,none"] - line.value) for line in lines]
+    differing = (
+        f"{sum(gap > 1e-6 for gap in gaps)} of {len(gaps)} accuracies differ, by at most {max(gaps):.1e}"
+    )
+    print(f"lm-eval takes {seconds:.0f} s for {checkpoint.name}. {differing}.", flush=True)
+    return seconds
+
+
 @app.command()
 def series(
     folder: Path, model: str = "distilgpt2", checkpoints: int = 4, items: int = 100, batch_size: int = 8
 ) -> None:
     """A training run on the `pretraining` suite, up to its report, against lm-eval on each checkpoint."""
     folder.mkdir(parents=True)
-    paths, tasks = save_checkpoints(folder / "run", model, checkpoints), SUITES["pretraining"]
-
-    def workplace(name: str) -> Path:
-        """If this folder holds copies of the hub's data sets, both tools find them there too."""
-        (folder / name).mkdir()
-        for copy in {card.parents[1] for card in Path().glob("*/*/README.md")}:
-            (folder / name / copy.name).symlink_to(copy.resolve())
-        return folder / name
-
-    ours = {}
+    paths, ours = save_checkpoints(folder / "run", model, checkpoints), {}
     for name, settings in {"default": {}, "bits": {"metric": "bits_per_byte"}}.items():
         config = {"models": [{"path": str(paths[0].parent)}], "tasks": "pretraining", "limit": items}
-        (workplace(name) / "config.yaml").write_text(yaml.safe_dump(config | {"accuracy": settings}))
+        (workplace(folder / name) / "config.yaml").write_text(yaml.safe_dump(config | {"accuracy": settings}))
         ours[name] = run(folder / name, SENSELENS, "run", "--cores=all").seconds
         print(f"senselens, {name}: {ours[name]:.0f} s", flush=True)
-    accuracy = read_csv(folder / "default/results/tables/accuracy.csv").query("metric == 'acc'")
-    theirs, differing, names = 0.0, 0, dict(zip(tasks, their_tasks(tasks), strict=True))
-    for path in paths:
-        place = workplace(path.name)
-        options = [f"--tasks={','.join(names.values())}", f"--limit={items}", f"--batch_size={batch_size}"]
-        arguments = [f"--model_args=pretrained={path},dtype=float32", "--device=cpu", "--output_path=out"]
-        theirs += run(place, LM_EVAL, *arguments, *options).seconds
-        results = read_json(next((place / "out").rglob("results*.json")))["results"]
-        for line in accuracy[accuracy["model"] == path.name.replace("checkpoint-", "run@")].itertuples():
-            differing += abs(results[names[line.task]]["acc,none"] - line.value) > 1e-6
-        print(f"lm-eval, up to {path.name}: {theirs:.0f} s", flush=True)
+    options = [f"--limit={items}", f"--batch_size={batch_size}"]
+    theirs = sum(with_lm_eval(path, folder / "default", *options) for path in paths)
     print({name: f"{theirs / seconds:.2f} times faster" for name, seconds in ours.items()})
-    print(f"{differing} of {len(accuracy)} accuracies differ.")
+
+
+@app.command()
+def suite(folder: Path, batch_size: int = 64) -> None:
+    """The whole `pretraining` suite on a model that costs almost nothing: its first checkpoint, and the next."""
+    folder.mkdir(parents=True)
+    study, run_folder = workplace(folder / "study"), folder.resolve() / "run"
+    config = {"models": [{"path": str(run_folder)}], "tasks": "pretraining"}
+    (study / "config.yaml").write_text(yaml.safe_dump(config))
+    for checkpoint in islice(cheap_checkpoints(run_folder, None), 2):
+        ours = run(study, SENSELENS, "run", "--cores=all").seconds
+        theirs = with_lm_eval(checkpoint, study, f"--batch_size={batch_size}")
+        print(f"senselens takes {ours:.0f} s, so it is {theirs / ours:.2f} times faster.", flush=True)
 
 
 @app.command()

@@ -1,25 +1,31 @@
 """What whole studies cost, start-up included. Each command works in a new folder that you name."""
 
-import io
 import os
-import re
-import shlex
-import subprocess
 import sys
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
 import typer
 import yaml
 
-import senselens
+from cheap_run import cheap_checkpoints
+from senselens.tasks.catalogue import SUITES
 from timing import SENSELENS, run
 
 STARTER_TASKS = [
     f"starter-{kind}{form}" for kind in ("choice", "blank", "yesno") for form in ("", "-letters")
 ]
 COLD_START = "import transformers; transformers.AutoModelForCausalLM.from_pretrained('m0')"
+LOOP = """
+import sys, pathlib, senselens
+data_dir, items, *names = sys.argv[1:]
+tasks = [senselens.load_task(name, data_dir=data_dir, limit=int(items)) for name in names]
+for folder in pathlib.Path("run").iterdir():
+    model = senselens.load_model(folder)
+    for task in tasks:
+        print(senselens.summarise(senselens.score(model, task)))
+"""
 
 app = typer.Typer(help=__doc__, add_completion=False)
 
@@ -51,48 +57,48 @@ def start_up(folder: Path, data_dir: Path | None = None) -> None:
     )
 
 
-def score_in_this_process(folder: Path) -> None:
-    """Run the study's jobs up to its scores. For a tiny model, that is quicker than a process for each."""
-    from senselens.workflow.launch import PARSER
-    from senselens.workflow.lineage import run_recorded
-
-    planned = subprocess.check_output(
-        [SENSELENS, "run", "-np"], cwd=folder, text=True, stderr=subprocess.STDOUT
-    )
-    jobs = [PARSER.parse_args(shlex.split(words)) for words in re.findall(r"launch\.py (.*)", planned)]
-    with chdir(folder), redirect_stdout(None), redirect_stderr(io.StringIO()):
-        for step in ("make_items", "fetch_model", "score_items"):
-            for job in (job for job in jobs if job.step[0].endswith(step)):
-                run_recorded(job.step, job.reads)
+def write_study(folder: Path, data_dir: Path, tasks: str, items: int) -> None:
+    """Write the config for the training run in `folder`/run."""
+    folder.mkdir(parents=True)
+    config = {
+        "models": [{"path": "run"}],
+        "tasks": tasks,
+        "limit": items,
+        "data_dir": str(data_dir.resolve()),
+    }
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
 
 
 @app.command()
-def long_run(folder: Path, data_dir: Path, items: int = 100, lengths: tuple[int, int] = (20, 200)) -> None:
-    """The processor time of adding one checkpoint of a tiny model, to a short run and to a long one."""
-    from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+def checkpoints(folder: Path, data_dir: Path, items: int = 100, count: int = 12) -> None:
+    """A run of a cheap model up to its report, against a Python loop. Then ten times as many checkpoints."""
+    seconds = {}
+    for length in (count, 10 * count):
+        study = folder / str(length)
+        write_study(study, data_dir, "pretraining", items)
+        list(islice(cheap_checkpoints(study / "run", data_dir), length))
+        if length == count:
+            loop = run(study, sys.executable, "-c", LOOP, data_dir.resolve(), items, *SUITES["pretraining"])
+            print(f"The loop takes {loop.seconds:.1f} s for {count} checkpoints.", flush=True)
+        seconds[length] = run(study, SENSELENS, "run", "--cores=all").seconds
+        print(f"The workflow takes {seconds[length]:.1f} s for {length}.", flush=True)
+    print(f"That is {seconds[count] / loop.seconds:.2f} times the loop's time.")
+    print(f"Ten times the checkpoints take {seconds[10 * count] / seconds[count]:.1f} times as long.")
+    next(islice(cheap_checkpoints(study / "run", data_dir), length, None))
+    print(f"Adding one to {length} takes {run(study, SENSELENS, 'run', '--cores=all').seconds:.1f} s.")
 
-    folder.mkdir(parents=True)
-    config = {"models": [{"path": "run"}], "tasks": "pretraining", "limit": items}
-    (folder / "config.yaml").write_text(yaml.safe_dump(config | {"data_dir": str(data_dir.resolve())}))
-    texts = [item.prompt for item in senselens.load_task("hellaswag", data_dir=data_dir, limit=500).items]
-    tokenizer = AutoTokenizer.from_pretrained("gpt2").train_new_from_iterator(texts, 1500)
-    shape = GPT2Config(
-        vocab_size=len(tokenizer), n_embd=16, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0
+
+@app.command()
+def loads(folder: Path, data_dir: Path, items: int = 100) -> None:
+    """How often a cheap model is loaded for CORE, when each job starts cold, as on a cluster or a GPU."""
+    write_study(folder, data_dir, "core", items)
+    next(cheap_checkpoints(folder / "run", data_dir))
+    os.environ["SENSELENS_COLD_START"] = "1"
+    seconds = run(folder, SENSELENS, "run", "--cores=all").seconds
+    logs = [log.read_text(encoding="utf-8") for log in folder.glob("logs/scores/*/*/*.log")]
+    print(
+        f"{len(logs)} tasks took {sum(log.count('Opened run@') for log in logs)} loads, and {seconds:.0f} s."
     )
-    network, costs = GPT2LMHeadModel(shape), []
-    for step in range(1, lengths[1] + 2):
-        next(network.parameters()).data *= 1.01
-        network.save_pretrained(folder / f"run/checkpoint-{step}")
-        tokenizer.save_pretrained(folder / f"run/checkpoint-{step}")
-        if step in lengths:
-            score_in_this_process(folder)
-            run(folder, SENSELENS, "run", "--cores=all")
-        if step - 1 in lengths:
-            costs.append(run(folder, SENSELENS, "run", "--cores=all").processor_seconds)
-            print(
-                f"Adding one checkpoint to {step - 1} takes {costs[-1]:.0f} s of processor time.", flush=True
-            )
-    print(f"That is {costs[1] / costs[0]:.1f} times as much.")
 
 
 @app.command()

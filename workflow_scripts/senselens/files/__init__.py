@@ -30,7 +30,7 @@ NAME_COLUMNS = (
 )
 FORMULA = r"^([=+@'-])"
 REMEMBERED_HASHES = Path(".snakemake/senselens/hashes")
-LARGE_FILE = 1 << 24  # bytes, from which a file's hash is remembered between runs
+LARGE_FILE = 1 << 20  # bytes, from which a file's hash is remembered between runs
 # The files that a user's own code has read in this process, each with its hash. A job records them.
 ALSO_READ: dict[str, str] = {}
 

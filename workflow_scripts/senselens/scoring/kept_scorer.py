@@ -1,6 +1,7 @@
 """Keeps a loaded model from one scoring step to the next, while a joint job runs them in one process."""
 
 import gc
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -32,9 +33,16 @@ def keeping_scorer() -> Iterator[None]:
         KEPT.reset(before)
 
 
+def new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
+    started = time.perf_counter()
+    scorer = open_scorer(resolved, precision)
+    print(f"Opened {resolved.name} in {time.perf_counter() - started:.0f} s.")
+    return scorer
+
+
 def kept_or_new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
     if (kept := KEPT.get()) is None:
-        return open_scorer(resolved, precision)
+        return new_scorer(resolved, precision)
     if kept and (kept[0].resolved, kept[0].precision) == (resolved, precision):
         for text in kept[0].warnings:
             warn(text)
@@ -43,6 +51,6 @@ def kept_or_new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
         kept.clear()
         gc.collect()
     earlier_warnings = len(WARNINGS)
-    scorer = open_scorer(resolved, precision)
+    scorer = new_scorer(resolved, precision)
     kept.append(Kept(resolved, precision, scorer, WARNINGS[earlier_warnings:]))
     return scorer

@@ -8,6 +8,7 @@ import argparse
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -39,6 +40,7 @@ class Call:
         self.step(**self.arguments)
 
 
+@cache
 def setting_reader(annotation: Any) -> Callable[[str], Any]:
     """Text and paths are taken as typed. Numbers, lists and mappings are read as JSON."""
     adapter = TypeAdapter(annotation)

@@ -52,6 +52,15 @@ def announce_jobs(gigaflops: dict[str, float]) -> None:
     logger.info(f"Planned {len(seconds)} jobs.", extra={"expected_seconds": seconds})
 
 
+def steps_by_warm_kind(jobs: Iterable[Job]) -> dict[str, set[str]]:
+    """Return the names of the steps that each kind of warm process will run."""
+    steps: dict[str, set[str]] = {}
+    for job in jobs:
+        if job.launch and (kind := launch.warm_kind(job.launch)):
+            steps.setdefault(kind, set()).add(job.launch.step[0])
+    return steps
+
+
 def options(**values: Any) -> Callable[[Any], list[str]]:
     """A step's settings as `--name=value` words. A value may be a function of the wildcards."""
 
@@ -229,8 +238,7 @@ class Execution:
         if self.snakemake.is_local:
             self.local_gpus().offer()
             if not self.snakemake.uses_conda:
-                kinds = {launch.warm_kind(job.launch) for job in jobs if job.launch}
-                warm.start(self.launcher, filter(None, kinds))
+                warm.start(self.launcher, steps_by_warm_kind(jobs))
         else:  # a job on another machine cannot see this process
             del os.environ[OWNER_VARIABLE]
             self.precisions.hand_over()
@@ -277,11 +285,10 @@ class Execution:
     def set_aside_outdated(self) -> None:
         """Tables, figures and pages that disagree with the results, or that the new report leaves out."""
         planned, report = self.snakemake.planned_files(), Path(REPORT)
-        outdated = [
-            path
-            for path in dict.fromkeys([*map(Path, self.snakemake.inputs_of(self.study.stages)), report])
-            if path.exists() and (staleness.is_outdated(path) or (report in planned and path not in planned))
-        ]
+        summaries = dict.fromkeys([*map(Path, self.snakemake.inputs_of(self.study.stages)), report])
+        existing = list(filter(Path.exists, summaries))
+        disagreeing = set(staleness.outdated_among(existing))
+        outdated = [x for x in existing if x in disagreeing or (report in planned and x not in planned)]
         if outdated:
             staleness.set_aside(
                 [*outdated, *(map(Path, (SUMMARY, SUMMARY_JSON, EXPORTS)) if report in outdated else ())]

@@ -22,13 +22,11 @@ if TYPE_CHECKING:  # the package is imported only after `load_package`
     from senselens.workflow.members import Member
 
 QUIET = "SENSELENS_QUIET"  # set by `senselens run`, which shows no job's own output
-# What a warm process imports. A library that is missing here only makes its jobs start more slowly.
-PLAIN_LIBRARIES = ["pandas", "scipy.stats", "senselens.report.panels", "jinja2"]
+# A warm process imports the modules of its jobs' steps, and these, which the steps import only when they run.
+PLAIN_LIBRARIES = ["pandas"]
 MODEL_LIBRARIES = [
     "pandas",
-    "scipy.stats",
     "senselens.engines.local",
-    "senselens.scoring.graders",
     "senselens.models.load",
     "transformers.modeling_layers",
     "transformers.generation.utils",
@@ -143,13 +141,22 @@ def launch(options: argparse.Namespace) -> None:
         run_timed(options.step, options.reads, options.log, run)
 
 
-def preload(libraries: list[str]) -> None:
+def preload(steps: list[str], has_model: bool) -> None:
+    """Do once what each job of a warm process would do first. If that fails, the job itself says why."""
     from senselens.files.code_hash import code_hash
+    from senselens.workflow.calls import module_of
 
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # CUDA does not survive a fork, so jobs with GPUs start cold
-    for library in ["senselens.workflow.lineage", *libraries]:
-        import_module(library)
-    code_hash("senselens.workflow.report")  # which reads every module
+    modules = [module_of([step]) for step in steps]
+    libraries = ["senselens.workflow.lineage", *(MODEL_LIBRARIES if has_model else PLAIN_LIBRARIES)]
+    for module in [*libraries, *modules]:
+        with suppress(ImportError):
+            import_module(module)
+    for module in modules:
+        code_hash(module)
+    if has_model:
+        with suppress(ImportError, AttributeError):  # The first call builds a table for all model families.
+            import_module("transformers.conversion_mapping").get_checkpoint_conversion_mapping("gpt2")
     gc.freeze()
 
 
@@ -180,8 +187,7 @@ def main() -> None:
     speed_up_process()
 
     if options.serve:
-        libraries = MODEL_LIBRARIES if options.model else PLAIN_LIBRARIES
-        warm.serve(options.serve, partial(preload, libraries), run_step)
+        warm.serve(options.serve, partial(preload, options.step, options.model), run_step)
         return
     end_with_owner()
     if options.log:

@@ -93,8 +93,10 @@ def check_target(study: Study, names: dict[str, str]) -> None:
             study.task(tuning.task)
 
 
-def is_outdated(summary: Path) -> bool:
-    return not recorded_lineage(summary) or mismatch([summary]) is not None
+def outdated_among(summaries: list[Path]) -> list[Path]:
+    """Return the tables and pages that disagree with the results that they were made from."""
+    do_all_agree = mismatch(summaries) is None  # which reads their shared inputs only once
+    return [x for x in summaries if not recorded_lineage(x) or (not do_all_agree and mismatch([x]))]
 
 
 def set_aside(paths: Iterable[Path]) -> None:

@@ -18,7 +18,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -26,13 +26,13 @@ FOLDER_VARIABLE = "SENSELENS_WARM_FOLDER"
 OFF_VARIABLE = "SENSELENS_COLD_START"
 
 
-def start(launcher: list[str], kinds: Iterable[str]) -> None:
-    """Start a warm process for each kind of job, and tell this process's jobs where they are."""
+def start(launcher: list[str], steps: Mapping[str, Iterable[str]]) -> None:
+    """Start a warm process for each kind of job in `steps`, and tell this process's jobs where they are."""
     if sys.platform != "linux" or os.environ.get(OFF_VARIABLE):  # elsewhere, forking is not safe
         return
     folder = tempfile.mkdtemp(prefix="senselens-")
     servers = []
-    for kind in kinds:
+    for kind, names in steps.items():
         with socket.socket(socket.AF_UNIX) as listener:
             try:
                 listener.bind(f"{folder}/{kind}")
@@ -40,6 +40,7 @@ def start(launcher: list[str], kinds: Iterable[str]) -> None:
                 continue
             listener.listen(socket.SOMAXCONN)
             command = [*launcher, f"--serve={listener.fileno()}", *(["--model"] if kind == "model" else [])]
+            command += names
             servers.append(subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]))
     os.environ[FOLDER_VARIABLE] = folder
 
