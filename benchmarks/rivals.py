@@ -90,7 +90,7 @@ def series(
 
 @app.command()
 def suite(folder: Path, batch_size: int = 64) -> None:
-    """The whole `pretraining` suite on a model that costs almost nothing: its first checkpoint, and the next."""
+    """The whole `pretraining` suite on a very cheap model: its first checkpoint, and the next."""
     folder.mkdir(parents=True)
     study, run_folder = workplace(folder / "study"), folder.resolve() / "run"
     config = {"models": [{"path": str(run_folder)}], "tasks": "pretraining"}

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from senselens.files import library_versions, read_json, read_provenance, write_json
+from senselens.files import library_versions, read_json, read_provenance, write_json, write_provenance
 from senselens.files.paths import ITEMS, MODEL, SCORES
 from senselens.items import write_items
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL, protocols_of
 from senselens.stages.accuracy import scores
+from senselens.stages.accuracy.plan import needs_writing
 from tiny_models import open_question
-from trainer_folder import TASK, Trainer, evaluate
+from trainer_folder import TASK, Trainer, evaluate, plan
 
 TODAY = str(SCORING_PROTOCOL)
 
@@ -167,3 +168,17 @@ def test_no_score_is_lost_and_no_verdict_joins_two_runs(tmp_path, monkeypatch, s
             assert (summary["series"].groupby(runs).nunique() == 1).all()
             assert list(summary["series"][changes["model"]]) == list(summary["series"][changes["reference"]])
     assert measured
+
+
+def test_a_last_word_is_written_only_where_it_is_shown_and_no_checkpoint_is_scored_again_to_lose_it(trainer):
+    def writers(task, **config):
+        study = plan(tasks=[task], **config)
+        return [name for name in study.models if needs_writing(study, task, name, 0)]
+
+    assert writers("lambada") == ["run@200"]
+    assert writers("gsm8k") == ["run@100", "run@200"]
+    assert writers("lambada", accuracy={"generate": False}) == []
+    trainer.save_steps(300, 400)
+    for step, settings in {100: {"generate": False}, 200: {"generate": True}, 300: {"shots": 0}}.items():
+        write_provenance(Path(SCORES.format(task="lambada", model=f"run@{step}", shots=0)), settings=settings)
+    assert writers("lambada") == ["run@200", "run@300", "run@400"]  # release 3 made the third
