@@ -1,21 +1,19 @@
 """The scores of held-out text: a line for each document, or for each block of a long one."""
 
+import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from itertools import groupby
 
-import numpy as np
 import pandas as pd
 
 from senselens.engines.engine import Request
 from senselens.errors import NotApplicable, warn
 from senselens.files.progress import Progress
-from senselens.files.shelf import Shelved
-from senselens.items import Item
-from senselens.scoring.encode import TextEncoder
+from senselens.items import Document, Item
+from senselens.scoring.encode import Encoder, TextEncoder
 from senselens.scoring.lost_text import with_losses
 from senselens.scoring.scorer import Scorer
-from senselens.scoring.windows import Tokenised
+from senselens.scoring.windows import Tokenised, batches, tokenised_documents
 
 GROUP = 1 << 16  # tokens at a time, which keeps memory flat
 PROBE = "Lena's 1,407 naïve geese crossed\nthe bridge."  # model-written
@@ -32,50 +30,74 @@ def refuse_other_tokenizer(scorer: Scorer) -> None:
         raise NotApplicable("the server does not have the tokenizer that the model's entry names")
 
 
+def with_tokens(documents: Sequence[Document], encoder: Encoder | TextEncoder) -> Iterator[Tokenised]:
+    """Yield the whole text of each document or block. The blocks of a document follow each other."""
+    texts = (text.read() for text, _ in groupby(document.text for document in documents))
+    wholes = tokenised_documents(texts, encoder.plain_tokenizer, encoder.start_token)
+    for (_, blocks), whole in zip(groupby(document.text for document in documents), wholes, strict=True):
+        yield from (whole for _ in blocks)
+
+
 def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = None) -> pd.DataFrame:
-    encoder, lines = scorer.encoder, list[dict[str, Any]]()
-    documents = [(item.row, item.document) for item in items if item.document]
-    windows = {x: encoder.text_window(x) for x in {document.window for _, document in documents}}
+    """Return a line for each item, with the sum of its tokens' log-probabilities."""
+    encoder = scorer.encoder
+    rows, documents = [x.row for x in items if x.document], [x.document for x in items if x.document]
+    windows = {x: encoder.text_window(x) for x in {document.window for document in documents}}
     if isinstance(encoder, TextEncoder):
         refuse_other_tokenizer(scorer)
 
+    scores, tokens, exceeds_window = [0.0] * len(rows), [0] * len(rows), [0] * len(rows)
     losses: dict[int, str] = {}  # for each row that loses text, an example
 
-    @lru_cache(maxsize=1)  # the blocks of a document follow each other
-    def tokenised(text: Shelved) -> Tokenised:
-        return Tokenised(text.read(), encoder.plain_tokenizer, encoder.start_token)
+    def requests() -> Iterator[tuple[int, Request, int]]:
+        """Yield each request, with the line that it adds to and the number of characters that are read."""
+        read = 0
+        for line, (document, whole) in enumerate(
+            zip(documents, with_tokens(documents, encoder), strict=True)
+        ):
+            window = windows[document.window]
+            exceeds_window[line] = int(whole.has_more_tokens_than(window))
+            for stretch in whole.stretches(document.start, document.end, window, document.repeat_bos):
+                if not isinstance(encoder, TextEncoder):
+                    encoder.require_known(whole.largest_token, rows[line])
+                if stretch.lost:
+                    losses[rows[line]] = stretch.lost
+                    break
+                for request in stretch.requests:
+                    yield line, request, read + min(stretch.end, document.end) - document.start
+            read += document.end - document.start
 
-    def groups() -> Iterator[list[tuple[dict[str, Any], Request]]]:
-        """Requests, each with the line that it adds to."""
-        group, size = [], 0
-        for row, document in documents:
-            whole, window = tokenised(document.text), windows[document.window]
-            if not isinstance(encoder, TextEncoder):
-                encoder.require_known(int(whole.tokens.max()), row)
-            line = {"row": row, "choice": 0, "score": 0.0, "gold": 1, "shots": 0, "truncated": 0}
-            line |= {"scored_bytes": document.bytes, "words": document.words, "tokens": 0, "window": window}
-            lines.append(line | {"exceeds_window": int(len(whole.tokens) > window + 1), "kind": "text"})
-            if example := whole.lost_in(document.start, document.end):
-                losses[row] = example
-                continue
-            for request in whole.windows(document.start, document.end, window, document.repeat_bos):
-                group.append((lines[-1], request))
-                if (size := size + len(request.tokens)) >= GROUP:
-                    yield group
-                    group, size = [], 0
-        yield group
-
-    with Progress(total=len(items), desc=label, unit="item", disable=not label) as progress:
-        for group in groups():
-            replies = scorer.replies([request for _, request in group])
-            for (line, request), reply in zip(group, replies, strict=True):
-                if not np.isfinite(reply.score):
-                    raise scorer.not_a_number(line["row"])
-                line["score"] += reply.score
-                line["tokens"] += len(request.tokens) - request.start
-            progress.update(len(lines) - progress.n)
-    table = with_losses(pd.DataFrame(lines), losses)
+    total = sum(document.end - document.start for document in documents)
+    with Progress(total=total, desc=label, unit="char", unit_scale=True, disable=not label) as progress:
+        for group in batches(requests(), lambda entry: len(entry[1].tokens), GROUP):
+            replies = scorer.replies([request for _, request, _ in group])
+            for (line, request, _), reply in zip(group, replies, strict=True):
+                if not math.isfinite(reply.score):
+                    raise scorer.not_a_number(rows[line])
+                scores[line] += reply.score
+                tokens[line] += len(request.tokens) - request.start
+            progress.update(group[-1][2] - progress.n)
+        progress.update(total - progress.n)
+    table = pd.DataFrame(
+        {
+            "row": rows,
+            "choice": 0,
+            "score": scores,
+            "gold": 1,
+            "shots": 0,
+            "truncated": 0,
+            "scored_bytes": [document.bytes for document in documents],
+            "words": [document.words for document in documents],
+            "tokens": tokens,
+            "window": [windows[document.window] for document in documents],
+            "exceeds_window": exceeds_window,
+            "kind": "text",
+        }
+    )
+    # The model may have read a long document's start before the loss was found.
+    table.loc[table["row"].isin(losses), ["score", "tokens"]] = 0
+    table = with_losses(table, losses)
     adds_bos = encoder.opening[:1] == [encoder.tokenizer.bos_token_id]
-    if adds_bos and table["exceeds_window"].any() and not documents[0][1].repeat_bos:
+    if adds_bos and table["exceeds_window"].any() and not documents[0].repeat_bos:
         warn(ONE_BOS)
     return table

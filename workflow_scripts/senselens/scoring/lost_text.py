@@ -7,7 +7,7 @@ Bits per byte divide a loss by all the bytes of a text. A tokenizer that drops c
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 from unicodedata import normalize
 
@@ -30,16 +30,36 @@ class PlainTokenizer:
     memory: TokenMemory | None = None
 
     def ids(self, text: str) -> list[int]:
-        return self.memory.recall(text, self.new_ids) if self.memory else self.new_ids(text)
+        return self.batch_ids([text])[0]
 
-    def new_ids(self, text: str) -> list[int]:
+    def batch_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return the tokens of each text, with one call of the tokenizer, or none if all are remembered."""
+        tokens: dict[str, list[int]] = {}
+
+        def from_batch(text: str) -> list[int]:
+            if not tokens:
+                distinct = list(dict.fromkeys(texts))
+                tokens.update(zip(distinct, self.new_ids(distinct), strict=True))
+            return tokens[text]
+
+        return [self.memory.recall(text, from_batch) if self.memory else from_batch(text) for text in texts]
+
+    def new_ids(self, texts: list[str]) -> list[list[int]]:
+        if self.line_break is None:
+            return self.call(texts)
+        lines = iter(self.call([line for text in texts for line in text.split("\n")]))
+        return [
+            [token for line in islice(lines, 1 + text.count("\n")) for token in (self.line_break, *line)][1:]
+            for text in texts
+        ]
+
+    def call(self, texts: list[str]) -> list[list[int]]:
+        if hasattr(self.tokenizer, "opening"):  # a CustomTokenizer, which takes one text at a time
+            return [self.tokenizer.ids(text) for text in texts]
         # Mistral's own tokenizer never reads a special token in a text, and refuses to be told so.
         must_be_told = type(self.tokenizer).__name__ != "MistralCommonBackend"
         options = {"add_special_tokens": False, "split_special_tokens": must_be_told, "verbose": False}
-        if self.line_break is None:
-            return self.tokenizer(text, **options)["input_ids"]
-        lines = self.tokenizer(text.split("\n"), **options)["input_ids"]
-        return [token for line in lines for token in (self.line_break, *line)][1:]
+        return self.tokenizer(texts, return_attention_mask=False, **options)["input_ids"]
 
     def text(self, tokens: list[int]) -> str:
         text = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
@@ -51,6 +71,8 @@ class PlainTokenizer:
         Two changes are harmless: Unicode normalisation (NFKC), and white space at either end of the text.
         """
         decoded = self.text(self.ids(text) if tokens is None else tokens)
+        if decoded == text:
+            return ""
         original, decoded = (normalize("NFKC", version).strip() for version in (text, decoded))
         return "" if original == decoded else first_change(original, decoded)
 

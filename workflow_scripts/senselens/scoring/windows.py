@@ -1,74 +1,180 @@
 """From a document to its tokens, and to the windows in which lm-eval reads them.
 
-Windows share no text, so the prefix tree saves little on them.
+A long document is tokenised piece by piece while the model reads it, so the model starts at once. Windows
+share no text, so the prefix tree saves little on them.
 """
 
-from collections.abc import Iterator
-from itertools import accumulate, pairwise
-
-import numpy as np
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 from senselens.engines.engine import Request
 from senselens.scoring.lost_text import PlainTokenizer
 
-PIECE = 20_000  # characters that are tokenised at once. A tokenizer takes a hundred times their memory.
+PIECE = 20_000  # characters from one cut to the next. Another value could change the tokens of odd texts.
 MARGIN = 600  # characters on each side of a cut, which decide the tokens there
+BATCH = 160_000  # characters that are tokenised at once. A tokenizer takes a hundred times their memory.
+T = TypeVar("T")
+
+
+def batches(values: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
+    """Yield the values in lists. A list ends as soon as the sizes of its values add up to `size`."""
+    batch, filled = list[T](), 0
+    for value in values:
+        batch.append(value)
+        if (filled := filled + size_of(value)) >= size:
+            yield batch
+            batch, filled = [], 0
+    if batch:
+        yield batch
+
+
+def around(text: str, at: int) -> tuple[str, str]:
+    """Return the text just before a place, alone and with the text that follows."""
+    start = max(0, at - MARGIN)
+    return text[start:at], text[start : at + MARGIN]
+
+
+def places_to_try(text: str, near: int) -> Iterator[int]:
+    """Yield the places from `near` on, and last the text's end, for as long as none is a clean cut.
+
+    A text that repeats itself, such as a row of one letter, may have no clean cut. Places whose surroundings
+    have failed already are passed over.
+    """
+    tried: dict[tuple[str, str], int] = {}
+    at = near
+    while at < len(text):
+        if period := at - tried.setdefault(around(text, at), at):
+            for step in (MARGIN, 1):
+                while text.startswith(text[at + MARGIN - period : at + MARGIN - period + step], at + MARGIN):
+                    at += step
+        else:
+            yield at
+        at += 1
+    yield len(text)
+
+
+def clean_cuts(text: str, nears: Iterable[int], tokenizer: PlainTokenizer) -> list[int]:
+    """Return, from each of these characters on, the first before which a token ends whatever follows."""
+    searches, cuts = [places_to_try(text, near) for near in nears], set[int]()
+    while searches:
+        places = [next(search) for search in searches]
+        tokens = tokenizer.batch_ids([side for at in places for side in around(text, at)])
+        unfinished = []
+        for search, at, before, both in zip(searches, places, tokens[::2], tokens[1::2], strict=True):
+            if both[: len(before)] == before:  # which is always so at the text's end
+                cuts.add(at)
+            else:
+                unfinished.append(search)
+        searches = unfinished
+    return sorted(cuts)
+
+
+def tokens_between(pieces: Sequence[tuple[str, int, int]], tokenizer: PlainTokenizer) -> list[list[int]]:
+    """Return the tokens of each piece, which is given as a text and two clean cuts in it.
+
+    Some text before a piece is tokenised too, as a tokenizer may mark a text's start.
+    """
+    texts = [text[max(0, start - MARGIN) : stop] for text, start, end in pieces for stop in (start, end)]
+    tokens = tokenizer.batch_ids(texts)
+    return [both[len(before) :] for before, both in zip(tokens[::2], tokens[1::2], strict=True)]
+
+
+class Stretch(NamedTuple):
+    """The text between two clean cuts."""
+
+    end: int  # in characters
+    lost: str  # an example of what its tokens do not give back, or ""
+    requests: list[Request]  # for the windows that end in it
 
 
 class Tokenised:
-    """A document's tokens after `first`, which is the start token."""
+    """A document with its tokens, as far as they have been needed."""
 
-    def __init__(self, text: str, tokenizer: PlainTokenizer, first: int) -> None:
-        self.text, self.tokenizer, self.ids = text, tokenizer, tokenizer.ids
-        cuts = sorted({*map(self.clean_cut, range(PIECE, len(text), PIECE)), 0, len(text)})
-        pieces = [np.array(self.between(*ends), np.int32) for ends in pairwise(cuts)]
-        # For each clean cut that is known, the number of tokens before it.
-        self.counts = dict(zip(cuts, accumulate(map(len, pieces), initial=0), strict=True))
-        self.tokens = np.concatenate([np.array([first], np.int32), *pieces])
+    def __init__(self, text: str, tokenizer: PlainTokenizer, start_token: int) -> None:
+        self.text, self.tokenizer = text, tokenizer
+        self.tokens, self.largest_token = array("i", [start_token]), start_token
+        self.cuts = [0]  # the clean cuts that are known, in order. The tokens reach to the last one.
+        self.counts = {0: 0}  # for each of them, the number of the document's tokens before it
 
-    def clean_cut(self, near: int) -> int:
-        """The next character before which a token ends, whatever follows."""
-        for at in range(near, len(self.text)):
-            start = max(0, at - MARGIN)
-            before = self.ids(self.text[start:at])
-            if self.ids(self.text[start : at + MARGIN])[: len(before)] == before:
-                return at
-        return len(self.text)
+    def add_piece(self, end: int, tokens: list[int]) -> None:
+        self.tokens.fromlist(tokens)
+        self.largest_token = max(self.largest_token, max(tokens, default=0))
+        self.cuts.append(end)
+        self.counts[end] = len(self.tokens) - 1
 
-    def between(self, start: int, end: int) -> list[int]:
-        """Of two clean cuts. Some text before is tokenised too, as a tokenizer may mark a text's start."""
-        before = self.text[max(0, start - MARGIN) : start]
-        return self.ids(before + self.text[start:end])[len(self.ids(before)) :]
+    def tokenise_more(self) -> None:
+        done, length = self.cuts[-1], len(self.text)
+        following = done - done % PIECE + PIECE
+        nears = range(following, min(following + BATCH, length), PIECE)
+        ends = clean_cuts(self.text, nears, self.tokenizer) or [length]
+        pieces = [(self.text, start, end) for start, end in pairwise([done, *ends])]
+        for end, tokens in zip(ends, tokens_between(pieces, self.tokenizer), strict=True):
+            self.add_piece(end, tokens)
 
-    def known_cut(self, character: int) -> int:
-        """Return the first clean cut from this character on, and note the number of tokens before it."""
-        at = character if character in self.counts else self.clean_cut(character)
-        if at not in self.counts:
-            cut = max(cut for cut in self.counts if cut < at)
-            self.counts[at] = self.counts[cut] + len(self.between(cut, at))
-        return at
+    def has_more_tokens_than(self, count: int) -> bool:
+        while len(self.tokens) - 1 <= count and self.cuts[-1] < len(self.text):
+            self.tokenise_more()
+        return len(self.tokens) - 1 > count
 
-    def lost_in(self, start: int, end: int) -> str:
-        """Return an example of what the tokens of these characters do not give back, or ""."""
-        start, end = self.known_cut(start), self.known_cut(end)
-        for left, right in pairwise(sorted(cut for cut in self.counts if start <= cut <= end)):
-            tokens = self.tokens[1 + self.counts[left] : 1 + self.counts[right]].tolist()
-            if example := self.tokenizer.lost_in(self.text[left:right], tokens):
-                return example
-        return ""
+    def clean_cut(self, character: int) -> int:
+        """Return the first clean cut from this character on."""
+        if character in self.counts or character == len(self.text):
+            return character
+        return clean_cuts(self.text, [character], self.tokenizer)[0]
 
-    def windows(self, start: int, end: int, window: int, repeat_bos: bool = False) -> Iterator[Request]:
-        """Yield the requests that predict each token of these characters once.
+    def tokens_before(self, cut: int) -> int:
+        """Return the number of tokens before a clean cut, and note it."""
+        while self.cuts[-1] < cut:
+            self.tokenise_more()
+        if cut not in self.counts:
+            place = bisect_left(self.cuts, cut)
+            earlier = self.cuts[place - 1]
+            (tokens,) = tokens_between([(self.text, earlier, cut)], self.tokenizer)
+            self.counts[cut] = self.counts[earlier] + len(tokens)
+            self.cuts.insert(place, cut)
+        return self.counts[cut]
+
+    def request(self, opening: int, first: int, last: int, window: int, repeat_bos: bool) -> Request:
+        """Return the request for those tokens from `first` to `last` whose window starts at `opening`."""
+        is_full = self.has_more_tokens_than(opening + window - 1)
+        reads_from = opening if is_full else max(0, len(self.tokens) - 1 - window)
+        tokens = self.tokens[reads_from : min(opening + window, last) + 1].tolist()
+        if repeat_bos:
+            tokens[0] = self.tokens[0]
+        return Request(tokens, max(opening, first) + 1 - reads_from, is_window=True)
+
+    def stretches(self, start: int, end: int, window: int, repeat_bos: bool = False) -> Iterator[Stretch]:
+        """Yield these characters in stretches, whose requests together predict each token once.
 
         The whole document is cut into consecutive windows, and the short last one reads a full window too.
         A window starts with the last token of the one before. With `repeat_bos`, the start token takes
         that token's place.
         """
-        first, last = (self.counts[self.known_cut(character)] for character in (start, end))
-        total = len(self.tokens) - 1
-        for opening in range(first - first % window, last if first < last else 0, window):
-            reads_from = max(0, min(opening, total - window))
-            tokens = self.tokens[reads_from : min(opening + window, last) + 1].tolist()
-            if repeat_bos:
-                tokens[0] = int(self.tokens[0])
-            yield Request(tokens, max(opening, first) + 1 - reads_from, is_window=True)
+        left, stop = self.clean_cut(start), self.clean_cut(end)
+        asked = first = self.tokens_before(left)  # the tokens before `asked` need no more requests
+        while left < stop:
+            if left == self.cuts[-1]:
+                self.tokenise_more()
+            right = min(self.cuts[bisect_right(self.cuts, left)], stop)
+            before, last = self.counts[left], self.tokens_before(right)
+            lost = self.tokenizer.lost_in(self.text[left:right], self.tokens[1 + before : 1 + last].tolist())
+            ready = last if right == stop else last - last % window
+            openings = range(asked - asked % window, ready, window) if asked < ready else ()
+            yield Stretch(right, lost, [self.request(x, first, last, window, repeat_bos) for x in openings])
+            left, asked = right, max(asked, ready)
+
+
+def tokenised_documents(
+    texts: Iterable[str], tokenizer: PlainTokenizer, start_token: int
+) -> Iterator[Tokenised]:
+    """Yield a `Tokenised` for each text. Texts of only one piece are tokenised together."""
+    for batch in batches(texts, len, BATCH):
+        short_tokens = iter(tokens_between([(x, 0, len(x)) for x in batch if len(x) <= PIECE], tokenizer))
+        for text in batch:
+            document = Tokenised(text, tokenizer, start_token)
+            if len(text) <= PIECE:
+                document.add_piece(len(text), next(short_tokens))
+            yield document

@@ -1,6 +1,5 @@
 """A document of held-out text as an item, and the blocks into which a long one is cut."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,23 +12,39 @@ from senselens.items import Document, Item
 MAX_BYTES = 30_000_000
 TOO_LONG = f"it is larger than {MAX_BYTES // 10**6} MB, which is the limit for one document"
 SHOWN = 100  # characters, by which people know a document
+COUNTED_AT_ONCE = 1 << 16  # characters, because a list of words takes ten times the text's memory
 LARGEST_SHARE = 1 / 5  # of the text, above which one document would decide an interval
 BLOCKS, SHORTEST_BLOCK = 40, 500  # for a whole domain; and in characters
 
 
 def sizes_of(text: str) -> tuple[int, int]:
-    """Its bytes and words. As in lm-eval, white space at either end counts as a word."""
-    return len(text.encode()), 1 + sum(1 for _ in re.finditer(r"\s+", text))
+    """Return a text's bytes and words. As in lm-eval, white space at either end counts as a word."""
+    words = 1
+    for start in range(0, len(text), COUNTED_AT_ONCE):
+        gaps = len(f"x{text[start : start + COUNTED_AT_ONCE]}x".split()) - 1
+        is_cut_in_gap = start > 0 and text[start - 1 : start + 1].isspace()
+        words += gaps - is_cut_in_gap
+    return len(text.encode()), words
+
+
+def checked_document(text: object) -> str:
+    """Return the text, or raise a ValueError that says why it cannot be a document."""
+    if not isinstance(text, str) or "\0" in text:
+        raise ValueError("it is not text")
+    try:
+        size = len(text.encode())
+    except UnicodeError:  # it has half of a character, which JSON can spell
+        raise ValueError("it is not text") from None
+    if not text or text.isspace():
+        raise ValueError("the document is empty")
+    if size > MAX_BYTES:
+        raise ValueError(TOO_LONG)
+    return text
 
 
 def document_item(row: int, text: object, category: str = "", sizes: tuple[int, int] | None = None) -> Item:
     """`sizes` are the bytes and words that its loss is divided by, if those are not its own."""
-    if not isinstance(text, str) or "\0" in text or re.search("[\ud800-\udfff]", text):
-        raise ValueError("it is not text")
-    if not text or text.isspace():
-        raise ValueError("the document is empty")
-    if len(text.encode()) > MAX_BYTES:
-        raise ValueError(TOO_LONG)
+    text = checked_document(text)
     document = Document(shelve(text), 0, len(text), *(sizes or sizes_of(text)))
     fields = {"opening": text.lstrip()[:SHOWN]}
     return Item(row, "{opening}", fields, (digest([text]),), 0, "text", category=category, document=document)

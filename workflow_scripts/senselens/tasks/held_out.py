@@ -1,23 +1,28 @@
 """A user's own held-out text, from files or from a hub data set.
 
-The text waits in a temporary file, so memory grows with the number of documents and with the longest one.
+Every row is checked, but only the chosen documents become items. Their text waits in a temporary file, so
+memory grows with their number and with the longest document.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress, islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from senselens.errors import UserError, cause_of
 from senselens.files import user_path
 from senselens.items import Item
-from senselens.tasks.documents import MAX_BYTES, TOO_LONG, document_item
+from senselens.tasks.documents import MAX_BYTES, TOO_LONG, checked_document, document_item
 from senselens.tasks.questions.entry import Name
 from senselens.tasks.sources import file_categories, folder_files, hub_dataset, missing_file
-from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
+from senselens.tasks.spec import Selection, Size, Split, SplitName, TaskSpec
 from senselens.tasks.text_files.formats import NOT_UTF8, TextFile, has_bad_bytes
 from senselens.tasks.text_files.listing import Listing, first_few, is_saved_dataset, list_files
 from senselens.tasks.text_files.values import (
@@ -118,6 +123,8 @@ def cell_of(row: Any, column: str, where: str) -> Any:
     """Return the value in a row's column. A chat is found by its usual names, unless `column` is set."""
     if not isinstance(row, dict) or not row:
         return row or None
+    if isinstance(cell := row.get(column), str) and cell:  # as in nearly every row, so it must be quick
+        return cell
     if cells := [row[name] for name in (column, *(CHAT_COLUMNS if column == "text" else ())) if name in row]:
         return next((cell for cell in cells if not is_empty(cell)), None)  # mixed data have nulls in each
     mend = "Name the text's in `column`"
@@ -145,35 +152,77 @@ def text_of(cell: Any) -> str:
     return value
 
 
+class Source(NamedTuple):
+    """A file, or a split of a hub data set."""
+
+    name: str
+    rows: Callable[[], PlacedRows]  # reads them from the start
+    domain: str = ""
+
+
+def document_in(row: Any, column: str, where: str) -> str:
+    """Return a row's document, or "" if the row is empty."""
+    cell = cell_of(row, column, where)
+    if isinstance(cell, list) and token_ids(cell):
+        raise UserError(f"{where}: {TOKEN_IDS}.")
+    try:
+        text = text_of(cell)
+        return checked_document(text) if text and not text.isspace() else ""
+    except ValueError as error:
+        raise UserError(f"{where}: {error}. Mend it, or remove it.") from None
+
+
+def category_of(row: Any) -> str:
+    category = row.get("category") if isinstance(row, dict) else None
+    return "" if category is None else str(category).strip()
+
+
 @dataclass
 class Documents:
-    """Gathers the documents of several sources, and counts the empty rows and files."""
+    """Checks and counts the rows of several sources, and makes items of some of their documents."""
 
     column: str
+    count: int = 0  # of the documents, with or without an item
     items: list[Item] = field(default_factory=list)
+    # Each source, with a byte for each of its rows that says whether the row is a document.
+    sources: list[tuple[Source, bytearray]] = field(default_factory=list)
     empty_rows: dict[str, int] = field(default_factory=dict)  # by source
     empty_files: list[str] = field(default_factory=list)
 
-    def add(self, source: str, rows: PlacedRows, domain: str) -> None:
-        first, rows_of_ids = len(self.items), 0
-        for place, row in rows:
-            cell = cell_of(row, self.column, source + place)
-            if isinstance(cell, list) and token_ids(cell):
-                raise UserError(f"{source}{place}: {TOKEN_IDS}.")
-            category = row.get("category") if isinstance(row, dict) else None
-            category = "" if category is None else str(category).strip()
-            try:
-                if (text := text_of(cell)).strip():
-                    self.items.append(document_item(len(self.items), text, category or domain))
-                else:
-                    self.empty_rows[source] = self.empty_rows.get(source, 0) + 1
-            except ValueError as error:
-                raise UserError(f"{source}{place}: {error}. Mend it, or remove it.") from None
+    def add(self, source: Source, most_items: int) -> None:
+        """Check and count a source's rows. Documents become items until there are `most_items`."""
+        is_document, rows_of_ids = bytearray(), 0
+        for place, row in source.rows():
+            text = document_in(row, self.column, source.name + place)
+            is_document.append(bool(text))
+            if text and len(self.items) < most_items:
+                self.items.append(document_item(len(self.items), text, category_of(row) or source.domain))
             rows_of_ids += bool(token_ids(text))
-        if 2 * rows_of_ids > len(self.items) - first:  # a few documents may well be lists of numbers
-            raise UserError(f"{source}: {TOKEN_IDS}.")
-        if len(self.items) == first and source not in self.empty_rows:
-            self.empty_files.append(source)
+        documents = is_document.count(True)
+        if 2 * rows_of_ids > documents:  # a few documents may well be lists of numbers
+            raise UserError(f"{source.name}: {TOKEN_IDS}.")
+        if not is_document:
+            self.empty_files.append(source.name)
+        elif documents < len(is_document):
+            self.empty_rows[source.name] = len(is_document) - documents
+        self.count += documents
+        self.sources.append((source, is_document))
+
+    def read_again(self, numbers: Sequence[int]) -> None:
+        """Make items of the documents with these numbers, which rise. A source without one is not opened."""
+        first = 0
+        for source, is_document in self.sources:
+            end = first + is_document.count(True)
+            rows, passed = compress(source.rows(), is_document), first
+            for number in numbers[bisect_left(numbers, first) : bisect_left(numbers, end)]:
+                place, row = next(islice(rows, number - passed, None), ("", None))
+                if not (text := document_in(row, self.column, source.name + place)):
+                    raise UserError(
+                        f"{source.name} changed while it was read. Try again once it is complete."
+                    )
+                self.items.append(document_item(number, text, category_of(row) or source.domain))
+                passed = number + 1
+            first = end
 
     def warnings(self) -> Iterator[str]:
         if self.empty_rows:
@@ -183,11 +232,12 @@ class Documents:
             yield f"Empty files were left out: {first_few(self.empty_files, len(self.empty_files))}."
 
     def as_split(self, source: str, warnings: Iterable[str] = ()) -> Split:
-        if not self.items:
+        if not self.count:
             raise UserError(" ".join([f"{source} has no documents.", *self.warnings(), "Add some text."]))
         counts = {EMPTY_ROW: sum(self.empty_rows.values()), EMPTY_FILE: len(self.empty_files)}
         left_out = {reason: count for reason, count in counts.items() if count}
-        return Split(self.items, source, left_out, (*warnings, *self.warnings()))
+        unchosen = self.count - len(self.items)
+        return Split(self.items, source, left_out, (*warnings, *self.warnings()), unchosen=unchosen)
 
 
 def domains_of(paths: list[Path]) -> list[str]:
@@ -198,17 +248,34 @@ def domains_of(paths: list[Path]) -> list[str]:
     return [names[owner] for owner in owners]
 
 
-def read(spec: TaskSpec, split: SplitName) -> Split:
+def hub_rows(rows: Iterable[Any]) -> PlacedRows:
+    return ((row_place(number), row) for number, row in enumerate(rows))
+
+
+def read_chosen_documents(spec: TaskSpec, selection: Selection) -> Split:
+    """Return the items of the chosen documents, with the counts and warnings of all rows.
+
+    A sample can only be drawn once the documents are counted, so its rows are read a second time.
+    """
     task = TextTask(name=spec.name, **spec.settings)
-    documents = Documents(task.column)
+    warnings: Iterable[str] = ()
     if task.dataset:
         mend = f"Check `dataset`, `config`, `revision` and the split in `text` of the task {spec.name}."
-        rows, source = hub_dataset(task.dataset, task.config, str(task.text), mend, task.revision)
-        documents.add(source, ((row_place(number), row) for number, row in enumerate(rows)), "")
-        return documents.as_split(source)
-    listing = listing_of(spec)
-    paths = listing.files
-    for path, domain in zip(paths, domains_of(paths), strict=True):
-        documents.add(str(path), file_rows(path), domain)
-    source = ", ".join(map(str, paths[:5])) + (" and more" if paths[5:] else "")
-    return documents.as_split(source, listing.warnings())
+        rows, name = hub_dataset(task.dataset, task.config, str(task.text), mend, task.revision)
+        sources = [Source(name, partial(hub_rows, rows))]
+    else:
+        listing = listing_of(spec)
+        paths, warnings = listing.files, listing.warnings()
+        domains = zip(paths, domains_of(paths), strict=True)
+        sources = [Source(str(path), partial(file_rows, path), domain) for path, domain in domains]
+        name = ", ".join(map(str, paths[:5])) + (" and more" if paths[5:] else "")
+    documents = Documents(task.column)
+    for source in sources:
+        documents.add(source, most_items=0 if selection.sample else selection.limit or sys.maxsize)
+    if selection.sample:
+        documents.read_again(selection.places(documents.count))
+    return documents.as_split(name, warnings)
+
+
+def read(spec: TaskSpec, split: SplitName) -> Split:
+    return read_chosen_documents(spec, Selection())

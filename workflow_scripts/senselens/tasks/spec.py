@@ -1,5 +1,7 @@
 """What names a task, and what reads one."""
 
+import random
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -41,6 +43,21 @@ class Split:
     departures: tuple[str, ...] = ()  # why a figure on these items cannot be set beside a published one
     shot_draw: ShotDraw | None = None  # also "fixed" where a publisher chose the shots
     usual_shots: tuple[int, ...] = ()  # the numbers of shots that the file of an lm-eval task asks for
+    unchosen: int = 0  # how many more items the source has, which `sample` or `limit` left out
+
+
+class Selection(NamedTuple):
+    """Which items of a task are scored: a seeded sample in their own order, and of that the first ones."""
+
+    sample: int | None = None
+    limit: int | None = None
+    seed: int = 0
+
+    def places(self, count: int) -> Sequence[int]:
+        """Return the places of the chosen items among `count`. Users' stored scores depend on this draw."""
+        if self.sample is None or self.sample >= count:
+            return range(count)[: self.limit]
+        return sorted(random.Random(self.seed).sample(range(count), self.sample))[: self.limit]
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ from typing import Any, Literal, cast
 from senselens.errors import UserError, warn
 from senselens.files import sha256, write_provenance
 from senselens.files.roles import Output
-from senselens.items import Item, grouped, passages, sample_items, write_items
+from senselens.items import Item, grouped, passages, write_items
 from senselens.tasks import lm_eval_tasks, stored
 from senselens.tasks.benchmarks import mmlu
 from senselens.tasks.catalogue import BENCHMARKS, READERS, has_own_prompt, protocol_of
 from senselens.tasks.documents import in_blocks
+from senselens.tasks.held_out import read_chosen_documents
 from senselens.tasks.shots import ONE_SET, with_drawn_shots, with_fixed_shots
-from senselens.tasks.spec import Draw, ShotDraw, Split, SplitName, TaskSpec
+from senselens.tasks.spec import Draw, Selection, ShotDraw, Split, SplitName, TaskSpec
 from senselens.tasks.suites import core, olmes
 
 # `heldout` exists for a task without training data: the evaluation items that `train` did not take.
@@ -134,9 +135,9 @@ def departures_of(spec: TaskSpec, whole: Split, kept: list[Item], shots: int) ->
     if has_own_prompt(spec):
         yield "the prompt is not lm-eval's"
     yield from whole.departures
-    if len(kept) < len(whole.items) and (protocol.name or is_text):
+    if len(kept) < (count := len(whole.items) + whole.unchosen) and (protocol.name or is_text):
         unit = "documents" if is_text else "items"
-        yield f"only {len(kept):,} of the {len(whole.items):,} {unit} were scored"
+        yield f"only {len(kept):,} of the {count:,} {unit} were scored"
     if protocol.shots not in (None, shots):
         yield f"it has {shots} shots, and {protocol.name} has {protocol.shots}"
     if protocol.name and spec.window:
@@ -154,9 +155,16 @@ def load_part(
     shots: int = 0,
     shot_draw: ShotDraw = "per-item",
 ) -> Split:
-    whole = found = training_split(spec, seed) if part == "train" else read_source(spec, "eval")
-    if part != "train":
-        items = sample_items(whole.items, sample, seed)[:limit]
+    selection = Selection(sample, limit, seed)
+    if part == "train":
+        whole = found = training_split(spec, seed)
+    else:
+        if spec.reader == "text" and part == "eval":  # it may have millions of documents, and takes no shots
+            whole = read_chosen_documents(spec, selection)
+            items = whole.items
+        else:
+            whole = read_source(spec, "eval")
+            items = [whole.items[place] for place in selection.places(len(whole.items))]
         if part == "heldout" and not spec.has_train:
             training = {item.row for item in halve(whole.items, seed)[0]}
             items = [item for item in items if item.row not in training]
