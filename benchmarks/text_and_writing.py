@@ -1,17 +1,20 @@
-"""The processor time of held-out text and of GSM8K beside lm-eval's, and the memory that text takes."""
+"""The processor time of held-out text and of GSM8K beside lm-eval's, and what much text costs."""
 
 import json
 import logging
+import random
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
+from unittest.mock import patch
 
 import typer
 
 import senselens
+from senselens.engines.engine import Reply
 from senselens.files import write_jsonl
 from senselens.scoring.prompts import render
 from senselens.tasks.spec import ShotDraw
@@ -86,6 +89,51 @@ def memory(folder: Path, data_dir: Path, model: str = "EleutherAI/pythia-70m") -
             code = f"import senselens as s; s.score(s.load_model({model!r}), s.load_task(text={name!r}))"
             peak = run(folder, sys.executable, "-c", code).peak_gigabytes
             print(f"{name}, of {(folder / name).stat().st_size / 1e6:.1f} MB: {peak:.3f} GB", flush=True)
+
+
+@app.command(hidden=True)
+def draw_sample(path: Path) -> None:
+    print(f"20 are drawn in {seconds(partial(senselens.load_task, text=path, sample=20))[0]:.1f} s")
+
+
+@app.command(hidden=True)
+def host_work(path: Path, tokenizer: str) -> None:
+    """Score a file with an engine that answers at once, so that only the host's work is timed."""
+    from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+    loaded = AutoTokenizer.from_pretrained(tokenizer)
+    network = GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=len(loaded)))
+    model, calls = senselens.load_model(network, tokenizer=loaded), []
+
+    def replies(engine: Any, requests: list[Any], heads_off: Any = ()) -> list[Reply]:
+        calls.append(time.process_time())
+        return [Reply(-1.0, False)] * len(requests)
+
+    with patch.object(type(model.scorer.engine), "replies", replies):
+        started = time.process_time()
+        total, _ = seconds(lambda: senselens.score(model, senselens.load_task(text=path)))
+    print(f"the model is reached in {calls[0] - started:.1f} s, and the host's work takes {total:.1f} s")
+
+
+@app.command()
+def large(folder: Path, data_dir: Path, tokenizer: str = "openai-community/gpt2") -> None:
+    """A sample of a million short documents, all of 100,000, and one line of 29 MB in several forms."""
+    items = senselens.load_task("wikitext", data_dir=data_dir).items
+    words, draw = [word for x in items if x.document for word in x.document.read().split()], random.Random(0)
+    for name, count in ("million.jsonl", 10**6), ("short.jsonl", 10**5):
+        write_jsonl(folder / name, ({"text": " ".join(draw.choices(words, k=14))} for _ in range(count)))
+    chinese = "".join(chr(0x4E00 + draw.randrange(3000)) for _ in range(100_000))
+    for name, part in ("prose.txt", " ".join(words)), ("chinese.txt", chinese), ("letter.txt", "a"):
+        (folder / name).write_bytes(part.encode() * (29_000_000 // len(part.encode())))
+    write_jsonl(folder / "prose.jsonl", [{"text": (folder / "prose.txt").read_text(encoding="utf-8")}])
+    scored = ("short.jsonl", "prose.txt", "prose.jsonl", "chinese.txt", "letter.txt")
+    for command, name, *more in [
+        ("draw-sample", "million.jsonl"),
+        *(("host-work", x, tokenizer) for x in scored),
+    ]:
+        peak = run(folder, sys.executable, Path(__file__).resolve(), command, name, *more).peak_gigabytes
+        result = (folder / "output.log").read_text(encoding="utf-8").splitlines()[-1]
+        print(f"{name}: {result}, with {peak:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":

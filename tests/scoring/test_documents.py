@@ -13,6 +13,7 @@ import torch
 import senselens
 from senselens.errors import WARNINGS, NotApplicable, UserError
 from senselens.files import write_jsonl
+from senselens.files.progress import Progress
 from senselens.items import read_items, write_items
 from senselens.models.fetch import fetch
 from senselens.scoring import windows
@@ -75,6 +76,18 @@ def test_each_file_or_category_is_a_domain_and_limit_counts_documents(tmp_path):
     write_items(tmp_path / "items", book)
     blocks = [item.document.read() for item in read_items(tmp_path / "items")]
     assert len(blocks) > 1 and "".join(blocks) == text_of(1000)
+
+
+def test_progress_moves_within_one_document(tmp_path, monkeypatch):
+    shares = []
+    monkeypatch.setattr(windows, "PIECE", 200)
+    monkeypatch.setattr("senselens.scoring.documents.GROUP", 100)
+    monkeypatch.setattr(Progress, "update", lambda bar, n: shares.append((bar.n + n) / bar.total))
+    item = documents.document_item(0, text_of(400))
+    scores_table(
+        open_scorer(kept_model("gpt2")), documents.in_blocks([item], 50, keeps_whole=True), label="t"
+    )
+    assert len(set(shares)) > 5 and shares == sorted(shares) and shares[-1] == 1
 
 
 def test_memory_does_not_grow_with_the_text(tmp_path):

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 import senselens
 from senselens.errors import WARNINGS, NotApplicable
 from senselens.files import write_jsonl
+from senselens.scoring import windows
 from senselens.scoring.lost_text import PlainTokenizer
 from tiny_models import kept_model, make_tokenizer
 
@@ -77,6 +78,14 @@ def test_a_few_documents_that_lose_text_are_left_out_and_counted(text_task):
 def test_one_lost_character_leaves_out_only_its_block_of_a_long_document(text_task):
     task = text_task([" ".join(ENGLISH * 4) + " 潮 " + " ".join(ENGLISH * 4)])
     assert figures(model_with(ascii_tokenizer()), task)["n"].max() == len(task.items) - 1 > 10
+
+
+def test_a_loss_late_in_a_document_leaves_it_no_score(text_task, monkeypatch):
+    monkeypatch.setattr(windows, "PIECE", 60)
+    texts = [" ".join(ENGLISH[:5]) + JAPANESE, *ENGLISH * 4]
+    scores = senselens.score(model_with(ascii_tokenizer()), text_task(texts, window=16))
+    assert scores.loc[0, ["score", "tokens", "scored_bytes"]].tolist() == [0, 0, 0]
+    assert scores["tokens"][1:].all()
 
 
 @pytest.mark.parametrize("has_choices", [True, False])
