@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from senselens.files.paths import FIGURES, ITEMS, TABLE, VERDICTS
-from senselens.stages.accuracy.plan import needs_choices_alone, needs_writing
+from senselens.stages.accuracy.plan import needs_choices_alone, needs_last_words
 from senselens.study.manifest import for_stage, manifest_of
 from senselens.tasks.splits import part_and_shots, source_files
 from senselens.workflow.arguments import shortened_arguments
@@ -120,5 +120,5 @@ def with_choices_alone(wildcards):
     return needs_choices_alone(study, wildcards.task, wildcards.model, shot_count(wildcards))
 
 
-def with_writing(wildcards):
-    return needs_writing(study, wildcards.task, wildcards.model, shot_count(wildcards))
+def with_last_words(wildcards):
+    return needs_last_words(study, wildcards.task, wildcards.model, shot_count(wildcards))

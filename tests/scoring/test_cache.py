@@ -57,7 +57,7 @@ def test_an_interrupted_job_carries_on(monkeypatch):
 
 def test_the_cache_may_be_damaged_deleted_or_switched_off(cache, monkeypatch):
     expected = scores(open_scorer(kept_model("gpt2")))
-    (path,) = cache.rglob("*.parquet")
+    (path,) = cache.glob("[!t]*/*.parquet")  # and not the tokens
     path.write_bytes(path.read_bytes().replace(expected[3].tobytes(), np.float64(-1).tobytes()))
     scorer = open_scorer(kept_model("gpt2"))
     assert scores(scorer) == pytest.approx(expected, abs=1e-5) and scorer.computed == 20

@@ -20,7 +20,7 @@ SPY = """
 import os, sys
 written = []
 def note(event, arguments):
-    if event == "os.rename" and "results/scores" in str(arguments[1]) and str(arguments[1]).endswith("k0.csv"):
+    if event == "os.rename" and str(arguments[1]).endswith("/m/k0.csv"):
         if written and os.path.exists("kill"):
             os.remove("kill")
             os.kill(os.getpid(), 9)

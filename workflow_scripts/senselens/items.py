@@ -293,11 +293,16 @@ class Item:
         return cls(**{**record, **tuples, "statements": statements, "marking": marking})
 
 
+def sample_places(total: int, count: int | None, seed: int) -> Sequence[int]:
+    """Return a seeded sample of the places up to `total`, in order. Users' stored scores depend on it."""
+    if count is None or count >= total:
+        return range(total)
+    return sorted(random.Random(seed).sample(range(total), count))
+
+
 def sample_items(items: list[Item], count: int | None, seed: int) -> list[Item]:
-    """A seeded sample in the items' own order; all of them if there are no more than `count`."""
-    if count is None or count >= len(items):
-        return items
-    return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), count))]
+    """Return a seeded sample in the items' own order, or all of them if there are no more than `count`."""
+    return [items[place] for place in sample_places(len(items), count, seed)]
 
 
 def chosen_items(items: list[Item], rows: list[int] | None, path: Path) -> list[Item]:

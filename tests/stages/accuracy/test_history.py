@@ -6,13 +6,20 @@ from pathlib import Path
 
 import pytest
 
-from senselens.files import library_versions, read_json, read_provenance, write_json, write_provenance
+from senselens.files import (
+    library_versions,
+    read_csv,
+    read_json,
+    read_provenance,
+    write_json,
+    write_provenance,
+)
 from senselens.files.paths import ITEMS, MODEL, SCORES
 from senselens.items import write_items
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL, protocols_of
 from senselens.stages.accuracy import scores
-from senselens.stages.accuracy.plan import needs_writing
-from tiny_models import open_question
+from senselens.stages.accuracy.plan import needs_last_words
+from tiny_models import open_question, question
 from trainer_folder import TASK, Trainer, evaluate, plan
 
 TODAY = str(SCORING_PROTOCOL)
@@ -170,15 +177,22 @@ def test_no_score_is_lost_and_no_verdict_joins_two_runs(tmp_path, monkeypatch, s
     assert measured
 
 
-def test_a_last_word_is_written_only_where_it_is_shown_and_no_checkpoint_is_scored_again_to_lose_it(trainer):
-    def writers(task, **config):
-        study = plan(tasks=[task], **config)
-        return [name for name in study.models if needs_writing(study, task, name, 0)]
+def test_last_words_are_written_only_where_they_are_shown_but_no_checkpoint_is_scored_to_lose_them(trainer):
+    def writers():
+        study = plan()
+        return [name for name in study.models if needs_last_words(study, TASK, name, 0)]
 
-    assert writers("lambada") == ["run@200"]
-    assert writers("gsm8k") == ["run@100", "run@200"]
-    assert writers("lambada", accuracy={"generate": False}) == []
+    def columns(item, name, **options):
+        out, items = Path(SCORES.format(task=TASK, model=name, shots=0)), Path(TASK, "eval.jsonl")
+        write_items(items, [item])
+        scores.score_items(out, Path(MODEL.format(model=name)), items, "float32", False, **options)
+        return set(read_csv(out))
+
+    assert writers() == ["run@200"]
+    evaluate()
+    last_word = question("It is", "hot", kind="greedy")
+    assert "written" in columns(open_question("Two and two?", limit=3), "run@100", last_words=False)
+    assert columns(last_word, "run@200") - columns(last_word, "run@100", last_words=False) == {"written"}
     trainer.save_steps(300, 400)
-    for step, settings in {100: {"generate": False}, 200: {"generate": True}, 300: {"shots": 0}}.items():
-        write_provenance(Path(SCORES.format(task="lambada", model=f"run@{step}", shots=0)), settings=settings)
-    assert writers("lambada") == ["run@200", "run@300", "run@400"]  # release 3 made the third
+    write_provenance(Path(SCORES.format(task=TASK, model="run@300", shots=0)), settings={"shots": 0})
+    assert writers() == ["run@200", "run@300", "run@400"]  # Release 3 has scored the second of these.

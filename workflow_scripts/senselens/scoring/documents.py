@@ -9,11 +9,12 @@ import pandas as pd
 from senselens.engines.engine import Request
 from senselens.errors import NotApplicable, warn
 from senselens.files.progress import Progress
+from senselens.grouping import batches
 from senselens.items import Document, Item
 from senselens.scoring.encode import Encoder, TextEncoder
 from senselens.scoring.lost_text import with_losses
 from senselens.scoring.scorer import Scorer
-from senselens.scoring.windows import Tokenised, batches, tokenised_documents
+from senselens.scoring.windows import Tokenised, tokenised_documents
 
 GROUP = 1 << 16  # tokens at a time, which keeps memory flat
 PROBE = "Lena's 1,407 naïve geese crossed\nthe bridge."  # model-written

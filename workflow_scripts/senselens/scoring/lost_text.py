@@ -34,19 +34,11 @@ class PlainTokenizer:
 
     def batch_ids(self, texts: Sequence[str]) -> list[list[int]]:
         """Return the tokens of each text, with one call of the tokenizer, or none if all are remembered."""
-        tokens: dict[str, list[int]] = {}
+        return self.memory.recall_all(texts, self.new_ids) if self.memory else self.new_ids(texts)
 
-        def from_batch(text: str) -> list[int]:
-            if not tokens:
-                distinct = list(dict.fromkeys(texts))
-                tokens.update(zip(distinct, self.new_ids(distinct), strict=True))
-            return tokens[text]
-
-        return [self.memory.recall(text, from_batch) if self.memory else from_batch(text) for text in texts]
-
-    def new_ids(self, texts: list[str]) -> list[list[int]]:
+    def new_ids(self, texts: Sequence[str]) -> list[list[int]]:
         if self.line_break is None:
-            return self.call(texts)
+            return self.call(list(texts))
         lines = iter(self.call([line for text in texts for line in text.split("\n")]))
         return [
             [token for line in islice(lines, 1 + text.count("\n")) for token in (self.line_break, *line)][1:]
@@ -54,7 +46,7 @@ class PlainTokenizer:
         ]
 
     def call(self, texts: list[str]) -> list[list[int]]:
-        if hasattr(self.tokenizer, "opening"):  # a CustomTokenizer, which takes one text at a time
+        if not texts or hasattr(self.tokenizer, "opening"):  # A CustomTokenizer takes one text at a time.
             return [self.tokenizer.ids(text) for text in texts]
         # Mistral's own tokenizer never reads a special token in a text, and refuses to be told so.
         must_be_told = type(self.tokenizer).__name__ != "MistralCommonBackend"

@@ -11,6 +11,7 @@ import pandas as pd
 from senselens.engines.engine import Heads
 from senselens.errors import NotApplicable
 from senselens.files import write_csv, write_provenance
+from senselens.grouping import batches
 from senselens.items import BARE_PATTERN, Item, group_keys
 from senselens.scoring.documents import document_scores
 from senselens.scoring.lost_text import PlainTokenizer, unless_much_is_lost, with_losses
@@ -18,6 +19,7 @@ from senselens.scoring.scorer import Asked, Scorer
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 
 ANSWER = "answer"  # the `kind` of a line that has the right answer's score, and is its item's only line
+ANSWERS_AT_ONCE = 100_000  # characters, for the tokenizer
 
 
 def what_to_ask(items: Sequence[Item], generate: bool = True, bits_only: bool = False) -> Asked:
@@ -73,7 +75,9 @@ def scores_alone(scorer: Scorer, items: Sequence[Item], label: str | None, off: 
 def lost_answers(tokenizer: PlainTokenizer, items: Sequence[Item]) -> dict[int, str]:
     """Return, for each row whose right answer loses text in the tokenizer, an example of the loss."""
     answers = {x.row: x.choices[x.gold].continuation for x in items if x.gold is not None}
-    examples = {answer: tokenizer.lost_in(answer) for answer in set(answers.values())}
+    examples: dict[str, str] = {}
+    for texts in batches(dict.fromkeys(answers.values()), len, ANSWERS_AT_ONCE):
+        examples |= dict(zip(texts, map(tokenizer.lost_in, texts, tokenizer.batch_ids(texts)), strict=True))
     return {row: examples[answer] for row, answer in answers.items() if examples[answer]}
 
 

@@ -6,29 +6,17 @@ share no text, so the prefix tree saves little on them.
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from senselens.engines.engine import Request
+from senselens.grouping import batches
 from senselens.scoring.lost_text import PlainTokenizer
 
 PIECE = 20_000  # characters from one cut to the next. Another value could change the tokens of odd texts.
 MARGIN = 600  # characters on each side of a cut, which decide the tokens there
 BATCH = 160_000  # characters that are tokenised at once. A tokenizer takes a hundred times their memory.
-T = TypeVar("T")
-
-
-def batches(values: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
-    """Yield the values in lists. A list ends as soon as the sizes of its values add up to `size`."""
-    batch, filled = list[T](), 0
-    for value in values:
-        batch.append(value)
-        if (filled := filled + size_of(value)) >= size:
-            yield batch
-            batch, filled = [], 0
-    if batch:
-        yield batch
 
 
 def around(text: str, at: int) -> tuple[str, str]:

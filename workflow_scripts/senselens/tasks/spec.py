@@ -1,12 +1,11 @@
 """What names a task, and what reads one."""
 
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from senselens.items import Item
+from senselens.items import Item, sample_places
 
 SplitName = Literal["train", "eval", "shots"]  # only a `Benchmark` is asked for the last
 ShotDraw = Literal["per-item", "fixed"]
@@ -54,10 +53,8 @@ class Selection(NamedTuple):
     seed: int = 0
 
     def places(self, count: int) -> Sequence[int]:
-        """Return the places of the chosen items among `count`. Users' stored scores depend on this draw."""
-        if self.sample is None or self.sample >= count:
-            return range(count)[: self.limit]
-        return sorted(random.Random(self.seed).sample(range(count), self.sample))[: self.limit]
+        """Return the places of the chosen items among `count`."""
+        return sample_places(count, self.sample, self.seed)[: self.limit]
 
 
 @dataclass(frozen=True)

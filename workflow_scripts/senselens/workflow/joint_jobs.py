@@ -59,6 +59,11 @@ def gigaflops_of(jobs: Sequence[Job]) -> float:
     return sum(job.gigaflops for job in jobs)
 
 
+def seconds_of(jobs: Sequence[Job], threads: int) -> float:
+    """Return the estimated time of one model's jobs, one after another."""
+    return 1e9 * gigaflops_of(jobs) / operations_per_second(jobs[0].gpus, threads)
+
+
 @dataclass(frozen=True)
 class Joining:
     """The rule by which one run joins its jobs."""
@@ -69,18 +74,27 @@ class Joining:
 
     def join(self, jobs: Sequence[Job]) -> list[JointJob]:
         """Return the joint jobs for the scoring jobs of one model. That is one, unless they are long."""
-        gpus, threads = max(job.gpus for job in jobs), max(job.threads for job in jobs)
-        if not self.machine:
-            speed = operations_per_second(gpus, threads)
-            count = max(self.shards, math.ceil(1e9 * gigaflops_of(jobs) / speed / LONGEST_ON_A_CLUSTER))
-            return [joint_job(part, part[0].threads) for part in in_even_parts(jobs, count)]
-        # The model's part of the machine is about its part of the work.
-        cores, all_gpus = (math.floor(size * self.share_of_work(jobs) + 0.1) for size in self.machine)
-        side_by_side = max(1, all_gpus // gpus if gpus else cores // MOST_THREADS)
-        seconds = 1e9 * gigaflops_of(jobs) / operations_per_second(gpus, MOST_THREADS)
-        count = min(side_by_side, max(self.shards, math.ceil(seconds / WORTH_A_DEVICE)))
-        threads = max(threads, min(cores // count, MOST_THREADS))
-        return [joint_job(part, threads) for part in in_even_parts(jobs, count)]
+        if not jobs:
+            return []
+        return self.on_machine(jobs, self.machine) if self.machine else self.on_cluster(jobs)
+
+    def on_cluster(self, jobs: Sequence[Job]) -> list[JointJob]:
+        """Return as few joint jobs as keep to the time limit. Each has the threads of its largest job."""
+        for count in range(min(self.shards, len(jobs)), len(jobs) + 1):
+            parts = in_even_parts(jobs, count)
+            if all(len(x) == 1 or seconds_of(x, x[0].threads) <= LONGEST_ON_A_CLUSTER for x in parts):
+                break
+        return [joint_job(part, part[0].threads) for part in parts]
+
+    def on_machine(self, jobs: Sequence[Job], machine: Machine) -> list[JointJob]:
+        """Return as many joint jobs as fill the model's share of the machine, if the work is worth that."""
+        # The margin gives a model with nearly all of the work all of the machine.
+        cores, gpus = (math.floor(size * self.share_of_work(jobs) + 0.1) for size in machine)
+        side_by_side = max(1, gpus // jobs[0].gpus if jobs[0].gpus else cores // MOST_THREADS)
+        worthwhile = math.ceil(seconds_of(jobs, MOST_THREADS) / WORTH_A_DEVICE)
+        parts = in_even_parts(jobs, min(side_by_side, max(self.shards, worthwhile)))
+        threads = min(cores // len(parts), MOST_THREADS)
+        return [joint_job(part, max(threads, part[0].threads)) for part in parts]
 
     def share_of_work(self, jobs: Sequence[Job]) -> float:
         """Return these jobs' share of the models' work. The smallest job counts as one gigaflop."""
@@ -90,5 +104,5 @@ class Joining:
 def joint_job(jobs: list[Job], threads: int) -> JointJob:
     """Return these jobs as one. Its time limit gains twice the time of the members' arithmetic."""
     lead, *members = jobs
-    seconds = 1e9 * gigaflops_of(members) / operations_per_second(lead.gpus, threads)
+    seconds = seconds_of(jobs, threads) - seconds_of([lead], threads)
     return JointJob(lead, members, threads, math.ceil(2 * seconds / 60))

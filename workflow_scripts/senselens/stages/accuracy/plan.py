@@ -69,12 +69,10 @@ def needs_choices_alone(study: Study, task: str, model: str, shots: int) -> bool
     return earlier_settings(task, model, shots).get("choices_alone", False)
 
 
-def needs_writing(study: Study, task: str, model: str, shots: int) -> bool:
-    """Return whether the model writes. A last word, as in LAMBADA, is written only if it will be shown."""
-    if is_shown(study, model) or study.task(task).kind != "greedy" or not study.config.accuracy.generate:
-        return study.config.accuracy.generate
+def needs_last_words(study: Study, task: str, model: str, shots: int) -> bool:
+    """Return whether the model writes its own last word, as in LAMBADA. That word is only for display."""
     earlier = earlier_settings(task, model, shots)
-    return earlier.get("generate", bool(earlier))  # Release 3 always wrote, and did not record that.
+    return is_shown(study, model) or earlier.get("last_words", bool(earlier))  # Release 3 always wrote them.
 
 
 def shard_work(study: Study, task: str, model: str, shots: str, shard: str = "0", shards: str = "1") -> Work:

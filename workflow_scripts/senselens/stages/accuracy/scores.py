@@ -40,12 +40,14 @@ def score_items(
     headline: str = "",
     shard: tuple[int, int] = (0, 1),
     merge: list[Input] = [],  # noqa: B006
+    last_words: bool = True,
 ) -> None:
     """Score each choice of each item. The shard [i, n] is every n-th item from the i-th.
 
     The items bring their shots. --shots is the number that was asked for. --bits-only scores each
-    item's right answer alone. Without --generate the model writes nothing. --headline is the task's usual
-    metric, which the file then names for `senselens.compare`.
+    item's right answer alone. Without --generate the model writes nothing. Without --last-words it
+    writes none on a task like LAMBADA, where they decide no figure. --headline is the task's usual metric,
+    which the file then names for `senselens.compare`.
 
     A checkpoint of a training run also keeps them in its history, and takes them from there once it is
     deleted. If other jobs have scored the shards, give their files as --merge, and no model is run.
@@ -57,7 +59,7 @@ def score_items(
     if not chosen:
         raise UserError(f"{items} leaves this job no items. Raise `limit` or `sample`, or lower `shards`.")
     resolved = read_resolved(model, items)
-    asked = what_to_ask(chosen, generate, bits_only)
+    asked = what_to_ask(chosen, generate and (last_words or bool(chosen[0].writing)), bits_only)
     shots = 0 if chosen[0].document else shots
     named_metric = {"headline": headline} if headline else {}
     asking = way_of_asking(asdict(resolved), precision, shots)
@@ -66,7 +68,7 @@ def score_items(
     record["settings"] = {
         "shots": shots,
         "choices_alone": choices_alone,
-        "generate": generate,
+        "last_words": last_words,
         "shards": shard[1],
     }
     try:
