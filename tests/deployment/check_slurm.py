@@ -99,3 +99,17 @@ def test_a_sharded_study_with_a_cancelled_job_gives_the_local_runs_tables(cluste
     assert "CANCELLED" in output("squeue", "--states=all", "-ho", "%T")
     assert "Resuming from" in (remote / "logs/checkpoints/m+own+short.log").read_text()
     assert_same_tables(local, remote, tolerance=1e-4)
+
+
+def test_one_job_scores_all_tasks_of_a_model(cluster, tmp_path):
+    tasks = ["starter-choice", "starter-blank", "starter-yesno"]
+    study = {"model": "m", "tasks": tasks, "stages": ["accuracy"], "finetune": [], "accuracy": {}}
+    study |= {"attention": {}, "pruning": {}}
+    local, remote = (make_study(tmp_path / name, **study) for name in ("local", "on slurm"))
+    snakemake(local, "results/tables/accuracy.csv")
+    five_minutes = "score_items:gigaflops=9000"
+    snakemake(remote, "results/tables/accuracy.csv", *PROFILE, "--set-resources", five_minutes)
+    (job,) = output("squeue", "--states=all", "-ho", "%T %l").splitlines()
+    assert job == "COMPLETED 36:00"  # A small job asks for 16 minutes. Each other task adds twice its five.
+    assert all("Took" in (remote / f"logs/scores/{task}/m/k0.log").read_text() for task in tasks)
+    assert_same_tables(local, remote, tolerance=1e-4)
