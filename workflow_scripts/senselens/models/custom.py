@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from senselens.errors import UserError, users_traceback
+from senselens.models.attention_kernels import suitable_attention
 from senselens.models.devices import is_out_of_memory
 from senselens.models.resolved import ResolvedModel
 from senselens.models.undisturbed import has_sharded_weights, reshard, undisturbed
@@ -101,6 +102,7 @@ def find_used_modules(function: Function) -> UsedModules:
         with (
             suppress(StartAgain),
             undisturbed(list(used.modules), used.device),
+            suitable_attention(used.device),
             torch.no_grad(),
             register_module_forward_pre_hook(meet),
             warnings.catch_warnings(action="ignore"),  # torch.compile warns of such a hook
@@ -189,7 +191,7 @@ class CustomModel:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Call `logits` inside this block, which leaves a training as it was."""
-        with undisturbed(self.modules, self.device), torch.no_grad():
+        with undisturbed(self.modules, self.device), suitable_attention(self.device), torch.no_grad():
             yield
 
     def logits(self, ids: Tensor) -> Tensor:

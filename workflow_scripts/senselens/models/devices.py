@@ -1,5 +1,6 @@
 """Where a network goes, and how many tokens it takes at a time."""
 
+import gc
 import os
 from typing import Any
 
@@ -7,11 +8,12 @@ import psutil
 import torch
 
 from senselens.errors import UserError, warn
-from senselens.models.gpus import DEVICE, Gpu, allowed, own_bytes, usable_gpus, used_bytes
+from senselens.models.gpus import DEVICE, Gpu, allowed, is_ours, usable_gpus, used_bytes
 from senselens.models.precision import precision_in_memory
 from senselens.models.spec import Precision
 
 USABLE_MEMORY = 0.9
+ONE_GPU_SHARE = 0.8  # A model that needs more of a GPU than this is spread, if there are others.
 CPU_TOKENS, MOST_CPU_TOKENS = 1024, 8192
 CPU_LOGITS_BYTES = 1 << 30
 GPU_TOKENS = range(256, 32769)
@@ -22,39 +24,73 @@ def available_gpus(name: str) -> list[Gpu]:
     usable = usable_gpus()
     if "RANK" in os.environ:  # each process of a training run has been given its GPU
         return [gpu for gpu in usable if gpu.kind == "mps" or gpu.number == torch.cuda.current_device()]
-    own = list(filter(own_bytes, usable))
-    gpus = own + allowed([gpu for gpu in usable if gpu not in own])
+    ours = list(filter(is_ours, usable))
+    gpus = ours + allowed([gpu for gpu in usable if gpu not in ours])
     if usable and not gpus:
         warn(f"{name} runs on the CPU, as another program is using the GPU. To share it, set {DEVICE}=gpu.")
     return gpus
 
 
-def placement(name: str, parameters: int, precision: Precision, training_bytes: int = 0) -> dict[str, Any]:
-    """Arguments for from_pretrained: one GPU if the model fits, else all of them; without any, the CPU.
+def in_words(size: float) -> str:
+    """Return a number of bytes as, for example, "48 GB", "1.5 GB" or "7 MB"."""
+    return f"{round(size / 1e9, 1):g} GB" if size >= 1e9 else f"{max(size, 0) / 1e6:.0f} MB"
 
-    `training_bytes` is what each parameter takes with its gradient and the optimiser's state.
+
+def free_gpu_memory(name: str) -> dict[Gpu, int]:
+    """Return the free bytes of each GPU that a model may go on, after releasing what earlier ones held."""
+    gpus = available_gpus(name)
+    if any(map(is_ours, gpus)):
+        release_memory()
+    return {gpu: gpu.memory - used_bytes(gpu) for gpu in gpus}
+
+
+def placement(
+    name: str,
+    parameters: int,
+    precision: Precision,
+    training_bytes: int = 0,
+    *,
+    packed_bytes: int = 0,
+    may_use_cpu: bool = False,
+) -> dict[str, Any]:
+    """Return the arguments for from_pretrained: one GPU if the model fits, else all of them, or the CPU.
+
+    `training_bytes` is what each parameter takes with its gradient and the optimiser's state. `packed_bytes`
+    are quantised weights, which `parameters` does not count. With `may_use_cpu`, a model that is too large
+    for the GPUs goes on the CPU.
     """
-    free = {gpu: gpu.memory - used_bytes(gpu) for gpu in available_gpus(name)}
+    free = free_gpu_memory(name)
     dtype = getattr(torch, precision_in_memory(precision, is_on_gpu=bool(free)))
-    needed, there = parameters * dtype.itemsize, sum(free.values()) if free else psutil.virtual_memory().total
-    if needed > USABLE_MEMORY * there:
+    needed = parameters * dtype.itemsize + packed_bytes
+    if may_use_cpu and needed > ONE_GPU_SHARE * sum(free.values()):
+        free = {}
+    available = sum(free.values()) if free else psutil.virtual_memory().total
+    if needed > USABLE_MEMORY * available:
+        holder = f"GPUs have {in_words(available)} free" if free else f"machine has {in_words(available)}"
+        mend = "Use more GPUs, `precision: bfloat16` on a GPU, or a served model."
         raise UserError(
-            f"{name} needs {needed / 1e9:.0f} GB for its weights, and this job's "
-            f"{'GPUs have' if free else 'machine has'} {there / 1e9:.0f} GB. "
-            "Use more GPUs, `precision: bfloat16` on a GPU, or a served model."
+            f"{name} needs {in_words(needed)} for its weights, and this job's {holder}. "
+            + ("Use more GPUs, or a machine with more memory." if may_use_cpu else mend)
         )
     for gpu, room in free.items():
-        if max(needed, parameters * training_bytes) < 0.8 * room or len(free) == 1:
+        if max(needed, parameters * training_bytes) < ONE_GPU_SHARE * room or len(free) == 1:
             return {"dtype": dtype, "device_map": {"": f"{gpu.kind}:{gpu.number}"}}
     limits = {gpu.number: int(USABLE_MEMORY * room) for gpu, room in free.items()}
     return {"dtype": dtype} | ({"device_map": "balanced", "max_memory": limits} if free else {})
 
 
-def first_device(where: dict[str, Any]) -> str:
-    """Of a `placement`."""
-    if "max_memory" in where:
-        return f"cuda:{next(iter(where['max_memory']))}"
-    return where.get("device_map", {"": "cpu"})[""]
+def move(network: Any, where: dict[str, Any]) -> None:
+    """Move a network that was built on the CPU to the devices of a `placement`."""
+    if "max_memory" not in where:
+        network.to(where.get("device_map", {"": "cpu"})[""])
+        return
+    from accelerate import dispatch_model, infer_auto_device_map
+    from accelerate.utils import get_balanced_memory
+
+    whole_layers = list(network._no_split_modules or ())
+    limits = get_balanced_memory(network, dict(where["max_memory"]), whole_layers)
+    device_map = infer_auto_device_map(network, limits, whole_layers)
+    dispatch_model(network, device_map, skip_keys=network._skip_keys_device_placement)
 
 
 def device_names(network: torch.nn.Module) -> str:
@@ -96,6 +132,8 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 
 def release_memory() -> None:
+    """Give the driver back the memory of networks that are no longer used, and all that torch has cached."""
+    gc.collect()  # A network refers to itself, so it outlives its last use.
     torch.cuda.empty_cache()
     if torch.backends.mps.is_available():
         torch.mps.empty_cache()

@@ -3,7 +3,9 @@
 import hashlib
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from senselens.errors import UserError
 from senselens.files import digest, read_json, sha256
+from senselens.models.quantised import quantisation_in
 
 TRAINED_FILE = "trained_items.sha256"
 HEAD_FILE = "choice_head.safetensors"
@@ -113,11 +116,19 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not a JSON object ({error}). Save the model again.") from None
 
 
+def read_config_file(folder: Path) -> dict[str, Any]:
+    return read_settings(folder / "config.json") if (folder / "config.json").exists() else {}
+
+
 def stores_bfloat16(folder: Path) -> bool:
-    """As its config says, which is what transformers and lm-eval go by."""
-    config = read_settings(folder / "config.json") if (folder / "config.json").exists() else {}
+    """Return whether the config says bfloat16, which is what transformers and lm-eval go by.
+
+    gpt-oss states no type. Its format is MXFP4, which unpacks to bfloat16 exactly.
+    """
+    config = read_config_file(folder)
     parts = (config, config.get("text_config") or {})
-    return any(part.get(key) == "bfloat16" for part in parts for key in ("dtype", "torch_dtype"))
+    stated = [part[key] for part in parts for key in ("dtype", "torch_dtype") if part.get(key)]
+    return "bfloat16" in stated if stated else quantisation_in(config).get("quant_method") == "mxfp4"
 
 
 def whole_weights(folder: Path) -> list[Path]:
@@ -152,12 +163,17 @@ def stored_shapes(path: Path) -> dict[str, list[int]] | None:
         return None
 
 
-def stored_parameters(folder: Path) -> int:
-    """A pickle has no header to read, so it is taken to hold two bytes for each parameter."""
-    files = whole_weights(folder)
-    shapes = [(stored_shapes(path) or {}).values() for path in files if path.suffix == ".safetensors"]
-    pickled = sum(path.stat().st_size // 2 for path in files if path.suffix == ".bin")
-    return pickled + sum(math.prod(shape) for part in shapes for shape in part)
+def stored_numbers(folder: Path) -> Counter[str]:
+    """Return how many numbers of each type the weights hold. A pickle is taken to hold two bytes in each."""
+    numbers: Counter[str] = Counter()
+    for path in whole_weights(folder):
+        if path.suffix == ".bin":
+            numbers["F16"] += path.stat().st_size // 2
+            continue
+        with suppress(SafetensorError), safe_open(path, "numpy") as tensors:  # it may not be whole yet
+            for tensor in map(tensors.get_slice, tensors.keys()):
+                numbers[tensor.get_dtype()] += math.prod(tensor.get_shape())
+    return numbers
 
 
 class TrainingStep(NamedTuple):

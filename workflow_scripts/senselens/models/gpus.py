@@ -76,17 +76,20 @@ def allowed(gpus: Sequence[Gpu]) -> list[Gpu]:
     return [gpu for gpu in gpus if gpu not in busy] + shared
 
 
-def own_bytes(gpu: Gpu) -> int:
-    """Return how much of the GPU's memory this process holds."""
+def is_ours(gpu: Gpu) -> bool:
+    """Return whether this process has used the GPU. The driver then shows it as in use, even when empty.
+
+    Apple's GPU is always shared, so it always counts as ours.
+    """
     import torch
 
-    return torch.cuda.memory_reserved(gpu.number) if gpu.kind == "cuda" else 0
+    return gpu.kind == "mps" or torch.cuda.max_memory_reserved(gpu.number) > 0
 
 
 def has_bfloat16_gpu() -> bool:
     """Return whether a model that this process loads would go on GPUs that compute in bfloat16."""
     usable = usable_gpus()
-    gpus = usable if "RANK" in os.environ else [*filter(own_bytes, usable), *allowed(usable)]
+    gpus = usable if "RANK" in os.environ else [*filter(is_ours, usable), *allowed(usable)]
     return bool(gpus) and all(gpu.computes_bfloat16 for gpu in gpus)
 
 

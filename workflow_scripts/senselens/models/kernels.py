@@ -13,9 +13,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
+from transformers.integrations import hub_kernels
 from transformers.pytorch_utils import Conv1D
 from transformers.utils import import_utils
 
+from senselens.errors import UserError
 from senselens.models.overrides import Override
 
 CPU_INFO = Path("/proc/cpuinfo")
@@ -25,6 +27,21 @@ NO_HUB_KERNELS = {"use_kernels": False}  # or transformers may download code, an
 NO_KERNEL_SEARCH: Override = (import_utils, "is_flash_attn_kernel_fallback_available", lambda **_: False)
 SMALLEST_WEIGHT = 1 << 16  # below this many entries, a call to oneDNN costs more than it saves
 FEW_ROWS = 32  # as in decoding. oneDNN copies its second argument, so then that is not the weight.
+
+
+class KernelRefused(UserError, FileNotFoundError):
+    """transformers takes a FileNotFoundError for a missing kernel, and then uses its own code if it can."""
+
+
+def without_hub_kernels(source: str) -> Override:
+    """Return the change that stops every download of a kernel. Some layers ignore `use_kernels`."""
+
+    def refuse(kernel: str, *_: Any, **__: Any) -> None:
+        raise KernelRefused(
+            f"{source} asks for the code of {kernel} from the hub. To run it, set `trust_remote_code: true`."
+        )
+
+    return hub_kernels, "get_kernel_hub", refuse
 
 
 def onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

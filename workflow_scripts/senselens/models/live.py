@@ -22,6 +22,7 @@ WRAPPERS = ("DistributedDataParallel", "DataParallel", "FullyShardedDataParallel
 
 class LiveModel(Model):
     other_attention: str | None = None  # which stands in for the network's own, if that cannot be used
+    may_download_kernels = True  # Its owner has loaded it, and has chosen its kernels.
 
     def with_other_attention(self) -> Iterator[Override]:
         if not self.other_attention:

@@ -3,8 +3,9 @@
 import os
 import struct
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,22 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 from transformers import AutoConfig, AutoTokenizer
+from transformers.quantizers import AutoHfQuantizer
 
 from senselens.errors import UserError, cause_of, warn
-from senselens.models import adapters, gguf, weights
+from senselens.models import adapters, gguf, quantised, weights
 from senselens.models.blend import Blend
-from senselens.models.devices import first_device, placement
-from senselens.models.folders import BLEND_FILE, HEAD_FILE, may_be_unmerged, read_settings
+from senselens.models.devices import move, placement
+from senselens.models.folders import BLEND_FILE, HEAD_FILE, may_be_unmerged, read_settings, stored_numbers
 from senselens.models.gpus import DEVICE
 from senselens.models.heads import gates_without
-from senselens.models.kernels import NO_HUB_KERNELS, NO_KERNEL_SEARCH, round_linear_layers
+from senselens.models.kernels import (
+    NO_HUB_KERNELS,
+    NO_KERNEL_SEARCH,
+    KernelRefused,
+    round_linear_layers,
+    without_hub_kernels,
+)
 from senselens.models.model import Model, is_masked
 from senselens.models.overrides import overridden
 from senselens.models.resolved import ResolvedModel, refuse_changed
@@ -114,14 +122,30 @@ def read_weights(
     return network
 
 
+def decide_unpacking(model: ResolvedModel, config: transformers.PretrainedConfig) -> bool:
+    """Return whether the weights will lie unpacked in memory, and tell the config if it must unpack them."""
+    stated = (getattr(part, "quantization_config", None) for part in (config, config.get_text_config()))
+    if model.place == "file" or not (quantisation := next(filter(None, stated), None)):
+        return True
+    if (method := quantisation.get("quant_method")) not in quantised.NEED_HUB_KERNELS:
+        return method == quantised.UNPACKED_ON_FIRST_USE
+    if model.trust_remote_code:  # transformers still unpacks them if this machine cannot run the kernels
+        quantiser = AutoHfQuantizer.from_config(dict(quantisation), pre_quantized=True)
+        quantiser.validate_environment(device_map={})
+        if not quantiser.quantization_config.dequantize:
+            return False
+    quantisation["dequantize"] = True
+    return True
+
+
 def build(
     model: ResolvedModel,
-    precision: Precision,
+    place: Callable[..., dict[str, Any]],
     eager: bool,
     seed: int | None,
     dropout: float | None,
-    room: int,
 ) -> transformers.PreTrainedModel:
+    """Return the network. `place` gives its `placement` for a number of parameters."""
     if model.folder:
         config = read_config(model)
     else:
@@ -136,15 +160,16 @@ def build(
     )
     with torch.device("meta"), overridden([NO_KERNEL_SEARCH]):
         empty = family.from_config(config, **options)
-    parameters = empty.num_parameters()
-    is_quantised = seed is None and model.place != "file" and getattr(config, "quantization_config", None)
-    where = placement(model.name, parameters // 4 if is_quantised else parameters, precision, room)
+    parameters, packed_bytes = empty.num_parameters(), 0
+    if seed is None and not decide_unpacking(model, config):
+        parameters, packed_bytes = quantised.packed_size(stored_numbers(Path(str(model.folder))))
+    where = place(parameters, packed_bytes=packed_bytes)
     if seed is None:
         network = read_weights(model, family, empty.state_dict(), config=config, **where, **options)
     else:
         torch.manual_seed(seed)
         network = family.from_config(config, dtype=where["dtype"], **options)
-        network.to(first_device(where))
+        move(network, where)
     if config.model_type == "mpt":  # its layers have read the rate; a saved config must hold an integer
         network.config.attn_config.attn_pdrop = 0
     return network
@@ -158,10 +183,12 @@ def load(
     random_seed: int | None = None,
     dropout: float | None = None,
     training_bytes: int = 0,
+    may_use_cpu: bool = False,
 ) -> Model:
     """`eager` attention can show its weights. With `random_seed`, the architecture gets random weights.
 
     A model that will be trained is given `training_bytes`: what each of its parameters will then take.
+    With `may_use_cpu`, a model that is too large for the GPUs goes on the CPU.
     """
     if resolved.place == "server":
         raise UserError(
@@ -181,9 +208,13 @@ def load(
                 f"{folder} is gone. Delete results/models/{resolved.name}.json to fetch it again."
             )
     transformers.logging.disable_progress_bar()
+    place = partial(
+        placement, whole.name, precision=precision, training_bytes=training_bytes, may_use_cpu=may_use_cpu
+    )
+    guards = [] if whole.trust_remote_code else [without_hub_kernels(whole.source)]
     try:
-        with torch.random.fork_rng([]):
-            network = build(whole, precision, eager, random_seed, dropout, training_bytes)
+        with torch.random.fork_rng([]), overridden(guards):
+            network = build(whole, place, eager, random_seed, dropout)
             tokenizer, adapted = read_tokenizer(resolved), resolved.adapted and random_seed is None
             wrapped = adapters.apply_adapter(network, resolved, len(tokenizer)) if adapted else None
         model = Model(resolved, network.eval(), tokenizer, precision)
@@ -194,6 +225,8 @@ def load(
             model.blend = (
                 load_blend(Path(resolved.folder, BLEND_FILE), model) if resolved.uses_blend else None
             )
+    except KernelRefused:
+        raise
     except ImportError as error:  # such as the library of a quantised format
         raise UserError(
             f"{resolved.source} needs a package that is not installed: {cause_of(error)}"
@@ -211,7 +244,8 @@ def load(
     if resolved.tokenizer and len(model.tokenizer) < 0.9 * model.config.vocab_size:
         sizes = f"{len(model.tokenizer):,} tokens, and the model has {model.config.vocab_size:,}"
         warn(f"{model.name}: its `tokenizer` has {sizes}. Check that it is the right one.")
-    if os.environ.get(DEVICE) == "gpu" and network.device.type == "cpu":  # as on a cluster's node
+    # A cluster's node may have a GPU that this build of torch does not know.
+    if os.environ.get(DEVICE) == "gpu" and network.device.type == "cpu" and not may_use_cpu:
         warn(f"{model.name} ran on the CPU, because torch {torch.__version__} cannot use the job's GPU.")
     if model.unused_template and random_seed is None:
         print(f"{model.name}: {model.unused_template}", file=sys.stderr)

@@ -11,10 +11,11 @@ import transformers
 from torch import nn
 from transformers.models.auto import modeling_auto
 
+from senselens.models.attention_kernels import suitable_attention
 from senselens.models.blend import Blend
 from senselens.models.devices import device_names
 from senselens.models.heads import gated, gates_without
-from senselens.models.kernels import fast_kernels
+from senselens.models.kernels import fast_kernels, without_hub_kernels
 from senselens.models.overrides import Override, overridden, with_attention
 from senselens.models.resolved import ResolvedModel
 from senselens.models.sampling import without_sampling
@@ -113,7 +114,13 @@ class Model:
         stated = (getattr(self.config, key, None) for key in ("word_embed_proj_dim", "hidden_size"))
         return next(filter(None, stated), None) or self.output_layer.weight.shape[1]
 
+    @property
+    def may_download_kernels(self) -> bool:
+        return self.resolved.trust_remote_code
+
     def overrides(self) -> Iterator[Override]:
+        if not self.may_download_kernels:
+            yield without_hub_kernels(self.resolved.source)
         yield from fast_kernels(self.network)
         if getattr(self.config, "attn_logit_softcapping", None):  # sdpa would drop the cap without a word
             yield from with_attention(self.network, "eager")
@@ -121,7 +128,7 @@ class Model:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Call the network inside this block, where it has the fast kernels and its `heads_off` are off."""
-        with overridden(self.overrides()), ExitStack() as hooks:
+        with overridden(self.overrides()), suitable_attention(self.device), ExitStack() as hooks:
             if self.resolved.heads_off:
                 hooks.enter_context(gated(self.network, gates_without(self.network, self.resolved.heads_off)))
             yield

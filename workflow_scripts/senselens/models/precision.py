@@ -45,12 +45,13 @@ def precision_here(model: ResolvedModel, asked: PrecisionSetting) -> Precision:
     )
 
 
-def training_precision(is_lora: bool, is_mixed: bool, is_on_cuda: bool) -> Precision:
-    """Return the precision that a base model is loaded in for fine-tuning. Its checkpoint is stored so too.
+def training_precision(is_lora: bool, is_mixed: bool, is_on_cuda: bool, is_adapter: bool) -> Precision:
+    """Return the precision that a base model is trained in. Its checkpoint is always stored in float32.
 
-    Weights that are trained need float32. LoRA's base is frozen, so with mixed precision it can be bfloat16.
+    Weights that are trained need float32. LoRA's base is frozen, so with mixed precision it can be bfloat16,
+    unless it is itself an adapter, which must first be merged.
     """
-    return "bfloat16" if is_lora and is_mixed and is_on_cuda else "float32"
+    return "bfloat16" if is_lora and is_mixed and is_on_cuda and not is_adapter else "float32"
 
 
 def precision_in_memory(precision: Precision, is_on_gpu: bool) -> Precision:

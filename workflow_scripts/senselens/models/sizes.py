@@ -1,20 +1,44 @@
 """A model's number of parameters before it is loaded, for asking a cluster for resources."""
 
 from contextlib import suppress
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from senselens.errors import UserError
 from senselens.files import HUB_TIMEOUT_SECONDS, digest, read_json, write_json
 from senselens.files.hub import hub_retries
 from senselens.models.catalogue import BY_ID
 from senselens.models.fetch import base_of
-from senselens.models.folders import is_adapter, stored_parameters, weight_files
+from senselens.models.folders import is_adapter, read_config_file, stored_numbers, weight_files
+from senselens.models.quantised import bytes_of, floats_in, planned_parameters, quantisation_in
 from senselens.models.spec import ModelSpec
 
-REMEMBERED_SIZES = Path(".snakemake/senselens/sizes")  # for compute nodes, which may have no network
+REMEMBERED_SIZES = Path(".snakemake/senselens/parameters")  # for compute nodes, which may have no network
 UNKNOWN_BILLIONS = 1.0
 GGUF_BYTES = 0.55  # for each parameter, at the usual four bits
+
+
+def stored_parameters(folder: Path) -> int:
+    quantisation = {}
+    with suppress(UserError):  # fetching the model reports a damaged config
+        quantisation = quantisation_in(read_config_file(folder))
+    return planned_parameters(stored_numbers(folder), quantisation)
+
+
+def stated_parameters(info: Any, sizes: dict[str, int]) -> int:
+    """Return the parameters of a model on the hub. `sizes` has the bytes of each of its files.
+
+    The hub counts packed weights in several ways, so they are measured by the files.
+    """
+    if not info.safetensors:
+        return sum(size for name, size in sizes.items() if name.startswith("pytorch_model")) // 2
+    if not (quantisation := quantisation_in(info.config or {})):
+        return info.safetensors.total
+    floats = floats_in(info.safetensors.parameters)
+    stored_bytes = sum(size for name, size in sizes.items() if fnmatch(name, "model*.safetensors"))
+    return planned_parameters(floats | {"U8": max(0, stored_bytes - bytes_of(floats))}, quantisation)
 
 
 def ask_hub(hub_id: str) -> int:
@@ -30,8 +54,7 @@ def ask_hub(hub_id: str) -> int:
         sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
         if "adapter_config.json" in sizes and info.card_data:
             return ask_hub(info.card_data["base_model"])
-        pickled = sum(size for name, size in sizes.items() if name.startswith("pytorch_model"))
-        return info.safetensors.total if info.safetensors else pickled // 2
+        return stated_parameters(info, sizes)
     return 0
 
 

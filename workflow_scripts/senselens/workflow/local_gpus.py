@@ -5,14 +5,16 @@ import json
 import os
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from senselens.errors import UserError, warn
+from senselens.files import digest
 from senselens.models.gpus import DEVICE, Gpu, allowed, ask_torch, seems_to_have_gpu, visible_names
 
 LOCKS = Path(".snakemake/senselens/gpus")
+LOCAL_FOLDERS = (Path("/dev/shm"), Path("/tmp"))  # for the locks, if the study's file system has none
 OFFERED = "SENSELENS_OFFERED_GPUS"  # from the planner to its jobs
 PATIENCE_SECONDS = 60  # for a GPU that another program took after the run began
 SHARING = f"To share a GPU with it, which can make it run out of memory, set {DEVICE}=gpu."
@@ -44,9 +46,28 @@ def find_gpus() -> LocalGpus:
     return LocalGpus(usable, idle, busy if len(idle) < len(usable) else "")
 
 
-def try_lock(gpu: Gpu, locks: ExitStack) -> bool:
+def lock_folder() -> Path:
+    """Return a folder in which files can be locked. Every job of a study on this machine gets the same one.
+
+    Lustre and NFS may be mounted without locks. A local folder does as well, as the GPUs are local too.
+    """
+    name = f"senselens-gpus-{digest([str(os.getuid()), str(Path.cwd())])}"
+    for folder in (LOCKS, *(local / name for local in LOCAL_FOLDERS if local.is_dir())):
+        with suppress(OSError):
+            folder.mkdir(mode=0o777 if folder == LOCKS else 0o700, parents=True, exist_ok=True)
+            if folder == LOCKS or folder.lstat().st_uid == os.getuid():  # Anyone can write in /tmp.
+                with (folder / "trial").open("a+") as trial:
+                    fcntl.flock(trial, fcntl.LOCK_SH)
+                return folder
+    raise UserError(
+        f"Jobs cannot share out the GPUs, because no file can be locked here or in {LOCAL_FOLDERS[-1]}. Move "
+        f"the study to a disk with file locks, or set {DEVICE}=cpu."
+    )
+
+
+def try_lock(folder: Path, gpu: Gpu, locks: ExitStack) -> bool:
     try:
-        fcntl.flock(locks.enter_context((LOCKS / str(gpu.number)).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(locks.enter_context((folder / str(gpu.number)).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
@@ -54,18 +75,18 @@ def try_lock(gpu: Gpu, locks: ExitStack) -> bool:
 
 def claim(gpus: list[Gpu], count: int, held: ExitStack) -> list[Gpu]:
     """Wait for `count` GPUs that no job and no other program has. They are locked until `held` closes."""
-    LOCKS.mkdir(parents=True, exist_ok=True)
-    with (LOCKS / "queue").open("w") as queue:
+    folder = lock_folder()
+    with (folder / "queue").open("w") as queue:
         fcntl.flock(queue, fcntl.LOCK_EX)  # one job gathers at a time, so two never hold half each
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             with ExitStack() as trial:
-                unlocked = [gpu for gpu in gpus if try_lock(gpu, trial)]
+                unlocked = [gpu for gpu in gpus if try_lock(folder, gpu, trial)]
             chosen = allowed(unlocked)[:count]
             if len(unlocked) < len(gpus):  # a job of this run has one, and will end
                 deadline = time.monotonic() + PATIENCE_SECONDS
             if len(chosen) == min(count, len(gpus)) or time.monotonic() > deadline:
-                return [gpu for gpu in chosen if try_lock(gpu, held)]
+                return [gpu for gpu in chosen if try_lock(folder, gpu, held)]
             time.sleep(0.5)
 
 

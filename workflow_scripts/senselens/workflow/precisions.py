@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from senselens.errors import UserError
 from senselens.files import digest, read_json, write_json
-from senselens.models.precision import decide_precision, training_precision
+from senselens.models.precision import decide_precision
 from senselens.models.spec import Precision, PrecisionSetting
 from senselens.models.stored_precision import is_stored_in_bfloat16
 from senselens.study.study import Study
@@ -59,14 +59,12 @@ class Precisions:
         )
 
     def is_stored_in_bfloat16(self, group: Group) -> bool:
-        """Return whether all of the group's weights are. A fine-tuned model's recipe says how it will be."""
+        """Return whether all of the group's weights are. A fine-tuned model is stored in float32."""
         study = self.study
         if group.kind != "model":
             specs = [spec for name, spec in study.models.items() if self.group_of(name) == group]
-        elif tuning := study.tuning(group.name):
-            recipe = study.recipe(tuning.recipe)
-            is_lora, is_mixed = recipe.tune == "lora", recipe.mixed_precision != "never"
-            return training_precision(is_lora, is_mixed, self.has_cuda()) == "bfloat16"
+        elif study.tuning(group.name):
+            return False
         else:
             specs = [study.base(group.name)]
         with_weights = [spec for spec in specs if spec.place != "deleted"]

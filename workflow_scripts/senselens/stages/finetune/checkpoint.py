@@ -19,13 +19,15 @@ from senselens.models.folders import (
     files_revision,
     folder_revision,
     matching,
+    stores_bfloat16,
 )
 from senselens.models.resolved import ResolvedModel, read_resolved, write_resolved
 from senselens.models.spec import ModelSpec
 from senselens.study.recipes import Recipe
 
-# Raise this when a change to the code makes the same recipe give other weights. It retrains all checkpoints.
-METHOD_VERSION = 1
+# Raise this when a change to the code makes the same recipe give other weights. It retrains all checkpoints,
+# except those that `has_current_method` knows to be untouched.
+METHOD_VERSION = 2
 STEPS_FOLDER = "steps"  # inside a checkpoint: the series that `keep_every` saves
 
 
@@ -60,6 +62,14 @@ def has_same_weights(base: ResolvedModel, record: dict[str, Any]) -> bool:
     return bool(then and then.is_dir() and folder_revision(then) == folder_revision(Path(str(base.folder))))
 
 
+def has_current_method(folder: Path, record: dict[str, Any]) -> bool:
+    """Return whether today's code would give these weights. Version 1 merged LoRA in bfloat16 on a GPU."""
+    version = record["method_version"]
+    if version == 1 and not (record["settings"]["tune"] == "lora" and stores_bfloat16(folder)):
+        version = 2
+    return version == METHOD_VERSION
+
+
 def is_trained(folder: Path, base: ResolvedModel, items_sha256: str, recipe: Recipe, seed: int) -> bool:
     """Whether `folder` holds a checkpoint of this base, these items, this recipe and this seed."""
     if not any(folder.glob("[!.]*")):
@@ -67,7 +77,7 @@ def is_trained(folder: Path, base: ResolvedModel, items_sha256: str, recipe: Rec
     record = training_record(folder)
     settings = {key: value for key, value in record["settings"].items() if key in Recipe.model_fields}
     return (
-        record["method_version"] == METHOD_VERSION
+        has_current_method(folder, record)
         and (Recipe.model_validate(settings), record["settings"]["seed"]) == (recipe, seed)
         and record["items_sha256"] == items_sha256
         and record["base_additions"] == base.additions

@@ -37,7 +37,9 @@ def score_steps(
         is_wanted = choices_alone == "all" or (choices_alone == "last" and step == steps[-1].step.number)
         table = with_marks(scores_table(scorer, measured, is_wanted, f"step {step}"), measured)
         tables.append(table.assign(step=step))
+        provenance = scorer.provenance
+        del scorer  # The next step needs its memory.
     if not tables:
         raise NotApplicable(f"{saved} holds no steps")
-    write_provenance(out, model=scorer.provenance, items=str(items), scoring_protocol=SCORING_PROTOCOL)
+    write_provenance(out, model=provenance, items=str(items), scoring_protocol=SCORING_PROTOCOL)
     write_csv(out, pd.concat(tables))

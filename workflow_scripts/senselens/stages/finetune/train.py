@@ -1,6 +1,5 @@
 """Fine-tune a model, and save its best step as a folder that transformers loads."""
 
-import gc
 import os
 import shutil
 import sys
@@ -19,12 +18,14 @@ from transformers import ProgressCallback, TrainingArguments, set_seed
 from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, digest, library_versions, read_provenance, sha256, write_json
 from senselens.items import Item, read_items
-from senselens.models.devices import is_out_of_memory, release_memory
+from senselens.models.devices import is_out_of_memory, placement, release_memory
 from senselens.models.folders import BLEND_FILE, HEAD_FILE, TRAINING_FILE, WEIGHTS, folder_revision
 from senselens.models.load import load
 from senselens.models.model import Model
 from senselens.models.precision import training_precision
 from senselens.models.resolved import ResolvedModel, read_resolved
+from senselens.models.sizes import stored_parameters
+from senselens.models.spec import Precision
 from senselens.models.trained_on import record_training
 from senselens.scoring.graders import grade
 from senselens.scoring.scorer import local_scorer
@@ -48,6 +49,8 @@ from .trainer import (
     weights_file,
 )
 from .validation import as_logged, held_out_verdict, summarise_history, validate
+
+SHARD_SIZE = "5GB"  # Saving copies one shard at a time into the machine's memory.
 
 
 @contextmanager
@@ -77,7 +80,6 @@ def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> Non
                     "`gradient_checkpointing: true` or `tune: lora`, or give it more GPUs."
                 ) from None
         print(f"Out of memory. Going on with `accumulation: {accumulation}`.", file=sys.stderr)
-        gc.collect()
         release_memory()
 
 
@@ -94,13 +96,26 @@ class Training:
     def states(self) -> Path:
         return Path(self.arguments.output_dir)
 
-    def load_base(self) -> tuple[Model, bool]:
-        """The model with the head that the recipe needs, and whether its blend is new."""
+    @property
+    def precision(self) -> Precision:
+        is_lora, is_on_cuda = self.recipe.tune == "lora", self.arguments.device.type == "cuda"
+        return training_precision(is_lora, self.arguments.bf16, is_on_cuda, bool(self.base.adapted))
+
+    def check_room_for_saving(self) -> None:
+        """Refuse before the training if there would be no memory for its result, which is in float32."""
+        if self.precision != "float32" and self.base.place in ("hub", "folder"):
+            parameters = stored_parameters(Path(str(self.base.folder)))
+            placement(f"Merging LoRA into {self.base.name}", parameters, "float32", may_use_cpu=True)
+
+    def load_base(self, is_for_saving: bool = False) -> tuple[Model, bool]:
+        """Return the model with the head that the recipe needs, and whether its blend is new."""
         set_seed(self.seed)
         recipe, arguments = self.recipe, self.arguments
         room = recipe.bytes_per_parameter if arguments.world_size == 1 else 1  # each process has one GPU
-        precision = training_precision(recipe.tune == "lora", arguments.bf16, torch.cuda.is_available())
-        model = load(self.base, precision, dropout=recipe.dropout, training_bytes=room)
+        precision = "float32" if is_for_saving else self.precision
+        model = load(
+            self.base, precision, dropout=recipe.dropout, training_bytes=room, may_use_cpu=is_for_saving
+        )
         had_blend = model.blend is not None
         set_head(model, recipe)
         return model, model.blend is not None and not had_blend
@@ -164,9 +179,12 @@ class Training:
         }
 
     def save(self, step: int, folder: Path, items: list[Item], record: dict[str, Any]) -> None:
-        """Save the model of a step. The base is loaded anew, because merging LoRA cannot be undone."""
-        gc.collect()
-        model, _ = self.load_base()
+        """Save the model of a step. The base is loaded anew, because merging LoRA cannot be undone.
+
+        It is merged and saved in float32. In bfloat16, most of LoRA's small changes would be rounded away.
+        """
+        release_memory()
+        model, _ = self.load_base(is_for_saving=True)
         kept = weights_file(self.states, step)
         finish = choose_weights(model, self.recipe)
         weights = load_file(kept if kept.exists() else self.states / f"checkpoint-{step}" / WEIGHTS)
@@ -175,7 +193,7 @@ class Training:
         unplaced = tuned.load_state_dict(weights, strict=False).unexpected_keys
         assert not unplaced
         finish()
-        model.network.save_pretrained(folder)
+        model.network.save_pretrained(folder, max_shard_size=SHARD_SIZE)
         model.tokenizer.save_pretrained(folder)
         for head, name in ((model.head, HEAD_FILE), (model.blend, BLEND_FILE)):
             if head and (step or not self.starts_as_base(model)):
@@ -196,6 +214,7 @@ def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, a
     if not training[0].has_choices:
         raise UserError(f"The items in {items} have no choices, so a model cannot be fine-tuned on them.")
     attempt = Training(base, recipe, seed, arguments)
+    attempt.check_room_for_saving()
     outcome = attempt.run(training, held_out)
     arguments.distributed_state.wait_for_everyone()
     if not arguments.should_save:

@@ -12,7 +12,7 @@ from transformers import Trainer, TrainerCallback, TrainerControl, TrainingArgum
 from senselens.errors import UserError
 from senselens.files import atomic
 from senselens.files.progress import Progress
-from senselens.models.gpus import usable_gpus
+from senselens.models.gpus import has_bfloat16_gpu, usable_gpus
 from senselens.study.recipes import Recipe
 
 from .objective import Objective
@@ -22,7 +22,8 @@ WHOLE = "whole"  # a file that marks a saved state as completely written
 
 
 def uses_mixed_precision(recipe: Recipe) -> bool:
-    on_gpu = torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+    """`gpu` means one that computes in bfloat16. torch also counts a T4, which only imitates it, slowly."""
+    on_gpu = torch.cuda.is_available() and has_bfloat16_gpu()
     return recipe.mixed_precision == "always" or (recipe.mixed_precision == "gpu" and on_gpu)
 
 

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from senselens.errors import UserError
-from senselens.models.kernels import NO_HUB_KERNELS, fast_kernels
+from senselens.models.kernels import NO_HUB_KERNELS, fast_kernels, without_hub_kernels
 from senselens.models.overrides import overridden
 
 from .context import GAP, Verdict
@@ -22,9 +22,10 @@ WORD_STARTS = ("Ġ", "▁")  # byte-level BPE, SentencePiece
 def load(folder: Path, auto_class: Any, role: str) -> tuple[Any, Any]:
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder)
-        model, report = auto_class.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **NO_HUB_KERNELS
-        )
+        with overridden([without_hub_kernels(str(folder))]):
+            model, report = auto_class.from_pretrained(
+                folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **NO_HUB_KERNELS
+            )
     except (OSError, ValueError) as error:
         raise UserError(f"{folder} does not load as {role}: {str(error).splitlines()[0]}") from None
     if report["missing_keys"]:  # transformers would fill them with random numbers
