@@ -3,7 +3,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test lint format benchmark test-audit test-conda test-families test-gpu test-install test-kills test-latex test-litgpt test-oldest test-olmes test-pairs test-published test-server test-slurm test-upgrade test-verdicts test-writing
+.PHONY: run test lint format benchmark test-audit test-conda test-families test-gpu test-gpu-runs test-gpu-speed test-gpu-stages test-gpu-use test-install test-kills test-latex test-litgpt test-oldest test-olmes test-pairs test-published test-server test-slurm test-upgrade test-verdicts test-writing
 
 run: .venv/installed
 	@$(BIN)/senselens run --cores $(CORES) $(ARGS)
@@ -40,8 +40,20 @@ test-writing: .venv/installed
 test-verdicts: .venv/installed
 	$(BIN)/pytest --capture=no $(foreach name,verdicts breaks ablation real_runs,tests/deployment/check_$(name).py)
 
-test-gpu: .venv/installed
-	$(BIN)/pytest tests/deployment/check_gpu.py tests/deployment/check_gpu_use.py
+# One part after the other, as each needs an idle GPU. The most telling is first, and each takes under ten minutes.
+test-gpu:
+	$(MAKE) test-gpu-stages
+	$(MAKE) test-gpu-use
+	$(MAKE) test-gpu-runs
+	$(MAKE) test-gpu-speed
+
+test-gpu-stages: .venv/installed
+	$(BIN)/pytest tests/deployment/check_gpu.py
+
+test-gpu-runs test-gpu-use: test-gpu-%: .venv/installed
+	$(BIN)/pytest tests/deployment/check_gpu_$*.py
+
+test-gpu-speed: .venv/installed
 	$(BIN)/python benchmarks/real_shapes.py
 
 test-slurm: .venv/installed

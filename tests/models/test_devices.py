@@ -1,5 +1,7 @@
 """The choice of GPUs, on made-up ones. torch and the drivers are mocks."""
 
+import errno
+import fcntl
 import os
 from contextlib import ExitStack
 from dataclasses import replace
@@ -42,7 +44,7 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(state.used))
     monkeypatch.setattr(torch.cuda, "get_device_properties", properties)
-    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 0)
+    monkeypatch.setattr(torch.cuda, "max_memory_reserved", lambda _: 0)
     return state
 
 
@@ -59,7 +61,7 @@ def test_a_model_goes_on_one_idle_gpu_or_is_spread_over_them(machine):
     assert placement("7b", int(7e9), "bfloat16") == {"dtype": torch.bfloat16, "device_map": {"": "cuda:1"}}
     for spread in (placement("7b", int(7e9), "float32"), placement("3b", int(3e9), "float32", 18)):
         assert (spread["device_map"], list(spread["max_memory"])) == ("balanced", [1, 2])
-    with pytest.raises(UserError, match="GPUs have 48 GB"):
+    with pytest.raises(UserError, match="needs 140 GB for its weights, and this job's GPUs have 48 GB free"):
         placement("70b", int(70e9), "bfloat16")
 
 
@@ -83,6 +85,34 @@ def test_each_job_gets_an_idle_gpu_of_its_own(machine, variable):
     machine.programs = [0, 1, 2]  # since the run began
     with ExitStack() as locks:
         assert job(locks) == ("cpu", "")
+
+
+@pytest.fixture
+def without_locks(machine, monkeypatch, tmp_path):
+    """The study lies on a file system without locks. The list holds the folders that have them."""
+    with_locks, flock = [tmp_path / "local"], fcntl.flock
+    with_locks[0].mkdir()
+
+    def flock_where_possible(file, operation):
+        if not any(file.name.startswith(str(folder)) for folder in with_locks):
+            raise OSError(errno.ENOLCK, "No locks available")
+        flock(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", flock_where_possible)
+    monkeypatch.setattr(local_gpus, "LOCAL_FOLDERS", (tmp_path / "absent", *with_locks))
+    os.environ["CUDA_VISIBLE_DEVICES"] = "0,1,2"
+    find_gpus().offer()
+    return with_locks
+
+
+def test_jobs_get_a_gpu_each_on_a_file_system_without_locks(without_locks):
+    with ExitStack() as locks:
+        assert [job(locks), job(locks, 2)] == [("gpu", "0"), ("gpu", "1,2")]
+    with ExitStack() as locks:
+        assert job(locks) == ("gpu", "0")
+    without_locks.clear()
+    with pytest.raises(UserError, match="no file can be locked"):
+        job(ExitStack())
 
 
 def test_on_a_cluster_a_job_keeps_what_the_scheduler_gave_it(machine):
@@ -125,6 +155,7 @@ def test_rocm(machine, monkeypatch, tmp_path):
 
 def test_mps(machine, monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "empty_cache", lambda: None)
     monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: int(12e9))
     assert placement("m", 1000, "float32")["device_map"] == {"": "mps:0"}
     assert (names_on("mps"), names_on("cpu")) == ("Apple GPU (MPS)", "cpu")

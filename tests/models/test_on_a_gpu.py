@@ -1,0 +1,144 @@
+"""Memory, precision and attention kernels, on a simulated GPU."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.torch_version import TorchVersion
+
+import own_gpt
+import senselens
+from senselens.errors import UserError
+from senselens.models.devices import release_memory
+from senselens.models.load import load
+from senselens.scoring.scorer import local_scorer
+from simulated_gpu import simulated, weight_bytes
+from tiny_models import kept_model, make_tokenizer, resolve_folder
+
+WIDE = {"hidden_size": 256, "intermediate_size": 1024}  # 7 MB, as nvidia-smi counts whole megabytes
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_a_second_model_gets_the_memory_of_the_first(kind):
+    resolved = kept_model("llama", **WIDE)
+    with simulated(kind, memory=int(1.5 * weight_bytes(resolved))) as gpu:
+        for seed in (None, 1, None):
+            network = load(resolved, random_seed=seed).network
+            assert network.device.type == kind
+            vars(network)["itself"] = network  # as hooks and a Trainer do, so only a collection frees it
+            del network
+    assert gpu.peak[0] < gpu.memory
+
+
+def test_a_model_that_is_still_used_counts_as_taken():
+    resolved = kept_model("llama", **WIDE)
+    with simulated(memory=int(1.5 * weight_bytes(resolved))):
+        first = load(resolved)
+        with pytest.raises(UserError, match="needs 7 MB for its weights, and this job's GPUs have 4 MB free"):
+            load(resolved)
+        assert first.device.type == "cuda"
+
+
+def test_an_emptied_gpu_is_not_taken_for_another_programs():
+    """The driver counts a process's own context, which can be larger than a desktop's memory."""
+    with simulated(), pytest.MonkeyPatch.context() as patch:
+        load(kept_model("llama"))
+        release_memory()
+        patch.setattr("senselens.models.gpus.used_bytes", lambda _: int(1.2e9))
+        patch.delenv("SENSELENS_DEVICE")
+        assert load(kept_model("llama")).device.type == "cuda"
+
+
+def test_random_weights_are_spread_like_stored_ones():
+    resolved = kept_model("llama", num_hidden_layers=8)
+    with simulated(count=2, memory=int(0.9 * weight_bytes(resolved))) as gpu:
+        load(resolved, random_seed=1)
+    assert len(gpu.peak) == 2 and max(gpu.peak.values()) < gpu.memory
+
+
+def test_a_trainers_cache_does_not_shrink_the_batch():
+    with simulated() as gpu:
+        model = load(kept_model("llama"))
+        with_empty_gpu = local_scorer(model).engine.budget
+        gpu.reserved[0] = int(0.995 * gpu.memory)
+        assert local_scorer(model).engine.budget == with_empty_gpu == 32768
+
+
+@pytest.fixture(scope="module")
+def in_bfloat16(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bfloat16")
+    network = transformers.AutoModelForCausalLM.from_pretrained(kept_model("llama").folder, use_kernels=False)
+    for part in (network.bfloat16(), make_tokenizer("llama")):
+        part.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(("capability", "size"), [((9, 0), 2), ((7, 5), 4)], ids=["H100", "T4"])
+def test_auto_loads_bfloat16_only_where_the_gpu_computes_in_it(in_bfloat16, capability, size):
+    with simulated(capability=capability) as gpu:
+        network = senselens.load_model(in_bfloat16).scorer.engine.model.network
+        assert network.device.type == "cuda" and network.dtype.itemsize == size
+        assert gpu.live[0] == pytest.approx(size * network.num_parameters(), rel=0.1)
+
+
+def sees_later_tokens(logits_of):
+    first, second = (logits_of(torch.tensor([[5, 6, 7, last]], device="mps")) for last in (8, 9))
+    return not torch.equal(first[0, :3], second[0, :3])
+
+
+def custom_network(device):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        layers = [nn.Embedding(257, 16), own_gpt.Block(16, 0, is_causal=True), nn.Linear(16, 257)]
+    return nn.Sequential(*layers).to(device, torch.bfloat16)
+
+
+def custom_scores(network):
+    model = senselens.load_model(network, tokenizer=own_gpt.Bytes(), window=192)
+    return senselens.score(model, senselens.load_task(own_gpt.QUESTIONS[:2]))["score"]
+
+
+def test_no_token_sees_a_later_one_on_an_old_apple_gpu(in_bfloat16, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.12.1"))
+    attend = torch.nn.functional.scaled_dot_product_attention
+    with simulated("mps"):
+        model = load(resolve_folder(in_bfloat16), "bfloat16")
+        assert sees_later_tokens(lambda ids: model.network(ids).logits)
+        with model.running():
+            assert not sees_later_tokens(lambda ids: model.network(ids).logits)
+        assert sees_later_tokens(custom_network("mps"))
+        scores = custom_scores(custom_network("mps"))
+    np.testing.assert_allclose(scores, custom_scores(custom_network("cpu")), rtol=1e-3)
+    assert torch.nn.functional.scaled_dot_product_attention is attend
+
+
+def allowed_kernels():
+    names = ("cudnn", "flash", "mem_efficient", "math")
+    return frozenset(name for name in names if getattr(torch.backends.cuda, f"{name}_sdp_enabled")())
+
+
+@pytest.mark.parametrize("is_custom", [False, True])
+@pytest.mark.parametrize(
+    ("chosen", "expected"),
+    [
+        (["CUDNN_ATTENTION", "FLASH_ATTENTION", "MATH"], {"flash", "math"}),
+        (["CUDNN_ATTENTION"], {"math"}),
+        (["MATH"], {"math"}),
+    ],
+)
+def test_cudnn_is_off_only_while_a_model_runs(is_custom, chosen, expected):
+    net = own_gpt.GPT() if is_custom else load(kept_model("llama")).network
+    seen = set()
+    for module in net.modules():
+        module.register_forward_hook(lambda *_: seen.add(allowed_kernels()))
+    with sdpa_kernel([getattr(SDPBackend, name) for name in chosen]):
+        users_choice = allowed_kernels()
+        if is_custom:
+            model = senselens.load_model(own_gpt.all_logits(net), tokenizer=own_gpt.Bytes(), window=192)
+        else:
+            model = senselens.load_model(net, tokenizer=make_tokenizer("llama"))
+        senselens.score(model, senselens.load_task(own_gpt.QUESTIONS[:1]))
+        assert allowed_kernels() == users_choice
+    assert seen == {frozenset(expected)}
