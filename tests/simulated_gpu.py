@@ -175,6 +175,8 @@ class SimulatedGpu(TorchFunctionMode):
         if len(used := devices_that_must_agree(name, args, tensors)) > 1:
             found = f"found at least two devices, {' and '.join(sorted(map(str, used)))}, in {name}"
             raise self.fault(RuntimeError(f"Expected all tensors to be on the same device, but {found}"))
+        if name == "histc" and self.kind == "cuda":  # which takes integers there, as experts' routers give
+            return self.mark(function(args[0].double(), *args[1:], **kwargs).to(args[0].dtype), used.pop())
         if name == "scaled_dot_product_attention":
             self.shapes[tuple((x.shape, x.stride(), x.dtype) for x in tensors)] += 1
             function = attention_of_old_mps if self.kind == "mps" and torch.__version__ < "2.13" else function
@@ -249,6 +251,8 @@ def library_patches(gpu):
             yield
 
     yield patch("torch.utils.checkpoint._recomputation_hook", recomputing)
+    compared = {"default": lambda x: {"shape": x.shape, "dtype": x.dtype}}  # There it cannot see the device.
+    yield patch.dict("torch.utils.checkpoint._allowed_determinism_checks_to_fns", compared)
     yield patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1")  # or other threads would load the weights
     yield patch("transformers.modeling_utils.caching_allocator_warmup", do_nothing)
     yield patch.object(PartialState, "default_device", torch.device(gpu.kind, 0))
