@@ -136,18 +136,13 @@ def run_stage(name, model, out):
     return out
 
 
-def model_of(family):
-    """Return a tiny model. GPT-Neo gets more layers, as accelerate would put two on the same GPU."""
-    return kept_model(family, num_hidden_layers=4) if family == "gpt_neo" else kept_model(family)
-
-
 def results_on_cpu(folder, count):
     """Return a function of a family and a stage, which gives the model's file and the CPU's results."""
 
     @cache
     def model_file(family):
         (folder / family).mkdir()
-        return write_inputs(folder / family, model_of(family), count)
+        return write_inputs(folder / family, kept_model(family), count)
 
     @cache
     def results(family, stage):

@@ -320,10 +320,13 @@ def simulated(kind="cuda", count=1, memory=int(80e9), capability=(9, 0)):
         yield gpu
 
 
-def simulated_for(machine, resolved):
-    """Simulate one of `MACHINES`. Each GPU of "two" is too small for the model, so it is spread over both."""
-    two = {"count": 2, "memory": int(1.1 * weight_bytes(resolved))}
-    return simulated(**{"one": {}, "two": two, "apple": {"kind": "mps"}}[machine])
+@contextmanager
+def simulated_for(machine):
+    """Simulate one of `MACHINES`. "two" spreads every model over both GPUs, and has the smallest batches."""
+    settings = {"one": {}, "two": {"count": 2, "memory": int(50e6)}, "apple": {"kind": "mps"}}[machine]
+    spreading = patch("senselens.models.devices.ONE_GPU_SHARE", 0) if machine == "two" else nullcontext()
+    with spreading, simulated(**settings) as gpu:
+        yield gpu
 
 
 def say_which_device(request, real_gpus):

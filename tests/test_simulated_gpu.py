@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from every_stage import STAGES, assert_same_results, model_of, models_in, results_on_cpu, run_stage
+from every_stage import STAGES, assert_same_results, models_in, results_on_cpu, run_stage
 from senselens.errors import UserError
 from simulated_gpu import MACHINES, simulated, simulated_for
 
@@ -24,7 +24,7 @@ def on_cpu(tmp_path_factory):
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_stage_gives_the_cpus_results_through_the_prefix_tree(stage, machine, on_cpu, tmp_path):
     model, expected = on_cpu("llama", stage)
-    with simulated_for(machine, model_of("llama")) as gpu:
+    with simulated_for(machine) as gpu:
         out = run_stage(stage, model, tmp_path / "out")
     assert not gpu.faults and len(gpu.peak) == gpu.count
     for described in models_in(out):
@@ -36,7 +36,7 @@ def test_a_stage_gives_the_cpus_results_through_the_prefix_tree(stage, machine, 
 @pytest.mark.parametrize(("family", "stage"), [("bloom", "written"), ("bert", "choices")])
 def test_a_model_without_the_tree_gives_the_cpus_results(family, stage, machine, on_cpu, tmp_path):
     model, expected = on_cpu(family, stage)
-    with simulated_for(machine, model_of(family)) as gpu:
+    with simulated_for(machine) as gpu:
         out = run_stage(stage, model, tmp_path / "out")
     assert not gpu.faults and len(gpu.peak) == gpu.count
     assert_same_results(out, expected)
@@ -78,7 +78,7 @@ class Forgetful(TorchFunctionMode):
 def test_a_planted_mix_up_of_devices_is_caught(place, stage, machine, on_cpu, tmp_path):
     model, _ = on_cpu("llama", stage)
     with (
-        simulated_for(machine, model_of("llama")) as gpu,
+        simulated_for(machine) as gpu,
         Forgetful(place) as planted,
         suppress(RuntimeError, TypeError, UserError),
     ):

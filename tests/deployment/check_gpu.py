@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from every_stage import STAGES, assert_same_results, model_of, models_in, results_on_cpu, run_stage
+from every_stage import STAGES, assert_same_results, models_in, results_on_cpu, run_stage
 from senselens.models.gpus import usable_gpus
 from simulated_gpu import MACHINES, say_which_device, simulated_for
 from tiny_models import MASKED
@@ -37,7 +37,7 @@ def on_cpu(tmp_path_factory):
 @pytest.mark.parametrize(("family", "stage"), CASES)
 def test_a_stage_gives_the_cpus_results(family, stage, machine, on_cpu, tmp_path):
     model, expected = on_cpu(family, stage)
-    with nullcontext() if REAL_GPUS else simulated_for(machine, model_of(family)) as gpu:
+    with nullcontext() if REAL_GPUS else simulated_for(machine) as gpu:
         out = run_stage(stage, model, tmp_path / "out")
     assert REAL_GPUS or (not gpu.faults and len(gpu.peak) == gpu.count), gpu.faults
     assert not [described for described in models_in(out) if "cpu" in described["device"]]

@@ -58,6 +58,16 @@ def test_random_weights_are_spread_like_stored_ones():
     assert len(gpu.peak) == 2 and max(gpu.peak.values()) < gpu.memory
 
 
+@pytest.mark.parametrize("seed", [None, 1])
+def test_layers_that_find_no_room_are_not_left_on_the_disk(seed):
+    resolved = kept_model("llama", **WIDE)  # Each GPU has room for one layer, but not for the rest too.
+    with (
+        simulated(count=2, memory=int(0.56 * weight_bytes(resolved))),
+        pytest.raises(UserError, match="not fit"),
+    ):
+        load(resolved, random_seed=seed)
+
+
 def test_a_trainers_cache_does_not_shrink_the_batch():
     with simulated() as gpu:
         model = load(kept_model("llama"))

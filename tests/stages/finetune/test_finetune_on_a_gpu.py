@@ -47,6 +47,14 @@ def test_a_gpu_that_training_has_filled_can_save_and_score_its_steps(tmp_path):
     assert weight_bytes(base) < gpu.peak[0] < 2 * weight_bytes(base)
 
 
+def test_a_model_can_be_trained_on_the_second_gpu_alone(tmp_path):
+    with simulated(count=2) as gpu:
+        gpu.live[0] = gpu.reserved[0] = gpu.memory  # the first is full
+        out = tune(tmp_path, kept_model("llama"), recipe("quick"))
+    assert gpu.peak[1] > weight_bytes(kept_model("llama")) and not gpu.faults
+    assert read_json(out / "training.json")["best_step"] == 1
+
+
 @pytest.mark.parametrize("room", [100, 0.9], ids=["merged on the GPU", "merged on the CPU"])
 def test_lora_loses_neither_its_update_nor_the_bases_precision(room, tmp_path, monkeypatch):
     base, lora, adapters = kept_model("llama"), recipe("lora", objective="choices"), {}

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import psutil
@@ -14,6 +15,7 @@ from senselens.models.spec import Precision
 
 USABLE_MEMORY = 0.9
 ONE_GPU_SHARE = 0.8  # A model that needs more of a GPU than this is spread, if there are others.
+MERGING_SHARE = 0.8  # of the GPUs. Merging LoRA needs room for a copy of a layer.
 CPU_TOKENS, MOST_CPU_TOKENS = 1024, 8192
 CPU_LOGITS_BYTES = 1 << 30
 GPU_TOKENS = range(256, 32769)
@@ -62,7 +64,7 @@ def placement(
     free = free_gpu_memory(name)
     dtype = getattr(torch, precision_in_memory(precision, is_on_gpu=bool(free)))
     needed = parameters * dtype.itemsize + packed_bytes
-    if may_use_cpu and needed > ONE_GPU_SHARE * sum(free.values()):
+    if may_use_cpu and needed > MERGING_SHARE * sum(free.values()):
         free = {}
     available = sum(free.values()) if free else psutil.virtual_memory().total
     if needed > USABLE_MEMORY * available:
@@ -79,7 +81,16 @@ def placement(
     return {"dtype": dtype} | ({"device_map": "balanced", "max_memory": limits} if free else {})
 
 
-def move(network: Any, where: dict[str, Any]) -> None:
+def refuse_offloading(name: str, device_map: Mapping[str, Any]) -> None:
+    """Refuse a spread model whose last layers found no room. They would be read from disk in every pass."""
+    if "disk" in device_map.values():
+        raise UserError(
+            f"The layers of {name} do not fit on this job's GPUs. Use more GPUs, `precision: bfloat16`, or a "
+            "served model."
+        )
+
+
+def move(name: str, network: Any, where: dict[str, Any]) -> None:
     """Move a network that was built on the CPU to the devices of a `placement`."""
     if "max_memory" not in where:
         network.to(where.get("device_map", {"": "cpu"})[""])
@@ -90,6 +101,7 @@ def move(network: Any, where: dict[str, Any]) -> None:
     whole_layers = list(network._no_split_modules or ())
     limits = get_balanced_memory(network, dict(where["max_memory"]), whole_layers)
     device_map = infer_auto_device_map(network, limits, whole_layers)
+    refuse_offloading(name, device_map)
     dispatch_model(network, device_map, skip_keys=network._skip_keys_device_placement)
 
 

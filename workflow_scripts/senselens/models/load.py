@@ -21,7 +21,7 @@ from transformers.quantizers import AutoHfQuantizer
 from senselens.errors import UserError, cause_of, warn
 from senselens.models import adapters, gguf, quantised, weights
 from senselens.models.blend import Blend
-from senselens.models.devices import move, placement
+from senselens.models.devices import move, placement, refuse_offloading
 from senselens.models.folders import BLEND_FILE, HEAD_FILE, may_be_unmerged, read_settings, stored_numbers
 from senselens.models.gpus import DEVICE
 from senselens.models.heads import gates_without
@@ -166,10 +166,11 @@ def build(
     where = place(parameters, packed_bytes=packed_bytes)
     if seed is None:
         network = read_weights(model, family, empty.state_dict(), config=config, **where, **options)
+        refuse_offloading(model.name, getattr(network, "hf_device_map", {}))
     else:
         torch.manual_seed(seed)
         network = family.from_config(config, dtype=where["dtype"], **options)
-        move(network, where)
+        move(model.name, network, where)
     if config.model_type == "mpt":  # its layers have read the rate; a saved config must hold an integer
         network.config.attn_config.attn_pdrop = 0
     return network

@@ -40,7 +40,7 @@ class Objective(nn.Module):
         real = [example for example in examples if example.weight] or examples[:1]
         losses = self.losses(real)
         loss = losses @ torch.tensor([example.weight for example in real]).to(losses) / len(examples)
-        return {"loss": loss.to(self.network.device)}
+        return {"loss": loss}
 
     def state_dict(self, *_: Any, **__: Any) -> dict[str, Tensor]:  # type: ignore[override]
         """Only what training changes, and tied weights once."""

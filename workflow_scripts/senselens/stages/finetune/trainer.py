@@ -146,6 +146,10 @@ def discard_other_states(folder: Path) -> None:
 class ChoiceTrainer(Trainer):
     control: TrainerControl
 
+    def compute_loss(self, *arguments: Any, **options: Any) -> torch.Tensor:
+        """Trainer wants the loss on the first GPU, which may hold no part of the model."""
+        return super().compute_loss(*arguments, **options).to(self.args.device)
+
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
         self.model.eval()
         metrics = validate(self.model.scorer, self.eval_dataset)
