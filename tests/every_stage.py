@@ -33,6 +33,7 @@ from senselens.tasks.splits import load_part
 from simulated_gpu import new_trainer_state
 from tiny_models import kept_model, open_question, question, with_shots
 
+MORE_LAYERS = {"gpt_neo": 4, "bert": 6}  # With fewer, accelerate leaves the second GPU empty.
 YES, NO = (question(f"Is {n} big or not", "yes", "not so", gold=gold) for gold, n in enumerate((7, 2)))
 
 
@@ -142,7 +143,8 @@ def results_on_cpu(folder, count):
     @cache
     def model_file(family):
         (folder / family).mkdir()
-        return write_inputs(folder / family, kept_model(family), count)
+        layers = {"num_hidden_layers": MORE_LAYERS[family]} if family in MORE_LAYERS else {}
+        return write_inputs(folder / family, kept_model(family, **layers), count)
 
     @cache
     def results(family, stage):

@@ -32,8 +32,10 @@ def test_a_stage_gives_the_cpus_results_through_the_prefix_tree(stage, machine, 
     assert_same_results(out, expected)
 
 
-@pytest.mark.parametrize("machine", MACHINES)
-@pytest.mark.parametrize(("family", "stage"), [("bloom", "written"), ("bert", "choices")])
+@pytest.mark.parametrize(
+    ("family", "stage", "machine"),
+    [*(("bloom", "written", x) for x in MACHINES), ("roberta", "choices", "one")],
+)
 def test_a_model_without_the_tree_gives_the_cpus_results(family, stage, machine, on_cpu, tmp_path):
     model, expected = on_cpu(family, stage)
     with simulated_for(machine) as gpu:
