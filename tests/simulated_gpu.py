@@ -256,9 +256,11 @@ def library_patches(gpu):
     yield patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1")  # or other threads would load the weights
     yield patch("transformers.modeling_utils.caching_allocator_warmup", do_nothing)
     yield patch.object(PartialState, "default_device", torch.device(gpu.kind, 0))
-    if gpu.kind == "mps":
-        yield patch.object(torch.backends.mps, "is_available", lambda: True)
-        yield patch("transformers.training_args.is_torch_mps_available", lambda: True)
+    is_apple = gpu.kind == "mps"  # A real GPU of the other kind is hidden.
+    yield patch.object(torch.backends.mps, "is_available", lambda: is_apple)
+    yield patch("transformers.training_args.is_torch_mps_available", lambda: is_apple)
+    if is_apple:
+        yield patch.object(torch.cuda, "is_available", lambda: False)
         functions = {"recommended_max_memory": lambda: gpu.memory, "empty_cache": gpu.empty_cache}
         yield patch.multiple(torch.mps, manual_seed=do_nothing, **functions)
         return
