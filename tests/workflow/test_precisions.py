@@ -213,7 +213,7 @@ def test_a_job_on_a_cluster_takes_the_planners_decision(plan, told, stated, expe
     assert decided(plan(["half"], [])) == {"half": "float32"}  # the next planner decides anew
 
 
-def test_a_fine_tuned_model_goes_by_what_its_recipe_stores(plan):
+def test_a_fine_tuned_model_is_stored_in_float32(plan):
     store_as("bfloat16", "half")
     recipes = {
         "full": {"base": "quick", "tune": "all", "mixed_precision": "gpu"},
@@ -221,8 +221,7 @@ def test_a_fine_tuned_model_goes_by_what_its_recipe_stores(plan):
         "exact": {"base": "quick", "tune": "lora", "mixed_precision": "never"},
     }
     config = {"recipes": recipes, "finetune": [{"model": "half", "task": TASK, "recipe": list(recipes)}]}
-    assert list(decided(plan(["half"], **config)).values()) == ["bfloat16", "float32", "bfloat16", "float32"]
-    assert list(decided(plan(["half"], [APPLE], **config)).values()) == ["bfloat16"] + ["float32"] * 3
+    assert list(decided(plan(["half"], **config)).values()) == ["bfloat16"] + ["float32"] * 3
 
 
 def test_every_stage_sizes_its_jobs_by_the_precision_that_they_load(plan, monkeypatch):

@@ -38,6 +38,9 @@ class ResolvedModel(ModelSpec):
         return digest(map(str, parts)) if any(parts) else ""
 
 
+RESOLVED_READER = TypeAdapter(ResolvedModel)
+
+
 def own_files(spec: ModelSpec) -> list[Path]:
     if spec.loader:
         return checkpoint_files(Path(spec.source)) if spec.place == "folder" else []
@@ -70,5 +73,5 @@ def refuse_changed(resolved: ResolvedModel) -> None:
 
 def read_resolved(path: Path, items: Path | None = None) -> ResolvedModel:
     """`items` are those that it will answer. Their task decides whether it uses its blend."""
-    resolved = TypeAdapter(ResolvedModel).validate_python(read_json(path))
+    resolved = RESOLVED_READER.validate_python(read_json(path))
     return resolved.on_task(items.parent.name) if items else resolved

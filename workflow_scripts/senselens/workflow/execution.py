@@ -138,7 +138,7 @@ class Execution:
             "gpu_gb",
             lambda: min((int(x.memory / 1e9) for x in self.local_gpus().usable), default=GPU_GIGABYTES),
         )
-        self.precisions = Precisions(study, self.computes_bfloat16, self.has_cuda, snakemake.is_planner)
+        self.precisions = Precisions(study, self.computes_bfloat16, snakemake.is_planner)
         self.launcher = ["python" if snakemake.uses_conda else sys.executable, "-P", launch.__file__]
         if snakemake.is_planner:
             end_with_owner()
@@ -189,9 +189,6 @@ class Execution:
         if (stated := self.stated_bfloat16()) is not None:
             return stated
         return self.sees_its_gpus() and all(gpu.computes_bfloat16 for gpu in self.local_gpus().usable)
-
-    def has_cuda(self) -> bool:
-        return not self.sees_its_gpus() or all(gpu.kind == "cuda" for gpu in self.local_gpus().usable)
 
     @without_traceback()
     def work(self, work_of: WorkOf | None, wildcards: Any) -> Work:

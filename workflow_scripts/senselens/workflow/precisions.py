@@ -29,7 +29,6 @@ class Group(NamedTuple):
 class Precisions:
     study: Study
     computes_bfloat16: Callable[[], bool]  # whether the jobs get GPUs that do
-    has_cuda: Callable[[], bool]  # and not Apple's GPU
     is_planner: bool = True
     decided: dict[Group, Precision] = field(default_factory=dict)
 
