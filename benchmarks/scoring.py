@@ -2,11 +2,14 @@
 
 Both are timed from text to scores, with the model already loaded. A GPU is used if there is one. Without
 --data-dir, the data sets come from the hub, or from copies under their hub names in this folder.
+
+`--model tiny-qwen3.5` and `--model tiny-lfm2` make a random hybrid model, with a tokenizer of 1,500 tokens.
 """
 
 import logging
 import statistics
 import sys
+import tempfile
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -14,6 +17,7 @@ from typing import Annotated
 
 import numpy as np
 import torch
+import transformers
 import typer
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
@@ -29,6 +33,30 @@ from timing import timed
 
 TASKS = ["piqa", "winogrande", "hellaswag", "storycloze", "boolq", "openbookqa"]
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+TINY = {
+    **{"hidden_size": 64, "intermediate_size": 192, "num_hidden_layers": 4, "max_position_embeddings": 4096},
+    **{"num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 1500},
+    **{"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None, "initializer_range": 0.1},
+}
+# As in the published models, three of four layers have no attention.
+HYBRIDS = {
+    "tiny-qwen3.5": {
+        **{"model_type": "qwen3_5_text", "layer_types": ["linear_attention"] * 3 + ["full_attention"]},
+        **{"head_dim": 16, "linear_key_head_dim": 16, "linear_value_head_dim": 16},
+        **{"linear_num_key_heads": 4, "linear_num_value_heads": 4},
+    },
+    "tiny-lfm2": {"model_type": "lfm2", "layer_types": ["conv", "conv", "full_attention", "conv"]},
+}
+
+
+def save_hybrid(name: str, folder: str, texts: list[str]) -> str:
+    """Save a random model, with a tokenizer that is trained on these texts, and return its folder."""
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(**TINY, **HYBRIDS[name])
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2", model_max_length=4096)
+    tokenizer.train_new_from_iterator(texts, config.vocab_size, show_progress=False).save_pretrained(folder)
+    return folder
 
 
 @cache
@@ -76,22 +104,27 @@ def main(
     logging.disable(logging.WARNING)
     sizes = batch_sizes or ([1, 4, 16] if DEVICE == "cpu" else [16, 64, 256])
     precisions = ["float32", "bfloat16"] if bfloat16 else ["float32"]
-    scorers = {name: senselens.load_model(model, precision=name) for name in precisions}  # type: ignore[arg-type]
-    rivals = {name: HFLM(model, dtype=name, device=DEVICE) for name in precisions}
-    warm_up = senselens.load_task("starter-choice", limit=4)
-    for name in precisions:
-        ours(scorers[name], warm_up)
-        theirs(rivals[name], their_requests("", warm_up, 0, False), sizes[0])
-    print(f"{model}, {items} items, {shots} shots, {DEVICE}, {torch.get_num_threads()} threads\n")
-    print("| Task | Tool | Seconds | Speed-up over lm-eval float32 | Score difference | Answers changed |")
-    print("|---|---|---|---|---|---|")
-    ratios: dict[str, list[float]] = {}
     loaded = {
         name: senselens.load_task(
             name, data_dir=data_dir, limit=items, shots=shots, shot_draw="fixed" if fixed else "per-item"
         )
         for name in tasks
     }
+    source, scratch = model, tempfile.TemporaryDirectory()
+    if model in HYBRIDS:
+        texts = [item.prompt + " ".join(item.options) for task in loaded.values() for item in task.items]
+        source = save_hybrid(model, scratch.name, texts)
+    scorers = {name: senselens.load_model(source, precision=name) for name in precisions}  # type: ignore[arg-type]
+    rivals = {name: HFLM(source, dtype=name, device=DEVICE) for name in precisions}
+    warm_up = senselens.load_task("starter-choice", limit=4)
+    for name in precisions:
+        ours(scorers[name], warm_up)
+        theirs(rivals[name], their_requests("", warm_up, 0, False), sizes[0])
+    print(f"{model}, {items} items, {shots} shots, {DEVICE}, {torch.get_num_threads()} threads")
+    print(f"Path: {scorers['float32'].scorer.provenance['path']}\n")
+    print("| Task | Tool | Seconds | Speed-up over lm-eval float32 | Score difference | Answers changed |")
+    print("|---|---|---|---|---|---|")
+    ratios: dict[str, list[float]] = {}
     all_runs: dict[str, dict[str, tuple[float, NDArray, str]]] = {name: {} for name in tasks}
     for (name, task), precision in product(loaded.items(), precisions):
         requests = their_requests(name, task, shots, not fixed and not data_dir)

@@ -101,7 +101,14 @@ def check_family(folder, family):
     check_choices(model.scorer, network)
     check_text(model, network, folder.with_name(f"{folder.name}.txt"))
     is_as_generated = check_writing(model.scorer, network)
-    route = "through the tree" if model.scorer.engine.attention else "by padding"
+    engine = model.scorer.engine
+    route = (
+        "through the tree"
+        if engine.attention
+        else "by a copied cache"
+        if engine.shares_cache
+        else "by padding"
+    )
     return route if is_as_generated else f"{route}, though `generate` fails or differs from the forward pass"
 
 

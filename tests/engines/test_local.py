@@ -78,8 +78,8 @@ def test_every_causal_family_equals_a_forward_pass(family):
     default, plain = both_paths(family)
     assert scores(plain) == pytest.approx(expected, abs=2e-4)
     assert scores(default) == pytest.approx(expected, abs=2e-4)
-    reason = "padded, because its attention cannot take a prefix tree"
-    assert default.engine.provenance["path"] == ("prefix tree" if family in PREFIX_TREE_FAMILIES else reason)
+    copied = "copied cache for texts of up to 512 tokens, because its attention cannot take a prefix tree"
+    assert default.engine.provenance["path"] == ("prefix tree" if family in PREFIX_TREE_FAMILIES else copied)
 
 
 @pytest.mark.parametrize("family", MASKED)
@@ -150,7 +150,7 @@ def test_a_tree_has_one_node_for_each_distinct_prefix(sequences):
     for sequence, nodes in zip(sequences, tree.tails, strict=True):
         assert list(tree.tokens[nodes]) == sequence
         assert list(tree.positions[nodes]) == list(range(len(sequence)))
-        assert [node for node in range(nodes[-1] + 1) if nodes[-1] < tree.end[node]] == nodes
+        assert [node for node in range(nodes[-1] + 1) if nodes[-1] < tree.end[node]] == list(nodes)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

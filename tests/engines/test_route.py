@@ -23,7 +23,7 @@ from tiny_models import kept_model, resolve_folder
     ("family", "route"),
     [
         ("gemma4_text", "through the tree"),  # whose heads differ in width by layer
-        ("diffllama", "by padding"),  # whose layers call attention twice
+        ("diffllama", "by a copied cache"),  # whose layers call attention twice
         ("deepseek_v32", "by padding"),  # whose indexer picks keys
         ("doge", "by padding"),  # which picks keys only in a long text
         ("roberta", "by padding"),  # which `generate` gives other positions than its forward pass does

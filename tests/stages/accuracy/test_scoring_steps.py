@@ -50,7 +50,7 @@ def test_a_scores_file_and_its_provenance(run, tmp_path):
 
 
 def test_falling_back_to_padded_rows_is_recorded(run):
-    assert read_provenance(run(family="mpt"))["model"]["path"].startswith("padded, because")
+    assert read_provenance(run(family="mpt"))["model"]["path"].startswith("copied cache")
 
 
 def test_scores_alone_belong_to_their_own_choices():

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from senselens.engines import padded, prefix_tree
 from senselens.engines.engine import Request
+from senselens.engines.tally import token_terms
 from senselens.engines.tree_attention import TreeAttention
 from senselens.models.model import Model
 
@@ -18,8 +18,11 @@ def with_tree(
     tails = prefix_tree.tail_states(model, attention, requests, [x.start - 1 for x in requests], budget)
     predicting = torch.cat([states[:-1] for states in tails])
     targets = torch.tensor([token for request in requests for token in request.tokens[request.start :]])
+    targets = targets.to(device := model.output_layer.weight.device)
     terms = [
-        prefix_tree.token_log_probs(model, states, torch.arange(len(states)), tokens)[0]
+        token_terms(
+            prefix_tree.logit_slices(model, states), torch.arange(len(states), device=device), tokens
+        )[0]
         for states, tokens in zip(predicting.split(budget), targets.split(budget), strict=True)
     ]
     by_request = torch.cat(terms).split([len(states) - 1 for states in tails])
@@ -27,14 +30,14 @@ def with_tree(
 
 
 def with_padding(model: Model, requests: Sequence[Request], budget: int) -> tuple[Tensor, Tensor]:
-    found, hidden = {}, []
+    by_request, hidden = {}, []
     with model.output_layer.register_forward_pre_hook(lambda _, x: hidden.append(x[0])):
         for chosen, inputs in padded.batches(model, [request.tokens for request in requests], budget):
             logits = model.network(**inputs, use_cache=False).logits
-            for index, row, states in zip(chosen, logits, hidden.pop(), strict=True):
-                tokens, start = requests[index][:2]
-                predicted = row[start - 1 : len(tokens) - 1].float().log_softmax(-1)
-                terms = predicted[np.arange(len(predicted)), tokens[start:]]
-                found[index] = terms.sum(), states[start : len(tokens)].float().mean(0)
-    log_probs, means = zip(*(found[index] for index in range(len(requests))), strict=True)
+            rows = zip(chosen, inputs["input_ids"].to(logits.device), logits, hidden.pop(), strict=True)
+            for index, tokens, row, states in rows:
+                start, end = requests[index].start, len(requests[index].tokens)
+                terms = row[start - 1 : end - 1].float().log_softmax(-1).gather(1, tokens[start:end, None])
+                by_request[index] = terms.sum(), states[start:end].float().mean(0)
+    log_probs, means = zip(*(by_request[index] for index in range(len(requests))), strict=True)
     return torch.stack(log_probs), torch.stack(means)

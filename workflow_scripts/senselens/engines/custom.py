@@ -12,27 +12,13 @@ from torch import Tensor
 
 from senselens.engines.engine import Heads, Reply, Request
 from senselens.engines.memory import within_memory
-from senselens.engines.rows import batches_by_length, shared_rows
+from senselens.engines.rows import batches_by_length, padded_tokens, shared_rows
+from senselens.engines.tally import Tally, rows_at_once
+from senselens.engines.transfers import to_device
 from senselens.engines.written import Written, finished, likeliest
 from senselens.models.custom import SHORTEST_ROW, CustomModel
 from senselens.models.custom_checks import check_custom_model
 from senselens.models.devices import logits_budget
-
-NUMBERS_AT_ONCE = 1 << 21  # of the logits that are normalised together, so that they fit a CPU's cache
-Scored = tuple[Tensor, Tensor]  # for each scored token, its log-probability and whether it is the likeliest
-
-
-def scored_tokens(logits: Tensor, rows: Tensor, places: Tensor, targets: Tensor) -> Scored:
-    """Score `targets[i]` by `logits[rows[i], places[i]]`. No copy of all the logits is made."""
-    size, parts = NUMBERS_AT_ONCE * (1 if logits.is_cpu else 16) // logits.shape[-1] + 1, []
-    for row, place, target in zip(
-        *(x.to(logits.device).split(size) for x in (rows, places, targets)), strict=True
-    ):
-        predicted = logits[row, place].float()
-        log_probs = predicted.log_softmax(-1).gather(1, target[:, None])[:, 0]
-        parts.append((log_probs, predicted.argmax(-1) == target))  # of equal logits, the first is greedy
-    log_probs, are_likeliest = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
-    return log_probs, are_likeliest
 
 
 class CustomEngine:
@@ -54,39 +40,35 @@ class CustomEngine:
     def sharing_shots(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def forward(self, rows: Sequence[list[int]]) -> Tensor:
+    def forward(self, ids: Tensor) -> Tensor:
         """Return the logits [row, token, vocabulary] of one batch."""
-        length = max(SHORTEST_ROW, *map(len, rows))
-        ids = torch.tensor([row + [0] * (length - len(row)) for row in rows], device="cpu")
         self.before_pass()
         return self.model.logits(ids)
 
-    def batches(self, rows: Sequence[list[int]]) -> Iterator[list[int]]:
-        return batches_by_length(rows, self.budget, self.model.short_length, limits_padding=True)
+    def batches(self, rows: Sequence[list[int]]) -> list[tuple[list[int], Tensor]]:
+        """Return the places of each batch's rows, and its tokens on the model's device."""
+        batches = batches_by_length(rows, self.budget, self.model.short_length, limits_padding=True)
+        planned = [(batch, padded_tokens([rows[at] for at in batch], SHORTEST_ROW)) for batch in batches]
+        return to_device(planned, self.model.device)
 
     def score(self, requests: Sequence[Request]) -> list[Reply]:
-        rows, served = shared_rows(requests, self.model.short_length or self.model.window)
-        scores, misses = torch.zeros(2, len(requests), dtype=torch.float64, device="cpu")
-        for batch in self.batches(rows):
-            wanted = [
-                (at, row, place - 1, requests[at].tokens[place])
-                for row, index in enumerate(batch)
-                for at in served[index]
-                for place in range(requests[at].start, len(requests[at].tokens))
-            ]
-            owners, *where = torch.tensor(wanted, device="cpu").T
-            log_probs, are_likeliest = scored_tokens(self.forward([rows[x] for x in batch]), *where)
-            scores.index_add_(0, owners, log_probs.double())
-            misses.index_add_(0, owners, (~are_likeliest).double())
-        return list(map(Reply, scores.tolist(), (misses == 0).tolist()))
+        model = self.model
+        rows, served = shared_rows(requests, model.short_length or model.window)
+        tally, planned = Tally(requests, rows_at_once(model.device, model.vocabulary)), self.batches(rows)
+        picks = [tally.plan_rows([served[at] for at in batch], ids.shape[1]) for batch, ids in planned]
+        for (_, ids), batch_picks in zip(planned, to_device(picks, model.device), strict=True):
+            tally.add_logits(self.forward(ids), batch_picks)
+        return tally.totals().replies()
 
     def next_tokens(self, texts: Sequence[list[int]]) -> list[int]:
         """Return the likeliest token after each text."""
-        tokens: dict[int, int] = {}
-        for batch in self.batches(texts):
-            rows = [texts[at] for at in batch]
-            last_logits = self.forward(rows)[range(len(rows)), [len(row) - 1 for row in rows]]
-            tokens.update(zip(batch, likeliest(self.model, last_logits), strict=True))
+        planned, last_logits = self.batches(texts), []
+        lasts = [torch.tensor([len(texts[at]) - 1 for at in batch], device="cpu") for batch, _ in planned]
+        for (_, ids), places in zip(planned, to_device(lasts, self.model.device), strict=True):
+            logits = self.forward(ids)
+            last_logits.append(logits[torch.arange(len(ids), device=logits.device), places.to(logits.device)])
+        order = [at for batch, _ in planned for at in batch]
+        tokens = dict(zip(order, likeliest(self.model, torch.cat(last_logits)), strict=True))
         return [tokens[at] for at in range(len(texts))]
 
     def write(self, requests: Sequence[Request]) -> list[Reply]:

@@ -13,6 +13,7 @@ from transformers import GenerationConfig, StoppingCriteriaList
 
 from senselens.engines.engine import Request
 from senselens.engines.prefix_tree import logit_slices
+from senselens.engines.transfers import to_device
 from senselens.engines.tree import grow, shared_length
 from senselens.engines.tree_attention import KeysAndValues, TreeAttention, attention_weights
 from senselens.engines.written import Written, finished, likeliest
@@ -26,18 +27,22 @@ class StepAttention(TreeAttention):
     What all prompts start with is held once. The rest has a row for each answer, padded on the left.
     """
 
-    def __init__(self, recorded: KeysAndValues, paths: Sequence[list[int]], room: int) -> None:
+    def __init__(
+        self, recorded: KeysAndValues, paths: Sequence[list[int]], room: int, device: torch.device
+    ) -> None:
         """`paths` has the nodes of each prompt, and `room` is the most tokens that will be added."""
         super().__init__()
         self.shared_length = shared_length(paths)
         rests = [path[self.shared_length :] for path in paths]
         self.column = max(map(len, rests))  # where the next keys go
         nodes = torch.tensor([[0] * (self.column - len(rest)) + rest for rest in rests], dtype=torch.long)
-        self.positions = torch.tensor(list(map(len, paths)))  # of the new tokens
+        # These positions are those of the new tokens.
+        nodes, self.positions = to_device((nodes, torch.tensor(list(map(len, paths)))), device)
         self.shared: dict[nn.Module, list[Tensor]] = {}  # [head, token, width]
         self.own: dict[nn.Module, list[Tensor]] = {}  # [row, head, token, width]
         for layer in list(recorded):
             for states in map(torch.cat, zip(*recorded.pop(layer), strict=True)):  # keys, and then values
+                nodes = nodes.to(states.device)
                 own = states.new_empty(len(paths), states.shape[1], self.column + room, states.shape[2])
                 own[:, :, : self.column] = states[nodes].transpose(1, 2)
                 shared = (
@@ -49,12 +54,12 @@ class StepAttention(TreeAttention):
     def mask(self, window: int | None, device: torch.device) -> Tensor:
         """[row, 1, 1, key], for the shared keys and then the row's own."""
         if (window, device) not in self.tensors:
-            positions = self.positions[:, None]
-            own = positions - torch.arange(self.column, -1, -1)
-            shared = torch.arange(self.shared_length).expand(len(own), -1)
+            positions = self.positions.to(device)[:, None]
+            own = positions - torch.arange(self.column, -1, -1, device=device)
+            shared = torch.arange(self.shared_length, device=device).expand(len(own), -1)
             is_key = torch.cat([shared >= 0, own >= self.shared_length], 1)
             seen = is_key & (positions - torch.cat([shared, own], 1) < (window or torch.inf))
-            self.tensors[window, device] = (torch.where(seen, 0.0, -torch.inf)[:, None, None].to(device),)
+            self.tensors[window, device] = (torch.where(seen, 0.0, -torch.inf)[:, None, None],)
         return self.tensors[window, device][0]
 
     def attend(
@@ -74,25 +79,31 @@ class StepAttention(TreeAttention):
 
     def advance(self, kept: list[int]) -> None:
         """Go on with the rows `kept`, each of which either keeps its place or takes a finished row's."""
-        self.column, self.positions = self.column + 1, self.positions[kept] + 1
+        self.column, self.positions = self.column + 1, self.positions + 1
         self.tensors.clear()
-        for place, row in enumerate(kept):
-            for own in (x for pair in self.own.values() for x in pair) if place != row else ():
-                own[place, :, : self.column] = own[row, :, : self.column]
+        if moves := [(place, row) for place, row in enumerate(kept) if place != row]:
+            places_and_rows = torch.tensor(moves).T
+            states = (own[:, :, : self.column] for pair in self.own.values() for own in pair)
+            for by_row in (self.positions, *states):
+                places, rows = places_and_rows = places_and_rows.to(by_row.device)
+                by_row[places] = by_row[rows]
+        self.positions = self.positions[: len(kept)]
 
 
-def step_attention(recorded: KeysAndValues, requests: Sequence[Request], room: int) -> StepAttention:
+def step_attention(
+    model: Model, recorded: KeysAndValues, requests: Sequence[Request], room: int
+) -> StepAttention:
     """`recorded` is of the tree that scored these requests. Decoding reads each prompt's last token again."""
     tree = grow([x.tokens[:-1] for x in requests], [0] * len(requests))
-    paths = [path[: x.start - 1] for path, x in zip(tree.tails, requests, strict=True)]
-    return StepAttention(recorded, paths, room)
+    paths = [path[: x.start - 1].tolist() for path, x in zip(tree.tails, requests, strict=True)]
+    return StepAttention(recorded, paths, room, model.device)
 
 
 def next_logits(model: Model, attention: StepAttention, tokens: list[int]) -> Tensor:
     """Return [row, vocabulary], after one more token for each row. The attention's overrides must apply."""
     states = model.body(
         input_ids=torch.tensor([tokens], device=model.device),
-        position_ids=attention.positions[None].to(model.device),
+        position_ids=attention.positions[None],
         attention_mask=torch.zeros(1, 1, 1, 1, device=model.device),
         use_cache=False,
     ).last_hidden_state[0]
@@ -102,7 +113,7 @@ def next_logits(model: Model, attention: StepAttention, tokens: list[int]) -> Te
 def after_tree(model: Model, recorded: KeysAndValues, requests: Sequence[Request]) -> list[Written]:
     """Return each request's answer. `recorded` holds the keys and values of the tree that scored them."""
     writings = [x.writing for x in requests if x.writing]
-    attention = step_attention(recorded, requests, max(writing.limit for writing in writings))
+    attention = step_attention(model, recorded, requests, max(writing.limit for writing in writings))
     tokens = [[x.tokens[x.start - 1]] for x in requests]
     active, answers = list(range(len(requests))), dict[int, Written]()
     with model.running(), overridden(attention.overrides(model.network)):

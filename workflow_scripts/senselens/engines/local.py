@@ -1,4 +1,4 @@
-"""The engine for a model in memory. It takes the prefix tree where that is exact, or else padded batches."""
+"""The engine for a model in memory. It takes the prefix tree, a copied cache or padding, as is exact."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,21 +9,23 @@ import torch
 import transformers
 from torch import Tensor
 
-from senselens.engines import blended, decoding, long_rows, padded, prefix_tree
+from senselens.engines import blended, copied_cache, decoding, lockstep, long_rows, padded, prefix_tree
 from senselens.engines.engine import Heads, Reply, Request
 from senselens.engines.memory import within_memory
-from senselens.engines.padded import LogProbs
 from senselens.engines.route import choose_route, generates_exactly, slices_windows, writing_bytes
+from senselens.engines.tally import LogProbs
 from senselens.engines.tree_attention import TreeAttention
 from senselens.engines.watching import calls_in_attention
 from senselens.engines.written import Written
-from senselens.models.devices import token_budget
+from senselens.models.devices import free_memory, token_budget
 from senselens.models.heads import gated, gates_without
 from senselens.models.model import Model
 from senselens.models.overrides import overridden
 
 GROUP = 256  # items at a time, which keeps memory flat
 ANSWERS_MEMORY = 1 << 30  # bytes
+# On a CPU, a pass of a narrow model takes more tokens, so that its work outweighs calling its modules.
+NUMBERS_IN_PASS, MOST_NARROW_TOKENS = 1 << 18, 8192
 
 
 class LocalEngine:
@@ -34,13 +36,15 @@ class LocalEngine:
         self.model, self.route = model, choose_route(model, use_tree)
         self.attention = None if self.route.padded_because else TreeAttention()
         vocabulary, width = model.network.get_input_embeddings().weight.shape
-        logits = prefix_tree.VOCABULARY_SLICE["cuda"] if self.attention else vocabulary
-        self.budget = budget or token_budget(
-            model.device, getattr(model.config, "hidden_size", width), logits
-        )
-        # The keys and values of unfinished answers get this many bytes for each token of the budget.
-        on_gpu = model.device.type == "cuda"
-        memory = torch.cuda.mem_get_info(model.device)[0] // 4 if on_gpu else ANSWERS_MEMORY
+        width, device = getattr(model.config, "hidden_size", width), model.device
+        # Padded rows make the logits of every token, and the other methods only a slice of the scored ones'.
+        self.padded_budget = self.budget = budget or token_budget(device, width, vocabulary)
+        if not budget and (self.attention or self.shares_cache):
+            self.budget = token_budget(device, width, prefix_tree.VOCABULARY_SLICE["cuda"])
+            if device.type == "cpu":
+                self.budget = max(self.budget, min(NUMBERS_IN_PASS // width, MOST_NARROW_TOKENS))
+        # Caches, such as those of unfinished answers, get this many bytes for each token of the budget.
+        memory = free_memory(device) // 4 if device.type == "cuda" else ANSWERS_MEMORY
         self.answer_bytes = 1 + memory // self.budget
         # A masked model shares nothing between items, and is so slow that each few show progress.
         self.group = GROUP // 32 if model.masked and self.scores_text else GROUP
@@ -70,13 +74,18 @@ class LocalEngine:
         return {
             **self.model.provenance,
             "score": method if self.scores_text else "blend" if self.model.blend else "linear head",
-            "path": "prefix tree" if self.attention else f"padded, because {self.route.padded_because}",
+            "path": self.route.description,
         }
+
+    @property
+    def shares_cache(self) -> bool:
+        """Whether scoring reads shared text once, and copies the network's own cache."""
+        return self.route.cache is not None and self.route.cache.shares_text
 
     @cached_property
     def slices_windows(self) -> bool:
         """Whether `long_rows` gives the network's own scores. It is tried when it is first needed."""
-        return self.attention is not None and slices_windows(self.model)
+        return (self.attention is not None or self.shares_cache) and slices_windows(self.model)
 
     @cached_property
     def writing_bytes(self) -> int | None:
@@ -97,7 +106,7 @@ class LocalEngine:
 
     def forward(self, requests: Sequence[Request], budget: int) -> LogProbs:
         model, tree = self.model, self.attention if self.fits_tree(requests) else None
-        rows = budget if self.route.can_pad else 1
+        rows = min(budget, self.padded_budget) if self.route.can_pad else 1
         if requests[0].is_window and self.slices_windows:
             with model.running():
                 return long_rows.log_probs(model, requests, budget)
@@ -134,14 +143,39 @@ class LocalEngine:
             return iter(within_memory(self, self.write if requests[0].writing else self.score, requests))
 
     def score(self, requests: Sequence[Request]) -> list[Reply]:
-        scores, greedy = self.forward(requests, self.budget)
-        return [*map(Reply, scores.tolist(), [None] * len(requests) if greedy is None else greedy.tolist())]
+        """Return the replies. Unlike `logits`, this may share rows and caches, as no gradient is needed."""
+        model, cache = self.model, self.route.cache
+        if (
+            self.attention
+            or model.masked
+            or not self.scores_text
+            or (requests[0].is_window and self.slices_windows)
+        ):
+            return self.forward(requests, self.budget).replies()
+        longest = cache.longest if cache and cache.shares_text else 0
+        cached = [request for request in requests if len(request.tokens) - 1 <= longest]
+        others = [request for request in requests if len(request.tokens) - 1 > longest]
+        replies: list[Reply] = []
+        with model.running():
+            if cache and cached:
+                limits = (
+                    self.budget,
+                    self.budget * self.answer_bytes,
+                    cache.size,
+                    copied_cache.Costs.usual(self.budget),
+                )
+                replies += copied_cache.log_probs(model, cached, *limits).replies()
+            if others:
+                budget = min(self.budget, self.padded_budget) if self.route.can_pad else 1
+                replies += padded.log_probs(model, others, budget, shares_rows=self.route.can_pad).replies()
+        by_request = dict(zip(map(id, cached + others), replies, strict=True))
+        return [by_request[id(request)] for request in requests]
 
     def write(self, requests: Sequence[Request]) -> list[Reply]:
         """With the prefix tree, a prompt is read once, for both the right answer and the model's own."""
         if not (self.attention and self.fits_tree(requests) and self.writes_after_tree):
-            scored = zip(requests, self.score(requests), strict=True)
-            return [Reply(*reply[:2], *self.write_alone(x)) for x, reply in scored]
+            pairs = zip(self.score(requests), self.write_without_tree(requests), strict=True)
+            return [Reply(*reply[:2], *answer) for reply, answer in pairs]
         found: dict[int, Reply] = {}
         for batch in decoding.batches(requests, self.writing_bytes or 0, self.budget * self.answer_bytes):
             with self.attention.recording() as recorded:
@@ -149,6 +183,22 @@ class LocalEngine:
             answers = decoding.after_tree(self.model, recorded, batch)
             found |= {id(x): Reply(*a[:2], *b) for x, a, b in zip(batch, replies, answers, strict=True)}
         return [found[id(request)] for request in requests]
+
+    def write_without_tree(self, requests: Sequence[Request]) -> list[Written]:
+        """Return the answers: in batches where the network's own cache is exact, and else one at a time."""
+        answers: dict[int, Written] = {}
+        if cache := self.route.cache:
+            fitting = [request for request in requests if request.reach - 1 <= cache.longest]
+            # A network that cannot go on with several tokens reads its prompts in one pass, without logits.
+            budget, most_tokens = (self.budget, None) if cache.shares_text else (None, 8 * self.budget)
+            with self.model.running():
+                for batch in lockstep.batches(
+                    fitting, cache.size, self.budget * self.answer_bytes, most_tokens
+                ):
+                    answers.update(
+                        zip(map(id, batch), lockstep.answers(self.model, batch, budget), strict=True)
+                    )
+        return [answers.get(id(request)) or self.write_alone(request) for request in requests]
 
     def write_alone(self, request: Request) -> Written:
         """Return one answer without the tree: by `generate`, if that equals the forward pass.

@@ -5,24 +5,21 @@ As with the prefix tree, the logits are made in slices, and only where a token i
 
 from collections.abc import Sequence
 
-import torch
-
 from senselens.engines.engine import Request
-from senselens.engines.padded import LogProbs, batches
-from senselens.engines.prefix_tree import token_log_probs
+from senselens.engines.padded import batches
+from senselens.engines.prefix_tree import add_states, tally_of
 from senselens.engines.rows import shared_rows
+from senselens.engines.tally import LogProbs
+from senselens.engines.transfers import to_device
 from senselens.models.model import Model
 
 
 def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
     rows, served = shared_rows(requests, model.short_length)  # the blocks in one window need one pass
-    scores = torch.zeros(len(requests), dtype=torch.float64)
-    for chosen, inputs in batches(model, rows, budget):
-        hidden = model.body(**inputs, use_cache=False).last_hidden_state
-        own = [(place, at, requests[at]) for place, row in enumerate(chosen) for at in served[row]]
-        states = torch.cat([hidden[place, x.start - 1 : len(x.tokens) - 1] for place, _, x in own])
-        scored = torch.tensor([(at, token) for _, at, x in own for token in x.tokens[x.start :]])
-        for part, pairs in zip(states.split(budget), scored.split(budget), strict=True):
-            terms = token_log_probs(model, part, torch.arange(len(part)), pairs[:, 1])[0]
-            scores.index_add_(0, pairs[:, 0], terms.cpu().double())
-    return LogProbs(scores)
+    tally, planned = tally_of(model, requests, budget), batches(model, rows, budget)
+    picks = [tally.plan_rows([served[row] for row in chosen], len(rows[chosen[0]])) for chosen, _ in planned]
+    for (_, inputs), batch_picks in zip(
+        planned, to_device(picks, model.output_layer.weight.device), strict=True
+    ):
+        add_states(model, tally, model.body(**inputs, use_cache=False).last_hidden_state, batch_picks)
+    return tally.totals()

@@ -1,72 +1,76 @@
 """Scoring with one padded row per request, through the network's own attention. It suits every model."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from senselens.engines.engine import Request
-from senselens.engines.rows import batches_by_length
+from senselens.engines.rows import batches_by_length, padded_tokens, shared_rows
+from senselens.engines.tally import LogProbs, Tally, rows_at_once
+from senselens.engines.transfers import to_device
 from senselens.models.model import Model
-
-
-class LogProbs(NamedTuple):
-    scores: Tensor  # [request]: the summed log-probability of each continuation
-    greedy: Tensor | None = None  # [request]: whether greedy decoding would write it
 
 
 def batches(
     model: Model, rows: Sequence[list[int]], budget: int
-) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
+) -> list[tuple[list[int], dict[str, Tensor]]]:
     """Which rows, and their inputs: longest first, padded on the right, within `budget` tokens a batch."""
+    planned = []
     for chosen in batches_by_length(rows, budget, model.short_length):
-        tokens = [torch.tensor(rows[index]) for index in chosen]
-        inputs = {
-            "input_ids": pad_sequence(tokens, batch_first=True),  # masked, so any token will do
-            "attention_mask": pad_sequence([torch.ones_like(row) for row in tokens], batch_first=True),
-        }
-        yield chosen, {name: tensor.to(model.device) for name, tensor in inputs.items()}
+        tokens = padded_tokens([rows[index] for index in chosen])  # masked, so any token will do
+        is_text = (
+            torch.arange(tokens.shape[1]) < torch.tensor([len(rows[index]) for index in chosen])[:, None]
+        )
+        planned.append((chosen, {"input_ids": tokens, "attention_mask": is_text.long()}))
+    return to_device(planned, model.device)
 
 
-def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
-    found = {}
-    for chosen, inputs in batches(model, [request.tokens[:-1] for request in requests], budget):
-        for index, logits in zip(chosen, model.network(**inputs, use_cache=False).logits, strict=True):
-            tokens, start = requests[index][:2]
-            predicted = logits[start - 1 : len(tokens) - 1].float()
-            targets = torch.tensor(tokens[start:], dtype=torch.long, device=predicted.device)
-            terms = predicted.log_softmax(-1)[range(len(predicted)), targets]
-            found[index] = terms.sum(), (predicted.argmax(-1) == targets).all()
-    return LogProbs(*map(torch.stack, zip(*(found[index] for index in range(len(requests))), strict=True)))
+def log_probs(model: Model, requests: Sequence[Request], budget: int, shares_rows: bool = False) -> LogProbs:
+    """With `shares_rows`, a request that reads the beginning of another's row gets no row of its own."""
+    if shares_rows:
+        rows, served = shared_rows(requests, model.short_length)
+    else:
+        rows, served = [x.tokens[:-1] for x in requests], [[index] for index in range(len(requests))]
+    tally, planned = (
+        Tally(requests, rows_at_once(model.device, model.vocabulary)),
+        batches(model, rows, budget),
+    )
+    picks = [tally.plan_rows([served[row] for row in chosen], len(rows[chosen[0]])) for chosen, _ in planned]
+    for (_, inputs), batch_picks in zip(planned, to_device(picks, model.device), strict=True):
+        width = inputs["input_ids"].shape[1]  # a network may pad its rows further
+        tally.add_logits(model.network(**inputs, use_cache=False).logits[:, :width], batch_picks)
+    return tally.totals().in_float32()
 
 
 def last_hidden_states(model: Model, requests: Sequence[Request], budget: int) -> Tensor:
     """[request, width]: the hidden state that a head reads; a masked model's first, a causal one's last."""
     states: dict[int, Tensor] = {}
-    for chosen, inputs in batches(model, [request.tokens for request in requests], budget):
+    planned = batches(model, [request.tokens for request in requests], budget)
+    all_starts = [torch.tensor([requests[index].start for index in chosen]) for chosen, _ in planned]
+    for (chosen, inputs), starts in zip(planned, to_device(all_starts, model.device), strict=True):
         if getattr(model.network.config, "type_vocab_size", 1) > 1:  # BERT marks its second segment
-            starts = torch.tensor([requests[index].start for index in chosen])
-            second = torch.arange(inputs["input_ids"].shape[1]) >= starts[:, None]
-            inputs["token_type_ids"] = second.long().to(model.device)
+            second = torch.arange(inputs["input_ids"].shape[1], device=model.device) >= starts[:, None]
+            inputs["token_type_ids"] = second.long()
         hidden = model.body(**inputs, use_cache=False).last_hidden_state
-        places = [0 if model.masked else len(requests[index].tokens) - 1 for index in chosen]
-        states.update(zip(chosen, hidden[range(len(chosen)), places], strict=True))
+        places = (inputs["attention_mask"].sum(1) - 1).to(hidden.device)
+        rows = torch.arange(len(chosen), device=hidden.device)
+        states.update(zip(chosen, hidden[:, 0] if model.masked else hidden[rows, places], strict=True))
     return torch.stack([states[index] for index in range(len(requests))])
 
 
 def pseudo_terms(model: Model, request: Request, budget: int) -> Tensor:
     """For a masked model, each token's log-probability when it is masked along with the rest of its word."""
     tokens, start, words = request[:3]
-    rows, terms = [], []
+    rows, terms, targets = [], [], torch.tensor(tokens[start:], device=model.device)[:, None]
     for offset, word in enumerate(words):
         hidden, place = words[offset:].count(word), start + offset
         rows.append([*tokens[:place], *[model.tokenizer.mask_token_id] * hidden, *tokens[place + hidden :]])
-    for chosen, inputs in batches(model, rows, budget):
-        places = [start + offset for offset in chosen]
-        predicted = model.network(**inputs).logits[range(len(chosen)), places].float().log_softmax(-1)
-        terms.append(predicted[range(len(chosen)), [tokens[place] for place in places]])
+    for chosen, inputs in batches(model, rows, budget):  # all rows have one length, so they stay in order
+        # Each row is scored one token later than the row before.
+        first, logits = start + chosen[0], model.network(**inputs).logits
+        predicted = logits.diagonal(first).T[: len(chosen)].float().log_softmax(-1)
+        terms.append(predicted.gather(1, targets[chosen[0] : chosen[-1] + 1].to(predicted.device))[:, 0])
     return torch.cat(terms)
 
 

@@ -9,17 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from senselens.engines.chunks import Chunk, cut
 from senselens.engines.engine import Request
-from senselens.engines.padded import LogProbs
+from senselens.engines.tally import LogProbs, Pick, Tally
+from senselens.engines.transfers import to_device
 from senselens.engines.tree import Indices, Tree, grow
 from senselens.engines.tree_attention import TreeAttention
 from senselens.models.heads import OUTPUT_PROJECTION, layers_of
 from senselens.models.kernels import is_linear, linear
 from senselens.models.model import Model
-from senselens.models.overrides import Override, overridden
+from senselens.models.overrides import overridden
 
 VOCABULARY_SLICE = {"cpu": 2048, "cuda": 32768}  # keeps a slice's logits in a CPU's cache
+FEWEST_LOGIT_ROWS = 256
 BLOCK_SIZE = {"cpu": 64, "cuda": 256}
+KEY_MULTIPLE = {"cuda": 16}  # with any other number of keys, CUDA's attention copies the mask in each layer
 AFTER_KEYS = re.compile(rf"^mlp$|\.q_proj$|{OUTPUT_PROJECTION.pattern}")
 
 
@@ -32,36 +36,43 @@ def on_rows(forward: Callable[[Tensor], Any], rows: Tensor, states: Tensor) -> A
     return (whole, *found[1:]) if isinstance(found, tuple) else whole
 
 
-def last_layer_shortcut(model: Model, nodes: Indices) -> Iterator[Override]:
-    """In the last layer, the nodes whose states are not wanted only have to give their keys and values."""
-    rows = torch.from_numpy(nodes if len(nodes) else np.zeros(1, np.int64))
-    for name, module in layers_of(model.network)[-1].named_modules():
-        if AFTER_KEYS.search(name):
-            yield module, "forward", partial(on_rows, module.forward, rows)
+def plan_chunks(
+    model: Model, attention: TreeAttention, tree: Tree, budget: int
+) -> tuple[list[Chunk], list[int]]:
+    """Return the tree's chunks on the network's device, and the trunk that they leave for the next tree."""
+    trunk, kind = tree.trunk if attention.keeps_trunk else [], model.device.type
+    sizes = budget, BLOCK_SIZE.get(kind, 128), KEY_MULTIPLE.get(kind, 1)
+    chunks = cut(tree, np.concatenate(tree.tails), *sizes, attention.start_tree(trunk), len(trunk))
+    return to_device(list(chunks), model.device), trunk
 
 
 def hidden_states(
-    model: Model, attention: TreeAttention, tree: Tree, wanted: Indices, budget: int
-) -> Iterator[tuple[Indices, Tensor, Tensor]]:
-    """For each chunk: the entries of `wanted` that lie in it, its hidden states, and each entry's place."""
+    model: Model, attention: TreeAttention, chunks: Sequence[Chunk], trunk: list[int]
+) -> Iterator[Tensor]:
+    """Yield each chunk's last hidden states [node, width]. Only those of its wanted nodes are right.
+
+    In the last layer, the other nodes only have to give their keys and values.
+    """
     # A 4-D mask stops transformers from making its own.
-    no_mask, device = torch.zeros(1, 1, 1, 1, device=model.device), model.device.type
-    trunk = tree.trunk if attention.keeps_trunk else []
-    known, size = attention.start_tree(trunk), BLOCK_SIZE.get(device, 128)
-    for chunk in tree.chunks(budget, size, known, len(trunk)):
-        attention.enter(chunk)
-        entries = np.flatnonzero((chunk.nodes.start <= wanted) & (wanted < chunk.nodes.stop))
-        nodes, places = np.unique(wanted[entries] - chunk.nodes.start, return_inverse=True)
-        with overridden(() if torch.is_grad_enabled() else last_layer_shortcut(model, nodes)):
+    no_mask = torch.zeros(1, 1, 1, 1, device=model.device)
+    last_layer = {} if torch.is_grad_enabled() else dict(layers_of(model.network)[-1].named_modules())
+    after_keys = [module for name, module in last_layer.items() if AFTER_KEYS.search(name)]
+    for chunk in chunks:
+        attention.enter(chunk, set(last_layer.values()))
+        with overridden((x, "forward", partial(on_rows, x.forward, chunk.wanted)) for x in after_keys):
             hidden = model.body(
-                input_ids=torch.from_numpy(tree.tokens[None, chunk.nodes]).to(model.device),
-                position_ids=torch.from_numpy(tree.positions[None, chunk.nodes]).to(model.device),
+                input_ids=chunk.tokens[None],
+                position_ids=chunk.positions[None, -len(chunk.nodes) :],
                 attention_mask=no_mask,
                 use_cache=False,
             ).last_hidden_state[0]
-        if len(entries):
-            yield entries, hidden[nodes], torch.from_numpy(places)
+        yield hidden
     attention.trunk = trunk
+
+
+def entries_in(chunk: Chunk, wanted: Indices) -> Indices:
+    """Return the places in `wanted` of the nodes that lie in a chunk."""
+    return np.flatnonzero((chunk.nodes.start <= wanted) & (wanted < chunk.nodes.stop))
 
 
 def logit_slices(model: Model, states: Tensor) -> Iterator[Tensor]:
@@ -69,6 +80,7 @@ def logit_slices(model: Model, states: Tensor) -> Iterator[Tensor]:
     output, config = model.output_layer, model.config
     states, size = states.to(output.weight.device), VOCABULARY_SLICE.get(output.weight.device.type, 2048)
     scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+    scale *= getattr(config, "lm_head_multiplier", None) or 1
     cap = getattr(config, "final_logit_softcapping", None)
     is_plain = is_linear(output)  # and not adapted or quantised
     for first in range(0, len(output.weight), size) if is_plain else [0]:
@@ -81,43 +93,30 @@ def logit_slices(model: Model, states: Tensor) -> Iterator[Tensor]:
         yield cap * torch.tanh(logits / cap) if cap else logits
 
 
-def token_log_probs(model: Model, states: Tensor, places: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """The log-probability of `targets[i]` after `states[places[i]]`, and whether it is the argmax.
+def tally_of(model: Model, requests: Sequence[Request], budget: int) -> Tally:
+    """Return a tally for `add_states`. On a CPU, a narrow model's logits are fastest a few rows at once."""
+    is_cut = model.device.type == "cpu" and not torch.is_grad_enabled()
+    return Tally(requests, min(budget, max(FEWEST_LOGIT_ROWS, 2 * model.width)) if is_cut else budget)
 
-    Of equal logits, the first is the argmax, as in greedy decoding and in lm-eval.
-    """
-    device = model.output_layer.weight.device
-    places, targets, first = places.to(device), targets.to(device), 0
-    totals, tops, picked = [], [], torch.zeros(len(targets), device=device)
-    highest = torch.full([len(states)], -torch.inf, device=device)
-    argmax = torch.zeros(len(states), dtype=torch.long, device=device)
-    for logits in logit_slices(model, states):
-        size = logits.shape[1]
-        here = (first <= targets) & (targets < first + size)
-        picked = torch.where(here, logits[places, (targets - first).clamp(0, size - 1)], picked)
-        tops.append(logits.detach().amax(-1))
-        improved = tops[-1] > highest  # argmax is slow, so it is taken only in these rows
-        argmax[improved] = first + logits.detach()[improved].argmax(-1)
-        highest = torch.maximum(highest, tops[-1])
-        shifted = logits - tops[-1][:, None] if logits.requires_grad else logits.sub_(tops[-1][:, None])
-        totals.append(shifted.exp_().sum(-1).log() + tops[-1])
-        first += size
-    return picked - torch.stack(totals).logsumexp(0)[places], argmax[places] == targets
+
+def add_states(model: Model, tally: Tally, hidden: Tensor, picks: Sequence[Pick]) -> None:
+    """Score the picks of a pass, given its last hidden states. The picks lie on the output layer's device."""
+    for pick in picks:
+        hidden = hidden.flatten(0, -2).to(pick.spots.device)
+        tally.add(logit_slices(model, hidden[pick.spots]), pick)
 
 
 def log_probs(model: Model, attention: TreeAttention, requests: Sequence[Request], budget: int) -> LogProbs:
     tree = grow([request.tokens[:-1] for request in requests], [request.start - 1 for request in requests])
-    targets = torch.tensor([token for request in requests for token in request.tokens[request.start :]])
-    owners = torch.from_numpy(np.repeat(np.arange(len(requests)), [len(tail) for tail in tree.tails]))
-    scores, greedy = (
-        torch.zeros(len(requests), dtype=torch.float64),
-        torch.ones(len(requests), dtype=torch.bool),
-    )
-    for entries, states, places in hidden_states(model, attention, tree, np.concatenate(tree.tails), budget):
-        terms, likeliest = token_log_probs(model, states, places, targets[entries])
-        scores = scores.index_add(0, owners[entries], terms.cpu().double())  # MPS has no float64
-        greedy[owners[entries][~likeliest.cpu()]] = False
-    return LogProbs(scores.float(), greedy)
+    chunks, trunk = plan_chunks(model, attention, tree, budget)
+    tally, wanted, picks = tally_of(model, requests, budget), np.concatenate(tree.tails), []
+    for chunk in chunks:
+        entries = entries_in(chunk, wanted)
+        picks.append(tally.plan(entries, wanted[entries] - chunk.nodes.start))
+    picks = to_device(picks, model.output_layer.weight.device)
+    for hidden, chunk_picks in zip(hidden_states(model, attention, chunks, trunk), picks, strict=True):
+        add_states(model, tally, hidden, chunk_picks)
+    return tally.totals().in_float32()
 
 
 def tail_states(
@@ -125,6 +124,13 @@ def tail_states(
 ) -> Sequence[Tensor]:
     """For each request, the hidden states from the token at its place in `firsts` to its last."""
     tree = grow([request.tokens for request in requests], firsts)
-    found = list(hidden_states(model, attention, tree, np.concatenate(tree.tails), budget))
-    order = np.concatenate([entries for entries, _, _ in found]).argsort()
-    return torch.cat([states[places] for _, states, places in found])[order].split(list(map(len, tree.tails)))
+    chunks, trunk = plan_chunks(model, attention, tree, budget)
+    wanted = np.concatenate(tree.tails)
+    entries = [entries_in(chunk, wanted) for chunk in chunks]
+    spots = [
+        torch.from_numpy(wanted[x] - chunk.nodes.start) for x, chunk in zip(entries, chunks, strict=True)
+    ]
+    spots, order = to_device((spots, torch.from_numpy(np.concatenate(entries).argsort())), model.device)
+    passes = zip(hidden_states(model, attention, chunks, trunk), spots, strict=True)
+    states = torch.cat([hidden[chunk_spots.to(hidden.device)] for hidden, chunk_spots in passes])
+    return states[order.to(states.device)].split(list(map(len, tree.tails)))

@@ -4,20 +4,20 @@ A short text cannot show what changes in long ones. So the prefix tree is also r
 does while it is tried, and by the lengths that its config states.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
 from senselens.engines import decoding, long_rows, padded, prefix_tree
+from senselens.engines.cache_probes import CacheUse, try_cache
 from senselens.engines.engine import Request
+from senselens.engines.faults import is_device_fault
+from senselens.engines.probes import agree, attempt, plain_scores, random_tokens
 from senselens.engines.tree_attention import TreeAttention
 from senselens.engines.watching import WatchedAttention, calls_in_attention
 from senselens.errors import UserError, cause_of
-from senselens.models.devices import is_out_of_memory
 from senselens.models.heads import ATTENTION_LAYERS
 from senselens.models.model import Model
 from senselens.models.overrides import overridden
@@ -32,33 +32,23 @@ class Route(NamedTuple):
     padded_because: str | None = None  # None if the prefix tree is exact
     tree_length: int = 0  # the most tokens of a text for which it is
     can_pad: bool = True  # if not, each text goes through the network by itself
+    cache: CacheUse | None = None  # without the tree, if the network's own cache is exact
+
+    @property
+    def description(self) -> str:
+        if not self.padded_because:
+            return "prefix tree"
+        if self.cache and self.cache.shares_text:
+            return (
+                f"copied cache for texts of up to {self.cache.longest} tokens, because {self.padded_because}"
+            )
+        return f"padded, because {self.padded_because}"
 
 
 def probe_requests(model: Model) -> list[Request]:
     """Return two texts of different lengths that start with the same three tokens."""
-    vocabulary = min(len(model.tokenizer), model.vocabulary)
-    tokens = np.random.default_rng(0).integers(vocabulary, size=14).tolist()
+    tokens = random_tokens(model, 14)
     return [Request(text, len(text) - SCORED) for text in (tokens[:9], tokens[:3] + tokens[9:])]
-
-
-def plain_scores(model: Model, requests: list[Request]) -> Tensor:
-    """Return the scores of the network's own forward pass, on one text at a time."""
-    return padded.log_probs(model, requests, 1).scores
-
-
-def agree(model: Model, scores: Tensor | None, expected: Tensor) -> bool:
-    relative, absolute = (0.0, 5e-3) if model.precision == "float32" else (0.03, 0.2)
-    return scores is not None and torch.allclose(scores.cpu().float(), expected.cpu(), relative, absolute)
-
-
-def attempt(method: Callable[[], Tensor]) -> Tensor | None:
-    """Return the method's scores, or None if the network fails on input that it was not written for."""
-    try:
-        return method()
-    except Exception as error:
-        if isinstance(error, RuntimeError) and is_out_of_memory(error):
-            raise
-        return None
 
 
 def tree_length(model: Model, attention: TreeAttention) -> int:
@@ -109,7 +99,7 @@ def choose_route(model: Model, use_tree: bool) -> Route:
             requests = probe_requests(model)
             expected = plain_scores(model, requests)
         except Exception as error:
-            if isinstance(error, RuntimeError) and is_out_of_memory(error):
+            if is_device_fault(error):
                 raise
             raise UserError(
                 f"{model.resolved.source} cannot be scored, because its own forward pass fails on a short "
@@ -130,7 +120,8 @@ def choose_route(model: Model, use_tree: bool) -> Route:
         if not route.can_pad or calls.functions & {"topk", "sort", "argsort"}:
             return route._replace(can_pad=False)
         together = attempt(lambda: padded.log_probs(model, [*requests, *parts], ALL_AT_ONCE).scores[:2])
-    return route._replace(can_pad=agree(model, together, expected))
+        can_pad = agree(model, together, expected)
+        return route._replace(can_pad=can_pad, cache=try_cache(model) if can_pad and use_tree else None)
 
 
 @torch.no_grad()
@@ -153,7 +144,7 @@ def writing_bytes(model: Model) -> int | None:
     def token_by_token() -> Tensor:
         with overridden(tree.overrides(model.network)), tree.recording() as recorded:
             prefix_tree.log_probs(model, tree, requests, CHUNK)
-        attention, terms = decoding.step_attention(recorded, requests, SCORED), []
+        attention, terms = decoding.step_attention(model, recorded, requests, SCORED), []
         rows = list(range(len(requests)))
         with overridden(attention.overrides(model.network)):
             for step in range(SCORED):

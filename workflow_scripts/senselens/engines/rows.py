@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+import torch
+from torch import Tensor
+
 from senselens.engines.engine import Request
 
 MOST_PADDING = 0.15  # of a batch's tokens
@@ -24,6 +28,14 @@ def shared_rows(requests: Sequence[Request], longest_shared: int) -> tuple[list[
             served.append([])
         served[-1].append(at)
     return rows, served
+
+
+def padded_tokens(rows: Sequence[list[int]], shortest: int = 0) -> Tensor:
+    """Return [row, token] on the host, padded on the right with token 0."""
+    tokens = np.zeros((len(rows), max(shortest, *map(len, rows))), np.int64)
+    for padded, row in zip(tokens, rows, strict=True):
+        padded[: len(row)] = row
+    return torch.from_numpy(tokens)
 
 
 def batches_by_length(

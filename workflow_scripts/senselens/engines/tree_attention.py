@@ -1,6 +1,6 @@
 """Attention over a prefix tree, in place of the one function of a network that mixes tokens."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, PreTrainedModel
 
-from senselens.engines.tree import Chunk
+from senselens.engines.chunks import Blocks, Chunk
+from senselens.engines.transfers import map_tensors
 from senselens.models.overrides import Override, with_attention
 
 IMPLEMENTATION = "senselens_tree"
@@ -72,21 +73,31 @@ class TreeAttention:
         self.carried = {layer: (k[:known], v[:known]) for layer, (k, v) in self.carried.items() if known}
         return known
 
-    def enter(self, chunk: Chunk) -> None:
-        self.chunk = chunk
+    def enter(self, chunk: Chunk, last_layer: Collection[nn.Module]) -> None:
+        """The modules in `last_layer` need only give the states of the chunk's wanted nodes."""
+        self.chunk, self.last_layer = chunk, last_layer
         self.tensors.clear()
 
-    def block_tensors(self, window: int | None, like: Tensor, group: int) -> tuple[Tensor, ...]:
-        """The blocks' queries, keys and mask. The layers with one window share them."""
-        key = (window, like.device, like.dtype, group)
+    def block_tensors(
+        self, blocks: Blocks, window: int | None, like: Tensor, group: int
+    ) -> tuple[Tensor, ...]:
+        """Return the blocks' queries among the chunk's nodes, their keys and their mask, for all layers."""
+        key = (id(blocks), window, like.device, like.dtype, group)
         if key not in self.tensors:
-            queries, keys, distance = self.chunk.blocks
-            # The window counts true positions, not places in the packed row.
-            seen = torch.from_numpy((distance >= 0) & (distance < (window or np.inf))).to(like.device)
-            mask = like.new_zeros(seen.shape).masked_fill_(~seen, -torch.inf).repeat(1, group, 1)
-            places = (torch.from_numpy(x.ravel()).to(like.device) for x in (queries, keys))
-            self.tensors[key] = (*places, mask[:, None])
+            blocks, positions = map_tensors(lambda x: x.to(like.device), (blocks, self.chunk.positions))
+            queries = blocks.queries.flatten() - (len(positions) - len(self.chunk.nodes))
+            self.tensors[key] = (
+                queries,
+                blocks.keys.flatten(),
+                blocks.mask(positions, window, like.dtype, group),
+            )
         return self.tensors[key]
+
+    def carry_on(self, device: torch.device) -> Tensor:
+        """Return the places that the next chunk needs. A network's layers may lie on several devices."""
+        if (device,) not in self.tensors:
+            self.tensors[device,] = (self.chunk.carry.to(device),)
+        return self.tensors[device,][0]
 
     def attend(
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None, **options: Any
@@ -100,14 +111,18 @@ class TreeAttention:
         if layer in self.carried:
             key, value = (torch.cat(pair) for pair in zip(self.carried.pop(layer), (key, value), strict=True))
         if len(self.chunk.carry):
-            self.carried[layer] = key[self.chunk.carry], value[self.chunk.carry]
+            carry = self.carry_on(key.device)
+            self.carried[layer] = key.index_select(0, carry), value.index_select(0, carry)
         # The heads that share their keys become more queries of one head, which every fused kernel can take.
         heads, group = key.shape[1], query.shape[1] // key.shape[1]
-        queries, keys, mask = self.block_tensors(window, query, group)
+        few_blocks = self.chunk.wanted_blocks if layer in self.last_layer else None
+        queries, keys, mask = self.block_tensors(few_blocks or self.chunk.blocks, window, query, group)
         q = query.index_select(0, queries).view(len(mask), -1, heads, group, query.shape[-1])
         k, v = (x.index_select(0, keys).unflatten(0, (len(mask), -1)).transpose(1, 2) for x in (key, value))
         mixed = mix(q.permute(0, 2, 3, 1, 4).flatten(2, 3), k, v, mask, **options)
         by_node = mixed.unflatten(2, (group, -1)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)
+        if few_blocks:
+            return by_node.new_zeros(len(query), *by_node.shape[1:]).index_copy_(0, queries, by_node)[None]
         return by_node[None, : len(query)].contiguous()
 
     def attend_neo(

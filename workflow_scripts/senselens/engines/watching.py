@@ -1,7 +1,7 @@
 """Sees what a network's attention does, where its scores alone would not show that."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from senselens.engines.tree import Chunk
+from senselens.engines.chunks import Chunk
 from senselens.engines.tree_attention import TreeAttention, attention_modules
 
 
@@ -23,8 +23,8 @@ class WatchedAttention(TreeAttention):
         self.calls: Counter[nn.Module] = Counter()  # in the latest chunk
         self.numbers_per_token: dict[nn.Module, int] = {}
 
-    def enter(self, chunk: Chunk) -> None:
-        super().enter(chunk)
+    def enter(self, chunk: Chunk, last_layer: Collection[nn.Module]) -> None:
+        super().enter(chunk, last_layer)
         self.calls.clear()
 
     def attend(

@@ -36,13 +36,14 @@ def answer_in(text: str, writing: Writing) -> tuple[str, bool]:
 
 def likeliest(model: "AnyModel", logits: "Tensor") -> list[int]:
     """Return the greedy token for each row of logits. Of equal logits, that is the first."""
-    top, tokens = logits.max(-1)
-    if not top.isfinite().all():
+    top, places = logits.max(-1)
+    tokens = places.where(top.isfinite(), -1).tolist()  # so that the device is read once
+    if -1 in tokens:
         raise NotANumber(
             f"{model.name} gave a score that is not a number while it wrote. "
             "Check its weights. If it computes in half precision, use float32."
         )
-    return tokens.tolist()
+    return tokens
 
 
 def finished(model: "AnyModel", tokens: list[int], writing: Writing) -> Written | None:

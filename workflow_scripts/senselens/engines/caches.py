@@ -1,0 +1,58 @@
+"""A network's own cache, which holds keys and values, and in a hybrid model also the recurrent states."""
+
+from collections import defaultdict
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from senselens.engines.transfers import tensors_in
+from senselens.models.model import Model
+
+
+class Cache(NamedTuple):
+    argument: str  # its name in the network's input and output, which varies by family and version
+    content: Any
+
+    def states(self) -> dict[str, list[Tensor]]:
+        """Return the tensors that have a part for each row, by kind, such as `keys` or `conv_states`."""
+        by_kind = defaultdict(list)
+        for owner in (self.content, *getattr(self.content, "layers", ())):
+            for kind, value in vars(owner).items():
+                by_kind[kind] += [tensor for tensor in tensors_in(value) if tensor.dim() and tensor.numel()]
+        return {kind: tensors for kind, tensors in by_kind.items() if tensors}
+
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensors in self.states().values() for tensor in tensors]
+
+    def of_rows(self, rows: Tensor) -> "Cache":
+        """Return a new cache with a copy of each of these rows. A row may be named several times."""
+        originals = {id(tensor): tensor for tensor in self.tensors()}
+        copy = Cache(self.argument, deepcopy(self.content, dict(originals)))  # which copies no state yet
+        copy.content.reorder_cache(rows)
+        if any(id(tensor) in originals for tensor in copy.tensors()):
+            raise NotImplementedError("the cache has a state that it does not reorder")
+        return copy
+
+
+class CacheSize(NamedTuple):
+    """The bytes of one row."""
+
+    fixed: int
+    per_token: int
+
+    def rows_in(self, memory: int, length: int) -> int:
+        """Return how many rows of this length fit in the memory, but at least one."""
+        return max(1, memory // (self.fixed + self.per_token * length))
+
+
+def read_on(model: Model, tokens: Tensor, cache: Cache | None) -> tuple[Tensor, Cache]:
+    """Return the last hidden states of tokens [row, token] that follow the cache, and the cache after them.
+
+    The cache that is given is used up. No mask is needed, as all its rows have one length.
+    """
+    output = model.body(
+        input_ids=tokens, use_cache=True, **({cache.argument: cache.content} if cache else {})
+    )
+    (cache,) = (Cache(name, value) for name, value in output.items() if hasattr(value, "reorder_cache"))
+    return output.last_hidden_state, cache
