@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from senselens.engines.recurrences import fitting_chunks
 from senselens.engines.transfers import tensors_in
 from senselens.models.model import Model
+from senselens.models.overrides import overridden
 
 
 class Cache(NamedTuple):
@@ -51,8 +53,8 @@ def read_on(model: Model, tokens: Tensor, cache: Cache | None) -> tuple[Tensor, 
 
     The cache that is given is used up. No mask is needed, as all its rows have one length.
     """
-    output = model.body(
-        input_ids=tokens, use_cache=True, **({cache.argument: cache.content} if cache else {})
-    )
+    earlier = {cache.argument: cache.content} if cache else {}
+    with overridden(fitting_chunks(model, tokens.shape[1])):
+        output = model.body(input_ids=tokens, use_cache=True, **earlier)
     (cache,) = (Cache(name, value) for name, value in output.items() if hasattr(value, "reorder_cache"))
     return output.last_hidden_state, cache

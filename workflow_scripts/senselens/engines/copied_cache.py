@@ -34,7 +34,7 @@ class Costs(NamedTuple):
 
     @classmethod
     def usual(cls, budget: int) -> "Costs":
-        return cls(budget // 8, 16)
+        return cls(budget // 16, 8)
 
 
 class Pass(NamedTuple):
