@@ -28,17 +28,16 @@ class Blocks(NamedTuple):
     def mask(self, positions: Tensor, window: int | None, dtype: torch.dtype, repeats: int) -> Tensor:
         """Return [block, 1, repeats * query, key]: 0 where a query sees a key, and else minus infinity.
 
-        Beside the mask, this takes two bytes for each pair. A window counts positions, and not places.
+        It is computed in place in one float32 for each pair, as torch is slow with booleans on a CPU.
         """
-        queries = self.queries.int()[:, :, None]
-        hidden = self.keys.int()[:, None] > queries
-        hidden |= self.ends.int()[:, None] <= queries
-        if window:
-            hidden |= (
-                positions[self.keys].int()[:, None] <= (positions[self.queries] - window).int()[:, :, None]
-            )
-        mask = torch.zeros(len(hidden), repeats, *hidden.shape[1:], dtype=dtype, device=hidden.device)
-        return mask.masked_fill_(hidden[:, None], -torch.inf).flatten(1, 2)[:, None]
+        queries, keys, ends = self.queries.float()[:, :, None], self.keys.float(), self.ends.float()
+        # A query sees a key if it lies between the key and the key's last descendant.
+        is_hidden = torch.maximum(queries, keys[:, None]).clamp_(max=ends[:, None] - 1).ne_(queries)
+        if window:  # which counts positions, and not places
+            is_far = positions[self.keys][:, None] <= positions[self.queries][:, :, None] - window
+            is_hidden.masked_fill_(is_far, 1)
+        mask = torch.threshold_(is_hidden.neg_(), -0.5, -torch.inf).to(dtype)
+        return mask[:, None].expand(-1, repeats, -1, -1).flatten(1, 2)[:, None]
 
 
 class Chunk(NamedTuple):

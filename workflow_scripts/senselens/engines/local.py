@@ -137,7 +137,9 @@ class LocalEngine:
     def replies(self, requests: Sequence[Request], heads_off: Heads = ()) -> Iterator[Reply]:
         network = self.model.network
         with (
-            gated(network, gates_without(network, heads_off)) if heads_off else nullcontext(),
+            gated(network, gates_without(network, heads_off).to(self.model.device))
+            if heads_off
+            else nullcontext(),
             torch.no_grad(),
         ):
             return iter(within_memory(self, self.write if requests[0].writing else self.score, requests))

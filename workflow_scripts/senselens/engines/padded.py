@@ -11,19 +11,22 @@ from senselens.engines.tally import LogProbs, Tally, rows_at_once
 from senselens.engines.transfers import to_device
 from senselens.models.model import Model
 
+Batch = tuple[list[int], dict[str, Tensor]]  # which rows, and their inputs
 
-def batches(
-    model: Model, rows: Sequence[list[int]], budget: int
-) -> list[tuple[list[int], dict[str, Tensor]]]:
-    """Which rows, and their inputs: longest first, padded on the right, within `budget` tokens a batch."""
+
+def batches_on_host(model: Model, rows: Sequence[list[int]], budget: int) -> list[Batch]:
+    """Return batches from the longest row on, padded on the right, with at most `budget` tokens each."""
     planned = []
     for chosen in batches_by_length(rows, budget, model.short_length):
         tokens = padded_tokens([rows[index] for index in chosen])  # masked, so any token will do
-        is_text = (
-            torch.arange(tokens.shape[1]) < torch.tensor([len(rows[index]) for index in chosen])[:, None]
-        )
+        lengths = torch.tensor([len(rows[index]) for index in chosen])
+        is_text = torch.arange(tokens.shape[1]) < lengths[:, None]
         planned.append((chosen, {"input_ids": tokens, "attention_mask": is_text.long()}))
-    return to_device(planned, model.device)
+    return planned
+
+
+def batches(model: Model, rows: Sequence[list[int]], budget: int) -> list[Batch]:
+    return to_device(batches_on_host(model, rows, budget), model.device)
 
 
 def log_probs(model: Model, requests: Sequence[Request], budget: int, shares_rows: bool = False) -> LogProbs:
@@ -59,20 +62,33 @@ def last_hidden_states(model: Model, requests: Sequence[Request], budget: int) -
     return torch.stack([states[index] for index in range(len(requests))])
 
 
-def pseudo_terms(model: Model, request: Request, budget: int) -> Tensor:
-    """For a masked model, each token's log-probability when it is masked along with the rest of its word."""
+def masked_batches(model: Model, request: Request, budget: int) -> list[tuple[dict[str, Tensor], Tensor]]:
+    """Return a row for each scored token, in batches. With each batch come its tokens' places and ids."""
     tokens, start, words = request[:3]
-    rows, terms, targets = [], [], torch.tensor(tokens[start:], device=model.device)[:, None]
+    rows = []
     for offset, word in enumerate(words):
         hidden, place = words[offset:].count(word), start + offset
         rows.append([*tokens[:place], *[model.tokenizer.mask_token_id] * hidden, *tokens[place + hidden :]])
-    for chosen, inputs in batches(model, rows, budget):  # all rows have one length, so they stay in order
-        # Each row is scored one token later than the row before.
-        first, logits = start + chosen[0], model.network(**inputs).logits
-        predicted = logits.diagonal(first).T[: len(chosen)].float().log_softmax(-1)
-        terms.append(predicted.gather(1, targets[chosen[0] : chosen[-1] + 1].to(predicted.device))[:, 0])
+    return [
+        (inputs, torch.tensor([(start + offset, tokens[start + offset]) for offset in chosen]).T)
+        for chosen, inputs in batches_on_host(model, rows, budget)
+    ]
+
+
+def masked_terms(model: Model, planned: Sequence[tuple[dict[str, Tensor], Tensor]]) -> Tensor:
+    terms = []
+    for inputs, scored in planned:
+        logits = model.network(**inputs).logits
+        rows, (places, targets) = torch.arange(len(logits), device=logits.device), scored.to(logits.device)
+        terms.append(logits[rows, places].float().log_softmax(-1)[rows, targets])
     return torch.cat(terms)
 
 
+def pseudo_terms(model: Model, request: Request, budget: int) -> Tensor:
+    """For a masked model, each token's log-probability when it is masked along with the rest of its word."""
+    return masked_terms(model, to_device(masked_batches(model, request, budget), model.device))
+
+
 def pseudo_log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
-    return LogProbs(torch.stack([pseudo_terms(model, request, budget).sum() for request in requests]))
+    planned = to_device([masked_batches(model, request, budget) for request in requests], model.device)
+    return LogProbs(torch.stack([masked_terms(model, request_batches).sum() for request_batches in planned]))
