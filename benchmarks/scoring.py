@@ -13,7 +13,7 @@ import tempfile
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -39,7 +39,7 @@ TINY = {
     **{"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None, "initializer_range": 0.1},
 }
 # As in the published models, three of four layers have no attention.
-HYBRIDS = {
+HYBRIDS: dict[str, dict[str, Any]] = {
     "tiny-qwen3.5": {
         **{"model_type": "qwen3_5_text", "layer_types": ["linear_attention"] * 3 + ["full_attention"]},
         **{"head_dim": 16, "linear_key_head_dim": 16, "linear_value_head_dim": 16},

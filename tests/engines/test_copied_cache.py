@@ -153,6 +153,12 @@ def test_texts_past_a_window_or_longrope_are_padded(tmp_path, monkeypatch):
         assert engine.shares_cache and scores_of(engine, requests) == plain(model, requests)
 
 
+def test_a_model_with_a_head_is_said_to_be_padded():
+    model = load(kept_model("bloom"))
+    model.head = torch.nn.Linear(model.width, 1)
+    assert LocalEngine(model).provenance["path"].startswith("padded, because")
+
+
 def test_gradients_and_heads_off_stay_right():
     model = load(kept_model("bloom"))
     engines = LocalEngine(model, budget=256), LocalEngine(model, use_tree=False, budget=1)

@@ -51,6 +51,7 @@ def test_a_device_fault_in_the_tree_surfaces(fault, monkeypatch):
         ("Input type (torch.FloatTensor) and weight type (torch.cuda.FloatTensor) should be the same", True),
         ("Cannot convert a MPS Tensor to float64 dtype as the MPS framework doesn't support float64.", True),
         ("expand(torch.cuda.FloatTensor{[1, 1, 1, 1]}, size=[1, 6]): the number of sizes provided", False),
+        ("Tensor on device meta is not on the expected device cuda:0!", False),
         ("'NoneType' object has no attribute 'device'", False),
         ("The size of tensor a (6) must match the size of tensor b (1) at non-singleton dimension 3", False),
     ],

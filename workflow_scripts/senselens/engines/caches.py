@@ -1,6 +1,7 @@
 """A network's own cache, which holds keys and values, and in a hybrid model also the recurrent states."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -16,12 +17,15 @@ class Cache(NamedTuple):
     argument: str  # its name in the network's input and output, which varies by family and version
     content: Any
 
+    def attributes(self) -> Iterator[tuple[str, Any]]:
+        for owner in (self.content, *getattr(self.content, "layers", ())):
+            yield from vars(owner).items()
+
     def states(self) -> dict[str, list[Tensor]]:
         """Return the tensors that have a part for each row, by kind, such as `keys` or `conv_states`."""
-        by_kind = defaultdict(list)
-        for owner in (self.content, *getattr(self.content, "layers", ())):
-            for kind, value in vars(owner).items():
-                by_kind[kind] += [tensor for tensor in tensors_in(value) if tensor.dim() and tensor.numel()]
+        by_kind: dict[str, list[Tensor]] = defaultdict(list)
+        for kind, value in self.attributes():
+            by_kind[kind] += [tensor for tensor in tensors_in(value) if tensor.dim() and tensor.numel()]
         return {kind: tensors for kind, tensors in by_kind.items() if tensors}
 
     def tensors(self) -> list[Tensor]:
@@ -30,7 +34,8 @@ class Cache(NamedTuple):
     def of_rows(self, rows: Tensor) -> "Cache":
         """Return a new cache with a copy of each of these rows. A row may be named several times."""
         originals = {id(tensor): tensor for tensor in self.tensors()}
-        copy = Cache(self.argument, deepcopy(self.content, dict(originals)))  # which copies no state yet
+        counters = {id(x): x.clone() for x in tensors_in([*self.attributes()]) if id(x) not in originals}
+        copy = Cache(self.argument, deepcopy(self.content, originals | counters))  # with the same states
         copy.content.reorder_cache(rows)
         if any(id(tensor) in originals for tensor in copy.tensors()):
             raise NotImplementedError("the cache has a state that it does not reorder")

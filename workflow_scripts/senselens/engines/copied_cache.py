@@ -32,10 +32,6 @@ class Costs(NamedTuple):
     of_pass: int
     of_row: int  # for copying its cache, and because recurrent layers work in whole chunks of tokens
 
-    @classmethod
-    def usual(cls, budget: int) -> "Costs":
-        return cls(budget // 16, 8)
-
 
 class Pass(NamedTuple):
     level: int  # how many passes have read the beginnings of its texts
@@ -107,9 +103,15 @@ def in_even_parts(values: list[Value], most: int) -> list[list[Value]]:
 
 
 def log_probs(
-    model: Model, requests: Sequence[Request], budget: int, memory: int, size: CacheSize, costs: Costs
+    model: Model,
+    requests: Sequence[Request],
+    budget: int,
+    memory: int,
+    size: CacheSize,
+    costs: Costs | None = None,
 ) -> LogProbs:
     """Score without gradients, as a cache changes its states in place. All caches get `memory` bytes."""
+    costs = costs or Costs(of_pass=budget // 16, of_row=8)
     tally, (rows, served) = tally_of(model, requests, budget), shared_rows(requests, model.short_length)
     planner = Planner(requests, rows, served, tally, budget, memory // (MOST_LEVELS + 1), size, costs)
     passes, picks = zip(*planner.passes(dict.fromkeys(range(len(rows)), 0), 0, 0), strict=True)

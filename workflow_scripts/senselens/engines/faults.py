@@ -12,6 +12,8 @@ DEVICE_FAULT = re.compile(
     r"|from the '\w+' backend|(?-i:\bMPS\b)|MPSGraph|MPSNDArray",
     re.IGNORECASE,
 )
+# Weights that accelerate has offloaded claim this device, except while their own module runs.
+OFFLOADED = re.compile(r"\bmeta\b", re.IGNORECASE)
 
 
 def is_device_fault(error: BaseException) -> bool:
@@ -22,6 +24,6 @@ def is_device_fault(error: BaseException) -> bool:
     return (
         type(error).__name__ == "AcceleratorError"  # which torch has from 2.8 on
         or (isinstance(error, RuntimeError) and is_out_of_memory(error))
-        or DEVICE_FAULT.search(str(error)) is not None
+        or bool(DEVICE_FAULT.search(str(error)) and not OFFLOADED.search(str(error)))
         or (error.__cause__ is not None and is_device_fault(error.__cause__))
     )

@@ -104,9 +104,18 @@ class LocalEngine:
         unread = self.scores_text  # a continuation's last token is only predicted
         return max(request.reach for request in requests) - unread <= self.route.tree_length
 
+    @property
+    def cache_memory(self) -> int:
+        """The bytes that caches may take. They shrink with the budget, when memory runs out."""
+        return self.budget * self.answer_bytes
+
+    def in_padded_batch(self, budget: int) -> int:
+        """Return the tokens in a padded batch. With 1, each text goes by itself."""
+        return min(budget, self.padded_budget) if self.route.can_pad else 1
+
     def forward(self, requests: Sequence[Request], budget: int) -> LogProbs:
         model, tree = self.model, self.attention if self.fits_tree(requests) else None
-        rows = min(budget, self.padded_budget) if self.route.can_pad else 1
+        rows = self.in_padded_batch(budget)
         if requests[0].is_window and self.slices_windows:
             with model.running():
                 return long_rows.log_probs(model, requests, budget)
@@ -135,43 +144,32 @@ class LocalEngine:
         return self.forward(requests, budget or self.budget).scores
 
     def replies(self, requests: Sequence[Request], heads_off: Heads = ()) -> Iterator[Reply]:
-        network = self.model.network
-        with (
-            gated(network, gates_without(network, heads_off).to(self.model.device))
-            if heads_off
-            else nullcontext(),
-            torch.no_grad(),
-        ):
+        model = self.model
+        gates = gates_without(model.network, heads_off).to(model.device) if heads_off else None
+        with nullcontext() if gates is None else gated(model.network, gates), torch.no_grad():
             return iter(within_memory(self, self.write if requests[0].writing else self.score, requests))
 
     def score(self, requests: Sequence[Request]) -> list[Reply]:
-        """Return the replies. Unlike `logits`, this may share rows and caches, as no gradient is needed."""
-        model, cache = self.model, self.route.cache
-        if (
-            self.attention
-            or model.masked
-            or not self.scores_text
-            or (requests[0].is_window and self.slices_windows)
-        ):
+        is_sliced = requests[0].is_window and self.slices_windows
+        if self.attention or is_sliced or self.model.masked or not self.scores_text:
             return self.forward(requests, self.budget).replies()
-        longest = cache.longest if cache and cache.shares_text else 0
-        cached = [request for request in requests if len(request.tokens) - 1 <= longest]
-        others = [request for request in requests if len(request.tokens) - 1 > longest]
-        replies: list[Reply] = []
-        with model.running():
-            if cache and cached:
-                limits = (
-                    self.budget,
-                    self.budget * self.answer_bytes,
-                    cache.size,
-                    copied_cache.Costs.usual(self.budget),
-                )
-                replies += copied_cache.log_probs(model, cached, *limits).replies()
-            if others:
-                budget = min(self.budget, self.padded_budget) if self.route.can_pad else 1
-                replies += padded.log_probs(model, others, budget, shares_rows=self.route.can_pad).replies()
-        by_request = dict(zip(map(id, cached + others), replies, strict=True))
-        return [by_request[id(request)] for request in requests]
+        with self.model.running():
+            return self.score_without_tree(requests)
+
+    def score_without_tree(self, requests: Sequence[Request]) -> list[Reply]:
+        """Return the replies. Unlike `logits`, this shares rows and caches, as no gradient is needed."""
+        model, cache, replies = self.model, self.route.cache, dict[int, Reply]()
+        if (
+            cache
+            and cache.shares_text
+            and (fitting := [x for x in requests if len(x.tokens) - 1 <= cache.longest])
+        ):
+            scored = copied_cache.log_probs(model, fitting, self.budget, self.cache_memory, cache.size)
+            replies.update(zip(map(id, fitting), scored.replies(), strict=True))
+        if others := [request for request in requests if id(request) not in replies]:
+            scored = padded.log_probs(model, others, self.in_padded_batch(self.budget), self.route.can_pad)
+            replies.update(zip(map(id, others), scored.replies(), strict=True))
+        return [replies[id(request)] for request in requests]
 
     def write(self, requests: Sequence[Request]) -> list[Reply]:
         """With the prefix tree, a prompt is read once, for both the right answer and the model's own."""
@@ -179,7 +177,7 @@ class LocalEngine:
             pairs = zip(self.score(requests), self.write_without_tree(requests), strict=True)
             return [Reply(*reply[:2], *answer) for reply, answer in pairs]
         found: dict[int, Reply] = {}
-        for batch in decoding.batches(requests, self.writing_bytes or 0, self.budget * self.answer_bytes):
+        for batch in decoding.batches(requests, self.writing_bytes or 0, self.cache_memory):
             with self.attention.recording() as recorded:
                 replies = self.score(batch)
             answers = decoding.after_tree(self.model, recorded, batch)
@@ -194,12 +192,9 @@ class LocalEngine:
             # A network that cannot go on with several tokens reads its prompts in one pass, without logits.
             budget, most_tokens = (self.budget, None) if cache.shares_text else (None, 8 * self.budget)
             with self.model.running():
-                for batch in lockstep.batches(
-                    fitting, cache.size, self.budget * self.answer_bytes, most_tokens
-                ):
-                    answers.update(
-                        zip(map(id, batch), lockstep.answers(self.model, batch, budget), strict=True)
-                    )
+                for batch in lockstep.batches(fitting, cache.size, self.cache_memory, most_tokens):
+                    written = lockstep.answers(self.model, batch, budget)
+                    answers.update(zip(map(id, batch), written, strict=True))
         return [answers.get(id(request)) or self.write_alone(request) for request in requests]
 
     def write_alone(self, request: Request) -> Written:

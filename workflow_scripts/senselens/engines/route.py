@@ -121,7 +121,8 @@ def choose_route(model: Model, use_tree: bool) -> Route:
             return route._replace(can_pad=False)
         together = attempt(lambda: padded.log_probs(model, [*requests, *parts], ALL_AT_ONCE).scores[:2])
         can_pad = agree(model, together, expected)
-        return route._replace(can_pad=can_pad, cache=try_cache(model) if can_pad and use_tree else None)
+        may_cache = can_pad and use_tree and model.head is None and model.blend is None
+        return route._replace(can_pad=can_pad, cache=try_cache(model) if may_cache else None)
 
 
 @torch.no_grad()
