@@ -44,7 +44,9 @@ RECIPE = Recipe(**recipe_settings("quick", {}) | {"epochs": 1, "batch_size": 2})
 
 def documented():
     """For each family, whether it is scored through the tree, and whether its heads can be analysed."""
-    lines = re.findall(r"^\| (`.+`) \| (Prefix tree|Padded) \| (Yes|Skipped) \|$", MANUAL, re.MULTILINE)
+    lines = re.findall(
+        r"^\| (`.+`) \| (Prefix tree|Copied cache|Padded) \| (Yes|Skipped) \|$", MANUAL, re.MULTILINE
+    )
     return {
         name: (x[1] == "Prefix tree", x[2] == "Yes") for x in lines for name in re.findall(r"`(\w+)`", x[0])
     }

@@ -1,1 +1,1 @@
-"""Engines take tokens and give log-probabilities: a prefix tree, padded batches, or a server."""
+"""Engines take tokens and give log-probabilities: a prefix tree, a copied cache, padded batches, or a server."""

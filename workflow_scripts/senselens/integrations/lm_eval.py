@@ -35,7 +35,7 @@ class PrefixTreeLM(HFLM):
             )
         except UserError:
             return None
-        return scorer if scorer.engine.attention else None
+        return scorer if scorer.engine.attention or scorer.engine.shares_cache else None
 
     def _loglikelihood_tokens(
         self, requests: list[Any], disable_tqdm: bool = False, **options: Any

@@ -58,7 +58,7 @@ def on_result(results: Results, stage: str, result: Result) -> Iterator[Note]:
         yield Note("models", "", model["note"], results.label("", result.model))
     if model.get("score") == "linear head" and result.model not in results.manifest.bases:
         yield Note("models", "", f"It {ANSWERS_THROUGH_HEAD}", result.model)
-    if model.get("path", "").startswith("padded"):
+    if model.get("path", "").startswith(("padded", "copied cache")):
         yield Note("models", "", f"The scoring path is {model['path']}.", results.label("", result.model))
 
 
