@@ -1,1 +1,1 @@
-"""Engines take tokens and give log-probabilities: a prefix tree, a copied cache, padded batches, or a server."""
+"""Engines turn tokens into log-probabilities, by a prefix tree, a copied cache, padding or a server."""

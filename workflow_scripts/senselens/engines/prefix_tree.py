@@ -21,7 +21,7 @@ from senselens.models.model import Model
 from senselens.models.overrides import overridden
 
 VOCABULARY_SLICE = {"cpu": 2048, "cuda": 32768}  # keeps a slice's logits in a CPU's cache
-FEWEST_LOGIT_ROWS = 256
+FEWEST_LOGIT_ROWS = 512
 BLOCK_SIZE = {"cpu": 64, "cuda": 256}
 KEY_MULTIPLE = {"cuda": 16}  # with any other number of keys, CUDA's attention copies the mask in each layer
 AFTER_KEYS = re.compile(rf"^mlp$|\.q_proj$|{OUTPUT_PROJECTION.pattern}")

@@ -11,6 +11,7 @@ from senselens.errors import WARNINGS, warn
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
 from senselens.scoring.scorer import Scorer, open_scorer
+from senselens.scoring.workers import useful_workers
 
 
 class Kept(NamedTuple):
@@ -36,6 +37,7 @@ def keeping_scorer() -> Iterator[None]:
 def new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
     started = time.perf_counter()
     scorer = open_scorer(resolved, precision)
+    scorer.workers = useful_workers(resolved, scorer.engine)
     print(f"Opened {resolved.name} in {time.perf_counter() - started:.0f} s.")
     return scorer
 

@@ -17,6 +17,7 @@ from senselens.models.spec import Precision
 from senselens.scoring.cache import key_of, open_cache
 from senselens.scoring.encode import Encoded, Encoder, TextEncoder
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
+from senselens.scoring.workers import in_workers
 
 if TYPE_CHECKING:  # a served model needs no torch
     from senselens.engines.local import LocalEngine  # noqa: F401 (it is used in a quoted type)
@@ -63,6 +64,7 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         self.name, self.engine, self.encoder = name, engine, encoder
         self.cache = open_cache(SCORING_PROTOCOL, *engine.identity) if cached and engine.identity else None
         self.computed = 0  # how many requests the engine has been given
+        self.workers = 1  # the number of processes that score groups of items
         # What the engine does not know, such as where a loader found the model.
         self.facts: dict[str, Any] = {}
 
@@ -159,10 +161,22 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         progress = Progress(total=len(items), desc=label, unit="item", disable=not label)
         # Writing is slow, so its progress is shown and cached more often.
         size = max(1, self.engine.group // 4) if items and items[0].writing else self.engine.group
+        groups, computed = (
+            [items[first : first + size] for first in range(0, len(items), size)],
+            self.computed,
+        )
+
+        def score_and_count(group: Sequence[Item]) -> tuple[list[Scored], int]:
+            """A worker's count of requests would be lost with its copy of the scorer."""
+            before = self.computed
+            return self.score_group(group, heads_off, asked), self.computed - before
+
         with self.engine.sharing_shots(), progress:
-            for first in range(0, len(items), size):
-                results += self.score_group(items[first : first + size], heads_off, asked)
-                progress.update(len(results) - first)
+            for group_results, count in in_workers(score_and_count, groups, self.workers):
+                results += group_results
+                computed += count
+                progress.update(len(group_results))
+        self.computed = computed
         return results
 
 
