@@ -110,6 +110,6 @@ def test_one_job_scores_all_tasks_of_a_model(cluster, tmp_path):
     five_minutes = "score_items:gigaflops=9000"
     snakemake(remote, "results/tables/accuracy.csv", *PROFILE, "--set-resources", five_minutes)
     (job,) = output("squeue", "--states=all", "-ho", "%T %l").splitlines()
-    assert job == "COMPLETED 36:00"  # A small job asks for 16 minutes. Each other task adds twice its five.
+    assert job == "COMPLETED 42:00"  # A small job asks for 16 minutes. Each other task adds 2 * 5 + 3.
     assert all("Took" in (remote / f"logs/scores/{task}/m/k0.log").read_text() for task in tasks)
     assert_same_tables(local, remote, tolerance=1e-4)

@@ -112,9 +112,9 @@ def test_a_lost_recurrent_state_is_found_even_if_rounding_hides_it(monkeypatch):
     def forgetful(model, tokens, cache):
         for state in cache.states()["recurrent_states"] if cache and tokens.shape[1] > 1 else ():
             state.zero_()
-        return caches.read_on(model, tokens, cache)
+        return caches.forward_with_cache(model, tokens, cache)
 
-    monkeypatch.setattr(cache_probes, "read_on", forgetful)
+    monkeypatch.setattr(cache_probes, "forward_with_cache", forgetful)
     engine = LocalEngine(model)
     assert engine.provenance["path"].startswith("padded, because") and engine.route.cache
 
@@ -168,3 +168,23 @@ def test_gradients_and_heads_off_stay_right():
     fast, slow = (scores_of(engine, CHOICES, heads_off=[(0, 1)]) for engine in engines)
     assert engines[0].shares_cache and fast == pytest.approx(slow, abs=2e-4)
     assert fast != pytest.approx(scores_of(engines[0], CHOICES), abs=1e-2)
+
+
+@pytest.fixture
+def blind_probes(monkeypatch):
+    """In half precision, the probes' scores allow for so much rounding that they may show no fault."""
+    for module in (cache_probes, route):
+        monkeypatch.setattr(module, "agree", lambda model, scores, expected: scores is not None)
+
+
+def test_a_network_that_would_count_its_positions_from_0_again_is_told_them(blind_probes):
+    engine = LocalEngine(load(saved("bamba")))
+    assert engine.shares_cache and scores_of(engine, CHOICES) == plain(engine.model, CHOICES)
+
+
+def test_a_step_after_the_output_layer_is_noticed_in_half_precision(blind_probes):
+    model = load(kept_model("llama"), "bfloat16")
+    assert LocalEngine(model).attention
+    model.network.register_forward_hook(lambda _, __, output: output.logits.mul_(0.95) is None or None)
+    engine = LocalEngine(model)
+    assert engine.route.description == "padded, because its logits take more than its output layer"

@@ -79,7 +79,7 @@ def test_one_process_scores_all_tasks_and_no_fault_costs_another_task_its_scores
 
 def jobs_of(*gigaflops, gpus=0, threads=1):
     return [
-        Job("score_items", {}, [], [str(place)], size, threads, gpus, None, None)
+        Job("score_items", {}, [], [str(place)], size, 45, threads, gpus, None, None)
         for place, size in enumerate(gigaflops)
     ]
 
@@ -110,7 +110,7 @@ def test_on_a_cluster_a_joint_job_asks_for_its_members_time_and_stays_under_four
     assert sorted(job.outputs for x in joints for job in (x.lead, *x.members)) == sorted(
         job.outputs for job in quarter_hours
     )
-    assert all(x.extra_minutes == 30 * len(x.members) and 45 + x.extra_minutes <= 240 for x in joints)
+    assert all(x.minutes == 45 + 33 * len(x.members) <= 240 for x in joints)
     short = jobs_of(*[1e3] * 22, gpus=1, threads=2)
     assert shape(Joining(None, short).join(short)) == [(22, 2)]
     assert shape(Joining(None, short, shards=2).join(short)) == [(11, 2)] * 2

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import torch
 
 from senselens.engines import copied_cache, padded
-from senselens.engines.caches import CacheSize, read_on
+from senselens.engines.caches import CacheSize, forward_with_cache
 from senselens.engines.engine import Request
 from senselens.engines.lockstep import Lockstep
-from senselens.engines.probes import agree, attempt, plain_scores, random_tokens
+from senselens.engines.probes import agree, attempt, plain_positions, plain_scores, random_tokens
 from senselens.models.model import Model
 
 SHORTEST, LONG = 16, 70  # the tokens that the probes need, and those that their texts share if they may
@@ -29,17 +29,15 @@ class CacheUse(NamedTuple):
 
 def longest_text(model: Model) -> int:
     """Return the length up to which a cache is exact, as far as the config tells."""
-    rope = getattr(model.config, "rope_parameters", None) or {}
     spans = [getattr(model.config, name, None) for name in SPANS]
-    if rope.get("llama_4_scaling_beta"):
-        spans.append(rope["original_max_position_embeddings"])
-    return min([model.short_length, *(span for span in spans if isinstance(span, int) and span > 0)])
+    return min([plain_positions(model), *(span for span in spans if isinstance(span, int) and span > 0)])
 
 
 def cache_size(model: Model) -> CacheSize:
     tokens = torch.tensor([random_tokens(model, 9)], device=model.device)
     short, long = (
-        sum(x.nbytes for x in read_on(model, part, None)[1].tensors()) for part in (tokens[:, :8], tokens)
+        sum(x.nbytes for x in forward_with_cache(model, part, None)[1].tensors())
+        for part in (tokens[:, :8], tokens)
     )
     return CacheSize(max(1, short - 8 * (long - short)), long - short)
 
@@ -51,13 +49,13 @@ def reads_every_state(model: Model, count: int) -> bool:
     a model that forgets quickly, rounding could hide that in a probe's scores. A state of NaN cannot hide.
     """
     tokens = torch.tensor([random_tokens(model, 5 + count)], device=model.device)
-    cache, has_read = read_on(model, tokens[:, :5], None)[1], []
+    cache, has_read = forward_with_cache(model, tokens[:, :5], None)[1], []
     for kind, states in cache.states().items():
         if all(state.is_floating_point() for state in states):
             spoilt = cache.of_rows(tokens.new_zeros(1))
             for state in spoilt.states()[kind]:
                 state.fill_(torch.nan)
-            has_read.append(read_on(model, tokens[:, 5:], spoilt)[0].isnan().any())
+            has_read.append(forward_with_cache(model, tokens[:, 5:], spoilt)[0].isnan().any())
     return bool(has_read) and bool(torch.stack(has_read).all())
 
 
@@ -86,7 +84,7 @@ def steps_exactly(model: Model, shares_text: bool) -> bool:
     """Return whether `Lockstep` gives the network's own scores, also after a row has left its batch."""
     tokens = random_tokens(model, 24)
     texts = [tokens[:2] + tokens[first : first + 7] for first in (2, 9, 16)]
-    lockstep, terms, requests = Lockstep(model, texts, 5, 6 if shares_text else None), [], []
+    lockstep, terms, requests = Lockstep(model, texts, 5, 6, shares_text), [], []
     for rows in ([0, 1, 2], [0, 2], [0, 1]):
         texts, position = [texts[row] for row in rows], lockstep.position + 1
         lockstep.step(rows, [text[position - 1] for text in texts])

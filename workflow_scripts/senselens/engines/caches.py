@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
+from inspect import signature
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from senselens.engines.recurrences import fitting_chunks
@@ -16,6 +18,7 @@ from senselens.models.overrides import overridden
 class Cache(NamedTuple):
     argument: str  # its name in the network's input and output, which varies by family and version
     content: Any
+    length: int  # the number of tokens that each row has read
 
     def attributes(self) -> Iterator[tuple[str, Any]]:
         for owner in (self.content, *getattr(self.content, "layers", ())):
@@ -35,7 +38,7 @@ class Cache(NamedTuple):
         """Return a new cache with a copy of each of these rows. A row may be named several times."""
         originals = {id(tensor): tensor for tensor in self.tensors()}
         counters = {id(x): x.clone() for x in tensors_in([*self.attributes()]) if id(x) not in originals}
-        copy = Cache(self.argument, deepcopy(self.content, originals | counters))  # with the same states
+        copy = self._replace(content=deepcopy(self.content, originals | counters))  # with the same states
         copy.content.reorder_cache(rows)
         if any(id(tensor) in originals for tensor in copy.tensors()):
             raise NotImplementedError("the cache has a state that it does not reorder")
@@ -53,13 +56,25 @@ class CacheSize(NamedTuple):
         return max(1, memory // (self.fixed + self.per_token * length))
 
 
-def read_on(model: Model, tokens: Tensor, cache: Cache | None) -> tuple[Tensor, Cache]:
+def takes_rotary_positions(model: Model) -> bool:
+    """Return whether the network must be told its positions. Without them, Bamba starts again at 0.
+
+    Other kinds of position may count from another start, which the network knows best.
+    """
+    is_rotary = bool(getattr(model.config, "rope_parameters", None))
+    return is_rotary and "position_ids" in signature(model.body.forward).parameters
+
+
+def forward_with_cache(model: Model, tokens: Tensor, cache: Cache | None) -> tuple[Tensor, Cache]:
     """Return the last hidden states of tokens [row, token] that follow the cache, and the cache after them.
 
     The cache that is given is used up. No mask is needed, as all its rows have one length.
     """
-    earlier = {cache.argument: cache.content} if cache else {}
+    earlier, start = ({cache.argument: cache.content}, cache.length) if cache else ({}, 0)
+    end = start + tokens.shape[1]
+    if takes_rotary_positions(model):
+        earlier["position_ids"] = torch.arange(start, end, device=tokens.device).expand(len(tokens), -1)
     with overridden(fitting_chunks(model, tokens.shape[1])):
         output = model.body(input_ids=tokens, use_cache=True, **earlier)
-    (cache,) = (Cache(name, value) for name, value in output.items() if hasattr(value, "reorder_cache"))
+    (cache,) = (Cache(name, value, end) for name, value in output.items() if hasattr(value, "reorder_cache"))
     return output.last_hidden_state, cache

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from senselens.engines.caches import Cache, CacheSize, read_on
+from senselens.engines.caches import Cache, CacheSize, forward_with_cache
 from senselens.engines.engine import Request
 from senselens.engines.prefix_tree import add_states, tally_of
 from senselens.engines.rows import batches_by_length, padded_tokens, shared_rows
@@ -62,9 +62,10 @@ class Planner:
     def best_cut(self, shared: np.ndarray, start: int) -> int | None:
         """Return the length at which to share, given what each row shares with the next, if any pays off."""
         lengths = np.unique(shared[shared > start])
-        is_joined = shared >= lengths[:, None]  # [length, row]
-        prefixes = (is_joined[:, :-1] & ~is_joined[:, 1:]).sum(1)
-        savings = (lengths - start) * is_joined.sum(1) - prefixes * self.costs.of_row - self.costs.of_pass
+        # [length, row]: whether the row starts like the next one up to that length, which saves a reading.
+        is_joined = shared >= lengths[:, None]
+        cached_rows = (is_joined[:, :-1] & ~is_joined[:, 1:]).sum(1)  # one for each group of such rows
+        savings = (lengths - start) * is_joined.sum(1) - cached_rows * self.costs.of_row - self.costs.of_pass
         return int(lengths[savings.argmax()]) if (savings > 0).any() else None
 
     def passes(self, parents: dict[int, int], start: int, level: int) -> Iterator[tuple[Pass, list[Pick]]]:
@@ -75,18 +76,18 @@ class Planner:
             if (cut := self.best_cut(shared, start)) is None:
                 break
             runs = np.split(np.array(rows), np.flatnonzero(shared[:-1] < cut) + 1)
-            families = [run.tolist() for run in runs if len(run) > 1]
+            groups = [run.tolist() for run in runs if len(run) > 1]
             most = max(1, min(self.budget // (cut - start), self.size.rows_in(self.memory, cut)))
-            for batch in in_even_parts(families, most):
-                yield self.make_pass([family[0] for family in batch], parents, start, cut, level), []
-                children = {row: place for place, family in enumerate(batch) for row in family}
+            for batch in even_batches(groups, most):
+                yield self.make_pass([group[0] for group in batch], parents, start, cut, level), []
+                children = {row: place for place, group in enumerate(batch) for row in group}
                 yield from self.passes(children, cut, level + 1)
             parents = {int(run[0]): parents[run[0]] for run in runs if len(run) == 1}
         rows = list(parents)
         rests = [self.rows[row][start:] for row in rows]
         for places in batches_by_length(rests, self.budget, 0, limits_padding=True):
             most = self.size.rows_in(self.memory, start + len(rests[places[0]]))
-            for batch in in_even_parts([rows[place] for place in places], most):
+            for batch in even_batches([rows[place] for place in places], most):
                 last = self.make_pass(batch, parents, start, None, level)
                 yield last, self.tally.plan_rows([self.served[x] for x in batch], last.tokens.shape[1], start)
 
@@ -97,7 +98,8 @@ class Planner:
         return Pass(level, torch.tensor([parents[row] for row in rows]), tokens, is_last=cut is None)
 
 
-def in_even_parts(values: list[Value], most: int) -> list[list[Value]]:
+def even_batches(values: list[Value], most: int) -> list[list[Value]]:
+    """Return the values in as few batches of at most `most` as possible, all of about one size."""
     count = -(-len(values) // most)
     return [values[len(values) * part // count : len(values) * (part + 1) // count] for part in range(count)]
 
@@ -119,7 +121,7 @@ def log_probs(
     caches: list[Cache] = []
     for (level, parents, tokens, is_last), pass_picks in zip(passes, picks, strict=True):
         del caches[level:]
-        hidden, cache = read_on(model, tokens, caches[-1].of_rows(parents) if level else None)
+        hidden, cache = forward_with_cache(model, tokens, caches[-1].of_rows(parents) if level else None)
         if not is_last:
             caches.append(cache)
         del cache

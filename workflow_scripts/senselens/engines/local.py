@@ -190,10 +190,10 @@ class LocalEngine:
         if cache := self.route.cache:
             fitting = [request for request in requests if request.reach - 1 <= cache.longest]
             # A network that cannot go on with several tokens reads its prompts in one pass, without logits.
-            budget, most_tokens = (self.budget, None) if cache.shares_text else (None, 8 * self.budget)
+            most_tokens = None if cache.shares_text else 8 * self.budget
             with self.model.running():
                 for batch in lockstep.batches(fitting, cache.size, self.cache_memory, most_tokens):
-                    written = lockstep.answers(self.model, batch, budget)
+                    written = lockstep.answers(self.model, batch, self.budget, cache.shares_text)
                     answers.update(zip(map(id, batch), written, strict=True))
         return [answers.get(id(request)) or self.write_alone(request) for request in requests]
 

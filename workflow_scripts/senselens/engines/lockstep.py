@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from senselens.engines.caches import Cache, CacheSize, read_on
+from senselens.engines.caches import Cache, CacheSize, forward_with_cache
 from senselens.engines.engine import Request
 from senselens.engines.prefix_tree import logit_slices
 from senselens.engines.tree import shared_length
@@ -22,20 +22,24 @@ LEAST_SPREAD = 32  # tokens by which the prompts of a batch may always differ
 class Lockstep:
     """Some texts that have been read up to `position`. `states` has each one's last hidden state."""
 
-    def __init__(self, model: Model, texts: Sequence[list[int]], length: int, budget: int | None) -> None:
+    def __init__(
+        self, model: Model, texts: Sequence[list[int]], length: int, budget: int, shares_text: bool
+    ) -> None:
         """Read each text's first `length` tokens.
 
-        With a `budget`, the network can go on from its cache with several tokens. The start that all texts
-        share is then read once, and the rest in passes of that many tokens.
+        With `shares_text`, the network can go on from its cache with several tokens. The start that all texts
+        share is then read once, and the rest in passes of `budget` tokens. Otherwise one pass reads all.
         """
         self.model, self.position = model, length
         tokens = torch.tensor([text[:length] for text in texts], device=model.device)
-        shared = min(shared_length(texts), length - 1) if budget and len(texts) > 1 else 0
+        shared = min(shared_length(texts), length - 1) if shares_text and len(texts) > 1 else 0
         cache: Cache | None = None
         if shared:
-            cache = read_on(model, tokens[:1, :shared], None)[1].of_rows(tokens.new_zeros(len(texts)))
-        for part in tokens[:, shared:].split(max(1, budget // len(texts)) if budget else length, 1):
-            hidden, cache = read_on(model, part, cache)
+            cache = forward_with_cache(model, tokens[:1, :shared], None)[1].of_rows(
+                tokens.new_zeros(len(texts))
+            )
+        for part in tokens[:, shared:].split(max(1, budget // len(texts)) if shares_text else length, 1):
+            hidden, cache = forward_with_cache(model, part, cache)
         assert cache
         self.cache, self.states = cache, hidden[:, -1]
 
@@ -47,15 +51,15 @@ class Lockstep:
         """Go on with only these rows, each of which reads one more token."""
         kept, inputs = torch.tensor([rows, tokens], device=self.model.device)
         cache = self.cache.of_rows(kept) if len(rows) < len(self.states) else self.cache
-        hidden, self.cache = read_on(self.model, inputs[:, None], cache)
+        hidden, self.cache = forward_with_cache(self.model, inputs[:, None], cache)
         self.states, self.position = hidden[:, -1], self.position + 1
 
 
-def answers(model: Model, requests: Sequence[Request], budget: int | None) -> list[Written]:
+def answers(model: Model, requests: Sequence[Request], budget: int, shares_text: bool) -> list[Written]:
     """Return each request's answer. The requests come from the longest prompt to the shortest."""
     texts = [request.tokens[: request.start] for request in requests]
     writings = [request.writing for request in requests if request.writing]
-    lockstep = Lockstep(model, texts, len(texts[-1]), budget)
+    lockstep = Lockstep(model, texts, len(texts[-1]), budget, shares_text)
     active, written = list(range(len(texts))), dict[int, Written]()
     while True:
         reading = sum(requests[at].start > lockstep.position for at in active)

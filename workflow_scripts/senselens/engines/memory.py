@@ -13,6 +13,7 @@ def within_memory(
     engine: Any, work: Callable[[Sequence[Request]], list[Reply]], requests: Sequence[Request]
 ) -> list[Reply]:
     """Return the replies of `work`. Each time that it runs out of memory, `engine.budget` is halved."""
+    whole_budget = engine.budget
     while True:
         try:
             return work(requests)
@@ -20,6 +21,7 @@ def within_memory(
             if not is_out_of_memory(error):
                 raise
             if engine.budget == 1:
+                engine.budget = whole_budget  # The engine may go on to a task with shorter texts.
                 raise UserError(
                     f"{engine.model.name} runs out of memory on one text. Use more GPUs, fewer shots, or "
                     "`precision: bfloat16`."

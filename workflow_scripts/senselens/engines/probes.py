@@ -20,6 +20,15 @@ def random_tokens(model: Model, count: int) -> list[int]:
     return np.random.default_rng(0).integers(vocabulary, size=count).tolist()
 
 
+def plain_positions(model: Model) -> int:
+    """Return the length past which the network treats positions in another way, as no short text shows."""
+    rope = getattr(model.config, "rope_parameters", None) or {}
+    is_scaled = rope.get("llama_4_scaling_beta")
+    return (
+        min(model.short_length, rope["original_max_position_embeddings"]) if is_scaled else model.short_length
+    )
+
+
 def plain_scores(model: Model, requests: list[Request]) -> Tensor:
     """Return the scores of the network's own forward pass, on one text at a time."""
     return padded.log_probs(model, requests, 1).scores

@@ -14,7 +14,7 @@ from senselens.engines import decoding, long_rows, padded, prefix_tree
 from senselens.engines.cache_probes import CacheUse, try_cache
 from senselens.engines.engine import Request
 from senselens.engines.faults import is_device_fault
-from senselens.engines.probes import agree, attempt, plain_scores, random_tokens
+from senselens.engines.probes import agree, attempt, plain_positions, plain_scores, random_tokens
 from senselens.engines.tree_attention import TreeAttention
 from senselens.engines.watching import WatchedAttention, calls_in_attention
 from senselens.errors import UserError, cause_of
@@ -25,6 +25,7 @@ from senselens.models.weights import not_causal
 
 ALL_AT_ONCE = 100  # tokens
 CHUNK = 6  # tokens. The probe's tree then has two chunks, and the first ends in the middle of a branch.
+HEAD_TOLERANCE = 0.02  # bfloat16 rounds each logit by up to 0.004 of its size
 SCORED = 3  # tokens at the end of each of the probe's two texts
 
 
@@ -53,12 +54,10 @@ def probe_requests(model: Model) -> list[Request]:
 
 def tree_length(model: Model, attention: TreeAttention) -> int:
     """Return the length up to which the tree is exact, as far as the config tells."""
-    config, rope = model.config, getattr(model.config, "rope_parameters", None) or {}
-    limits = [model.short_length, getattr(config, "attention_chunk_size", None)]
+    config = model.config
+    limits = [plain_positions(model), getattr(config, "attention_chunk_size", None)]
     if not any(attention.windows.values()):  # a window that only the network's own mask applies
         limits.append(getattr(config, "sliding_window", None))
-    if rope.get("llama_4_scaling_beta"):
-        limits.append(rope["original_max_position_embeddings"])
     return min(filter(None, limits))
 
 
@@ -90,6 +89,19 @@ def try_tree(model: Model, requests: list[Request], expected: Tensor) -> Route:
     return Route(None, tree_length(model, attention))
 
 
+def has_plain_head(model: Model) -> bool:
+    """Return whether `logit_slices` gives the network's own logits, as the tree and a copied cache need.
+
+    In half precision, the probes' scores must allow for much rounding, which could hide a missing step. Here
+    both sides start from the same hidden states, and all logits are compared.
+    """
+    tokens = torch.tensor([random_tokens(model, SCORED)], device=model.device)
+    expected = model.network(input_ids=tokens, use_cache=False).logits[0, :SCORED].float()
+    states = model.body(input_ids=tokens, use_cache=False).last_hidden_state[0, :SCORED]
+    logits = torch.cat([*prefix_tree.logit_slices(model, states)], -1)
+    return bool((logits.to(expected.device) - expected).norm() <= HEAD_TOLERANCE * expected.norm())
+
+
 @torch.no_grad()
 def choose_route(model: Model, use_tree: bool) -> Route:
     if model.masked:
@@ -107,7 +119,10 @@ def choose_route(model: Model, use_tree: bool) -> Route:
             ) from None
         if not expected.isfinite().all():  # scoring reports that, with the row
             return Route("its scores are not numbers")
-        route = try_tree(model, requests, expected) if use_tree else Route("it was asked for")
+        if use_tree and model.precision != "float32" and not attempt(lambda: has_plain_head(model)):
+            route, use_tree = Route("its logits take more than its output layer"), False
+        else:
+            route = try_tree(model, requests, expected) if use_tree else Route("it was asked for")
         if not route.padded_because:
             return route
         text, start = requests[0][:2]

@@ -29,7 +29,11 @@ class LogProbs(NamedTuple):
 
 
 class Pick(NamedTuple):
-    """Some scored tokens of one pass: `targets[i]` follows the token at `spots[places[i]]`."""
+    """Some scored tokens of one pass: `targets[i]` follows the token at `spots[places[i]]`.
+
+    For example, the choices " A" and " B" both follow the pass's token 7, and " yes" follows its token 20.
+    Then `spots` is [7, 20], `places` is [0, 0, 1], and `targets` has the three choices' tokens.
+    """
 
     spots: Tensor  # distinct places among all tokens of the pass, row after row
     places: Tensor

@@ -35,6 +35,12 @@ def is_misread_family(model: Record) -> bool:
     return family.startswith(MISREAD_FAMILIES) and model["score"] != "pseudo-log-likelihood"
 
 
+def may_have_seen_ahead(model: Record) -> bool:
+    """Return whether an older torch may have let tokens see later ones. The prefix tree has its own mask."""
+    is_half_on_apple = "MPS" in model.get("device", "") and model.get("dtype") != "float32"
+    return is_half_on_apple and model.get("path") != "prefix tree"
+
+
 # Protocols 2 and 3 are those of releases 2 and 3. CHANGELOG.md has the details.
 CHANGES = (
     Revision(
@@ -47,6 +53,7 @@ CHANGES = (
     Revision(4, "A special token in a document is read as text", lambda item, model: item.kind == "text"),
     Revision(4, "Of tokens that tie, only the first is greedy", lambda item, model: item.kind == "greedy"),
     Revision(4, "Every family follows its own forward pass", lambda item, model: is_misread_family(model)),
+    Revision(4, "On Apple's GPU, no token sees later ones", lambda item, model: may_have_seen_ahead(model)),
 )
 SCORING_PROTOCOL = CHANGES[-1].protocol
 

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 
 from senselens.files import atomic, digest
 from senselens.scoring.cache import cache_folder
+from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
 from senselens.scoring.token_memory import TokeniseAll
 
 
@@ -32,7 +33,7 @@ class TokenFiles:
             return read_tokens(path)
         tokens = tokenise_all(texts)
         table = pa.table({"tokens": pa.array(tokens, pa.large_list(pa.int32()))})
-        with suppress(FileNotFoundError), atomic(path) as partial:  # the cache may be deleted at any time
+        with suppress(OSError), atomic(path) as partial:  # The cache may be read-only, or deleted.
             pq.write_table(table, partial, compression="zstd", use_dictionary=False, write_page_checksum=True)
         return tokens
 
@@ -54,8 +55,12 @@ def open_token_files(tokenizer: Any, line_break: str) -> TokenFiles | None:
 
     Only a tokenizer of the library `tokenizers` states them. `line_break` is what stands for "\\n".
     """
-    if not (cache := cache_folder()) or not hasattr(tokenizer, "backend_tokenizer"):
+    if not (cache := cache_folder()):
         return None
-    rules = [tokenizer.backend_tokenizer.to_str(), repr(tokenizer.split_special_tokens), line_break]
-    code = [type(tokenizer).__name__, version("transformers"), version("tokenizers")]
-    return TokenFiles(cache / f"tokens-{digest([*rules, repr(tokenizer.special_tokens_map), *code])}")
+    try:
+        rules = tokenizer.backend_tokenizer.to_str()
+    except Exception:  # A part in Python, as RoFormer has, gives an error of no special class.
+        return None
+    settings = [tokenizer.split_special_tokens, tokenizer.special_tokens_map, line_break]
+    code = [type(tokenizer).__name__, version("transformers"), version("tokenizers"), SCORING_PROTOCOL]
+    return TokenFiles(cache / f"tokens-{digest([rules, repr(settings), repr(code)])}")

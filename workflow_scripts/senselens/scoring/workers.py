@@ -37,7 +37,7 @@ def in_workers(work: Callable[[Group], Result], groups: Sequence[Group], count: 
         return
     from torch.utils.data import DataLoader
 
-    def result_or_error(place: int) -> Result | UserError:
+    def result_or_error(place: Any) -> Result | UserError:
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
         try:
             return work(groups[place])

@@ -31,6 +31,7 @@ from senselens.workflow.arguments import remove_unused_argument_files, shortened
 from senselens.workflow.internals import Job, Snakemake
 from senselens.workflow.joint_jobs import Joining, Machine, loaded_model
 from senselens.workflow.local_gpus import find_gpus
+from senselens.workflow.members import take_members
 from senselens.workflow.precisions import Precisions
 from senselens.workflow.process import OWNER_VARIABLE, end_with_owner
 from senselens.workflow.read_config import read_config
@@ -227,6 +228,8 @@ class Execution:
         self.precisions.remember()
         remove_unused_argument_files()
         jobs = self.snakemake.unfinished_jobs()
+        for step in (job.launch.step for job in jobs if job.launch):
+            take_members(step)  # A stopped run may have left some.
         if self.snakemake.waits_for_jobs:
             self.snakemake.keep_results_that_hold(staleness.can_keep_scores)
             self.join_jobs(jobs)

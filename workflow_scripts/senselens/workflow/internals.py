@@ -29,6 +29,7 @@ class Job:
     inputs: list[str]
     outputs: list[str]
     gigaflops: float
+    minutes: int  # its time limit
     threads: int
     gpus: int
     # What it gives launch.py. A target rule runs no step, and nor may a rule that a user has added.
@@ -41,8 +42,18 @@ def described(job: Any) -> Job:
     is_ours = launch.__file__ in words
     options = launch.PARSER.parse_args(words[words.index(launch.__file__) + 1 :]) if is_ours else None
     inputs, outputs = (list(map(str, files)) for files in (job.input, job.output))
-    size = job.resources.get("gigaflops", 0), job.threads, options.gpus if options else 0
-    return Job(job.name, dict(job.wildcards.items()), inputs, outputs, *size, options, job)
+    return Job(
+        rule=job.name,
+        wildcards=dict(job.wildcards.items()),
+        inputs=inputs,
+        outputs=outputs,
+        gigaflops=job.resources.get("gigaflops", 0),
+        minutes=job.resources.get("runtime", 0),
+        threads=job.threads,
+        gpus=options.gpus if options else 0,
+        launch=options,
+        in_snakemake=job,
+    )
 
 
 class Snakemake:

@@ -10,23 +10,27 @@ This module decides which jobs are joined, and scheduling.py makes Snakemake fol
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
+from senselens.files.paths import fits_pattern
+from senselens.stages.accuracy.plan import SHARD
 from senselens.study.resources import MOST_THREADS, operations_per_second
 from senselens.study.study import Study
 from senselens.workflow.internals import Job
 
 SCORING_RULES = ("score_items", "score_shard")
-# These two are seconds of arithmetic, by the cautious estimate of study/resources.py.
-WORTH_A_DEVICE = 15 * 60  # On one machine, less work than this is not worth another load of the model.
-LONGEST_ON_A_CLUSTER = 110 * 60  # Such a job asks for four hours, which most partitions allow.
+# On one machine, fewer seconds of arithmetic than these are not worth another load of the model.
+WORTH_A_DEVICE = 15 * 60
+MOST_MINUTES = 240  # that a joint job asks a cluster for. Most partitions allow so many.
+MEMBER_MINUTES = 3  # for a member's work besides its arithmetic, such as tokenising and writing
 
 
 class JointJob(NamedTuple):
     lead: Job
     members: list[Job]
     threads: int
-    extra_minutes: int  # that the lead needs for its members
+    minutes: int  # its time limit on a cluster
 
 
 class Machine(NamedTuple):
@@ -43,7 +47,7 @@ def loaded_model(study: Study, job: Job) -> str | None:
     """
     if not job.launch or job.rule not in SCORING_RULES:
         return None
-    model, merges_shards = job.wildcards["model"], len(job.inputs) > 2
+    model, merges_shards = job.wildcards["model"], any(fits_pattern(SHARD, Path(x)) for x in job.inputs)
     return None if merges_shards or study.base(model).place == "server" else model
 
 
@@ -73,7 +77,7 @@ class Joining:
     shards: int = 1  # the number that the config asks for, each of which should get a job of its own
 
     def join(self, jobs: Sequence[Job]) -> list[JointJob]:
-        """Return the joint jobs for the scoring jobs of one model. That is one, unless they are long."""
+        """Return the joint jobs for the scoring jobs of one model. Only long work gets more than one."""
         if not jobs:
             return []
         return self.on_machine(jobs, self.machine) if self.machine else self.on_cluster(jobs)
@@ -81,10 +85,10 @@ class Joining:
     def on_cluster(self, jobs: Sequence[Job]) -> list[JointJob]:
         """Return as few joint jobs as keep to the time limit. Each has the threads of its largest job."""
         for count in range(min(self.shards, len(jobs)), len(jobs) + 1):
-            parts = in_even_parts(jobs, count)
-            if all(len(x) == 1 or seconds_of(x, x[0].threads) <= LONGEST_ON_A_CLUSTER for x in parts):
+            joints = [joint_job(part, part[0].threads) for part in in_even_parts(jobs, count)]
+            if all(joint.minutes <= MOST_MINUTES or not joint.members for joint in joints):
                 break
-        return [joint_job(part, part[0].threads) for part in parts]
+        return joints
 
     def on_machine(self, jobs: Sequence[Job], machine: Machine) -> list[JointJob]:
         """Return as many joint jobs as fill the model's share of the machine, if the work is worth that."""
@@ -97,12 +101,14 @@ class Joining:
         return [joint_job(part, max(threads, part[0].threads)) for part in parts]
 
     def share_of_work(self, jobs: Sequence[Job]) -> float:
-        """Return these jobs' share of the models' work. The smallest job counts as one gigaflop."""
+        """Return these jobs' share of the models' work. Each job adds a gigaflop, so none counts as 0."""
         return (gigaflops_of(jobs) + len(jobs)) / (gigaflops_of(self.model_jobs) + len(self.model_jobs))
 
 
 def joint_job(jobs: list[Job], threads: int) -> JointJob:
-    """Return these jobs as one. Its time limit gains twice the time of the members' arithmetic."""
+    """Return these jobs as one. As for a single job, its time limit allows twice the estimated time."""
     lead, *members = jobs
     seconds = seconds_of(jobs, threads) - seconds_of([lead], threads)
-    return JointJob(lead, members, threads, math.ceil(2 * seconds / 60))
+    return JointJob(
+        lead, members, threads, lead.minutes + math.ceil(2 * seconds / 60) + MEMBER_MINUTES * len(members)
+    )

@@ -94,6 +94,11 @@ def run_workers(options: argparse.Namespace) -> None:
     run.main([*rendezvous, f"--nproc-per-node={options.processes}", "--no-python", "--", *worker])
 
 
+def processor_time() -> float:
+    """Return the seconds that this process and its ended workers have used."""
+    return sum(os.times()[:4])
+
+
 def run_timed(step: list[str], reads: list[Path], log: Path | None, run: Callable[[Any], None]) -> None:
     """Run a step and record its lineage. Its progress goes to a file beside its log."""
     from senselens.errors import WARNINGS
@@ -102,9 +107,9 @@ def run_timed(step: list[str], reads: list[Path], log: Path | None, run: Callabl
     if log and QUIET in os.environ:
         os.environ["SENSELENS_PROGRESS_FILE"] = f"{log}.progress"
     WARNINGS.clear()
-    started, processor_started = time.perf_counter(), time.process_time()
+    started, processor_started = time.perf_counter(), processor_time()
     run_recorded(step, reads, run)
-    seconds, processor_seconds = time.perf_counter() - started, time.process_time() - processor_started
+    seconds, processor_seconds = time.perf_counter() - started, processor_time() - processor_started
     print(f"Took {seconds:.0f} s, with {processor_seconds:.0f} s of processor time.")
 
 

@@ -3,7 +3,6 @@
 The lead's own command stays as it is, because a cluster's node works it out again from the Snakefile.
 """
 
-import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -32,8 +31,3 @@ def take_members(lead_step: Sequence[str]) -> list[Member]:
         return []
     path.unlink(missing_ok=True)
     return members
-
-
-def forget_members() -> None:
-    """Remove what a stopped run has left."""
-    shutil.rmtree(FOLDER, ignore_errors=True)

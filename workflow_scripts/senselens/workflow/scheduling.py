@@ -12,7 +12,7 @@ from snakemake_interface_logger_plugins.common import LogEvent
 from senselens.workflow.internals import Job
 from senselens.workflow.joint_jobs import JointJob
 from senselens.workflow.lineage import recorded_lineage
-from senselens.workflow.members import Member, forget_members, hand_over_members, take_members
+from senselens.workflow.members import Member, hand_over_members, take_members
 
 
 def keep_one_timer(scheduler: Any) -> None:
@@ -52,10 +52,9 @@ class JointScheduling:
             self.held.setdefault(model, []).append(job)
         self.waiting: dict[Any, JointJob] = {}  # by its lead, as Snakemake knows it
         self.started: dict[Any, JointJob] = {}
-        forget_members()
         scheduler = self.scheduler
         self.select_jobs, scheduler.job_selector = scheduler.job_selector, self.select
-        self.handle_errors, scheduler._error_jobs = scheduler._error_jobs, self.settle
+        self.handle_errors, scheduler._error_jobs = scheduler._error_jobs, self.finish_ended_joint_jobs
 
     def select(self, ready: set[Any]) -> Sequence[Any]:
         """Return the ready jobs that start now."""
@@ -86,12 +85,13 @@ class JointScheduling:
                 self.dag.register_running({member.in_snakemake for member in joint.members})
 
     def enlarge_lead(self, joint: JointJob) -> None:
-        """Give the lead the threads and the time of the joint job, within the user's limits."""
+        """Give the lead the threads and the time of the joint job, unless the user has set them."""
         lead, settings = joint.lead.in_snakemake, self.workflow.resource_settings
         resources = dict(lead.resources.items())
         if lead.rule.name not in settings.overwrite_threads:
             resources["_cores"] = min(joint.threads, settings.max_threads or joint.threads)
-        resources["runtime"] += joint.extra_minutes
+        if "runtime" not in settings.overwrite_resources.get(lead.rule.name, {}):
+            resources["runtime"] = joint.minutes
         lead._resources, lead._scheduler_resources = ResourceList(fromdict=resources), None
 
     async def start_members(self, joint: JointJob) -> None:
@@ -101,14 +101,15 @@ class JointScheduling:
             await member.in_snakemake.prepare()
         hand_over_members(step_of(joint.lead), map(as_member, joint.members))
 
-    def settle(self) -> None:
+    def finish_ended_joint_jobs(self) -> None:
         """Go on from the joint jobs that have ended. The scheduler calls this in each round."""
         self.handle_errors()
         for lead in [lead for lead in self.started if lead not in self.scheduler.running]:
             joint = self.started.pop(lead)
             take_members(step_of(joint.lead))  # if the lead never began, it must not find them later
             lead._resources = lead._scheduler_resources = None
-            if lead in self.scheduler.failed:  # A member may have killed the process.
+            # A member may have killed the process, so the lead gets another attempt alone.
+            if lead in self.scheduler.failed:
                 self.scheduler.failed.remove(lead)
                 self.scheduler._errors = bool(self.scheduler.failed)
                 self.dag.ready_jobs.add(lead)
@@ -117,7 +118,8 @@ class JointScheduling:
     async def finish_members(self, joint: JointJob) -> None:
         for member in joint.members:
             job, output = member.in_snakemake, Path(member.outputs[0])
-            if not (output.exists() and recorded_lineage(output)):
+            # Listing the folder makes a network file system show what another machine has written.
+            if not (any(output.parent.glob("*")) and output.exists() and recorded_lineage(output)):
                 self.dag.ready_jobs.add(job)
                 continue
             await self.workflow.persistence.finished(job)

@@ -46,8 +46,8 @@ def score_items(
 
     The items bring their shots. --shots is the number that was asked for. --bits-only scores each
     item's right answer alone. Without --generate the model writes nothing. Without --last-words it
-    writes none on a task like LAMBADA, where they decide no figure. --headline is the task's usual metric,
-    which the file then names for `senselens.compare`.
+    does not write LAMBADA's last word, which no metric uses. --headline is the task's usual metric, which the
+    file then names for `senselens.compare`.
 
     A checkpoint of a training run also keeps them in its history, and takes them from there once it is
     deleted. If other jobs have scored the shards, give their files as --merge, and no model is run.
