@@ -46,7 +46,7 @@ def test_no_stage_imports_another():
 def test_scores_depend_only_on_the_code_that_scores():
     marking = {"senselens.tasks.lm_eval_loading", "senselens.tasks.lm_eval_files"}
     folders = {name.split(".")[1] for name in dependencies("senselens.stages.accuracy.scores") - marking}
-    assert folders == {"errors", "files", "items", "models", "engines", "scoring", "stages"}
+    assert folders == {"errors", "files", "grouping", "items", "models", "engines", "scoring", "stages"}
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ class Forgetful(TorchFunctionMode):
 @pytest.mark.parametrize(
     ("place", "stage", "machine"),
     [
-        ("engines/prefix_tree", "choices", "one"),
+        ("engines/transfers", "choices", "one"),
         ("engines/tree_attention", "choices", "two"),
         ("engines/decoding", "written", "one"),
         ("models/heads", "pruning", "two"),

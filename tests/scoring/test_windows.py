@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import pytest
 import transformers
-from tokenizers import Tokenizer, decoders, models
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from senselens.models.custom_tokenizer import CustomTokenizer
 from senselens.scoring import windows
 from senselens.scoring.lost_text import PlainTokenizer
 from senselens.scoring.token_memory import TokenMemory
-from senselens.scoring.windows import clean_cuts, tokenised_documents
+from senselens.scoring.windows import tokenised_documents
 from tiny_models import make_tokenizer
 
 WORDS = ["the", "hello", "in", "an", "of", "猫", "é", "12", "\n", "ring"]
@@ -34,7 +34,7 @@ def prose(words, seed=0):
 
 
 def run_tokenizer():
-    """It joins up to 16 letters "a". A row of them has no clean cut, as the margin is no multiple of 16."""
+    """It joins up to 16 letters "a"."""
     runs = ["a" * 2**power for power in range(5)]
     vocabulary = {token: at for at, token in enumerate(["<s>", "b", *runs])}
     tokenizer = Tokenizer(models.BPE(vocabulary, [(run, run) for run in runs[:-1]]))
@@ -64,7 +64,7 @@ def requests_in_blocks(document, blocks, window):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    for name, value in ("PIECE", 101), ("MARGIN", 24), ("BATCH", 300):
+    for name, value in ("PIECE", 101), ("MARGIN", 24), ("LONGEST_REPEAT", 4), ("BATCH", 300):
         monkeypatch.setattr(windows, name, value)
 
 
@@ -81,18 +81,24 @@ def test_windows_are_those_of_the_whole_text(small_pieces, window, blocks, is_cu
         assert predictions(requests_in_blocks(document, blocks, window)) == plain_predictions(tokens, window)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_passing_over_repeated_text_misses_no_clean_cut(small_pieces, seed):
-    draw, tokenizer = random.Random(seed), PlainTokenizer(run_tokenizer())
-    text = "b".join("a" * draw.randrange(1, 200) for _ in range(5))
-
-    def is_clean(at):
-        before, both = (tokenizer.ids(text[max(0, at - 24) : end]) for end in (at, at + 24))
-        return both[: len(before)] == before
-
-    clean = list(filter(is_clean, range(len(text) + 1)))
-    for near in range(0, len(text), 11):
-        assert clean_cuts(text, [near], tokenizer) == [min(at for at in clean if at >= near)]
+@pytest.mark.parametrize("run", ["a", "ab", "abbab", "0123456789" * 9 + "5", " \n"])
+@pytest.mark.parametrize("offset", range(3))
+def test_a_long_run_across_a_cut_gets_the_tokens_of_the_whole_text(run, offset):
+    """The tokenizer splits a number into threes from its start, as Llama 3's does."""
+    tokenizer = Tokenizer(models.BPE())
+    threes = pre_tokenizers.Split(Regex(r"\p{N}{1,3}| ?\p{L}+|\s+"), "isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [threes, pre_tokenizers.ByteLevel(False, use_regex=False)]
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
+    tokenizer.train_from_iterator([run * 16, prose(100)], trainer)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+    text = f"{prose(9000)[: windows.PIECE - 1000 + offset]} {(run * 2000)[:2000]} {prose(300)}"
+    (document,) = tokenised_documents([text], PlainTokenizer(tokenizer), START)
+    requests = requests_in_blocks(document, 1, 1000)
+    assert [token for x in requests for token in x.tokens[x.start :]] == tokenizer(text).input_ids
+    assert len(document.cuts) > 2
 
 
 def test_a_text_without_a_clean_cut_is_not_searched_letter_by_letter():

@@ -59,6 +59,7 @@ def test_one_process_scores_all_tasks_and_no_fault_costs_another_task_its_scores
     done = snakemake(tmp_path, *scores.values(), check=False, PYTHONPATH=str(tmp_path))
     assert done.returncode and list(map(sorted, writers(tmp_path))) == [sorted(GOOD_TASKS)]
     assert "Lower the task's `window`.\n(from logs/scores/too-wide/m/k0.log)" in done.stdout
+    assert "broke off" not in done.stdout
     model = senselens.load_model(tmp_path / "m")
     for name in GOOD_TASKS:
         task = senselens.load_task(tmp_path / "questions.csv" if name == "mine" else name, limit=8)
@@ -71,7 +72,8 @@ def test_one_process_scores_all_tasks_and_no_fault_costs_another_task_its_scores
     (tmp_path / "kill").touch()
     (tmp_path / scores["starter-blank"]).write_text("edited")
     write_questions(tmp_path / "questions.csv", count=6)
-    snakemake(tmp_path, *map(scores.get, GOOD_TASKS), PYTHONPATH=str(tmp_path))
+    done = snakemake(tmp_path, *map(scores.get, GOOD_TASKS), PYTHONPATH=str(tmp_path))
+    assert "a process that scored several tasks broke off" in done.stdout
     assert not (tmp_path / "kill").exists()
     assert sorted(writers(tmp_path)) == [["mine"], ["starter-blank"]]
     assert read_csv(tmp_path / scores["mine"])["row"].nunique() == 6

@@ -53,8 +53,10 @@ class LogHandler(LogHandlerBase):
             progress_file = Path(f"{record.log[0]}.progress")
             progress_file.unlink(missing_ok=True)
             self.running[record.jobid] = (record.output[0], progress_file)
-        elif event in (LogEvent.JOB_FINISHED, LogEvent.JOB_ERROR):
-            self.finish_job(record.job_id if event == LogEvent.JOB_FINISHED else record.jobid)
+        elif event == LogEvent.JOB_FINISHED:
+            self.say_warnings(self.end_job(record.job_id))
+        elif event == LogEvent.JOB_ERROR:  # The job's provenance file is still that of an earlier run.
+            self.end_job(record.jobid)
         elif record.levelno >= logging.ERROR:
             self.errors.append(record.getMessage())
         elif record.getMessage().startswith("Nothing to be done"):
@@ -109,15 +111,20 @@ class LogHandler(LogHandlerBase):
         self.bar.n = max(self.bar.n, self.bar.total - sum(left.values()))
         self.bar.set_description_str(f"{self.count - len(left)} of {self.count} jobs{''.join(now[:1])}")
 
-    def finish_job(self, job_id: int) -> None:
+    def end_job(self, job_id: int) -> str | None:
+        """Take a job off the bar, and return its first output."""
+        if job_id not in self.running:
+            return None
+        output, progress_file = self.running.pop(job_id)
+        progress_file.unlink(missing_ok=True)
+        self.waiting.pop(output, None)
+        return output
+
+    def say_warnings(self, output: str | None) -> None:
         from senselens.files import provenance_if_any
 
-        if job_id in self.running:
-            output, progress_file = self.running.pop(job_id)
-            progress_file.unlink(missing_ok=True)
-            self.waiting.pop(output, None)
-            for text in provenance_if_any(Path(output)).get("printed_warnings", ()):
-                self.say(f"Warning: {text}")
+        for text in provenance_if_any(Path(output)).get("printed_warnings", ()) if output else ():
+            self.say(f"Warning: {text}")
 
     def end(self) -> None:
         self.is_ended.set()

@@ -16,6 +16,7 @@ from senselens.scoring.lost_text import PlainTokenizer
 
 PIECE = 20_000  # characters from one cut to the next. Another value could change the tokens of odd texts.
 MARGIN = 600  # characters on each side of a cut, which decide the tokens there
+LONGEST_REPEAT = 64  # characters. Tokenizers do not join two copies of a longer text into one token.
 BATCH = 160_000  # characters that are tokenised at once. A tokenizer takes a hundred times their memory.
 
 
@@ -25,22 +26,24 @@ def around(text: str, at: int) -> tuple[str, str]:
     return text[start:at], text[start : at + MARGIN]
 
 
-def places_to_try(text: str, near: int) -> Iterator[int]:
-    """Yield the places from `near` on, and last the text's end, for as long as none is a clean cut.
+def is_one_long_run(text: str) -> bool:
+    """Return whether a text is one number, is all whitespace, or repeats a few characters, as "hahaha" does.
 
-    A text that repeats itself, such as a row of one letter, may have no clean cut. Places whose surroundings
-    have failed already are passed over.
+    The tokens in such a run depend on where it starts or ends, which may be far away.
     """
-    tried: dict[tuple[str, str], int] = {}
-    at = near
+    return text.isnumeric() or text.isspace() or text.find(text[:-LONGEST_REPEAT], 1) > 0
+
+
+def places_to_try(text: str, near: int) -> Iterator[int]:
+    """Yield the places from `near` on that do not lie at a long run, and last the text's end."""
+    at, reach = near, MARGIN // 2
     while at < len(text):
-        if period := at - tried.setdefault(around(text, at), at):
-            for step in (MARGIN, 1):
-                while text.startswith(text[at + MARGIN - period : at + MARGIN - period + step], at + MARGIN):
-                    at += step
+        sides = text[max(0, at - reach) : at], text[at : at + reach]
+        if any(len(side) == reach and is_one_long_run(side) for side in sides):
+            at += reach
         else:
             yield at
-        at += 1
+            at += 1
     yield len(text)
 
 

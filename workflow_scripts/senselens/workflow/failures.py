@@ -12,16 +12,29 @@ from senselens.files.paths import REPORT, TABLE, VERDICTS, fits_pattern
 from senselens.workflow import launch
 from senselens.workflow.arguments import expanded_arguments, shortened_arguments
 from senselens.workflow.internals import Job, Snakemake
+from senselens.workflow.warm import KILLED
+
+MESSAGE_START = "senselens: "
+
+
+def log_of(job: Job) -> str:
+    """Return what the job has printed, or "" if it has no log."""
+    with suppress(OSError):
+        if job.launch:
+            return job.launch.log.read_text(encoding="utf-8", errors="replace").strip()
+    return ""
+
+
+def has_own_message(job: Job) -> bool:
+    """Return whether the job's step said why it failed. A job that crashed or was killed did not."""
+    return MESSAGE_START in log_of(job) and error_of(job) != KILLED
 
 
 def error_of(job: Job) -> str:
-    """A step's own message, or else the last line of its log, where a traceback names its error."""
-    with suppress(OSError, IndexError):
-        if job.launch:
-            text = job.launch.log.read_text(encoding="utf-8", errors="replace").strip()
-            _, found, message = text.rpartition("senselens: ")
-            return message if found else text.splitlines()[-1]
-    return "The job failed, and wrote no log. If the disk is full, free some space."
+    """Return a step's own message, or else the last line of its log, where a traceback names its error."""
+    if not (log := log_of(job)):
+        return "The job failed, and wrote no log. If the disk is full, free some space."
+    return log.rpartition(MESSAGE_START)[2] if MESSAGE_START in log else log.splitlines()[-1]
 
 
 def by_error(jobs: Iterable[Job]) -> dict[str, list[Job]]:
@@ -34,9 +47,14 @@ def origin(jobs: list[Job]) -> str:
     return f"(from {first.launch.log if first.launch else first.rule}{more})"
 
 
-def described(error: str, jobs: list[Job]) -> str:
+def job_names(jobs: Iterable[Job]) -> str:
+    """Return the jobs' names, as in "gpt2 on piqa; gpt2 on boolq"."""
     names = (" on ".join(filter(None, map(job.wildcards.get, ("model", "task")))) or job.rule for job in jobs)
-    return f"{'; '.join(dict.fromkeys(names))}: {error}"
+    return "; ".join(dict.fromkeys(names))
+
+
+def described(error: str, jobs: list[Job]) -> str:
+    return f"{job_names(jobs)}: {error}"
 
 
 def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping[str, list[Job]]) -> bool:

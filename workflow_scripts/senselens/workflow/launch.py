@@ -115,11 +115,14 @@ def run_timed(step: list[str], reads: list[Path], log: Path | None, run: Callabl
 
 def run_member(member: "Member") -> None:
     """Run one of the jobs that were joined with this one. If it fails, the planner runs it by itself."""
+    from senselens.errors import UserError
     from senselens.workflow.calls import Call
 
     with output_copied_to(Path(member.log)):
         try:
             run_timed(member.step, list(map(Path, member.reads)), Path(member.log), Call.run)
+        except UserError as error:
+            print(f"senselens: {error}", file=sys.stderr)
         except Exception as error:
             print(f"This job failed, and will be tried again by itself: {error}", file=sys.stderr)
 

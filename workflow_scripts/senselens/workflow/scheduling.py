@@ -9,10 +9,12 @@ from snakemake.iocontainers import ResourceList
 from snakemake.logging import logger
 from snakemake_interface_logger_plugins.common import LogEvent
 
+from senselens.workflow.failures import has_own_message, job_names
 from senselens.workflow.internals import Job
 from senselens.workflow.joint_jobs import JointJob
 from senselens.workflow.lineage import recorded_lineage
 from senselens.workflow.members import Member, hand_over_members, take_members
+from senselens.workflow.terminal import tell
 
 
 def keep_one_timer(scheduler: Any) -> None:
@@ -114,6 +116,14 @@ class JointScheduling:
                 self.scheduler._errors = bool(self.scheduler.failed)
                 self.dag.ready_jobs.add(lead)
             self.workflow.async_run(self.finish_members(joint))
+            repeated = [
+                job for job in (joint.lead, *joint.members) if job.in_snakemake in self.dag.ready_jobs
+            ]
+            if broken_off := [job for job in repeated if not has_own_message(job)]:
+                tell(
+                    "Warning: a process that scored several tasks broke off, perhaps because memory ran out. "
+                    f"Each of these jobs now runs by itself: {job_names(broken_off)}."
+                )
 
     async def finish_members(self, joint: JointJob) -> None:
         for member in joint.members:

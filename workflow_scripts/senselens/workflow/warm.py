@@ -24,6 +24,7 @@ from typing import Any, NoReturn
 
 FOLDER_VARIABLE = "SENSELENS_WARM_FOLDER"
 OFF_VARIABLE = "SENSELENS_COLD_START"
+KILLED = "The job's process was killed. If memory ran out, use fewer --cores."
 
 
 def start(launcher: list[str], steps: Mapping[str, Iterable[str]]) -> None:
@@ -65,7 +66,7 @@ def hand_over(kind: str, arguments: list[str]) -> int | None:
             connection.sendall(json.dumps(job).encode() + b"\n")
             return connection.recv(1)[0]
         except (OSError, IndexError):
-            sys.exit("senselens: The job's process was killed. If memory ran out, use fewer --cores.")
+            sys.exit(f"senselens: {KILLED}")
 
 
 def serve(descriptor: int, preload: Callable[[], None], run: Callable[[list[str]], None]) -> None:
