@@ -1,5 +1,7 @@
 """On a simulated GPU: a device's fault is never hidden, and the host waits for the device seldom."""
 
+import traceback
+
 import pytest
 import torch
 
@@ -39,8 +41,26 @@ def waits_for(gpu, engine, requests):
 def test_a_device_fault_in_the_tree_surfaces(fault, monkeypatch):
     mask, resolved = Blocks.mask, kept_model("llama")
     monkeypatch.setattr(Blocks, "mask", lambda *arguments: fault(mask(*arguments)))
-    with simulated("mps"), pytest.raises((RuntimeError, TypeError), match=r"device|float64"):
+    with simulated("mps"), pytest.raises((RuntimeError, TypeError), match=r"device|float64") as raised:
         LocalEngine(load(resolved))
+    assert raised.value.__notes__[-1].endswith("or set SENSELENS_DEVICE=cpu.")
+
+
+def test_a_fault_while_scoring_ends_with_its_cause_and_advice(monkeypatch):
+    def fail(*_):
+        raise error
+
+    engine = LocalEngine(load(kept_model("llama")))
+    monkeypatch.setattr(prefix_tree, "log_probs", fail)
+    error = RuntimeError("CUDA error: unspecified launch failure\nCompile with `TORCH_USE_CUDA_DSA`.")
+    with pytest.raises(RuntimeError) as raised:
+        engine.replies(requests_of(2))
+    last_line = "".join(traceback.format_exception(raised.value)).splitlines()[-1]
+    assert last_line.startswith(f"The GPU failed while it ran {engine.model.name} (CUDA error: unspecified")
+    error = RuntimeError("The size of tensor a (6) must match the size of tensor b (1)")
+    with pytest.raises(RuntimeError) as raised:
+        engine.replies(requests_of(2))
+    assert not hasattr(raised.value, "__notes__")
 
 
 @pytest.mark.parametrize(

@@ -153,11 +153,15 @@ def test_tokens_that_are_added_later_are_used():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda evaluate, net: evaluate(load(net)), "give it: evaluate"),
+        (lambda evaluate, net: evaluate(load(net)), "each call needs its step"),
         (lambda evaluate, net: evaluate(load(net), step=1.5), "`step` is 1.5"),
         (lambda evaluate, net: evaluate(net, step=1), "what `load_model"),
         (lambda *_: senselens.Evaluator([MINE, MINE]), "Two tasks have the name 'mine'"),
         (lambda *_: senselens.Evaluator(MINE, into="val.txt/evals"), "`into` cannot be written"),
+        (lambda *_: senselens.Evaluator("piqa", sampel=5), r"no argument `sampel`\. Did you mean 'sample'"),
+        (lambda *_: senselens.Evaluator(MINE, inot="evals"), r"no argument `inot`\. Did you mean 'into'"),
+        (lambda *_: senselens.Evaluator(MINE, n=5), r"no argument `n`\. Choose from: .*, sample, "),
+        (lambda *_: senselens.EvaluationCallback(MINE, evry=5), "Did you mean 'every'"),
     ],
 )
 def test_bad_arguments(call, message):

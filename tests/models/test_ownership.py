@@ -449,8 +449,8 @@ def test_whatever_is_done_to_runs_each_keeps_its_own_scores_and_gets_no_others(s
 @with_and_without_logs
 def test_the_work_and_the_records_grow_only_with_the_number_of_checkpoints(logs, monkeypatch):
     Run("out", logs=logs).save(*range(100, 10_100, 100))
-    comparisons, reason_to_part = [], evidence.reason_to_part
-    monkeypatch.setattr(evidence, "reason_to_part", lambda *x: comparisons.append(x) or reason_to_part(*x))
+    comparisons, compare = [], evidence.why_not_one_run
+    monkeypatch.setattr(evidence, "why_not_one_run", lambda *pair: comparisons.append(pair) or compare(*pair))
     study = plan(run="out")
     assert {x.run.name for x in study.checkpoints.values()} == {"run"} and 99 <= len(comparisons) <= 200
     assert max(len(record.log) for record in study.folders[0].records) <= 1 + evidence.FEWEST_LOSSES

@@ -15,7 +15,10 @@ from senselens.models.model import Model
 def with_tree(
     model: Model, attention: TreeAttention, requests: Sequence[Request], budget: int
 ) -> tuple[Tensor, Tensor]:
-    tails = prefix_tree.tail_states(model, attention, requests, [x.start - 1 for x in requests], budget)
+    """Return each request's log-probability and its mean hidden state, through a prefix tree."""
+    tails = prefix_tree.tail_states(
+        model, attention, requests, [request.start - 1 for request in requests], budget
+    )
     predicting = torch.cat([states[:-1] for states in tails])
     targets = torch.tensor([token for request in requests for token in request.tokens[request.start :]])
     targets = targets.to(device := model.output_layer.weight.device)
@@ -26,15 +29,18 @@ def with_tree(
         for states, tokens in zip(predicting.split(budget), targets.split(budget), strict=True)
     ]
     by_request = torch.cat(terms).split([len(states) - 1 for states in tails])
-    return torch.stack([x.sum() for x in by_request]), torch.stack([x[1:].float().mean(0) for x in tails])
+    return torch.stack([request_terms.sum() for request_terms in by_request]), torch.stack(
+        [states[1:].float().mean(0) for states in tails]
+    )
 
 
 def with_padding(model: Model, requests: Sequence[Request], budget: int) -> tuple[Tensor, Tensor]:
+    """Return each request's log-probability and its mean hidden state, through padded batches."""
     by_request, hidden = {}, []
-    with model.output_layer.register_forward_pre_hook(lambda _, x: hidden.append(x[0])):
-        for chosen, inputs in padded.batches(model, [request.tokens for request in requests], budget):
+    with model.output_layer.register_forward_pre_hook(lambda _, arguments: hidden.append(arguments[0])):
+        for batch, inputs in padded.batches(model, [request.tokens for request in requests], budget):
             logits = model.network(**inputs, use_cache=False).logits
-            rows = zip(chosen, inputs["input_ids"].to(logits.device), logits, hidden.pop(), strict=True)
+            rows = zip(batch, inputs["input_ids"].to(logits.device), logits, hidden.pop(), strict=True)
             for index, tokens, row, states in rows:
                 start, end = requests[index].start, len(requests[index].tokens)
                 terms = row[start - 1 : end - 1].float().log_softmax(-1).gather(1, tokens[start:end, None])

@@ -22,6 +22,8 @@ SPANS = ("sliding_window", "sliding_window_size", "attention_window_size", "atte
 
 
 class CacheUse(NamedTuple):
+    """What the probes have shown that a network's own cache can be trusted with."""
+
     size: CacheSize
     longest: int  # the most tokens of a text for which the cache is trusted
     shares_text: bool  # whether the network can go on from it with several tokens, and not only with one
@@ -34,9 +36,10 @@ def longest_text(model: Model) -> int:
 
 
 def cache_size(model: Model) -> CacheSize:
+    """Return the bytes of one row of the cache, measured on texts of 8 and 9 tokens."""
     tokens = torch.tensor([random_tokens(model, 9)], device=model.device)
     short, long = (
-        sum(x.nbytes for x in forward_with_cache(model, part, None)[1].tensors())
+        sum(tensor.nbytes for tensor in forward_with_cache(model, part, None)[1].tensors())
         for part in (tokens[:, :8], tokens)
     )
     return CacheSize(max(1, short - 8 * (long - short)), long - short)

@@ -16,11 +16,14 @@ from senselens.models.overrides import overridden
 
 
 class Cache(NamedTuple):
+    """A network's own cache after it has read some rows, all of one length."""
+
     argument: str  # its name in the network's input and output, which varies by family and version
     content: Any
     length: int  # the number of tokens that each row has read
 
     def attributes(self) -> Iterator[tuple[str, Any]]:
+        """Yield the name and value of each attribute of the cache and of its layers."""
         for owner in (self.content, *getattr(self.content, "layers", ())):
             yield from vars(owner).items()
 
@@ -37,7 +40,8 @@ class Cache(NamedTuple):
     def of_rows(self, rows: Tensor) -> "Cache":
         """Return a new cache with a copy of each of these rows. A row may be named several times."""
         originals = {id(tensor): tensor for tensor in self.tensors()}
-        counters = {id(x): x.clone() for x in tensors_in([*self.attributes()]) if id(x) not in originals}
+        all_tensors = tensors_in([*self.attributes()])
+        counters = {id(tensor): tensor.clone() for tensor in all_tensors if id(tensor) not in originals}
         copy = self._replace(content=deepcopy(self.content, originals | counters))  # with the same states
         copy.content.reorder_cache(rows)
         if any(id(tensor) in originals for tensor in copy.tensors()):
@@ -46,7 +50,7 @@ class Cache(NamedTuple):
 
 
 class CacheSize(NamedTuple):
-    """The bytes of one row."""
+    """The bytes that one row of a cache takes."""
 
     fixed: int
     per_token: int

@@ -41,6 +41,8 @@ class Blocks(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """The nodes of a prefix tree that one forward pass reads, with all that its attention needs."""
+
     nodes: range
     tokens: Tensor  # of its own nodes
     positions: Tensor  # by place
@@ -65,12 +67,22 @@ def blocks_of(queries: Indices, runs: Indices, ends: Indices, key_multiple: int)
 
 
 def cut(
-    tree: Tree, wanted: Indices, budget: int, block_size: int, key_multiple: int, known: int, kept: int
+    tree: Tree,
+    wanted: Indices,
+    budget: int,
+    block_size: int,
+    key_multiple: int,
+    carried_in: int,
+    carried_out: int,
 ) -> Iterator[Chunk]:
-    """Yield the chunks. The first `known` nodes of the trunk are carried in, and the first `kept` out."""
+    """Yield a tree's chunks, each of at most `budget` nodes.
+
+    The trunk's first `carried_in` nodes come from the tree before, and its first `carried_out` go to the
+    next.
+    """
     is_wanted = np.zeros(len(tree.tokens), bool)
     is_wanted[wanted] = True
-    carried, rest = np.arange(known), np.arange(known, len(tree.tokens))
+    carried, rest = np.arange(carried_in), np.arange(carried_in, len(tree.tokens))
     for nodes in np.array_split(rest, -(-len(rest) // budget)):
         first, stop, by_place = int(nodes[0]), int(nodes[-1]) + 1, np.concatenate([carried, nodes])
         positions, ends = tree.positions[by_place], tree.end[by_place] - first + len(carried)
@@ -83,7 +95,7 @@ def cut(
         read_by_run = np.bincount(read // size)
         has_few = np.count_nonzero(read_by_run) * read_by_run.max() <= WORTH_OWN_BLOCKS * len(nodes)
         few_blocks = blocks_of(read + len(carried), read // size, ends, key_multiple) if has_few else None
-        carry = np.arange(kept) if stop == len(tree.tokens) else np.flatnonzero(ends > len(by_place))
+        carry = np.arange(carried_out) if stop == len(tree.tokens) else np.flatnonzero(ends > len(by_place))
         yield Chunk(
             nodes=range(first, stop),
             tokens=torch.from_numpy(tree.tokens[first:stop]),

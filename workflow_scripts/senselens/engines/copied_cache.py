@@ -34,6 +34,8 @@ class Costs(NamedTuple):
 
 
 class Pass(NamedTuple):
+    """One forward pass, which reads a stretch of several texts after their cached beginnings."""
+
     level: int  # how many passes have read the beginnings of its texts
     parents: Tensor  # [row]: its row in the latest pass of the level before
     tokens: Tensor  # [row, token]
@@ -42,11 +44,14 @@ class Pass(NamedTuple):
 
 @dataclass
 class Planner:
-    """Divides rows among passes. `rows` are in sorted order, so those that start alike are neighbours."""
+    """The plan that divides rows among passes.
+
+    `rows` are sorted, so those that start alike are neighbours.
+    """
 
     requests: Sequence[Request]
     rows: list[list[int]]
-    served: list[list[int]]
+    requests_by_row: list[list[int]]  # the places of the requests that each row serves
     tally: Tally
     budget: int
     memory: int  # for the cache of one pass
@@ -55,7 +60,7 @@ class Planner:
 
     def __post_init__(self) -> None:
         # Only a last pass scores tokens, so no row shares the first token whose logits it needs.
-        unscored = [min(self.requests[at].start for at in served) - 1 for served in self.served]
+        unscored = [min(self.requests[at].start for at in places) - 1 for places in self.requests_by_row]
         beginnings = [row[:length] for row, length in zip(self.rows, unscored, strict=True)]
         self.shared_with_next = np.array([*(common_length(*pair) for pair in pairwise(beginnings)), 0])
 
@@ -89,11 +94,13 @@ class Planner:
             most = self.size.rows_in(self.memory, start + len(rests[places[0]]))
             for batch in even_batches([rows[place] for place in places], most):
                 last = self.make_pass(batch, parents, start, None, level)
-                yield last, self.tally.plan_rows([self.served[x] for x in batch], last.tokens.shape[1], start)
+                requests_by_row = [self.requests_by_row[row] for row in batch]
+                yield last, self.tally.plan_rows(requests_by_row, last.tokens.shape[1], start)
 
     def make_pass(
         self, rows: list[int], parents: dict[int, int], start: int, cut: int | None, level: int
     ) -> Pass:
+        """Return the pass that reads these rows from `start` to `cut`, or to their ends if that is None."""
         tokens = padded_tokens([self.rows[row][start:cut] for row in rows])
         return Pass(level, torch.tensor([parents[row] for row in rows]), tokens, is_last=cut is None)
 
@@ -112,10 +119,18 @@ def log_probs(
     size: CacheSize,
     costs: Costs | None = None,
 ) -> LogProbs:
-    """Score without gradients, as a cache changes its states in place. All caches get `memory` bytes."""
+    """Return each request's log-probability. All caches together get `memory` bytes.
+
+    Call it without gradients, as a cache changes its states in place.
+    """
     costs = costs or Costs(of_pass=budget // 16, of_row=8)
-    tally, (rows, served) = tally_of(model, requests, budget), shared_rows(requests, model.short_length)
-    planner = Planner(requests, rows, served, tally, budget, memory // (MOST_LEVELS + 1), size, costs)
+    tally, (rows, requests_by_row) = (
+        tally_of(model, requests, budget),
+        shared_rows(requests, model.short_length),
+    )
+    planner = Planner(
+        requests, rows, requests_by_row, tally, budget, memory // (MOST_LEVELS + 1), size, costs
+    )
     passes, picks = zip(*planner.passes(dict.fromkeys(range(len(rows)), 0), 0, 0), strict=True)
     passes, picks = to_device(passes, model.device), to_device(picks, model.output_layer.weight.device)
     caches: list[Cache] = []

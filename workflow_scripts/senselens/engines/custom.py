@@ -22,12 +22,14 @@ from senselens.models.devices import logits_budget
 
 
 class CustomEngine:
+    """The engine that scores a custom model by whole rows, without a cache."""
+
     group = 512
     scores_alone, scores_text = True, True
     identity = None  # nothing shows all that a user's code depends on, so its scores are never cached
 
     def __init__(self, model: CustomModel, budget: int | None = None) -> None:
-        """`budget` is the number of tokens in one pass through the network."""
+        """Check the model. `budget` is the number of tokens in one pass through the network."""
         check_custom_model(model)
         self.model, self.budget = model, budget or logits_budget(model.device, model.vocabulary)
         self.before_pass: Callable[[], object] = lambda: None  # where ranks wait for each other
@@ -53,9 +55,11 @@ class CustomEngine:
 
     def score(self, requests: Sequence[Request]) -> list[Reply]:
         model = self.model
-        rows, served = shared_rows(requests, model.short_length or model.window)
+        rows, requests_by_row = shared_rows(requests, model.short_length or model.window)
         tally, planned = Tally(requests, rows_at_once(model.device, model.vocabulary)), self.batches(rows)
-        picks = [tally.plan_rows([served[at] for at in batch], ids.shape[1]) for batch, ids in planned]
+        picks = [
+            tally.plan_rows([requests_by_row[at] for at in batch], ids.shape[1]) for batch, ids in planned
+        ]
         for (_, ids), batch_picks in zip(planned, to_device(picks, model.device), strict=True):
             tally.add_logits(self.forward(ids), batch_picks)
         return tally.totals().replies()

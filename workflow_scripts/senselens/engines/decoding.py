@@ -30,7 +30,7 @@ class StepAttention(TreeAttention):
     def __init__(
         self, recorded: KeysAndValues, paths: Sequence[list[int]], room: int, device: torch.device
     ) -> None:
-        """`paths` has the nodes of each prompt, and `room` is the most tokens that will be added."""
+        """Copy the prompts' keys and values. `paths` has each one's nodes, and `room` tokens may be added."""
         super().__init__()
         self.shared_length = shared_length(paths)
         rests = [path[self.shared_length :] for path in paths]
@@ -39,63 +39,69 @@ class StepAttention(TreeAttention):
         # These positions are those of the new tokens.
         nodes, self.positions = to_device((nodes, torch.tensor(list(map(len, paths)))), device)
         self.shared: dict[nn.Module, list[Tensor]] = {}  # [head, token, width]
-        self.own: dict[nn.Module, list[Tensor]] = {}  # [row, head, token, width]
+        self.by_row: dict[nn.Module, list[Tensor]] = {}  # [row, head, token, width]
         for layer in list(recorded):
             for states in map(torch.cat, zip(*recorded.pop(layer), strict=True)):  # keys, and then values
                 nodes = nodes.to(states.device)
-                own = states.new_empty(len(paths), states.shape[1], self.column + room, states.shape[2])
-                own[:, :, : self.column] = states[nodes].transpose(1, 2)
+                by_row = states.new_empty(len(paths), states.shape[1], self.column + room, states.shape[2])
+                by_row[:, :, : self.column] = states[nodes].transpose(1, 2)
                 shared = (
                     states[: self.shared_length].transpose(0, 1).clone(memory_format=torch.contiguous_format)
                 )
-                self.own.setdefault(layer, []).append(own)
+                self.by_row.setdefault(layer, []).append(by_row)
                 self.shared.setdefault(layer, []).append(shared)
 
     def mask(self, window: int | None, device: torch.device) -> Tensor:
-        """[row, 1, 1, key], for the shared keys and then the row's own."""
+        """Return [row, 1, 1, key], for the shared keys and then the row's own."""
         if (window, device) not in self.tensors:
             positions = self.positions.to(device)[:, None]
-            own = positions - torch.arange(self.column, -1, -1, device=device)
-            shared = torch.arange(self.shared_length, device=device).expand(len(own), -1)
-            is_key = torch.cat([shared >= 0, own >= self.shared_length], 1)
-            seen = is_key & (positions - torch.cat([shared, own], 1) < (window or torch.inf))
+            in_row = positions - torch.arange(self.column, -1, -1, device=device)
+            shared = torch.arange(self.shared_length, device=device).expand(len(in_row), -1)
+            is_key = torch.cat([shared >= 0, in_row >= self.shared_length], 1)
+            seen = is_key & (positions - torch.cat([shared, in_row], 1) < (window or torch.inf))
             self.tensors[window, device] = (torch.where(seen, 0.0, -torch.inf)[:, None, None],)
         return self.tensors[window, device][0]
 
     def attend(
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None, **options: Any
     ) -> Tensor:
-        """[1, head, row, width] each, to [1, row, head, width]."""
+        """Add the new keys and values, and return the attention's output [1, row, head, width].
+
+        The query, key and value are each [1, head, row, width].
+        """
         heads, rows = key.shape[1:3]
-        keys, values = (own[:rows, :, : self.column + 1] for own in self.own[layer])
+        keys, values = (states[:rows, :, : self.column + 1] for states in self.by_row[layer])
         keys[:, :, -1], values[:, :, -1] = key[0].transpose(0, 1), value[0].transpose(0, 1)
         shared_keys, shared_values = self.shared[layer]
         query = query[0].transpose(0, 1).unflatten(1, (heads, -1))  # [row, head of keys, group, width]
         scores = torch.cat([torch.einsum("rhgw,htw->rhgt", query, shared_keys), query @ keys.mT], -1)
         weights = attention_weights(scores, query.shape[-1], self.mask(window, key.device), **options)
-        on_shared, on_own = weights.to(values.dtype).split([self.shared_length, self.column + 1], -1)
-        mixed = torch.einsum("rhgt,htw->rhgw", on_shared, shared_values) + on_own @ values
+        on_shared, on_row = weights.to(values.dtype).split([self.shared_length, self.column + 1], -1)
+        mixed = torch.einsum("rhgt,htw->rhgw", on_shared, shared_values) + on_row @ values
         return mixed.flatten(1, 2)[None].contiguous()
 
-    def advance(self, kept: list[int]) -> None:
-        """Go on with the rows `kept`, each of which either keeps its place or takes a finished row's."""
+    def advance(self, unfinished: list[int]) -> None:
+        """Go on with the `unfinished` rows, each of which keeps its place or takes a finished row's."""
         self.column, self.positions = self.column + 1, self.positions + 1
         self.tensors.clear()
-        if moves := [(place, row) for place, row in enumerate(kept) if place != row]:
+        if moves := [(place, row) for place, row in enumerate(unfinished) if place != row]:
             places_and_rows = torch.tensor(moves).T
-            states = (own[:, :, : self.column] for pair in self.own.values() for own in pair)
-            for by_row in (self.positions, *states):
-                places, rows = places_and_rows = places_and_rows.to(by_row.device)
-                by_row[places] = by_row[rows]
-        self.positions = self.positions[: len(kept)]
+            states = (by_row[:, :, : self.column] for pair in self.by_row.values() for by_row in pair)
+            for tensor in (self.positions, *states):
+                places, rows = places_and_rows = places_and_rows.to(tensor.device)
+                tensor[places] = tensor[rows]
+        self.positions = self.positions[: len(unfinished)]
 
 
 def step_attention(
     model: Model, recorded: KeysAndValues, requests: Sequence[Request], room: int
 ) -> StepAttention:
-    """`recorded` is of the tree that scored these requests. Decoding reads each prompt's last token again."""
-    tree = grow([x.tokens[:-1] for x in requests], [0] * len(requests))
-    paths = [path[: x.start - 1].tolist() for path, x in zip(tree.tails, requests, strict=True)]
+    """Return the attention that decodes these requests, with room for `room` more tokens.
+
+    `recorded` is of the tree that scored these requests. Decoding reads each prompt's last token again.
+    """
+    tree = grow([request.tokens[:-1] for request in requests], [0] * len(requests))
+    paths = [path[: request.start - 1].tolist() for path, request in zip(tree.tails, requests, strict=True)]
     return StepAttention(recorded, paths, room, model.device)
 
 
@@ -112,9 +118,9 @@ def next_logits(model: Model, attention: StepAttention, tokens: list[int]) -> Te
 
 def after_tree(model: Model, recorded: KeysAndValues, requests: Sequence[Request]) -> list[Written]:
     """Return each request's answer. `recorded` holds the keys and values of the tree that scored them."""
-    writings = [x.writing for x in requests if x.writing]
+    writings = [request.writing for request in requests if request.writing]
     attention = step_attention(model, recorded, requests, max(writing.limit for writing in writings))
-    tokens = [[x.tokens[x.start - 1]] for x in requests]
+    tokens = [[request.tokens[request.start - 1]] for request in requests]
     active, answers = list(range(len(requests))), dict[int, Written]()
     with model.running(), overridden(attention.overrides(model.network)):
         while active:
@@ -124,14 +130,14 @@ def after_tree(model: Model, recorded: KeysAndValues, requests: Sequence[Request
                 if answer := finished(model, tokens[at][1:], writings[at]):
                     answers[at] = answer
             going = [row for row, at in enumerate(active) if at not in answers]
-            kept = [going.pop() if active[row] in answers else row for row in range(len(going))]
-            attention.advance(kept)
-            active = [active[row] for row in kept]
+            unfinished = [going.pop() if active[row] in answers else row for row in range(len(going))]
+            attention.advance(unfinished)
+            active = [active[row] for row in unfinished]
     return [answers[at] for at in range(len(requests))]
 
 
 def by_transformers(model: Model, request: Request) -> Written:
-    """One answer by itself, because padding changes some networks' answers.
+    """Return one answer from `generate`. It has no batch, because padding changes some networks' answers.
 
     A model's own settings, such as a repetition penalty, are set aside, since they are not greedy decoding.
     """
@@ -169,7 +175,7 @@ def by_forward_passes(model: Model, request: Request) -> Written:
 def batches(requests: Sequence[Request], token_bytes: int, memory: int) -> Iterator[list[Request]]:
     """Group requests of like length, so that the keys and values of each batch take about `memory` bytes."""
     ordered = sorted(requests, key=lambda request: -request.start)
-    shared = shared_length([x.tokens[: x.start - 1] for x in requests])
+    shared = shared_length([request.tokens[: request.start - 1] for request in requests])
     while ordered:
         row_bytes = token_bytes * (ordered[0].reach - shared)
         count = math.ceil(len(ordered) / math.ceil(len(ordered) * row_bytes / memory))  # in even batches

@@ -43,6 +43,8 @@ class TextRequest(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """An engine's result for one request."""
+
     score: float  # the log-probability of the continuation
     greedy: bool | None  # whether greedy decoding would write it, if the engine can tell
     written: str | None = None  # what greedy decoding does write, if the request asks for that
@@ -59,6 +61,8 @@ def joined(parts: Sequence[Reply]) -> Reply:
 
 
 class Engine(Protocol):
+    """What the scorer needs of a local, custom or served model."""
+
     group: int  # how many items it takes at a time
     scores_alone: bool  # whether it can score a continuation under an empty context
 
@@ -74,6 +78,7 @@ class Engine(Protocol):
     def provenance(self) -> dict[str, Any]: ...
 
     def sharing_shots(self) -> AbstractContextManager[None]:
-        """In this block, a call to `replies` may reuse work of the one before."""
+        """Return a block in which a call to `replies` may reuse the work on the shots of the one before."""
 
-    def replies(self, requests: Sequence[Any], heads_off: Heads = ()) -> Iterator[Reply]: ...
+    def replies(self, requests: Sequence[Any], heads_off: Heads = ()) -> Iterator[Reply]:
+        """Return a reply for each request, in order. Either all requests ask for writing, or none does."""

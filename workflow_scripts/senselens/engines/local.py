@@ -11,6 +11,7 @@ from torch import Tensor
 
 from senselens.engines import blended, copied_cache, decoding, lockstep, long_rows, padded, prefix_tree
 from senselens.engines.engine import Heads, Reply, Request
+from senselens.engines.faults import advising_on_faults
 from senselens.engines.memory import within_memory
 from senselens.engines.route import choose_route, generates_exactly, slices_windows, writing_bytes
 from senselens.engines.tally import LogProbs
@@ -29,11 +30,14 @@ NUMBERS_IN_PASS, MOST_NARROW_TOKENS = 1 << 18, 8192
 
 
 class LocalEngine:
+    """The engine that scores a network of transformers, by the fastest method that is exact for it."""
+
     scores_alone = True
 
     def __init__(self, model: Model, use_tree: bool = True, budget: int | None = None) -> None:
-        """`budget` is the number of tokens in one pass through the network."""
-        self.model, self.route = model, choose_route(model, use_tree)
+        """Choose the method. `budget` is the number of tokens in one pass through the network."""
+        with advising_on_faults(model.resolved):
+            self.model, self.route = model, choose_route(model, use_tree)
         self.attention = None if self.route.padded_because else TreeAttention()
         vocabulary, width = model.network.get_input_embeddings().weight.shape
         width, device = getattr(model.config, "hidden_size", width), model.device
@@ -59,7 +63,10 @@ class LocalEngine:
 
     @contextmanager
     def running(self, use_tree: bool = True) -> Iterator[None]:
-        """Training needs this block around its backward passes too, as they may run layers again."""
+        """Prepare the network for the calls in the block, with the tree's attention if it can take that.
+
+        Training needs this block around its backward passes too, as they may run layers again.
+        """
         overrides = self.attention.overrides(self.model.network) if self.attention and use_tree else ()
         with self.model.running(), overridden(overrides):
             yield
@@ -101,8 +108,11 @@ class LocalEngine:
         return generates_exactly(self.model)
 
     def fits_tree(self, requests: Sequence[Request]) -> bool:
-        unread = self.scores_text  # a continuation's last token is only predicted
-        return max(request.reach for request in requests) - unread <= self.route.tree_length
+        """Return whether every request is short enough for the prefix tree to be exact."""
+        tokens_read = max(request.reach for request in requests)
+        if self.scores_text:
+            tokens_read -= 1  # a continuation's last token is only predicted
+        return tokens_read <= self.route.tree_length
 
     @property
     def cache_memory(self) -> int:
@@ -114,8 +124,9 @@ class LocalEngine:
         return min(budget, self.padded_budget) if self.route.can_pad else 1
 
     def forward(self, requests: Sequence[Request], budget: int) -> LogProbs:
+        """Return each request's score: its log-probability, or the logit of a fine-tuned head or blend."""
         model, tree = self.model, self.attention if self.fits_tree(requests) else None
-        rows = self.in_padded_batch(budget)
+        padded_budget = self.in_padded_batch(budget)
         if requests[0].is_window and self.slices_windows:
             with model.running():
                 return long_rows.log_probs(model, requests, budget)
@@ -124,23 +135,27 @@ class LocalEngine:
                 parts = (
                     blended.with_tree(model, tree, requests, budget)
                     if tree
-                    else blended.with_padding(model, requests, rows)
+                    else blended.with_padding(model, requests, padded_budget)
                 )
-                return LogProbs(model.blend(*parts, torch.tensor([x.characters for x in requests])))
+                return LogProbs(
+                    model.blend(*parts, torch.tensor([request.characters for request in requests]))
+                )
             if model.head is not None:
                 if tree:
                     states = torch.cat(
                         [*prefix_tree.tail_states(model, tree, requests, [-1] * len(requests), budget)]
                     )
                 else:
-                    states = padded.last_hidden_states(model, requests, rows)
+                    states = padded.last_hidden_states(model, requests, padded_budget)
                 return LogProbs(model.head(states.to(model.head.weight))[:, 0].float())
             if tree:
                 return prefix_tree.log_probs(model, tree, requests, budget)
-            return (padded.pseudo_log_probs if model.masked else padded.log_probs)(model, requests, rows)
+            return (padded.pseudo_log_probs if model.masked else padded.log_probs)(
+                model, requests, padded_budget
+            )
 
     def logits(self, requests: Sequence[Request], budget: int | None = None) -> Tensor:
-        """[request]: what a softmax over an item's choices takes. Gradients flow through it."""
+        """Return [request], which a softmax over an item's choices takes. Gradients flow through it."""
         return self.forward(requests, budget or self.budget).scores
 
     def replies(self, requests: Sequence[Request], heads_off: Heads = ()) -> Iterator[Reply]:
@@ -159,30 +174,32 @@ class LocalEngine:
     def score_without_tree(self, requests: Sequence[Request]) -> list[Reply]:
         """Return the replies. Unlike `logits`, this shares rows and caches, as no gradient is needed."""
         model, cache, replies = self.model, self.route.cache, dict[int, Reply]()
-        if (
-            cache
-            and cache.shares_text
-            and (fitting := [x for x in requests if len(x.tokens) - 1 <= cache.longest])
-        ):
-            scored = copied_cache.log_probs(model, fitting, self.budget, self.cache_memory, cache.size)
-            replies.update(zip(map(id, fitting), scored.replies(), strict=True))
+        if cache and cache.shares_text:
+            fitting = [request for request in requests if len(request.tokens) - 1 <= cache.longest]
+            if fitting:
+                scored = copied_cache.log_probs(model, fitting, self.budget, self.cache_memory, cache.size)
+                replies.update(zip(map(id, fitting), scored.replies(), strict=True))
         if others := [request for request in requests if id(request) not in replies]:
             scored = padded.log_probs(model, others, self.in_padded_batch(self.budget), self.route.can_pad)
             replies.update(zip(map(id, others), scored.replies(), strict=True))
         return [replies[id(request)] for request in requests]
 
     def write(self, requests: Sequence[Request]) -> list[Reply]:
-        """With the prefix tree, a prompt is read once, for both the right answer and the model's own."""
+        """Score each correct answer, and let the model write its own.
+
+        With the prefix tree, a prompt is read once, for both the right answer and the model's own.
+        """
         if not (self.attention and self.fits_tree(requests) and self.writes_after_tree):
             pairs = zip(self.score(requests), self.write_without_tree(requests), strict=True)
-            return [Reply(*reply[:2], *answer) for reply, answer in pairs]
-        found: dict[int, Reply] = {}
+            return [Reply(reply.score, reply.greedy, *answer) for reply, answer in pairs]
+        by_request: dict[int, Reply] = {}
         for batch in decoding.batches(requests, self.writing_bytes or 0, self.cache_memory):
             with self.attention.recording() as recorded:
                 replies = self.score(batch)
             answers = decoding.after_tree(self.model, recorded, batch)
-            found |= {id(x): Reply(*a[:2], *b) for x, a, b in zip(batch, replies, answers, strict=True)}
-        return [found[id(request)] for request in requests]
+            for request, reply, answer in zip(batch, replies, answers, strict=True):
+                by_request[id(request)] = Reply(reply.score, reply.greedy, *answer)
+        return [by_request[id(request)] for request in requests]
 
     def write_without_tree(self, requests: Sequence[Request]) -> list[Written]:
         """Return the answers: in batches where the network's own cache is exact, and else one at a time."""
@@ -212,5 +229,8 @@ class LocalEngine:
         return decoding.by_forward_passes(self.model, request)
 
     def sharing_shots(self) -> AbstractContextManager[None]:
-        """Each group of items hands its shots to the next, so the weights must not change in this block."""
+        """Return a block in which the shots are read only once.
+
+        Each group of items hands its shots to the next, so the weights must not change in this block.
+        """
         return self.attention.keeping_trunks() if self.attention else nullcontext()

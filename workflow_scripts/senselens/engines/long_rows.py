@@ -15,11 +15,15 @@ from senselens.models.model import Model
 
 
 def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
-    rows, served = shared_rows(requests, model.short_length)  # the blocks in one window need one pass
+    """Return each window's log-probability."""
+    rows, requests_by_row = shared_rows(
+        requests, model.short_length
+    )  # the blocks in one window need one pass
     tally, planned = tally_of(model, requests, budget), batches(model, rows, budget)
-    picks = [tally.plan_rows([served[row] for row in chosen], len(rows[chosen[0]])) for chosen, _ in planned]
-    for (_, inputs), batch_picks in zip(
-        planned, to_device(picks, model.output_layer.weight.device), strict=True
-    ):
+    picks = [
+        tally.plan_rows([requests_by_row[row] for row in batch], len(rows[batch[0]])) for batch, _ in planned
+    ]
+    picks = to_device(picks, model.output_layer.weight.device)
+    for (_, inputs), batch_picks in zip(planned, picks, strict=True):
         add_states(model, tally, model.body(**inputs, use_cache=False).last_hidden_state, batch_picks)
     return tally.totals()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from senselens.engines.engine import Reply, Request
+from senselens.engines.faults import advising_on_faults
 from senselens.errors import UserError
 from senselens.models.devices import is_out_of_memory, release_memory
 
@@ -16,7 +17,8 @@ def within_memory(
     whole_budget = engine.budget
     while True:
         try:
-            return work(requests)
+            with advising_on_faults(engine.model.resolved):
+                return work(requests)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise

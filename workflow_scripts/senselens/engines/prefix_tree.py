@@ -30,10 +30,10 @@ AFTER_KEYS = re.compile(rf"^mlp$|\.q_proj$|{OUTPUT_PROJECTION.pattern}")
 def on_rows(forward: Callable[[Tensor], Any], rows: Tensor, states: Tensor) -> Any:
     """Run a module on some of [1, node, width], and give zeros for the rest."""
     rows = rows.to(states.device)
-    found = forward(states[:, rows])
-    part = found[0] if isinstance(found, tuple) else found
+    output = forward(states[:, rows])
+    part = output[0] if isinstance(output, tuple) else output
     whole = part.new_zeros(*states.shape[:2], part.shape[-1]).index_copy_(1, rows, part)
-    return (whole, *found[1:]) if isinstance(found, tuple) else whole
+    return (whole, *output[1:]) if isinstance(output, tuple) else whole
 
 
 def plan_chunks(
@@ -59,7 +59,9 @@ def hidden_states(
     after_keys = [module for name, module in last_layer.items() if AFTER_KEYS.search(name)]
     for chunk in chunks:
         attention.enter(chunk, set(last_layer.values()))
-        with overridden((x, "forward", partial(on_rows, x.forward, chunk.wanted)) for x in after_keys):
+        with overridden(
+            (module, "forward", partial(on_rows, module.forward, chunk.wanted)) for module in after_keys
+        ):
             hidden = model.body(
                 input_ids=chunk.tokens[None],
                 position_ids=chunk.positions[None, -len(chunk.nodes) :],
@@ -76,7 +78,7 @@ def entries_in(chunk: Chunk, wanted: Indices) -> Indices:
 
 
 def logit_slices(model: Model, states: Tensor) -> Iterator[Tensor]:
-    """The logits that the network would give for these states, a slice of the vocabulary at a time."""
+    """Yield the logits that the network would give for these states, a slice of the vocabulary at a time."""
     output, config = model.output_layer, model.config
     states, size = states.to(output.weight.device), VOCABULARY_SLICE.get(output.weight.device.type, 2048)
     scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
@@ -107,6 +109,7 @@ def add_states(model: Model, tally: Tally, hidden: Tensor, picks: Sequence[Pick]
 
 
 def log_probs(model: Model, attention: TreeAttention, requests: Sequence[Request], budget: int) -> LogProbs:
+    """Return each request's log-probability. The attention's overrides must apply."""
     tree = grow([request.tokens[:-1] for request in requests], [request.start - 1 for request in requests])
     chunks, trunk = plan_chunks(model, attention, tree, budget)
     tally, wanted, picks = tally_of(model, requests, budget), np.concatenate(tree.tails), []
@@ -122,13 +125,14 @@ def log_probs(model: Model, attention: TreeAttention, requests: Sequence[Request
 def tail_states(
     model: Model, attention: TreeAttention, requests: Sequence[Request], firsts: Sequence[int], budget: int
 ) -> Sequence[Tensor]:
-    """For each request, the hidden states from the token at its place in `firsts` to its last."""
+    """Return each request's hidden states, from the token at its place in `firsts` to its last."""
     tree = grow([request.tokens for request in requests], firsts)
     chunks, trunk = plan_chunks(model, attention, tree, budget)
     wanted = np.concatenate(tree.tails)
     entries = [entries_in(chunk, wanted) for chunk in chunks]
     spots = [
-        torch.from_numpy(wanted[x] - chunk.nodes.start) for x, chunk in zip(entries, chunks, strict=True)
+        torch.from_numpy(wanted[chunk_entries] - chunk.nodes.start)
+        for chunk_entries, chunk in zip(entries, chunks, strict=True)
     ]
     spots, order = to_device((spots, torch.from_numpy(np.concatenate(entries).argsort())), model.device)
     passes = zip(hidden_states(model, attention, chunks, trunk), spots, strict=True)

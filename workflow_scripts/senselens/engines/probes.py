@@ -35,6 +35,7 @@ def plain_scores(model: Model, requests: list[Request]) -> Tensor:
 
 
 def agree(model: Model, scores: Tensor | None, expected: Tensor) -> bool:
+    """Return whether a fast method's scores equal the expected ones, up to the precision's rounding."""
     relative, absolute = (0.0, 5e-3) if model.precision == "float32" else (0.03, 0.2)
     return scores is not None and torch.allclose(scores.cpu().float(), expected.cpu(), relative, absolute)
 

@@ -30,6 +30,8 @@ SCORED = 3  # tokens at the end of each of the probe's two texts
 
 
 class Route(NamedTuple):
+    """The methods that have proved exact for a network."""
+
     padded_because: str | None = None  # None if the prefix tree is exact
     tree_length: int = 0  # the most tokens of a text for which it is
     can_pad: bool = True  # if not, each text goes through the network by itself
@@ -104,6 +106,7 @@ def has_plain_head(model: Model) -> bool:
 
 @torch.no_grad()
 def choose_route(model: Model, use_tree: bool) -> Route:
+    """Return the fastest methods that give the network's own scores, and refuse one that is not causal."""
     if model.masked:
         return Route("it is a masked model")
     with model.running():
@@ -164,10 +167,10 @@ def writing_bytes(model: Model) -> int | None:
         rows = list(range(len(requests)))
         with overridden(attention.overrides(model.network)):
             for step in range(SCORED):
-                logits = decoding.next_logits(
-                    model, attention, [x.tokens[x.start + step - 1] for x in requests]
-                )
-                terms.append(logits.log_softmax(-1)[rows, [x.tokens[x.start + step] for x in requests]])
+                inputs = [request.tokens[request.start + step - 1] for request in requests]
+                targets = [request.tokens[request.start + step] for request in requests]
+                logits = decoding.next_logits(model, attention, inputs)
+                terms.append(logits.log_softmax(-1)[rows, targets])
                 attention.advance(rows)
         return torch.stack(terms).sum(0)
 

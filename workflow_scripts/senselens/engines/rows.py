@@ -20,14 +20,14 @@ def shared_rows(requests: Sequence[Request], longest_shared: int) -> tuple[list[
     because with LongRoPE such a row gives its beginning other scores.
     """
     rows: list[list[int]] = []
-    served: list[list[int]] = []
+    requests_by_row: list[list[int]] = []
     read = [request.tokens[:-1] for request in requests]
     for at in sorted(range(len(read)), key=read.__getitem__, reverse=True):
         if not rows or rows[-1][: len(read[at])] != read[at] or len(rows[-1]) > longest_shared:
             rows.append(read[at])
-            served.append([])
-        served[-1].append(at)
-    return rows, served
+            requests_by_row.append([])
+        requests_by_row[-1].append(at)
+    return rows, requests_by_row
 
 
 def padded_tokens(rows: Sequence[list[int]], shortest: int = 0) -> Tensor:

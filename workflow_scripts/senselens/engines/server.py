@@ -59,6 +59,8 @@ def is_greedy(echo: Echo) -> bool | None:
 
 
 class ServerEngine:
+    """The engine that scores a served model through its completions endpoint."""
+
     group, scores_text = 128, True
     scores_alone = False  # a prompt's first token has no log-probability, and only the server knows its BOS
 
@@ -80,6 +82,7 @@ class ServerEngine:
         }
 
     def refuse_changed(self) -> None:
+        """Refuse to go on if the server's fingerprint has changed since the run began."""
         if not (self.model.fingerprint and self.model.fingerprint.matches(self.client.fingerprint())):
             raise ChangedWeights(
                 f"{self.model.url} no longer gives the scores that {self.model.name} had when the run began. "
@@ -87,11 +90,16 @@ class ServerEngine:
             )
 
     def continuations(self, requests: Sequence[TextRequest]) -> Iterator[Echo]:
-        """The echo of each continuation of one item. The context is sent alone too, to find where it ends."""
+        """Yield the echo of each continuation of one item.
+
+        The context is sent alone too, to find where it ends.
+        """
         if not all(request.context for request in requests):
             raise UserError("It has no context, which a served model needs. Add some words.")
         echo = self.client.echo
-        contexts = {text: echo(text).tokens for text in dict.fromkeys(x.context for x in requests)}
+        contexts = {
+            text: echo(text).tokens for text in dict.fromkeys(request.context for request in requests)
+        }
         for context, continuation, *_ in requests:
             whole, cut = echo(context + continuation), len(contexts[context])
             if whole.tokens[:cut] != contexts[context] or len(whole.tokens) == cut:
@@ -101,7 +109,9 @@ class ServerEngine:
     def score(self, requests: Sequence[TextRequest]) -> list[Reply]:
         """Score the choices of one item. Only the server knows its window, so a refused text is then cut."""
         try:
-            return [Reply(float(np.sum(x.log_probs)), is_greedy(x)) for x in self.continuations(requests)]
+            return [
+                Reply(float(np.sum(echo.log_probs)), is_greedy(echo)) for echo in self.continuations(requests)
+            ]
         except TooLong:
             if len(requests) > 1:
                 return [reply for request in requests for reply in self.score([request])]
@@ -124,28 +134,34 @@ class ServerEngine:
         return {"written": answer, "hit_limit": hit_limit and not has_stop, "truncated": truncated}
 
     def ask(self, requests: Sequence[TextRequest]) -> list[Reply]:
+        """Return the replies for one item. An error names its row."""
         try:
             return [
-                reply._replace(**self.write(x.context, x.writing, reply.truncated)) if x.writing else reply
-                for x, reply in zip(requests, self.score(requests), strict=True)
+                reply._replace(**self.write(request.context, request.writing, reply.truncated))
+                if request.writing
+                else reply
+                for request, reply in zip(requests, self.score(requests), strict=True)
             ]
         except UserError as error:
             raise UserError(f"Row {requests[0].row}: {error}") from None
 
     def ask_window(self, request: Request) -> Reply:
-        """A window of a document goes as tokens, because it may start inside a word or a character."""
+        """Return the reply for one window of a document.
+
+        It goes as tokens, because it may start inside a word or a character.
+        """
         terms = self.client.echo(request.tokens).log_probs
         if len(terms) != len(request.tokens):
             raise UserError(f"{self.model.url} changes a prompt that is sent as tokens. Use vLLM or SGLang.")
         return Reply(float(np.sum(self.client.checked(terms[request.start :]))), None)
 
     def replies(self, requests: Sequence[Any], heads_off: Heads = ()) -> Iterator[Reply]:
-        """No reply is handed on before the server has shown that it still has the same weights."""
+        """Return the replies, but only after the server has shown that it still has the same weights."""
         with ThreadPoolExecutor(CONCURRENCY) as pool:  # a failure cancels the items that have not begun
             if isinstance(requests[0], Request):
-                found = list(pool.map(self.ask_window, requests))
+                all_replies = list(pool.map(self.ask_window, requests))
             else:
-                by_item = [list(own) for _, own in groupby(requests, key=lambda request: request.row)]
-                found = [reply for replies in pool.map(self.ask, by_item) for reply in replies]
+                by_item = [list(of_item) for _, of_item in groupby(requests, key=lambda request: request.row)]
+                all_replies = [reply for replies in pool.map(self.ask, by_item) for reply in replies]
         self.refuse_changed()
-        return iter(found)
+        return iter(all_replies)

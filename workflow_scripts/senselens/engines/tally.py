@@ -95,14 +95,19 @@ def ranges(firsts: Indices, sizes: Indices) -> Indices:
 
 
 class Tally:
-    """Plan each pass's picks first. Then add each pick's terms, in the same order, and take the `totals`."""
+    """The running sums of the scored tokens' log-probabilities, for each request.
+
+    Plan each pass's picks first. Then add each pick's terms, in the same order, and take the `totals`.
+    """
 
     def __init__(self, requests: Sequence[Request], most_spots: int) -> None:
-        """`most_spots` is the size of a pick, and so the number of rows of logits that are held at once."""
+        """Start an empty tally. `most_spots` is the most rows of logits that are in memory at once."""
         self.most_spots, self.starts = most_spots, np.array([request.start for request in requests])
         self.sizes = np.array([len(request.tokens) for request in requests]) - self.starts
         # An entry is a scored token. They are counted request after request.
-        self.targets = np.fromiter(chain.from_iterable(x.tokens[x.start :] for x in requests), np.int64)
+        self.targets = np.fromiter(
+            chain.from_iterable(request.tokens[request.start :] for request in requests), np.int64
+        )
         self.first_entries = self.sizes.cumsum() - self.sizes
         self.entries: list[Indices] = []
         self.terms: list[Tensor] = []
@@ -123,13 +128,13 @@ class Tally:
             )
         return picks
 
-    def plan_rows(self, served: Sequence[Sequence[int]], width: int, skipped: int = 0) -> list[Pick]:
+    def plan_rows(self, requests_by_row: Sequence[Sequence[int]], width: int, skipped: int = 0) -> list[Pick]:
         """Return the picks of a padded batch, given the requests that each row serves.
 
         The rows lack the first `skipped` tokens of their texts.
         """
-        owners = np.concatenate(served)
-        row_starts = np.repeat(np.arange(len(served)) * width, list(map(len, served)))
+        owners = np.concatenate(requests_by_row)
+        row_starts = np.repeat(np.arange(len(requests_by_row)) * width, list(map(len, requests_by_row)))
         first_spots, sizes = row_starts + self.starts[owners] - 1 - skipped, self.sizes[owners]
         return self.plan(ranges(self.first_entries[owners], sizes), ranges(first_spots, sizes))
 

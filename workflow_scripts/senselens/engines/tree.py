@@ -15,6 +15,8 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Tree:
+    """Token sequences whose shared beginnings are stored once. Each array has an entry for each node."""
+
     tokens: Indices
     positions: Indices
     end: Indices  # one past each node's last descendant
@@ -41,10 +43,16 @@ def common_length(first: list[int], second: list[int]) -> int:
 
 
 def shared_length(texts: Sequence[list[int]]) -> int:
+    """Return how many tokens all the texts start with."""
     return common_length(min(texts), max(texts))  # whatever these two start with, all start with
 
 
 def grow(sequences: Sequence[list[int]], tails_from: Sequence[int]) -> Tree:
+    """Return the prefix tree of the sequences. Each one's tail starts at its place in `tails_from`.
+
+    For example, [5, 6, 7] and [5, 6, 8] give four nodes, with the tokens [5, 6, 7, 8], the positions [0, 1,
+    2, 2] and the ends [4, 4, 3, 4].
+    """
     order = sorted(range(len(sequences)), key=sequences.__getitem__)
     ordered = [sequences[index] for index in order]
     # In sorted order a sequence shares most with the one before it, and is never a shorter part of it.

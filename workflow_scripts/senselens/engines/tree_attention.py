@@ -25,7 +25,7 @@ def attention_modules(network: nn.Module) -> list[nn.Module]:
 
 
 class TreeAttention:
-    """Stands in for a network's attention while `overrides` apply. Call `enter` before each forward pass.
+    """What stands in for a network's attention while `overrides` apply. Call `enter` before each pass.
 
     The chunk stays in place afterwards, because gradient checkpointing runs the layers again.
     """
@@ -40,6 +40,7 @@ class TreeAttention:
         self.tensors: dict[tuple[Any, ...], tuple[Tensor, ...]] = {}
 
     def overrides(self, network: PreTrainedModel) -> Iterator[Override]:
+        """Yield the changes that make the network call this attention."""
         if network.config.model_type == "gpt_neo":  # which has no attention interface
             for block in network.base_model.h:
                 yield block.attn.attention, "_attn", partial(self.attend_neo, block.attn.attention)
@@ -50,7 +51,7 @@ class TreeAttention:
 
     @contextmanager
     def keeping_trunks(self) -> Iterator[None]:
-        """In this block, each tree leaves the keys and values of its trunk for the next one."""
+        """Let each tree in the block leave the keys and values of its trunk for the next one."""
         self.keeps_trunk = True
         try:
             yield
@@ -59,7 +60,7 @@ class TreeAttention:
 
     @contextmanager
     def recording(self) -> Iterator[KeysAndValues]:
-        """Keeps the keys and values of all nodes of the one tree that is computed in this block."""
+        """Yield a dict that gathers the keys and values of the one tree that is computed in the block."""
         self.recorded = {}
         try:
             yield self.recorded
@@ -67,14 +68,14 @@ class TreeAttention:
             self.recorded = None
 
     def start_tree(self, trunk: list[int]) -> int:
-        """Returns how many of the trunk's tokens need not be computed again."""
+        """Begin a new tree, and return how many of its trunk's tokens need not be computed again."""
         same = np.equal(self.trunk[: len(trunk)], trunk[: len(self.trunk)])
         known, self.trunk = int(same.cumprod().sum()), []
         self.carried = {layer: (k[:known], v[:known]) for layer, (k, v) in self.carried.items() if known}
         return known
 
     def enter(self, chunk: Chunk, last_layer: Collection[nn.Module]) -> None:
-        """The modules in `last_layer` need only give the states of the chunk's wanted nodes."""
+        """Begin a chunk. The modules in `last_layer` need only give the states of its wanted nodes."""
         self.chunk, self.last_layer = chunk, last_layer
         self.tensors.clear()
 
@@ -84,7 +85,9 @@ class TreeAttention:
         """Return the blocks' queries among the chunk's nodes, their keys and their mask, for all layers."""
         key = (id(blocks), window, like.device, like.dtype, group)
         if key not in self.tensors:
-            blocks, positions = map_tensors(lambda x: x.to(like.device), (blocks, self.chunk.positions))
+            blocks, positions = map_tensors(
+                lambda tensor: tensor.to(like.device), (blocks, self.chunk.positions)
+            )
             queries = blocks.queries.flatten() - (len(positions) - len(self.chunk.nodes))
             self.tensors[key] = (
                 queries,
@@ -102,9 +105,11 @@ class TreeAttention:
     def attend(
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None, **options: Any
     ) -> Tensor:
-        """[1, head, node, width] each, to [1, node, head, width]."""
+        """Return the attention's output [1, node, head, width], for inputs [1, head, node, width]."""
         self.windows[layer] = window
-        query, key, value = (x[0].transpose(0, 1) for x in (query, key, value))  # whole nodes copy fastest
+        query, key, value = (
+            states[0].transpose(0, 1) for states in (query, key, value)
+        )  # whole nodes copy fastest
         if self.recorded is not None:
             trunk = [self.carried[layer]] if layer in self.carried else []
             self.recorded.setdefault(layer, trunk).append((key, value))
@@ -118,7 +123,10 @@ class TreeAttention:
         few_blocks = self.chunk.wanted_blocks if layer in self.last_layer else None
         queries, keys, mask = self.block_tensors(few_blocks or self.chunk.blocks, window, query, group)
         q = query.index_select(0, queries).view(len(mask), -1, heads, group, query.shape[-1])
-        k, v = (x.index_select(0, keys).unflatten(0, (len(mask), -1)).transpose(1, 2) for x in (key, value))
+        k, v = (
+            states.index_select(0, keys).unflatten(0, (len(mask), -1)).transpose(1, 2)
+            for states in (key, value)
+        )
         mixed = mix(q.permute(0, 2, 3, 1, 4).flatten(2, 3), k, v, mask, **options)
         by_node = mixed.unflatten(2, (group, -1)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)
         if few_blocks:
@@ -128,7 +136,10 @@ class TreeAttention:
     def attend_neo(
         self, layer: Any, query: Tensor, key: Tensor, value: Tensor, _: Tensor
     ) -> tuple[Tensor, None]:
-        """GPT-Neo does not scale its scores, which are then too large for less than float32."""
+        """Stand in for GPT-Neo's `_attn`, in float32.
+
+        GPT-Neo does not scale its scores, which are then too large for less than float32.
+        """
         window = (
             layer.config.window_size if layer.config.attention_layers[layer.layer_id] == "local" else None
         )
@@ -149,7 +160,10 @@ def attention_weights(
     softcap: float | None = None,
     sinks: Tensor | None = None,
 ) -> Tensor:
-    """[block, head, query, key]. Gemma 2 caps its scores, and GPT-OSS has a sink for each head."""
+    """Return the attention's weights [block, head, query, key], given the products of queries and keys.
+
+    Gemma 2 caps its scores, and GPT-OSS has a sink for each head.
+    """
     scores = products.float() * (width**-0.5 if scale is None else scale)
     scores = (scores if softcap is None else softcap * torch.tanh(scores / softcap)) + mask
     if sinks is None:
@@ -161,7 +175,7 @@ def attention_weights(
 
 
 def mix(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **options: Any) -> Tensor:
-    """[block, head, token, width] each."""
+    """Return the values weighted by attention. Inputs and output are each [block, head, token, width]."""
     if options.get("softcap") is None and options.get("sinks") is None:
         scale, dropout = options["scale"], options["dropout_p"]
         return nn.functional.scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
@@ -181,11 +195,17 @@ def attend_through_interface(
     s_aux: Tensor | None = None,
     **others: Any,
 ) -> tuple[Tensor, None]:
-    """Refuse whatever is not understood, such as a bias, or the keys that sparse attention has picked.
+    """Stand in for an attention function of transformers, and refuse any argument that is not understood.
+
+    Such an argument may be a bias, or the keys that sparse attention has picked.
 
     A short text cannot show that these are harmless: below its top-k, sparse attention picks every key.
     """
-    unknown = [name for name, x in others.items() if not (name in PASSED_ALONG or isinstance(x, bool | None))]
+    unknown = [
+        name
+        for name, argument in others.items()
+        if not (name in PASSED_ALONG or isinstance(argument, bool | None))
+    ]
     if attention_mask is not None and attention_mask.numel() > 1:
         unknown.append("a mask of its own")
     if unknown:

@@ -37,6 +37,8 @@ class WatchedAttention(TreeAttention):
 
 @dataclass
 class AttentionCalls:
+    """What a network's attention modules have asked of torch."""
+
     functions: set[str] = field(default_factory=set)  # the names of torch's functions, such as `topk`
     broke_tie: bool = False  # whether a top-k had to choose between keys of equal scores
 
@@ -67,6 +69,6 @@ def calls_in_attention(network: nn.Module) -> Iterator[AttentionCalls]:
         for module in attention_modules(network):
             if isinstance(module, GradientCheckpointingLayer):  # a whole layer, with its router of experts
                 continue
-            hooks.enter_context(module.register_forward_pre_hook(lambda x, *_: running.append(x)))
-            hooks.enter_context(module.register_forward_hook(lambda x, *_: running.remove(x)))
+            hooks.enter_context(module.register_forward_pre_hook(lambda caller, *_: running.append(caller)))
+            hooks.enter_context(module.register_forward_hook(lambda caller, *_: running.remove(caller)))
         yield calls

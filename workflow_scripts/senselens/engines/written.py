@@ -15,6 +15,8 @@ if TYPE_CHECKING:  # a served model needs no torch
 
 
 class Written(NamedTuple):
+    """The answer that a model generated, and whether the limit on tokens ended it."""
+
     text: str
     hit_limit: bool
 

@@ -81,7 +81,7 @@ def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
 
 
 def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
-    """The objects of a JSON Lines file, passing over empty lines."""
+    """Yield the objects of a JSON Lines file, passing over empty lines."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, start=1):
             if not line.strip():
@@ -98,20 +98,28 @@ def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def with_names_changed(table: "pd.DataFrame", pattern: str, replacement: str) -> "pd.DataFrame":
-    """Few names match, so only the columns that have one are touched."""
-    names = (x for x in table.columns if x in NAME_COLUMNS)
-    changed = [x for x in names if any(re.match(pattern, str(name)) for name in table[x].unique())]
+    """Return the table with a pattern replaced in its columns of names.
+
+    Few names match, so only the columns that have one are touched.
+    """
+    names = (column for column in table.columns if column in NAME_COLUMNS)
+    changed = [
+        column for column in names if any(re.match(pattern, str(name)) for name in table[column].unique())
+    ]
     return table.replace(dict.fromkeys(changed, pattern), replacement, regex=True) if changed else table
 
 
 def write_csv(path: Path, table: "pd.DataFrame", encoding: str = "utf-8") -> None:
-    """A name that a spreadsheet would run as a formula gets an apostrophe, which `read_csv` takes off."""
+    """Write a result table.
+
+    A name that a spreadsheet would run as a formula gets an apostrophe, which `read_csv` takes off.
+    """
     with atomic(path) as partial:
         with_names_changed(table, FORMULA, r"'\1").to_csv(partial, index=False, encoding=encoding)
 
 
 def read_csv(path: Path) -> "pd.DataFrame":
-    """A result table. Names stay text, also `007` and `NA`, and numbers keep every digit."""
+    """Read a result table. Names stay text, also `007` and `NA`, and numbers keep every digit."""
     import pandas as pd
 
     # From 3.1 on, pandas always reads numbers exactly, and warns of this argument.
@@ -124,7 +132,7 @@ def read_csv(path: Path) -> "pd.DataFrame":
 
 
 def user_path(text: str) -> Path:
-    """Unlike Path.expanduser, this leaves a `~name` that is nobody's as it is."""
+    """Return a path with `~` expanded. Unlike Path.expanduser, it leaves the `~name` of nobody as it is."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
@@ -135,10 +143,12 @@ def portable(path: Path) -> str:
 
 
 def matching_paths(pattern: Path | str) -> list[Path]:
+    """Return the paths that a glob pattern matches, sorted."""
     return sorted(map(Path, glob(str(pattern), recursive=True)))  # noqa: PTH207 (the pattern may be absolute)
 
 
 def digest(parts: Iterable[str]) -> str:
+    """Return a short hash of some texts, as 16 hexadecimal digits."""
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 
@@ -148,7 +158,7 @@ def hash_bytes(path: Path) -> str:
 
 
 def sha256(path: Path) -> str:
-    """A large file is read again only if it could have changed."""
+    """Return a file's SHA-256. A large file is read again only if it could have changed."""
     status = path.stat()
     if status.st_size < LARGE_FILE:
         return hash_bytes(path)
@@ -158,18 +168,18 @@ def sha256(path: Path) -> str:
 
 @cache
 def remembered_hash(path: Path, *stamp: int) -> str:
-    """In a study's folder, it is remembered between runs too."""
+    """Return a large file's hash, once for each `stamp`. In a study's folder, later runs have it too."""
     remembered = REMEMBERED_HASHES / digest(map(str, (path, *stamp)))
     if remembered.exists():
         return remembered.read_text(encoding="utf-8")
-    found = hash_bytes(path)
+    file_hash = hash_bytes(path)
     if Path(".snakemake").is_dir():
-        write_text(remembered, found)
-    return found
+        write_text(remembered, file_hash)
+    return file_hash
 
 
 def content_hash(path: Path) -> str:
-    """The hash of a file, or of a folder's files and their names. Hidden files do not count."""
+    """Return the hash of a file, or of a folder's files and their names. Hidden files do not count."""
     if not path.is_dir():
         return sha256(path)
     return digest(f"{part.name} {content_hash(part)}" for part in sorted(path.glob("[!.]*")))
@@ -196,6 +206,7 @@ def write_provenance(result: Path, **facts: Any) -> None:
 
 
 def read_provenance(result: Path) -> dict[str, Any]:
+    """Return the record of how a result was made, and refuse one that is damaged or from a newer release."""
     path = provenance_path(result)
     try:
         record: dict[str, Any] = read_json(path)
@@ -210,6 +221,7 @@ def read_provenance(result: Path) -> dict[str, Any]:
 
 
 def provenance_if_any(result: Path) -> dict[str, Any]:
+    """Return a result's provenance, or {} if that is missing or damaged."""
     try:
         return read_provenance(result)
     except DamagedResult:
@@ -217,5 +229,5 @@ def provenance_if_any(result: Path) -> dict[str, Any]:
 
 
 def why_skipped(result: Path) -> str | None:
-    """Why this result is empty, if its step did not apply."""
+    """Return why this result is empty, if its step did not apply."""
     return provenance_if_any(result).get("passed_over")

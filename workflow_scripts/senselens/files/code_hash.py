@@ -17,13 +17,13 @@ DATA_SUFFIXES = (".html", ".css", ".js", ".csv", ".yaml")
 
 @cache
 def modules() -> dict[str, Path]:
-    """The file of each module of this package."""
+    """Return the file of each module of this package."""
     parts = {path: path.relative_to(PACKAGE).with_suffix("").parts for path in PACKAGE.rglob("*.py")}
     return {".".join(["senselens", *parts[path]]).removesuffix(".__init__"): path for path in parts}
 
 
 def outline(node: Any) -> Any:
-    """A syntax tree as nested lists. Unlike `ast.dump`, it is the same in every version of Python."""
+    """Return a syntax tree as nested lists. Unlike `ast.dump`, it is the same in every version of Python."""
     if isinstance(node, list):
         return [outline(part) for part in node if not is_docstring(part)]
     if not isinstance(node, ast.AST):
@@ -49,7 +49,7 @@ def imported_by(tree: ast.Module, package: str) -> Iterator[tuple[str, str]]:
 def parsed(path: Path, package: str) -> tuple[str, list[tuple[str, str]]]:
     """Return the hash of a file's outline, and what it imports.
 
-    To parse the whole package takes seconds, so the answer is kept in the user's cache, by content.
+    To parse the whole package takes seconds, so the answer is cached by the file's content.
     """
     cache_home = user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     remembered = cache_home / "senselens/outlines" / digest([sha256(path), package, sha256(Path(__file__))])
@@ -78,6 +78,7 @@ def read_module(module: str) -> tuple[str, frozenset[str]]:
 
 
 def dependencies(module: str) -> set[str]:
+    """Return the module and all modules of this package that it imports, directly or through others."""
     reached, waiting = set(), [module]
     while waiting:
         if (name := waiting.pop()) not in reached:
@@ -88,4 +89,5 @@ def dependencies(module: str) -> set[str]:
 
 @cache
 def code_hash(module: str) -> str:
+    """Return a hash that changes whenever the code of the module or of any of its `dependencies` does."""
     return digest(read_module(name)[0] for name in sorted(dependencies(module)))

@@ -1,4 +1,4 @@
-"""Scores of checkpoints, kept by content. Once a checkpoint's weights are gone, they cannot be made again."""
+"""The history of checkpoints' scores. Once a checkpoint's weights are gone, they cannot be made again."""
 
 import shutil
 import time
@@ -13,15 +13,15 @@ ASKING = ("chat", "system", "chat_options", "heads_off", "tokenizer", "base")
 
 
 def way_of_asking(model: Mapping[str, Any], precision: str, shots: int) -> str:
-    """A hash of all that decides a score, besides the weights, the scorer, and the item with its shots."""
+    """Return a hash of all that decides a score, besides the weights, the scorer, the item and its shots."""
     settings = [model.get(key) or None for key in ASKING if key != "heads_off"]
     heads = sorted(map(tuple, model.get("heads_off") or ()))
-    return digest(
-        map(repr, [*settings, heads, precision, shots or None, *filter(None, [model.get("loader")])])
-    )
+    loader = [model["loader"]] if model.get("loader") else []
+    return digest(map(repr, [*settings, heads, precision, shots or None, *loader]))
 
 
 def kept_items(items_sha256: str) -> Path:
+    """Return the path at which the history has the items file with this hash."""
     return Path(HISTORY, ".items", f"{items_sha256}.jsonl")
 
 
@@ -45,8 +45,8 @@ def keep_scores(scores: Path, folder: Path, provenance: Mapping[str, Any]) -> No
 
 
 def kept_scores(folder: Path, asking: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """A checkpoint's scores on a task for one way of asking, each with its provenance, from the oldest on."""
-    found = [(path, read_provenance(path)) for path in folder.glob(f"{asking}-*.csv")]
-    for path, provenance in sorted(found, key=lambda pair: pair[1]["measured_at"]):
+    """Yield a checkpoint's scores files for one task and `way_of_asking`, with provenance, oldest first."""
+    files = [(path, read_provenance(path)) for path in folder.glob(f"{asking}-*.csv")]
+    for path, provenance in sorted(files, key=lambda pair: pair[1]["measured_at"]):
         if kept_items(provenance["items_sha256"]).exists():
             yield path, provenance

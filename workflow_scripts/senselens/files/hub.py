@@ -7,7 +7,7 @@ from functools import partial
 
 @contextmanager
 def hub_retries() -> Iterator[None]:
-    """In this block, a request that meets a rate limit or a server's error is sent again, as the reply asks.
+    """Send a request again if it meets a rate limit or a server's error, inside the block.
 
     huggingface_hub does that for downloads, but not when it asks what a repository holds. There it fails, or
     goes on with an old copy. With no network there is no retry, so that the message comes at once.

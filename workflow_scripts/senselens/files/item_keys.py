@@ -12,7 +12,13 @@ from senselens.items import Item
 def content_key(item: Item) -> str:
     """Return a hash of all in an item that decides a model's scores on it, its shots too."""
     item = as_in_every_release(item)
-    parts = [item.kind, item.suite, item.description, *(x.text for x in item.shots), *chain(*item.choices)]
+    parts = [
+        item.kind,
+        item.suite,
+        item.description,
+        *(shot.text for shot in item.shots),
+        *chain(*item.choices),
+    ]
     if item.document:
         parts.append(repr(item.document[1:]))
     elif item.writing:

@@ -33,11 +33,15 @@ RELEASE_1_RECIPE = {"validations_per_epoch": 1, "validate_start": False, "patien
 
 
 def migrate_training(record: dict[str, Any]) -> dict[str, Any]:
+    """Return a checkpoint's training.json with the keys that release 1 did not write."""
     return RELEASE_1_TRAINING | record | {"settings": RELEASE_1_RECIPE | record["settings"]}
 
 
 def migrate_scores(scores: "pd.DataFrame") -> "pd.DataFrame":
-    """Releases 1 and 2 wrote no column `kind`. Only their last-word items had one choice, the right one."""
+    """Return a table of scores with the column `kind`.
+
+    Releases 1 and 2 wrote no column `kind`. Only their last-word items had one choice, the right one.
+    """
     if "kind" in scores:
         return scores
     is_last_word = "greedy" in scores and ((scores["choice"] == 0) & (scores["gold"] == 1)).all()
@@ -62,7 +66,10 @@ def as_in_every_release(item: Item) -> Item:
 
 
 def release_2_scores(series: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Release 2 kept a series' scores only in results/scores. Each comes with the provenance of today."""
+    """Yield release 2's scores files of a series, each with its provenance in today's form.
+
+    That release had no history, so they lie only in results/scores.
+    """
     for path in sorted(Path().glob(SCORES.format(task="*", model=f"{glob.escape(series)}@*", shots="*"))):
         record, model = provenance_if_any(path), Path(MODEL.format(model=path.parent.name))
         lineage = record.get("lineage") or {}
@@ -76,18 +83,26 @@ def release_2_scores(series: str) -> Iterator[tuple[Path, dict[str, Any]]]:
 
 
 def with_release_2_shots(record: dict[str, Any]) -> dict[str, Any]:
-    """Release 2 kept one set of shots apart from the items. This keeps them together, as `fixed` does."""
-    hashes = {Path(name): found for name, found in record["lineage"]["inputs"].items()}
+    """Write release 2's items with their shots into the history, and return the provenance that names them.
+
+    Release 2 wrote one set of shots apart from the items. Today each item holds it, as with `fixed`.
+    """
+    hashes = {Path(name): file_hash for name, file_hash in record["lineage"]["inputs"].items()}
     paths = [Path(record["items"]), Path(record["items"]).with_name("train.jsonl")]
-    if not record["shot_rows"] or any(not x.exists() or sha256(x) != hashes.get(x) for x in paths):
+    if not record["shot_rows"] or any(
+        not input_path.exists() or sha256(input_path) != hashes.get(input_path) for input_path in paths
+    ):
         return record
     items, training = read_items(paths[0]), {item.row: item for item in read_items(paths[1])}
     examples = [training[row] for row in record["shot_rows"]]
-    asked = (
-        replace(x, shots=tuple(y.as_shot() for y in examples if y.description == x.description))
-        for x in items
+    with_shots = (
+        replace(
+            item,
+            shots=tuple(example.as_shot() for example in examples if example.description == item.description),
+        )
+        for item in items
     )
     with tempfile.TemporaryDirectory() as folder:
-        write_items(path := Path(folder, "items.jsonl"), asked)
+        write_items(path := Path(folder, "items.jsonl"), with_shots)
         copy_once(path, kept_items(sha256(path)))
         return record | {"items_sha256": sha256(path)}

@@ -29,7 +29,7 @@ OUTDATED = "results/outdated"
 
 @cache
 def path_regex(pattern: str) -> re.Pattern[str]:
-    """Matches the part of a path after `results/`, with a group for each wildcard."""
+    """Return a regex for the part of a path after `results/`, with a group for each wildcard."""
     return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", re.escape(pattern.removeprefix("results/"))))
 
 
@@ -38,7 +38,10 @@ def fits_pattern(pattern: str, path: Path) -> re.Match[str] | None:
 
 
 def wildcards_of(pattern: str, path: Path) -> dict[str, str]:
-    """For example, ITEMS and results/items/piqa/eval.jsonl give {"task": "piqa", "part": "eval"}."""
-    if not (found := fits_pattern(pattern, path)):
+    """Return the names that a result's path has in place of a pattern's wildcards.
+
+    For example, ITEMS and results/items/piqa/eval.jsonl give {"task": "piqa", "part": "eval"}.
+    """
+    if not (match := fits_pattern(pattern, path)):
         raise UserError(f"{path} is not named like {pattern}. Give a result from its usual place.")
-    return found.groupdict()
+    return match.groupdict()

@@ -11,7 +11,7 @@ FILE_VARIABLE = "SENSELENS_PROGRESS_FILE"
 
 
 class Progress(tqdm):
-    """In a job of the workflow, it also writes the share that is done to a file, such as `0.25`."""
+    """A tqdm bar. In a job of the workflow, it also writes the share that is done to a file, as `0.25`."""
 
     def display(self, *arguments: Any, **options: Any) -> None:
         super().display(*arguments, **options)

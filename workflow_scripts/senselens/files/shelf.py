@@ -8,6 +8,8 @@ from typing import IO, NamedTuple
 
 
 class Shelved(NamedTuple):
+    """The place of a text in the temporary file."""
+
     file: IO[bytes]
     offset: int
     size: int  # in bytes
@@ -18,13 +20,14 @@ class Shelved(NamedTuple):
 
 @cache
 def shelf_of(process: int) -> IO[bytes]:
-    """A forked process must not write into its parent's file."""
+    """Return a process's temporary file. A forked process must not write into its parent's."""
     file = tempfile.TemporaryFile()  # noqa: SIM115
     atexit.register(file.close)
     return file
 
 
 def shelve(text: str) -> Shelved:
+    """Write a text to the temporary file, and return what reads it again."""
     file = shelf_of(os.getpid())
     shelved = Shelved(file, file.tell(), file.write(text.encode()))
     file.flush()

@@ -11,10 +11,11 @@ from transformers import DefaultFlowCallback, Trainer, TrainerCallback
 from senselens import api
 from senselens.errors import UserError, warn
 from senselens.integrations.evaluator import Evaluator
+from senselens.integrations.task_list import refuse_unknown_settings
 
 
 def calling_trainer() -> Trainer:
-    """Trainer gives a callback no way to log, so it is found among the callers."""
+    """Return the Trainer among the callers, as it gives a callback no other way to log."""
     frame = inspect.currentframe()
     while frame and not isinstance(frame.f_locals.get("self"), Trainer):
         frame = frame.f_back
@@ -24,22 +25,23 @@ def calling_trainer() -> Trainer:
 
 
 def optimizer_to_average(optimizer: Any) -> Any:
-    """A schedule-free optimizer that is in training mode, or None. It may lie inside accelerate's wrapper."""
+    """Return the optimizer if it is schedule-free and in training mode, also inside accelerate's wrapper."""
     while hasattr(optimizer, "optimizer"):
         optimizer = optimizer.optimizer
     groups = getattr(optimizer, "param_groups", [])
-    is_training = getattr(optimizer, "train_mode", False) or any(x.get("train_mode") for x in groups)
+    is_training = getattr(optimizer, "train_mode", False) or any(group.get("train_mode") for group in groups)
     return optimizer if is_training else None
 
 
 @contextmanager
 def averaged_weights(optimizer: Any) -> Iterator[None]:
-    """A schedule-free optimizer trains one set of weights, and gives their average for evaluation.
+    """Give the network a schedule-free optimizer's averaged weights, inside the block.
 
-    Its own way back rounds the weights, which would change the training, so they are restored from a copy.
+    Such an optimizer trains one set of weights, and gives their average for evaluation. Its own way back
+    rounds the weights, which would change the training, so they are restored from a copy.
     """
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-    copies = [(x, x.detach().to("cpu", copy=True)) for x in weights if x.requires_grad]
+    copies = [(weight, weight.detach().to("cpu", copy=True)) for weight in weights if weight.requires_grad]
     optimizer.eval()
     try:
         yield
@@ -51,7 +53,7 @@ def averaged_weights(optimizer: Any) -> Iterator[None]:
 
 
 def deciding_metric(args: Any) -> str:
-    """The figure that picks the best checkpoint. Trainer lets its user leave out the prefix."""
+    """Return the figure that picks the best checkpoint. Trainer lets its user leave out the prefix."""
     return "eval_" + (args.metric_for_best_model or "loss").removeprefix("eval_")
 
 
@@ -73,6 +75,7 @@ class EvaluationCallback(TrainerCallback):
         system: str | None = None,
         **settings: Any,
     ) -> None:
+        refuse_unknown_settings(settings, EvaluationCallback, Evaluator)
         if every is not None and not (isinstance(every, int) and every > 0):
             raise UserError(f"every is {every!r}. Make it a whole number of steps, at least 1.")
         self.evaluator, self.tokenizer, self.every = Evaluator(tasks, **settings), tokenizer, every
@@ -88,6 +91,7 @@ class EvaluationCallback(TrainerCallback):
         return api.load_model(trainer.model, tokenizer=tokenizer, **self.asking)
 
     def gives(self, metric: str) -> bool:
+        """Return whether this callback logs a figure of this name."""
         means = (f"eval_{name}" for name in ("average", *self.evaluator.suites))
         return metric.startswith((*means, *(f"eval_{task.spec.name}_" for task in self.evaluator.tasks)))
 
@@ -127,7 +131,10 @@ class EvaluationCallback(TrainerCallback):
             trainer.control.should_log = is_loss_due  # which logging has just switched off
 
     def is_due(self, state: Any, control: Any, is_wanted: bool) -> bool:
-        """`is_wanted` says whether the Trainer saves or evaluates at this step."""
+        """Return whether to score this step.
+
+        `is_wanted` says whether the Trainer saves or evaluates at it.
+        """
         is_last = control.should_training_stop or state.global_step >= state.max_steps
         return is_last or (state.global_step % self.every == 0 if self.every else is_wanted)
 
@@ -136,7 +143,10 @@ class EvaluationCallback(TrainerCallback):
             self.log_figures(is_saved)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """What cannot work is refused now, and not at the first checkpoint."""
+        """Refuse now what cannot work, and not at the first checkpoint.
+
+        Score a resumed step that lacks figures.
+        """
         trainer, metric = calling_trainer(), deciding_metric(args)
         if self.gives(metric) and metric.endswith("bits_per_byte") and args.greater_is_better:
             raise UserError(
@@ -150,7 +160,9 @@ class EvaluationCallback(TrainerCallback):
             callbacks.remove(self)
             callbacks.insert(1 if callbacks and isinstance(callbacks[0], DefaultFlowCallback) else 0, self)
         # A resumed run's checkpoint lacks its own figures if another callback had asked to save it.
-        self.scored_step = max((x["step"] for x in state.log_history if any(map(self.gives, x))), default=0)
+        self.scored_step = max(
+            (entry["step"] for entry in state.log_history if any(map(self.gives, entry))), default=0
+        )
         self.log_if_due(state, control, is_saved=True)
 
     # A step is scored as late as possible, when it is known whether the Trainer evaluates or saves it. But it

@@ -12,9 +12,9 @@ from senselens.files import digest
 from senselens.files.progress import Progress
 from senselens.integrations.folder_writer import FolderWriter
 from senselens.integrations.ranks import Ranks
-from senselens.integrations.task_list import load_tasks
+from senselens.integrations.task_list import load_tasks, refuse_unknown_settings
 from senselens.items import Item
-from senselens.models.undisturbed import random_state_kept
+from senselens.models.undisturbed import restoring_random_state
 from senselens.scoring.cautions import on_unfitting_items
 from senselens.scoring.encode import Encoder
 from senselens.scoring.graders import Graded, grade
@@ -38,18 +38,25 @@ GROUPS_BETWEEN_UPDATES = 2  # of the progress bar
 def flat_figures(graded: Mapping[str, Graded], suites: Sequence[str]) -> dict[str, float]:
     """Return each task's headline metric and bits per byte, and their means, as a study gives them."""
     in_suites = {task for suite in suites for task in SUITES[suite]}
-    averaged = [name for name, x in graded.items() if x.metric != BITS and name not in in_suites]
+    averaged = [name for name, grades in graded.items() if grades.metric != BITS and name not in in_suites]
 
     def of_tasks(by_task: Mapping[str, Outcomes]) -> dict[str, float]:
-        return {f"eval_{name}_{x.metric}": float(estimate(x).value) for name, x in by_task.items()}
+        return {
+            f"eval_{name}_{outcomes.metric}": float(estimate(outcomes).value)
+            for name, outcomes in by_task.items()
+        }
 
     def of_means(by_task: Mapping[str, Outcomes], ending: str) -> dict[str, float]:
         means = {"average": {name: by_task[name] for name in averaged}}
         means |= {suite.name: suite_outcomes(suite, by_task) for suite in suites_with_own_mean(suites)}
-        return {f"eval_{name}{ending}": float(estimate(*x.values()).value) for name, x in means.items() if x}
+        return {
+            f"eval_{name}{ending}": float(estimate(*by_name.values()).value)
+            for name, by_name in means.items()
+            if by_name
+        }
 
-    headlines = {name: x.outcomes for name, x in graded.items()}
-    bits = {name: x.measures[BITS] for name, x in graded.items() if BITS in x.measures}
+    headlines = {name: grades.outcomes for name, grades in graded.items()}
+    bits = {name: grades.measures[BITS] for name, grades in graded.items() if BITS in grades.measures}
     # A tokenizer that loses text gives some task no bits per byte, and then there is no mean of them either.
     means_of_bits = of_means(bits, f"_{BITS}") if len(bits) == len(graded) else {}
     return of_tasks(headlines) | of_means(headlines, "") | of_tasks(bits) | means_of_bits
@@ -86,15 +93,16 @@ class Evaluator:
         generate: bool = True,
         **settings: Any,
     ) -> None:
+        refuse_unknown_settings(settings, Evaluator)
         api.check_type("into", into, str | os.PathLike | None, "a folder's path")
         self.generate, self.writer = generate, None if into is None else FolderWriter(into)
         self.shown_warnings: set[str] = set()
-        # The last model's tokenizer, and the tokens that it has made. Holding it keeps its identity its own.
+        # The last model's tokenizer and its tokens. While it is here, no other gets its `id`.
         self.tokenizer, self.tokenizer_identity, self.memory = None, tuple[object, ...](), TokenMemory()
-        with random_state_kept(), each_warning_once(self.shown_warnings):
+        with restoring_random_state(), each_warning_once(self.shown_warnings):
             loaded = load_tasks(tasks, settings)
         self.tasks, self.suites, self.unloaded = loaded.tasks, loaded.suites, loaded.skipped
-        self.items_hash = digest(x.prompt for task in self.tasks for x in task.items)
+        self.items_hash = digest(item.prompt for task in self.tasks for item in task.items)
         # The process group may not exist yet, so the launcher's variable tells the rank too.
         if self.writer and not (Ranks().rank or int(os.environ.get("RANK", 0))):
             self.writer.create_folder(self.tasks)
@@ -107,7 +115,7 @@ class Evaluator:
         `model` is what `load_model` returns, and `tokens` the number that it was trained on so far.
         """
         if any(Ranks().gather(bool(self.writer) and step is None)):
-            raise UserError("The scores are kept by their step, so give it: evaluate(model, step=step).")
+            raise UserError("With `into`, each call needs its step: evaluate(model, step=step).")
         return self.score_and_keep(model, whole_number("step", step), whole_number("tokens", tokens))
 
     def score_and_keep(
@@ -121,7 +129,7 @@ class Evaluator:
             raise UserError("The ranks differ in their `step` or their tasks. Give all of them the same.")
         if any(have_folder) and not have_folder[0]:
             raise UserError("The first rank writes the folder, but only others have `into`. Give it to all.")
-        with random_state_kept(), each_warning_once(self.shown_warnings):
+        with restoring_random_state(), each_warning_once(self.shown_warnings):
             scorer = self.with_known_tokens(api.current_scorer(model))
             tables, faults = self.score_tasks(model, scorer, ranks)
             missing = self.unloaded | {task: str(fault).rstrip(".") for task, fault in faults.items()}
@@ -132,10 +140,12 @@ class Evaluator:
 
             ranks.run_everywhere(keep_scores)
             # The call is kept first, so that a study does not take the step before it for the newest.
-            if diverged := next((x for x in faults.values() if isinstance(x, NotANumber)), None):
+            if diverged := next((fault for fault in faults.values() if isinstance(fault, NotANumber)), None):
                 raise diverged
             metrics = {task.spec.name: usual_metric(task.spec) for task in self.tasks}
-            return flat_figures({name: grade(x, metrics[name]) for name, x in tables.items()}, self.suites)
+            return flat_figures(
+                {name: grade(table, metrics[name]) for name, table in tables.items()}, self.suites
+            )
 
     def with_known_tokens(self, scorer: Scorer) -> Scorer:
         """Return the scorer with an encoder that remembers the tokens of earlier calls."""
@@ -169,19 +179,19 @@ class Evaluator:
     ) -> tuple[dict[str, pd.DataFrame], dict[str, UserError]]:
         """Return, on every rank, the scores of each task, and why any other task has none."""
         is_shared = ranks.can_share_items(scorer)
-        own_items = [ranks.share_of(task.items) if is_shared else task.items for task in self.tasks]
+        rank_items = [ranks.share_of(task.items) if is_shared else task.items for task in self.tasks]
 
-        def score_own_items() -> list[Share]:
-            total = sum(map(len, own_items))
+        def score_rank_items() -> list[Share]:
+            total = sum(map(len, rank_items))
             with Progress(
                 total=total, desc="evaluating", unit="item", leave=False, delay=3, disable=ranks.rank > 0
             ) as bar:
                 return [
                     self.score_share(api.scorer_for(model, scorer, task), task, items, bar)
-                    for task, items in zip(self.tasks, own_items, strict=True)
+                    for task, items in zip(self.tasks, rank_items, strict=True)
                 ]
 
-        by_rank = ranks.run_everywhere(score_own_items, scorer.engine)
+        by_rank = ranks.run_everywhere(score_rank_items, scorer.engine)
         tables, faults = {}, dict[str, UserError]()
         for task, *shares in zip(self.tasks, *(by_rank if is_shared else by_rank[:1]), strict=True):
             try:

@@ -40,8 +40,11 @@ def first_values(weight: torch.Tensor, count: int) -> list[float]:
 
 
 def sample_weights(scorer: Scorer) -> WeightsSample:
+    """Return a hash and the signs of a few weights, by which a study tells one training run from another."""
     model = getattr(scorer.engine, "model", None)
-    weights = [x for module in getattr(model, "modules", ()) for x in module.parameters(recurse=False)]
+    weights = [
+        weight for module in getattr(model, "modules", ()) for weight in module.parameters(recurse=False)
+    ]
     if not any(weight.numel() for weight in weights):  # as in a plain function, or on a server
         logits = first_values(model.first_logits, SAMPLED_WEIGHTS) if isinstance(model, CustomModel) else []
         return WeightsSample(digest([repr(logits or scorer.engine.identity)]))
@@ -58,7 +61,7 @@ def sample_weights(scorer: Scorer) -> WeightsSample:
 
 
 class FolderWriter:
-    """Adds the calls of one Evaluator to its folder. Only the first rank uses it."""
+    """The writer that adds each call of one Evaluator to its folder. Only the first rank uses it."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         # It is absolute, because the program may change its working directory later.
@@ -96,16 +99,14 @@ class FolderWriter:
         planned_steps: int | None,
     ) -> None:
         """Add one call. `missing` says why some tasks have no table."""
-        if not (
-            self.items_paths
-            and all((self.folder / x).exists() for x in (layout.MARK, *self.items_paths.values()))
-        ):
+        needed = [self.folder / path for path in (layout.MARK, *self.items_paths.values())]
+        if not self.items_paths or not all(path.exists() for path in needed):
             self.create_folder(tasks)
         earlier = layout.call_folders(self.folder)
         number = 1 + max((int(path.name.partition("-")[0]) for path in earlier), default=0)
         name = f"{number:06d}-step{step}-{self.name[:4]}"
         with atomic_folder(self.folder / layout.CALLS / name) as partial:
-            scores = {task: StoredScores(task, missing_because=x) for task, x in missing.items()}
+            scores = {task: StoredScores(task, missing_because=reason) for task, reason in missing.items()}
             for task in tasks:
                 stored = self.describe(task, missing.get(task.spec.name, ""))
                 if (table := tables.get(task.spec.name)) is not None:
@@ -121,6 +122,7 @@ class FolderWriter:
         self.last_step = step if step else None  # Two runs with one seed differ only after step 0.
 
     def describe(self, task: api.Task, missing_because: str) -> StoredScores:
+        """Return a task's entry in a call's record, as yet without its scores file."""
         return StoredScores(
             task.spec.name,
             task.shots,

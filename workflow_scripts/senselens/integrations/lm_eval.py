@@ -19,9 +19,11 @@ GROUP = 1024  # requests in one tree
 
 @register_model("senselens")
 class PrefixTreeLM(HFLM):
+    """The model that `lm_eval --model senselens` loads."""
+
     @cached_property
     def scorer(self) -> LocalScorer | None:
-        """None for a model or a setting that only lm-eval's own code handles."""
+        """The scorer, or None for a model or a setting that only lm-eval's own code handles."""
         if (
             self.backend != "causal"
             or self.softmax_dtype
@@ -40,7 +42,10 @@ class PrefixTreeLM(HFLM):
     def _loglikelihood_tokens(
         self, requests: list[Any], disable_tqdm: bool = False, **options: Any
     ) -> list[Any]:
-        """Each request is its two texts, which are None for a part of a long text, and their tokens."""
+        """Return each request's log-likelihood, and whether greedy decoding would write it.
+
+        Each request is its two texts, which are None for a part of a long text, and their tokens.
+        """
         if not self.scorer or not all(
             texts and 0 < len(tokens) <= self.max_length for texts, _, tokens in requests
         ):

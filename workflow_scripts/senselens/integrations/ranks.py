@@ -21,7 +21,7 @@ UNCHANGED = 1e-4  # how far one rank's score of one text may move, in the same s
 
 
 class Ranks:
-    """Every rank must call each method, in the same order."""
+    """The processes of a training run. Every rank must call each method, in the same order."""
 
     def __init__(self) -> None:
         is_distributed = dist.is_available() and dist.is_initialized()

@@ -1,13 +1,18 @@
 """Loads the tasks that an Evaluator is given: names, suites, files, a config's entries or loaded tasks."""
 
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from senselens import api
-from senselens.errors import NotApplicable, UserError, warn
+from senselens.errors import NotApplicable, UserError, suggest, warn
+from senselens.study.config import WithWindow
 from senselens.study.entries import checked_name
 from senselens.tasks.catalogue import SUITES, WITH_OWN_MEAN
+from senselens.tasks.held_out import TextTask
+from senselens.tasks.lm_eval_tasks import LmEvalTask
+from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.suites.means import suite_named
 from senselens.verdicts.suites import suite_departure
 
@@ -16,6 +21,8 @@ SOURCE_KEYS = ("eval", "dataset", "text", "lm_eval")  # An entry without any nam
 
 @dataclass
 class TaskList:
+    """The tasks that have been loaded so far, with their suites."""
+
     tasks: list[api.Task] = field(default_factory=list)
     suites: list[str] = field(default_factory=list)  # those that have a mean of their own
     skipped: dict[str, str] = field(default_factory=dict)  # why a suite's task could not be loaded
@@ -29,32 +36,49 @@ class TaskList:
             except NotApplicable as reason:
                 self.skipped[name] = str(reason)
                 warn(f"{name} is skipped: {reason}.")
-        if departure := suite_departure(suite_named(suite), {x.spec.name: x.departures for x in tasks}):
+        if departure := suite_departure(
+            suite_named(suite), {task.spec.name: task.departures for task in tasks}
+        ):
             warn(f"eval_{suite} is {departure}.")
         self.tasks += tasks
         self.suites.append(suite)
 
-    def add(self, given: Any, common: dict[str, Any]) -> None:
+    def add(self, task: Any, common: dict[str, Any]) -> None:
         """Add one task or suite. An entry's own keys go over the `common` settings."""
-        own = dict(given) if isinstance(given, Mapping) else {}
-        if own:
-            is_built_in = own.keys().isdisjoint(SOURCE_KEYS)
-            given = own.pop("name", None) if is_built_in else None
-        if isinstance(given, api.Task):
-            self.tasks.append(given)
-        elif isinstance(given, str) and given in WITH_OWN_MEAN:
-            self.add_suite(given, common | {"shots": None} | own)
+        entry_settings = dict(task) if isinstance(task, Mapping) else {}
+        if entry_settings:
+            is_built_in = entry_settings.keys().isdisjoint(SOURCE_KEYS)
+            task = entry_settings.pop("name", None) if is_built_in else None
+        if isinstance(task, api.Task):
+            self.tasks.append(task)
+        elif isinstance(task, str) and task in WITH_OWN_MEAN:
+            self.add_suite(task, common | {"shots": None} | entry_settings)
         else:
             # As in a study, the common sample leaves a user's own text whole.
-            settings: dict[str, Any] = common | ({"sample": None} if "text" in own else {}) | own
-            members = SUITES.get(given, [given]) if isinstance(given, str) else [given]
+            settings: dict[str, Any] = (
+                common | ({"sample": None} if "text" in entry_settings else {}) | entry_settings
+            )
+            members = SUITES.get(task, [task]) if isinstance(task, str) else [task]
             self.tasks += (api.load_task(member, **settings) for member in members)
 
 
-def load_tasks(given: Any, settings: dict[str, Any]) -> TaskList:
+def refuse_unknown_settings(settings: Mapping[str, Any], *receivers: Callable[..., Any]) -> None:
+    """Refuse a keyword that neither these classes nor any kind of task takes, and offer the nearest one.
+
+    `load_task` would take a misspelt `sample` or `into` for a key of the task's entry, and offer only those.
+    """
+    known = {key for entry in (OwnTask, TextTask, LmEvalTask, WithWindow) for key in entry.model_fields}
+    for receiver in (*receivers, api.load_task):
+        parameters = inspect.signature(receiver).parameters.values()
+        known |= {parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}
+    if unknown := next((key for key in settings if key not in known), None):
+        raise UserError(f"{receivers[0].__name__} has no argument `{unknown}`. {suggest(unknown, known)}")
+
+
+def load_tasks(tasks: Any, settings: dict[str, Any]) -> TaskList:
     """Return the tasks of one entry or a list of them. `settings` go to `load_task`."""
     loaded = TaskList()
-    for entry in given if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]:
+    for entry in tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str | Mapping) else [tasks]:
         loaded.add(entry, settings)
     names = [checked_name(task.spec.name) for task in loaded.tasks]
     if not names:

@@ -1,7 +1,7 @@
 """Recording what a network's parts compute, and putting that in the place of what they compute later.
 
-A network may take its input in several passes. Each part's values are kept in the order of those passes, so
-the later input must be cut up in the same way.
+A network may take its input in several passes. Each part's values are listed in the order of those passes,
+so the later input must be cut up in the same way.
 """
 
 import re
@@ -28,6 +28,7 @@ Recording = dict[Site, list[Tensor]]
 
 
 def mlp_of(layer: nn.Module) -> nn.Module:
+    """Return the module that gives a layer's MLP output."""
     for pattern in MLP_OUTPUTS:
         for name, module in layer.named_modules():
             if pattern.fullmatch(name):
@@ -37,7 +38,10 @@ def mlp_of(layer: nn.Module) -> nn.Module:
 
 @contextmanager
 def intercepted(network: PreTrainedModel, change: Callable[[Site, Tensor], Tensor]) -> Iterator[None]:
-    """`change` gets what each layer's heads pass to their output projection, and what its MLP gives."""
+    """Pass the output of every head and MLP through `change`, inside the block.
+
+    `change` gets what each layer's heads pass to their output projection, and what its MLP gives.
+    """
 
     def on_heads(layer: int, _: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
         return change((layer, False), inputs[0])
@@ -57,6 +61,7 @@ def intercepted(network: PreTrainedModel, change: Callable[[Site, Tensor], Tenso
 
 @contextmanager
 def recorded(network: PreTrainedModel) -> Iterator[Recording]:
+    """Yield a recording, which gets the output of every head and MLP that runs in the block."""
     recording: Recording = {}
 
     def keep(site: Site, values: Tensor) -> Tensor:
@@ -68,7 +73,9 @@ def recorded(network: PreTrainedModel) -> Iterator[Recording]:
 
 
 def patched(network: PreTrainedModel, recording: Recording, shares: Tensor) -> AbstractContextManager[None]:
-    """`shares` is [layer, head and then the MLP]: 1 takes a part's output from the recording, 0 leaves it.
+    """Return a block in which the outputs of heads and MLPs are mixed with those of a recording.
+
+    `shares` is [layer, head and then the MLP]: 1 takes a part's output from the recording, 0 leaves it.
 
     At 0, the gradient with respect to a share is the estimate that attribution patching makes.
     """
@@ -76,27 +83,31 @@ def patched(network: PreTrainedModel, recording: Recording, shares: Tensor) -> A
 
     def mix(site: Site, values: Tensor) -> Tensor:
         layer, is_mlp = site
-        own = (shares[layer, -1:] if is_mlp else shares[layer, :-1]).to(values)
-        parts = (x.unflatten(-1, (len(own), -1)) for x in (values, next(passes[site])))
-        return torch.lerp(*parts, own[:, None]).flatten(-2)  # type: ignore[call-overload]
+        site_shares = (shares[layer, -1:] if is_mlp else shares[layer, :-1]).to(values)
+        parts = (outputs.unflatten(-1, (len(site_shares), -1)) for outputs in (values, next(passes[site])))
+        return torch.lerp(*parts, site_shares[:, None]).flatten(-2)  # type: ignore[call-overload]
 
     return intercepted(network, mix)
 
 
 @contextmanager
 def layer_outputs(network: PreTrainedModel) -> Iterator[list[list[Any]]]:
-    """[layer, pass]: whatever each layer returns."""
+    """Yield [layer, pass]: lists that get whatever each layer returns inside the block."""
     if not (layers := layers_of(network)):
         raise NotApplicable(f"the layers of this {network.config.model_type} model are not known")
+
+    def add_output(passes: list[Any], _: nn.Module, __: Any, output: Any) -> None:
+        passes.append(output)
+
     outputs: list[list[Any]] = [[] for _ in layers]
     with ExitStack() as hooks:
-        for layer, kept in zip(layers, outputs, strict=True):
-            hooks.enter_context(layer.register_forward_hook(lambda _, __, out, kept=kept: kept.append(out)))
+        for layer, passes in zip(layers, outputs, strict=True):
+            hooks.enter_context(layer.register_forward_hook(partial(add_output, passes)))
         yield outputs
 
 
 def ending_with(network: PreTrainedModel, outputs: Sequence[Any]) -> AbstractContextManager[None]:
-    """No layer computes anything, and all that follows the last gets one layer's `outputs` instead."""
+    """Return a block in which the layers are skipped, and what follows them gets one layer's `outputs`."""
 
     def replay(passes: Iterable[Any]) -> Callable[..., Any]:
         remaining = iter(passes)

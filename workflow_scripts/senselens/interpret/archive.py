@@ -14,11 +14,15 @@ HEAD_SCORES = ("previous_token", "first_token", "diagonal", "duplicate_token", "
 
 
 def write_arrays(out: Path, arrays: Mapping[str, NDArray], **facts: Any) -> None:
+    """Write an attention file, with `facts` as its provenance."""
     write_provenance(out, **facts)
     with atomic(out) as partial:
         np.savez_compressed(partial, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)
 
 
 def normalised_entropy(attention: NDArray) -> NDArray:
-    """Over the last axis: 0 for a head that watches one place, 1 for one that watches all alike, or none."""
+    """Return the entropy over the last axis, from 0 to 1.
+
+    It is 0 for a head that attends to one place, and 1 for one that attends to all alike, or to none.
+    """
     return entropy(attention + np.finfo(float).tiny, axis=-1) / np.log(attention.shape[-1])

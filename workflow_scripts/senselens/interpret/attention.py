@@ -22,7 +22,7 @@ WITH_PLAIN_CACHE = ("gpt_neo", "gpt2", "gpt_neox", "llama", "mistral", "qwen2", 
 
 
 def shared_prefix(model: Model, rows: Sequence[list[int]], queries: Sequence[slice]) -> int:
-    """How many leading tokens, such as shots, are worth computing once for all rows."""
+    """Return how many leading tokens, such as shots, are worth computing once for all rows."""
     if len(rows) < 2 or model.config.model_type not in WITH_PLAIN_CACHE:
         return 0
     if max(map(len, rows)) > model.short_length:
@@ -33,12 +33,16 @@ def shared_prefix(model: Model, rows: Sequence[list[int]], queries: Sequence[sli
 
 
 def cache_arguments(model: Model, cache: DynamicCache) -> dict[str, Any]:
+    """Return the arguments that give the network a cache. Their name depends on transformers' version."""
     renamed = "cache" in inspect.signature(model.body.forward).parameters
     return {"cache" if renamed else "past_key_values": cache, "use_cache": True}
 
 
 def segment_arguments(model: Model, tokens: Tensor) -> dict[str, Tensor]:
-    """A BERT with a fine-tuned head reads the choice, after the first separator, as a second segment."""
+    """Return the `token_type_ids` for these tokens, if the model needs them.
+
+    A BERT with a fine-tuned head reads the choice, after the first separator, as a second segment.
+    """
     if model.head is None or getattr(model.network.config, "type_vocab_size", 1) < 2 or not model.masked:
         return {}
     separators = (tokens == model.tokenizer.sep_token_id).long()
@@ -49,7 +53,7 @@ def segment_arguments(model: Model, tokens: Tensor) -> dict[str, Tensor]:
 def attention_maps(
     model: Model, rows: Sequence[list[int]], queries: Sequence[slice] | None = None
 ) -> Iterator[tuple[int, Tensor]]:
-    """Each row's number and its [layer, head, query, key] weights, longest row first.
+    """Yield each row's number and its [layer, head, query, key] weights, longest row first.
 
     `queries` says which of each row's tokens are wanted as queries; without it, all are.
     """
@@ -61,18 +65,18 @@ def attention_maps(
         tokens = torch.tensor([rows[0][:shared]], device=model.device)
         with model.running():
             network(input_ids=tokens, **cache_arguments(model, prefix))
-    for chosen, inputs in batches(model, [row[shared:] for row in rows], TOKEN_BUDGET):
+    for batch, inputs in batches(model, [row[shared:] for row in rows], TOKEN_BUDGET):
         options: dict[str, Any] = {"use_cache": False, **segment_arguments(model, inputs["input_ids"])}
         if shared:
             cache = deepcopy(prefix)
-            cache.batch_repeat_interleave(len(chosen))
+            cache.batch_repeat_interleave(len(batch))
             inputs["attention_mask"] = torch.nn.functional.pad(inputs["attention_mask"], (shared, 0), value=1)
             options |= cache_arguments(model, cache)
         with model.running():
             layers = network(**inputs, **options, output_attentions=True).attentions
         if not layers or len(layers) != layer_count or layers[0] is None:
             raise NotApplicable(f"this {model.config.model_type} model does not show its attention")
-        for place, index in enumerate(chosen):
+        for place, index in enumerate(batch):
             wanted = slice(queries[index].start - shared, queries[index].stop - shared)
             length = len(rows[index])
             weights = torch.stack([layer[place, :, wanted, :length].float().cpu() for layer in layers])

@@ -18,7 +18,7 @@ SEQUENCES = 8
 
 
 def repeated_tokens(model: Model, seed: int) -> Tensor:
-    """[sequence, 1 + 2 * length]: a start token, different random tokens, and the same again."""
+    """Return [sequence, 1 + 2 * length]: a start token, different random tokens, and the same again."""
     vocabulary = np.setdiff1d(np.arange(len(model.tokenizer)), model.tokenizer.all_special_ids)
     length, random = min(LENGTH, (model.window - 2) // 2, len(vocabulary)), np.random.default_rng(seed)
     once = np.stack([random.choice(vocabulary, length, replace=False) for _ in range(SEQUENCES)])
@@ -26,14 +26,14 @@ def repeated_tokens(model: Model, seed: int) -> Tensor:
 
 
 def sequence_maps(model: Model, sequences: Tensor) -> Iterator[Tensor]:
-    """Each sequence's [layer, head, query, key] weights. A masked model also gets its closing token."""
+    """Yield each sequence's [layer, head, query, key] weights. A masked model also gets its closing token."""
     closing, length = Encoder(model).closing if model.masked else [], sequences.shape[1]
     for _, weights in attention_maps(model, [[*row, *closing] for row in sequences.tolist()]):
         yield weights[..., :length, :length]
 
 
 def measure(model: Model, sequences: Tensor) -> dict[str, NDArray]:
-    """Each score, as [layer, head]."""
+    """Return each of `HEAD_SCORES` as [layer, head]: the mean attention to the token that it names."""
     length = sequences.shape[1] // 2
     every = torch.arange(2, 2 * length + 1)  # from where the previous token is not also the first
     second = torch.arange(length + 1, 2 * length + 1)

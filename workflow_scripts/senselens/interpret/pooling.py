@@ -20,7 +20,7 @@ GROUP = 256  # items tokenised at a time, which keeps memory flat
 
 
 def pooling_weights(marked: Marked, item: Item) -> NDArray:
-    """[token, place]: averages each statement's tokens, or else sums each eighth of the context."""
+    """Return [token, place]: weights that average each statement, or else sum each eighth of the context."""
     statements = [span for span in marked.spans if span.name == "statement" and item.statements]
     weights = np.zeros((len(marked.tokens), len(statements) or PARTS), dtype=np.float32)
     for place, (_, start, end) in enumerate(statements):
@@ -33,13 +33,14 @@ def pooling_weights(marked: Marked, item: Item) -> NDArray:
 
 
 def query_tokens(marked: Marked, item: Item) -> slice:
-    """The tokens whose attention counts: a reasoning item's question, or else the context's last token."""
+    """Return the tokens whose attention counts: a reasoning item's question, or else the context's last."""
     question = [span for span in marked.spans if span.name == "question" and item.statements]
     _, start, end = question[0] if question else marked.context._replace(start=marked.context.end - 1)
     return slice(start, end)
 
 
 def mark_whole(encoder: Encoder, item: Item) -> Marked:
+    """Return the item's tokens and spans, and refuse an item whose attention cannot be pooled."""
     marked = mark(encoder, item)
     if not marked.context.end or (item.statements and marked.truncated):
         name = encoder.model.name
@@ -49,12 +50,12 @@ def mark_whole(encoder: Encoder, item: Item) -> Marked:
 
 
 def received(model: Model, items: Sequence[Item]) -> Iterator[tuple[int, Marked, NDArray]]:
-    """Each item's number, its tokens, and the [layer, head, place] attention that its query tokens give."""
+    """Yield each item's number, its tokens, and the [layer, head, place] attention of its query tokens."""
     encoder = Encoder(model)
     for first in range(0, len(items), GROUP):
         group = enumerate(items[first : first + GROUP], first)
         marked = {at: mark_whole(encoder, item) for at, item in group}
-        for count in sorted({found.shots for found in marked.values()}):
+        for count in sorted({marked[at].shots for at in marked}):
             alike = [at for at in marked if marked[at].shots == count]  # which all begin with the same shots
             queries = [query_tokens(marked[at], items[at]) for at in alike]
             for index, weights in attention_maps(model, [marked[at].tokens for at in alike], queries):
@@ -67,7 +68,7 @@ def has_context(item: Item) -> bool:
 
 
 def pool(model: Model, items: Sequence[Item]) -> dict[str, NDArray]:
-    """The pooled arrays of an attention file; docs/reference/attention.md describes them."""
+    """Return the pooled arrays of an attention file; docs/reference/attention.md describes them."""
     layers, heads = head_grid(model.network)
     count, size = len(items), len(items[0].statements)
     ranked = bool(size) and items[0].statements[0].rank is not None
@@ -85,7 +86,10 @@ def pool(model: Model, items: Sequence[Item]) -> dict[str, NDArray]:
     rows = np.array([item.row for item in items])
     arrays: dict = {"rows": rows, "shots": fitted, "truncated": truncated, "by_position": by_position}
     if size:
-        heights = [[USELESS if s.height is None else s.height for s in item.statements] for item in items]
+        heights = [
+            [USELESS if statement.height is None else statement.height for statement in item.statements]
+            for item in items
+        ]
         arrays |= {
             "features": features,
             "heights": np.array(heights),

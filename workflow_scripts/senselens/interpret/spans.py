@@ -9,12 +9,16 @@ from senselens.scoring.prompts import render
 
 
 class Span(NamedTuple):
+    """A named range of an item's tokens, such as its question."""
+
     name: str
     start: int
     end: int
 
 
 class Marked(NamedTuple):
+    """An item's tokens, with the spans of its parts."""
+
     tokens: list[int]
     context: Span  # the item's own context, without shots or special tokens
     spans: list[Span]  # its fields and statements; one that was truncated away is empty
@@ -23,7 +27,10 @@ class Marked(NamedTuple):
 
 
 def mark(encoder: Encoder, item: Item, answered: bool = False) -> Marked:
-    """The context as it is scored and, if `answered`, the right choice after it (or else the first)."""
+    """Return an item's tokens and spans, with its context as it is scored.
+
+    If `answered`, the correct choice follows the context. An item without an answer gets its first choice.
+    """
     encoded, choice = encoder.encode(item), item.gold or 0
     tokens, start = encoded.requests[choice][:2]
     text, _, item_start = render(item, encoded.shots, encoder.chat)[choice]
@@ -37,8 +44,8 @@ def mark(encoder: Encoder, item: Item, answered: bool = False) -> Marked:
         filled = name == "sentence" and has_blank  # the context ends inside it
         left, right = left + item_start, (length if filled else right) + item_start
         inside = [first + at for at, (a, b) in enumerate(offsets) if a < right and b > left]
-        kept = [at for at in inside if at >= len(encoder.opening)]
-        return Span(name, kept[0], kept[-1] + 1) if kept else Span(name, 0, 0)
+        visible = [at for at in inside if at >= len(encoder.opening)]
+        return Span(name, visible[0], visible[-1] + 1) if visible else Span(name, 0, 0)
 
     spans = [span(*part) for part in item.spans]
     if answered and has_blank and item.kind == "blank":  # the choice ends the context
@@ -53,10 +60,12 @@ def mark(encoder: Encoder, item: Item, answered: bool = False) -> Marked:
 
 
 def characters(encoder: Encoder, tokens: list[int]) -> Iterator[tuple[str, int]]:
-    """The fewest tokens in a row that are whole characters: each one's text, and how many tokens it has."""
+    """Yield the text and the number of tokens of each shortest run of tokens that is whole characters."""
     done = 0
     while done < len(tokens):
         ends = range(done + 1, min(len(tokens), done + 4) + 1)
         texts = ((encoder.tokenizer.decode(tokens[done:end]), end - done) for end in ends)
-        yield (found := next((x for x in texts if not x[0].endswith("\ufffd")), ("\ufffd", 1)))
-        done += found[1]
+        whole = ((text, count) for text, count in texts if not text.endswith("\ufffd"))
+        text, count = next(whole, ("\ufffd", 1))
+        yield text, count
+        done += count

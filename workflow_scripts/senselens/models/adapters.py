@@ -23,7 +23,7 @@ OUTER_WRAPPERS = re.compile(
 
 @contextmanager
 def without_adapter(folder: Path) -> Iterator[Path]:
-    """A view of the folder without its adapter, which transformers would apply unasked."""
+    """Yield a view of the folder without its adapter, which transformers would apply unasked."""
     if not is_adapter(folder):
         yield folder
         return
@@ -34,7 +34,8 @@ def without_adapter(folder: Path) -> Iterator[Path]:
         yield Path(view)
 
 
-def ambiguous(source: str) -> UserError:
+def weights_and_adapter_error(source: str) -> UserError:
+    """Return the error for a folder that holds both whole weights and an adapter."""
     return UserError(
         f"{source} holds both whole weights and an adapter, which may be merged into them already. To score "
         "the whole weights, move adapter_config.json out of the folder. To score the adapter, set `base` to "
@@ -43,6 +44,7 @@ def ambiguous(source: str) -> UserError:
 
 
 def refuse_other_kinds(source: str, config: Any) -> None:
+    """Refuse an adapter that works through prompt tokens, or that is not for a causal language model."""
     if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
         raise UserError(f"{source} adapts a model through tokens of its prompt, which cannot be scored here.")
     if config.task_type not in (None, "CAUSAL_LM"):
@@ -50,28 +52,34 @@ def refuse_other_kinds(source: str, config: Any) -> None:
 
 
 def read_adapter(folder: str) -> dict[str, torch.Tensor]:
-    """The adapter's weights, under the names that peft looks for."""
+    """Return the adapter's weights, under the names that peft looks for."""
     from peft import load_peft_weights
 
-    stored = load_peft_weights(folder, device="cpu")
-    return {OUTER_WRAPPERS.sub(r"\1", WRAPPERS.sub("", name)): weight for name, weight in stored.items()}
+    saved = load_peft_weights(folder, device="cpu")
+    return {OUTER_WRAPPERS.sub(r"\1", WRAPPERS.sub("", name)): weight for name, weight in saved.items()}
 
 
-def without_copies(unused: list[str], stored: Mapping[str, torch.Tensor]) -> list[str]:
-    """With resized or tied embeddings, peft stores some weights twice, and loads only one of the two."""
-    used = [weight for name, weight in stored.items() if name not in unused]
-    return [name for name in unused if name not in stored or not any(map(stored[name].equal, used))]
+def without_copies(unused: list[str], saved: Mapping[str, torch.Tensor]) -> list[str]:
+    """Return the names in `unused`, without those whose weight equals one that was loaded.
+
+    With resized or tied embeddings, peft stores some weights twice, and loads only one of the two.
+    """
+    used = [weight for name, weight in saved.items() if name not in unused]
+    return [name for name in unused if name not in saved or not any(map(saved[name].equal, used))]
 
 
 @torch.no_grad()
-def make_room_for_new_tokens(network: Any, stored: Mapping[str, torch.Tensor], tokens: int) -> None:
-    """Resize the embeddings as the trainer did. `tokens` is the size of the adapter's tokenizer."""
+def make_room_for_new_tokens(network: Any, saved: Mapping[str, torch.Tensor], tokenizer_size: int) -> None:
+    """Resize the embeddings as the trainer did, if it added tokens."""
     layers = (network.get_input_embeddings(), network.get_output_embeddings())
     names = "|".join(re.escape(name) for name, module in network.named_modules() if module in layers)
-    parts = {found[1]: x for name, x in stored.items() if (found := re.search(rf"\.(?:{names})\.(.+)", name))}
-    whole = [len(x) for part, x in parts.items() if part == "weight" or part.endswith("base_layer.weight")]
+    in_embeddings = re.compile(rf"\.(?:{names})\.(.+)")
+    parts = {match[1]: weight for name, weight in saved.items() if (match := in_embeddings.search(name))}
+    saved_sizes = [
+        len(parts[name]) for name in parts if name == "weight" or name.endswith("base_layer.weight")
+    ]
     before = len(layers[0].weight)
-    if parts and (size := max(whole or [tokens, before])) != before:
+    if parts and (size := max(saved_sizes or [tokenizer_size, before])) != before:
         network.resize_token_embeddings(size, mean_resizing=False)
         # peft does not always store the rows that were not trained. transformers starts them at the mean.
         for layer in (network.get_input_embeddings(), network.get_output_embeddings()):
@@ -79,26 +87,32 @@ def make_room_for_new_tokens(network: Any, stored: Mapping[str, torch.Tensor], t
                 weight[before:] = weight[:before].float().mean(0)
 
 
-def apply_adapter(network: Any, model: ResolvedModel, tokens: int) -> Any:
-    """The adapter stays beside the weights. Merging would round it away in a 16-bit or quantised base."""
+def apply_adapter(network: Any, model: ResolvedModel, tokenizer_size: int) -> Any:
+    """Return the network with the adapter on it, not merged.
+
+    Merging would round the adapter away in a 16-bit or quantised base.
+    """
     from peft import PeftConfig, PeftModel
 
     config = PeftConfig.from_pretrained(model.folder)
     refuse_other_kinds(model.source, config)
-    stored = read_adapter(str(model.folder))
-    make_room_for_new_tokens(network, stored, tokens)
+    saved = read_adapter(str(model.folder))
+    make_room_for_new_tokens(network, saved, tokenizer_size)
     wrapped = PeftModel(network, config)
     with tempfile.TemporaryDirectory() as folder:  # peft reports missing weights only when it reads a folder
-        save_file({name: x.clone() for name, x in stored.items()}, Path(folder, "adapter_model.safetensors"))
+        save_file(
+            {name: weight.clone() for name, weight in saved.items()},
+            Path(folder, "adapter_model.safetensors"),
+        )
         report = wrapped.load_adapter(folder, "default", torch_device="cpu")._asdict()
-    report["unexpected_keys"] = without_copies(report["unexpected_keys"], stored)
+    report["unexpected_keys"] = without_copies(report["unexpected_keys"], saved)
     check_report(model.source, report, "Check its `base`, or save it again with save_pretrained.")
     return wrapped
 
 
 @torch.no_grad()
 def merge_adapter(model: Model, wrapped: Any) -> None:
-    """Makes an ordinary network of an adapted one, so that it can be trained and saved."""
+    """Merge an adapter into its base, so that the network can be trained and saved."""
     tokens = torch.arange(8, device=model.device)[None]
     before = model.network(tokens).logits.float()
     wrapped.merge_and_unload()

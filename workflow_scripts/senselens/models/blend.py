@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 def length_features(log_probs: Tensor, characters: Tensor) -> Tensor:
-    """[choice, 3]: what `acc` goes by, what `acc_norm` goes by, and the choice's length."""
+    """Return [choice, 3]: the log-likelihood, the same per character, and the logarithm of the length."""
     return torch.stack([log_probs, log_probs / characters, characters.log()], -1)
 
 
@@ -18,7 +18,10 @@ class Blend(nn.Module):
         self.head = nn.Parameter(torch.zeros(width, device=device))
 
     def forward(self, log_probs: Tensor, states: Tensor, characters: Tensor) -> Tensor:
-        """`states` is [choice, width]: the mean hidden state of each choice's scored tokens."""
+        """Return each choice's logit.
+
+        `states` is [choice, width]: the mean hidden state of its scored tokens.
+        """
         features = length_features(log_probs.to(self.mix), characters.to(self.mix))
         # Unlike a matrix product, these sums stay in float32 under mixed precision.
         return (features * self.mix).sum(-1) + (states.to(self.head) * self.head).sum(-1)

@@ -59,13 +59,14 @@ BY_ID = {entry.id.lower(): entry for entry in CATALOGUE.values()}
 
 
 def from_hub(name: str, hub_id: str) -> ModelSpec:
+    """Return the spec of a model on the hub, with what the catalogue knows about it."""
     entry = BY_ID.get(hub_id.lower(), KnownModel(hub_id, 0))
     pickled = entry.pickled or hub_id.lower().startswith(PICKLED_REVISIONS)
     return ModelSpec(name, "hub", entry.id, allow_pickle=pickled, note=entry.note)
 
 
 def from_folder(text: str) -> ModelSpec:
-    """A model's folder, an adapter's folder or a GGUF file."""
+    """Return the spec of a model's folder, an adapter's folder or a GGUF file."""
     path = user_path(text)
     if path.suffix.lower() == ".gguf" and not path.is_dir():
         if not path.is_file():
@@ -81,7 +82,7 @@ def from_folder(text: str) -> ModelSpec:
 
 
 def find_model(text: str) -> ModelSpec:
-    """The model that a folder, a catalogue name or a hub id stands for."""
+    """Return the model that a folder, a catalogue name or a hub id stands for."""
     name = text.rstrip("/").rpartition("/")[2].lower()
     if is_model(Path(text)) or text.lower().endswith(".gguf"):
         return from_folder(text)

@@ -38,7 +38,7 @@ class ModelFailed(UserError):
 
 
 class StartAgain(BaseException):
-    """Stops a trial call before a module runs. It is no `Exception`, so the user's code does not catch it."""
+    """The signal that stops a trial call. It is no `Exception`, so the user's code does not catch it."""
 
 
 @dataclass
@@ -50,22 +50,29 @@ class UsedModules:
 
     @property
     def weights(self) -> list[nn.Parameter]:
-        return list(dict.fromkeys(x for module in self.modules for x in module.parameters(recurse=False)))
+        return list(
+            dict.fromkeys(weight for module in self.modules for weight in module.parameters(recurse=False))
+        )
 
     @property
     def device(self) -> torch.device:
         """Where the token ids go. With FSDP's offloading, weights wait on the CPU but compute on a GPU."""
-        weight = next((x for module in self.modules for x in module.parameters(recurse=False)), None)
+        weight = next(
+            (weight for module in self.modules for weight in module.parameters(recurse=False)), None
+        )
         if weight is None:
             return torch.get_default_device()
         mesh_kind = getattr(getattr(weight, "device_mesh", None), "device_type", weight.device.type)
         return weight.device if mesh_kind == weight.device.type else torch.device(mesh_kind)
 
     def note_precision(self, inputs: tuple[Any, ...]) -> None:
+        """Record the half precision, if a module's inputs or autocast are in one."""
         kind = self.device.type
-        dtypes = [x.dtype for x in inputs if isinstance(x, Tensor)]
+        dtypes = [argument.dtype for argument in inputs if isinstance(argument, Tensor)]
         dtypes += [torch.get_autocast_dtype(kind)] if torch.is_autocast_enabled(kind) else []
-        self.half_precision = next((x for x in dtypes if x in HALF_PRECISIONS), self.half_precision)
+        self.half_precision = next(
+            (dtype for dtype in dtypes if dtype in HALF_PRECISIONS), self.half_precision
+        )
 
 
 def modules_named_in(function: Function) -> list[nn.Module]:
@@ -86,14 +93,16 @@ def find_used_modules(function: Function) -> UsedModules:
     The trial starts again whenever it meets a new module with weights, before that module runs. So none
     runs in training mode, or on the wrong device.
     """
-    used = UsedModules({x: None for owner in modules_named_in(function) for x in owner.modules()})
+    used = UsedModules({part: None for owner in modules_named_in(function) for part in owner.modules()})
 
     def meet(module: nn.Module, inputs: tuple[Any, ...]) -> None:
         if module not in used.modules:
             # A module whose `forward` is called directly passes no hook, but is among the callers.
-            frames = takewhile(lambda x: x.f_code is not call.__code__, (x for x, _ in walk_stack(None)))
-            callers = [x for frame in frames if isinstance(x := frame.f_locals.get("self"), nn.Module)]
-            used.modules |= {x: None for owner in (*reversed(callers), module) for x in owner.modules()}
+            stack = (frame for frame, _ in walk_stack(None))
+            users_frames = takewhile(lambda frame: frame.f_code is not call.__code__, stack)
+            instances = [frame.f_locals.get("self") for frame in users_frames]
+            callers = [instance for instance in instances if isinstance(instance, nn.Module)]
+            used.modules |= {part: None for owner in (*reversed(callers), module) for part in owner.modules()}
             if any(True for _ in chain(module.parameters(), module.buffers())):
                 raise StartAgain
         used.note_precision(inputs)
@@ -138,7 +147,7 @@ def logits_in(output: Any) -> Any:
         shapes = " and ".join(str(list(output[at].shape)) for at in places)
         raise UserError(
             f"The model returns tensors of the shapes {shapes}, and nothing says which are the logits. Pick "
-            f"them, as in:\n    {load_line(f'lambda ids: net(ids)[{places[-1]}]')}"
+            f"the logits, as in:\n    {load_line(f'lambda ids: net(ids)[{places[-1]}]')}"
         )
     return output[places[0]] if places else None
 
@@ -148,7 +157,7 @@ def stated_window(used: UsedModules) -> int | None:
     for module in used.modules:
         for owner in (module, getattr(module, "config", None), getattr(module, "model_args", None)):
             stated = (getattr(owner, key, None) for key in WINDOW_KEYS)
-            if window := next((x for x in stated if isinstance(x, int)), None):
+            if window := next((length for length in stated if isinstance(length, int)), None):
                 return window
         if next(module.children(), None) is None:  # further in, `block_size` may mean something else
             break
@@ -157,6 +166,8 @@ def stated_window(used: UsedModules) -> int | None:
 
 @dataclass(eq=False)
 class CustomModel:
+    """A user's function from token ids to logits, with its tokenizer and its context window."""
+
     resolved: ResolvedModel
     function: Function
     tokenizer: Any  # of transformers, or a CustomTokenizer
@@ -190,7 +201,7 @@ class CustomModel:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Call `logits` inside this block, which leaves a training as it was."""
+        """Prepare the modules for calls of `logits`, and leave their training as it was afterwards."""
         with undisturbed(self.modules, self.device), suitable_attention(self.device), torch.no_grad():
             yield
 
@@ -235,8 +246,14 @@ class CustomModel:
     @property
     def precision(self) -> str:
         """The lowest precision that it is seen to compute in."""
-        dtypes = (self.used.half_precision, self.first_logits.dtype, *(x.dtype for x in self.used.weights))
-        return str(next((x for x in dtypes if x in HALF_PRECISIONS), torch.float32)).removeprefix("torch.")
+        dtypes = (
+            self.used.half_precision,
+            self.first_logits.dtype,
+            *(weight.dtype for weight in self.used.weights),
+        )
+        return str(next((dtype for dtype in dtypes if dtype in HALF_PRECISIONS), torch.float32)).removeprefix(
+            "torch."
+        )
 
     @property
     def provenance(self) -> dict[str, Any]:

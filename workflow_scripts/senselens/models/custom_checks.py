@@ -57,12 +57,12 @@ def check_custom_model(model: CustomModel) -> None:
         alone = log_probs(rows[:1])
         if differ(model, alone, log_probs(rows[:1])):
             raise UserError(
-                "The model gives other logits each time for the same tokens, even in evaluation mode. Let "
-                "its dropout or noise follow the mode:\n"
+                "The model gives other logits each time for the same tokens, even in evaluation mode. Switch "
+                "its dropout or noise off when it is not training:\n"
                 "    x = torch.nn.functional.dropout(x, p, training=self.training)"
             )
         if any(
-            differ(model, alone[:half], log_probs(x)[:half]) for x in (with_other_ending, rows[:1, :half])
+            differ(model, alone[:half], log_probs(ids)[:half]) for ids in (with_other_ending, rows[:1, :half])
         ):
             raise UserError(
                 "The model is not causal: its logits depend on later tokens, so its log-likelihoods would "

@@ -52,7 +52,10 @@ class CustomTokenizer:
     cls_token_id = None
 
     def __init__(self, tokenizer: Any, bos: int | None = None) -> None:
-        """`bos` is the token that starts a document. By default it is looked up in the tokenizer."""
+        """Wrap and check a tokenizer.
+
+        `bos` is the token that starts a document, by default the tokenizer's.
+        """
         if not (
             callable(getattr(tokenizer, "encode", None)) and callable(getattr(tokenizer, "decode", None))
         ):
@@ -103,11 +106,12 @@ class CustomTokenizer:
         added = self.all_ids("")
         with suppress(UserError):
             with_letter = self.all_ids("a")
-            opening = [x for at, x in enumerate(added) if with_letter[: at + 1] == added[: at + 1]]
+            opening = [token for at, token in enumerate(added) if with_letter[: at + 1] == added[: at + 1]]
             return opening, added[len(opening) :]
         return added, []
 
     def ids(self, text: str) -> list[int]:
+        """Return the tokens of the text alone, without those that `encode` adds to every text."""
         tokens = self.all_ids(text)
         return tokens[len(self.opening) : len(tokens) - len(self.closing)]
 

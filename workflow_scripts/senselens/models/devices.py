@@ -22,7 +22,7 @@ GPU_TOKENS = range(256, 32769)
 
 
 def available_gpus(name: str) -> list[Gpu]:
-    """Those that this process is using already, and then those that it may take."""
+    """Return the GPUs that this process is using already, and then those that it may take."""
     usable = usable_gpus()
     if "RANK" in os.environ:  # each process of a training run has been given its GPU
         return [gpu for gpu in usable if gpu.kind == "mps" or gpu.number == torch.cuda.current_device()]
@@ -33,13 +33,13 @@ def available_gpus(name: str) -> list[Gpu]:
     return gpus
 
 
-def in_words(size: float) -> str:
+def size_in_words(size: float) -> str:
     """Return a number of bytes as, for example, "48 GB", "1.5 GB" or "7 MB"."""
     return f"{round(size / 1e9, 1):g} GB" if size >= 1e9 else f"{max(size, 0) / 1e6:.0f} MB"
 
 
 def free_gpu_memory(name: str) -> dict[Gpu, int]:
-    """Return the free bytes of each GPU that a model may go on, after releasing what earlier ones held."""
+    """Return the free bytes of each GPU that a model may go on, after releasing what earlier ones used."""
     gpus = available_gpus(name)
     if any(map(is_ours, gpus)):
         release_memory()
@@ -68,10 +68,14 @@ def placement(
         free = {}
     available = sum(free.values()) if free else psutil.virtual_memory().total
     if needed > USABLE_MEMORY * available:
-        holder = f"GPUs have {in_words(available)} free" if free else f"machine has {in_words(available)}"
+        memory_there = (
+            f"GPUs have {size_in_words(available)} free"
+            if free
+            else f"machine has {size_in_words(available)}"
+        )
         mend = "Use more GPUs, `precision: bfloat16` on a GPU, or a served model."
         raise UserError(
-            f"{name} needs {in_words(needed)} for its weights, and this job's {holder}. "
+            f"{name} needs {size_in_words(needed)} for its weights, and this job's {memory_there}. "
             + ("Use more GPUs, or a machine with more memory." if may_use_cpu else mend)
         )
     for gpu, room in free.items():
@@ -106,7 +110,7 @@ def move(name: str, network: Any, where: dict[str, Any]) -> None:
 
 
 def device_names(network: torch.nn.Module) -> str:
-    """Where the weights are, for people."""
+    """Return the names of the devices that the weights are on, such as "cpu" or "NVIDIA H100"."""
     devices = {weight.device for weight in network.parameters()}
     gpus = usable_gpus() if any(device.type != "cpu" for device in devices) else []
     names = {(gpu.kind, gpu.number): gpu.name for gpu in gpus}
@@ -139,7 +143,7 @@ def logits_budget(device: torch.device, vocabulary: int) -> int:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """MPS raises a plain RuntimeError."""
+    """Return whether an error means that a GPU's memory is full. MPS raises a plain RuntimeError."""
     return isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error)
 
 

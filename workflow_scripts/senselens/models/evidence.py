@@ -79,7 +79,9 @@ def trainer_log(checkpoint: Path, recorded_losses: Container[LogEntry | None] = 
     try:
         state = folders.read_settings(checkpoint / folders.TRAINER_STATE)
         entries, interval = state["log_history"], state.get("save_steps") or 1
-        last_before_save = {math.ceil(x["step"] / interval): x for x in entries if "loss" in x}
+        last_before_save = {
+            math.ceil(entry["step"] / interval): entry for entry in entries if "loss" in entry
+        }
         losses, meets_a_record = Log(), False
         for entry in reversed(last_before_save.values()):
             step, loss = str(entry["step"]), digest([repr(entry["loss"]), repr(entry.get("grad_norm"))])
@@ -109,7 +111,7 @@ def newest_file_time(folder: Path) -> float:
     return max((path.stat().st_mtime for path in folder.iterdir() if path.is_file()), default=math.inf)
 
 
-def observe(
+def new_record(
     checkpoint: CheckpointFolder,
     weights: str,
     era: int,
@@ -136,7 +138,7 @@ def observe(
 def with_copies_marked(records: Iterable[CheckpointRecord]) -> list[CheckpointRecord]:
     """Return the records, with one `written_from` for those that were written without a pause."""
     marked: list[CheckpointRecord] = []
-    for record in sorted(records, key=lambda x: x.saved_at):
+    for record in sorted(records, key=lambda record: record.saved_at):
         is_copied = marked and record.saved_at - marked[-1].saved_at <= 0.005 + record.size / COPYING_SPEED
         marked.append(replace(record, written_from=marked[-1].written_from) if is_copied else record)
     return marked
@@ -164,20 +166,30 @@ def record_checkpoints(
         index(known_record)
     new: dict[str, CheckpointRecord] = {}
     weights_in: dict[str, Path] = {}
-    for checkpoint in sorted(on_disk, key=lambda x: x.step.unit != "step"):
+    for checkpoint in sorted(on_disk, key=lambda checkpoint: checkpoint.step.unit != "step"):
         step, weights = checkpoint.step, on_disk[checkpoint]
         # A final model or an epoch is often a copy of a step, and is then that step.
-        same = [x for x in by_weights[weights] if x.step == step or step.unit not in ("step", x.step.unit)]
-        record = max(same, key=lambda x: (x.step.unit == "step", x.saved_at), default=None)
+        same_checkpoint = [
+            other
+            for other in by_weights[weights]
+            if other.step == step or step.unit not in ("step", other.step.unit)
+        ]
+        record = max(
+            same_checkpoint, key=lambda other: (other.step.unit == "step", other.saved_at), default=None
+        )
         with suppress(FileNotFoundError, IndexError):  # the trainer is deleting it
             if not record or not record.size:
-                index(record := observe(checkpoint, weights, era, last_losses))
+                index(record := new_record(checkpoint, weights, era, last_losses))
                 new[record.key] = record
             weights_in.setdefault(record.key, checkpoint.folder)
-    return [*(x for x in known if x.key not in new), *with_copies_marked(new.values())], weights_in
+    return [
+        *(record for record in known if record.key not in new),
+        *with_copies_marked(new.values()),
+    ], weights_in
 
 
 def comes_before(a: TrainingStep, b: TrainingStep) -> bool:
+    """Return whether `a` is earlier in training than `b`. A step and an epoch have no order."""
     if "final" in (a.unit, b.unit):
         return a.unit != "final"
     return a.stage < b.stage or (a.stage == b.stage and a.unit == b.unit and a.number < b.number)
@@ -191,11 +203,12 @@ def log_continues(earlier: CheckpointRecord, later: Log) -> bool | None:
 
 
 def logs_agree(a: CheckpointRecord, b: CheckpointRecord) -> bool | None:
+    """Return whether two checkpoints' logs are from one run, or None if the logs cannot tell."""
     earlier, later = sorted((a, b), key=by_step)
     return log_continues(earlier, later.log)
 
 
-def reason_to_part(earlier: CheckpointRecord, later: CheckpointRecord) -> str | None:
+def why_not_one_run(earlier: CheckpointRecord, later: CheckpointRecord) -> str | None:
     """Return why these two cannot be from one run, or None. `earlier` was not saved after `later`."""
     if earlier.step == later.step:
         return f"{later.path} was saved again with other weights"
@@ -224,18 +237,21 @@ class RecordedRun:
         insort(self.by_kind[record.step.unit, bool(record.last_loss)], record, key=rank)
 
     def neighbours(self, record: CheckpointRecord) -> list[CheckpointRecord]:
+        """Return the checkpoints of each kind that come just before and just after this one."""
         cuts = ((records, bisect(records, rank(record), key=rank)) for records in self.by_kind.values())
         return [neighbour for records, cut in cuts for neighbour in records[max(0, cut - 1) : cut + 1]]
 
     def objection_to(self, record: CheckpointRecord) -> str:
-        return next(filter(None, (reason_to_part(record, other) for other in self.neighbours(record))), "")
+        """Return why the checkpoint cannot belong to this run, or "" if it can."""
+        return next(filter(None, (why_not_one_run(record, other) for other in self.neighbours(record))), "")
 
     def has_log_of(self, record: CheckpointRecord) -> bool:
+        """Return whether Trainer's logs show that the checkpoint belongs to this run."""
         return any(logs_agree(record, other) for other in self.neighbours(record))
 
     def in_order(self) -> list[CheckpointRecord]:
-        """Return them in the order of training. An epoch goes after the last step saved before it."""
-        records = sorted((x for part in self.by_kind.values() for x in part), key=time_of_saving)
+        """Return the checkpoints in the order of training. An epoch follows the last step saved before it."""
+        records = sorted((record for part in self.by_kind.values() for record in part), key=time_of_saving)
         positions, last_step = {}, -1
         for record in records:
             unit, number, stage = record.step
@@ -251,6 +267,7 @@ def rank(record: CheckpointRecord) -> tuple[bool, int, int]:
 
 
 def time_of_saving(record: CheckpointRecord) -> tuple[float, bool]:
+    """Return a key that sorts by time. A step comes before an epoch or a final model of the same time."""
     return record.saved_at, record.step.unit != "step"
 
 
@@ -278,12 +295,12 @@ def part_into_runs(records: Iterable[CheckpointRecord]) -> list[RecordedRun]:
 def as_one_run(records: Iterable[CheckpointRecord]) -> RecordedRun:
     """Return one run, whatever the evidence says. Of a step that was saved twice, it has the later."""
     run = RecordedRun()
-    for record in {x.step: x for x in sorted(records, key=time_of_saving)}.values():
+    for record in {record.step: record for record in sorted(records, key=time_of_saving)}.values():
         run.add(record)
     return run
 
 
 def may_be_one_run(earlier: Iterable[CheckpointRecord], later: Iterable[CheckpointRecord]) -> bool:
-    """Return whether nothing speaks against it that the checkpoints of two folders are from one run."""
+    """Return whether the checkpoints of two folders may be from one run, as far as the evidence shows."""
     of_another_era = (replace(record, era=-1) for record in later)
-    return len(part_into_runs({x.key: x for x in (*of_another_era, *earlier)}.values())) == 1
+    return len(part_into_runs({record.key: record for record in (*of_another_era, *earlier)}.values())) == 1

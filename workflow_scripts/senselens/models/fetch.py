@@ -17,31 +17,37 @@ from senselens.models.spec import ModelSpec
 
 
 def base_of(spec: ModelSpec, folder: Path) -> ModelSpec:
-    """The model that the adapter in `folder` goes on."""
+    """Return the model that the adapter in `folder` goes on."""
     if spec.base:
         base = find_model(spec.base)
     else:
         settings = folders.read_settings(folder / folders.ADAPTER_CONFIG)
-        named = str(settings.get("base_model_name_or_path") or "")
+        base_name = str(settings.get("base_model_name_or_path") or "")
         try:
-            base = find_model(named)
+            base = find_model(base_name)
         except UserError:
             raise UserError(
-                f"The adapter {spec.source} was trained on '{named}', which is not there (seen from "
+                f"The adapter {spec.source} was trained on '{base_name}', which is not there (seen from "
                 f"{Path.cwd()}). Give that model as `base`."
             ) from None
         base = replace(base, revision=settings.get("revision") if base.place == "hub" else None)
-    allowed = spec.allow_pickle or base.allow_pickle
-    return replace(base, trust_remote_code=spec.trust_remote_code, allow_pickle=allowed)
+    allow_pickle = spec.allow_pickle or base.allow_pickle
+    return replace(base, trust_remote_code=spec.trust_remote_code, allow_pickle=allow_pickle)
 
 
 def takes_base(spec: ModelSpec, folder: Path) -> bool:
-    """A folder with both whole weights and an adapter counts as an adapter only if `base` is set."""
+    """Return whether the folder is loaded as an adapter on a base model.
+
+    A folder with both whole weights and an adapter counts as an adapter only if `base` is set.
+    """
     return folders.is_adapter(folder) and bool(spec.base or not folders.whole_weights(folder))
 
 
 def parent_tokenizer(spec: ModelSpec) -> Path | None:
-    """Trainer saves a tokenizer with its checkpoints only if it was given one."""
+    """Return the folder above a checkpoint, if it has a tokenizer and the checkpoint has none.
+
+    Trainer saves a tokenizer with its checkpoints only if it was given one.
+    """
     folder = Path(spec.source)
     if spec.place != "folder" or spec.tokenizer or folders.has_tokenizer(folder):
         return None
@@ -51,6 +57,7 @@ def parent_tokenizer(spec: ModelSpec) -> Path | None:
 
 
 def find_tokenizer(name: str) -> Path:
+    """Return the folder of the tokenizer that a path, a catalogue name or a hub id stands for."""
     folder = user_path(name)
     if not folder.is_dir():
         spec = find_model(name)
@@ -61,6 +68,7 @@ def find_tokenizer(name: str) -> Path:
 
 
 def with_tokenizer(model: ResolvedModel) -> ResolvedModel:
+    """Return the model with its tokenizer's folder and hash, where those are not the weights' own."""
     folder, note = None, model.note
     if model.tokenizer:
         folder = find_tokenizer(model.tokenizer)
@@ -83,7 +91,7 @@ def with_tokenizer(model: ResolvedModel) -> ResolvedModel:
 
 
 def trained_chat(folder: Path) -> tuple[bool, str | None, str]:
-    """The `chat`, `system` and `chat_options` that this workflow trained a model with."""
+    """Return the `chat`, `system` and `chat_options` that this workflow trained a model with."""
     with suppress(OSError, UserError):
         record = folders.read_settings(folder / folders.TRAINING_FILE)
         if record.keys() >= {"format_version", "items_sha256", "chat"}:  # others write a training.json too
@@ -92,6 +100,7 @@ def trained_chat(folder: Path) -> tuple[bool, str | None, str]:
 
 
 def with_chat(model: ResolvedModel, chat: bool, system: str | None, options: str) -> ResolvedModel:
+    """Return the model with these chat settings wherever it has none of its own."""
     return replace(
         model,
         chat=model.chat or chat,
@@ -101,6 +110,7 @@ def with_chat(model: ResolvedModel, chat: bool, system: str | None, options: str
 
 
 def with_weights(spec: ModelSpec) -> ResolvedModel:
+    """Return the model with the folder and revision of its weights, which are downloaded if need be."""
     if spec.place == "server":
         return ResolvedModel(**asdict(spec), fingerprint=Client(spec).fingerprint())
     if spec.place not in ("hub", "folder", "file"):
@@ -120,6 +130,7 @@ def with_weights(spec: ModelSpec) -> ResolvedModel:
 
 
 def fetch(spec: ModelSpec) -> ResolvedModel:
+    """Return the model with all its parts on this machine: its weights, its base and its tokenizer."""
     if spec.loader:
         return replace(ResolvedModel(**asdict(spec)), revision=folders.files_revision(own_files(spec)))
     model = with_weights(spec)
@@ -137,7 +148,7 @@ def fetch(spec: ModelSpec) -> ResolvedModel:
 
 
 def local_files(model: ModelSpec) -> list[Path]:
-    """The files on this machine that make up a model: its own, its base's and its tokenizer's."""
+    """Return the files on this machine that make up a model: its own, its base's and its tokenizer's."""
     if model.place == "deleted" or model.loader:
         return own_files(model)
     files, folder = own_files(model), Path(model.source)
@@ -145,8 +156,9 @@ def local_files(model: ModelSpec) -> list[Path]:
         files += local_files(replace(base_of(model, folder), chat=model.chat))
     is_trained_for_chat = model.place == "folder" and trained_chat(folder)[0]
     files += [folder / folders.TRAINING_FILE] if is_trained_for_chat else []
-    own = folder if is_trained_for_chat or (model.place == "folder" and model.chat) else None
-    if tokenizer := user_path(model.tokenizer) if model.tokenizer else parent_tokenizer(model) or own:
+    template_folder = folder if is_trained_for_chat or (model.place == "folder" and model.chat) else None
+    tokenizer = user_path(model.tokenizer) if model.tokenizer else parent_tokenizer(model) or template_folder
+    if tokenizer:
         files += folders.matching(tokenizer, folders.TOKENIZER_FILES)
     return files
 

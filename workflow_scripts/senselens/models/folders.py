@@ -43,16 +43,18 @@ UNITS = {"k": 10**3, "m": 10**6, "b": 10**9}
 
 
 def matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    """Return the folder's files that match any of the glob patterns, sorted."""
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The files that decide what a model computes; not a README, say, or an optimiser's state."""
+    """Return the files that decide what a model computes; not a README, say, or an optimiser's state."""
     files = matching(folder, [*(f"*{suffix}" for suffix in MODEL_SUFFIXES), *HASHED_PICKLES])
     return [path for path in files if path.name not in (TRAINING_FILE, TRAINER_STATE)]
 
 
 def files_revision(files: Iterable[Path]) -> str:
+    """Return one hash of the files' names and contents, as "sha256:…"."""
     listing = "".join(f"{path.name} {sha256(path)}\n" for path in files)
     return f"sha256:{hashlib.sha256(listing.encode()).hexdigest()}"
 
@@ -63,7 +65,7 @@ def checkpoint_files(checkpoint: Path) -> list[Path]:
         return [checkpoint]
     files = (path for path in checkpoint.rglob("*") if path.is_file() and not LOG_NAME.search(path.name))
     return sorted(
-        x for x in files if not any(part[0] == "." for part in x.relative_to(checkpoint).parts[:-1])
+        path for path in files if not any(part[0] == "." for part in path.relative_to(checkpoint).parts[:-1])
     )
 
 
@@ -71,7 +73,9 @@ def is_side_file(path: Path) -> bool:
     """Return whether a file holds no weights, as settings, an optimizer's state and an empty mark do not."""
     is_mark = not path.suffix and not path.stat().st_size
     return (
-        is_mark or path.suffix in TEXT_SUFFIXES or any(x.search(path.name) for x in (FOR_RESUMING, LOG_NAME))
+        is_mark
+        or path.suffix in TEXT_SUFFIXES
+        or any(pattern.search(path.name) for pattern in (FOR_RESUMING, LOG_NAME))
     )
 
 
@@ -81,7 +85,7 @@ def weight_files(checkpoint: Path) -> list[Path]:
 
 
 def weights_hash(checkpoint: Path) -> str:
-    """Unlike a revision, it stays when a config or a tokenizer beside the weights changes."""
+    """Return a hash of the weights alone. Unlike a revision, it ignores a config and a tokenizer."""
     kinds = (["model*.safetensors"], HASHED_PICKLES[:1], ADAPTER_WEIGHTS)
     files = next(filter(None, (matching(checkpoint, kind) for kind in kinds)), None)
     return digest(map(sha256, files or weight_files(checkpoint)))
@@ -100,7 +104,10 @@ def is_adapter(folder: Path) -> bool:
 
 
 def may_be_unmerged(folder: Path) -> bool:
-    """Whether whole weights beside an adapter may lack it. torchtune's epoch_N/ always has it merged in."""
+    """Return whether whole weights beside an adapter may lack it.
+
+    torchtune's epoch_N/ always has it merged in.
+    """
     is_torchtune = (folder / "adapter_model.pt").exists() or re.fullmatch(r"epoch_\d+", folder.name)
     return is_adapter(folder) and not is_torchtune
 
@@ -110,6 +117,7 @@ def has_tokenizer(folder: Path) -> bool:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    """Return the content of a model's JSON file, such as config.json."""
     try:
         return dict(read_json(path))
     except (ValueError, TypeError) as error:
@@ -132,19 +140,22 @@ def stores_bfloat16(folder: Path) -> bool:
 
 
 def whole_weights(folder: Path) -> list[Path]:
-    """The files of a whole model's weights, as opposed to an adapter's."""
+    """Return the files of a whole model's weights, as opposed to an adapter's."""
     return matching(folder, ["model*.safetensors"]) or matching(folder, WHOLE_PICKLES)
 
 
 def indexed_weights(folder: Path) -> set[str]:
-    """The names of the weight files that transformers reads."""
+    """Return the names of the weight files that transformers reads."""
     if (folder / WEIGHTS_INDEX).exists():
         return set(read_settings(folder / WEIGHTS_INDEX).get("weight_map", {}).values())
     return {WEIGHTS}
 
 
 def refuse_two_sets_of_weights(folder: Path) -> None:
-    """Saving in shards over an unsharded model, or the other way round, leaves the old files there."""
+    """Refuse a folder that holds both one file of weights and shards.
+
+    Saving in shards over an unsharded model, or the other way round, leaves the old files there.
+    """
     if not ((folder / WEIGHTS).exists() and (folder / WEIGHTS_INDEX).exists()):
         return
     if shards := sorted(name for name in indexed_weights(folder) - {WEIGHTS} if (folder / name).exists()):
@@ -155,7 +166,7 @@ def refuse_two_sets_of_weights(folder: Path) -> None:
 
 
 def stored_shapes(path: Path) -> dict[str, list[int]] | None:
-    """The shape of each tensor in a safetensors file, or None if the file is not whole."""
+    """Return the shape of each tensor in a safetensors file, or None if the file is not whole."""
     try:
         with safe_open(path, "numpy") as tensors:
             return {name: tensors.get_slice(name).get_shape() for name in tensors.keys()}  # noqa: SIM118

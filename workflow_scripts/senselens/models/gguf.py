@@ -31,27 +31,36 @@ MEND = "Serve it with a server that reads GGUF files, or score the model that it
 
 
 def file_option(source: str) -> dict[str, Any]:
+    """Return the argument of from_pretrained that names the GGUF file."""
     if not find_spec("gguf"):
         raise UserError(f"Reading {source} needs the package gguf: pip install gguf")
     return {"gguf_file": Path(source).name}
 
 
 @contextmanager
-def alone(source: str) -> Iterator[Path]:
-    """A folder with only this file. transformers would also read an adapter or a tokenizer beside it."""
+def folder_with_only(source: str) -> Iterator[Path]:
+    """Yield a folder with only this file.
+
+    transformers would also read an adapter or a tokenizer beside it.
+    """
     with tempfile.TemporaryDirectory() as view:
         Path(view, Path(source).name).symlink_to(Path(source).resolve())
         yield Path(view)
 
 
-def scale_positions(source: str, stored: Any, config: transformers.PretrainedConfig) -> None:
-    """transformers reads the scaling of rotary positions for few families, and ignores the others'."""
+def scale_positions(source: str, reader: Any, config: transformers.PretrainedConfig) -> None:
+    """Put the file's RoPE scaling into the config, or refuse a kind that transformers cannot apply.
+
+    transformers reads the scaling of rotary positions for few families, and ignores the others'.
+    """
     rope = getattr(config, "rope_parameters", None) or {}
     kinds = {part.get("rope_type") for part in (rope, *rope.values()) if isinstance(part, dict)}
     settings = {
-        key.rpartition(".")[2]: x.contents() for key, x in stored.fields.items() if ".rope.scaling." in key
+        key.rpartition(".")[2]: field.contents()
+        for key, field in reader.fields.items()
+        if ".rope.scaling." in key
     }
-    factors = next((x.data.tolist() for x in stored.tensors if x.name == ROPE_FACTORS), None)
+    factors = next((tensor.data.tolist() for tensor in reader.tensors if tensor.name == ROPE_FACTORS), None)
     is_scaled = settings.get("type") != "none" and settings.get("factor", 1) not in (0, 1)
     if kinds - {None, "default"} or not (is_scaled or factors):
         return
@@ -64,20 +73,26 @@ def scale_positions(source: str, stored: Any, config: transformers.PretrainedCon
         rope |= {"rope_type": "linear", "factor": settings["factor"]}
 
 
-def apply_metadata(stored: Any, config: transformers.PretrainedConfig) -> None:
-    """For some families transformers leaves these at its defaults, such as GPT-2's context of 1024."""
-    family, rope = stored.fields["general.architecture"].contents(), getattr(config, "rope_parameters", None)
+def apply_metadata(reader: Any, config: transformers.PretrainedConfig) -> None:
+    """Copy the file's `SETTINGS` into the config.
+
+    For some families transformers leaves these at its defaults, such as GPT-2's context of 1024.
+    """
+    family, rope = reader.fields["general.architecture"].contents(), getattr(config, "rope_parameters", None)
     for key, settings in SETTINGS.items():
-        field = stored.fields.get(f"{family}.{key}")
+        field = reader.fields.get(f"{family}.{key}")
         if field and isinstance(value := field.contents(), int | float):
             for setting in filter(partial(hasattr, config), settings):
                 setattr(config, setting, value)
-    if rope and "rope_theta" in rope and (field := stored.fields.get(f"{family}.rope.freq_base")):
+    if rope and "rope_theta" in rope and (field := reader.fields.get(f"{family}.rope.freq_base")):
         rope["rope_theta"] = field.contents()
 
 
 def apply_splitting(source: str, tokenizer: Any) -> None:
-    """For a way of splitting that it does not know, transformers takes GPT-2's without a word."""
+    """Give the tokenizer the pre-tokenizer that the file names, or refuse an unknown one.
+
+    For one that it does not know, transformers takes GPT-2's without a warning.
+    """
     from gguf import GGUFReader
 
     backend, field = tokenizer.backend_tokenizer, GGUFReader(source).fields.get("tokenizer.ggml.pre")
@@ -91,25 +106,29 @@ def apply_splitting(source: str, tokenizer: Any) -> None:
     backend.pre_tokenizer = Sequence([Digits(individual_digits=True), backend.pre_tokenizer])
 
 
-def refuse_unused(source: str, stored: Any, network: Any) -> None:
-    """transformers does not report the tensors that it ignores, so the weights are counted."""
-    counts = {x.name: int(x.n_elements) for x in stored.tensors if x.name != ROPE_FACTORS}
+def refuse_unused(source: str, reader: Any, network: Any) -> None:
+    """Refuse a file that has more weights than the network.
+
+    transformers does not report the tensors that it ignores, so the weights are counted.
+    """
+    counts = {tensor.name: int(tensor.n_elements) for tensor in reader.tensors if tensor.name != ROPE_FACTORS}
     if network.get_output_embeddings().weight is network.get_input_embeddings().weight:
         counts.pop("output.weight", None)
-    weights = {x.data_ptr(): x.numel() for x in network.state_dict().values()}
+    weights = {weight.data_ptr(): weight.numel() for weight in network.state_dict().values()}
     if (unused := sum(counts.values()) - sum(weights.values())) > 0:
         raise UserError(f"{source} stores {unused:,} weights that transformers has no place for. {MEND}")
 
 
 def read_network(family: Any, source: str, **options: Any) -> tuple[Any, Any]:
+    """Return the network of a GGUF file, and transformers' report on loading it."""
     from gguf import GGUFReader
 
-    stored = GGUFReader(source)
-    apply_metadata(stored, options["config"])
-    scale_positions(source, stored, options["config"])
-    with alone(source) as folder:
+    reader = GGUFReader(source)
+    apply_metadata(reader, options["config"])
+    scale_positions(source, reader, options["config"])
+    with folder_with_only(source) as folder:
         network, report = unpack(family, folder, **options)
-    refuse_unused(source, stored, network)
+    refuse_unused(source, reader, network)
     return network, report
 
 

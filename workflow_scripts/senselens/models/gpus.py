@@ -28,7 +28,10 @@ class Gpu(NamedTuple):
 
 
 def usable_gpus() -> list[Gpu]:
-    """Reading a GPU's properties takes none of its memory, unlike torch.cuda.mem_get_info."""
+    """Return the GPUs that torch can use, whether or not they are busy.
+
+    Reading a GPU's properties takes none of its memory, unlike torch.cuda.mem_get_info.
+    """
     import torch
 
     if os.environ.get(DEVICE) == "cpu":
@@ -37,16 +40,19 @@ def usable_gpus() -> list[Gpu]:
         return [Gpu("mps", 0, "Apple GPU (MPS)", torch.mps.recommended_max_memory())]
     gpus = []
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        found: Any = torch.cuda.get_device_properties(index)
-        name, address = found.name, f"GPU-{found.uuid}"
+        properties: Any = torch.cuda.get_device_properties(index)
+        name, address = properties.name, f"GPU-{properties.uuid}"
         if torch.version.hip:
-            name = f"{found.name} (ROCm)"
-            address = f"{found.pci_domain_id:04x}:{found.pci_bus_id:02x}:{found.pci_device_id:02x}.0"
-        gpus.append(Gpu("cuda", index, name, found.total_memory, address, found.major >= 8))
+            name = f"{properties.name} (ROCm)"
+            address = (
+                f"{properties.pci_domain_id:04x}:{properties.pci_bus_id:02x}:{properties.pci_device_id:02x}.0"
+            )
+        gpus.append(Gpu("cuda", index, name, properties.total_memory, address, properties.major >= 8))
     return gpus
 
 
 def ask_nvidia_smi(query: str) -> list[list[str]]:
+    """Return the fields of each line that nvidia-smi prints, or nothing if it is missing or fails."""
     if not shutil.which("nvidia-smi"):
         return []
     command = ["nvidia-smi", query, "--format=csv,noheader,nounits"]
@@ -55,7 +61,7 @@ def ask_nvidia_smi(query: str) -> list[list[str]]:
 
 
 def used_bytes(gpu: Gpu) -> int:
-    """It is 0 where the driver does not say."""
+    """Return how much of a GPU's memory all programs use, or 0 if the driver does not say."""
     if (amd := PCI_DEVICES / gpu.address / "mem_info_vram_used").exists():
         return int(amd.read_text(encoding="utf-8"))
     used = {line[0]: line[-1] for line in ask_nvidia_smi("--query-gpu=uuid,memory.used")}.get(gpu.address, "")
@@ -63,17 +69,23 @@ def used_bytes(gpu: Gpu) -> int:
 
 
 def is_busy(gpu: Gpu) -> bool:
-    """Inside a container the driver lists no other programs, so only the memory shows them."""
+    """Return whether another program is using the GPU.
+
+    Inside a container the driver lists no other programs, so only the memory shows them.
+    """
     programs = ask_nvidia_smi("--query-compute-apps=gpu_uuid,pid")
     others = {line[0] for line in programs if line[-1] != str(os.getpid())}
     return gpu.address in others or used_bytes(gpu) > DESKTOP_BYTES
 
 
 def allowed(gpus: Sequence[Gpu]) -> list[Gpu]:
-    """The idle GPUs. A trainer's memory can grow at any step, so no part of its GPU is safe to take."""
+    """Return the idle GPUs, and after them the busy ones if the user has chosen to share.
+
+    A trainer's memory can grow at any step, so no part of its GPU is safe to take.
+    """
     busy = list(filter(is_busy, gpus))
-    shared = sorted(busy, key=used_bytes) if os.environ.get(DEVICE) == "gpu" else []
-    return [gpu for gpu in gpus if gpu not in busy] + shared
+    to_share = sorted(busy, key=used_bytes) if os.environ.get(DEVICE) == "gpu" else []
+    return [gpu for gpu in gpus if gpu not in busy] + to_share
 
 
 def is_ours(gpu: Gpu) -> bool:
@@ -94,12 +106,13 @@ def has_bfloat16_gpu() -> bool:
 
 
 def visible_names() -> tuple[str, list[str]]:
-    """The variable that chooses this process's GPUs, and its entries. Unset, all GPUs are visible."""
+    """Return the variable that chooses this process's GPUs, and its entries. Unset, all GPUs are visible."""
     variable = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
     return variable, [name.strip() for name in os.environ.get(variable, "").split(",") if name.strip()]
 
 
 def seems_to_have_gpu() -> bool:
+    """Return whether the machine shows any sign of a GPU, without importing torch."""
     variable, names = visible_names()
     if variable in os.environ:
         return bool(names) and names[0] != "-1"
@@ -108,9 +121,9 @@ def seems_to_have_gpu() -> bool:
 
 
 def ask_torch() -> list[Gpu]:
-    """`usable_gpus`, from a process of its own. This takes seconds."""
-    said = subprocess.run([sys.executable, "-P", __file__], capture_output=True, text=True, check=False)
-    return [] if said.returncode else [Gpu(*gpu) for gpu in json.loads(said.stdout.splitlines()[-1])]
+    """Return `usable_gpus` as a separate process sees them. This takes seconds."""
+    process = subprocess.run([sys.executable, "-P", __file__], capture_output=True, text=True, check=False)
+    return [] if process.returncode else [Gpu(*gpu) for gpu in json.loads(process.stdout.splitlines()[-1])]
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@
         500-{hash}/checkpoint.json       the record of a checkpoint
         500-{hash}/{task}/               every score that was measured on it
 
-Records and scores are only ever added. Releases 2 and 3 went by the entry's name, so what they kept under one
-name is read as one history for each training folder in it.
+Records and scores are only ever added. Releases 2 and 3 went by the entry's name, so what they wrote under
+one name is read as one history for each training folder in it.
 """
 
 from collections import defaultdict
@@ -32,7 +32,7 @@ from senselens.models.folders import TrainingStep
 from senselens.models.layouts import Location, candidates
 
 LAST_SEEN, PRECISION = ".folder.json", ".precision"
-# In a checkpoint's history. `--watch` keeps weights in folders inside the second. A file in it is the scores
+# In a checkpoint's history. `--watch` holds weights in folders inside the second. A file in it is the scores
 # of a task that has the same name.
 RECORD, HELD = "checkpoint.json", "held"
 RELEASE_3_MOVES, RELEASE_3_MIGRATED = ".moves", ".migrated"
@@ -86,7 +86,7 @@ class History:
 
     @property
     def folder(self) -> tuple[Path, str]:
-        """The same for two histories of one folder, as release 3 made them for two names."""
+        """What identifies the training folder. Release 3 made two histories for two names of one folder."""
         return self.location.root, self.last_seen.disk_id
 
     @cached_property
@@ -107,13 +107,16 @@ class History:
         """The names of the checkpoints that the folder holds now, at the path where it was last seen."""
         if not self.is_replaced:
             with suppress(OSError):
-                files = (self.location.root / Path(x.path).name for x in self.records.values())  # of a loader
+                files = (
+                    self.location.root / Path(record.path).name for record in self.records.values()
+                )  # of a loader
                 folders_there = (path for _, path in candidates(str(self.location.path)))
                 return {path.name for path in (*filter(Path.is_file, files), *folders_there)}
         return set()
 
     @property
     def signature(self) -> str:
+        """A hash that identifies an old history, so that it is copied only once."""
         return digest([self.last_seen.root, self.last_seen.name, *sorted(self.records)])
 
     def before_move_to(self, root: Path) -> LastSeen:
@@ -145,10 +148,13 @@ class History:
     def held_weights(self, record: CheckpointRecord) -> Path | None:
         """Return the folder in which `--watch` holds a checkpoint's weights, if it does."""
         # A checkpoint that is one file is held in a folder of the same name.
-        held = (
-            x / x.name if (x / x.name).is_file() else x for x in held_folders(self.directory / record.key)
+        weights_paths = (
+            folder / folder.name if (folder / folder.name).is_file() else folder
+            for folder in held_folders(self.directory / record.key)
         )
-        return next((folder for folder in held if folders.weights_hash(folder) == record.weights), None)
+        return next(
+            (folder for folder in weights_paths if folders.weights_hash(folder) == record.weights), None
+        )
 
     def copy_scores(self, keys: Iterable[str], directory: Path) -> None:
         """Give another history the scores of these checkpoints. A hard link takes no space."""
@@ -168,6 +174,7 @@ RECORD_FORMAT, LAST_SEEN_FORMAT = TypeAdapter(CheckpointRecord), TypeAdapter(Las
 
 
 def read_stored(path: Path, stored_format: TypeAdapter[Stored]) -> Stored:
+    """Return the content of a history's JSON file, or refuse a damaged one."""
     try:
         return stored_format.validate_python(read_json(path))
     except ValueError:
@@ -217,19 +224,25 @@ def histories_of_release_3(directory: Path) -> list[History]:
 
     by_folder = defaultdict[str, dict[str, CheckpointRecord]](dict)
     newest_at: dict[str, CheckpointRecord] = {}
-    for record in sorted(records.values(), key=lambda x: x.saved_at):
+    for record in sorted(records.values(), key=lambda record: record.saved_at):
         by_folder[folder_of(Path(record.path))][record.key] = newest_at[record.path] = record
     moved = defaultdict[tuple[str, str], dict[str, CheckpointRecord]](dict)
     for move in (move for move in moves if move["old"] in newest_at):
         record = newest_at[move["old"]]
         moved[folder_of(Path(move["old"])), folder_of(Path(move["new"]))][record.key] = record
     # Release 3 took a branch for a move. It was one only if the newest checkpoint went along.
-    last_keys = {folder: part_into_runs(x.values())[0].in_order()[-1].key for folder, x in by_folder.items()}
+    last_keys = {
+        folder: part_into_runs(its_records.values())[0].in_order()[-1].key
+        for folder, its_records in by_folder.items()
+    }
     for _ in moved:  # a folder may have been moved several times
         for (old, new), shared in moved.items():
             by_folder[new] |= by_folder[old] if last_keys[old] in shared else shared
     all_keys = frozenset(records)
-    return [History(directory, LastSeen(directory.name, x), by_folder[x], all_keys) for x in by_folder]
+    return [
+        History(directory, LastSeen(directory.name, folder), by_folder[folder], all_keys)
+        for folder in by_folder
+    ]
 
 
 def unmigrated_release_2_scores(name: str) -> Iterator[tuple[CheckpointRecord, Path, dict[str, Any]]]:

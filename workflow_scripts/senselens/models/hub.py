@@ -13,6 +13,7 @@ NOT_NEEDED = ["*/*", "consolidated*"]  # other formats of the same weights
 
 
 def hub_fault(spec: ModelSpec, error: BaseException) -> UserError:
+    """Return an error of the hub as one that tells the user what to do."""
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 
     if isinstance(error, GatedRepoError):
@@ -34,7 +35,7 @@ def hub_fault(spec: ModelSpec, error: BaseException) -> UserError:
 
 
 def look_up(spec: ModelSpec) -> tuple[str | None, list[str]]:
-    """The model's commit on the hub, and the names of its files. Offline, there are none."""
+    """Return the model's commit on the hub, and the names of its files. Offline, there are none."""
     import huggingface_hub
 
     if huggingface_hub.is_offline_mode():
@@ -50,12 +51,15 @@ def look_up(spec: ModelSpec) -> tuple[str | None, list[str]]:
 
 
 def download(spec: ModelSpec, only: Sequence[str] = ()) -> Path:
-    """The folder of the model's files, or of those that match `only`. It is named after the commit."""
+    """Download the model's files, or those that match `only`, and return their folder.
+
+    The folder is named after the commit.
+    """
     import huggingface_hub
 
     commit, names = look_up(spec)
     patterns = list(only) or [TRAINED_FILE, "*.jinja", *(f"*{suffix}" for suffix in MODEL_SUFFIXES)]
-    if spec.allow_pickle and names and not only and not any(x.endswith(".safetensors") for x in names):
+    if spec.allow_pickle and names and not only and not any(name.endswith(".safetensors") for name in names):
         patterns += PICKLES
     try:
         with hub_retries():

@@ -30,7 +30,10 @@ FEW_ROWS = 32  # as in decoding. oneDNN copies its second argument, so then that
 
 
 class KernelRefused(UserError, FileNotFoundError):
-    """transformers takes a FileNotFoundError for a missing kernel, and then uses its own code if it can."""
+    """The refusal to download a kernel.
+
+    transformers takes a FileNotFoundError for a missing kernel, and then uses its own code if it can.
+    """
 
 
 def without_hub_kernels(source: str) -> Override:
@@ -45,12 +48,16 @@ def without_hub_kernels(source: str) -> Override:
 
 
 def onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `inputs @ weight.T + bias`, computed by oneDNN."""
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
 @cache
 def uses_onednn() -> bool:
-    """The operator is private to PyTorch, so it is tried first. SENSELENS_ONEDNN=0 or 1 overrides this."""
+    """Return whether oneDNN is the faster library on this processor, and works.
+
+    The operator is private to PyTorch, so it is tried first. SENSELENS_ONEDNN=0 or 1 overrides this.
+    """
     is_faster = IS_AMD and torch.backends.cpu.get_cpu_capability() == "AVX512"
     if os.environ.get("SENSELENS_ONEDNN", "1" if is_faster else "0") != "1":
         return False
@@ -62,6 +69,8 @@ def uses_onednn() -> bool:
 
 
 class OneDnnLinear(torch.autograd.Function):
+    """A linear layer whose forward and backward passes both use oneDNN."""
+
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs, weight)
@@ -80,23 +89,26 @@ class OneDnnLinear(torch.autograd.Function):
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`inputs @ weight.T + bias`, computed in the weight's precision and returned in the inputs'."""
+    """Return `inputs @ weight.T + bias` in the inputs' precision, computed in the weight's."""
     if weight.dtype == torch.bfloat16:
         return nn.functional.linear(inputs.to(weight.dtype), weight, bias).to(inputs.dtype)
-    suits = weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= SMALLEST_WEIGHT
-    if suits and uses_onednn() and not torch.is_autocast_enabled("cpu"):
+    suits_onednn = weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= SMALLEST_WEIGHT
+    if suits_onednn and uses_onednn() and not torch.is_autocast_enabled("cpu"):
         if torch.is_grad_enabled():
             return OneDnnLinear.apply(inputs, weight, bias)
         rows = inputs.flatten(0, -2) if inputs.dim() > 1 else inputs[None]
         if not 0 < len(rows) <= FEW_ROWS or not weight.is_contiguous():
             return onednn(inputs, weight, bias)
-        found = onednn(weight, rows).t().contiguous().view(*inputs.shape[:-1], len(weight))
-        return found if bias is None else found + bias
+        product = onednn(weight, rows).t().contiguous().view(*inputs.shape[:-1], len(weight))
+        return product if bias is None else product + bias
     return nn.functional.linear(inputs, weight, bias)
 
 
 def is_linear(module: nn.Module) -> bool:
-    """Subclasses may compute something else, as quantised layers do. Falcon's computes the same product."""
+    """Return whether a module is a plain linear layer.
+
+    Subclasses may compute something else, as quantised layers do. Falcon's computes the same product.
+    """
     return type(module) in (nn.Linear, Conv1D) or type(module).__name__ == "FalconLinear"
 
 
@@ -106,7 +118,7 @@ def linear_forward(module: Any, inputs: Tensor) -> Tensor:
 
 
 def fast_kernels(network: nn.Module) -> Iterator[Override]:
-    """These change no weight, and no result beyond rounding."""
+    """Yield the faster forward functions. They change no weight, and no result beyond rounding."""
     for module in network.modules():
         if "forward" in vars(module):  # replaced already: by an outer block, or by accelerate
             continue

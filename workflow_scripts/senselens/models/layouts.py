@@ -101,18 +101,22 @@ def candidates(text: str) -> Iterator[tuple[TrainingStep, Path]]:
 
 
 def is_whole_pickle(path: Path) -> bool:
-    """torch writes a zip file, whose index comes last. Its old format has no such mark."""
+    """Return whether a pickle was written to its end.
+
+    torch writes a zip file, whose index comes last. Its old format has no such mark.
+    """
     with path.open("rb") as stream:
         return stream.read(1) == b"\x80" or zipfile.is_zipfile(stream)
 
 
 def has_whole_pickles(folder: Path) -> bool:
     files = folders.matching(folder, folders.PICKLES)
-    lacks_index = any("-of-" in x.name for x in files) and not (folder / PICKLES_INDEX).exists()
+    lacks_index = any("-of-" in path.name for path in files) and not (folder / PICKLES_INDEX).exists()
     return bool(files) and not lacks_index and all(map(is_whole_pickle, files))
 
 
 def has_whole_weights(folder: Path) -> bool:
+    """Return whether the folder has a config and every file of its weights, none of them cut short."""
     try:
         is_adapter = folders.is_adapter(folder) and not folders.whole_weights(folder)
         names = ["adapter_model.safetensors"] if is_adapter else folders.indexed_weights(folder)
@@ -122,6 +126,7 @@ def has_whole_weights(folder: Path) -> bool:
 
 
 def examine(step: TrainingStep, path: Path) -> CheckpointFolder:
+    """Return the checkpoint in this folder, with the reason if it cannot be scored."""
     if folder := next(filter(has_whole_weights, (path / inner for inner in INNER_FOLDERS)), None):
         return CheckpointFolder(step, path, folder, None)
     is_begun = any(folders.whole_weights(path / inner) for inner in INNER_FOLDERS)
@@ -137,7 +142,7 @@ def examine(step: TrainingStep, path: Path) -> CheckpointFolder:
     return CheckpointFolder(step, path, path, f"{UNFINISHED}, or is not in transformers' format")
 
 
-def one_of(versions: list[CheckpointFolder]) -> CheckpointFolder:
+def readable_version(versions: list[CheckpointFolder]) -> CheckpointFolder:
     """Return, of the folders of one step, the one that transformers can read."""
     ready = [saved for saved in versions if not saved.unready_because]
     converted = [saved for saved in ready if re.search(r"[-_.]hf$", saved.path.name)]
@@ -158,7 +163,7 @@ def saved_checkpoints(text: str) -> list[CheckpointFolder]:
             by_step.setdefault(step, []).append(examine(step, path))
         except FileNotFoundError:  # the trainer is deleting it
             continue
-    checkpoints = [one_of(versions) for _, versions in sorted(by_step.items()) if versions]
+    checkpoints = [readable_version(versions) for _, versions in sorted(by_step.items()) if versions]
     top = user_path(text)
     if top.is_dir() and folders.matching(top, ["*.safetensors", *folders.PICKLES]):
         checkpoints.append(
@@ -191,6 +196,7 @@ def checkpoints_for_loader(text: str) -> list[CheckpointFolder]:
 
 
 def marked_if_cut_short(checkpoint: CheckpointFolder) -> CheckpointFolder:
+    """Return the checkpoint, with another reason if it is incomplete and no longer being written."""
     if checkpoint.is_incomplete and checkpoint.quiet_seconds() >= PATIENCE_SECONDS:
         reason = str(checkpoint.unready_because).replace(UNFINISHED, CUT_SHORT)
         return checkpoint._replace(unready_because=reason)
@@ -203,15 +209,19 @@ def newest_checkpoint(checkpoints: Sequence[CheckpointFolder]) -> CheckpointFold
     That is the furthest in training. Only the times can tell between a step and an epoch, or show that an
     incomplete checkpoint belongs to a new run in the same folder.
     """
-    in_order = sorted(checkpoints, key=lambda x: (x.step.stage, x.step.number))
+    in_order = sorted(checkpoints, key=lambda checkpoint: (checkpoint.step.stage, checkpoint.step.number))
     furthest = {checkpoint.step.unit: checkpoint for checkpoint in in_order}
     if not furthest:
         return None
-    newest = furthest.get("final") or max(furthest.values(), key=lambda x: max(x.write_times()))
+    newest = furthest.get("final") or max(
+        furthest.values(), key=lambda checkpoint: max(checkpoint.write_times())
+    )
     incomplete = [checkpoint for checkpoint in in_order if checkpoint.is_incomplete]
     if incomplete and not newest.unready_because:
-        latest = max(incomplete, key=lambda x: min(x.write_times()))
-        last_write = max(max(x.write_times()) for x in in_order if not x.unready_because)
+        latest = max(incomplete, key=lambda checkpoint: min(checkpoint.write_times()))
+        last_write = max(
+            max(checkpoint.write_times()) for checkpoint in in_order if not checkpoint.unready_because
+        )
         if min(latest.write_times()) > last_write + PATIENCE_SECONDS:
             return latest
     return newest
@@ -228,11 +238,13 @@ class Location(NamedTuple):
         return self.root / self.pattern
 
     def holds(self, checkpoint: Path) -> bool:
+        """Return whether a checkpoint's path lies in the root or matches the pattern."""
         if not self.pattern:
             return checkpoint.parent == self.root
         return fnmatch(str(checkpoint), f"{glob.escape(str(self.root))}/{self.pattern}")
 
     def may_overlap(self, other: "Location") -> bool:
+        """Return whether one checkpoint could belong to both locations."""
         return self.root == other.root or any(
             "/" in outer.pattern and inner.root.is_relative_to(outer.root)
             for outer, inner in ((self, other), (other, self))
@@ -252,7 +264,9 @@ class ListedFolder:
     def root(self) -> Path:
         """The folder itself, or the part of the pattern before its first wildcard, as the user wrote it."""
         path = user_path(self.path)
-        return next(x for x in (path, *path.parents) if not glob.has_magic(str(x)) or x.is_dir())
+        return next(
+            folder for folder in (path, *path.parents) if not glob.has_magic(str(folder)) or folder.is_dir()
+        )
 
     @cached_property
     def location(self) -> Location:

@@ -21,10 +21,13 @@ WRAPPERS = ("DistributedDataParallel", "DataParallel", "FullyShardedDataParallel
 
 
 class LiveModel(Model):
+    """A model of transformers that is scored where it is, and is left as it was."""
+
     other_attention: str | None = None  # which stands in for the network's own, if that cannot be used
     may_download_kernels = True  # Its owner has loaded it, and has chosen its kernels.
 
     def with_other_attention(self) -> Iterator[Override]:
+        """Yield the changes that put `other_attention` in place of the network's own."""
         if not self.other_attention:
             return
         for module in self.network.modules():
@@ -35,12 +38,14 @@ class LiveModel(Model):
         yield from with_attention(self.network, self.other_attention)
 
     def choose_attention(self) -> None:
-        """Scoring switches autocast off, and flash attention refuses the float32 that it then gets.
+        """Choose another attention function for scoring, if the network's own does not run.
+
+        Scoring switches autocast off, and flash attention refuses the float32 that it then gets.
 
         An attention function that runs is kept, because its owner may have made it compute something else.
         """
-        own = self.config._attn_implementation
-        if own in ("eager", "sdpa"):
+        configured = self.config._attn_implementation
+        if configured in ("eager", "sdpa"):
             return
         try:
             with self.running(), torch.no_grad():
@@ -48,8 +53,8 @@ class LiveModel(Model):
         except Exception as error:  # each kernel has its own way to refuse
             self.other_attention = "sdpa" if self.network._supports_sdpa else "eager"
             warn(
-                f"The network is scored with {self.other_attention} attention, because {own} does not run in "
-                f"{self.precision} ({cause_of(error)}). Training is not changed."
+                f"The network is scored with {self.other_attention} attention, because {configured} does "
+                f"not run in {self.precision} ({cause_of(error)}). Training is not changed."
             )
 
     @contextmanager
@@ -87,7 +92,8 @@ def live_model(network: Any, tokenizer: Any, spec: ModelSpec, window: int | None
             "as AutoModelForCausalLM makes."
         )
     weights.refuse_other_kinds(spec.source, inner.config)
-    dtype = min((x.dtype for x in inner.parameters() if x.is_floating_point()), key=lambda x: x.itemsize)
+    dtypes = [weight.dtype for weight in inner.parameters() if weight.is_floating_point()]
+    dtype = min(dtypes, key=lambda dtype: dtype.itemsize)
     model = LiveModel(ResolvedModel(**asdict(spec)), inner, tokenizer, str(dtype).removeprefix("torch."))
     if window and window > model.window:
         raise UserError(

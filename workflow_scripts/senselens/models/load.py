@@ -57,7 +57,10 @@ def reading_options(model: ResolvedModel) -> dict[str, Any]:
 
 
 def read_part(kind: Any, model: ResolvedModel) -> Any:
-    with gguf.alone(model.source) if model.place == "file" else nullcontext(model.folder) as folder:
+    """Return the model's config or tokenizer. `kind` is AutoConfig or AutoTokenizer."""
+    with (
+        gguf.folder_with_only(model.source) if model.place == "file" else nullcontext(model.folder) as folder
+    ):
         return kind.from_pretrained(folder, **reading_options(model))
 
 
@@ -90,7 +93,7 @@ def auto_class(config: transformers.PretrainedConfig) -> Any:
     if is_masked(config):
         return transformers.AutoModelForMaskedLM
     is_causal = all(
-        type(x) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING for x in (config, config.get_text_config())
+        type(part) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING for part in (config, config.get_text_config())
     )
     if not is_causal and type(config) in transformers.MODEL_FOR_MULTIMODAL_LM_MAPPING:
         return transformers.AutoModelForMultimodalLM
@@ -100,7 +103,10 @@ def auto_class(config: transformers.PretrainedConfig) -> Any:
 def read_weights(
     model: ResolvedModel, family: Any, names: Collection[str], **options: Any
 ) -> transformers.PreTrainedModel:
-    """`names` are those of the architecture's weights."""
+    """Return the network with its saved weights, and refuse one that lacks some or ignores some.
+
+    `names` are those of the architecture's weights.
+    """
     # Weights of another shape are then in the report, and are refused by name.
     options |= {"output_loading_info": True, "ignore_mismatched_sizes": True}
     options |= NO_HUB_KERNELS | reading_options(model)
@@ -163,14 +169,14 @@ def build(
     parameters, packed_bytes = empty.num_parameters(), 0
     if seed is None and not decide_unpacking(model, config):
         parameters, packed_bytes = quantised.packed_size(stored_numbers(Path(str(model.folder))))
-    where = place(parameters, packed_bytes=packed_bytes)
+    arguments = place(parameters, packed_bytes=packed_bytes)
     if seed is None:
-        network = read_weights(model, family, empty.state_dict(), config=config, **where, **options)
+        network = read_weights(model, family, empty.state_dict(), config=config, **arguments, **options)
         refuse_offloading(model.name, getattr(network, "hf_device_map", {}))
     else:
         torch.manual_seed(seed)
-        network = family.from_config(config, dtype=where["dtype"], **options)
-        move(model.name, network, where)
+        network = family.from_config(config, dtype=arguments["dtype"], **options)
+        move(model.name, network, arguments)
     if config.model_type == "mpt":  # its layers have read the rate; a saved config must hold an integer
         network.config.attn_config.attn_pdrop = 0
     return network
@@ -186,7 +192,9 @@ def load(
     training_bytes: int = 0,
     may_use_cpu: bool = False,
 ) -> Model:
-    """`eager` attention can show its weights. With `random_seed`, the architecture gets random weights.
+    """Load a model's network and tokenizer onto the best device.
+
+    `eager` attention can show its weights. With `random_seed`, the architecture gets random weights.
 
     A model that will be trained is given `training_bytes`: what each of its parameters will then take.
     With `may_use_cpu`, a model that is too large for the GPUs goes on the CPU.
@@ -221,7 +229,7 @@ def load(
         model = Model(resolved, network.eval(), tokenizer, precision)
         if resolved.place != "file" and resolved.folder:
             if may_be_unmerged(Path(resolved.folder)) and not resolved.adapted:
-                raise adapters.ambiguous(resolved.source)
+                raise adapters.weights_and_adapter_error(resolved.source)
             model.head = load_head(Path(resolved.folder, HEAD_FILE), model)
             model.blend = (
                 load_blend(Path(resolved.folder, BLEND_FILE), model) if resolved.uses_blend else None
@@ -254,6 +262,7 @@ def load(
 
 
 def set_dropout(config: transformers.PretrainedConfig, rate: float) -> None:
+    """Set every dropout rate in a config, at any depth."""
     for key, value in list(vars(config).items()):
         if isinstance(value, transformers.PretrainedConfig):  # MPT keeps its one rate in `attn_config`
             set_dropout(value, rate)

@@ -39,6 +39,7 @@ def contents(text: str) -> list[Path]:
 
 
 def steps_and_paths(text: str) -> list[tuple[TrainingStep, Path]]:
+    """Return the checkpoints of a folder or a pattern in the order of their steps."""
     by_step: dict[TrainingStep, Path] = {}
     for path in contents(text):
         if (step := step_of(path)) and by_step.setdefault(step, path) != path:
@@ -58,7 +59,11 @@ def without_a_step(text: str) -> Iterator[Path]:
 def companions(checkpoint: Path) -> list[Path]:
     """Return the side files that have a checkpoint's number, such as meta_000500.json."""
     numbers = re.findall(r"\d+", checkpoint.stem)[-1:]
-    side_files = (x for x in checkpoint.parent.iterdir() if x.is_file() and x.suffix in folders.TEXT_SUFFIXES)
+    side_files = (
+        path
+        for path in checkpoint.parent.iterdir()
+        if path.is_file() and path.suffix in folders.TEXT_SUFFIXES
+    )
     return [path for path in side_files if numbers and re.findall(r"\d+", path.stem)[-1:] == numbers]
 
 
@@ -79,6 +84,7 @@ def file_names(checkpoint: Path) -> set[str]:
 
 
 def stamps_of(checkpoint: Path) -> list[tuple[float, int]]:
+    """Return the time of writing and the size of each of a checkpoint's files."""
     files = [checkpoint] if checkpoint.is_file() else [checkpoint, *checkpoint.rglob("*")]
     return [(status.st_mtime, status.st_size) for status in map(Path.stat, files)]
 
@@ -90,7 +96,7 @@ def is_finished(checkpoint: Path, earlier: Path | None) -> bool:
         if not files or not all(map(is_whole_file, files)):
             return False
         lacks_files = earlier and checkpoint.is_dir() and file_names(checkpoint) < file_names(earlier)
-        wanted = QUIET_SECONDS_IF_LACKING if lacks_files else QUIET_SECONDS
-        time.sleep(min(wanted, max(0, wanted - (time.time() - max(before)[0]))))
+        quiet_seconds = QUIET_SECONDS_IF_LACKING if lacks_files else QUIET_SECONDS
+        time.sleep(min(quiet_seconds, max(0, quiet_seconds - (time.time() - max(before)[0]))))
         return stamps_of(checkpoint) == before
     return False

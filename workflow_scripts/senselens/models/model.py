@@ -34,12 +34,15 @@ UNUSED_TEMPLATE = "It has a chat template, which is not used. Set `chat: true` (
 
 
 def is_masked(config: transformers.PretrainedConfig) -> bool:
+    """Return whether a config is that of a masked language model, such as BERT."""
     known = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
     return known and not (getattr(config, "is_decoder", False) or getattr(config, "causal", False))
 
 
 @dataclass(eq=False)
 class Model:
+    """A network of transformers with its tokenizer, and any layer that fine-tuning added."""
+
     resolved: ResolvedModel
     network: transformers.PreTrainedModel
     tokenizer: transformers.PreTrainedTokenizerBase
@@ -62,7 +65,9 @@ class Model:
     @property
     def output_layer(self) -> Any:
         """The layer that gives the logits. In some multimodal networks only the language model names it."""
-        parts = (x for x in self.network.modules() if isinstance(x, transformers.PreTrainedModel))
+        parts = (
+            module for module in self.network.modules() if isinstance(module, transformers.PreTrainedModel)
+        )
         return next((layer for part in parts if (layer := part.get_output_embeddings()) is not None), None)
 
     @cached_property
@@ -119,6 +124,7 @@ class Model:
         return self.resolved.trust_remote_code
 
     def overrides(self) -> Iterator[Override]:
+        """Yield the changes that apply to the network while it runs."""
         if not self.may_download_kernels:
             yield without_hub_kernels(self.resolved.source)
         yield from fast_kernels(self.network)
@@ -127,7 +133,7 @@ class Model:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Call the network inside this block, where it has the fast kernels and its `heads_off` are off."""
+        """Prepare the network for the calls in the block: fast kernels on, and its `heads_off` off."""
         with overridden(self.overrides()), suitable_attention(self.device), ExitStack() as hooks:
             if self.resolved.heads_off:
                 hooks.enter_context(gated(self.network, gates_without(self.network, self.resolved.heads_off)))
@@ -146,10 +152,12 @@ class Model:
 
     @cached_property
     def short_length(self) -> int:
-        """With LongRoPE, a whole batch gets other positions once any of its rows is longer than this."""
+        """The longest row that leaves its batch as it is. With LongRoPE, a longer one moves all positions."""
         rope = getattr(self.config, "rope_parameters", None) or {}
         kinds = [rope, *(part for part in rope.values() if isinstance(part, dict))]  # it may vary by layer
-        lengths = [x["original_max_position_embeddings"] for x in kinds if x.get("rope_type") == "longrope"]
+        lengths = [
+            kind["original_max_position_embeddings"] for kind in kinds if kind.get("rope_type") == "longrope"
+        ]
         return min(lengths, default=self.window)
 
     @property
@@ -163,9 +171,9 @@ class Model:
             tied = getattr(self.network, "all_tied_weights_keys", {})
             sizes = {name: size for name, size in sizes.items() if name not in tied}
         model, base = self.resolved, self.resolved.adapted
-        shown = ("name", "source", "revision", "heads_off", "chat", "system")
+        keys = ("name", "source", "revision", "heads_off", "chat", "system")
         return {
-            **{key: getattr(model, key) for key in shown},
+            **{key: getattr(model, key) for key in keys},
             "chat_options": model.chat_options,
             "base": f"{base.source}@{base.revision}" if base else None,
             "tokenizer": model.tokenizer or model.tokenizer_folder,

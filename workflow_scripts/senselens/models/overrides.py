@@ -9,6 +9,7 @@ Override = tuple[object, str, Any]  # an object, the name of one of its attribut
 
 @contextmanager
 def overridden(overrides: Iterable[Override]) -> Iterator[None]:
+    """Set these attributes for the block, and undo that afterwards."""
     with ExitStack() as undo:
         for owner, name, value in overrides:
             attributes = vars(owner)
@@ -21,7 +22,12 @@ def overridden(overrides: Iterable[Override]) -> Iterator[None]:
 
 
 def with_attention(network: Any, implementation: str) -> Iterator[Override]:
-    """Each module reads the name of its attention function from its own config."""
+    """Yield the changes that give a network another attention function, such as "eager".
+
+    Each module reads the name of its attention function from its own config.
+    """
     configs = (getattr(module, "config", None) for module in network.modules())
-    for config in {id(x): x for x in configs if hasattr(x, "_attn_implementation")}.values():
+    for config in {
+        id(config): config for config in configs if hasattr(config, "_attn_implementation")
+    }.values():
         yield config, "_attn_implementation_internal", implementation

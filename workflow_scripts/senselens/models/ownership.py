@@ -39,29 +39,41 @@ Recorded = dict[History, dict[str, CheckpointRecord]]  # a folder's records, by 
 def goes_on_from(folder: ListedFolder, history: History) -> bool:
     """Return whether a folder holds a history's newest checkpoint, or a later one whose log continues it."""
     with suppress(UserError, OSError):  # a fault of the folder is named when its own entry is read
-        is_single_model = all(x.path == folder.root for x in folder.checkpoints)
+        is_single_model = all(checkpoint.path == folder.root for checkpoint in folder.checkpoints)
         if is_single_model and folder.name != history.last_seen.name:
             return False
         if not history.remaining_checkpoints <= folder.checkpoint_names or not history.newest_run:
             return False
         newest = history.newest_run[-1]
-        if any(x.step == newest.step or x.step.unit == "final" for x in folder.holding(newest.weights)):
+        if any(
+            checkpoint.step == newest.step or checkpoint.step.unit == "final"
+            for checkpoint in folder.holding(newest.weights)
+        ):
             return True
-        later = next((x for x in folder.weights_hashes if comes_before(newest.step, x.step)), None)
+        later = next(
+            (
+                checkpoint
+                for checkpoint in folder.weights_hashes
+                if comes_before(newest.step, checkpoint.step)
+            ),
+            None,
+        )
         return bool(later and newest.last_loss and log_continues(newest, trainer_log(later.path)))
     return False
 
 
-def was_moved_from(folder: ListedFolder, history: History, own_history: History | None) -> bool:
+def was_moved_from(folder: ListedFolder, history: History, current_history: History | None) -> bool:
     """Return whether the entry's `moved_from` names this history.
 
     A history that went on after the folder's own one had begun is that of a later run at the old path.
     """
     if not folder.moved_from or not history.records:
         return False
-    own_records = own_history.records if own_history else {}
+    current_records = current_history.records if current_history else {}
     if any(
-        x.saved_at < history.last_saved_at for key, x in own_records.items() if key not in history.records
+        record.saved_at < history.last_saved_at
+        for key, record in current_records.items()
+        if key not in history.records
     ):
         return False
     stated, old_path = user_path(folder.moved_from).resolve(), history.location.path
@@ -100,7 +112,7 @@ class Histories:
             history.as_left_by(old_id)
             for history in histories
             for old_id in history.last_seen.former_folders
-            if old_id in self.by_disk_id and old_id not in {x.last_seen.disk_id for x in histories}
+            if old_id in self.by_disk_id and old_id not in {other.last_seen.disk_id for other in histories}
         ]
 
     @cached_property
@@ -112,11 +124,12 @@ class Histories:
         return dict(folders)
 
     @cached_property
-    def found_at(self) -> dict[History, Location]:
+    def listed_at(self) -> dict[History, Location]:
         """Where the config lists the folder of each history. A history that it does not list is missing."""
         owners = self.same_folders()
         locations = {
-            x: Location(folders[0].location.root, x.location.pattern) for x, folders in owners.items()
+            history: Location(folders[0].location.root, history.location.pattern)
+            for history, folders in owners.items()
         }
         return locations | self.successors(owners)
 
@@ -142,23 +155,25 @@ class Histories:
 
     def successors(self, owners: dict[History, list[ListedFolder]]) -> dict[History, Location]:
         """Return where the folders of the other histories are by rule 3."""
-        own_history = {folder: history for history, folders in owners.items() for folder in folders}
+        history_of = {folder: history for history, folders in owners.items() for folder in folders}
 
         def is_new(folder: ListedFolder, history: History) -> bool:
-            if folder not in own_history:
+            if folder not in history_of:
                 return True
             # A folder that is restored at its old path may have been seen before it was whole.
             return (
                 folder.location == history.location
-                and training_progress(own_history[folder])[0] < training_progress(history)[0]
+                and training_progress(history_of[folder])[0] < training_progress(history)[0]
             )
 
         continued = defaultdict[Location, list[History]](list)
         for history in (history for history in self.all if history not in owners):
             fitting = [
-                folder for folder in self.listed if was_moved_from(folder, history, own_history.get(folder))
+                folder for folder in self.listed if was_moved_from(folder, history, history_of.get(folder))
             ]
-            fitting = fitting or [x for x in self.listed if is_new(x, history) and goes_on_from(x, history)]
+            fitting = fitting or [
+                folder for folder in self.listed if is_new(folder, history) and goes_on_from(folder, history)
+            ]
             if best := best_fit(history, fitting):
                 continued[best.location].append(history)
         locations: dict[History, Location] = {}
@@ -174,10 +189,12 @@ class Histories:
         """Return a folder's records. It may have several histories, and then its entry's own is the first."""
         recorded = {}
         for history in self.all:
-            location = self.found_at.get(history) or (None if history.is_replaced else history.location)
+            location = self.listed_at.get(history) or (None if history.is_replaced else history.location)
             if location and (records := history.records_in(folder.location, location)):
                 recorded[history] = records
-        in_order = sorted(recorded, key=lambda x: (x.last_seen.name != folder.name, -len(recorded[x])))
+        in_order = sorted(
+            recorded, key=lambda history: (history.last_seen.name != folder.name, -len(recorded[history]))
+        )
         return {history: recorded[history] for history in in_order}
 
     def predecessors(self, folder: ListedFolder, recorded: Recorded) -> list[History]:
@@ -185,13 +202,15 @@ class Histories:
         former_paths = {history.location.path for history in recorded if not self.is_copy(history)}
         paths = {folder.location.path} | (former_paths - {other.location.path for other in self.listed})
         replaced = (
-            x for x in self.all if x not in self.found_at and x.is_replaced and x.location.path in paths
+            history
+            for history in self.all
+            if history not in self.listed_at and history.is_replaced and history.location.path in paths
         )
         return sorted(replaced, key=lambda history: history.last_saved_at, reverse=True)
 
     def is_copy(self, history: History) -> bool:
         """Return whether a history was found at a copy of its folder. The original then keeps it too."""
-        root = self.found_at.get(history, history.location).root
+        root = self.listed_at.get(history, history.location).root
         return history.is_excerpt or (root != history.location.root and bool(history.remaining_checkpoints))
 
     def wholly_owned(self, folder: ListedFolder, recorded: Recorded) -> list[History]:
@@ -202,20 +221,27 @@ class Histories:
             if len(records) == len(history.records) and not self.is_copy(history)
             # Releases 2 and 3 did not record a pattern.
             if history.old_records
-            or self.found_at.get(history, history.location).path == folder.location.path
+            or self.listed_at.get(history, history.location).path == folder.location.path
         ]
 
     def directory_for(self, folder: ListedFolder, recorded: Recorded) -> Path:
         """Return the directory in which a folder's history goes on. If it has none, that is a free one."""
         keys = {key for records in recorded.values() for key in records}
-        shared_with_others = {x.directory for x in self.found_at if x not in recorded and not x.is_excerpt}
+        shared_with_others = {
+            history.directory
+            for history in self.listed_at
+            if history not in recorded and not history.is_excerpt
+        }
         for history in self.wholly_owned(folder, recorded):
             if history.old_keys_in_directory <= keys and history.directory not in shared_with_others:
                 return history.directory
-        name = next((x.name for x in self.listed if x.location == folder.location), folder.name)
+        name = next((other.name for other in self.listed if other.location == folder.location), folder.name)
         endings = (f"-{digest([folder.location.path.name, name, str(n)])[:6]}" if n else "" for n in count())
-        directories, taken = (Path(HISTORY, name + x) for x in endings), {x.directory for x in self.all}
-        return next(x for x in directories if x not in taken and not any(x.glob(f"*/{RECORD}")))
+        directories, taken = (
+            (Path(HISTORY, name + ending) for ending in endings),
+            {history.directory for history in self.all},
+        )
+        return next(path for path in directories if path not in taken and not any(path.glob(f"*/{RECORD}")))
 
     def possibly_related(
         self, name: str, run: list[CheckpointRecord], keys: Collection[str]
@@ -225,9 +251,11 @@ class Histories:
         Such a one had the entry's name, or its folder is gone and it shares a checkpoint or ends before
         this run begins. `keys` are those of the checkpoints that the entry shows already.
         """
-        for history in (history for history in self.all if history not in self.found_at):
+        for history in (history for history in self.all if history not in self.listed_at):
             has_name = history.last_seen.name == name
-            if (history.remaining_checkpoints and not has_name) or all(x in keys for x in history.records):
+            if (history.remaining_checkpoints and not has_name) or all(
+                key in keys for key in history.records
+            ):
                 continue
             last, first = history.newest_run[-1], run[0]
             ends_before = comes_before(last.step, first.step) and last.saved_at < first.saved_at
@@ -238,7 +266,7 @@ class Histories:
     def gone_from(self, patterns: Collection[str]) -> Iterator[History]:
         """Yield the unlisted histories whose folder these patterns would find if it had not been removed."""
         wanted = [str(user_path(pattern).resolve()) for pattern in patterns]
-        for history in (history for history in self.all if history not in self.found_at):
+        for history in (history for history in self.all if history not in self.listed_at):
             root = history.location.root
             if history.records and not root.exists() and any(root.match(pattern) for pattern in wanted):
                 yield history

@@ -12,7 +12,7 @@ BYTES_PER_WEIGHT: dict[Precision, int] = {"float32": 4, "bfloat16": 2}
 
 
 def decide_precision(
-    asked: PrecisionSetting,
+    setting: PrecisionSetting,
     *,
     used_before: Precision | None = None,
     computes_bfloat16: Callable[[], bool],
@@ -27,19 +27,19 @@ def decide_precision(
     The last two are functions, and are called in that order and only if they matter. To learn how weights are
     stored can take a request to the hub, and a run on a CPU never needs that.
     """
-    if asked != "auto":
-        return asked
+    if setting != "auto":
+        return setting
     if used_before:
         return used_before
     return "bfloat16" if computes_bfloat16() and is_stored_in_bfloat16() else "float32"
 
 
-def precision_here(model: ResolvedModel, asked: PrecisionSetting) -> Precision:
+def precision_here(model: ResolvedModel, setting: PrecisionSetting) -> Precision:
     """Return the precision for a model that this process loads itself, outside the workflow."""
     whole = model.adapted or model
     has_config = whole.place in ("hub", "folder")  # unlike a GGUF file, a built-in model or a server
     return decide_precision(
-        asked,
+        setting,
         computes_bfloat16=has_bfloat16_gpu if has_config else lambda: False,
         is_stored_in_bfloat16=lambda: stores_bfloat16(Path(str(whole.folder))),
     )

@@ -24,6 +24,7 @@ def bytes_of(numbers: Numbers) -> int:
 
 
 def floats_in(numbers: Numbers) -> dict[str, int]:
+    """Return only the counts of floating-point numbers."""
     return {kind: count for kind, count in numbers.items() if kind.startswith(("F", "BF"))}
 
 
@@ -34,6 +35,7 @@ def packed_size(numbers: Numbers) -> tuple[int, int]:
 
 
 def bits_per_weight(quantisation: Mapping[str, Any]) -> int:
+    """Return the fewest bits that a quantisation gives any weight."""
     groups = (quantisation.get("config_groups") or {}).values()
     stated = [quantisation.get("bits"), *((group.get("weights") or {}).get("num_bits") for group in groups)]
     return min(filter(None, stated), default=USUAL_BITS)

@@ -19,6 +19,8 @@ class ChangedWeights(UserError):
 
 @dataclass(frozen=True, kw_only=True)
 class ResolvedModel(ModelSpec):
+    """A model whose files have been found or downloaded. It is stored in results/models/."""
+
     folder: str | None = None
     tokenizer_folder: str | None = None  # if the tokenizer does not lie in `folder`
     tokenizer_revision: str | None = None  # the hash of a tokenizer outside `folder`, or of a chat template
@@ -27,6 +29,7 @@ class ResolvedModel(ModelSpec):
     uses_blend: bool = True  # if not, a model with a blend is scored as the language model that it also is
 
     def on_task(self, task: str) -> "ResolvedModel":
+        """Return the model as it answers this task: with its blend only if it was fine-tuned on it."""
         return replace(self, uses_blend=self.is_own(task))
 
     @property
@@ -42,6 +45,7 @@ RESOLVED_READER = TypeAdapter(ResolvedModel)
 
 
 def own_files(spec: ModelSpec) -> list[Path]:
+    """Return the local files of the model itself, without those of its base or of another's tokenizer."""
     if spec.loader:
         return checkpoint_files(Path(spec.source)) if spec.place == "folder" else []
     if spec.place == "file":
@@ -58,7 +62,10 @@ def write_resolved(path: Path, resolved: ResolvedModel) -> None:
 
 
 def refuse_changed(resolved: ResolvedModel) -> None:
-    """Scores are kept under the hash of a model's files, so they must still be those that were hashed."""
+    """Refuse a model whose files have changed since they were hashed.
+
+    Scores are cached under the hash of a model's files, so they must still be those that were hashed.
+    """
     for part in filter(None, (resolved, resolved.adapted)):
         with suppress(FileNotFoundError):
             if (
@@ -72,6 +79,6 @@ def refuse_changed(resolved: ResolvedModel) -> None:
 
 
 def read_resolved(path: Path, items: Path | None = None) -> ResolvedModel:
-    """`items` are those that it will answer. Their task decides whether it uses its blend."""
+    """Read a resolved model. The task of `items`, which it will answer, decides whether it uses its blend."""
     resolved = RESOLVED_READER.validate_python(read_json(path))
     return resolved.on_task(items.parent.name) if items else resolved

@@ -13,7 +13,10 @@ def is_random(tokenizer: Any) -> bool:
 
 
 def without_sampling(tokenizer: Any, name: str) -> Any:
-    """The tokenizer, or a copy without BPE dropout or subword sampling. A trainer may still be using it."""
+    """Return the tokenizer, or a copy without BPE dropout or subword sampling.
+
+    A trainer may still be using it.
+    """
     if not hasattr(tokenizer, "tokenize"):  # a CustomTokenizer, which has checked this itself
         return tokenizer
     pieces = getattr(getattr(tokenizer, "backend_tokenizer", None), "model", None)

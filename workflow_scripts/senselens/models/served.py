@@ -37,12 +37,15 @@ class TooLong(UserError):
 
 
 class Echo(NamedTuple):
+    """What a server returns about the tokens of a prompt."""
+
     tokens: list[str]
     log_probs: list[float]  # the first token has none
     likeliest: list[dict[str, float] | None]  # the token that the model would have written in each place
 
 
 def distance(first: tuple[float, ...], second: tuple[float, ...]) -> float:
+    """Return the mean absolute difference of the log-probabilities, or infinity if their numbers differ."""
     return (
         fmean(abs(a - b) for a, b in zip(first, second, strict=True))
         if len(first) == len(second)
@@ -59,11 +62,13 @@ class Fingerprint:
     noise: float  # how far it is from itself: on a GPU, the rounding depends on what else is in the batch
 
     def matches(self, other: "Fingerprint") -> bool:
+        """Return whether two fingerprints differ by no more than rounding."""
         allowed = max(ROUNDING, 2 * self.noise, 2 * other.noise)
         return self.root == other.root and distance(self.log_probs, other.log_probs) <= allowed
 
 
 def key_of(spec: ModelSpec) -> str:
+    """Return the server's API key from the environment, or "" if the model's entry names none."""
     key = os.environ.get(spec.key_variable, "").strip() if spec.key_variable else ""
     if spec.key_variable and not key:
         raise UserError(f"{spec.name} takes its key from ${spec.key_variable}, which is not set. Set it.")
@@ -73,25 +78,28 @@ def key_of(spec: ModelSpec) -> str:
 
 
 def first_cause(error: BaseException) -> str:
-    """For example, "Connection refused", without the errors that the HTTP libraries wrap around it."""
+    """Return the innermost error, such as "Connection refused", without the HTTP libraries' wrappers."""
     return first_cause(error.__context__) if error.__context__ else str(error)
 
 
 def prompt_part(reply: Any) -> Echo | None:
-    """The reply without the token that was written, or None for an unfit reply."""
+    """Return the reply without the token that was generated, or None if it does not cover the prompt."""
     try:
-        found, usage = reply["choices"][0]["logprobs"], reply["usage"]
-        count, written = usage["prompt_tokens"], usage.get("completion_tokens") or 0
-        if not len(found["tokens"]) == len(found["token_logprobs"]) == count + written:
+        scores, usage = reply["choices"][0]["logprobs"], reply["usage"]
+        count, generated = usage["prompt_tokens"], usage.get("completion_tokens") or 0
+        if not len(scores["tokens"]) == len(scores["token_logprobs"]) == count + generated:
             return None
     except (LookupError, TypeError):
         return None
-    likeliest = found.get("top_logprobs") or [None] * count
-    return Echo(found["tokens"][:count], found["token_logprobs"][:count], likeliest[:count])
+    likeliest = scores.get("top_logprobs") or [None] * count
+    return Echo(scores["tokens"][:count], scores["token_logprobs"][:count], likeliest[:count])
 
 
 class Client:
-    """It uses plain HTTP, because OpenAI's client sends headers and ids that it finds in the environment."""
+    """A connection to one served model.
+
+    It uses plain HTTP, because OpenAI's client sends headers and ids that it finds in the environment.
+    """
 
     def __init__(self, spec: ModelSpec, waits_for_start: bool = True) -> None:
         import requests
@@ -119,7 +127,10 @@ class Client:
         return request
 
     def call(self, path: str, body: Any = None, empty_for: tuple[int, ...] = ()) -> Any:
-        """The reply's JSON. A redirect is not followed, so the questions go only to the entry's `url`."""
+        """Send a request and return the reply's JSON, or {} for a status in `empty_for`.
+
+        A redirect is not followed, so the questions go only to the entry's `url`.
+        """
         try:
             reply = self.session.request(
                 "POST" if body else "GET",
@@ -142,7 +153,7 @@ class Client:
         )
 
     def listed(self) -> dict[str, Any]:
-        """The model's entry in the server's list. Some servers, such as SGLang, answer to any name."""
+        """Return the model's entry in the server's list. Some servers, such as SGLang, answer to any name."""
         listing = self.call("models", empty_for=NO_LIST)
         try:
             entries = {entry["id"]: entry for entry in listing["data"]}
@@ -154,18 +165,24 @@ class Client:
         return entries[self.spec.source]
 
     def echo(self, text: str | list[int]) -> Echo:
-        """Some servers refuse to write no token, so one is asked for and then dropped."""
+        """Return the log-probability of each token of a text.
+
+        Some servers refuse to write no token, so one is asked for and then dropped.
+        """
         settings = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
-        found = prompt_part(self.call("completions", {"model": self.spec.source, "prompt": text, **settings}))
-        if not found:
+        echo = prompt_part(self.call("completions", {"model": self.spec.source, "prompt": text, **settings}))
+        if not echo:
             raise UserError(
                 f"{self.url} does not return the log-probabilities of exactly the prompt's tokens. Use "
                 "a server whose completions support `echo` with `logprobs`, such as vLLM or SGLang."
             )
-        return found
+        return echo
 
     def write(self, prompt: str, writing: Writing) -> tuple[str, bool]:
-        """The greedy continuation, and whether it hit the limit. Some servers take only four stop strings."""
+        """Return the greedy continuation, and whether it hit the limit.
+
+        Some servers take only four stop strings.
+        """
         stops = [stop for stop in writing.stops if stop not in writing.lead_in]
         # vLLM would apply the repetition penalty that the model's own settings have.
         settings = {"max_tokens": writing.limit, "stop": stops[:4], "temperature": 0, "repetition_penalty": 1}
@@ -181,7 +198,8 @@ class Client:
             ) from None
 
     def checked(self, log_probs: list[float]) -> list[float]:
-        if not all(isinstance(x, int | float) and IMPOSSIBLE < x < math.inf for x in log_probs):
+        """Return the log-probabilities, and refuse any that is missing or not finite."""
+        if not all(isinstance(value, int | float) and IMPOSSIBLE < value < math.inf for value in log_probs):
             raise UserError(
                 f"{self.url} gave a log-probability that is missing or not a number. Check that the server "
                 "returns them for the prompt, and its precision."
@@ -189,11 +207,18 @@ class Client:
         return log_probs
 
     def fingerprint(self) -> Fingerprint:
-        """The probes are sent one by one, and then all at once, which a server takes as one batch."""
+        """Return the server's fingerprint, and refuse a server whose scores are not repeatable.
+
+        The probes are sent one by one, and then all at once, which a server takes as one batch.
+        """
         root = str(self.listed().get("root") or "")
         with ThreadPoolExecutor(len(PROBES)) as pool:
             alone, together = (
-                tuple(x for echo in each(self.echo, PROBES) for x in self.checked(echo.log_probs[1:]))
+                tuple(
+                    log_prob
+                    for echo in each(self.echo, PROBES)
+                    for log_prob in self.checked(echo.log_probs[1:])
+                )
                 for each in (map, pool.map)
             )
         if (noise := distance(alone, together)) > MOST_NOISE:

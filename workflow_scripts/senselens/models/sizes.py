@@ -21,6 +21,7 @@ GGUF_BYTES = 0.55  # for each parameter, at the usual four bits
 
 
 def stored_parameters(folder: Path) -> int:
+    """Return the number of parameters in a model's folder, from the files' headers."""
     quantisation = {}
     with suppress(UserError):  # fetching the model reports a damaged config
         quantisation = quantisation_in(read_config_file(folder))
@@ -42,12 +43,12 @@ def stated_parameters(info: Any, sizes: dict[str, int]) -> int:
 
 
 def ask_hub(hub_id: str) -> int:
-    """The parameters of a copy that is here already, or else those that the hub states; or 0."""
+    """Return the parameters of a copy that is here already, or else those that the hub states; or 0."""
     import huggingface_hub as hub
 
     config = hub.try_to_load_from_cache(hub_id, "config.json")
-    if isinstance(config, str) and (found := stored_parameters(Path(config).parent)):
-        return found
+    if isinstance(config, str) and (parameters := stored_parameters(Path(config).parent)):
+        return parameters
     with suppress(Exception):  # whatever is wrong, fetching the model reports it
         with hub_retries():
             info = hub.model_info(hub_id, files_metadata=True, timeout=HUB_TIMEOUT_SECONDS)
@@ -59,6 +60,7 @@ def ask_hub(hub_id: str) -> int:
 
 
 def hub_billions(hub_id: str) -> float:
+    """Return the billions of parameters of a model on the hub, which is asked only once."""
     remembered = REMEMBERED_SIZES / digest([hub_id])
     if remembered.exists():
         return read_json(remembered) / 1e9
@@ -69,6 +71,7 @@ def hub_billions(hub_id: str) -> float:
 
 @cache
 def estimate_billions(spec: ModelSpec) -> float:
+    """Return the billions of parameters that a job must load. It is 0 for a served model."""
     if spec.loader:  # Two bytes for each parameter give the largest number.
         return sum(path.stat().st_size for path in weight_files(Path(spec.source))) / 2e9
     with suppress(UserError):

@@ -15,6 +15,8 @@ WITHOUT_NETWORK = {"server": "a served model does not show its weights", "result
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A model as the config names it: where it is, and how it is to be asked."""
+
     name: str
     place: Literal["hub", "folder", "file", "built-in", "server", "memory", "deleted", "results"]
     source: str  # the hub id, the folder, the GGUF file, or the model's name on the server
@@ -37,6 +39,7 @@ class ModelSpec:
     loader: str | None = None  # the user's function that reads the checkpoint, as in "model.py:load"
 
     def is_own(self, task: str) -> bool:
+        """Return whether the model's blend, if it has one, was fine-tuned for this task."""
         return self.own_tasks is None or task in self.own_tasks
 
     @property

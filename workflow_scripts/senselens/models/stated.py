@@ -11,7 +11,10 @@ ROPE_BASICS = ("rope_theta", "partial_rotary_factor")
 
 
 def restore_rope(config: transformers.PretrainedConfig, stated: Mapping[str, Any]) -> None:
-    """transformers lets a `rope_scaling` replace all of `rope_parameters`, and fills the gaps by default."""
+    """Put back the RoPE settings of config.json that transformers has dropped.
+
+    transformers lets a `rope_scaling` replace all of `rope_parameters`, and fills the gaps by default.
+    """
     for name, part in vars(config).items():
         if isinstance(part, transformers.PretrainedConfig) and isinstance(stated.get(name), dict):
             restore_rope(part, stated[name])
@@ -25,7 +28,7 @@ def restore_rope(config: transformers.PretrainedConfig, stated: Mapping[str, Any
 
 
 def numbers(settings: Mapping[Any, Any]) -> Iterator[tuple[str, float]]:
-    """Each number at any depth, with its key. transformers moves some keys to another depth."""
+    """Yield each number at any depth, with its key. transformers moves some keys to another depth."""
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from numbers(value)
@@ -34,11 +37,15 @@ def numbers(settings: Mapping[Any, Any]) -> Iterator[tuple[str, float]]:
 
 
 def apply_stated(source: str, config: transformers.PretrainedConfig, stated: Mapping[str, Any]) -> None:
-    """`stated` is the file's content. transformers may set a value to 0 or None if its feature is off."""
+    """Make the config agree with `stated`, the content of config.json, or refuse it.
+
+    transformers may set a value to 0 or None if its feature is off.
+    """
     restore_rope(config, stated)
     used = list(numbers(config.to_dict()))
     for key, value in numbers(stated):
-        if (others := [x for name, x in used if name == key and x]) and (key, value) not in used:
+        others = [number for name, number in used if name == key and number]
+        if others and (key, value) not in used:
             raise UserError(
                 f"The config.json of {source} has {key} {value:g}, but transformers would use {others[0]:g}. "
                 f"Give {key} once, in the place where save_pretrained writes it."

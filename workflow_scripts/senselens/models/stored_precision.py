@@ -19,11 +19,13 @@ def is_stored_in_bfloat16(spec: ModelSpec) -> bool:
 
     It raises a UserError if that config cannot be read.
     """
-    stored = base_of(spec, Path(spec.source)) if spec.base else spec
-    return says_bfloat16(stored, may_be_adapter=not spec.base)
+    whole = base_of(spec, Path(spec.source)) if spec.base else spec
+    return says_bfloat16(whole, may_be_adapter=not spec.base)
 
 
 def says_bfloat16(spec: ModelSpec, may_be_adapter: bool) -> bool:
+    """Return whether the config of this model, or of its base, says bfloat16."""
+
     def read(folder: Path) -> bool:
         if not takes_base(spec, folder):
             return stores_bfloat16(folder)

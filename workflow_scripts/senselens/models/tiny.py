@@ -7,7 +7,7 @@ END = "<|endoftext|>"
 
 
 def tiny_tokenizer() -> PreTrainedTokenizerFast:
-    """One token per byte, so that any text can be read, and one per number and phrase of the k-th task."""
+    """Return a tokenizer with a token for each byte, and for each number and phrase of the k-th task."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({byte: index for index, byte in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

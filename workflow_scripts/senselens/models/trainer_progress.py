@@ -26,7 +26,9 @@ def trainer_progress(checkpoint: Path) -> TrainerProgress:
         state = folders.read_settings(checkpoint / folders.TRAINER_STATE)
     except (OSError, UserError):
         return TrainerProgress()
-    at_this_step = (x for x in state.get("log_history") or () if x.get("step") == state.get("global_step"))
+    at_this_step = (
+        entry for entry in state.get("log_history") or () if entry.get("step") == state.get("global_step")
+    )
     counts = [state.get("num_input_tokens_seen"), *(entry.get("num_tokens") for entry in at_this_step)]
     return TrainerProgress(
         next(filter(None, map(positive_count, counts)), None), positive_count(state.get("max_steps"))

@@ -58,7 +58,11 @@ class TrainingFolder:
     @property
     def unready(self) -> dict[str, str]:
         """The checkpoints that cannot be scored, and why."""
-        return {str(x.path): x.unready_because for x in self.listed.checkpoints if x.unready_because}
+        return {
+            str(checkpoint.path): checkpoint.unready_because
+            for checkpoint in self.listed.checkpoints
+            if checkpoint.unready_because
+        }
 
     @cached_property
     def records_and_weights(self) -> tuple[list[CheckpointRecord], dict[str, Path]]:
@@ -79,8 +83,8 @@ class TrainingFolder:
         for history in (*self.recorded, *self.predecessors):
             directory = self.directory if history in self.recorded else history.directory
             for key, record in self.recorded.get(history, history.records).items():
-                if directory / key not in weights_in and (held := history.held_weights(record)):
-                    weights_in[directory / key] = held
+                if directory / key not in weights_in and (held_folder := history.held_weights(record)):
+                    weights_in[directory / key] = held_folder
         return weights_in
 
     @cached_property
@@ -103,7 +107,11 @@ class TrainingFolder:
 
     def has_ended(self, records: Sequence[CheckpointRecord]) -> bool:
         """Return whether a run has a final model, or has reached the last step that Trainer planned."""
-        finals = {weights for x, weights in self.listed.weights_hashes.items() if x.step.unit == "final"}
+        finals = {
+            weights
+            for checkpoint, weights in self.listed.weights_hashes.items()
+            if checkpoint.step.unit == "final"
+        }
         # A final model that equals a checkpoint has no record of its own.
         has_final = any(record.step.unit == "final" or record.weights in finals for record in records)
         last = records[-1]
@@ -117,7 +125,9 @@ class TrainingFolder:
         The arguments are the entry's keys `one_run`, `finished` and `tokens_per_step`.
         """
         # By identity, as a checkpoint may be in the histories of two folders that followed each other.
-        histories = {id(x): directory / x.key for run, directory in self.runs for x in run.in_order()}
+        histories = {
+            id(record): directory / record.key for run, directory in self.runs for record in run.in_order()
+        }
         runs = [run for run, _ in self.runs]
         if is_one_run and runs:
             runs = [as_one_run(record for run in reversed(runs) for record in run.in_order())]
@@ -127,13 +137,18 @@ class TrainingFolder:
             with_progress = [*records[:-2], *map(self.with_progress, records[-2:])]
             run = Run(
                 f"{self.name}-old{len(runs) - age}" if age else self.name,
-                unit="step" if any(x.step.unit == "step" for x in records) else "epoch",
+                unit="step" if any(record.step.unit == "step" for record in records) else "epoch",
                 replaced_by=self.name if age else None,
                 is_finished=(is_finished and not age) or self.has_ended(with_progress),
-                planned_steps=next(filter(None, (x.planned_steps for x in reversed(with_progress))), None),
+                planned_steps=next(
+                    filter(None, (record.planned_steps for record in reversed(with_progress))), None
+                ),
             )
-            steps = [x.step.number if x.step.unit == run.unit else None for x in records]
-            labels = [x.label.replace("epoch", "") if run.unit == "epoch" else x.label for x in records]
+            steps = [record.step.number if record.step.unit == run.unit else None for record in records]
+            labels = [
+                record.label.replace("epoch", "") if run.unit == "epoch" else record.label
+                for record in records
+            ]
             tokens = [record.tokens for record in with_progress]
             checkpoints = checkpoints_of(run, labels, steps, tokens, None if age else tokens_per_step)
             for record, checkpoint in zip(records, checkpoints, strict=True):
@@ -159,7 +174,9 @@ class TrainingFolder:
         for directory in (self.directory, *(history.directory for history in histories)):
             if (chosen := directory / PRECISION).exists():
                 return "bfloat16" if chosen.read_text(encoding="utf-8") == "bfloat16" else "float32"
-        return "float32" if any(any(release_2_scores(x.last_seen.name)) for x in histories) else None
+        return (
+            "float32" if any(any(release_2_scores(history.last_seen.name)) for history in histories) else None
+        )
 
     def remember_precision(self, precision: Precision) -> None:
         write_text(self.directory / PRECISION, precision)
@@ -185,9 +202,13 @@ class TrainingFolder:
     def remember_location(self) -> None:
         """Write into each of the folder's own histories where it is now."""
         owned = self.histories.wholly_owned(self.listed, self.recorded)
-        last_seen = {x.directory: x.before_move_to(self.listed.root) for x in owned if not x.old_records}
+        last_seen = {
+            history.directory: history.before_move_to(self.listed.root)
+            for history in owned
+            if not history.old_records
+        }
         before = last_seen.get(self.directory, LastSeen(self.name, ""))
-        took_over = {*before.took_over, *(x.signature for x in owned if x.old_records)}
+        took_over = {*before.took_over, *(history.signature for history in owned if history.old_records)}
         last_seen[self.directory] = replace(before, name=self.name, took_over=tuple(sorted(took_over)))
         root, pattern = self.listed.root, self.listed.location.pattern
         for directory, before in last_seen.items():

@@ -35,7 +35,7 @@ def has_sharded_weights(modules: Iterable[nn.Module]) -> bool:
 
 
 @contextmanager
-def random_state_kept() -> Iterator[None]:
+def restoring_random_state() -> Iterator[None]:
     """Give back the random state of Python, NumPy and torch at the end of the block."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
@@ -48,7 +48,7 @@ def random_state_kept() -> Iterator[None]:
 
 
 @contextmanager
-def counters_kept(modules: Iterable[nn.Module]) -> Iterator[None]:
+def restoring_counters(modules: Iterable[nn.Module]) -> Iterator[None]:
     """Give back the small buffers that a forward pass changes even in evaluation.
 
     For example, a mixture of experts may count each expert's tokens, and balance its training by that count.
@@ -63,9 +63,9 @@ def counters_kept(modules: Iterable[nn.Module]) -> Iterator[None]:
         yield
     finally:
         for module, name, buffer, copy in saved:
-            now = module._buffers.get(name)
+            current = module._buffers.get(name)
             # One that has grown or moved is a cache, and the module's other attributes go by its new form.
-            if now is not None and (now.shape, now.device) == (copy.shape, copy.device):
+            if current is not None and (current.shape, current.device) == (copy.shape, copy.device):
                 module._buffers[name] = buffer
                 if not torch.equal(buffer, copy):
                     buffer.data.copy_(copy)
@@ -74,7 +74,7 @@ def counters_kept(modules: Iterable[nn.Module]) -> Iterator[None]:
 def reshard(modules: Iterable[nn.Module]) -> None:
     """Free the whole weights that FSDP keeps for a backward pass. They would miss the next update."""
     if fsdp := sys.modules.get("torch.distributed.fsdp"):
-        for module in (x for x in modules if isinstance(x, fsdp.FSDPModule)):
+        for module in (module for module in modules if isinstance(module, fsdp.FSDPModule)):
             module.reshard()
 
 
@@ -92,7 +92,7 @@ def undisturbed(modules: Collection[nn.Module], device: torch.device) -> Iterato
         undo.callback(torch.clear_autocast_cache)
         undo.callback(reshard, modules)
         undo.enter_context(torch.autocast(device.type, enabled=False))
-        undo.enter_context(random_state_kept())
-        undo.enter_context(counters_kept(modules))
+        undo.enter_context(restoring_random_state())
+        undo.enter_context(restoring_counters(modules))
         undo.enter_context(overridden(for_evaluation(modules)))
         yield

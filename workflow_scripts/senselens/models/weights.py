@@ -33,6 +33,7 @@ def has_recent_transformers() -> bool:
 
 
 def refuse_other_kinds(source: str, config: transformers.PretrainedConfig) -> None:
+    """Refuse an encoder-decoder model, a classifier, and a decoder whose attention looks both ways."""
     if getattr(config, "is_encoder_decoder", False):  # BART would load as a masked model, and score wrongly
         raise UserError(f"{source} is an encoder-decoder model. Give a causal or a masked one.")
     if (saved_as := (config.architectures or [""])[0]).endswith(CLASSIFIERS):
@@ -54,7 +55,10 @@ def not_causal(source: str) -> UserError:
 
 
 def refuse_unknown_quantisation(source: str, config: transformers.PretrainedConfig) -> None:
-    """transformers would warn, and then take the quantised numbers for the weights."""
+    """Refuse a quantisation method that transformers cannot read.
+
+    transformers would warn, and then take the quantised numbers for the weights.
+    """
     settings = getattr(config, "quantization_config", None)
     method = settings.get("quant_method", "bitsandbytes") if isinstance(settings, dict) else None
     if method and not any(known.startswith(method) for known in AUTO_QUANTIZATION_CONFIG_MAPPING):
@@ -65,6 +69,7 @@ def refuse_unknown_quantisation(source: str, config: transformers.PretrainedConf
 
 
 def stored_names(folder: Path) -> list[str]:
+    """Return the names of the tensors in a folder's files of weights."""
     return [
         name
         for path in whole_weights(folder)
@@ -77,7 +82,7 @@ def stored_names(folder: Path) -> list[str]:
 
 
 def unwrapping(stored: Collection[str], wanted: Collection[str]) -> dict[str, str] | None:
-    """A `key_mapping` that takes the names of a trainer's wrappers out of the stored names, if they have any.
+    """Return a `key_mapping` that takes a trainer's wrappers out of the weights' names, if they have any.
 
     A wrapper of the whole network, such as DDP's `module.`, shows as a prefix before the names it wraps.
     """
@@ -86,19 +91,24 @@ def unwrapping(stored: Collection[str], wanted: Collection[str]) -> dict[str, st
     shared = os.path.commonprefix(needed).split(".")[:-1]  # noqa: RUF071 (these are not paths)
     prefixes = ["".join(f"{part}." for part in shared[:count]) for count in range(len(shared) + 1)]
     # The output layer proves nothing: LLaVA and its like store `language_model.lm_head` with no wrapper.
-    telling = [name for name in needed if "lm_head." not in name]
-    prefix = max(prefixes, key=lambda x: sum(name.removeprefix(x) in wanted for name in telling))
+    in_body = [name for name in needed if "lm_head." not in name]
+    prefix = max(
+        prefixes, key=lambda candidate: sum(name.removeprefix(candidate) in wanted for name in in_body)
+    )
     renamed = {old: new.removeprefix(prefix) for old, new in plain.items()}
     return {f"^{re.escape(old)}$": new for old, new in renamed.items() if old != new} or None
 
 
 def some_of(names: Iterable[str]) -> str:
-    found = sorted(names)
-    return ", ".join(found[:3]) + (f" and {len(found) - 3} more" if len(found) > 3 else "")
+    """Return up to three of the names, as in "a, b, c and 4 more"."""
+    in_order = sorted(names)
+    return ", ".join(in_order[:3]) + (f" and {len(in_order) - 3} more" if len(in_order) > 3 else "")
 
 
 def check_report(source: str, report: Mapping[str, Any], mend: str = "") -> None:
-    """`report` is what transformers or peft say about loading. They fill any gap with random numbers.
+    """Refuse a network whose saved weights have another shape, are missing, or were not used.
+
+    `report` is what transformers or peft say about loading. They fill any gap with random numbers.
 
     `mend` replaces the advice, which is for a folder of whole weights.
     """

@@ -1,4 +1,4 @@
-"""Scores kept by content, so that no request is computed twice.
+"""Caches scores by content, so that no request is computed twice.
 
 Each model has a folder of Parquet files. A file is written once, by one rename, and is never changed. So jobs
 need no locks, a shared file system does no harm, and a kill loses only the scores that were not yet written.
@@ -36,11 +36,12 @@ SCHEMA = pa.schema(
 
 
 def key_of(*parts: object) -> bytes:
+    """Return a request's key in the cache. It hashes the parts' `repr`, so their field names count too."""
     return hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
 
 
 def read_columns(path: Path, names: list[str]) -> pa.Table:
-    """A file that is damaged or gone has no entries."""
+    """Return these columns of a file of the cache. A file that is damaged or gone has no entries."""
     with (
         suppress(OSError, ValueError, pa.ArrowException),
         pq.ParquetFile(path, page_checksum_verification=True) as file,
@@ -50,27 +51,31 @@ def read_columns(path: Path, names: list[str]) -> pa.Table:
 
 
 class ScoreCache:
-    """It holds only the keys in memory, and reads the files that have one which is asked for."""
+    """One model's cached replies. Only the keys are in memory, and a file is read when it is needed."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.keys: dict[Path, pa.ChunkedArray] = {}
 
     def look_up(self, keys: Iterable[bytes]) -> dict[bytes, Reply]:
+        """Return the replies that the cache has for these keys."""
         with suppress(OSError):  # other jobs may have added files since the last call
             for path in sorted(set(self.folder.glob("[!.]*.parquet")) - self.keys.keys()):
                 self.keys[path] = read_columns(path, ["key"])["key"]
         wanted, paths = pa.array(keys, pa.binary()), list(self.keys)
-        known = pa.chunked_array([chunk for own in self.keys.values() for chunk in own.chunks], pa.binary())
+        known = pa.chunked_array(
+            [chunk for keys_of_file in self.keys.values() for chunk in keys_of_file.chunks], pa.binary()
+        )
         places = np.flatnonzero(pc.is_in(known, wanted).to_numpy())
-        ends, found = np.cumsum([len(own) for own in self.keys.values()]), dict[bytes, Reply]()
+        ends, replies = np.cumsum([len(column) for column in self.keys.values()]), dict[bytes, Reply]()
         for number in np.unique(np.searchsorted(ends, places, "right")):
             table = read_columns(paths[number], SCHEMA.names)
-            stored, *values = table.filter(pc.is_in(table["key"], wanted)).to_pydict().values()
-            found.update(zip(stored, map(Reply, *values), strict=True))
-        return found
+            cached_keys, *values = table.filter(pc.is_in(table["key"], wanted)).to_pydict().values()
+            replies.update(zip(cached_keys, map(Reply, *values), strict=True))
+        return replies
 
     def add(self, entries: Mapping[bytes, Reply]) -> None:
+        """Write the replies into a new file of the cache."""
         if not entries:
             return
         path = self.folder / f"{uuid.uuid4().hex}.parquet"
@@ -80,7 +85,7 @@ class ScoreCache:
 
 
 def folder_for(fingerprint: Fingerprint, parent: Path) -> Path:
-    """Each set of weights that a server has had under one name gets a folder of its own."""
+    """Return the folder for a server's fingerprint. Each set of weights that it has served has its own."""
     for path in sorted(parent.glob(f"*/{FINGERPRINT}")):
         with suppress(OSError, ValueError, TypeError):
             if fingerprint.matches(Fingerprint(**read_json(path))):
@@ -95,7 +100,9 @@ def cache_folder() -> Path | None:
 
 
 def open_cache(*identity: object) -> ScoreCache | None:
-    """`identity` is all that decides a request's score, besides the request.
+    """Return a model's cache, or None if no folder is set for it.
+
+    `identity` is all that decides a request's score, besides the request.
 
     For a server, its last part is a fingerprint, which has to be near an earlier one and not equal to it.
     """

@@ -16,7 +16,7 @@ FEWEST_ITEMS = 10
 
 
 def one_sided(answers: list[str], right_answers: list[str]) -> str | None:
-    """The answer that a model nearly always gives, unless it is nearly always right too."""
+    """Return a phrase on the answer that a model nearly always gives, unless that is nearly always right."""
     if len(answers) < FEWEST_ITEMS:
         return None
     favourite, count = Counter(answers).most_common(1)[0]
@@ -27,20 +27,30 @@ def one_sided(answers: list[str], right_answers: list[str]) -> str | None:
 
 
 def answer_name(item: Item, choice: int) -> str:
+    """Return how a caution names a choice: by its letter, as “yes” or “no”, or by its number."""
     if item.lettered:
         return item.answer_texts[choice]
     return f"“{item.options[choice].casefold()}”" if item.kind == "yes_no" else f"with choice {choice + 1}"
 
 
+def answer_names(choices: pd.Series, items: Mapping[int, Item]) -> list[str]:
+    """Return the name of each row's choice, for the rows that have one."""
+    pairs = zip(choices.index.tolist(), choices.tolist(), strict=True)
+    return [answer_name(items[row], choice) for row, choice in pairs if choice is not pd.NA]
+
+
 def unfinished_answers(answers: pd.DataFrame) -> dict[str, pd.Series]:
-    """Which written answers hit the length limit, and in which no answer was found."""
+    """Return which written answers hit the length limit, and in which no answer was found."""
     if "found" not in answers:
         return {}
     return {"hit_limit": answers["hit_limit"] == 1, "no_answer": answers["found"] == ""}
 
 
 def unfinished(graded: Graded) -> Iterator[str]:
-    """They decide the figure if it would leave its interval, were they right."""
+    """Yield a phrase if so many written answers are unfinished that they may decide the figure.
+
+    That is so if the figure would leave its interval, were those answers right.
+    """
     value, _, high, count = estimate(graded.outcomes)
     faults = {
         "hit_limit": "hit the length limit",
@@ -54,10 +64,11 @@ def unfinished(graded: Graded) -> Iterator[str]:
 def wrong_by_spaces(graded: Graded, items: Mapping[int, Item]) -> Iterator[str]:
     """Yield a phrase if right answers count as wrong. lm-eval's exact match does not ignore white space."""
     wrong = graded.answers.loc[graded.answers["correct"] == 0, "written"]
-    spaced = sum(
-        text not in items[row].accepted and text.strip() in {x.strip() or None for x in items[row].accepted}
-        for row, text in wrong.items()
-    )
+
+    def differs_only_in_spaces(text: str, accepted: Sequence[str]) -> bool:
+        return text not in accepted and text.strip() in {answer.strip() or None for answer in accepted}
+
+    spaced = sum(differs_only_in_spaces(text, items[row].accepted) for row, text in wrong.items())
     if spaced and items[wrong.index[0]].marking:
         yield (
             f"{spaced} of {len(graded.answers)} answers are right apart from the white space around them, "
@@ -79,23 +90,18 @@ def on_unfitting_items(scores: pd.DataFrame, items: Sequence[Item], shots: int) 
 
 
 def cautions(graded: Graded, items: Sequence[Item], scores: pd.DataFrame, shots: int) -> list[str]:
-    """`scores` is the table that was graded, and `shots` the number that was asked for."""
-    found: list[str] = []
+    """Return every caution about one model's figure on one task.
+
+    `scores` is the table that was graded, and `shots` the number that was asked for.
+    """
+    phrases: list[str] = []
     by_row, count = {item.row: item for item in items}, len(graded.answers)
     if "found" in graded.answers and graded.metric != BITS:
-        found += [*unfinished(graded), *wrong_by_spaces(graded, by_row)]
+        phrases += [*unfinished(graded), *wrong_by_spaces(graded, by_row)]
     if items[0].has_choices and graded.metric != BITS:
-        rows = graded.answers.index.tolist()
-        chosen, right = (
-            [
-                answer_name(by_row[row], at)
-                for row, at in zip(rows, graded.answers[column].tolist(), strict=True)
-                if at is not pd.NA
-            ]
-            for column in ("prediction", "gold")
-        )
-        found += filter(None, [one_sided(chosen, right)])
+        chosen, right = (answer_names(graded.answers[column], by_row) for column in ("prediction", "gold"))
+        phrases += filter(None, [one_sided(chosen, right)])
         is_top = (logits := graded.logits) == logits.max(-1, keepdims=True)
         if tied := (is_top.sum(-1) > 1).sum():
-            found.append(f"{tied} of {count} items are exact ties, which go to the first choice")
-    return [*found, *on_unfitting_items(scores, items, shots)]
+            phrases.append(f"{tied} of {count} items are exact ties, which go to the first choice")
+    return [*phrases, *on_unfitting_items(scores, items, shots)]

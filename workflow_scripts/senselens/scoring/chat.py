@@ -32,7 +32,10 @@ SHORTEST_TURN_END = 3  # characters. Less than this, such as a full stop, could 
 
 @contextmanager
 def same_every_time() -> Iterator[None]:
-    """A template can read the clock with `strftime_now`, and draw lots with Jinja's `random` filter."""
+    """Fix the date and the random seed while a template is rendered.
+
+    A template can read the clock with `strftime_now`, and draw lots with Jinja's `random` filter.
+    """
     from transformers.utils import chat_template_utils
 
     state = random.getstate()
@@ -45,7 +48,10 @@ def same_every_time() -> Iterator[None]:
 
 
 def with_thought_closed(text: str) -> str:
-    """Models that always think were trained to answer after the closing tag."""
+    """Return the text with an open tag such as <think> closed.
+
+    Models that always think were trained to answer after the closing tag.
+    """
     if not (tag := OPEN_TAG.search(text)):
         return text
     closing = f"{tag[1]}/{tag[2]}"
@@ -54,16 +60,22 @@ def with_thought_closed(text: str) -> str:
 
 @dataclass(frozen=True)
 class Chat:
+    """A model's chat template, with the system turn and the options that the config gives it."""
+
     name: str  # of the model
     tokenizer: Any
     system: str | None
     options: Mapping[str, Any]
 
     def refusal(self, fault: str, mend: str = "Give a `tokenizer` with another template") -> UserError:
+        """Return the error for a template that cannot be used."""
         return UserError(f"The chat template of {self.name} {fault}. {mend}, or remove `chat`.")
 
     def apply(self, turns: Turns, prompts: bool = True) -> str:
-        """With `prompts`, the template adds its generation prompt."""
+        """Return the conversation as the template writes it.
+
+        With `prompts`, it adds its generation prompt.
+        """
         messages = [{"role": role, "content": text} for role, text in turns]
         try:
             with same_every_time():
@@ -74,6 +86,7 @@ class Chat:
             raise self.refusal(f"fails: {error}", "Correct it or `chat_options`") from None
 
     def shows(self, text: str, turns: Turns) -> bool:
+        """Return whether the template takes these turns, and writes this text of them."""
         with suppress(UserError):
             return text in self.apply(turns)
         return False
@@ -193,6 +206,7 @@ class Chat:
 
 
 def chat_of(model: ModelSpec, tokenizer: Any) -> Chat | None:
+    """Return the model's checked chat template, or None if it is scored without one."""
     if not model.chat:
         return None
     if not tokenizer.chat_template:

@@ -37,13 +37,15 @@ def question_marks(items: Sequence[Item]) -> str:
 
     It is one text, because pandas copies `attrs` with every operation.
     """
-    return json.dumps({x.row: digest([*sorted(map(str, x.fields.values())), *x.options]) for x in items})
+    return json.dumps(
+        {item.row: digest([*sorted(map(str, item.fields.values())), *item.options]) for item in items}
+    )
 
 
 def with_questions(table: pd.DataFrame) -> pd.DataFrame:
     """Return the table with its `question_marks` as a column. One that was read from a file has none."""
-    marks = json.loads(table.attrs.get("questions", "{}"))
-    return table.assign(question=table["row"].astype(str).map(marks)) if marks else table
+    hashes = json.loads(table.attrs.get("questions", "{}"))
+    return table.assign(question=table["row"].astype(str).map(hashes)) if hashes else table
 
 
 def refuse_other_questions(tables: Tables) -> None:
@@ -113,12 +115,17 @@ def compare_tables(
     task = scores[0].attrs.get("task", "")
     evaluations = graded_evaluations(tables, task, metric)
     planned = {subject.name: {task: [0]} for subject in tables}
-    manifest = Manifest({x.name: x for x in tables}, {task: TaskRole()}, planned, margins=margins)
+    manifest = Manifest(
+        {subject.name: subject for subject in tables}, {task: TaskRole()}, planned, margins=margins
+    )
     changes, gaps = judge_changes(Comparer(evaluations, manifest))
     if not changes:
         raise UserError(f"These scores cannot be compared, because {gaps[0].reason}.")
     for gap in gaps:
         warn(f"One measure is not compared, because {gap.reason}.")
     warn_of_unshared_items(evaluations)
-    lines, shots = changes_table(x for x in changes if not x.scope.is_mean), shared_shots(tables)
+    lines, shots = (
+        changes_table(change for change in changes if not change.scope.is_mean),
+        shared_shots(tables),
+    )
     return lines.assign(shots=shots, study_shots=shots).astype({"shots": "Int64", "study_shots": "Int64"})

@@ -25,7 +25,10 @@ ONE_BOS = (
 
 
 def refuse_other_tokenizer(scorer: Scorer) -> None:
-    """A server is sent tokens, and would score those of the wrong tokenizer without a word."""
+    """Refuse a server whose tokenizer is not the one that the model's entry names.
+
+    A server is sent tokens, and would score those of the wrong tokenizer without any error.
+    """
     client, tokens = scorer.engine.client, scorer.encoder.plain_tokenizer.ids(PROBE)
     if client.echo(tokens).tokens[1:] != client.echo(PROBE).tokens[1 - len(tokens) :]:
         raise NotApplicable("the server does not have the tokenizer that the model's entry names")
@@ -42,8 +45,11 @@ def with_tokens(documents: Sequence[Document], encoder: Encoder | TextEncoder) -
 def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = None) -> pd.DataFrame:
     """Return a line for each item, with the sum of its tokens' log-probabilities."""
     encoder = scorer.encoder
-    rows, documents = [x.row for x in items if x.document], [x.document for x in items if x.document]
-    windows = {x: encoder.text_window(x) for x in {document.window for document in documents}}
+    rows = [item.row for item in items if item.document]
+    documents = [item.document for item in items if item.document]
+    windows = {
+        setting: encoder.text_window(setting) for setting in {document.window for document in documents}
+    }
     if isinstance(encoder, TextEncoder):
         refuse_other_tokenizer(scorer)
 
@@ -53,9 +59,8 @@ def document_scores(scorer: Scorer, items: Sequence[Item], label: str | None = N
     def requests() -> Iterator[tuple[int, Request, int]]:
         """Yield each request, with the line that it adds to and the number of characters that are read."""
         read = 0
-        for line, (document, whole) in enumerate(
-            zip(documents, with_tokens(documents, encoder), strict=True)
-        ):
+        wholes = with_tokens(documents, encoder)
+        for line, (document, whole) in enumerate(zip(documents, wholes, strict=True)):
             window = windows[document.window]
             exceeds_window[line] = int(whole.has_more_tokens_than(window))
             for stretch in whole.stretches(document.start, document.end, window, document.repeat_bos):

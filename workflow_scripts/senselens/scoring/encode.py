@@ -33,6 +33,8 @@ WORD = "a"  # goes before a text that must be tokenised as in the middle of a se
 
 
 class Encoded(NamedTuple):
+    """An item's requests, and what had to go for them to fit the model's window."""
+
     requests: list[Any]  # for each choice, a Request or a TextRequest
     shots: int  # how many fitted
     truncated: bool  # whether the item itself had to be cut
@@ -42,7 +44,9 @@ class Encoded(NamedTuple):
 
 def from_parts(choices: Sequence[list[Request]], shots: int, truncated: bool) -> Encoded:
     """Return the encoded item whose choices have been cut into these parts."""
-    return Encoded([parts[0] for parts in choices], shots, truncated, later_parts=[x[1:] for x in choices])
+    return Encoded(
+        [parts[0] for parts in choices], shots, truncated, later_parts=[parts[1:] for parts in choices]
+    )
 
 
 def writing_of(item: Item, chat: Chat | None) -> Writing | None:
@@ -51,6 +55,7 @@ def writing_of(item: Item, chat: Chat | None) -> Writing | None:
 
 
 def one_or_all(only: int | None) -> slice:
+    """Return the slice of an item's choices that takes `only` one, or all if that is None."""
     return slice(None) if only is None else slice(only, only + 1)
 
 
@@ -63,12 +68,15 @@ def opening_of(tokenizer: Any) -> list[int]:
     """Return the special tokens that a tokenizer puts before a text, such as BOS."""
     if hasattr(tokenizer, "opening"):  # a CustomTokenizer, whose alphabet may lack the letter below
         return tokenizer.opening
-    marked, (first, *_) = (tokenizer("a", add_special_tokens=x)["input_ids"] for x in (True, False))
+    marked, (first, *_) = (tokenizer("a", add_special_tokens=adds)["input_ids"] for adds in (True, False))
     return marked[: marked.index(first)]
 
 
 class TextEncoder:
-    """For a server, which tokenises by itself. Its window is not known, so only the engine cuts a text."""
+    """The encoder for a server, which tokenises by itself.
+
+    Only the engine can cut a text that is too long.
+    """
 
     def __init__(self, model: ResolvedModel) -> None:
         self.chat, self.added_by_server = None, ""
@@ -85,10 +93,10 @@ class TextEncoder:
                 self.added_by_server = tokenizer.bos_token
         self.plain_tokenizer = self.tokenizer and PlainTokenizer(self.tokenizer)
 
-    def text_window(self, asked: int | None) -> int:
-        if not (self.tokenizer and asked):
+    def text_window(self, window: int | None) -> int:
+        if not (self.tokenizer and window):
             raise NotApplicable("for text, a served model needs a `tokenizer`, and the task a `window`")
-        return asked
+        return window
 
     @property
     def start_token(self) -> int:
@@ -115,10 +123,12 @@ class TextEncoder:
 
 
 class Encoder:
+    """The encoder that turns items into tokens for a model in memory, and fits them to its window."""
+
     memory: TokenMemory | None = None
 
     def __init__(self, model: "AnyModel", cached: bool = False) -> None:
-        """With `cached`, it shares its tokens with other models that have the same tokenizer."""
+        """Find the model's special tokens. With `cached`, models with one tokenizer share their tokens."""
         self.model, self.tokenizer = model, model.tokenizer
         self.tokenised_ahead: dict[str, list[int]] = {}
         self.chat = chat_of(model.resolved, model.tokenizer)
@@ -156,7 +166,7 @@ class Encoder:
         return id(getattr(self.tokenizer, "given", self.tokenizer)), self.line_break, added_tokens
 
     def special(self, *names: str) -> int:
-        """The first of these special tokens that the tokenizer has."""
+        """Return return the first of these special tokens that the tokenizer has."""
         for name in names:
             if (token := getattr(self.tokenizer, f"{name}_token_id")) is not None:
                 return token
@@ -180,31 +190,34 @@ class Encoder:
             raise NotApplicable(f"{self.model.name} {kind}, and {purpose} needs a causal language model")
 
     def require_known(self, token: int, row: int) -> None:
+        """Refuse a token that the model has no embedding for."""
         if token >= self.vocabulary and token >= self.model.vocabulary:  # which may have been resized since
             raise UserError(
                 f"Row {row}: the tokenizer of {self.model.name} gives a token beyond the model's "
                 f"{self.vocabulary} tokens. Give the model its own tokenizer, and let it return logits."
             )
 
-    def text_window(self, asked: int | None) -> int:
+    def text_window(self, window: int | None) -> int:
+        """Return the window for a text task: the one that the task sets, or else the model's."""
         self.require_plain("the loss on text")
-        if asked and asked > self.model.window:
+        if window and window > self.model.window:
             raise UserError(
                 f"{self.model.name} reads only {self.model.window} tokens at once. Lower the task's `window`."
             )
-        return asked or self.model.window
+        return window or self.model.window
 
     def tokenised(self, text: str, **options: bool) -> Any:
-        written = text.replace("\n", self.line_break)
-        return self.tokenizer(written, add_special_tokens=False, verbose=False, **options)
+        """Return the tokenizer's whole output for a text, without special tokens."""
+        model_text = text.replace("\n", self.line_break)
+        return self.tokenizer(model_text, add_special_tokens=False, verbose=False, **options)
 
     def new_ids(self, texts: Sequence[str]) -> list[list[int]]:
         """Return each text's tokens. A tokenizer of the library `tokenizers` takes all texts in one call."""
         if not hasattr(self.tokenizer, "backend_tokenizer"):
             return [self.tokenised(text)["input_ids"] for text in texts]
-        written = [text.replace("\n", self.line_break) for text in texts]
+        model_texts = [text.replace("\n", self.line_break) for text in texts]
         only_ids = {"return_attention_mask": False, "return_token_type_ids": False}
-        return self.tokenizer(written, add_special_tokens=False, verbose=False, **only_ids)["input_ids"]
+        return self.tokenizer(model_texts, add_special_tokens=False, verbose=False, **only_ids)["input_ids"]
 
     def ids(self, text: str) -> list[int]:
         if text in self.tokenised_ahead:
@@ -236,14 +249,14 @@ class Encoder:
             self.tokenised_ahead = {}
 
     def room_after(self, request: Request) -> int:
-        """How many tokens the model can write after the context."""
+        """Return how many tokens the model can write after the context."""
         return self.longest - request.start
 
     def as_text(self, request: Request) -> str:
         return self.tokenizer.decode(request.tokens, clean_up_tokenization_spaces=False)
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
-        """The characters of `text` that each of its tokens covers."""
+        """Return the characters of `text` that each of its tokens covers."""
         origins = [at for at, char in enumerate(text) for _ in (self.line_break if char == "\n" else char)]
         origins.append(len(text))
         return [
@@ -262,12 +275,14 @@ class Encoder:
                 return word + text, len(before)
         return text, 0
 
-    def request(self, prompt: Prompt, known: dict[str, list[int]], adds_opening: bool = True) -> Request:
-        """Return a prompt's tokens. `known` keeps those of the contexts, which an item's choices share."""
+    def request(
+        self, prompt: Prompt, context_tokens: dict[str, list[int]], adds_opening: bool = True
+    ) -> Request:
+        """Return a prompt's tokens. `context_tokens` caches the contexts', which an item's choices share."""
         context, continuation = prompt.context, prompt.continuation
-        if context not in known:
-            known[context] = self.ids(context)
-        before = known[context]
+        if context not in context_tokens:
+            context_tokens[context] = self.ids(context)
+        before = context_tokens[context]
         is_opened = before[:1] == self.opening[:1] and (self.chat or not self.closing)
         opening = self.opening if adds_opening and not is_opened else []
         if self.model.head is not None:
@@ -282,10 +297,12 @@ class Encoder:
         return Request([*start, *tokens[cut:], *self.closing], len(start), words)
 
     def with_whole_shots(self, item: Item, chosen: slice) -> Encoded:
-        """Shots are dropped from the start until the text fits."""
+        """Return an item's requests. Shots are dropped from the start until the text fits."""
         for shots in range(len(item.shots), -1, -1):
-            known: dict[str, list[int]] = {}
-            requests = [self.request(prompt, known) for prompt in render(item, shots, self.chat)[chosen]]
+            context_tokens: dict[str, list[int]] = {}
+            requests = [
+                self.request(prompt, context_tokens) for prompt in render(item, shots, self.chat)[chosen]
+            ]
             if fits := max(len(request.tokens) for request in requests) <= self.longest:
                 break
         return from_parts([self.window.cut(request) for request in requests], shots, not fits)
@@ -313,7 +330,10 @@ class Encoder:
         return from_parts([[first._replace(writing=writing), *later_parts]], shots, is_too_long)
 
     def as_whole_texts(self, item: Item, chosen: slice) -> Encoded:
-        """Every text starts with a BOS token, whether or not the tokenizer adds one."""
+        """Return an item's requests as CORE makes them, from each choice's whole text.
+
+        Every text starts with a BOS token, whether or not the tokenizer adds one.
+        """
 
         @cache
         def opened(text: str) -> list[int]:
@@ -336,10 +356,14 @@ class Encoder:
         return encoded._replace(counted=[*map(cut, counted[chosen])])
 
     def encode(self, item: Item, only: int | None = None) -> Encoded:
-        """Every choice of an item, or `only` one."""
+        """Return the requests for every choice of an item, or for `only` one."""
         chosen = one_or_all(only)
-        way = self.as_whole_texts if item.rules.whole_texts and self.is_plain else self.with_whole_shots
-        encoded = self.with_room_to_write(item) if item.writing else way(item, chosen)
+        if item.writing:
+            encoded = self.with_room_to_write(item)
+        elif item.rules.whole_texts and self.is_plain:
+            encoded = self.as_whole_texts(item, chosen)
+        else:
+            encoded = self.with_whole_shots(item, chosen)
         requests = encoded.requests
         every_part = chain(requests, *encoded.later_parts)
         self.require_known(max(max(part.tokens) for part in every_part), item.row)
@@ -350,5 +374,7 @@ class Encoder:
             )
         if self.model.blend:
             lengths = [max(1, len(text)) for text in item.answer_texts[chosen]]
-            requests = [x._replace(characters=n) for x, n in zip(requests, lengths, strict=True)]
+            requests = [
+                request._replace(characters=length) for request, length in zip(requests, lengths, strict=True)
+            ]
         return encoded._replace(requests=requests)

@@ -81,9 +81,11 @@ def departures(file: ScoresFile, scores: pd.DataFrame, graded: Graded, about_ite
 
 
 def history_cautions(evaluation: Evaluation) -> Iterator[str]:
+    """Yield a caution for scores that lack some items, or that an earlier scoring protocol made."""
     scored, wanted = len(evaluation.answers), len(evaluation.items)
     if scored < wanted:
-        yield f"{'is deleted, and ' * evaluation.is_deleted}was scored on only {scored} of the {wanted} items"
+        deleted = "is deleted, and " if evaluation.is_deleted else ""
+        yield f"{deleted}was scored on only {scored} of the {wanted} items"
     if (protocol := evaluation.asking.scoring_protocol) != str(SCORING_PROTOCOL):
         yield f"was scored by scoring protocol {protocol}, which may give other scores than today's"
 
@@ -96,6 +98,7 @@ def read_items_file(path: Path) -> ItemsFile:
 def graded_scores(
     file: ScoresFile, scores: pd.DataFrame, metric: str, protocol: str, items_file: ItemsFile
 ) -> GradedScores:
+    """Grade one table, and return its evaluation with how it was asked and with its cautions."""
     items, categories, about_items = items_file
     graded, model, has_window = grade(scores, metric), file.record["model"], "window" in scores
     asking = Asking(
@@ -127,13 +130,14 @@ def graded_scores(
 
 
 def describe_file(path: Path, manifest: Manifest) -> ScoresFile:
+    """Return whose scores a file holds, on which task and with how many shots."""
     names = wildcards_of(STEP_SCORES if fits_pattern(STEP_SCORES, path) else SCORES, path)
     subject = manifest.subjects[names["model"]]
     return ScoresFile(path, subject, names["task"], int(names.get("shots", 0)), read_provenance(path))
 
 
 def tables_in(file: ScoresFile) -> Iterator[tuple[ScoresFile, pd.DataFrame]]:
-    """Yield the file's table. A file of the steps that a fine-tune kept gives one for each step."""
+    """Yield the file's table. A file with a fine-tune's saved steps gives one for each step."""
     table = read_csv(file.path)
     if not fits_pattern(STEP_SCORES, file.path):
         yield file, table
@@ -177,6 +181,13 @@ def read_evaluations(paths: Sequence[Path], manifest: Manifest, by_answers: bool
 def in_order(evaluations: Sequence[Evaluation], manifest: Manifest) -> list[Evaluation]:
     """Return the evaluations by task, then by entry, then in the order of training."""
     tasks = {task: place for place, task in enumerate(manifest.tasks)}
-    subjects = (*(manifest.subjects[name] for name in manifest.planned), *(x.subject for x in evaluations))
-    entries = {entry: place for place, entry in enumerate(dict.fromkeys(x.entry for x in subjects))}
-    return sorted(evaluations, key=lambda x: (tasks[x.task], entries[x.subject.entry], x.subject.position))
+    subjects = [manifest.subjects[name] for name in manifest.planned]
+    subjects += [evaluation.subject for evaluation in evaluations]
+    entries = {
+        entry: place for place, entry in enumerate(dict.fromkeys(subject.entry for subject in subjects))
+    }
+
+    def place_of(evaluation: Evaluation) -> tuple:
+        return tasks[evaluation.task], entries[evaluation.subject.entry], evaluation.subject.position
+
+    return sorted(evaluations, key=place_of)

@@ -44,7 +44,7 @@ class Ranking(NamedTuple):
     lengths: NDArray  # acc_norm divides by the number of characters, and acc_per_token by that of tokens
 
     def logits(self, scores: NDArray) -> NDArray:
-        """The choice with the highest logit is the answer, and a softmax gives the confidence in it.
+        """Return the weighed scores. The highest is the answer, and a softmax gives the confidence in it.
 
         Scores per character lie close together, so their softmax would always be near a guess. They are
         multiplied by the item's mean length, which changes no answer and brings them back to nats.
@@ -55,11 +55,13 @@ class Ranking(NamedTuple):
 
 @dataclass(frozen=True)
 class Graded:
+    """One model's answers on one task, and each item's outcome in every metric."""
+
     kind: str  # of the items, as the scores' column `kind` has it
     metric: str  # that chose the answers
-    answers: (
-        pd.DataFrame
-    )  # by row: ANSWER_COLUMNS; `alone`, without the question; what was `written` and `found`
+    # By row: ANSWER_COLUMNS, the choice without the question (`alone`), the text that the model has
+    # `written`, and the answer that was `found` in that text.
+    answers: pd.DataFrame
     measures: dict[str, Outcomes]  # each metric and baseline that the scores allow; none without answers
     scores: NDArray  # [item, choice]
     ranking: Ranking
@@ -86,12 +88,12 @@ def ranking_of(grid: Grid, metric: str) -> Ranking:
 
 
 def pick(grid: Grid, metric: str, column: str = "score") -> NDArray:
-    """[item]: the choice that the metric takes. In a tie, that is the first."""
+    """Return [item]: the choice that the metric takes. In a tie, that is the first."""
     return ranking_of(grid, metric).logits(grid[column]).argmax(-1)
 
 
 def pick_alone(grid: Grid, metric: str, gold: NDArray) -> NDArray:
-    """[item]: the choice that the model takes when it sees no question, by the same metric.
+    """Return [item]: the choice that the model takes when it sees no question, by the same metric.
 
     acc_pmi subtracts just these scores, so without the question it can only guess. That baseline would be
     too easy to beat. It gets the metric that does best without the question instead. So does
@@ -113,7 +115,7 @@ def bits_per_byte(grid: Grid, gold: NDArray) -> dict[str, NDArray]:
 
 
 def grade_choices(grid: Grid, metric: str, gold: NDArray) -> tuple[dict[str, Any], dict[str, NDArray]]:
-    """Each item's answer, and its value in each measure."""
+    """Return each item's answer, and its value in each measure."""
     answers: dict[str, Any] = {
         "prediction": pick(grid, metric),
         "confidence": softmax(ranking_of(grid, metric).logits(grid["score"]), -1).max(-1),
@@ -134,7 +136,10 @@ def grade_choices(grid: Grid, metric: str, gold: NDArray) -> tuple[dict[str, Any
 
 
 def grade_last_word(grid: Grid, metric: str, gold: NDArray) -> tuple[dict[str, Any], dict[str, NDArray]]:
-    """An item is right if greedy decoding would write its one choice. If not, it has no prediction."""
+    """Return each item's answer and measures, for a task such as LAMBADA.
+
+    An item is right if greedy decoding would write its one choice. If not, it has no prediction.
+    """
     score, is_written = grid["score"][:, 0], grid["greedy"][:, 0] == 1
     answers = {"prediction": np.where(is_written, 0, np.nan), "confidence": np.exp(score)}
     return answers, {"acc": is_written, "perplexity": -score, **bits_per_byte(grid, gold)}
@@ -142,11 +147,17 @@ def grade_last_word(grid: Grid, metric: str, gold: NDArray) -> tuple[dict[str, A
 
 def rates_of(marks: Marks) -> dict[str, NDArray]:
     """Return each rate as an array. One whose values are all 0 or 1 is boolean, and so gets exact tests."""
-    return {name: np.array(x, bool if set(x) <= {0, 1} else float) for name, x in marks.rates.items()}
+    return {
+        name: np.array(values, bool if set(values) <= {0, 1} else float)
+        for name, values in marks.rates.items()
+    }
 
 
 def grade_written(lines: pd.DataFrame) -> tuple[dict[str, Any], dict[str, NDArray], dict[str, float]]:
-    """A wrong answer has no prediction. `lines` has one for each item, in the order of the rows."""
+    """Return the written answers, each item's rates, and the metrics that have only a total.
+
+    A wrong answer has no prediction. `lines` has one for each item, in the order of the rows.
+    """
     written, accepted = (list(map(json.loads, lines[name])) for name in ("written", "accepted"))
     matching = lines["matching"].iloc[0]
     if matching.startswith(MATCHING):
@@ -161,16 +172,24 @@ def grade_written(lines: pd.DataFrame) -> tuple[dict[str, Any], dict[str, NDArra
 
 
 def text_losses(grid: Grid) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-    """Each figure is a ratio of sums. So an item's loss for each unit is weighed by its number of units."""
+    """Return each document's loss for each byte, token or word, and its number of those as its weight.
+
+    Each figure is a ratio of sums, which the weighted mean of these losses gives.
+    """
     units = {BITS: "scored_bytes", "perplexity": "tokens", "word_perplexity": "words"}
-    weights = {name: grid[x][:, 0] for name, x in (units | {"byte_perplexity": "scored_bytes"}).items()}
-    values = {name: -grid["score"][:, 0] / np.where(own, own, 1) for name, own in weights.items()}
+    weights = {
+        name: grid[column][:, 0] for name, column in (units | {"byte_perplexity": "scored_bytes"}).items()
+    }
+    values = {name: -grid["score"][:, 0] / np.where(counts, counts, 1) for name, counts in weights.items()}
     values[BITS] /= np.log(2)
     return {name: np.where(weights[BITS] > 0, losses, np.nan) for name, losses in values.items()}, weights
 
 
 def checked(scores: pd.DataFrame) -> pd.DataFrame:
-    """Users may sort, filter or join the tables that they get. Refuse one that would mislead."""
+    """Return a user's table of scores in today's format, and refuse one that would mislead.
+
+    Users may sort, filter or join the tables that they get.
+    """
     if missing := [column for column in ("row", "choice", "score", "gold") if column not in scores]:
         raise UserError(f"These scores have no column '{missing[0]}'. Give a table as `score` returns it.")
     if scores.empty:
@@ -182,7 +201,7 @@ def checked(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_grid(scores: pd.DataFrame) -> tuple[pd.Index, Grid]:
-    """The rows in order, and each numeric column by item and choice. Each item must be whole."""
+    """Return the rows in order, and each numeric column by item and choice. Each item must be whole."""
     rows, places = np.unique(scores["row"].to_numpy(), return_inverse=True)
     kinds = scores["kind"].unique()
     choices = scores["choice"].to_numpy(int) * (ANSWER not in kinds)  # the right answer, scored alone
@@ -209,7 +228,10 @@ def first_lines(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def grade(scores: pd.DataFrame, metric: str = "acc") -> Graded:
-    """If the scores do not allow the metric, as those of a fine-tuned head do not, they go by acc."""
+    """Return the answers and outcomes in a table of scores.
+
+    If the scores do not allow the metric, as those of a fine-tuned head do not, they go by acc.
+    """
     rows, grid = as_grid(scores := checked(scores))
     kind, gold = scores["kind"].iloc[0], np.nanargmax(grid["gold"], -1)
     is_answered = (grid["gold"] == 1).any()
@@ -232,20 +254,19 @@ def grade(scores: pd.DataFrame, metric: str = "acc") -> Graded:
     if is_answered and "prediction" in columns:
         columns |= {"gold": gold, "correct": values[metric] == 1}
     columns = dict.fromkeys(ANSWER_COLUMNS, np.full(len(rows), np.nan)) | columns
-    whole = {
+    as_integers = {
         name: pd.array(np.asarray(columns[name], float), "Int64")
         for name in ("prediction", "gold", "correct")
     }
-    answers = pd.DataFrame(columns | whole, rows)
+    answers = pd.DataFrame(columns | as_integers, rows)
     groups = pd.Series(grid["group"][:, 0], rows) if "group" in grid else None
     if "subject" in grid:
         weights = dict.fromkeys(values, subject_weights(pd.Series(grid["subject"][:, 0], rows)))
-    measures = {
-        name: Outcomes(
-            name, pd.Series(own, rows), groups, weights=pd.Series(weights[name], rows) if weights else None
-        ).on(rows[~np.isnan(own)])
-        for name, own in values.items()
-    }
+    measures = {}
+    for name, by_item in values.items():
+        item_weights = pd.Series(weights[name], rows) if weights else None
+        outcomes = Outcomes(name, pd.Series(by_item, rows), groups, weights=item_weights)
+        measures[name] = outcomes.on(rows[~np.isnan(by_item)])
     metric = BITS if (wants_bits and BITS in values) or metric not in values else metric
     return Graded(kind, metric, answers, measures if is_answered else {}, grid["score"], ranking, totals)
 

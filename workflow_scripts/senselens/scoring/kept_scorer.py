@@ -14,24 +14,26 @@ from senselens.scoring.scorer import Scorer, open_scorer
 from senselens.scoring.workers import useful_workers
 
 
-class Kept(NamedTuple):
+class LoadedScorer(NamedTuple):
     resolved: ResolvedModel
     precision: Precision
     scorer: Scorer
     warnings: list[str]  # that loading gave. They belong to every result of the model.
 
 
-KEPT: ContextVar[list[Kept] | None] = ContextVar("the last scorer, if it is kept", default=None)
+LAST_LOADED: ContextVar[list[LoadedScorer] | None] = ContextVar(
+    "the last scorer, if it is kept", default=None
+)
 
 
 @contextmanager
 def keeping_scorer() -> Iterator[None]:
-    """In this block, `kept_or_new_scorer` loads a model only if it is not the one that it loaded last."""
-    before = KEPT.set([])
+    """Let `kept_or_new_scorer` reuse the model that it loaded last, inside the block."""
+    before = LAST_LOADED.set([])
     try:
         yield
     finally:
-        KEPT.reset(before)
+        LAST_LOADED.reset(before)
 
 
 def new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
@@ -43,16 +45,17 @@ def new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
 
 
 def kept_or_new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
-    if (kept := KEPT.get()) is None:
+    """Return the model's scorer. Inside `keeping_scorer`, that is the last one if the model is the same."""
+    if (last := LAST_LOADED.get()) is None:
         return new_scorer(resolved, precision)
-    if kept and (kept[0].resolved, kept[0].precision) == (resolved, precision):
-        for text in kept[0].warnings:
+    if last and (last[0].resolved, last[0].precision) == (resolved, precision):
+        for text in last[0].warnings:
             warn(text)
-        return kept[0].scorer
-    if kept:  # A fine-tuned model uses its blend only on its own task. Two copies may not fit the memory.
-        kept.clear()
+        return last[0].scorer
+    if last:  # A fine-tuned model uses its blend only on its own task. Two copies may not fit the memory.
+        last.clear()
         gc.collect()
     earlier_warnings = len(WARNINGS)
     scorer = new_scorer(resolved, precision)
-    kept.append(Kept(resolved, precision, scorer, WARNINGS[earlier_warnings:]))
+    last.append(LoadedScorer(resolved, precision, scorer, WARNINGS[earlier_warnings:]))
     return scorer

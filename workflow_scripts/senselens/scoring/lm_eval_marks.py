@@ -1,8 +1,8 @@
 """Marks the answers on a task of lm-eval with that task's own filters and metrics.
 
-Each answer is marked once, when it is scored, against the row that its item has kept. The result goes into
-the column `marks` of the scores. Making the tables then needs lm-eval only for a metric that is no mean over
-items, such as BLEU, and never needs the task's data.
+Each answer is marked once, when it is scored, against the task's row that its item holds. The result goes
+into the column `marks` of the scores. Making the tables then needs lm-eval only for a metric that is no mean
+over items, such as BLEU, and never needs the task's data.
 """
 
 import json
@@ -55,13 +55,14 @@ class MarkedAnswer(NamedTuple):
 
 
 @cache
-def loaded(task: str, version: str) -> dict[str, Any]:
+def members_of(task: str, version: str) -> dict[str, Any]:
     """Return the members of a task, without their data. Each `version` of its files is loaded once."""
     return tasks_without_data(task)
 
 
 def task_of(marking: Marking) -> Any:
-    task = copy(loaded(marking.task, marking.version)[marking.member])
+    """Return lm-eval's task object that marks these answers, without its data."""
+    task = copy(members_of(marking.task, marking.version)[marking.member])
     task.multiple_target, task.multiple_input = marking.multiple_target, marking.multiple_input
     if marking.metrics:  # senselens computes the others itself
         task._metric_fn_list = dict.fromkeys(marking.metrics)
@@ -73,6 +74,7 @@ def hash_of(output: ModelOutput) -> str:
 
 
 def is_share(value: Any) -> bool:
+    """Return whether a metric's value is a number from 0 to 1."""
     return isinstance(value, Real | np.bool_) and 0 <= float(value) <= 1
 
 
@@ -88,7 +90,10 @@ def filtered(task: Any, answers: Sequence[Answer]) -> Iterator[tuple[str, list[l
     for place, pipeline in enumerate(task._filters):
         reseed()
         pipeline.apply(requests)
-        yield f",{pipeline.name}" if place else "", [[x.filtered_resps[pipeline.name]] for x in requests]
+        yield (
+            f",{pipeline.name}" if place else "",
+            [[request.filtered_resps[pipeline.name]] for request in requests],
+        )
 
 
 def marks_of(task: Any, answers: Sequence[Answer]) -> list[MarkedAnswer]:
@@ -143,7 +148,7 @@ def mark_answers(answers: Mapping[int, Answer]) -> dict[int, str]:
                 marks = marks_of(task, list(member_answers.values()))
                 unscaled = metrics_on_other_scales(task, first) if isinstance(first.output, str) else set()
             for row, mark in zip(member_answers, marks, strict=True):
-                record = mark._asdict() | {"means": [x for x in mark.means if x not in unscaled]}
+                record = mark._asdict() | {"means": [name for name in mark.means if name not in unscaled]}
                 cells[row] = json.dumps(record, default=as_json_value)
         except Exception as error:  # from the task's own code
             raise UserError(
@@ -205,7 +210,9 @@ def marked_again(name: str, lines: pd.DataFrame) -> dict[int, str]:
     accepted = dict(zip(lines["row"], map(json.loads, lines["accepted"]), strict=True))
     answers = {}
     with tasks_with_data(name) as (members, _):
-        documents = ((member, task, x) for member, task in members.items() for x in task.eval_docs)
+        documents = (
+            (member, task, document) for member, task in members.items() for document in task.eval_docs
+        )
         for row, (member, task, document) in enumerate(documents):
             if row in outputs and list(accepted_answers(task, document)) == accepted[row]:
                 marking = Marking(name, member, "", task.multiple_target, task.multiple_input)
@@ -215,7 +222,7 @@ def marked_again(name: str, lines: pd.DataFrame) -> dict[int, str]:
             f"These answers cannot be marked, because row {changed[0]} of lm-eval's task {name} has another "
             "right answer than when it was scored. Score the task again."
         )
-    loaded.cache_clear()  # the task's files may have changed
+    members_of.cache_clear()  # the task's files may have changed
     return mark_answers(answers)
 
 
@@ -278,8 +285,6 @@ def choice_marks(scores: pd.DataFrame) -> Marks:
     if "marks" in scores and len(marks) < scores.dropna(subset="marks")["row"].nunique():
         warn("These scores have changed since lm-eval marked them, so its own metrics are left out.")
         marks = {}
-    return (
-        aggregate_marks([marks[row] for row in sorted(marks)], scores["row"].nunique())
-        if marks
-        else Marks([], {}, {})
-    )
+    if not marks:
+        return Marks([], {}, {})
+    return aggregate_marks([marks[row] for row in sorted(marks)], scores["row"].nunique())

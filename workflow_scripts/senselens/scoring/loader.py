@@ -31,6 +31,7 @@ SYSTEM_FOLDERS = (
 
 
 def is_users_file(path: Path) -> bool:
+    """Return whether a file is the user's, and no part of senselens, a library or the system."""
     is_installed = not {"site-packages", "dist-packages", "__pycache__"}.isdisjoint(path.parts)
     return (
         not is_installed and not any(map(path.absolute().is_relative_to, SYSTEM_FOLDERS)) and path.is_file()
@@ -62,7 +63,9 @@ def imported_files() -> Iterator[Path]:
 def imported_function(loader: str) -> Callable[..., Any]:
     """Import the user's file as Python would import a module, with its folder and this one on the path."""
     file, name = loader_parts(loader)
-    sys.path[:0] = [x for x in (str(file.resolve().parent), str(Path.cwd())) if x not in sys.path]
+    sys.path[:0] = [
+        folder for folder in (str(file.resolve().parent), str(Path.cwd())) if folder not in sys.path
+    ]
     spec = spec_from_file_location(file.stem, file.resolve())
     assert spec and spec.loader
     module = sys.modules.get(file.stem)
@@ -71,12 +74,15 @@ def imported_function(loader: str) -> Callable[..., Any]:
         sys.modules.setdefault(file.stem, module)  # A pickled network finds its classes by this name.
         spec.loader.exec_module(module)
     if not callable(function := getattr(module, name, None)):
-        defined = [key for key, x in vars(module).items() if getattr(x, "__module__", None) == file.stem]
+        defined = [
+            key for key, value in vars(module).items() if getattr(value, "__module__", None) == file.stem
+        ]
         raise UserError(f"{file} has no function '{name}'. {suggest(name, defined)}")
     return function
 
 
 def call_loader(resolved: ResolvedModel) -> Any:
+    """Return what the user's function gives for the checkpoint. Its errors get her own traceback."""
     gpu = next(iter(available_gpus(resolved.name)), None)
     arguments, sys.argv = sys.argv, [str(resolved.loader)]  # Her file may parse the command line.
     try:

@@ -25,18 +25,15 @@ ByRow = Mapping[int, LoggedItem]
 
 def graded_choices(logged: ByRow, items: Mapping[int, Item], metric: str) -> Graded | None:
     """Return what the choices' log-likelihoods give, such as bits per byte. It is None if a log has none."""
-    if not all(
-        len(x.choices) == len(items[row].options) and items[row].kind != "written"
-        for row, x in logged.items()
-    ):
-        return None
+    lines = []
+    for row, logged_item in logged.items():
+        item = items[row]
+        if len(logged_item.choices) != len(item.options) or item.kind == "written":
+            return None
+        for at, (choice, text) in enumerate(zip(logged_item.choices, item.answer_texts, strict=True)):
+            lines.append((row, at, *choice, at == item.gold, len(item.options[at]), len(text), item.kind))
     table = pd.DataFrame(
-        [
-            (row, at, *choice, at == item.gold, len(item.options[at]), len(text), item.kind)
-            for row, x in logged.items()
-            for item in [items[row]]
-            for at, (choice, text) in enumerate(zip(x.choices, item.answer_texts, strict=True))
-        ],
+        lines,
         columns=[
             "row",
             "choice",
@@ -68,8 +65,8 @@ def pass_at_ks(samples: Mapping[int, list[float]], prefix: str, wanted_metric: s
 
 def samples_of(logged: ByRow, metric: str) -> dict[int, list[float]]:
     """Return a metric's values by row, for the items that have some."""
-    having = ((row, item.values.get(metric, [np.nan])) for row, item in logged.items())
-    return {row: values for row, values in having if np.isfinite(sum(values))}
+    by_row = ((row, item.values.get(metric, [np.nan])) for row, item in logged.items())
+    return {row: values for row, values in by_row if np.isfinite(sum(values))}
 
 
 def can_pass(samples: Mapping[int, list[float]]) -> bool:
@@ -88,7 +85,7 @@ def logged_measures(
     for metric, direction in directions.items():
         if not (samples := samples_of(logged, metric)):
             continue
-        values = pd.Series({row: sum(own) / len(own) for row, own in samples.items()})
+        values = pd.Series({row: sum(of_item) / len(of_item) for row, of_item in samples.items()})
         weights = pd.Series({row: logged[row].weights.get(metric, np.nan) for row in samples})
         is_rate = direction == "higher" and values.between(0, 1).all() and metric not in LOSSES
         is_known_loss = metric == BITS or (has_log_perplexities and metric in PERPLEXITIES)
@@ -103,13 +100,17 @@ def logged_measures(
         passing |= {metric: samples} if is_rate and can_pass(samples) else {}
     for metric, samples in passing.items():
         passes = pass_at_ks(samples, f"{metric}," if len(passing) > 1 else "", wanted_metric)
-        measures |= {name: x for name, x in passes.items() if name not in measures}
+        measures |= {name: outcomes for name, outcomes in passes.items() if name not in measures}
     return measures, list(passing)
 
 
 def headline_among(measures: Mapping[str, Outcomes], wanted: Sequence[str]) -> str:
     """Return the first wanted metric that there is, or else an accuracy, or else any with verdicts."""
-    usable = [name for name, x in measures.items() if x.is_rate or x.has_own_scale or name == BITS]
+    usable = [
+        name
+        for name, outcomes in measures.items()
+        if outcomes.is_rate or outcomes.has_own_scale or name == BITS
+    ]
     in_order = [*wanted, *(name for name in usable if measures[name].is_rate), *usable]
     return next((name for name in in_order if name in usable), "")
 
@@ -134,7 +135,8 @@ def answers_of(
         def typical_answer(row: int) -> str:
             samples = zip(logged[row].answers, logged[row].values.get(outcomes.metric, ()), strict=False)
             return next(
-                (text for text, x in samples if (x > 0.5) == is_right[row]), "".join(logged[row].answers[:1])
+                (text for text, value in samples if (value > 0.5) == is_right[row]),
+                "".join(logged[row].answers[:1]),
             )
 
         answers["written"] = list(map(typical_answer, rows))
@@ -156,7 +158,11 @@ def logged_evaluation(
     metric = headline_among(measures, [wanted_metric, stored.metric])
     cautions = list(task.cautions)
     if graded := graded_choices(logged, items, metric):
-        measures |= {name: x for name, x in graded.measures.items() if name not in (*measures, *ACCURACIES)}
+        measures |= {
+            name: outcomes
+            for name, outcomes in graded.measures.items()
+            if name not in (*measures, *ACCURACIES)
+        }
         if not metric and task.totals:
             cautions.append(f"goes by bits per byte, as no item has its own {' or '.join(task.totals)}")
         metric = BITS if wanted_metric == BITS or not metric else metric
@@ -194,10 +200,12 @@ def logged_evaluation(
         published_protocol="lm-eval" if stored.format == "lm-eval" else "",
         departures=tuple(departures),
         window=window,
-        exceeds_window=any(x.weights.get(BITS, 0) > window for x in logged.values()) if window else False,
+        exceeds_window=any(item.weights.get(BITS, 0) > window for item in logged.values())
+        if window
+        else False,
         conditions=conditions,
-        prompts={row: x.prompt_hash for row, x in logged.items() if x.prompt_hash},
-        targets={row: x.target_hash for row, x in logged.items() if x.target_hash},
+        prompts={row: item.prompt_hash for row, item in logged.items() if item.prompt_hash},
+        targets={row: item.target_hash for row, item in logged.items() if item.target_hash},
         is_from_log=True,
     )
     return Evaluation(

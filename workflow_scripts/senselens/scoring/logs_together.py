@@ -17,22 +17,22 @@ from senselens.verdicts.baselines import BASELINES
 NO_METRICS = {"chance", *BASELINES}
 
 
-def with_prompts(evaluation: Evaluation, known: dict[int, dict[int, str]]) -> Evaluation:
+def with_prompts(evaluation: Evaluation, hashes_by_items: dict[int, dict[int, str]]) -> Evaluation:
     """Return an evaluation of our own with the hashes of its prompts, so that it can be set against a log.
 
-    `known` has those of each list of items, by the list's identity.
+    `hashes_by_items` has those of each list of items, by the list's identity.
     """
     items = evaluation.items
     if evaluation.asking.is_from_log or evaluation.is_text:
         return evaluation
-    if id(items) not in known:
-        known[id(items)] = {
+    if id(items) not in hashes_by_items:
+        hashes_by_items[id(items)] = {
             item.row: prompt_hash(
-                [x.context + ("" if item.writing else x.continuation) for x in render(item)]
+                [prompt.context + ("" if item.writing else prompt.continuation) for prompt in render(item)]
             )
             for item in items
         }
-    return replace(evaluation, asking=replace(evaluation.asking, prompts=known[id(items)]))
+    return replace(evaluation, asking=replace(evaluation.asking, prompts=hashes_by_items[id(items)]))
 
 
 def check_named_metrics(evaluations: Sequence[Evaluation], manifest: Manifest) -> None:
@@ -43,21 +43,27 @@ def check_named_metrics(evaluations: Sequence[Evaluation], manifest: Manifest) -
             raise UserError(
                 f"No result has a value of '{name}' for each item. {suggest(name, measured - NO_METRICS)}"
             )
-    for name in set(manifest.named_metrics).intersection(LOSSES) - {x.metric for x in evaluations}:
+    for name in set(manifest.named_metrics).intersection(LOSSES) - {
+        evaluation.metric for evaluation in evaluations
+    }:
         raise UserError(f"A verdict cannot go by {name}. Choose the metric {BITS}, which measures the same.")
 
 
 def check_seeds(evaluations: Iterable[Evaluation]) -> None:
     """Refuse seeds that have no mean on a task."""
-    of_seeds = (x for x in evaluations if x.subject.seed_group and x.measures)
-    for (group, task), seeds in group_by(of_seeds, lambda x: (x.subject.seed_group, x.task)).items():
-        name, metrics = group and group.name, sorted({x.metric for x in seeds})
+    of_seeds = (
+        evaluation for evaluation in evaluations if evaluation.subject.seed_group and evaluation.measures
+    )
+    for (group, task), seeds in group_by(
+        of_seeds, lambda evaluation: (evaluation.subject.seed_group, evaluation.task)
+    ).items():
+        name, metrics = group and group.name, sorted({seed.metric for seed in seeds})
         if len(metrics) > 1:
             raise UserError(
                 f"On {task}, some seeds of {name} go by {metrics[0]} and others by {metrics[1]}, so they "
                 "have no mean. Choose a metric that all have, or list them one by one."
             )
-        if shared_rows([x.outcomes for x in seeds]).empty:
+        if shared_rows([seed.outcomes for seed in seeds]).empty:
             raise UserError(
                 f"The seeds of {name} have no item of {task} in common, so they have no mean. Give all of "
                 "them the same items, or list them one by one."
@@ -66,9 +72,17 @@ def check_seeds(evaluations: Iterable[Evaluation]) -> None:
 
 def refuse_fractions_beside_percentages(evaluations: Sequence[Evaluation]) -> None:
     """Refuse a metric such as f1 that lies between 0 and 1 in one result, and is above 1 in another."""
-    of_rates = (x for x in evaluations if x.measures and direction_by_name(x.metric) == "higher")
-    for (task, metric), alike in group_by(of_rates, lambda x: (x.task, x.metric)).items():
-        highest = {x.subject.label(): float(x.outcomes.values.max()) for x in alike}
+    of_rates = (
+        evaluation
+        for evaluation in evaluations
+        if evaluation.measures and direction_by_name(evaluation.metric) == "higher"
+    )
+    for (task, metric), alike in group_by(
+        of_rates, lambda evaluation: (evaluation.task, evaluation.metric)
+    ).items():
+        highest = {
+            evaluation.subject.label(): float(evaluation.outcomes.values.max()) for evaluation in alike
+        }
         small = next((name for name, value in highest.items() if 0 < value <= 1), None)
         if small and (large := next((name for name, value in highest.items() if value > 1), None)):
             raise UserError(
@@ -83,7 +97,10 @@ def on_common_scales(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
     A weak model's scores from a judge may all be 0 or 1, although the scale goes up to 10.
     """
     directions = {
-        (x.task, name): y.direction for x in evaluations for name, y in x.measures.items() if y.direction
+        (evaluation.task, name): outcomes.direction
+        for evaluation in evaluations
+        for name, outcomes in evaluation.measures.items()
+        if outcomes.direction
     }
 
     def with_scale(task: str, outcomes: Outcomes) -> Outcomes:
@@ -92,17 +109,25 @@ def on_common_scales(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
         return replace(outcomes, direction=direction)
 
     return [
-        replace(x, measures={name: with_scale(x.task, y) for name, y in x.measures.items()})
-        for x in evaluations
+        replace(
+            evaluation,
+            measures={
+                name: with_scale(evaluation.task, outcomes) for name, outcomes in evaluation.measures.items()
+            },
+        )
+        for evaluation in evaluations
     ]
 
 
 def made_comparable(evaluations: list[Evaluation], manifest: Manifest) -> list[Evaluation]:
     """Return the evaluations, ready for verdicts on the tasks that some log has."""
-    if not (logged_tasks := {x.task for x in evaluations if x.asking.is_from_log}):
+    if not (logged_tasks := {evaluation.task for evaluation in evaluations if evaluation.asking.is_from_log}):
         return evaluations
     check_named_metrics(evaluations, manifest)
-    check_seeds(x for x in evaluations if x.task in logged_tasks)
+    check_seeds(evaluation for evaluation in evaluations if evaluation.task in logged_tasks)
     refuse_fractions_beside_percentages(evaluations)
     prompts: dict[int, dict[int, str]] = {}
-    return [with_prompts(x, prompts) if x.task in logged_tasks else x for x in on_common_scales(evaluations)]
+    return [
+        with_prompts(evaluation, prompts) if evaluation.task in logged_tasks else evaluation
+        for evaluation in on_common_scales(evaluations)
+    ]

@@ -73,7 +73,9 @@ def first_change(original: str, decoded: str) -> str:
     """Describe where two texts first differ, as in: "The cat" comes back as "the cat"."""
     place = next(at for at, (a, b) in enumerate(zip_longest(original, decoded)) if a != b)
     start = max(place - SHOWN // 2, original.rfind(" ", 0, place) + 1)  # of the word, unless that is long
-    before, after = (json.dumps(x[start : start + SHOWN], ensure_ascii=False) for x in (original, decoded))
+    before, after = (
+        json.dumps(text[start : start + SHOWN], ensure_ascii=False) for text in (original, decoded)
+    )
     return f"{before} comes back as {after}"
 
 

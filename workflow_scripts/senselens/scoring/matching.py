@@ -22,7 +22,7 @@ Comparison = Callable[[str, str], bool]  # of the answer that was found, and an 
 
 
 class Marks(NamedTuple):
-    """Of the answers that a model wrote on one task."""
+    """How the answers that a model wrote on one task were marked."""
 
     found: list[str]  # the answer in each text, which is empty if there is none
     rates: dict[str, list[float]]  # by metric, each from 0 to 1. The first is the headline.
@@ -42,10 +42,12 @@ def as_in_nq_open(text: str) -> str:
 
 
 def same_after(normalise: Callable[[str], str]) -> Comparison:
+    """Return a comparison that normalises both answers first."""
     return lambda answer, key: normalise(answer) == normalise(key)
 
 
 def fits_pattern(answer: str, pattern: str) -> bool:
+    """Return whether the whole answer matches the user's regular expression."""
     try:
         return bool(answer and regex.fullmatch(pattern, answer, timeout=PATTERN_SECONDS))
     except TimeoutError:
@@ -61,6 +63,7 @@ def first_line(text: str) -> str:
 
 
 def strict_number(text: str) -> str:
+    """Return the first number that follows "#### ", as GSM8K writes its answers, or ""."""
     return next(iter(STRICT.findall(text)), "")
 
 
@@ -82,6 +85,7 @@ MATCHINGS: dict[str, tuple[dict[str, Callable[[str], str]], Comparison]] = {
 
 
 def mark(matching: str, written: Sequence[str], accepted: Sequence[Sequence[str]]) -> Marks:
+    """Find the answer in each written text, and mark it by the way of matching that `MATCHINGS` names."""
     finders, is_right = MATCHINGS[matching]
     rates = {
         name: [

@@ -113,15 +113,18 @@ def spellings(text: str, *articles: re.Pattern[str]) -> set[str]:
 
 
 def is_same(answer: str, key: str) -> bool:
+    """Return whether an answer equals the key: as a version, as a number, or as text in any spelling."""
     if version := VERSION.fullmatch(key):  # 3.10 is not 3.1
         return VERSION.sub(r"\1", answer) == version[1]
     answer_symbols, key_symbols = CASED_SYMBOL.findall(answer), CASED_SYMBOL.findall(key)
     if answer_symbols and key_symbols and answer_symbols != key_symbols:
         return False
-    given, wanted = number_in(answer), number_in(key)
-    if given and wanted:
-        currencies = {given.currency, wanted.currency} - {""}
-        return (given.value, given.unit) == (wanted.value, wanted.unit) and len(currencies) < 2
+    answer_number, key_number = number_in(answer), number_in(key)
+    if answer_number and key_number:
+        currencies = {answer_number.currency, key_number.currency} - {""}
+        return (answer_number.value, answer_number.unit) == (key_number.value, key_number.unit) and len(
+            currencies
+        ) < 2
     return not spellings(answer, ARTICLE, OTHER_ARTICLE).isdisjoint(spellings(key, ARTICLE))
 
 

@@ -15,7 +15,7 @@ class Prompt(NamedTuple):
 
 
 def render(item: Item, shots: int | None = None, chat: Chat | None = None) -> list[Prompt]:
-    """One prompt for each choice of the item, after all its shots or else the last `shots` of them."""
+    """Return one prompt for each choice of the item, after all its shots or else the last `shots` of them."""
     shown = item.shots if shots is None else item.shots[max(0, len(item.shots) - shots) :]
     before = item.description + "".join(shot.text for shot in shown)
     turns = [(shot.question, shot.answer) for shot in shown]
@@ -23,16 +23,18 @@ def render(item: Item, shots: int | None = None, chat: Chat | None = None) -> li
     prompts = []
     for at, (context, continuation) in enumerate(item.choices):
         if chat and context:  # a choice with nothing before it is no conversation
-            asked = item.bare_choices[at].context
+            question = item.bare_choices[at].context
             writes = bool(item.writing and not item.answer_prefix)
-            text = texts[asked] = texts.get(asked) or chat.text(item.description, turns, asked, writes)
-            start = max(0, text.rfind(asked.strip()) - len(asked) + len(asked.lstrip()))
+            text = texts[question] = texts.get(question) or chat.text(
+                item.description, turns, question, writes
+            )
+            start = max(0, text.rfind(question.strip()) - len(question) + len(question.lstrip()))
             text += item.answer_prefix
             if item.kind != "greedy" and not item.answer_prefix[-1:].strip():  # no word stands before it
                 continuation = (chat.lead_in if writes else "") + item.answer_texts[at]
         else:
             text, start = before + context, len(before)
         # A space belongs to the token after it, so the context's trailing space moves to the continuation.
-        kept = text if item.writing else text.rstrip()  # a model writes after all of its prompt
-        prompts.append(Prompt(kept, text[len(kept) :] + continuation, start))
+        read = text if item.writing else text.rstrip()  # a model writes after all of its prompt
+        prompts.append(Prompt(read, text[len(read) :] + continuation, start))
     return prompts

@@ -28,6 +28,8 @@ AnyEncoder = TypeVar("AnyEncoder", bound=Encoder | TextEncoder)
 
 
 class Scored(NamedTuple):
+    """One item's scores, and what the model wrote if it was asked to."""
+
     scores: NDArray[np.float64]  # one log-probability per choice
     shots: int = 0  # how many fitted the window
     truncated: bool = False
@@ -43,7 +45,10 @@ MORE_TOKENS = 4  # so that the model can finish its own word
 
 
 def writing_for(item: Item, request: Any, room: int) -> Writing | None:
-    """A last word is written only to be shown. The suites have too many, after long prompts."""
+    """Return the settings with which the model writes its own answer, or None if it writes none.
+
+    A last word is written only to be shown. The suites have too many of those, after long prompts.
+    """
     if item.kind != "greedy" or item.suite:
         return request.writing
     return Writing(limit=min(room, len(item.options[0].split()) + MORE_TOKENS))
@@ -59,8 +64,10 @@ def scored_length(parts: Sequence[Request]) -> int:
 
 
 class Scorer(Generic[AnyEngine, AnyEncoder]):
+    """A model's encoder, engine and cache, which together turn items into scores."""
+
     def __init__(self, name: str, engine: AnyEngine, encoder: AnyEncoder, cached: bool = False) -> None:
-        """Ask for `cached` scores only if the weights stay as they were loaded."""
+        """Open the cache if `cached` is set. Set it only if the weights stay as they were loaded."""
         self.name, self.engine, self.encoder = name, engine, encoder
         self.cache = open_cache(SCORING_PROTOCOL, *engine.identity) if cached and engine.identity else None
         self.computed = 0  # how many requests the engine has been given
@@ -73,20 +80,20 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         return self.engine.provenance | self.facts
 
     def replies(self, requests: Sequence[Any], heads_off: Heads = ()) -> list[Reply]:
-        """Each distinct request is computed once, and not at all if the cache has it."""
+        """Return a reply for each request. Each distinct one is computed once, unless the cache has it."""
         keys = [key_of(request.key, sorted(heads_off)) for request in requests]
-        found = self.cache.look_up(keys) if self.cache else {}
-        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in found}
+        by_key = self.cache.look_up(keys) if self.cache else {}
+        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in by_key}
         if missing:
             new = dict(zip(missing, self.engine.replies(list(missing.values()), heads_off), strict=True))
             self.computed += len(new)
             if self.cache:
                 self.cache.add({key: reply for key, reply in new.items() if np.isfinite(reply.score)})
-            found |= new
-        return [found[key] for key in keys]
+            by_key |= new
+        return [by_key[key] for key in keys]
 
     def whole_prompt(self, item: Item) -> str:
-        """All that the model is given for the item's first choice, with its shots and special tokens."""
+        """Return all that the model reads for the item's first choice, with its shots and special tokens."""
         return "" if item.document else self.encoder.as_text(self.encoder.encode(item).requests[0])
 
     def not_a_number(self, row: int) -> NotANumber:
@@ -96,12 +103,13 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         )
 
     def encoded(self, item: Item, asked: Asked) -> Encoded:
-        found = self.encoder.encode(item, only_choice(item, asked))
+        """Return an item's requests, with only the parts that `asked` needs."""
+        encoded = self.encoder.encode(item, only_choice(item, asked))
         if item.has_choices:
-            return found._replace(counted=()) if asked == "answer" else found
-        (request,) = found.requests
+            return encoded._replace(counted=()) if asked == "answer" else encoded
+        (request,) = encoded.requests
         writing = writing_for(item, request, self.encoder.room_after(request)) if asked == "writing" else None
-        return found._replace(requests=[request._replace(writing=writing)])
+        return encoded._replace(requests=[request._replace(writing=writing)])
 
     def joined_replies(self, texts: Sequence[Sequence[Any]], heads_off: Heads) -> Iterator[Reply]:
         """Return a reply for each text, which is given as one request, or as several if it is very long."""
@@ -124,6 +132,7 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
         return [[first, *rest] for first, rest in zip(encoded.requests, encoded.later_parts, strict=True)]
 
     def score_group(self, items: Sequence[Item], heads_off: Heads, asked: Asked) -> list[Scored]:
+        """Return the scores of a group of items, whose requests go to the engine together."""
         with self.encoder.tokenising_ahead((item, only_choice(item, asked)) for item in items):
             encoded_items = [self.encoded(item, asked) for item in items]
         texts = [
@@ -154,20 +163,18 @@ class Scorer(Generic[AnyEngine, AnyEncoder]):
     def score(
         self, items: Sequence[Item], label: str | None = None, heads_off: Heads = (), asked: Asked = "choices"
     ) -> list[Scored]:
-        """With a `label`, progress is shown."""
+        """Return each item's scores. With a `label`, progress is shown."""
         if shot_count(items) and not self.engine.scores_text:
             raise UserError(f"{self.name} answers through a fine-tuned head, which takes no shots.")
         results: list[Scored] = []
         progress = Progress(total=len(items), desc=label, unit="item", disable=not label)
         # Writing is slow, so its progress is shown and cached more often.
         size = max(1, self.engine.group // 4) if items and items[0].writing else self.engine.group
-        groups, computed = (
-            [items[first : first + size] for first in range(0, len(items), size)],
-            self.computed,
-        )
+        groups = [items[first : first + size] for first in range(0, len(items), size)]
+        computed = self.computed
 
         def score_and_count(group: Sequence[Item]) -> tuple[list[Scored], int]:
-            """A worker's count of requests would be lost with its copy of the scorer."""
+            """Return a group's scores and its count of requests, which a worker's copy would lose."""
             before = self.computed
             return self.score_group(group, heads_off, asked), self.computed - before
 
@@ -184,12 +191,14 @@ LocalScorer = Scorer["LocalEngine", Encoder]
 
 
 def local_scorer(model: "Model", *, cached: bool = False, **engine_options: Any) -> LocalScorer:
+    """Return the scorer of a loaded model of transformers. `engine_options` go to `LocalEngine`."""
     from senselens.engines.local import LocalEngine
 
     return Scorer(model.name, LocalEngine(model, **engine_options), Encoder(model, cached), cached)
 
 
 def open_scorer(resolved: ResolvedModel, precision: Precision = "float32", eager: bool = False) -> Scorer:
+    """Load a model of any kind, or connect to its server, and return its scorer."""
     if resolved.loader:
         from senselens.scoring.loader import scorer_from_loader
 

@@ -23,6 +23,7 @@ ANSWERS_AT_ONCE = 100_000  # characters, for the tokenizer
 
 
 def what_to_ask(items: Sequence[Item], generate: bool = True, bits_only: bool = False) -> Asked:
+    """Return "answer" if only bits per byte are needed, and else "writing" or "choices" by `generate`."""
     first = items[0]
     if first.gold is not None and not first.document and (bits_only or (first.writing and not generate)):
         return "answer"
@@ -30,7 +31,10 @@ def what_to_ask(items: Sequence[Item], generate: bool = True, bits_only: bool = 
 
 
 def options_alone(item: Item) -> Item:
-    """With letters, the options are still listed, and only the question is missing."""
+    """Return the item without its question, for the baseline that sees only the choices.
+
+    With letters, the options are still listed, and only the question is missing.
+    """
     suite = item.suite if item.lettered else ""  # which decides how they are listed
     layout: dict[str, Any] = {
         "lettered": item.lettered,
@@ -42,12 +46,18 @@ def options_alone(item: Item) -> Item:
 
 
 def texts_alone(item: Item) -> Item:
-    """With letters, or around a blank, the text that is scored is not the option."""
+    """Return an item that scores the same texts without the question, for acc_pmi.
+
+    With letters, or around a blank, the text that is scored is not the option.
+    """
     return Item(item.row, item.rules.neutral_context, {}, item.answer_texts, item.gold, space=item.space)
 
 
 def with_groups(table: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
-    """If some items belong together, adds `group`: the first row of each item's group. Likewise `subject`."""
+    """Return the table with the columns `group` and `subject`, where some items belong together.
+
+    Each names the first row of the item's group or subject.
+    """
     if items[0].rules.by_subject:
         subjects = {item.category: item.row for item in reversed(items)}
         table = table.assign(subject=table["row"].map({item.row: subjects[item.category] for item in items}))
@@ -58,11 +68,14 @@ def with_groups(table: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
     return table.assign(group=table["row"].map(keys).map(first_rows))
 
 
-def scores_alone(scorer: Scorer, items: Sequence[Item], label: str | None, off: Heads) -> dict[str, Any]:
-    """The columns that score each choice without its question."""
+def scores_alone(
+    scorer: Scorer, items: Sequence[Item], label: str | None, heads_off: Heads
+) -> dict[str, Any]:
+    """Return the columns that score each choice without its question."""
 
-    def column(asked: Sequence[Item]) -> Any:
-        return np.concatenate([x.scores for x in scorer.score(asked, label and "choices alone", off)])
+    def column(bare_items: Sequence[Item]) -> Any:
+        results = scorer.score(bare_items, label and "choices alone", heads_off)
+        return np.concatenate([result.scores for result in results])
 
     options = [options_alone(item) for item in items]
     columns = {"option_alone": column(options)}
@@ -74,7 +87,7 @@ def scores_alone(scorer: Scorer, items: Sequence[Item], label: str | None, off: 
 
 def lost_answers(tokenizer: PlainTokenizer, items: Sequence[Item]) -> dict[int, str]:
     """Return, for each row whose right answer loses text in the tokenizer, an example of the loss."""
-    answers = {x.row: x.choices[x.gold].continuation for x in items if x.gold is not None}
+    answers = {item.row: item.choices[item.gold].continuation for item in items if item.gold is not None}
     examples: dict[str, str] = {}
     for texts in batches(dict.fromkeys(answers.values()), len, ANSWERS_AT_ONCE):
         examples |= dict(zip(texts, map(tokenizer.lost_in, texts, tokenizer.batch_ids(texts)), strict=True))
@@ -119,6 +132,7 @@ def question_scores(
     heads_off: Heads,
     asked: Asked | None,
 ) -> pd.DataFrame:
+    """Return the lines of `scores_table` for items that are questions, and not documents."""
     if not asked or not scorer.engine.scores_text:  # a fine-tuned head has no bits per byte
         asked = "writing" if items[0].writing else "choices"
     has_choices = items[0].has_choices and asked != "answer"
@@ -144,15 +158,14 @@ def question_scores(
         for answer in [item.answer_texts[index]]
     )
     if results[0].written is not None:  # as JSON, because no CSV reader gives back every text as it was
-        table["written"] = [json.dumps(x.written, ensure_ascii=False) for x in results]
+        table["written"] = [json.dumps(result.written, ensure_ascii=False) for result in results]
     if asked == "writing" and items[0].writing:
-        table["hit_limit"] = [int(bool(x.hit_limit)) for x in results]
+        table["hit_limit"] = [int(bool(result.hit_limit)) for result in results]
         table["accepted"] = [json.dumps(item.accepted, ensure_ascii=False) for item in items]
         table["matching"] = items[0].matching
     if results[0].counted:
-        table["counted_score"], table["counted_tokens"] = zip(
-            *(x for own in results for x in own.counted), strict=True
-        )
+        by_choice = [counted for result in results for counted in result.counted]
+        table["counted_score"], table["counted_tokens"] = zip(*by_choice, strict=True)
     if choices_alone and has_choices and scorer.engine.scores_alone:
         table = table.assign(**scores_alone(scorer, items, label, heads_off))
     if table["greedy"].isna().any():
@@ -169,6 +182,7 @@ def question_scores(
 
 
 def counts_of(table: pd.DataFrame, shots: int) -> dict[str, int]:
+    """Return the number of items, of those that were cut, and of those that got fewer shots."""
     items = table.drop_duplicates("row")
     lost_shots = int((items["shots"] < shots).sum())
     return {"items": len(items), "truncated": int(items["truncated"].sum()), "lost_shots": lost_shots}

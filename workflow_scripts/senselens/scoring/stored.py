@@ -46,15 +46,19 @@ def rows_in_study(stored: Sequence[Item], study_keys: dict[str, int]) -> dict[in
 
 
 class StoredReader:
-    """Reads each file of items once, however many checkpoints were scored on it."""
+    """The reader of a study's folders of results. It reads each file of items only once."""
 
     def __init__(self, manifest: Manifest, items_paths: Collection[Path]) -> None:
         self.manifest, self.items_paths = manifest, set(items_paths)
-        self.weightings = {x.scores.task: x.scores.weighting for x in manifest.stored if x.scores.weighting}
+        self.weightings = {
+            case.scores.task: case.scores.weighting for case in manifest.stored if case.scores.weighting
+        }
         self.row_finder = cache(lambda path: RowFinder(self.items_file(path).items))
-        # The report shows what a run's last checkpoint wrote, so the answers of the others are not kept.
-        having = (x for x in manifest.stored if not x.scores.missing_because)
-        self.lasts = {(manifest.subjects[x.model].entry, x.scores.task): x.model for x in having}
+        # The report shows what a run's last checkpoint wrote, so the others' answers are dropped.
+        with_scores = (case for case in manifest.stored if not case.scores.missing_because)
+        self.lasts = {
+            (manifest.subjects[case.model].entry, case.scores.task): case.model for case in with_scores
+        }
         self.items_file, self.study_keys = cache(self.read_items_file), cache(self.find_study_keys)
         # The study's row for each stored row, by the stored file's name and the study's file.
         self.rows: dict[tuple[str, str], dict[int, int]] = {}
@@ -93,9 +97,10 @@ class StoredReader:
         by_row = {row: item for row, item in zip(rows, task.items, strict=True) if row is not None}
         if not by_row:
             raise NotApplicable(f"the study has none of its log's items under this name{WHOLE_TASK}")
-        task = replace(
-            task, directions={x: self.manifest.directions.get(x, y) for x, y in task.directions.items()}
-        )
+        directions = {
+            name: self.manifest.directions.get(name, logged) for name, logged in task.directions.items()
+        }
+        task = replace(task, directions=directions)
         metric = self.manifest.tasks[stored.task].headline_metric
         is_last = self.lasts[subject.entry, stored.task] == case.model
         evaluation = logged_evaluation(
@@ -148,4 +153,6 @@ def read_study(
             cases.append(names | {"record": record})
     evaluations = made_comparable(evaluations, manifest)
     places = {name: place for place, name in enumerate(manifest.planned)}
-    return StudyEvaluations(in_order(evaluations, manifest), sorted(cases, key=lambda x: places[x["model"]]))
+    return StudyEvaluations(
+        in_order(evaluations, manifest), sorted(cases, key=lambda case: places[case["model"]])
+    )

@@ -1,4 +1,4 @@
-"""Tokens kept in the cache's folder, so that models with one tokenizer tokenise a task only once.
+"""Caches tokens on disk, so that models with one tokenizer tokenise a task only once.
 
 Each group of texts has a file, which is named by a hash of those texts. As with scores, a file is written
 once, by one rename, and one that is damaged or gone is made again.
@@ -24,6 +24,8 @@ from senselens.scoring.token_memory import TokeniseAll
 
 @dataclass(frozen=True)
 class TokenFiles:
+    """One tokenizer's cached tokens."""
+
     folder: Path  # of one tokenizer
 
     def recall_all(self, texts: Sequence[str], tokenise_all: TokeniseAll) -> list[list[int]]:

@@ -8,7 +8,7 @@ TokeniseAll = Callable[[Sequence[str]], list[list[int]]]
 
 
 class TokenMemory:
-    """It serves one tokenizer, and takes two or four bytes for each token."""
+    """The tokens that one tokenizer has given so far. Each takes two or four bytes."""
 
     def __init__(self) -> None:
         self.tokens: dict[bytes, array] = {}

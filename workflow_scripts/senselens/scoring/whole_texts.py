@@ -7,7 +7,9 @@ from senselens.engines.tree import shared_length
 
 
 def counted_parts(texts: Sequence[list[int]], has_blank: bool) -> list[Request]:
-    """The tokens after those that all choices start with. Around a blank, those that all end with.
+    """Return requests for the tokens after those that all choices start with.
+
+    Around a blank, they are for the tokens that all choices end with.
 
     If one choice is the start of all others, it has no such tokens.
     """
@@ -18,6 +20,9 @@ def counted_parts(texts: Sequence[list[int]], has_blank: bool) -> list[Request]:
 
 
 def last_tokens(request: Request, window: int) -> Request:
-    """A long text loses its BOS token too, and may lose a part of a shot."""
+    """Return the request cut to its last `window` tokens.
+
+    It loses its BOS token too, and may split a shot.
+    """
     excess = max(0, len(request.tokens) - window)
     return Request(request.tokens[excess:], request.start - excess)

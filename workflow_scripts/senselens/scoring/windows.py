@@ -97,6 +97,7 @@ class Tokenised:
         self.counts[end] = len(self.tokens) - 1
 
     def tokenise_more(self) -> None:
+        """Tokenise the next pieces of the document, about `BATCH` characters in all."""
         done, length = self.cuts[-1], len(self.text)
         following = done - done % PIECE + PIECE
         nears = range(following, min(following + BATCH, length), PIECE)
@@ -145,7 +146,7 @@ class Tokenised:
         that token's place.
         """
         left, stop = self.clean_cut(start), self.clean_cut(end)
-        asked = first = self.tokens_before(left)  # the tokens before `asked` need no more requests
+        requested = first = self.tokens_before(left)  # the tokens before it need no more requests
         while left < stop:
             if left == self.cuts[-1]:
                 self.tokenise_more()
@@ -153,9 +154,11 @@ class Tokenised:
             before, last = self.counts[left], self.tokens_before(right)
             lost = self.tokenizer.lost_in(self.text[left:right], self.tokens[1 + before : 1 + last].tolist())
             ready = last if right == stop else last - last % window
-            openings = range(asked - asked % window, ready, window) if asked < ready else ()
-            yield Stretch(right, lost, [self.request(x, first, last, window, repeat_bos) for x in openings])
-            left, asked = right, max(asked, ready)
+            openings = range(requested - requested % window, ready, window) if requested < ready else ()
+            yield Stretch(
+                right, lost, [self.request(opening, first, last, window, repeat_bos) for opening in openings]
+            )
+            left, requested = right, max(requested, ready)
 
 
 def tokenised_documents(
@@ -163,7 +166,9 @@ def tokenised_documents(
 ) -> Iterator[Tokenised]:
     """Yield a `Tokenised` for each text. Texts of only one piece are tokenised together."""
     for batch in batches(texts, len, BATCH):
-        short_tokens = iter(tokens_between([(x, 0, len(x)) for x in batch if len(x) <= PIECE], tokenizer))
+        short_tokens = iter(
+            tokens_between([(text, 0, len(text)) for text in batch if len(text) <= PIECE], tokenizer)
+        )
         for text in batch:
             document = Tokenised(text, tokenizer, start_token)
             if len(text) <= PIECE:

@@ -25,13 +25,15 @@ class BadRows(UserError):
 
 
 class Unreadable(NamedTuple):
-    """Stands for a cell whose text cannot be had as it was typed."""
+    """What stands for a cell whose text cannot be had as it was typed."""
 
     reason: str  # continues "column 'a' …", and ends with the mend
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a user's table, with the faults of its cells."""
+
     number: int  # from 1: its line in a sheet or a JSON Lines file, or else the record's place
     cells: dict[str, Any]  # every column's Cell; "" where it is empty
     faults: dict[str, str] = field(default_factory=dict)  # by column; none in what `read_table` returns
@@ -39,6 +41,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Sheet:
+    """A user's table: its named columns, and its rows that are not empty."""
+
     source: str  # for people
     columns: tuple[str, ...]  # as `column_name` spells them
     rows: list[Row]
@@ -53,7 +57,7 @@ class Sheet:
         return {row.number: self.first_row + place for place, row in enumerate(self.rows)}
 
     def name_rows(self, numbers: Sequence[int]) -> str:
-        """For example, "rows 2, 54 (lines 4, 56 of the sheet)"."""
+        """Return how a message names these rows, as in "rows 2, 54 (lines 4, 56 of the sheet)"."""
         rows = numbered("row", [self.task_rows[number] for number in numbers])
         if self.lines_of:
             return f"{rows} ({numbered('line', numbers)} of the {self.lines_of})"
@@ -61,20 +65,23 @@ class Sheet:
 
 
 def column_name(header: str) -> str:
-    """`Option A`, `option-a` and `OPTION_A` are all `option_a`."""
+    """Return a header's standard spelling: `Option A`, `option-a` and `OPTION_A` are all `option_a`."""
     return re.sub(r"[\s_-]+", "_", header.strip().casefold())
 
 
 def numbered(word: str, numbers: Sequence[int]) -> str:
+    """Return, for example, "row 3" or "rows 3, 17". Very many numbers are given as ranges."""
     parts = list(map(str, numbers))
     if len(numbers) > NUMBERS_LISTED:
-        runs = ([x for _, x in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0]))
+        # Consecutive numbers all lie equally far from their places in the list.
+        groups = groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+        runs = ([number for _, number in group] for _, group in groups)
         parts = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     return f"{word}{'s' * (len(numbers) > 1)} {', '.join(parts)}"
 
 
 def name_lines(numbers: Sequence[int]) -> str:
-    """For what is not a question, and so has no row."""
+    """Return how a message names lines that hold no question, and so have no row."""
     return f"{numbered('line', numbers)} of the sheet"
 
 
@@ -96,6 +103,7 @@ def refuse_rows(
 
 
 def check_size(source: str, size: int = 0, rows: int = 0) -> None:
+    """Refuse a table with too many bytes or rows."""
     if size > MAX_BYTES:
         raise UserError(f"{source} holds over {MAX_BYTES // 10**6} MB, which is the limit. Use a part of it.")
     if rows > MAX_ROWS:
@@ -103,7 +111,7 @@ def check_size(source: str, size: int = 0, rows: int = 0) -> None:
 
 
 def to_cell(value: Any) -> Cell:
-    """A value as text, without the space around it. Raises TypeError for one that has no one spelling."""
+    """Return a value as text, without the space around it. Raise TypeError if it has no one spelling."""
     if isinstance(value, str):
         return value.strip().replace("\r\n", "\n").replace("\r", "\n")
     if value is None or value != value:  # NaN is how pandas marks an empty cell
@@ -132,7 +140,9 @@ def _row(number: int, values: Mapping[str, Any]) -> Row:
 
 
 def _table(source: str, columns: Iterable[str], rows: Iterable[Row], lines_of: str | None) -> Sheet:
-    return Sheet(source, tuple(columns), [x for x in rows if x.faults or any(x.cells.values())], lines_of)
+    return Sheet(
+        source, tuple(columns), [row for row in rows if row.faults or any(row.cells.values())], lines_of
+    )
 
 
 def repeated(names: Iterable[str]) -> list[str]:
@@ -140,6 +150,7 @@ def repeated(names: Iterable[str]) -> list[str]:
 
 
 def _filled(cells: Iterable[Any]) -> int:
+    """Return how many of the cells are not empty."""
     return sum(cell is not None and bool(str(cell).strip()) for cell in cells)
 
 
@@ -148,9 +159,9 @@ def _names(cells: Iterable[Any]) -> list[str]:
 
 
 def find_header(grid: Sequence[Sequence[Any]], hint: Collection[str]) -> int | None:
-    """The index of the first row that names a hinted column. A row of one cell is the last resort."""
-    found = [index for index, cells in enumerate(grid[:TITLE_ROWS]) if set(_names(cells)) & set(hint)]
-    return min(found, key=lambda index: _filled(grid[index]) < 2, default=None)
+    """Return the index of the first row that names a hinted column. A row of one cell is the last resort."""
+    with_hint = [index for index, cells in enumerate(grid[:TITLE_ROWS]) if set(_names(cells)) & set(hint)]
+    return min(with_hint, key=lambda index: _filled(grid[index]) < 2, default=None)
 
 
 class NoHeader(UserError):
@@ -173,7 +184,7 @@ class NoHeader(UserError):
 def from_grid(
     source: str, grid: Sequence[Sequence[Any]], hint: Collection[str], header: Sequence[str] | None = None
 ) -> Sheet:
-    """`header` names the columns of a grid that has no such row."""
+    """Return the table in a grid of cells. `header` names the columns of a grid that has no such row."""
     check_size(source, rows=len(grid))
     top, filled = -1 if header else find_header(grid, hint), [cells for cells in grid if _filled(cells)]
     if top is None and filled and all(len(cells) == 6 and cells[-1] in tuple("ABCD") for cells in filled):
@@ -215,7 +226,7 @@ def from_grid(
 def from_records(
     source: str, records: Sequence[tuple[int, Any]], hint: Collection[str], lines_of: str | None = None
 ) -> Sheet:
-    """A table from (row number, mapping) pairs. A key that a record lacks is an empty cell."""
+    """Return a table from (row number, mapping) pairs. A key that a record lacks is an empty cell."""
     check_size(source, rows=len(records))
     keys = {key: column_name(key) for _, record in records if isinstance(record, dict) for key in record}
     empty = dict.fromkeys(filter(None, keys.values()), "")
@@ -234,5 +245,7 @@ def from_records(
     if not set(empty) & set(hint):
         faults = [(row.number, row.faults[WHOLE_ROW]) for row in rows if WHOLE_ROW in row.faults]
         refuse_rows(source, faults, table.name_rows)
-        raise NoHeader(source, hint, [table.columns, *(list(x.cells.values()) for x in rows[:TITLE_ROWS])])
+        raise NoHeader(
+            source, hint, [table.columns, *(list(row.cells.values()) for row in rows[:TITLE_ROWS])]
+        )
     return table

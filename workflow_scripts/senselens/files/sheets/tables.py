@@ -34,7 +34,10 @@ JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
 def read_table(path: Path, columns_hint: Collection[str]) -> Sheet:
-    """The table whose header names at least one of `columns_hint`. Empty rows and a title are skipped."""
+    """Read the table whose header names at least one of `columns_hint`, and refuse it if a row is bad.
+
+    Empty rows and a title are skipped.
+    """
     table = scan_table(path, columns_hint)
     faults = [(row.number, fault) for row in table.rows for fault in row.faults.values()]
     refuse_rows(table.source, faults, table.name_rows)
@@ -48,7 +51,7 @@ def scan_table(
     encoding: str | None = None,
     header: list[str] | None = None,
 ) -> Sheet:
-    """As `read_table`, but the caller must report each row's `faults`, and can add its own to them."""
+    """Read a table as `read_table` does, but leave it to the caller to report each row's `faults`."""
     suffix, hint = path.suffix.lower(), {column_name(name) for name in columns_hint}
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check the path.")
@@ -70,7 +73,7 @@ def scan_table(
 
 
 def read_delimited(source: str, text: str, hint: Collection[str], names: list[str] | None) -> Sheet:
-    """The cells, parted by what a `sep=` line names, or else by what gives the widest header."""
+    """Read a CSV or TSV text. Its separator is the one in a `sep=` line, or gives the widest header."""
     csv.field_size_limit(MAX_BYTES)
 
     def reader(separator: str, strict: bool) -> Any:
@@ -92,7 +95,9 @@ def read_delimited(source: str, text: str, hint: Collection[str], names: list[st
         for cells in reader(separator, strict=True):
             # A stray quote swallows whole rows, up to the next one. Prose has a space after its commas.
             lines = (line for cell in cells for line in cell.splitlines()[:-1])
-            if any(x.count(separator) == len(cells) - 1 > 1 and f"{separator} " not in x for x in lines):
+            if any(
+                line.count(separator) == len(cells) - 1 > 1 and f"{separator} " not in line for line in lines
+            ):
                 raise csv.Error
             grid.append(cells)
             check_size(source, rows=len(grid))
@@ -109,7 +114,7 @@ def read_delimited(source: str, text: str, hint: Collection[str], names: list[st
 
 
 def parse_json(text: str) -> Any:
-    """JSON whose numbers stay as they are spelt."""
+    """Parse JSON, with each number as the text that spells it. Refuse an object that repeats a key."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if twice := repeated(key for key, _ in pairs):
@@ -123,6 +128,7 @@ def parse_json(text: str) -> Any:
 
 
 def line_records(source: str, text: str) -> list[tuple[int, Any]]:
+    """Return each line of a JSON Lines text with its number. One that is not JSON is `Unreadable`."""
     records = []
     for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         check_size(source, rows=number)
@@ -136,7 +142,7 @@ def line_records(source: str, text: str) -> list[tuple[int, Any]]:
 
 
 def read_json(path: Path, text: str, hint: Collection[str]) -> Sheet:
-    """JSON Lines or one list, whatever the suffix. pandas and datasets write JSON Lines as .json too."""
+    """Read JSON Lines or one list, whatever the suffix. pandas and datasets write JSON Lines as .json too."""
     source, (first, _, rest) = str(path), text.strip().partition("\n")
     try:
         content = parse_json(text)
@@ -163,10 +169,10 @@ def read_parquet(path: Path, hint: Collection[str]) -> Sheet:
     import pyarrow.parquet as pq
 
     try:
-        with pq.ParquetFile(path) as stored:
-            groups = map(stored.metadata.row_group, range(stored.num_row_groups))
-            check_size(str(path), sum(group.total_byte_size for group in groups), stored.metadata.num_rows)
-            table = stored.read()
+        with pq.ParquetFile(path) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_size(str(path), sum(group.total_byte_size for group in groups), file.metadata.num_rows)
+            table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{path} is not a readable parquet file ({error}). Write it again.") from None
     if twice := repeated(table.column_names):

@@ -18,7 +18,7 @@ ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 
 def number_text(value: float, number_format: str) -> str | Unreadable:
-    """A number as the sheet shows it, if its format only pads it with zeros."""
+    """Return a number as the sheet shows it, if its format only pads it with zeros."""
     exact = Decimal(f"{value:.{EXACT_DIGITS}g}")
     if abs(exact) >= 10**EXACT_DIGITS:
         return Unreadable(f"holds a number so long that Excel drops digits. {RETYPE}")
@@ -33,38 +33,49 @@ def number_text(value: float, number_format: str) -> str | Unreadable:
 
 
 def cell_text(cell: Any, is_formula: bool) -> str | Unreadable:
+    """Return a cell's text as it was typed, or why that cannot be known."""
     value = cell.value
     if cell.data_type == "e":
         return Unreadable(f"holds the error {value}. {RETYPE}")
     if is_formula and not (isinstance(value, str) and value):
         return Unreadable("holds a formula without a saved text. Paste its value, or type ' before the =.")
     if isinstance(value, str | None):
-        return ESCAPED.sub(lambda found: chr(int(found[1], 16)), value or "")
+        return ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), value or "")
     if isinstance(value, int | float):
         return str(value).upper() if isinstance(value, bool) else number_text(value, cell.number_format)
     return Unreadable(f"holds a date or time, which hides what was typed. {RETYPE}")
 
 
 def choose_sheet(path: Path, book: Any, hint: Collection[str], name: str | None) -> Any:
+    """Return the named sheet, or else the one visible sheet that has a hinted column."""
     if name is not None:
         if name not in book.sheetnames:
             raise UserError(f"{path} has no sheet '{name}'. Choose from: {', '.join(book.sheetnames)}.")
         return book[name]
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    tops = ((x, x.iter_rows(max_row=min(x.max_row, TITLE_ROWS), values_only=True)) for x in visible)
+    tops = (
+        (sheet, sheet.iter_rows(max_row=min(sheet.max_row, TITLE_ROWS), values_only=True))
+        for sheet in visible
+    )
     fitting = [sheet for sheet, top in tops if find_header(list(top), hint) is not None]
     if len(fitting) > 1:
+        titles = ", ".join(sheet.title for sheet in fitting)
         raise UserError(
-            f"{path} has several sheets that could be meant: {', '.join(x.title for x in fitting)}. Save one "
-            "as a file of its own, or name it in the task's `sheet` (`train_sheet` for training)."
+            f"{path} has several sheets that could be meant: {titles}. Save one as a file of its own, or "
+            "name it in the task's `sheet` (`train_sheet` for training)."
         )
     return (fitting or visible)[0]
 
 
-def sheet_grid(sheet: Any, written: Any) -> list[list[Any]]:
-    """`sheet` has the saved values, and `written` the formulas."""
-    written.reset_dimensions()  # some programs state them wrongly
-    filled = {(x.row, x.column): x.data_type == "f" for row in written for x in row if x.value is not None}
+def sheet_grid(sheet: Any, formulas: Any) -> list[list[Any]]:
+    """Return a sheet's cells by row and column. `sheet` has the saved values, and `formulas` the formulas."""
+    formulas.reset_dimensions()  # some programs state them wrongly
+    filled = {
+        (cell.row, cell.column): cell.data_type == "f"
+        for row in formulas
+        for cell in row
+        if cell.value is not None
+    }
     height, width = map(max, zip((0, 0), *filled, strict=True))
     grid: list[list[Any]] = [[""] * width for _ in range(height)]
     for (row, column), is_formula in filled.items():
@@ -78,7 +89,7 @@ def sheet_grid(sheet: Any, written: Any) -> list[list[Any]]:
 
 
 def read_xlsx(path: Path, hint: Collection[str], name: str | None) -> tuple[str, list[list[Any]]]:
-    """The sheet's name for people, and its cells."""
+    """Return the sheet's name for people, and its cells."""
     from openpyxl import load_workbook
 
     try:
@@ -87,10 +98,10 @@ def read_xlsx(path: Path, hint: Collection[str], name: str | None) -> tuple[str,
         # It would warn of drop-down lists and other features that it could not save.
         with (
             warnings.catch_warnings(action="ignore"),
-            closing(load_workbook(path, read_only=True)) as written,
+            closing(load_workbook(path, read_only=True)) as with_formulas,
         ):
             sheet = choose_sheet(path, load_workbook(path, data_only=True), hint, name)
-            return f"{path} (sheet {sheet.title})", sheet_grid(sheet, written[sheet.title])
+            return f"{path} (sheet {sheet.title})", sheet_grid(sheet, with_formulas[sheet.title])
     except UserError:
         raise
     except Exception as error:  # a damaged workbook fails in zipfile, an XML parser or openpyxl
