@@ -14,7 +14,6 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokeniz
 
 from senselens.engines import local, prefix_tree
 from senselens.engines.engine import Request
-from senselens.engines.tree import grow
 from senselens.errors import UserError
 from senselens.items import Item
 from senselens.models.catalogue import find_model
@@ -101,8 +100,8 @@ def test_pseudo_log_likelihood_masks_the_rest_of_the_word(family):
     )
     for budget in (1, 1000):
         scorer = local_scorer(model(family), budget=budget)
-        found = scores(scorer, [question("hello", "cat up", "a")])
-        assert found == pytest.approx([expected, term("Ġa", "<mask>")], abs=1e-4)
+        choice_scores = scores(scorer, [question("hello", "cat up", "a")])
+        assert choice_scores == pytest.approx([expected, term("Ġa", "<mask>")], abs=1e-4)
     assert scorer.engine.provenance["score"] == "pseudo-log-likelihood"
 
 
@@ -140,17 +139,6 @@ def test_the_prefix_tree_equals_padded_rows_on_long_texts_and_other_settings(fam
     fast, plain = both_paths(family, 200, **config)
     assert 256 < len(fast.encoder.encode(items[0]).requests[0].tokens) < 512
     assert scores(fast, items) == pytest.approx(scores(plain, items), abs=3e-4)
-
-
-@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6), min_size=1, max_size=8))
-def test_a_tree_has_one_node_for_each_distinct_prefix(sequences):
-    tree = grow(sequences, [0] * len(sequences))
-    prefixes = {tuple(sequence[:end]) for sequence in sequences for end in range(1, len(sequence) + 1)}
-    assert len(tree.tokens) == len(prefixes)
-    for sequence, nodes in zip(sequences, tree.tails, strict=True):
-        assert list(tree.tokens[nodes]) == sequence
-        assert list(tree.positions[nodes]) == list(range(len(sequence)))
-        assert [node for node in range(nodes[-1] + 1) if nodes[-1] < tree.end[node]] == list(nodes)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -70,7 +70,7 @@ def each(change):
 
 
 def valued(value):
-    return each(lambda found: {**found, "token_logprobs": [value] * len(found["tokens"])})
+    return each(lambda scores: {**scores, "token_logprobs": [value] * len(scores["tokens"])})
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def valued(value):
         (each(lambda _: None), "exactly the prompt's"),
         (each(lambda _: {"tokens": [" a"], "token_logprobs": [-1.0]}), "exactly the prompt's"),
         (each(lambda _: {"content": [{"token": " a", "logprob": -1.0}]}), "exactly the prompt's"),
-        (each(lambda found: {key: [*values, values[-1]] for key, values in found.items()}), "exactly the"),
+        (each(lambda scores: {key: [*values, values[-1]] for key, values in scores.items()}), "exactly the"),
         (lambda reply: {"choices": reply["choices"]}, "exactly the prompt's"),
         (lambda _: {}, "exactly the prompt's"),
         (lambda _: "<html>", "failed"),

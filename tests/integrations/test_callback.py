@@ -245,10 +245,10 @@ def test_core_is_logged_as_its_centred_mean_and_called_unpublished(tmp_path, cap
         write_jsonl(tmp_path / f"eval_bundle/eval_data/commonsense_reasoning/{name}.jsonl", lines)
     scoring = senselens.EvaluationCallback("core", TOKENIZER, data_dir=tmp_path, shots=5)
     assert "eval_core is not the published CORE: it has only 2 of the 22 tasks" in capsys.readouterr().err
-    found = make_trainer(tmp_path / "out", scoring).evaluate()
-    copa, books = (found[f"eval_core-{name}_acc_per_token"] for name in ("copa", "openbook_qa"))
-    assert found["eval_core"] == pytest.approx(((copa - 0.5) / 0.5 + (books - 0.25) / 0.75) / 2)
-    assert "eval_average" not in found and [task.shots for task in scoring.evaluator.tasks] == [0, 0]
+    figures = make_trainer(tmp_path / "out", scoring).evaluate()
+    copa, books = (figures[f"eval_core-{name}_acc_per_token"] for name in ("copa", "openbook_qa"))
+    assert figures["eval_core"] == pytest.approx(((copa - 0.5) / 0.5 + (books - 0.25) / 0.75) / 2)
+    assert "eval_average" not in figures and [task.shots for task in scoring.evaluator.tasks] == [0, 0]
 
 
 def test_the_folder_is_a_finished_run_and_the_best_model_does_not_replace_its_last_step(tmp_path):
@@ -264,8 +264,8 @@ def test_the_folder_is_a_finished_run_and_the_best_model_does_not_replace_its_la
 
 def test_held_out_text_is_logged_and_stays_out_of_the_average(tmp_path):
     (tmp_path / "val.txt").write_text(text := "The hello of an era.")
-    asked = senselens.load_task([{"question": "Who?", "answer": "Ann"}], format="open")
-    tasks = [senselens.load_task(name="val", text=tmp_path / "val.txt"), asked]
+    open_task = senselens.load_task([{"question": "Who?", "answer": "Ann"}], format="open")
+    tasks = [senselens.load_task(name="val", text=tmp_path / "val.txt"), open_task]
     trainer = trained(tmp_path, senselens.EvaluationCallback(tasks, TOKENIZER), max_steps=1)
     (logged,) = (line for line in trainer.state.log_history if "eval_average" in line)
     tokens = torch.tensor([[0, *TOKENIZER(text).input_ids]])

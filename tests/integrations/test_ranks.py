@@ -23,7 +23,7 @@ needs_fsdp = pytest.mark.skipif(not CAN_SHARD, reason="the FSDP of this torch do
 
 
 @pytest.fixture(scope="module")
-def found(tmp_path_factory):
+def launch(tmp_path_factory):
     folder, script, weights = (
         tmp_path_factory.mktemp("ranks"),
         runpy.run_path(str(SCRIPT)),
@@ -54,32 +54,32 @@ def found(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["ddp", pytest.param("fsdp", marks=needs_fsdp)])
-def test_each_rank_scores_its_share_and_the_training_is_not_changed(found, way):
-    for rank in found.ranks:
+def test_each_rank_scores_its_share_and_the_training_is_not_changed(launch, way):
+    for rank in launch.ranks:
         figures, _, losses = rank[way]
-        assert figures == pytest.approx(found.figures, rel=1e-5) and losses == rank[f"{way} alone"]
-    first, second = (rank[way][1] for rank in found.ranks)
-    assert len(first) == len(second) and sum(first) < found.rows
-    assert len(call_folders(found.folder / "evals" / way)) == 2
+        assert figures == pytest.approx(launch.figures, rel=1e-5) and losses == rank[f"{way} alone"]
+    first, second = (rank[way][1] for rank in launch.ranks)
+    assert len(first) == len(second) and sum(first) < launch.rows
+    assert len(call_folders(launch.folder / "evals" / way)) == 2
 
 
-def test_ranks_that_compute_one_model_together_get_the_same_items(found):
-    assert [rank["split"] for rank in found.ranks] == [pytest.approx(found.figures, rel=1e-5)] * 2
-    assert found.ranks[1]["zeros"] == {"eval_text_bits_per_byte": pytest.approx(math.log2(VOCABULARY))}
+def test_ranks_that_compute_one_model_together_get_the_same_items(launch):
+    assert [rank["split"] for rank in launch.ranks] == [pytest.approx(launch.figures, rel=1e-5)] * 2
+    assert launch.ranks[1]["zeros"] == {"eval_text_bits_per_byte": pytest.approx(math.log2(VOCABULARY))}
 
 
-def test_ranks_with_different_models_are_refused(found):
-    assert all("The ranks have different models" in rank["two models"] for rank in found.ranks)
+def test_ranks_with_different_models_are_refused(launch):
+    assert all("The ranks have different models" in rank["two models"] for rank in launch.ranks)
 
 
-def test_an_error_on_one_rank_reaches_the_other(found):
-    first, second = (rank["one fails"] for rank in found.ranks)
+def test_an_error_on_one_rank_reaches_the_other(launch):
+    first, second = (rank["one fails"] for rank in launch.ranks)
     assert "ZeroDivisionError" in first and "failed on rank 0" in second and "ZeroDivisionError" in second
 
 
 @needs_fsdp
-def test_the_callback_scores_sharded_weights(found):
-    for rank in found.ranks:
-        assert {name: rank["trainer"][name] for name in found.of_transformers} == pytest.approx(
-            found.of_transformers, rel=1e-4
+def test_the_callback_scores_sharded_weights(launch):
+    for rank in launch.ranks:
+        assert {name: rank["trainer"][name] for name in launch.of_transformers} == pytest.approx(
+            launch.of_transformers, rel=1e-4
         )

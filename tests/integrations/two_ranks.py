@@ -96,28 +96,28 @@ def with_trainer(folder):
 
 def main(weights):
     dist.init_process_group("gloo")
-    rank, found = dist.get_rank(), {}
+    rank, results = dist.get_rank(), {}
     for name, wrap in (
         ("ddp", torch.nn.parallel.DistributedDataParallel),
         ("fsdp", lambda x: sharded(x, x.blocks)),
     ):
-        found[name] = evaluated_training(wrap, f"evals/{name}")
-        found[f"{name} alone"] = evaluated_training(wrap)[2]
-    found["split"] = senselens.Evaluator(tasks())(
+        results[name] = evaluated_training(wrap, f"evals/{name}")
+        results[f"{name} alone"] = evaluated_training(wrap)[2]
+    results["split"] = senselens.Evaluator(tasks())(
         senselens.load_model(split_over_ranks(new_gpt()), tokenizer=Bytes())
     )
     # The ranks differ in their free memory, and a head of zeros cannot show that they compute together.
     net = new_gpt()
     torch.nn.init.zeros_(net.head.weight), torch.nn.init.zeros_(net.head.bias)
     with patch("senselens.models.devices.MOST_CPU_TOKENS", 200 + 300 * rank):
-        found["zeros"] = senselens.Evaluator(tasks()[2])(
+        results["zeros"] = senselens.Evaluator(tasks()[2])(
             senselens.load_model(split_over_ranks(net), tokenizer=Bytes())
         )
-    found["two models"] = message_of(all_logits(new_gpt(rank)))
+    results["two models"] = message_of(all_logits(new_gpt(rank)))
     net = new_gpt()
-    found["one fails"] = message_of(lambda ids: 1 / 0 if ids.shape[1] > 90 else net(ids, ids)[0])
-    found["trainer"] = with_trainer(weights)
-    Path(f"rank{rank}.json").write_text(json.dumps(found))
+    results["one fails"] = message_of(lambda ids: 1 / 0 if ids.shape[1] > 90 else net(ids, ids)[0])
+    results["trainer"] = with_trainer(weights)
+    Path(f"rank{rank}.json").write_text(json.dumps(results))
     dist.destroy_process_group()
 
 

@@ -77,9 +77,9 @@ def test_a_busy_gpu_is_shared_only_if_the_user_says_so(machine, capsys):
 @pytest.mark.parametrize("variable", ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"])
 def test_each_job_gets_an_idle_gpu_of_its_own(machine, variable):
     os.environ[variable], machine.programs, machine.used[2] = "5,6,7", [0], 600  # the last drives a screen
-    found = find_gpus()
-    assert found.in_words(8, "float32").startswith("Models run on 2 × Card, in float32. Another program")
-    found.offer()
+    local = find_gpus()
+    assert local.in_words(8, "float32").startswith("Models run on 2 × Card, in float32. Another program")
+    local.offer()
     with ExitStack() as locks:
         assert [job(locks), job(locks), job(locks, 0)] == [("gpu", "6"), ("gpu", "7"), ("cpu", "")]
     machine.programs = [0, 1, 2]  # since the run began
@@ -138,7 +138,7 @@ def test_in_python_auto_is_bfloat16_if_the_gpu_and_the_checkpoint_have_it(
     adapter = ResolvedModel("adapter", "folder", "lora", folder="lora", adapted=whole)
     assert precision_here(whole, "auto") == precision_here(adapter, "auto") == expected
     assert precision_here(replace(whole, place="file"), "auto") == "float32"  # a GGUF file beside a config
-    assert [precision_here(whole, asked) for asked in ("float32", "bfloat16")] == ["float32", "bfloat16"]
+    assert [precision_here(whole, setting) for setting in ("float32", "bfloat16")] == ["float32", "bfloat16"]
 
 
 def names_on(device):

@@ -55,12 +55,17 @@ class Run:
 
     def save(self, *steps):
         for step in steps:
-            start, noise = (np.random.default_rng(x).normal(size=2000) for x in (0, [self.seed, step, 1]))
+            start, noise = (
+                np.random.default_rng(seed).normal(size=2000) for seed in (0, [self.seed, step, 1])
+            )
             write_json(self.path(step) / "config.json", {})
             weights = (start + 0.05 * noise * bool(step)).astype("float32")
             save_file({"weight": weights}, self.path(step) / "model.safetensors")
             if self.logs:
-                losses = [{"step": x, "loss": self.seed_at(x) + 1 / x} for x in range(100, step + 1, 100)]
+                losses = [
+                    {"step": earlier, "loss": self.seed_at(earlier) + 1 / earlier}
+                    for earlier in range(100, step + 1, 100)
+                ]
                 state = {"log_history": losses, "save_steps": 100}
                 (self.path(step) / "trainer_state.json").write_text(json.dumps(state))
             os.utime(self.path(step) / "model.safetensors", (now := next(CLOCK), now))
@@ -81,7 +86,7 @@ class Run:
         return self
 
     def branch(self, folder, step, seed):
-        inherited = {last: x for last, x in self.inherited.items() if last < step} | {
+        inherited = {last: its_seed for last, its_seed in self.inherited.items() if last < step} | {
             step: self.seed_at(step)
         }
         branch = Run(folder, seed, self.logs, inherited)
@@ -92,7 +97,10 @@ class Run:
 
 def plan(**entries):
     """Each entry is a path, or its keys."""
-    models = [{"name": name, **({"path": x} if isinstance(x, str) else x)} for name, x in entries.items()]
+    models = [
+        {"name": name, **({"path": entry} if isinstance(entry, str) else entry)}
+        for name, entry in entries.items()
+    ]
     return build_study(read_config([], {"models": models, "tasks": ["starter-choice"]}), STAGES)
 
 
@@ -515,7 +523,7 @@ def test_what_release_3_kept_opens_whole_under_new_names(release_3, logs):
         score_then("pattern", "pattern/check*")
     moved.delete(300, 400), trunk.delete(100), branch.delete(200), twice.delete(200), pattern.delete(100)
     pattern.move("pattern-moved")
-    kept = {path: content_hash(path) for path in Path("results/history").rglob("*") if path.is_file()}
+    hashes = {path: content_hash(path) for path in Path("results/history").rglob("*") if path.is_file()}
 
     entries = {"a": "third", "b": "trunk", "c": "branch", "d": "twice", "e": {"path": "twice", "chat": True}}
     entries["f"] = "pattern-moved/check*"
@@ -523,7 +531,7 @@ def test_what_release_3_kept_opens_whole_under_new_names(release_3, logs):
     for _ in range(2):
         assert score(**entries) == (expected | {"f": [100, 200]}, "")
     assert {folder.remembered_precision() for folder in plan(**entries).folders} == {"bfloat16"}
-    assert kept == {path: content_hash(path) for path in kept}
+    assert hashes == {path: content_hash(path) for path in hashes}
     shutil.rmtree("trunk")
     Run("trunk", 6, logs).save(500)
     assert score(b="trunk")[0] == {"b": [500], "b-old1": WHOLE}
@@ -541,5 +549,9 @@ def test_a_seed_whose_folder_is_removed_is_named_and_can_be_kept():
     shutil.rmtree("runs/s0")
     (notice,) = planned("runs/s*").notices
     assert notice.startswith("The seed runs/s0 is gone")
-    kept = planned(["runs/s*", "runs/s0"])
-    assert not kept.notices and len(kept.seeds["mix"]) == 3 and len(kept.checkpoints) == 6
+    with_removed = planned(["runs/s*", "runs/s0"])
+    assert (
+        not with_removed.notices
+        and len(with_removed.seeds["mix"]) == 3
+        and len(with_removed.checkpoints) == 6
+    )

@@ -46,10 +46,10 @@ def mxfp4(tmp_path_factory):
 @pytest.fixture
 def downloads(monkeypatch):
     """The kernels that were asked of the hub, on a machine that has all that they need."""
-    asked = []
-    monkeypatch.setattr(hub_kernels, "get_kernel_hub", lambda name, **_: asked.append(name))
+    kernel_names = []
+    monkeypatch.setattr(hub_kernels, "get_kernel_hub", lambda name, **_: kernel_names.append(name))
     monkeypatch.setattr("transformers.quantizers.quantizer_mxfp4.is_triton_available", lambda *_: True)
-    return asked
+    return kernel_names
 
 
 def test_mxfp4_is_planned_and_loaded_at_its_unpacked_size(mxfp4, downloads):

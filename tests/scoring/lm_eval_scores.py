@@ -68,10 +68,10 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             model = {"pretrained": save_fixed_model(folder, family), "dtype": "float32"}
             tasks = [lm_eval_task(name) for name in PROMPTS]
-            found = lm_eval.simple_evaluate("hf", model, tasks, limit=ROWS, device="cpu", log_samples=True)
+            results = lm_eval.simple_evaluate("hf", model, tasks, limit=ROWS, device="cpu", log_samples=True)
         lines += [
             (family, task, sample["doc_id"], choice, round(score, 5))
-            for task, samples in found["samples"].items()
+            for task, samples in results["samples"].items()
             for sample in samples
             for choice, (score, _) in enumerate(sample["filtered_resps"])
         ]

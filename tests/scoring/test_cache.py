@@ -1,4 +1,4 @@
-"""Each request is scored once, and a kept score never serves another model."""
+"""Each request is scored once, and a cached score never serves another model."""
 
 import shutil
 from dataclasses import replace
@@ -92,5 +92,7 @@ def test_scores_of_weights_that_arrive_during_a_job_are_not_kept(server):
     with pytest.raises(UserError, match="no longer gives the scores"):
         computed(model, ITEMS[:5])
     weight.data /= 2
-    found, local_scores = (scores(open_scorer(x), ITEMS[:5]) for x in (server.fetched(), server.resolved))
-    assert found == pytest.approx(local_scores, abs=2e-4)
+    served_scores, local_scores = (
+        scores(open_scorer(x), ITEMS[:5]) for x in (server.fetched(), server.resolved)
+    )
+    assert served_scores == pytest.approx(local_scores, abs=2e-4)

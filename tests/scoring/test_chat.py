@@ -28,7 +28,7 @@ def prompting(opening, turns=TURNS):
 SWITCHED = prompting("[assistant]{{ '<think></think>' if enable_thinking is false }}")
 
 
-def asked(template, solved=(), options=""):
+def chat_text(template, solved=(), options=""):
     tokenizer = make_tokenizer("llama")
     tokenizer.chat_template = template
     return chat_of(ModelSpec("m", "memory", "m", chat=True, chat_options=options), tokenizer).text(
@@ -57,26 +57,26 @@ def asked(template, solved=(), options=""):
     ],
 )
 def test_the_text_ends_where_the_answer_starts(template, opening):
-    assert asked(template) == f"[user]Why?[end]{opening}"
-    assert asked(template, [("Is <think> a tag?", "yes")]).endswith(f"yes[end][user]Why?[end]{opening}")
+    assert chat_text(template) == f"[user]Why?[end]{opening}"
+    assert chat_text(template, [("Is <think> a tag?", "yes")]).endswith(f"yes[end][user]Why?[end]{opening}")
 
 
 def test_what_cannot_be_asked_rightly_is_refused():
     with pytest.raises(UserError, match=r"ends inside the model's thinking.*`chat_options`"):
-        asked("{{ messages[0].content }}<|begin_of_thought|>")
+        chat_text("{{ messages[0].content }}<|begin_of_thought|>")
     with pytest.raises(UserError, match="cannot show shots"):
-        asked("{{ messages[-1].content }}", [("So?", "yes")])
+        chat_text("{{ messages[-1].content }}", [("So?", "yes")])
     with pytest.raises(UserError, match="does not read 'enable_thinkng'"):
-        asked(SWITCHED, options='{"enable_thinkng": false}')
+        chat_text(SWITCHED, options='{"enable_thinkng": false}')
 
 
 def test_the_clock_and_chance_do_not_reach_the_text():
     template = "{{ strftime_now('%d %b %Y %H:%M') }} {{ range(9999) | random }}" + TURNS
     state = random.getstate()
-    first = asked(template)
+    first = chat_text(template)
     assert first.startswith("26 Jul 2024 00:00 ") and random.getstate() == state
     random.random()
-    assert asked(template) == first
+    assert chat_text(template) == first
 
 
 def test_options_reach_the_template_and_the_provenance_has_a_whole_prompt(tmp_path):
@@ -85,11 +85,11 @@ def test_options_reach_the_template_and_the_provenance_has_a_whole_prompt(tmp_pa
         "{{ tone }}" + prompting("[assistant]<think>")
     )
     task = senselens.load_task([{"question": "Why?", "choices": ["so", "no"], "answer": "A"}])
-    found = senselens.score(senselens.load_model(folder, chat=True, chat_options={"tone": "Kind."}), task)
+    scores = senselens.score(senselens.load_model(folder, chat=True, chat_options={"tone": "Kind."}), task)
     context = "Kind.[user]Question: Why?\nAnswer:[end][assistant]<think></think>"
     network = transformers.AutoModelForCausalLM.from_pretrained(folder)
     plain = forward_pass_scores(network, make_tokenizer("llama"), [(context, "so"), (context, "no")])
-    assert list(found["score"]) == pytest.approx(plain, abs=3e-4)
+    assert list(scores["score"]) == pytest.approx(plain, abs=3e-4)
 
     # A model that this workflow trained keeps its options.
     trained = {"chat": True, "system": None, "chat_options": '{"tone": "Kind."}'}

@@ -51,10 +51,10 @@ def test_figures_are_ratios_of_sums_whatever_the_pieces_and_blocks(tmp_path, mon
     model, texts = senselens.load_model(kept_model(family).folder), [text_of(1000), text_of(40), "a"]
     task = load_texts(tmp_path, texts, window=window)
     assert len(task.items) > 5  # the first document is cut into blocks
-    found = senselens.summarise(senselens.score(model, task)).set_index("metric")["value"]
+    figures = senselens.summarise(senselens.score(model, task)).set_index("metric")["value"]
     nats, tokens = map(sum, zip(*(plain_nats(model, text, window or 512) for text in texts), strict=True))
-    assert found["bits_per_byte"] == pytest.approx(nats / math.log(2) / len("".join(texts).encode()), 1e-5)
-    assert found["perplexity"] == pytest.approx(math.exp(nats / tokens), 1e-4)
+    assert figures["bits_per_byte"] == pytest.approx(nats / math.log(2) / len("".join(texts).encode()), 1e-5)
+    assert figures["perplexity"] == pytest.approx(math.exp(nats / tokens), 1e-4)
 
 
 def test_the_interval_goes_by_document_and_one_long_document_has_blocks(tmp_path):
@@ -93,10 +93,10 @@ def test_progress_moves_within_one_document(tmp_path, monkeypatch):
 def test_memory_does_not_grow_with_the_text(tmp_path):
     write_items(tmp_path / "items", load_texts(tmp_path, ["word " * 20_000] * 30).items)
     tracemalloc.start()
-    kept = read_items(tmp_path / "items"), senselens.load_task(text=tmp_path / "val.jsonl")
-    held = tracemalloc.get_traced_memory()[0]
+    loaded = read_items(tmp_path / "items"), senselens.load_task(text=tmp_path / "val.jsonl")
+    bytes_in_use = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert len(kept[0]) == 30 and held < 300_000  # of twice 3 MB
+    assert len(loaded[0]) == 30 and bytes_in_use < 300_000  # of twice 3 MB
 
 
 @pytest.mark.parametrize(

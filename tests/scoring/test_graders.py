@@ -96,14 +96,14 @@ def test_a_table_filtered_by_line_is_refused():
 
 def test_the_confidence_belongs_to_the_metric():
     """Row 3 has -1 and -0.5 for each character, and a mean length of 4. By pmi it has -1 and 2."""
-    found = {metric: predictions(SCORES, metric).loc[3] for metric in ("acc_norm", "acc_pmi")}
-    assert [x["prediction"] for x in found.values()] == [1, 1]
-    assert [x["confidence"] for x in found.values()] == pytest.approx([expit(2), expit(3)])
+    answers = {metric: predictions(SCORES, metric).loc[3] for metric in ("acc_norm", "acc_pmi")}
+    assert [answer["prediction"] for answer in answers.values()] == [1, 1]
+    assert [answer["confidence"] for answer in answers.values()] == pytest.approx([expit(2), expit(3)])
 
 
 def test_the_choices_alone_go_by_the_metric_and_pmi_gets_the_best_of_them():
-    found = [list(outcomes(SCORES, metric)["choices_alone"]) for metric in ("acc", "acc_pmi")]
-    assert found[0] == [0, 0, 1] and sum(found[1]) == 1
+    by_metric = [list(outcomes(SCORES, metric)["choices_alone"]) for metric in ("acc", "acc_pmi")]
+    assert by_metric[0] == [0, 0, 1] and sum(by_metric[1]) == 1
     long_and_right = SCORES.assign(option_alone=[-1, -2, -3, -4, -9, -1, -9, -9])
     assert [outcomes(long_and_right, x)["choices_alone"].sum() for x in ("acc", "acc_norm", "acc_pmi")] == [
         2,

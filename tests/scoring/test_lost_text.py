@@ -92,7 +92,7 @@ def test_a_loss_late_in_a_document_leaves_it_no_score(text_task, monkeypatch):
 def test_right_answers_that_lose_text_keep_their_accuracy_and_have_no_bits_per_byte(has_choices):
     def task(answers):
         cells = [{"choices": ["no", x], "answer": "B"} if has_choices else {"answer": x} for x in answers]
-        rows = [{"question": f"Is {row} so?", **own} for row, own in enumerate(cells)]
+        rows = [{"question": f"Is {row} so?", **answer_cells} for row, answer_cells in enumerate(cells)]
         return senselens.load_task(rows, format="cloze" if has_choices else "open")
 
     model, options = model_with(ascii_tokenizer()), {"generate": False}

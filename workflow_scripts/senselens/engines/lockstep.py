@@ -49,8 +49,8 @@ class Lockstep:
 
     def step(self, rows: list[int], tokens: list[int]) -> None:
         """Go on with only these rows, each of which reads one more token."""
-        kept, inputs = torch.tensor([rows, tokens], device=self.model.device)
-        cache = self.cache.of_rows(kept) if len(rows) < len(self.states) else self.cache
+        remaining, inputs = torch.tensor([rows, tokens], device=self.model.device)
+        cache = self.cache.of_rows(remaining) if len(rows) < len(self.states) else self.cache
         hidden, self.cache = forward_with_cache(self.model, inputs[:, None], cache)
         self.states, self.position = hidden[:, -1], self.position + 1
 

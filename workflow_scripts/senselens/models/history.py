@@ -254,7 +254,7 @@ def unmigrated_release_2_scores(name: str) -> Iterator[tuple[CheckpointRecord, P
         folder, weights = Path(model["source"]), model["revision"][-16:]
         if folders.folder_revision(folder) == model["revision"]:
             weights = folders.weights_hash(folder)
-        outer = next(x for x in (folder, *folder.parents) if folders.step_in(x.name))
+        outer = next(part for part in (folder, *folder.parents) if folders.step_in(part.name))
         step = folders.step_in(outer.name) or TrainingStep("step", model["step"])
         log = {"first": model["run_mark"]} if model["run_mark"] else {}
         yield CheckpointRecord(step, weights, str(outer), saved_at, saved_at, log=log), path, provenance

@@ -48,7 +48,9 @@ def documented():
         r"^\| (`.+`) \| (Prefix tree|Copied cache|Padded) \| (Yes|Skipped) \|$", MANUAL, re.MULTILINE
     )
     return {
-        name: (x[1] == "Prefix tree", x[2] == "Yes") for x in lines for name in re.findall(r"`(\w+)`", x[0])
+        name: (method == "Prefix tree", heads == "Yes")
+        for families, method, heads in lines
+        for name in re.findall(r"`(\w+)`", families)
     }
 
 
@@ -81,7 +83,7 @@ def test_each_stage_matches_a_forward_pass_or_says_why_it_cannot_apply(family, t
     scorer = local_scorer(load(resolved))
 
     def expected(network):
-        if family in MASKED:  # test_scoring.py checks their pseudo-log-likelihood
+        if family in MASKED:  # test_local.py checks their pseudo-log-likelihood
             scorer.engine.model.network = network
             return np.array([result.scores for result in scorer.score(ITEMS)])
         return np.reshape(
@@ -137,7 +139,7 @@ def test_each_stage_matches_a_forward_pass_or_says_why_it_cannot_apply(family, t
         shown = network(input_ids=torch.tensor(maps["token_ids_0"][None]), output_attentions=True).attentions
         np.testing.assert_allclose(maps["map_0"], torch.cat(shown).detach(), atol=1e-5)
         scores = [whole, expected(without_any_head(network))]
-        losses = [np.mean(np.logaddexp(0, found[:, 1] - found[:, 0])) for found in scores]
+        losses = [np.mean(np.logaddexp(0, by_choice[:, 1] - by_choice[:, 0])) for by_choice in scores]
         assert list(read_csv(tmp_path / "p.csv")["cross_entropy"]) == pytest.approx(losses, abs=1e-3)
         assert np.load(tmp_path / "features.npz")["features"].shape == (2, 2, 2)
         assert len(read_csv(tmp_path / "heads.csv")) == 8

@@ -12,5 +12,5 @@ def test_the_starter_tasks_get_lm_evals_scores(tmp_path, family):
     model, stored = senselens.load_model(save_fixed_model(tmp_path, family)), pd.read_csv(STORED)
     for task in ("starter-choice", "starter-blank", "starter-yesno"):
         expected = stored[(stored["family"] == family) & (stored["task"] == task)]
-        found = senselens.score(model, senselens.load_task(task, limit=ROWS))
-        assert list(found["score"]) == pytest.approx(list(expected["score"]), abs=5e-4)
+        scores = senselens.score(model, senselens.load_task(task, limit=ROWS))
+        assert list(scores["score"]) == pytest.approx(list(expected["score"]), abs=5e-4)
