@@ -187,4 +187,4 @@ def test_a_step_after_the_output_layer_is_noticed_in_half_precision(blind_probes
     assert LocalEngine(model).attention
     model.network.register_forward_hook(lambda _, __, output: output.logits.mul_(0.95) is None or None)
     engine = LocalEngine(model)
-    assert engine.route.description == "padded, because its logits take more than its output layer"
+    assert engine.route.description == "padded, because it changes its logits after its output layer"

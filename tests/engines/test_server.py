@@ -96,8 +96,11 @@ def test_a_server_without_prompt_log_probabilities_is_refused(server, alter, mes
 @pytest.mark.parametrize(
     ("item", "message"),
     [
-        (question("", "a", "b"), "has no context"),
-        (Item(0, "{sentence}", {"sentence": "hel_"}, ("lo", "p"), 0, "ending"), "a token spans"),
+        (question("", "a", "b"), "has no text before its choices"),
+        (
+            Item(0, "{sentence}", {"sentence": "hel_"}, ("lo", "p"), 0, "ending"),
+            "tokens spans the end of the question",
+        ),
     ],
 )
 def test_items_that_a_server_cannot_score_exactly_are_refused(server, item, message):

@@ -54,7 +54,7 @@ def test_a_network_in_training_is_scored_and_left_as_it_was(wrap):
         (lambda _: 7, {}, "cannot be scored"),
         (str, {"chatt": True}, "Did you mean 'chat'"),
         (str, {"system": "Hi"}, "Add `chat: true`"),
-        (str, {"base": "gpt2"}, "is no adapter"),
+        (str, {"base": "gpt2"}, "is not an adapter"),
     ],
 )
 def test_bad_arguments(base, model, settings, message):

@@ -16,9 +16,8 @@ def with_tree(
     model: Model, attention: TreeAttention, requests: Sequence[Request], budget: int
 ) -> tuple[Tensor, Tensor]:
     """Return each request's log-probability and its mean hidden state, through a prefix tree."""
-    tails = prefix_tree.tail_states(
-        model, attention, requests, [request.start - 1 for request in requests], budget
-    )
+    firsts = [request.start - 1 for request in requests]
+    tails = prefix_tree.tail_states(model, attention, requests, firsts, budget)
     predicting = torch.cat([states[:-1] for states in tails])
     targets = torch.tensor([token for request in requests for token in request.tokens[request.start :]])
     targets = targets.to(device := model.output_layer.weight.device)
@@ -29,9 +28,8 @@ def with_tree(
         for states, tokens in zip(predicting.split(budget), targets.split(budget), strict=True)
     ]
     by_request = torch.cat(terms).split([len(states) - 1 for states in tails])
-    return torch.stack([request_terms.sum() for request_terms in by_request]), torch.stack(
-        [states[1:].float().mean(0) for states in tails]
-    )
+    log_probs = torch.stack([request_terms.sum() for request_terms in by_request])
+    return log_probs, torch.stack([states[1:].float().mean(0) for states in tails])
 
 
 def with_padding(model: Model, requests: Sequence[Request], budget: int) -> tuple[Tensor, Tensor]:

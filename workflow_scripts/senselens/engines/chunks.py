@@ -77,8 +77,7 @@ def cut(
 ) -> Iterator[Chunk]:
     """Yield a tree's chunks, each of at most `budget` nodes.
 
-    The trunk's first `carried_in` nodes come from the tree before, and its first `carried_out` go to the
-    next.
+    The trunk's first `carried_in` nodes come from the last tree, and its first `carried_out` go to the next.
     """
     is_wanted = np.zeros(len(tree.tokens), bool)
     is_wanted[wanted] = True

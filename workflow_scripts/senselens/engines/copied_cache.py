@@ -124,13 +124,10 @@ def log_probs(
     Call it without gradients, as a cache changes its states in place.
     """
     costs = costs or Costs(of_pass=budget // 16, of_row=8)
-    tally, (rows, requests_by_row) = (
-        tally_of(model, requests, budget),
-        shared_rows(requests, model.short_length),
-    )
-    planner = Planner(
-        requests, rows, requests_by_row, tally, budget, memory // (MOST_LEVELS + 1), size, costs
-    )
+    tally = tally_of(model, requests, budget)
+    rows, requests_by_row = shared_rows(requests, model.short_length)
+    cache_memory = memory // (MOST_LEVELS + 1)
+    planner = Planner(requests, rows, requests_by_row, tally, budget, cache_memory, size, costs)
     passes, picks = zip(*planner.passes(dict.fromkeys(range(len(rows)), 0), 0, 0), strict=True)
     passes, picks = to_device(passes, model.device), to_device(picks, model.output_layer.weight.device)
     caches: list[Cache] = []

@@ -137,9 +137,8 @@ class LocalEngine:
                     if tree
                     else blended.with_padding(model, requests, padded_budget)
                 )
-                return LogProbs(
-                    model.blend(*parts, torch.tensor([request.characters for request in requests]))
-                )
+                characters = torch.tensor([request.characters for request in requests])
+                return LogProbs(model.blend(*parts, characters))
             if model.head is not None:
                 if tree:
                     states = torch.cat(
@@ -150,9 +149,8 @@ class LocalEngine:
                 return LogProbs(model.head(states.to(model.head.weight))[:, 0].float())
             if tree:
                 return prefix_tree.log_probs(model, tree, requests, budget)
-            return (padded.pseudo_log_probs if model.masked else padded.log_probs)(
-                model, requests, padded_budget
-            )
+            method = padded.pseudo_log_probs if model.masked else padded.log_probs
+            return method(model, requests, padded_budget)
 
     def logits(self, requests: Sequence[Request], budget: int | None = None) -> Tensor:
         """Return [request], which a softmax over an item's choices takes. Gradients flow through it."""

@@ -16,9 +16,8 @@ from senselens.models.model import Model
 
 def log_probs(model: Model, requests: Sequence[Request], budget: int) -> LogProbs:
     """Return each window's log-probability."""
-    rows, requests_by_row = shared_rows(
-        requests, model.short_length
-    )  # the blocks in one window need one pass
+    # The blocks of a document that lie in one window need only one pass.
+    rows, requests_by_row = shared_rows(requests, model.short_length)
     tally, planned = tally_of(model, requests, budget), batches(model, rows, budget)
     picks = [
         tally.plan_rows([requests_by_row[row] for row in batch], len(rows[batch[0]])) for batch, _ in planned

@@ -37,10 +37,8 @@ def log_probs(model: Model, requests: Sequence[Request], budget: int, shares_row
     if shares_rows:
         rows, requests_by_row = shared_rows(requests, model.short_length)
     else:
-        rows, requests_by_row = (
-            [request.tokens[:-1] for request in requests],
-            [[index] for index in range(len(requests))],
-        )
+        rows = [request.tokens[:-1] for request in requests]
+        requests_by_row = [[index] for index in range(len(requests))]
     tally = Tally(requests, rows_at_once(model.device, model.vocabulary))
     planned = batches(model, rows, budget)
     picks = [

@@ -123,7 +123,7 @@ def choose_route(model: Model, use_tree: bool) -> Route:
         if not expected.isfinite().all():  # scoring reports that, with the row
             return Route("its scores are not numbers")
         if use_tree and model.precision != "float32" and not attempt(lambda: has_plain_head(model)):
-            route, use_tree = Route("its logits take more than its output layer"), False
+            route, use_tree = Route("it changes its logits after its output layer"), False
         else:
             route = try_tree(model, requests, expected) if use_tree else Route("it was asked for")
         if not route.padded_because:

@@ -95,7 +95,7 @@ class ServerEngine:
         The context is sent alone too, to find where it ends.
         """
         if not all(request.context for request in requests):
-            raise UserError("It has no context, which a served model needs. Add some words.")
+            raise UserError("The item has no text before its choices, which a served model needs. Add some.")
         echo = self.client.echo
         contexts = {
             text: echo(text).tokens for text in dict.fromkeys(request.context for request in requests)
@@ -103,7 +103,10 @@ class ServerEngine:
         for context, continuation, *_ in requests:
             whole, cut = echo(context + continuation), len(contexts[context])
             if whole.tokens[:cut] != contexts[context] or len(whole.tokens) == cut:
-                raise UserError("In it, a token spans context and choice. Put a space between them.")
+                raise UserError(
+                    "One of the server's tokens spans the end of the question and the start of a choice. Put "
+                    "a space between them."
+                )
             yield Echo(whole.tokens[cut:], self.client.checked(whole.log_probs[cut:]), whole.likeliest[cut:])
 
     def score(self, requests: Sequence[TextRequest]) -> list[Reply]:

@@ -50,8 +50,8 @@ def shared_length(texts: Sequence[list[int]]) -> int:
 def grow(sequences: Sequence[list[int]], tails_from: Sequence[int]) -> Tree:
     """Return the prefix tree of the sequences. Each one's tail starts at its place in `tails_from`.
 
-    For example, [5, 6, 7] and [5, 6, 8] give four nodes, with the tokens [5, 6, 7, 8], the positions [0, 1,
-    2, 2] and the ends [4, 4, 3, 4].
+    For example, [5, 6, 7] and [5, 6, 8] give four nodes, with the tokens [5, 6, 7, 8], the positions
+    [0, 1, 2, 2] and the ends [4, 4, 3, 4].
     """
     order = sorted(range(len(sequences)), key=sequences.__getitem__)
     ordered = [sequences[index] for index in order]

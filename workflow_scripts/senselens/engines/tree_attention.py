@@ -107,9 +107,8 @@ class TreeAttention:
     ) -> Tensor:
         """Return the attention's output [1, node, head, width], for inputs [1, head, node, width]."""
         self.windows[layer] = window
-        query, key, value = (
-            states[0].transpose(0, 1) for states in (query, key, value)
-        )  # whole nodes copy fastest
+        # Nodes come first, because whole nodes copy fastest.
+        query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
         if self.recorded is not None:
             trunk = [self.carried[layer]] if layer in self.carried else []
             self.recorded.setdefault(layer, trunk).append((key, value))

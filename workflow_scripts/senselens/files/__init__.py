@@ -90,7 +90,7 @@ def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
                 record = json.loads(line)
             except ValueError as error:
                 raise UserError(
-                    f"{path}, line {number}: not JSON ({error}). Mend the line, and save the file as UTF-8."
+                    f"{path}, line {number}: not JSON ({error}). Correct it, and save the file as UTF-8."
                 ) from None
             if not isinstance(record, dict):
                 raise UserError(f"{path}, line {number}: not a JSON object. Write one on each line.")

@@ -12,13 +12,8 @@ from senselens.items import Item
 def content_key(item: Item) -> str:
     """Return a hash of all in an item that decides a model's scores on it, its shots too."""
     item = as_in_every_release(item)
-    parts = [
-        item.kind,
-        item.suite,
-        item.description,
-        *(shot.text for shot in item.shots),
-        *chain(*item.choices),
-    ]
+    shots = [shot.text for shot in item.shots]
+    parts = [item.kind, item.suite, item.description, *shots, *chain(*item.choices)]
     if item.document:
         parts.append(repr(item.document[1:]))
     elif item.writing:

@@ -95,14 +95,12 @@ def with_release_2_shots(record: dict[str, Any]) -> dict[str, Any]:
         return record
     items, training = read_items(paths[0]), {item.row: item for item in read_items(paths[1])}
     examples = [training[row] for row in record["shot_rows"]]
-    with_shots = (
-        replace(
-            item,
-            shots=tuple(example.as_shot() for example in examples if example.description == item.description),
-        )
-        for item in items
-    )
+
+    def with_shots(item: Item) -> Item:
+        shots = (example.as_shot() for example in examples if example.description == item.description)
+        return replace(item, shots=tuple(shots))
+
     with tempfile.TemporaryDirectory() as folder:
-        write_items(path := Path(folder, "items.jsonl"), with_shots)
+        write_items(path := Path(folder, "items.jsonl"), map(with_shots, items))
         copy_once(path, kept_items(sha256(path)))
         return record | {"items_sha256": sha256(path)}

@@ -103,13 +103,13 @@ class EvaluationCallback(TrainerCallback):
         """
         state = trainer.state
         if not (self.model and trainer.is_in_train):
-            return self.evaluator.score_and_keep(self.load(trainer), step=None)
+            return self.evaluator.score_and_write(self.load(trainer), step=None)
         if self.latest_weights == (state.global_step, is_averaged):
             return None
         self.latest_weights = state.global_step, is_averaged
         counts_tokens = trainer.args.include_num_input_tokens_seen not in (False, "no")
         tokens = int(state.num_input_tokens_seen) if counts_tokens else None
-        return self.evaluator.score_and_keep(self.model, state.global_step, tokens, state.max_steps)
+        return self.evaluator.score_and_write(self.model, state.global_step, tokens, state.max_steps)
 
     def log_figures(self, is_saved: bool = False) -> None:
         """Score the model on all ranks. Each gets the figures, because each picks the best checkpoint."""

@@ -97,7 +97,7 @@ class Evaluator:
         api.check_type("into", into, str | os.PathLike | None, "a folder's path")
         self.generate, self.writer = generate, None if into is None else FolderWriter(into)
         self.shown_warnings: set[str] = set()
-        # The last model's tokenizer and its tokens. While it is here, no other gets its `id`.
+        # The last model's tokenizer, and its tokens. This reference stops another tokenizer getting its `id`.
         self.tokenizer, self.tokenizer_identity, self.memory = None, tuple[object, ...](), TokenMemory()
         with restoring_random_state(), each_warning_once(self.shown_warnings):
             loaded = load_tasks(tasks, settings)
@@ -110,18 +110,18 @@ class Evaluator:
     def __call__(
         self, model: api.Model, step: int | None = None, tokens: int | None = None
     ) -> dict[str, float]:
-        """Score the model as it is now, keep the scores, and return figures such as `eval_piqa_acc_norm`.
+        """Score the model as it is now, write the scores, and return figures such as `eval_piqa_acc_norm`.
 
         `model` is what `load_model` returns, and `tokens` the number that it was trained on so far.
         """
         if any(Ranks().gather(bool(self.writer) and step is None)):
             raise UserError("With `into`, each call needs its step: evaluate(model, step=step).")
-        return self.score_and_keep(model, whole_number("step", step), whole_number("tokens", tokens))
+        return self.score_and_write(model, whole_number("step", step), whole_number("tokens", tokens))
 
-    def score_and_keep(
+    def score_and_write(
         self, model: api.Model, step: int | None, tokens: int | None = None, planned_steps: int | None = None
     ) -> dict[str, float]:
-        """Return the model's figures. Without a `step`, the scores are not kept."""
+        """Return the model's figures. Without a `step`, the scores are not written."""
         api.check_type("model", model, api.Model, "what `load_model(net, tokenizer=tokenizer)` returns")
         ranks = Ranks()
         calls, have_folder = zip(*ranks.gather(((step, self.items_hash), bool(self.writer))), strict=True)
@@ -134,18 +134,17 @@ class Evaluator:
             tables, faults = self.score_tasks(model, scorer, ranks)
             missing = self.unloaded | {task: str(fault).rstrip(".") for task, fault in faults.items()}
 
-            def keep_scores() -> None:
+            def write_call() -> None:
                 if self.writer and step is not None and not ranks.rank:
                     self.writer.add_call(scorer, self.tasks, tables, missing, step, tokens, planned_steps)
 
-            ranks.run_everywhere(keep_scores)
-            # The call is kept first, so that a study does not take the step before it for the newest.
+            ranks.run_everywhere(write_call)
+            # The call is written first, so that a study does not take the step before it for the newest.
             if diverged := next((fault for fault in faults.values() if isinstance(fault, NotANumber)), None):
                 raise diverged
             metrics = {task.spec.name: usual_metric(task.spec) for task in self.tasks}
-            return flat_figures(
-                {name: grade(table, metrics[name]) for name, table in tables.items()}, self.suites
-            )
+            graded = {name: grade(table, metrics[name]) for name, table in tables.items()}
+            return flat_figures(graded, self.suites)
 
     def with_known_tokens(self, scorer: Scorer) -> Scorer:
         """Return the scorer with an encoder that remembers the tokens of earlier calls."""

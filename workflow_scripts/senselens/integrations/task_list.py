@@ -36,9 +36,8 @@ class TaskList:
             except NotApplicable as reason:
                 self.skipped[name] = str(reason)
                 warn(f"{name} is skipped: {reason}.")
-        if departure := suite_departure(
-            suite_named(suite), {task.spec.name: task.departures for task in tasks}
-        ):
+        departures = {task.spec.name: task.departures for task in tasks}
+        if departure := suite_departure(suite_named(suite), departures):
             warn(f"eval_{suite} is {departure}.")
         self.tasks += tasks
         self.suites.append(suite)
@@ -55,9 +54,8 @@ class TaskList:
             self.add_suite(task, common | {"shots": None} | entry_settings)
         else:
             # As in a study, the common sample leaves a user's own text whole.
-            settings: dict[str, Any] = (
-                common | ({"sample": None} if "text" in entry_settings else {}) | entry_settings
-            )
+            whole_text: dict[str, Any] = {"sample": None} if "text" in entry_settings else {}
+            settings = common | whole_text | entry_settings
             members = SUITES.get(task, [task]) if isinstance(task, str) else [task]
             self.tasks += (api.load_task(member, **settings) for member in members)
 

@@ -33,7 +33,7 @@ def mlp_of(layer: nn.Module) -> nn.Module:
         for name, module in layer.named_modules():
             if pattern.fullmatch(name):
                 return module
-    raise NotApplicable(f"the MLP of a {type(layer).__name__} is not known")
+    raise NotApplicable(f"senselens cannot find the MLP in a {type(layer).__name__}")
 
 
 @contextmanager
@@ -94,7 +94,7 @@ def patched(network: PreTrainedModel, recording: Recording, shares: Tensor) -> A
 def layer_outputs(network: PreTrainedModel) -> Iterator[list[list[Any]]]:
     """Yield [layer, pass]: lists that get whatever each layer returns inside the block."""
     if not (layers := layers_of(network)):
-        raise NotApplicable(f"the layers of this {network.config.model_type} model are not known")
+        raise NotApplicable(f"senselens cannot find the layers of this {network.config.model_type} model")
 
     def add_output(passes: list[Any], _: nn.Module, __: Any, output: Any) -> None:
         passes.append(output)

@@ -46,7 +46,10 @@ def weights_and_adapter_error(source: str) -> UserError:
 def refuse_other_kinds(source: str, config: Any) -> None:
     """Refuse an adapter that works through prompt tokens, or that is not for a causal language model."""
     if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
-        raise UserError(f"{source} adapts a model through tokens of its prompt, which cannot be scored here.")
+        raise UserError(
+            f"{source} adapts a model through tokens of its prompt, as prompt tuning does. That cannot be "
+            "scored. Give an adapter that changes the weights, such as LoRA."
+        )
     if config.task_type not in (None, "CAUSAL_LM"):
         raise UserError(f"{source} is an adapter for {config.task_type}. Give one for a language model.")
 
@@ -75,9 +78,8 @@ def make_room_for_new_tokens(network: Any, saved: Mapping[str, torch.Tensor], to
     names = "|".join(re.escape(name) for name, module in network.named_modules() if module in layers)
     in_embeddings = re.compile(rf"\.(?:{names})\.(.+)")
     parts = {match[1]: weight for name, weight in saved.items() if (match := in_embeddings.search(name))}
-    saved_sizes = [
-        len(parts[name]) for name in parts if name == "weight" or name.endswith("base_layer.weight")
-    ]
+    whole_matrices = [name for name in parts if name == "weight" or name.endswith("base_layer.weight")]
+    saved_sizes = [len(parts[name]) for name in whole_matrices]
     before = len(layers[0].weight)
     if parts and (size := max(saved_sizes or [tokenizer_size, before])) != before:
         network.resize_token_embeddings(size, mean_resizing=False)
@@ -100,10 +102,8 @@ def apply_adapter(network: Any, model: ResolvedModel, tokenizer_size: int) -> An
     make_room_for_new_tokens(network, saved, tokenizer_size)
     wrapped = PeftModel(network, config)
     with tempfile.TemporaryDirectory() as folder:  # peft reports missing weights only when it reads a folder
-        save_file(
-            {name: weight.clone() for name, weight in saved.items()},
-            Path(folder, "adapter_model.safetensors"),
-        )
+        copies = {name: weight.clone() for name, weight in saved.items()}
+        save_file(copies, Path(folder, "adapter_model.safetensors"))
         report = wrapped.load_adapter(folder, "default", torch_device="cpu")._asdict()
     report["unexpected_keys"] = without_copies(report["unexpected_keys"], saved)
     check_report(model.source, report, "Check its `base`, or save it again with save_pretrained.")

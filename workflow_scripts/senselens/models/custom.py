@@ -48,18 +48,17 @@ class UsedModules:
     modules: dict[nn.Module, None] = field(default_factory=dict)  # in the order in which they were met
     half_precision: torch.dtype | None = None  # if some module computes in one
 
+    def each_weight(self) -> Iterator[nn.Parameter]:
+        return (weight for module in self.modules for weight in module.parameters(recurse=False))
+
     @property
     def weights(self) -> list[nn.Parameter]:
-        return list(
-            dict.fromkeys(weight for module in self.modules for weight in module.parameters(recurse=False))
-        )
+        return list(dict.fromkeys(self.each_weight()))
 
     @property
     def device(self) -> torch.device:
         """Where the token ids go. With FSDP's offloading, weights wait on the CPU but compute on a GPU."""
-        weight = next(
-            (weight for module in self.modules for weight in module.parameters(recurse=False)), None
-        )
+        weight = next(self.each_weight(), None)
         if weight is None:
             return torch.get_default_device()
         mesh_kind = getattr(getattr(weight, "device_mesh", None), "device_type", weight.device.type)
@@ -246,14 +245,10 @@ class CustomModel:
     @property
     def precision(self) -> str:
         """The lowest precision that it is seen to compute in."""
-        dtypes = (
-            self.used.half_precision,
-            self.first_logits.dtype,
-            *(weight.dtype for weight in self.used.weights),
-        )
-        return str(next((dtype for dtype in dtypes if dtype in HALF_PRECISIONS), torch.float32)).removeprefix(
-            "torch."
-        )
+        dtypes = [self.used.half_precision, self.first_logits.dtype]
+        dtypes += [weight.dtype for weight in self.used.weights]
+        lowest = next((dtype for dtype in dtypes if dtype in HALF_PRECISIONS), torch.float32)
+        return str(lowest).removeprefix("torch.")
 
     @property
     def provenance(self) -> dict[str, Any]:

@@ -68,11 +68,8 @@ def placement(
         free = {}
     available = sum(free.values()) if free else psutil.virtual_memory().total
     if needed > USABLE_MEMORY * available:
-        memory_there = (
-            f"GPUs have {size_in_words(available)} free"
-            if free
-            else f"machine has {size_in_words(available)}"
-        )
+        size = size_in_words(available)
+        memory_there = f"GPUs have {size} free" if free else f"machine has {size}"
         mend = "Use more GPUs, `precision: bfloat16` on a GPU, or a served model."
         raise UserError(
             f"{name} needs {size_in_words(needed)} for its weights, and this job's {memory_there}. "

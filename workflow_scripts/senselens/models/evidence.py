@@ -182,10 +182,8 @@ def record_checkpoints(
                 index(record := new_record(checkpoint, weights, era, last_losses))
                 new[record.key] = record
             weights_in.setdefault(record.key, checkpoint.folder)
-    return [
-        *(record for record in known if record.key not in new),
-        *with_copies_marked(new.values()),
-    ], weights_in
+    unchanged = [record for record in known if record.key not in new]
+    return [*unchanged, *with_copies_marked(new.values())], weights_in
 
 
 def comes_before(a: TrainingStep, b: TrainingStep) -> bool:

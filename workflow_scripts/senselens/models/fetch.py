@@ -140,7 +140,9 @@ def fetch(spec: ModelSpec) -> ResolvedModel:
             raise UserError(f"{base.source}, the base of {spec.source}, is no whole model. Correct `base`.")
         model = with_chat(replace(model, adapted=base), base.chat, base.system, base.chat_options)
     elif spec.base:
-        raise UserError(f"{spec.source} is no adapter, as it has no {folders.ADAPTER_CONFIG}. Remove `base`.")
+        raise UserError(
+            f"{spec.source} is not an adapter: it has no {folders.ADAPTER_CONFIG}. Remove `base`."
+        )
     model = with_tokenizer(model)
     if model.note:
         print(f"{model.name} is {model.source}. {model.note}", file=sys.stderr)

@@ -36,7 +36,7 @@ LAST_SEEN, PRECISION = ".folder.json", ".precision"
 # of a task that has the same name.
 RECORD, HELD = "checkpoint.json", "held"
 RELEASE_3_MOVES, RELEASE_3_MIGRATED = ".moves", ".migrated"
-Stored = TypeVar("Stored")
+Content = TypeVar("Content")
 
 
 def held_folders(history: Path) -> list[Path]:
@@ -107,9 +107,8 @@ class History:
         """The names of the checkpoints that the folder holds now, at the path where it was last seen."""
         if not self.is_replaced:
             with suppress(OSError):
-                files = (
-                    self.location.root / Path(record.path).name for record in self.records.values()
-                )  # of a loader
+                # The checkpoints of a loader may be files.
+                files = (self.location.root / Path(record.path).name for record in self.records.values())
                 folders_there = (path for _, path in candidates(str(self.location.path)))
                 return {path.name for path in (*filter(Path.is_file, files), *folders_there)}
         return set()
@@ -148,13 +147,11 @@ class History:
     def held_weights(self, record: CheckpointRecord) -> Path | None:
         """Return the folder in which `--watch` holds a checkpoint's weights, if it does."""
         # A checkpoint that is one file is held in a folder of the same name.
-        weights_paths = (
-            folder / folder.name if (folder / folder.name).is_file() else folder
-            for folder in held_folders(self.directory / record.key)
-        )
-        return next(
-            (folder for folder in weights_paths if folders.weights_hash(folder) == record.weights), None
-        )
+        for folder in held_folders(self.directory / record.key):
+            weights = folder / folder.name if (folder / folder.name).is_file() else folder
+            if folders.weights_hash(weights) == record.weights:
+                return weights
+        return None
 
     def copy_scores(self, keys: Iterable[str], directory: Path) -> None:
         """Give another history the scores of these checkpoints. A hard link takes no space."""
@@ -173,22 +170,23 @@ class History:
 RECORD_FORMAT, LAST_SEEN_FORMAT = TypeAdapter(CheckpointRecord), TypeAdapter(LastSeen)
 
 
-def read_stored(path: Path, stored_format: TypeAdapter[Stored]) -> Stored:
+def read_history_file(path: Path, file_format: TypeAdapter[Content]) -> Content:
     """Return the content of a history's JSON file, or refuse a damaged one."""
     try:
-        return stored_format.validate_python(read_json(path))
+        return file_format.validate_python(read_json(path))
     except ValueError:
         raise UserError(f"{path} is damaged. Restore it, or move its folder away.") from None
 
 
-def write_stored(path: Path, content: CheckpointRecord | LastSeen) -> None:
-    stored_format: TypeAdapter = RECORD_FORMAT if isinstance(content, CheckpointRecord) else LAST_SEEN_FORMAT
-    write_json(path, {"format_version": FORMAT_VERSION, **stored_format.dump_python(content, by_alias=True)})
+def write_history_file(path: Path, content: CheckpointRecord | LastSeen) -> None:
+    file_format: TypeAdapter = RECORD_FORMAT if isinstance(content, CheckpointRecord) else LAST_SEEN_FORMAT
+    write_json(path, {"format_version": FORMAT_VERSION, **file_format.dump_python(content, by_alias=True)})
 
 
 def read_records(directory: Path) -> dict[str, CheckpointRecord]:
     return {
-        path.parent.name: read_stored(path, RECORD_FORMAT) for path in sorted(directory.glob(f"*/{RECORD}"))
+        path.parent.name: read_history_file(path, RECORD_FORMAT)
+        for path in sorted(directory.glob(f"*/{RECORD}"))
     }
 
 
@@ -200,7 +198,7 @@ def read_histories(entry_names: Iterable[str]) -> list[History]:
     histories, old_histories = [], []
     for directory in (Path(HISTORY, name) for name in sorted(names)):
         if (directory / LAST_SEEN).exists():
-            histories.append(History(directory, read_stored(directory / LAST_SEEN, LAST_SEEN_FORMAT)))
+            histories.append(History(directory, read_history_file(directory / LAST_SEEN, LAST_SEEN_FORMAT)))
         else:
             old_histories += histories_of_release_3(directory)
     copied = {signature for history in histories for signature in history.last_seen.took_over}

@@ -213,9 +213,10 @@ def newest_checkpoint(checkpoints: Sequence[CheckpointFolder]) -> CheckpointFold
     furthest = {checkpoint.step.unit: checkpoint for checkpoint in in_order}
     if not furthest:
         return None
-    newest = furthest.get("final") or max(
-        furthest.values(), key=lambda checkpoint: max(checkpoint.write_times())
-    )
+    if "final" in furthest:
+        newest = furthest["final"]
+    else:
+        newest = max(furthest.values(), key=lambda checkpoint: max(checkpoint.write_times()))
     incomplete = [checkpoint for checkpoint in in_order if checkpoint.is_incomplete]
     if incomplete and not newest.unready_because:
         latest = max(incomplete, key=lambda checkpoint: min(checkpoint.write_times()))

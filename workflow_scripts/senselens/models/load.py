@@ -58,9 +58,8 @@ def reading_options(model: ResolvedModel) -> dict[str, Any]:
 
 def read_part(kind: Any, model: ResolvedModel) -> Any:
     """Return the model's config or tokenizer. `kind` is AutoConfig or AutoTokenizer."""
-    with (
-        gguf.folder_with_only(model.source) if model.place == "file" else nullcontext(model.folder) as folder
-    ):
+    view = gguf.folder_with_only(model.source) if model.place == "file" else nullcontext(model.folder)
+    with view as folder:
         return kind.from_pretrained(folder, **reading_options(model))
 
 

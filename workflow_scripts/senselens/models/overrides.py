@@ -27,7 +27,6 @@ def with_attention(network: Any, implementation: str) -> Iterator[Override]:
     Each module reads the name of its attention function from its own config.
     """
     configs = (getattr(module, "config", None) for module in network.modules())
-    for config in {
-        id(config): config for config in configs if hasattr(config, "_attn_implementation")
-    }.values():
+    distinct = {id(config): config for config in configs if hasattr(config, "_attn_implementation")}
+    for config in distinct.values():
         yield config, "_attn_implementation_internal", implementation

@@ -45,19 +45,11 @@ def goes_on_from(folder: ListedFolder, history: History) -> bool:
         if not history.remaining_checkpoints <= folder.checkpoint_names or not history.newest_run:
             return False
         newest = history.newest_run[-1]
-        if any(
-            checkpoint.step == newest.step or checkpoint.step.unit == "final"
-            for checkpoint in folder.holding(newest.weights)
-        ):
+        copies = folder.holding(newest.weights)
+        if any(copy.step == newest.step or copy.step.unit == "final" for copy in copies):
             return True
-        later = next(
-            (
-                checkpoint
-                for checkpoint in folder.weights_hashes
-                if comes_before(newest.step, checkpoint.step)
-            ),
-            None,
-        )
+        ready = folder.weights_hashes
+        later = next((checkpoint for checkpoint in ready if comes_before(newest.step, checkpoint.step)), None)
         return bool(later and newest.last_loss and log_continues(newest, trainer_log(later.path)))
     return False
 
@@ -237,10 +229,8 @@ class Histories:
                 return history.directory
         name = next((other.name for other in self.listed if other.location == folder.location), folder.name)
         endings = (f"-{digest([folder.location.path.name, name, str(n)])[:6]}" if n else "" for n in count())
-        directories, taken = (
-            (Path(HISTORY, name + ending) for ending in endings),
-            {history.directory for history in self.all},
-        )
+        directories = (Path(HISTORY, name + ending) for ending in endings)
+        taken = {history.directory for history in self.all}
         return next(path for path in directories if path not in taken and not any(path.glob(f"*/{RECORD}")))
 
     def possibly_related(
@@ -253,9 +243,9 @@ class Histories:
         """
         for history in (history for history in self.all if history not in self.listed_at):
             has_name = history.last_seen.name == name
-            if (history.remaining_checkpoints and not has_name) or all(
-                key in keys for key in history.records
-            ):
+            if history.remaining_checkpoints and not has_name:
+                continue
+            if all(key in keys for key in history.records):
                 continue
             last, first = history.newest_run[-1], run[0]
             ends_before = comes_before(last.step, first.step) and last.saved_at < first.saved_at

@@ -26,7 +26,7 @@ from senselens.models.history import (
     History,
     LastSeen,
     migrate_release_2_scores,
-    write_stored,
+    write_history_file,
 )
 from senselens.models.layouts import ListedFolder
 from senselens.models.ownership import Histories, Recorded
@@ -174,9 +174,8 @@ class TrainingFolder:
         for directory in (self.directory, *(history.directory for history in histories)):
             if (chosen := directory / PRECISION).exists():
                 return "bfloat16" if chosen.read_text(encoding="utf-8") == "bfloat16" else "float32"
-        return (
-            "float32" if any(any(release_2_scores(history.last_seen.name)) for history in histories) else None
-        )
+        has_release_2_scores = any(any(release_2_scores(history.last_seen.name)) for history in histories)
+        return "float32" if has_release_2_scores else None
 
     def remember_precision(self, precision: Precision) -> None:
         write_text(self.directory / PRECISION, precision)
@@ -191,13 +190,13 @@ class TrainingFolder:
                 migrate_release_2_scores(history, records, self.directory)
         for record in self.records:
             if not (path := self.directory / record.key / RECORD).exists():
-                write_stored(path, record)
+                write_history_file(path, record)
         if self.records:
             self.remember_location()
         root, pattern = portable(self.listed.root), self.listed.location.pattern
         for history in self.predecessors:
             replaced = replace(history.last_seen, root=root, pattern=pattern, is_replaced=True)
-            write_stored(history.directory / LAST_SEEN, replaced)
+            write_history_file(history.directory / LAST_SEEN, replaced)
 
     def remember_location(self) -> None:
         """Write into each of the folder's own histories where it is now."""
@@ -215,7 +214,7 @@ class TrainingFolder:
             now = replace(before, root=portable(root), pattern=pattern, is_replaced=False)
             if root.is_dir():  # or else it keeps its id, as it may turn up at another path
                 now = replace(now, disk_id=disk_id(root), history_disk_id=disk_id(directory))
-            write_stored(directory / LAST_SEEN, now)
+            write_history_file(directory / LAST_SEEN, now)
 
 
 def survey(listed: ListedFolder, histories: Histories) -> TrainingFolder:

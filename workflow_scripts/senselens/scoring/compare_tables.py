@@ -68,9 +68,11 @@ def headline_metric(tables: Tables) -> str:
         metric for table in tables.values() if "headline" in table for metric in table["headline"].unique()
     }
     if len(named) > 1:
-        raise UserError(f"These scores go by {' and '.join(sorted(named))}. Choose one with `metric`.")
+        raise UserError(
+            f"The headline metrics differ ({', '.join(sorted(named))}). Choose one with `metric`."
+        )
     if not named and any(table["choice"].nunique() > 1 for table in tables.values()):
-        warn("These scores do not name their headline metric, so they go by acc. Set `metric` for another.")
+        warn("These scores do not name their headline metric, so acc is used. Set `metric` for another.")
     return named.pop() if named else "acc"
 
 
@@ -94,7 +96,7 @@ def shared_shots(tables: Tables) -> int | None:
     shots = {subject.name: int(table["shots"].max()) for subject, table in tables.items() if "shots" in table}
     if len(set(shots.values())) > 1:
         counts = ", ".join(f"{count} in {name}" for name, count in shots.items())
-        warn(f"The numbers of shots differ ({counts}), so the verdict is about that too.")
+        warn(f"The numbers of shots differ ({counts}), which may explain any difference in the scores.")
         return None
     return next(iter(shots.values()), 0)
 
@@ -124,8 +126,6 @@ def compare_tables(
     for gap in gaps:
         warn(f"One measure is not compared, because {gap.reason}.")
     warn_of_unshared_items(evaluations)
-    lines, shots = (
-        changes_table(change for change in changes if not change.scope.is_mean),
-        shared_shots(tables),
-    )
+    lines = changes_table(change for change in changes if not change.scope.is_mean)
+    shots = shared_shots(tables)
     return lines.assign(shots=shots, study_shots=shots).astype({"shots": "Int64", "study_shots": "Int64"})

@@ -77,7 +77,7 @@ def departures(file: ScoresFile, scores: pd.DataFrame, graded: Graded, about_ite
     if published["metric"] and model.get("chat"):
         yield f"{published['name']} uses no chat template"
     if model.get("score", "log-likelihood") != "log-likelihood":
-        yield "the scores come from a fine-tuned head, and are no log-likelihoods"
+        yield "the scores come from a fine-tuned head, and are not log-likelihoods"
 
 
 def history_cautions(evaluation: Evaluation) -> Iterator[str]:
@@ -183,9 +183,8 @@ def in_order(evaluations: Sequence[Evaluation], manifest: Manifest) -> list[Eval
     tasks = {task: place for place, task in enumerate(manifest.tasks)}
     subjects = [manifest.subjects[name] for name in manifest.planned]
     subjects += [evaluation.subject for evaluation in evaluations]
-    entries = {
-        entry: place for place, entry in enumerate(dict.fromkeys(subject.entry for subject in subjects))
-    }
+    entry_names = dict.fromkeys(subject.entry for subject in subjects)
+    entries = {entry: place for place, entry in enumerate(entry_names)}
 
     def place_of(evaluation: Evaluation) -> tuple:
         return tasks[evaluation.task], entries[evaluation.subject.entry], evaluation.subject.position

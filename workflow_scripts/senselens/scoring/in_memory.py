@@ -55,7 +55,7 @@ def custom_scorer(model: CustomModel) -> Scorer:
 def as_custom_model(function: Function, tokenizer: Any, spec: ModelSpec, window: int | None) -> CustomModel:
     """Return a function from token ids to logits as a model, with the modules that it uses."""
     if spec.heads_off:
-        raise UserError("`heads_off` needs a model of transformers with all its weights at hand. Remove it.")
+        raise UserError("`heads_off` needs a model of transformers that is not sharded. Remove it.")
     used = find_used_modules(function)
     if not (window := window or stated_window(used)):
         raise UserError(

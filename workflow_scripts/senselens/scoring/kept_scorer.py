@@ -21,9 +21,7 @@ class LoadedScorer(NamedTuple):
     warnings: list[str]  # that loading gave. They belong to every result of the model.
 
 
-LAST_LOADED: ContextVar[list[LoadedScorer] | None] = ContextVar(
-    "the last scorer, if it is kept", default=None
-)
+LAST_LOADED: ContextVar[list[LoadedScorer] | None] = ContextVar("the last scorer", default=None)
 
 
 @contextmanager

@@ -152,7 +152,7 @@ def mark_answers(answers: Mapping[int, Answer]) -> dict[int, str]:
                 cells[row] = json.dumps(record, default=as_json_value)
         except Exception as error:  # from the task's own code
             raise UserError(
-                f"lm-eval could not mark the answers on {marking.member}: {fault_of(error)}. Mend the task."
+                f"lm-eval could not mark the answers on {marking.member}: {fault_of(error)}. Fix the task."
             ) from None
     return cells
 
@@ -177,7 +177,7 @@ def with_marks(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
     if items[0].has_choices and (items[0].lettered or "greedy" not in scores):
         names = {metric for marking in markings.values() for metric in marking.metrics}
         if unsuited := sorted(names.difference(BY_CHOICE_ALONE)):
-            warn(f"With letters or a fine-tuned head, lm-eval's {' and '.join(unsuited)} cannot be given.")
+            warn(f"With letters or a fine-tuned head, lm-eval's {' and '.join(unsuited)} must be left out.")
         markings = {
             row: marking._replace(metrics=metrics)
             for row, marking in markings.items()
@@ -195,8 +195,8 @@ def with_marks(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
     first = parse_marked_answer(next(iter(cells.values())))
     if items[0].writing and not any(is_share(first.values[name]) for name in first.means):
         warn(
-            f"lm-eval's task {first.marking.member} has no rate from 0 to 1 of which more is better, so its "
-            f"headline is bits per byte. tables/accuracy.csv has its {' and '.join(first.values)}."
+            f"lm-eval's task {first.marking.member} has no accuracy-like metric (0 to 1, higher is better), "
+            f"so its headline is bits per byte. tables/accuracy.csv has its {' and '.join(first.values)}."
         )
     return scores.assign(marks=scores["row"].map(cells))
 

@@ -193,6 +193,8 @@ def logged_evaluation(
         conditions[f"metric behind {metric}"] = passing[0]
     window = task.model.get("window") if stored.is_text else None
     conditions |= {"window": str(window)} if window else {}
+    sizes = (item.weights.get(BITS, 0) for item in logged.values())
+    exceeds_window = any(size > window for size in sizes) if window else False
     asking = Asking(
         stored.shots,
         task.shot_draw,
@@ -200,9 +202,7 @@ def logged_evaluation(
         published_protocol="lm-eval" if stored.format == "lm-eval" else "",
         departures=tuple(departures),
         window=window,
-        exceeds_window=any(item.weights.get(BITS, 0) > window for item in logged.values())
-        if window
-        else False,
+        exceeds_window=exceeds_window,
         conditions=conditions,
         prompts={row: item.prompt_hash for row, item in logged.items() if item.prompt_hash},
         targets={row: item.target_hash for row, item in logged.items() if item.target_hash},

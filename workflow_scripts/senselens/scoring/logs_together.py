@@ -43,10 +43,9 @@ def check_named_metrics(evaluations: Sequence[Evaluation], manifest: Manifest) -
             raise UserError(
                 f"No result has a value of '{name}' for each item. {suggest(name, measured - NO_METRICS)}"
             )
-    for name in set(manifest.named_metrics).intersection(LOSSES) - {
-        evaluation.metric for evaluation in evaluations
-    }:
-        raise UserError(f"A verdict cannot go by {name}. Choose the metric {BITS}, which measures the same.")
+    headlines = {evaluation.metric for evaluation in evaluations}
+    for name in set(manifest.named_metrics).intersection(LOSSES) - headlines:
+        raise UserError(f"There are no verdicts on {name}. Choose {BITS}, which measures the same.")
 
 
 def check_seeds(evaluations: Iterable[Evaluation]) -> None:
@@ -54,13 +53,12 @@ def check_seeds(evaluations: Iterable[Evaluation]) -> None:
     of_seeds = (
         evaluation for evaluation in evaluations if evaluation.subject.seed_group and evaluation.measures
     )
-    for (group, task), seeds in group_by(
-        of_seeds, lambda evaluation: (evaluation.subject.seed_group, evaluation.task)
-    ).items():
+    by_group = group_by(of_seeds, lambda seed: (seed.subject.seed_group, seed.task))
+    for (group, task), seeds in by_group.items():
         name, metrics = group and group.name, sorted({seed.metric for seed in seeds})
         if len(metrics) > 1:
             raise UserError(
-                f"On {task}, some seeds of {name} go by {metrics[0]} and others by {metrics[1]}, so they "
+                f"On {task}, some seeds of {name} have {metrics[0]} and others {metrics[1]}, so they "
                 "have no mean. Choose a metric that all have, or list them one by one."
             )
         if shared_rows([seed.outcomes for seed in seeds]).empty:
@@ -77,9 +75,8 @@ def refuse_fractions_beside_percentages(evaluations: Sequence[Evaluation]) -> No
         for evaluation in evaluations
         if evaluation.measures and direction_by_name(evaluation.metric) == "higher"
     )
-    for (task, metric), alike in group_by(
-        of_rates, lambda evaluation: (evaluation.task, evaluation.metric)
-    ).items():
+    by_metric = group_by(of_rates, lambda evaluation: (evaluation.task, evaluation.metric))
+    for (task, metric), alike in by_metric.items():
         highest = {
             evaluation.subject.label(): float(evaluation.outcomes.values.max()) for evaluation in alike
         }
@@ -103,20 +100,18 @@ def on_common_scales(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
         if outcomes.direction
     }
 
+    def with_scales(evaluation: Evaluation) -> Evaluation:
+        measures = {
+            name: with_scale(evaluation.task, outcomes) for name, outcomes in evaluation.measures.items()
+        }
+        return replace(evaluation, measures=measures)
+
     def with_scale(task: str, outcomes: Outcomes) -> Outcomes:
         if outcomes.has_own_scale or not (direction := directions.get((task, outcomes.metric))):
             return outcomes
         return replace(outcomes, direction=direction)
 
-    return [
-        replace(
-            evaluation,
-            measures={
-                name: with_scale(evaluation.task, outcomes) for name, outcomes in evaluation.measures.items()
-            },
-        )
-        for evaluation in evaluations
-    ]
+    return list(map(with_scales, evaluations))
 
 
 def made_comparable(evaluations: list[Evaluation], manifest: Manifest) -> list[Evaluation]:

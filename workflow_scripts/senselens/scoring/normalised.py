@@ -122,9 +122,8 @@ def is_same(answer: str, key: str) -> bool:
     answer_number, key_number = number_in(answer), number_in(key)
     if answer_number and key_number:
         currencies = {answer_number.currency, key_number.currency} - {""}
-        return (answer_number.value, answer_number.unit) == (key_number.value, key_number.unit) and len(
-            currencies
-        ) < 2
+        is_same_amount = (answer_number.value, answer_number.unit) == (key_number.value, key_number.unit)
+        return is_same_amount and len(currencies) < 2
     return not spellings(answer, ARTICLE, OTHER_ARTICLE).isdisjoint(spellings(key, ARTICLE))
 
 

@@ -25,9 +25,8 @@ def render(item: Item, shots: int | None = None, chat: Chat | None = None) -> li
         if chat and context:  # a choice with nothing before it is no conversation
             question = item.bare_choices[at].context
             writes = bool(item.writing and not item.answer_prefix)
-            text = texts[question] = texts.get(question) or chat.text(
-                item.description, turns, question, writes
-            )
+            text = texts.get(question) or chat.text(item.description, turns, question, writes)
+            texts[question] = text
             start = max(0, text.rfind(question.strip()) - len(question) + len(question.lstrip()))
             text += item.answer_prefix
             if item.kind != "greedy" and not item.answer_prefix[-1:].strip():  # no word stands before it

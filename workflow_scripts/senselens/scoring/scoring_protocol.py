@@ -124,9 +124,8 @@ def protocols_of(records: Sequence[Record]) -> list[str]:
     in_use = {groups[scorer_version(record)] for record in records if not record.get("is_deleted")}
     # Two versions with one number may have given different scores, as after a new transformers. The one that
     # is no longer in use then goes by the name of its newest version, so that its text differs.
-    for earlier, later in (
-        (groups[check.earlier], groups[check.later]) for check in checks if not check.agree
-    ):
+    disagreeing = [(groups[check.earlier], groups[check.later]) for check in checks if not check.agree]
+    for earlier, later in disagreeing:
         if protocols[earlier] >= protocols[later]:
             outdated = later if earlier in in_use else earlier  # a user may go back to an earlier library
             texts[outdated] = max(outdated)

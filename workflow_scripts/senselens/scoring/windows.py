@@ -155,9 +155,8 @@ class Tokenised:
             lost = self.tokenizer.lost_in(self.text[left:right], self.tokens[1 + before : 1 + last].tolist())
             ready = last if right == stop else last - last % window
             openings = range(requested - requested % window, ready, window) if requested < ready else ()
-            yield Stretch(
-                right, lost, [self.request(opening, first, last, window, repeat_bos) for opening in openings]
-            )
+            requests = [self.request(opening, first, last, window, repeat_bos) for opening in openings]
+            yield Stretch(right, lost, requests)
             left, requested = right, max(requested, ready)
 
 
@@ -166,9 +165,8 @@ def tokenised_documents(
 ) -> Iterator[Tokenised]:
     """Yield a `Tokenised` for each text. Texts of only one piece are tokenised together."""
     for batch in batches(texts, len, BATCH):
-        short_tokens = iter(
-            tokens_between([(text, 0, len(text)) for text in batch if len(text) <= PIECE], tokenizer)
-        )
+        short_texts = [(text, 0, len(text)) for text in batch if len(text) <= PIECE]
+        short_tokens = iter(tokens_between(short_texts, tokenizer))
         for text in batch:
             document = Tokenised(text, tokenizer, start_token)
             if len(text) <= PIECE:

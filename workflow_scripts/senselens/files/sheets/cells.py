@@ -140,9 +140,8 @@ def _row(number: int, values: Mapping[str, Any]) -> Row:
 
 
 def _table(source: str, columns: Iterable[str], rows: Iterable[Row], lines_of: str | None) -> Sheet:
-    return Sheet(
-        source, tuple(columns), [row for row in rows if row.faults or any(row.cells.values())], lines_of
-    )
+    filled = [row for row in rows if row.faults or any(row.cells.values())]
+    return Sheet(source, tuple(columns), filled, lines_of)
 
 
 def repeated(names: Iterable[str]) -> list[str]:

@@ -56,7 +56,7 @@ def scan_table(
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check the path.")
     if suffix not in SUFFIXES:
-        raise UserError(f"{path} is not a kind of file that is read. Save it as {', '.join(SUFFIXES)}.")
+        raise UserError(f"{path} is not a kind of file that can be read. Save it as {', '.join(SUFFIXES)}.")
     if sheet is not None and suffix != ".xlsx":
         raise UserError(f"{path} is not a workbook, so it has no sheet '{sheet}'. Remove that setting.")
     if not path.stat().st_size:
@@ -95,9 +95,9 @@ def read_delimited(source: str, text: str, hint: Collection[str], names: list[st
         for cells in reader(separator, strict=True):
             # A stray quote swallows whole rows, up to the next one. Prose has a space after its commas.
             lines = (line for cell in cells for line in cell.splitlines()[:-1])
-            if any(
-                line.count(separator) == len(cells) - 1 > 1 and f"{separator} " not in line for line in lines
-            ):
+            separators = len(cells) - 1
+            swallowed_rows = (line for line in lines if line.count(separator) == separators)
+            if separators > 1 and any(f"{separator} " not in line for line in swallowed_rows):
                 raise csv.Error
             grid.append(cells)
             check_size(source, rows=len(grid))
@@ -152,7 +152,7 @@ def read_json(path: Path, text: str, hint: Collection[str]) -> Sheet:
     except ValueError as error:
         is_lines = first.rstrip().endswith("}") or path.suffix.lower() in JSON_LINES
         if not is_lines or first.startswith("["):
-            raise UserError(f"{source} is not JSON: {error}. Mend it there.") from None
+            raise UserError(f"{source} is not JSON: {error}. Correct it there.") from None
     if is_lines:
         return from_records(source, line_records(source, text), hint, lines_of="file")
     if isinstance(content, dict):
