@@ -8,14 +8,16 @@ import yaml
 
 from senselens.errors import UserError
 from senselens.files.code_hash import PACKAGE
+from senselens.items import sample_places
 from senselens.stages import STAGES
 from senselens.stages.accuracy.plan import scores_work, shard_files, shard_work
 from senselens.stages.finetune.plan import tuning_of
 from senselens.study.build import build_study
 from senselens.study.manifest import task_roles
+from senselens.tasks.splits import load_part
 from senselens.workflow.execution import notices
 from senselens.workflow.read_config import WholeConfig, read_config
-from small_study import ROOT, planned, snakemake
+from small_study import ROOT, planned, snakemake, write_questions
 from tiny_models import save_tiny
 
 SERVED = {"id": "big/Model", "url": "http://127.0.0.1:1/v1"}
@@ -258,6 +260,20 @@ def test_another_format_of_the_trained_task_is_measured_on_the_held_out_half(tmp
     found = study(tasks=[{"name": "q", "eval": str(tmp_path / "q.csv")}], finetune=entry)
     parts = [Path(found.measured_items(task, "gpt2+q+auto")).stem for task in entry["also_on"]]
     assert parts == ["heldout", "eval"]
+
+
+def test_a_fine_tune_and_its_base_have_the_same_sample_though_the_task_has_no_training_file(tmp_path):
+    write_questions(tmp_path / "q.csv", count=60)
+    config = {"models": "gpt2", "tasks": [{"name": "q", "eval": str(tmp_path / "q.csv")}], "sample": 10}
+
+    def rows(planned_study, part, sample=10):
+        return [item.row for item in load_part(planned_study.task("q"), part, sample=sample).items]
+
+    untuned, tuned = study(**config), study(**config, finetune={"model": "gpt2", "task": "q"})
+    assert rows(tuned, "eval") == rows(tuned, "heldout") and len(rows(tuned, "eval")) == 10
+    assert set(rows(tuned, "eval")).isdisjoint(rows(tuned, "train", None))
+    assert rows(tuned, "eval", sample=60) == list(range(60))
+    assert rows(untuned, "eval") == list(sample_places(60, 10, seed=0))
 
 
 @pytest.mark.parametrize(

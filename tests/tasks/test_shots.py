@@ -1,6 +1,7 @@
 """Which shots an item gets, and when a figure cannot be set beside a published one."""
 
 import random
+from functools import partial
 
 import pytest
 
@@ -76,14 +77,41 @@ def test_a_subject_keeps_a_shot_that_another_subject_asks(tmp_path):
         assert task.departures == ("it has only 2 of the 57 subjects",)
 
 
-def test_without_a_training_file_half_of_the_items_give_the_shots(tmp_path):
+def write_arc_without_training_file(data_dir, count):
     choices = [{"text": "ice", "label": "A"}, {"text": "steam", "label": "B"}]
-    lines = [{"question": {"stem": f"What is {n}?", "choices": choices}, "answerKey": "A"} for n in range(20)]
-    write_jsonl(tmp_path / "arc/ARC-Easy-Test.jsonl", lines)
+    questions = ({"stem": f"What is {n}?", "choices": choices} for n in range(count))
+    lines = ({"question": question, "answerKey": "A"} for question in questions)
+    write_jsonl(data_dir / "arc/ARC-Easy-Test.jsonl", lines)
+
+
+def test_without_a_training_file_half_of_the_items_give_the_shots(tmp_path):
+    write_arc_without_training_file(tmp_path, 20)
     task = senselens.load_task("arc-easy", data_dir=tmp_path, shots=5)
     found = rows(task)
     assert len(found) == 10 and all(len(own) == 5 and found.keys().isdisjoint(own) for own in found.values())
     assert "only 10 of the 20 items were scored" in task.departures
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("sample", [1, 20, 80, 150, 500])
+def test_without_a_training_file_a_sample_with_shots_has_its_full_size(tmp_path, sample, seed):
+    write_arc_without_training_file(tmp_path, 200)
+
+    def shots_by_row(**settings):
+        return rows(senselens.load_task("arc-easy", data_dir=tmp_path, seed=seed, **settings))
+
+    half, sampled = shots_by_row(shots=5), shots_by_row(shots=5, sample=sample)
+    assert len(sampled) == min(sample, 100) and sampled.items() <= half.items()
+    assert shots_by_row(sample=sample).keys() & half.keys() <= sampled.keys()
+    assert list(shots_by_row(shots=5, sample=sample, limit=3)) == list(sampled)[:3]
+
+
+def test_a_limit_that_takes_only_items_of_the_shots_half_is_refused_with_that_cause(tmp_path):
+    write_arc_without_training_file(tmp_path, 20)
+    load = partial(senselens.load_task, "arc-easy", data_dir=tmp_path, shots=5)
+    seed = next(seed for seed in range(20) if 0 not in rows(load(seed=seed)))
+    with pytest.raises(UserError, match=r"arc-easy has no training file.*`limit: 1`.*use `sample`"):
+        load(seed=seed, limit=1)
 
 
 @pytest.mark.parametrize(

@@ -127,8 +127,6 @@ def load_task(
     shots = max(spec.shots, default=0) if shots is None or spec.kind == "text" else int(shots)
     part = measured_part(spec, shots, shot_draw)
     found = load_part(spec, part, limit, sample, int(seed), shots, shot_draw)
-    if not found.items:
-        raise UserError(f"The shots' half of {spec.name} leaves no item to score. Raise `limit` or `sample`.")
     halved = "; only the half that gave no shots" if part == "heldout" else ""
     provenance = items_provenance(spec, found, part, shots, shot_draw, limit=limit, sample=sample, seed=seed)
     return Task(spec, found.source + halved, found.left_out, found.items, shots, found.departures, provenance)

@@ -208,6 +208,16 @@ class Builder:
                 if len(seeds) > 1 and name not in self.seeds.setdefault(tuning.group_name, []):
                     self.seeds[tuning.group_name].append(name)
 
+    def sample_held_out_halves(self) -> None:
+        """Draw the sample from the held-out half for each task on whose other half the study fine-tunes.
+
+        A fine-tune is scored on that half alone, and its base must have the same items.
+        """
+        trained_sources = [self.tasks[tuning.task].source for tuning in self.tunings.values()]
+        for name, spec in self.tasks.items():
+            if self.study.sample(name) and not spec.has_train and spec.source in trained_sources:
+                self.tasks[name] = replace(spec, samples_held_out_half=True)
+
 
 def study_errors(study: Study) -> Iterator[str]:
     if not study.grid and not study.tunings:
@@ -249,6 +259,7 @@ def build_study(
     for index, entry in enumerate(config.finetune):
         with builder.checking(f"finetune[{index}]"):
             builder.add_tunings(entry)
+    builder.sample_held_out_halves()
     builder.models |= {name: with_own_tasks(x, builder.tasks.values()) for name, x in builder.models.items()}
     for name in config.recipes:
         with builder.checking("recipes"):

@@ -10,7 +10,7 @@ from typing import Any, Literal, cast
 from senselens.errors import UserError, warn
 from senselens.files import sha256, write_provenance
 from senselens.files.roles import Output
-from senselens.items import Item, grouped, passages, write_items
+from senselens.items import Item, grouped, passages, sample_items, write_items
 from senselens.tasks import lm_eval_tasks, stored
 from senselens.tasks.benchmarks import mmlu
 from senselens.tasks.catalogue import BENCHMARKS, READERS, has_own_prompt, protocol_of
@@ -146,6 +146,42 @@ def departures_of(spec: TaskSpec, whole: Split, kept: list[Item], shots: int) ->
         yield "every window starts with the BOS token"
 
 
+def held_out_items(spec: TaskSpec, items: list[Item], selection: Selection) -> list[Item]:
+    """Return the items to score where half of a task serves for training or as shots.
+
+    A sample is drawn from the held-out half. It starts from the items that the whole task's sample has there,
+    so that results on both share all that they can. Those may be none: one seed draws that sample and the
+    training half, and so picks much the same items for both.
+    """
+    half = halve(items, selection.seed)[1]
+    if selection.sample is None:
+        first_rows = {item.row for item in items[: selection.limit]}
+        if not (chosen := [item for item in half if item.row in first_rows]):
+            raise UserError(
+                f"{spec.name} has no training file, so half of its items serve for training or as shots. "
+                f"All that `limit: {selection.limit}` takes are in that half, and none is left to score. "
+                "Raise `limit`, or use `sample` in its place."
+            )
+        return chosen
+    sampled_rows = {item.row for item in sample_items(items, selection.sample, selection.seed)}
+    shuffled = random.Random(f"held-out {selection.seed}").sample(half, len(half))
+    by_preference = sorted(shuffled, key=lambda item: item.row not in sampled_rows)
+    chosen_rows = {item.row for item in by_preference[: selection.sample]}
+    return [item for item in half if item.row in chosen_rows][: selection.limit]
+
+
+def evaluation_split(spec: TaskSpec, part: Part, selection: Selection) -> tuple[Split, list[Item]]:
+    """Return a task's whole evaluation split, and those of its items that are scored."""
+    if spec.reader == "text" and part == "eval":  # it may have millions of documents, so not all become items
+        whole = read_chosen_documents(spec, selection)
+        return whole, whole.items
+    whole = read_source(spec, "eval")
+    is_sampled = selection.sample is not None and selection.sample < len(whole.items)
+    if not spec.has_train and (part == "heldout" or (spec.samples_held_out_half and is_sampled)):
+        return whole, held_out_items(spec, whole.items, selection)
+    return whole, [whole.items[place] for place in selection.places(len(whole.items))]
+
+
 def load_part(
     spec: TaskSpec,
     part: Part,
@@ -155,19 +191,10 @@ def load_part(
     shots: int = 0,
     shot_draw: ShotDraw = "per-item",
 ) -> Split:
-    selection = Selection(sample, limit, seed)
     if part == "train":
         whole = found = training_split(spec, seed)
     else:
-        if spec.reader == "text" and part == "eval":  # it may have millions of documents, and takes no shots
-            whole = read_chosen_documents(spec, selection)
-            items = whole.items
-        else:
-            whole = read_source(spec, "eval")
-            items = [whole.items[place] for place in selection.places(len(whole.items))]
-        if part == "heldout" and not spec.has_train:
-            training = {item.row for item in halve(whole.items, seed)[0]}
-            items = [item for item in items if item.row not in training]
+        whole, items = evaluation_split(spec, part, Selection(sample, limit, seed))
         found = replace(whole, items=items, departures=tuple(departures_of(spec, whole, items, shots)))
     if found.items and found.items[0].document:  # which takes no shots
         if spec.reader != "stored":  # whose documents are in blocks already
