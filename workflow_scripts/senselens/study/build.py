@@ -219,7 +219,7 @@ class Builder:
                 self.tasks[name] = replace(spec, samples_held_out_half=True)
 
 
-def study_errors(study: Study) -> Iterator[str]:
+def study_errors(study: Study, stages: Sequence[Stage]) -> Iterator[str]:
     if not study.grid and not study.tunings:
         yield "models, tasks: the study has no model or no task. Name one of each."
     rebuilt = {Path(CHECKPOINT.format(model=name)).resolve() for name in study.tunings}
@@ -234,7 +234,7 @@ def study_errors(study: Study) -> Iterator[str]:
         if isinstance(section, StageSettings):
             yield from unknown_names(f"{key}.models", section.models, models)
             yield from unknown_names(f"{key}.tasks", section.tasks, tasks)
-    for stage in study.stages.values():
+    for stage in stages:
         yield from stage.errors(study)
 
 
@@ -267,7 +267,7 @@ def build_study(
                 raise UserError(f"'{name}' is built in. Give yours another name, and `base: {name}`.")
             builder.study.recipe(name)
     # If an entry has an error, its name is unknown only for that reason. So names are checked afterwards.
-    if errors := builder.errors or list(study_errors(builder.study)):
+    if errors := builder.errors or list(study_errors(builder.study, stages)):
         raise config_error(errors)
     if builder.study.takes_held_tasks:
         averaged = tasks_of_the_average(builder.study)

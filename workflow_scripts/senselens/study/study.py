@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from senselens.errors import UserError, same_faults, suggest
 from senselens.files.paths import FINE_TUNED_MODEL, ITEMS, MODEL, SCORES, STEP_SCORES
-from senselens.items import NO_CHOICES
 from senselens.models.folders import HEAD_FILE, matching
 from senselens.models.sizes import estimate_billions
-from senselens.models.spec import ONLY_RESULTS, ModelSpec, PrecisionSetting
+from senselens.models.spec import ModelSpec, PrecisionSetting
 from senselens.models.training_run import TrainingFolder
 from senselens.results.manifest import Setting, StoredCase
 from senselens.results.stored import StoredModel, StoredScores
@@ -21,7 +20,6 @@ from senselens.study import entries
 from senselens.study.config import Config
 from senselens.study.recipes import Recipe, find_recipe
 from senselens.study.resources import Work
-from senselens.study.stage import Stage
 from senselens.tasks.catalogue import (
     FAMILIES,
     FORMATS,
@@ -34,11 +32,9 @@ from senselens.tasks.catalogue import (
 )
 from senselens.tasks.spec import Size, TaskSpec
 from senselens.tasks.splits import measured_part
-from senselens.tasks.stored import is_from_a_log
 
 TRAIN_A_COPY = "To train {} further, copy its folder out of results/, and list that under `models`."
 NOT_STORED = "its folder has no scores on this task"
-ONLY_IN_A_LOG = "only a log has this task. To score a model on it, list it under `tasks`"
 LEAST_BILLIONS = 0.0003  # about the size of tiny-neo
 
 
@@ -99,12 +95,22 @@ def has_head(spec: ModelSpec) -> bool:
     return spec.place == "folder" and bool(matching(Path(spec.source), [HEAD_FILE]))
 
 
+class CaseChooser(Protocol):
+    """What a study asks of each stage. `Stage` in stage.py has these methods."""
+
+    def is_chosen(self, study: "Study") -> bool: ...
+
+    def cases(self, study: "Study") -> list[Case]: ...
+
+    def skipped(self, study: "Study") -> Iterator[tuple[Case, str]]: ...
+
+
 @dataclass(frozen=True)
 class Study:
     """`build_study` makes one, and nothing changes it afterwards."""
 
     config: Config
-    stages: Mapping[str, Stage]  # all that there are. `chosen_stages` has those that a bare run builds.
+    stages: Mapping[str, CaseChooser]  # all of them. `chosen_stages` has those that a bare run builds.
     models: Mapping[str, ModelSpec]
     tasks: Mapping[str, TaskSpec]
     tunings: Mapping[str, Tuning]
@@ -129,7 +135,7 @@ class Study:
 
     @property
     def chosen_stages(self) -> list[str]:
-        return [x.name for x in self.stages.values() if {x.name, x.follows} & set(self.config.stages)]
+        return [name for name, stage in self.stages.items() if stage.is_chosen(self)]
 
     @cached_property
     def series(self) -> dict[str, str]:
@@ -280,6 +286,15 @@ class Study:
 
     # What each stage takes.
 
+    def model_names(self, model: str) -> set[str | None]:
+        """Return the names that select a model in a stage's section.
+
+        These are its own name, and those of its base, its training run and its seed group.
+        """
+        base = self.base(model)
+        names = {model, base.name, base.series}
+        return names | {group for group, seeds in self.seeds.items() if not names.isdisjoint(seeds)}
+
     def task_names(self, task: str) -> set[str]:
         """What selects a task in a stage's section: its name, its suites, and a reasoning task's family."""
         suites = {suite for suite, tasks in SUITES.items() if task in tasks and suite not in self.tasks}
@@ -290,34 +305,9 @@ class Study:
         cases = (Case(t.task, model) for name, t in self.tunings.items() for model in (t.base, name))
         return list(dict.fromkeys(cases))
 
-    def selected(self, stage: str) -> list[Case]:
-        if select := self.stages[stage].select:
-            return select(self)
-        section, order = self.sections[self.stages[stage].follows or stage], list(self.tasks)
-
-        def wanted(case: Case) -> bool:
-            base = self.base(case.model)
-            models, tasks = {case.model, base.name, base.series}, self.task_names(case.task)
-            models |= {group for group, seeds in self.seeds.items() if not models.isdisjoint(seeds)}
-            if base.place == "deleted" and not self.stages[stage].takes_deleted:
-                return False
-            return (section.models is None or not models.isdisjoint(section.models)) and (
-                section.tasks is None or not tasks.isdisjoint(section.tasks)
-            )
-
-        cases = filter(wanted, dict.fromkeys([*self.grid, *self.fine_tuned_cases()]))
-        return sorted(cases, key=lambda case: order.index(case.task))
-
-    def unsupported_reason(self, stage: Stage, case: Case) -> str | None:
-        if case.model in self.stored and stage.name != "accuracy":
-            return ONLY_RESULTS
-        if case.model not in self.stored and is_from_a_log(self.task(case.task)):
-            return ONLY_IN_A_LOG
-        lacks_choices = stage.needs_choices and self.task(case.task).kind
-        return NO_CHOICES if lacks_choices else stage.unsupported_reason(self, case)
-
     def cases(self, stage: str) -> list[Case]:
-        return [x for x in self.selected(stage) if not self.unsupported_reason(self.stages[stage], x)]
+        """Return each model and task that the stage of this name works on."""
+        return self.stages[stage].cases(self)
 
     def files(self, stage: str, pattern: str, **wildcards: object) -> list[str]:
         """`pattern` filled in with each task and model that the stage takes."""
@@ -354,11 +344,8 @@ class Study:
 
     def skipped(self) -> list[dict[str, str]]:
         lines = [("models", Case("", "; ".join(paths)), reason) for reason, paths in self.unready().items()]
-        for stage in map(self.stages.__getitem__, self.config.stages):
-            reasons = [(case, self.unsupported_reason(stage, case)) for case in self.selected(stage.name)]
-            lines += [
-                (stage.name, case, reason) for case, reason in [*reasons, *stage.remarks(self)] if reason
-            ]
+        for stage in self.config.stages:
+            lines += ((stage, case, reason) for case, reason in self.stages[stage].skipped(self))
         return [{"stage": stage, **case._asdict(), "reason": reason} for stage, case, reason in lines]
 
 
