@@ -156,7 +156,7 @@ def test_built_in_tasks_meet_lm_evals_logs_of_them(written, shared):
     files += ["hellaswag/hellaswag", "wikitext/wikitext", "gsm8k/gsm8k"]
     paths = [str(Path(lm_eval.__file__).parent / f"tasks/{file}.yaml") for file in files]
     run_lm_eval(written / "weights-old", "last-month", paths, limit=2)
-    found = run_study(
+    compared = run_study(
         models=[
             {"name": "log", "path": "last-month"},
             {"name": "today", "path": str(written / "weights-old")},
@@ -164,8 +164,8 @@ def test_built_in_tasks_meet_lm_evals_logs_of_them(written, shared):
         limit=2,
         data_dir=str(shared / "data"),
     )
-    assert not found.json["not_compared"]
-    on_tasks = found.changes.query("task != 'average'")
+    assert not compared.json["not_compared"]
+    on_tasks = compared.changes.query("task != 'average'")
     assert set(on_tasks["task"]) == {
         "piqa",
         "winogrande",
@@ -183,8 +183,8 @@ def test_built_in_tasks_meet_lm_evals_logs_of_them(written, shared):
 
 
 def test_every_metric_and_filter_has_the_logs_own_figure():
-    found, stated = compare("old").accuracy, read_json(file_of("old", "results"))["results"]
-    ours = found.set_index(["task", "metric"])["value"]
+    accuracy, stated = compare("old").accuracy, read_json(file_of("old", "results"))["results"]
+    ours = accuracy.set_index(["task", "metric"])["value"]
     assert ours["quiz", "acc_norm"] == pytest.approx(stated["quiz"]["acc_norm,none"])
     assert ours["words", "exact_match"] == pytest.approx(stated["words"]["exact_match,letter"])
     assert ours["words", "exact_match,whole"] == pytest.approx(stated["words"]["exact_match,whole"])
@@ -193,9 +193,9 @@ def test_every_metric_and_filter_has_the_logs_own_figure():
 
 
 def test_a_group_is_one_task_with_its_members_as_categories():
-    found, stated = compare("group"), read_json(file_of("group", "results"))["results"]
-    assert found.summary.set_index("task")["value"]["both"] == pytest.approx(stated["both"]["acc,none"])
-    by_category = found.categories.query("metric == 'acc'").set_index("category")["value"]
+    compared, stated = compare("group"), read_json(file_of("group", "results"))["results"]
+    assert compared.summary.set_index("task")["value"]["both"] == pytest.approx(stated["both"]["acc,none"])
+    by_category = compared.categories.query("metric == 'acc'").set_index("category")["value"]
     assert by_category.to_dict() == pytest.approx({x: stated[x]["acc,none"] for x in GROUP["task"]})
 
 
@@ -206,10 +206,10 @@ def test_items_are_paired_by_their_content():
 
 
 def test_other_shots_and_limits_are_compared_on_the_shared_items_and_said():
-    found = compare("old", "shots")
-    assert set(found.changes.query("task == 'quiz'")["n"]) == {30}
-    assert "but they were not asked alike: on quiz, shots had 2 shots and old 0, and " in found.text
-    assert "only 30 of 32 items have a result on both sides." in found.text
+    compared = compare("old", "shots")
+    assert set(compared.changes.query("task == 'quiz'")["n"]) == {30}
+    assert "but they were not asked alike: on quiz, shots had 2 shots and old 0, and " in compared.text
+    assert "only 30 of 32 items have a result on both sides." in compared.text
 
 
 def test_a_log_that_lacks_a_task_does_not_part_the_others_on_it():
@@ -302,8 +302,10 @@ def test_other_questions_under_one_name_are_not_compared_and_do_not_pass_the_gat
         shutil.copy(file_of("old", f"samples_{task}"), file_of("new", f"samples_{task}"))
         figures = {task: read_json(file_of("old", "results"))["results"][task]}
         edit_header("new", lambda x, figures=figures: x["results"].update(figures))
-    found = compare("old", "new", "--fail-if-worse", status=4)
-    assert "quiz" not in set(found.changes["task"]) and "different questions under this name" in found.text
+    compared = compare("old", "new", "--fail-if-worse", status=4)
+    assert (
+        "quiz" not in set(compared.changes["task"]) and "different questions under this name" in compared.text
+    )
 
 
 def cut(path, share):
@@ -333,9 +335,9 @@ def test_the_newest_date_counts_and_that_is_said():
     expected = compare("shots").summary.set_index("task")["value"]["quiz"]
     for path in Path("shots/").rglob("*_2*"):
         shutil.copy(path, file_of("new", "samples_words").parent)
-    found = compare("new")
-    assert found.summary.set_index("task")["value"]["quiz"] == expected
-    assert "There are 2 logs of quiz. The newest counts" in found.printed
+    compared = compare("new")
+    assert compared.summary.set_index("task")["value"]["quiz"] == expected
+    assert "There are 2 logs of quiz. Only the newest is used" in compared.printed
 
 
 def test_folders_with_steps_are_a_series_and_a_pattern_is_seeds():
@@ -343,8 +345,8 @@ def test_folders_with_steps_are_a_series_and_a_pattern_is_seeds():
         for step, source in zip((500, 1000), sources, strict=True):
             shutil.copytree(source, f"runs/fast-s{seed}/step-{step}")
     assert list(study_of(["runs/fast-s0"], {}).models) == ["fast-s0@500", "fast-s0@1000"]
-    found = compare("old", "runs/fast-s*").summary.query("task == 'quiz'").set_index("model")["value"]
-    assert found["fast@1000"] == pytest.approx((found["fast.s0@1000"] + found["fast.s1@1000"]) / 2)
+    by_model = compare("old", "runs/fast-s*").summary.query("task == 'quiz'").set_index("model")["value"]
+    assert by_model["fast@1000"] == pytest.approx((by_model["fast.s0@1000"] + by_model["fast.s1@1000"]) / 2)
 
 
 def test_a_changed_log_is_read_again():

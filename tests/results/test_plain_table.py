@@ -54,12 +54,12 @@ def test_samples_give_their_mean_and_pass_at_k_with_intervals_over_items():
 
 def test_the_interval_of_a_mean_over_samples_is_students_over_the_items():
     right = np.random.default_rng(3).random((10, 400)) < np.linspace(0.4, 0.8, 400)
-    found = compare(save("a.csv", *map(table, right)), "--metric", "pass@6")
-    figures, expected = found.accuracy.set_index("metric"), stats.ttest_1samp(right.mean(0), 0)
+    compared = compare(save("a.csv", *map(table, right)), "--metric", "pass@6")
+    figures, expected = compared.accuracy.set_index("metric"), stats.ttest_1samp(right.mean(0), 0)
     assert figures.loc["value", ["low", "high"]].tolist() == pytest.approx(
         expected.confidence_interval(), abs=0.001
     )
-    assert found.summary["metric"][0] == "pass@6"
+    assert compared.summary["metric"][0] == "pass@6"
 
 
 def test_fractions_are_not_compared_with_percentages():
@@ -78,8 +78,8 @@ def test_pass_at_k_can_be_the_metric_of_the_verdict():
 def test_a_metric_gets_a_verdict_only_with_its_direction():
     new = SCORES + np.arange(200) % 2
     save("old.csv", table(SCORES, metric="judge")), save("new.csv", table(new, metric="judge"))
-    found = compare("old.csv", "new.csv", "--fail-if-worse", status=4)
-    assert found.changes.empty and "--higher-is-better judge" in found.text
+    compared = compare("old.csv", "new.csv", "--fail-if-worse", status=4)
+    assert compared.changes.empty and "--higher-is-better judge" in compared.text
     for flag, verdict in (("--higher-is-better", "better"), ("--lower-is-better", "worse")):
         (line,) = compare("old.csv", "new.csv", flag, "judge").changes.itertuples()
         assert (line.verdict, line.difference) == (verdict, pytest.approx(0.5))
@@ -128,7 +128,7 @@ def test_other_ways_to_save_a_table_give_the_same(name, write, is_in_folder):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (table([1, "good"]), "'good' is no number"),
+        (table([1, "good"]), "'good' is not a number"),
         (table([1, "1,234"]), "may mark thousands"),
         (table([1, 0, 1, 1], item=[1, 2, 1, 2], subset=[*"eedd"]), "several values in the column 'subset'"),
         (table(["950,5", "1.200"]), "may mark thousands"),
@@ -175,8 +175,8 @@ def test_pass_at_k_of_several_metrics_is_named():
 def test_a_rate_for_which_lower_is_better_gets_the_exact_test():
     for name, count in (("old", 0), ("new", 4)):
         save(f"{name}.csv", table(np.arange(100) < count, metric="toxic"))
-    found = compare("old.csv", "new.csv", "--lower-is-better", "toxic", "--fail-if-worse")
-    assert found.changes["p"][0] == 0.125 and found.summary["high"][0] > 0.03
+    compared = compare("old.csv", "new.csv", "--lower-is-better", "toxic", "--fail-if-worse")
+    assert compared.changes["p"][0] == 0.125 and compared.summary["high"][0] > 0.03
 
 
 def test_groups_count_whichever_side_gives_them():
@@ -210,8 +210,8 @@ def test_models_tokens_and_names_that_are_no_steps():
 
 
 def test_rows_without_a_value_are_counted():
-    found = compare(save("a.csv", table([1, 0, None, 1])))
-    assert found.summary["n"][0] == 3 and "1 of its rows have no value" in found.page
+    compared = compare(save("a.csv", table([1, 0, None, 1])))
+    assert compared.summary["n"][0] == 3 and "1 of its rows have no value" in compared.page
 
 
 def test_one_name_for_other_questions_makes_no_pair():

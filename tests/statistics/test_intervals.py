@@ -19,8 +19,8 @@ from senselens.statistics.outcomes import Outcomes
 
 def paired_difference(first, second, groups=None):
     groups = None if groups is None else pd.Series(groups)
-    found = compare(*(Outcomes("acc", pd.Series(x, dtype=bool), groups) for x in (first, second)))
-    return Estimate(found.difference, found.low, found.high, found.n), found.p
+    comparison = compare(*(Outcomes("acc", pd.Series(side, dtype=bool), groups) for side in (first, second)))
+    return Estimate(comparison.difference, comparison.low, comparison.high, comparison.n), comparison.p
 
 
 def test_wilson():
@@ -35,8 +35,8 @@ def test_wilson_equals_scipys(outcomes):
 
 
 def test_an_interval_holds_its_rate_also_at_the_ends():
-    for found in (rate([outcome] * n) for n in range(1, 200) for outcome in (0, 1)):
-        assert 0 <= found.low <= found.value <= found.high <= 1
+    for estimate in (rate([outcome] * n) for n in range(1, 200) for outcome in (0, 1)):
+        assert 0 <= estimate.low <= estimate.value <= estimate.high <= 1
 
 
 def test_students_interval():
@@ -70,8 +70,8 @@ def test_no_items_give_no_number():
 def test_the_interval_of_a_ratio_holds_it_as_often_as_it_says():
     rng = np.random.default_rng(0)
     below = rng.normal(2, 1.5, (600, 20))
-    found = [ratio(0.3 * x + rng.normal(0, 0.5, 20), x) for x in below]
-    assert np.mean([x.low <= 0.3 <= x.high for x in found]) == pytest.approx(0.95, abs=0.025)
+    ratios = [ratio(0.3 * x + rng.normal(0, 0.5, 20), x) for x in below]
+    assert np.mean([x.low <= 0.3 <= x.high for x in ratios]) == pytest.approx(0.95, abs=0.025)
     assert np.isnan(ratio([1, 2, 3], [1, -1, 0.5]).value)
 
 
@@ -96,11 +96,15 @@ def test_without_a_true_difference_tests_reject_5_percent_and_the_average_covers
             values = ability + chance.normal(size=(2, count))
             tasks.append((values, values > 0, groups if group_size > 1 else None))
         values, right, groups = tasks[-1]
-        mean = stats.average([stats.rate_as_mean(x[0], own)] for _, x, own in tasks).estimate()
+        mean = stats.average(
+            [stats.rate_as_mean(x[0], task_groups)] for _, x, task_groups in tasks
+        ).estimate()
         p_values = [
             paired_difference(*right, groups)[1],
             stats.mean_difference(*values, groups).p,
-            stats.average([stats.mean_difference(*x, own, is_rate=True)] for _, x, own in tasks).p,
+            stats.average(
+                [stats.mean_difference(*x, task_groups, is_rate=True)] for _, x, task_groups in tasks
+            ).p,
         ]
         found.append([*np.less(p_values, 0.05), not mean.low <= 0.5 <= mean.high])
     assert np.mean(found, 0) == pytest.approx([0.05] * 4, abs=0.022)
@@ -109,12 +113,12 @@ def test_without_a_true_difference_tests_reject_5_percent_and_the_average_covers
 @pytest.mark.parametrize("sizes", [[50] + [1] * 50, [30] * 3 + [1] * 30, [*range(1, 21)]], ids=len)
 def test_groups_of_unequal_size_do_not_make_the_tests_reject_more_often(sizes):
     chance, groups = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
-    found = []
+    trials = []
     for _ in range(400):
         first, second = chance.random((2, len(groups))) < chance.beta(2, 2, (2, len(sizes)))[:, groups]
         rate = stats.rate(first, groups)
-        found.append([paired_difference(first, second, groups)[1] < 0.05, not rate.low <= 0.5 <= rate.high])
-    assert np.mean(found, 0).max() < 0.07
+        trials.append([paired_difference(first, second, groups)[1] < 0.05, not rate.low <= 0.5 <= rate.high])
+    assert np.mean(trials, 0).max() < 0.07
 
 
 @pytest.mark.parametrize("disagreements", [0, 2, 60])

@@ -65,8 +65,8 @@ def test_a_checkpoint_that_the_study_can_rebuild_is_not_listed_in_place(tmp_path
 
 
 def test_a_rate_that_yaml_reads_as_text_is_a_number():
-    found = study(recipes=yaml.safe_load("slow: {learning_rate: 1e-6}"))
-    assert found.recipe("slow").learning_rate == 1e-6
+    built = study(recipes=yaml.safe_load("slow: {learning_rate: 1e-6}"))
+    assert built.recipe("slow").learning_rate == 1e-6
 
 
 @pytest.mark.parametrize(
@@ -166,30 +166,30 @@ def test_one_fine_tune_plans_no_other_stage(tmp_path):
 
 def test_lists_in_a_finetune_entry_expand_and_each_model_joins_only_its_task():
     grid = {"family": "kth", "k": [1, 2], "size": 8}
-    found = study(
+    built = study(
         models=["gpt2"], tasks=["piqa"], finetune=[{"model": "gpt2", "task": grid, "seeds": [1, 2]}]
     )
-    assert len(found.tunings) == 4
-    assert [model for task, model in found.cases("probing") if task == "kth-k2-s8"] == [
+    assert len(built.tunings) == 4
+    assert [model for task, model in built.cases("probing") if task == "kth-k2-s8"] == [
         "gpt2",
         "gpt2+kth-k2-s8+auto+seed1",
         "gpt2+kth-k2-s8+auto+seed2",
     ]
-    assert [model for task, model in found.cases("accuracy") if task == "piqa"] == ["gpt2"]
-    assert found.tuning("gpt2+boolq+paper+seed7")[:4] == ("gpt2", "boolq", "paper", 7)
+    assert [model for task, model in built.cases("accuracy") if task == "piqa"] == ["gpt2"]
+    assert built.tuning("gpt2+boolq+paper+seed7")[:4] == ("gpt2", "boolq", "paper", 7)
 
 
 def test_stages_that_need_weights_pass_over_a_served_model_and_say_so():
-    found = study(
+    built = study(
         stages=[x.name for x in STAGES[:-1]],
         models=[SERVED],
         tasks=["kth-k2-s8"],
         finetune=[{"model": "model", "task": "piqa"}],
     )
-    assert found.cases("accuracy") == [("kth-k2-s8", "model")]
-    said = {line["stage"] for line in found.skipped() if "served" in line["reason"]}
+    assert built.cases("accuracy") == [("kth-k2-s8", "model")]
+    said = {line["stage"] for line in built.skipped() if "served" in line["reason"]}
     assert said == {"finetune", "attention", "explanations", "pruning", "probing"}
-    assert not any(found.cases(stage) for stage in said)
+    assert not any(built.cases(stage) for stage in said)
 
 
 def test_a_seed_reaches_only_the_jobs_that_use_it(tmp_path):
@@ -202,17 +202,21 @@ def test_a_seed_reaches_only_the_jobs_that_use_it(tmp_path):
 
 
 def test_a_task_and_a_suite_keep_their_own_shots_and_metrics(tmp_path):
-    own = {"name": "mine", "eval": [{"question": "Hot?", "A": "ice", "B": "fire", "answer": "B"}], "shots": 1}
-    tasks = ["core", "olmes-letters", {"name": "piqa", "shots": 2}, "arc-easy", "lambada", own]
-    found = study(
+    questions = {
+        "name": "mine",
+        "eval": [{"question": "Hot?", "A": "ice", "B": "fire", "answer": "B"}],
+        "shots": 1,
+    }
+    tasks = ["core", "olmes-letters", {"name": "piqa", "shots": 2}, "arc-easy", "lambada", questions]
+    built = study(
         models="gpt2", tasks=tasks, shots=[0, 5], data_dir=str(tmp_path), accuracy={"metric": "acc_pmi"}
     )
     names = ["core-copa", "core-piqa", "olmes-boolq-letters", "piqa", "arc-easy", "mine"]
-    assert [found.grid[name, "gpt2"] for name in names] == [[0], [10], [5], [2], [0, 5], [1]]
-    assert [found.metric(name) for name in names[1:4]] == ["acc_per_token", "acc", "acc_pmi"]
-    parts = [Path(found.asked_items(name, "gpt2", 5)).stem for name in ("core-piqa", "arc-easy", "lambada")]
+    assert [built.grid[name, "gpt2"] for name in names] == [[0], [10], [5], [2], [0, 5], [1]]
+    assert [built.metric(name) for name in names[1:4]] == ["acc_per_token", "acc", "acc_pmi"]
+    parts = [Path(built.asked_items(name, "gpt2", 5)).stem for name in ("core-piqa", "arc-easy", "lambada")]
     assert parts == ["eval-k5", "heldout-k5", "eval-k5"]  # data_dir has no training file for ARC
-    roles = task_roles(found)
+    roles = task_roles(built)
     assert (roles["core-copa"].suite, roles["core-copa"].in_average, roles["piqa"].own_shots) == (
         "core",
         False,
@@ -245,8 +249,8 @@ def test_the_probe_papers_grid_passes_a_dry_run(tmp_path, shared):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "studies").glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_study_is_valid(path, tmp_path):
-    found = build_study(read_config([path], {"data_dir": str(tmp_path)}), STAGES)
-    assert all(found.cases(stage) for stage in found.config.stages)
+    built = build_study(read_config([path], {"data_dir": str(tmp_path)}), STAGES)
+    assert all(built.cases(stage) for stage in built.config.stages)
 
 
 def test_also_on_is_refused_for_a_head():
@@ -257,8 +261,8 @@ def test_also_on_is_refused_for_a_head():
 def test_another_format_of_the_trained_task_is_measured_on_the_held_out_half(tmp_path):
     (tmp_path / "q.csv").write_text("question,A,B,answer\nWhat melts?,ice,stone,A\n")
     entry = {"model": "gpt2", "task": "q", "recipe": "auto", "also_on": ["q-letters", "piqa"]}
-    found = study(tasks=[{"name": "q", "eval": str(tmp_path / "q.csv")}], finetune=entry)
-    parts = [Path(found.measured_items(task, "gpt2+q+auto")).stem for task in entry["also_on"]]
+    built = study(tasks=[{"name": "q", "eval": str(tmp_path / "q.csv")}], finetune=entry)
+    parts = [Path(built.measured_items(task, "gpt2+q+auto")).stem for task in entry["also_on"]]
     assert parts == ["heldout", "eval"]
 
 

@@ -30,13 +30,13 @@ def test_an_item_has_its_own_shots_and_the_same_in_any_sample():
 
 def test_fixed_shots_follow_the_seed_and_fewer_are_the_last_of_more():
     def drawn(count, seed):
-        (own,) = {
+        (shot_rows,) = {
             tuple(x)
             for x in rows(
                 senselens.load_task("starter-choice", shots=count, seed=seed, shot_draw="fixed")
             ).values()
         }
-        return own
+        return shot_rows
 
     assert drawn(4, 0) != drawn(4, 1) and drawn(2, 0) == drawn(4, 0)[-2:]
     with pytest.raises(UserError, match="7 shots need 7 training items"):
@@ -67,8 +67,8 @@ def test_a_subject_keeps_a_shot_that_another_subject_asks(tmp_path):
             (tmp_path / f"mmlu/{split}/{subject}_{split}.csv").write_text(
                 "".join(f"Q{n}?,a,b,c,d,A\n" for n in numbers)
             )
-    for way in ("per-item", "fixed"):
-        task = senselens.load_task("mmlu", data_dir=tmp_path, shots=3, shot_draw=way)
+    for shot_draw in ("per-item", "fixed"):
+        task = senselens.load_task("mmlu", data_dir=tmp_path, shots=3, shot_draw=shot_draw)
         assert ["".join(shot.question[1] for shot in item.shots) for item in task.items] == [
             "123",
             "456",
@@ -87,8 +87,10 @@ def write_arc_without_training_file(data_dir, count):
 def test_without_a_training_file_half_of_the_items_give_the_shots(tmp_path):
     write_arc_without_training_file(tmp_path, 20)
     task = senselens.load_task("arc-easy", data_dir=tmp_path, shots=5)
-    found = rows(task)
-    assert len(found) == 10 and all(len(own) == 5 and found.keys().isdisjoint(own) for own in found.values())
+    shots_by_row = rows(task)
+    assert len(shots_by_row) == 10 and all(
+        len(shots) == 5 and shots_by_row.keys().isdisjoint(shots) for shots in shots_by_row.values()
+    )
     assert "only 10 of the 20 items were scored" in task.departures
 
 

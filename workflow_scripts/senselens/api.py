@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
-from senselens.errors import UserError, suggest, warn
+from senselens.errors import UserError, suggest, warn, whole_number
 from senselens.items import Item
 from senselens.models.fetch import fetch
 from senselens.models.folders import BLEND_ELSEWHERE
@@ -67,6 +67,7 @@ class Model:
 
 
 def check_choice(setting: str, value: str, allowed: tuple[str, ...]) -> None:
+    """Refuse a value that is not one of those allowed, and suggest the nearest."""
     if not isinstance(value, str) or value not in allowed:
         raise UserError(f"There is no {setting} '{value}'. {suggest(str(value), allowed)}")
 
@@ -77,8 +78,11 @@ def check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
 
 
 def task_spec(task: Any, data_dir: Place | None, seed: int, settings: dict[str, Any]) -> TaskSpec:
-    if for_text := {key: settings.pop(key) for key in WithWindow.model_fields if key in settings}:
-        return replace(task_spec(task, data_dir, seed, settings), **dict(checked(WithWindow, for_text)))
+    """Return the task that the arguments of `load_task` name."""
+    if window_settings := {key: settings.pop(key) for key in WithWindow.model_fields if key in settings}:
+        return replace(
+            task_spec(task, data_dir, seed, settings), **dict(checked(WithWindow, window_settings))
+        )
     if "text" in settings:
         return checked(TextTask, {"name": "text"} | settings).spec()
     if "lm_eval" in settings:
@@ -109,46 +113,47 @@ def load_task(
     seed: int = 0,
     **settings: Any,
 ) -> Task:
-    """A built-in task by its name, files of questions, or a list of dicts with one question each.
+    """Load a built-in task by its name, files of questions, or a list of dicts with one question each.
 
     The arguments mean what they do in a config, and `settings` are the keys of a task's entry there.
     Without `shots`, a task has its usual number: its suite's in CORE and OLMES, five on gsm8k, and else none.
     """
     check_type("task", task, str | os.PathLike | list | tuple | None, "a name, a path or a list")
     check_type("data_dir", data_dir, str | os.PathLike | None, "a folder's path")
-    check_type("seed", seed, Integral, "a whole number")
-    for setting, value, least in (("limit", limit, 1), ("sample", sample, 1), ("shots", shots, 0)):
-        if value is not None and not (isinstance(value, Integral) and value >= least):
-            raise UserError(f"{setting} is {value!r}. Make it a whole number, at least {least}.")
-    check_choice("shot_draw", shot_draw, get_args(ShotDraw))
-    spec = task_spec(
-        task, data_dir, seed, {key: value for key, value in settings.items() if value is not None}
+    seed = whole_number("seed", seed, least=None)
+    limit, sample, shots = (
+        None if value is None else whole_number(name, value, least)
+        for name, value, least in (("limit", limit, 1), ("sample", sample, 1), ("shots", shots, 0))
     )
-    shots = max(spec.shots, default=0) if shots is None or spec.kind == "text" else int(shots)
+    check_choice("shot_draw", shot_draw, get_args(ShotDraw))
+    settings = {key: value for key, value in settings.items() if value is not None}
+    spec = task_spec(task, data_dir, seed, settings)
+    shots = max(spec.shots, default=0) if shots is None or spec.kind == "text" else shots
     part = measured_part(spec, shots, shot_draw)
-    found = load_part(spec, part, limit, sample, int(seed), shots, shot_draw)
-    halved = "; only the half that gave no shots" if part == "heldout" else ""
-    provenance = items_provenance(spec, found, part, shots, shot_draw, limit=limit, sample=sample, seed=seed)
-    return Task(spec, found.source + halved, found.left_out, found.items, shots, found.departures, provenance)
+    split = load_part(spec, part, limit, sample, seed, shots, shot_draw)
+    on_half = "; only the held-out half, because the other half gives the shots" if part == "heldout" else ""
+    provenance = items_provenance(spec, split, part, shots, shot_draw, limit=limit, sample=sample, seed=seed)
+    return Task(
+        spec, split.source + on_half, split.left_out, split.items, shots, split.departures, provenance
+    )
 
 
 def checked(section: type[AnySection], settings: dict[str, Any]) -> AnySection:
-    def plain(value: Any) -> Any:
-        return (
-            list(map(plain, value))
-            if isinstance(value, list)
-            else os.fspath(value)
-            if isinstance(value, os.PathLike)
-            else value
-        )
+    """Return keyword arguments as a section of a config, or raise the errors that a config would get."""
+
+    def as_in_yaml(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(as_in_yaml, value))
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     try:
-        return section.model_validate({key: plain(value) for key, value in settings.items()})
+        return section.model_validate({key: as_in_yaml(value) for key, value in settings.items()})
     except ValidationError as error:
         raise UserError("\n".join(describe(error, section))) from None
 
 
 def resolve_model(model: Place | None, settings: dict[str, Any]) -> ResolvedModel:
+    """Find the model's files, and download them if they are on the hub."""
     entry = checked(ModelEntry, settings | ({} if model is None else {"id": model}))
     spec = model_spec(entry.model_copy(update={"name": entry.name or "model"}))
     return fetch(replace(spec, name=entry.name or Path(spec.source).name.lower() or spec.name))
@@ -193,6 +198,7 @@ def load_model(
 def load_network(
     network: Any, precision: PrecisionSetting, window: int | None, bos: int | None, settings: dict[str, Any]
 ) -> Model:
+    """Return a model for a network that is already in memory. See `load_model`."""
     from senselens.scoring.in_memory import scorer_in_memory
 
     is_named = isinstance(settings.get("tokenizer"), str | os.PathLike)
@@ -228,8 +234,9 @@ def scorer_for(model: Model, scorer: Scorer, task: Task) -> Scorer:
 
 
 def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bool = True) -> pd.DataFrame:
-    """One line per choice, as in a scores file. `choices_alone` adds what that baseline and acc_pmi need.
+    """Score a model on a task, and return one line per choice, as in a scores file.
 
+    `choices_alone` also scores each choice without its question, which that baseline and acc_pmi need.
     Without `generate`, the model writes nothing, and a task of written answers gives only bits per byte.
     """
     if not (isinstance(model, Model) and isinstance(task, Task)):
@@ -252,7 +259,7 @@ def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bo
 
 
 def summarise(scores: pd.DataFrame, *, metric: str = "acc") -> pd.DataFrame:
-    """One line per metric and baseline: `metric, value, low, high, n`, with 95% intervals.
+    """Return one line per metric and baseline: `metric, value, low, high, n`, with 95% intervals.
 
     The baseline `choices_alone` picks its answers by `metric`.
     """
@@ -261,16 +268,18 @@ def summarise(scores: pd.DataFrame, *, metric: str = "acc") -> pd.DataFrame:
     graded = grade(scores, metric)
     by_metric = estimates(graded.measures, graded.totals, len(graded.answers))
     return pd.DataFrame(
-        [(name, *x) for name, x in by_metric.items()], columns=["metric", "value", "low", "high", "n"]
+        [(name, *estimate) for name, estimate in by_metric.items()],
+        columns=["metric", "value", "low", "high", "n"],
     )
 
 
-def listed_tables(name: str, given: Any) -> list[pd.DataFrame]:
-    tables = list(given) if isinstance(given, list | tuple) else [given]
+def listed_tables(name: str, side: Any) -> list[pd.DataFrame]:
+    """Return one side of a comparison as a list of tables, with one for each seed."""
+    tables = list(side) if isinstance(side, list | tuple) else [side]
     if not tables:
         raise UserError(f"`{name}` is an empty list. Give a table for each seed.")
     for place, table in enumerate(tables):
-        label = name if table is given else f"{name}[{place}]"
+        label = name if table is side else f"{name}[{place}]"
         check_type(
             label, table, pd.DataFrame, "the table that `score` returns, or a list with one for each seed"
         )

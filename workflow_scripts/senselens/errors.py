@@ -7,10 +7,10 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Key = TypeVar("Key")
 STORAGE_MENDS = {
@@ -35,6 +35,7 @@ class NotANumber(UserError):
 
 
 def warn(text: str) -> None:
+    """Print a warning, and add it to `WARNINGS`."""
     if (shown := NOT_TO_REPEAT.get()) is not None:
         if text in shown:
             return
@@ -45,7 +46,7 @@ def warn(text: str) -> None:
 
 @contextmanager
 def each_warning_once(shown: set[str]) -> Iterator[None]:
-    """In this block, a warning that is in `shown` is not printed again. A new one is added to it."""
+    """Print no warning in this block that is in `shown` already, and add each new one to `shown`."""
     before = NOT_TO_REPEAT.set(shown)
     try:
         yield
@@ -54,22 +55,39 @@ def each_warning_once(shown: set[str]) -> Iterator[None]:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or all of them if none is near."""
+    """Return a sentence that offers the nearest known name, or all of them if none is near."""
     names = sorted(set(known))
     nearest = difflib.get_close_matches(word.lower(), names, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
 
 
+def whole_number(name: str, value: Any, least: int | None = 0) -> int:
+    """Return a user's argument as an int, and refuse one that is no whole number or is below `least`.
+
+    A training loop may have a count as a float or a tensor, so 5.0 is taken. True and "5" are not.
+    """
+    with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+        if not isinstance(value, bool) and int(value) == value and (least is None or value >= least):
+            return int(value)
+    bound = "" if least is None else f", at least {least}"
+    raise UserError(f"`{name}` is {value!r}. Make it a whole number{bound}.")
+
+
 def same_faults(messages: Mapping[Key, str]) -> dict[str, list[Key]]:
-    """Messages that differ only in the checkpoint that they name, each group under its first message."""
-    firsts: dict[str, str] = {}
-    found: dict[str, list[Key]] = {}
+    """Group the keys whose messages differ only in the checkpoint that they name.
+
+    Each group stands under its first message.
+    """
+    first_messages: dict[str, str] = {}
+    groups: dict[str, list[Key]] = {}
     for key, message in messages.items():
-        found.setdefault(firsts.setdefault(without_steps(message), message), []).append(key)
-    return found
+        first_message = first_messages.setdefault(without_steps(message), message)
+        groups.setdefault(first_message, []).append(key)
+    return groups
 
 
 def without_steps(message: str) -> str:
+    """Return a text without the numbers of steps. For example, "run@500" gives "run@"."""
     return re.sub(r"(?i)((?:@|step|checkpoint|ckpt|iter|epoch|/)[-_=]?)(\d+|final)", r"\1", message)
 
 
@@ -81,19 +99,26 @@ def shortened(text: str, most: int = 1200) -> str:
 
 
 def cause_of(error: BaseException) -> str:
-    """A library's message on one line, cut to its first paragraph unless that only introduces the next."""
+    """Return the first paragraph of a library's message on one line.
+
+    A paragraph that ends with a colon only introduces the next, so that one is added.
+    """
     paragraphs = [" ".join(part.split()) for part in str(error).strip().split("\n\n")]
-    return " ".join(paragraphs[: 1 + paragraphs[0].endswith(":")]) or type(error).__name__
+    count = 2 if paragraphs[0].endswith(":") else 1
+    return " ".join(paragraphs[:count]) or type(error).__name__
 
 
 def users_traceback(error: BaseException) -> str:
     """Return the traceback of an error in the user's code, without the frames of senselens."""
     summary, package = traceback.TracebackException.from_exception(error), str(Path(__file__).parent)
-    summary.stack[:] = [x for x in summary.stack if not x.filename.startswith((package, "<frozen "))]
+    summary.stack[:] = [
+        frame for frame in summary.stack if not frame.filename.startswith((package, "<frozen "))
+    ]
     return "".join(summary.format()).rstrip()
 
 
 def file_message(number: int, path: object) -> str:
+    """Return the message for an `errno` on a path, with its mend."""
     mend = STORAGE_MENDS.get(number, "Check the path and its permissions.")
     return f"{path}: {os.strerror(number)}. {mend}"
 

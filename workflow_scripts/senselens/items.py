@@ -34,31 +34,30 @@ PASSAGE = re.compile(r".*(context|passage).*|article|ctx|story|paragraph|premise
 Kind = Literal["choice", "yes_no", "blank", "ending", "greedy", "written", "text"]
 WITHOUT_CHOICES = ("greedy", "written", "text")
 # An items file has these only where they are set, so the items of older tasks keep their hashes.
-OPTIONAL_FIELDS: tuple[str, ...] = (
-    "category",
-    "description",
-    "lettered",
-    "space",
-    "listing",
-    "answer_prefix",
-    "suite",
+OPTIONAL_FIELDS = (
+    *("category", "description", "lettered", "space", "listing", "answer_prefix", "suite"),
+    *("separator", "writing", "accepted", "matching", "source_row", "marking", "log_key"),
 )
-OPTIONAL_FIELDS += ("separator", "writing", "accepted", "matching", "source_row", "marking", "log_key")
 
 
 def without_cue(template: str) -> tuple[str, str]:
-    """The template up to a last line such as "Answer:", and that line."""
+    """Split a template into what comes before a last line such as "Answer:", and that line."""
     cue = ANSWER_CUE.search(template)
     return (template[: cue.start()], cue[0]) if cue else (template, "")
 
 
 class Choice(NamedTuple):
+    """What is scored for one option: the log-likelihood of `continuation` after `context`."""
+
     context: str
     continuation: str
 
 
 class Shot(NamedTuple):
-    """A worked example. In a chat, `question` and `answer` are two turns, with nothing between them."""
+    """A worked example in a few-shot prompt.
+
+    In a chat, `question` and `answer` are two turns, with nothing between them.
+    """
 
     row: int  # the place in its source
     question: str
@@ -72,7 +71,7 @@ class Shot(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """Where a suite departs from lm-eval's way to show and score an item."""
+    """The rules by which a suite shows and scores an item, where they are not lm-eval's."""
 
     indent: str = ""  # before each lettered option
     strips_question: bool = True  # before the lettered options
@@ -101,9 +100,10 @@ class Statement(NamedTuple):
 
 
 class Writing(NamedTuple):
-    """Greedy decoding ends at a stop string, at an end token, or after `limit` tokens.
+    """The settings for generating an answer.
 
-    A task sets the first three fields. A model's chat template adds the others, so they are not stored.
+    Greedy decoding ends at a stop string, at an end token, or after `limit` tokens. A task sets the first
+    three fields. A model's chat template adds the others, so they are not stored.
     """
 
     stops: tuple[str, ...] = ()
@@ -114,7 +114,7 @@ class Writing(NamedTuple):
 
 
 class Marking(NamedTuple):
-    """Names the code of lm-eval that marks an item's answer, against the item's `source_row`."""
+    """The name of the lm-eval code that marks an item's answer, against the item's `source_row`."""
 
     task: str  # as the config names it
     member: str  # the task's own name, or that of the group's member
@@ -146,6 +146,8 @@ class Document(NamedTuple):
 
 @dataclass(frozen=True)
 class Item:
+    """One question with its options, or one document."""
+
     row: int  # the place in its source, from 0
     template: str  # the prompt, with a {slot} for each field, and {statements} for those
     fields: Mapping[str, str]
@@ -180,37 +182,37 @@ class Item:
         return RULES[self.suite]
 
     def _render(self, template: str, **changed: str) -> str:
-        slots = {"statements": " ".join(s.text for s in self.statements), **self.fields, **changed}
+        """Fill a template's slots with the item's fields. `changed` takes the place of some of them."""
+        slots = {
+            "statements": " ".join(statement.text for statement in self.statements),
+            **self.fields,
+            **changed,
+        }
         return SLOT.sub(lambda slot: slots[slot[1]], template)
 
     @cached_property
     def prompt(self) -> str:
-        """The item as a reader sees it, with its blank if it has one."""
+        """Return the item as a reader sees it, with its blank if it has one."""
         return self._render(self.template)
 
     @cached_property
     def choices(self) -> tuple[Choice, ...]:
-        return tuple(x._replace(context=self._with_prefix(x.context)) for x in self.bare_choices)
+        """Return the context and the continuation that are scored for each option."""
+        return tuple(
+            choice._replace(context=self._with_prefix(choice.context)) for choice in self.bare_choices
+        )
 
     def _with_prefix(self, context: str) -> str:
-        join = context[-1:] + self.answer_prefix[:1]
-        needs_space = len(join.strip()) == 2
+        """Append `answer_prefix` to a context, with a space between them if neither brings one."""
+        touching = context[-1:] + self.answer_prefix[:1]
+        needs_space = len(touching.strip()) == 2
         return context + (self.space if needs_space else "") + self.answer_prefix
 
     @cached_property
     def bare_choices(self) -> tuple[Choice, ...]:
-        """Without `answer_prefix`."""
+        """Return the choices without `answer_prefix`."""
         if self.lettered:
-            letters = ascii_uppercase[: len(self.options)]
-            order = self.listing or range(len(self.options))
-            listed = [f"{self.rules.indent}{letters[i]}. {self.options[at]}" for i, at in enumerate(order)]
-            question, cue = without_cue(self.template)
-            cue = "Answer:" if cue.strip() in ("", "A:") else cue.strip()  # "A:" would read as an option
-            question = self._render(question)
-            lines = [question.rstrip() if self.rules.strips_question else question, *listed, cue]
-            return tuple(
-                Choice("\n".join(filter(None, lines)), f" {letters[order.index(at)]}") for at in sorted(order)
-            )
+            return self._lettered_choices()
         if self.kind not in ("blank", "ending"):
             return tuple(Choice(self.prompt, self.space + option) for option in self.options)
         before, _, after = self.fields["sentence"].partition(BLANK)
@@ -221,18 +223,31 @@ class Item:
         stem = head.rstrip()
         return tuple(Choice(stem, head[len(stem) :] + option + after) for option in self.options)
 
+    def _lettered_choices(self) -> tuple[Choice, ...]:
+        """Return choices whose context lists the options as "A. text", and whose continuation is a letter."""
+        letters = ascii_uppercase[: len(self.options)]
+        order = self.listing or range(len(self.options))
+        listed = [f"{self.rules.indent}{letters[i]}. {self.options[at]}" for i, at in enumerate(order)]
+        question, cue = without_cue(self.template)
+        cue = "Answer:" if cue.strip() in ("", "A:") else cue.strip()  # "A:" would read as an option
+        question = self._render(question)
+        lines = [question.rstrip() if self.rules.strips_question else question, *listed, cue]
+        context = "\n".join(filter(None, lines))
+        return tuple(Choice(context, f" {letters[order.index(at)]}") for at in sorted(order))
+
     @property
     def answer_texts(self) -> tuple[str, ...]:
-        """The scored text of each choice, without the space before it."""
+        """Return the scored text of each choice, without the space before it."""
         return tuple(choice.continuation.removeprefix(self.space or " ") for choice in self.choices)
 
     @property
     def right_answers(self) -> tuple[str, ...]:
+        """Return the accepted answers, or else the right option. A document has none."""
         return self.accepted or (() if self.gold is None or self.document else (self.options[self.gold],))
 
     @property
     def spans(self) -> list[tuple[str, int, int]]:
-        """Where each field and each statement lies in `prompt`: its name, first character and end."""
+        """Return the name, start and end of each field and each statement in `prompt`."""
         spans = []
         for slot in SLOT.finditer(self.template):
             start = len(self._render(self.template[: slot.start()]))
@@ -246,24 +261,32 @@ class Item:
 
     @property
     def content(self) -> tuple[str, ...]:
-        """Equal for two items that ask the same, whatever their case, spacing or order of options."""
+        """Return a key that is equal for two items that ask the same.
+
+        Their case, spacing and order of options play no part.
+        """
         prompt, *options = (" ".join(text.casefold().split()) for text in (self.prompt, *self.options))
         return (prompt, *sorted(options))
 
     @cached_property
     def question(self) -> tuple[str, ...]:
-        """As `content`, but also for options that the prompt lists itself, as in "A. ice", "B. steam"."""
+        """Return a key like `content`, which also ignores the order of options that the prompt lists itself.
+
+        Such a prompt has lines like "A. ice" and "B. steam", and the item's options are the letters.
+        """
         if self.kind == "written":
             return self.content[:1]
         letters = [option.strip("() .") for option in self.options]
         if not all(len(letter) == 1 and letter in ascii_uppercase for letter in letters):
             return self.content
-        lines = [re.split(rf"(?<!\S)\(?[{''.join(letters)}][.):]", x) for x in self.prompt.splitlines()]
+        option_mark = rf"(?<!\S)\(?[{''.join(letters)}][.):]"
+        lines = [re.split(option_mark, line) for line in self.prompt.splitlines()]
         prompt = " ".join(line[0] for line in lines)
         listed = tuple(option for line in lines for option in line[1:])
         return Item(0, "{prompt}", {"prompt": prompt}, listed, None).content
 
     def as_shot(self) -> Shot:
+        """Return the item with its right answer, as a worked example."""
         assert self.gold is not None
         if self.matching == BARE_PATTERN:
             raise UserError(
@@ -274,6 +297,7 @@ class Item:
         return Shot(self.row, question, continuation.removesuffix(answer), answer, self.separator)
 
     def to_record(self) -> dict[str, Any]:
+        """Return the item as a line of an items file, without its shots."""
         names = ["row", "kind", "template", "options", "gold", "group"]
         names += (name for name in OPTIONAL_FIELDS if getattr(self, name) != getattr(Item, name))
         record = {name: getattr(self, name) for name in names}
@@ -306,7 +330,7 @@ def sample_items(items: list[Item], count: int | None, seed: int) -> list[Item]:
 
 
 def chosen_items(items: list[Item], rows: list[int] | None, path: Path) -> list[Item]:
-    """The items that `attention.rows` names, or else the first."""
+    """Return the items that `attention.rows` names, or else the first item."""
     by_row = {item.row: item for item in items}
     if missing := [row for row in rows or () if row not in by_row]:
         raise UserError(
@@ -317,19 +341,26 @@ def chosen_items(items: list[Item], rows: list[int] | None, path: Path) -> list[
 
 
 def passages(items: Sequence[Item]) -> list[str]:
-    """Each item's context. One that all items have is an instruction, and counts as none."""
-    found = [" ".join(text for slot, text in x.fields.items() if PASSAGE.fullmatch(slot)) for x in items]
-    found = [" ".join(text.casefold().split()) for text in found]
-    return [""] * len(found) if len(set(found)) == 1 else found
+    """Return each item's passage, in lower case and with single spaces.
+
+    A passage that all items have is an instruction, and counts as none.
+    """
+
+    def passage_of(item: Item) -> str:
+        passage = " ".join(text for slot, text in item.fields.items() if PASSAGE.fullmatch(slot))
+        return " ".join(passage.casefold().split())
+
+    texts = list(map(passage_of, items))
+    return [""] * len(texts) if len(set(texts)) == 1 else texts
 
 
 def group_keys(items: Sequence[Item]) -> list[str]:
-    """Items with one key belong together: by their own group, or else by their passage. Others have none."""
+    """Return for each item its group, or else its passage, or else "". Items with one key belong together."""
     return [item.group or text for item, text in zip(items, passages(items), strict=True)]
 
 
 def grouped(items: Sequence[Item]) -> list[list[Item]]:
-    """What a split must keep together: a group, and items that ask the same."""
+    """Return the sets of items that a split must keep together: a group, or items that ask the same."""
     groups: dict[object, list[Item]] = {}
     for item, key in zip(items, group_keys(items), strict=True):
         groups.setdefault(key or item.content, []).append(item)
@@ -346,34 +377,42 @@ def require_choices(items: Iterable[Item]) -> None:
 
 
 def require_questions(items: Iterable[Item]) -> None:
-    """For the steps that can take a last word. Planning does not know the kind of an lm-eval task."""
+    """Raise `NotApplicable` unless each item has choices or asks for a last word, as in LAMBADA.
+
+    A step must check this itself, because planning does not know the kind of an lm-eval task.
+    """
     require_choices(item for item in items if item.kind != "greedy")
 
 
 def write_items(path: Path, items: Iterable[Item]) -> None:
-    """A shot is written out for the first item that has it. Later items give its number."""
+    """Write an items file.
+
+    A shot is written out for the first item that has it, and later items give its number.
+    """
     numbers: dict[Shot, int] = {}
 
-    def written(shot: Shot) -> Shot | int:
+    def shot_or_number(shot: Shot) -> Shot | int:
         if shot in numbers:
             return numbers[shot]
         numbers[shot] = len(numbers)
         return shot
 
-    write_jsonl(
-        path, (x.to_record() | ({"shots": [*map(written, x.shots)]} if x.shots else {}) for x in items)
-    )
+    def record_of(item: Item) -> dict[str, Any]:
+        return item.to_record() | ({"shots": list(map(shot_or_number, item.shots))} if item.shots else {})
+
+    write_jsonl(path, map(record_of, items))
 
 
 def read_items(path: Path) -> list[Item]:
+    """Read an items file. Raise `NotApplicable` if the job that makes it was skipped."""
     if not path.stat().st_size and (reason := why_skipped(path)):
         raise NotApplicable(reason)
     shots: list[Shot] = []
 
-    def read(written: list[Any] | int) -> Shot:
-        if isinstance(written, int):
-            return shots[written]
-        shots.append(Shot(*written))
+    def read_shot(shot_or_number: list[Any] | int) -> Shot:
+        if isinstance(shot_or_number, int):
+            return shots[shot_or_number]
+        shots.append(Shot(*shot_or_number))
         return shots[-1]
 
     items: list[Item] = []
@@ -382,5 +421,5 @@ def read_items(path: Path) -> list[Item]:
             text, *block = record["document"]
             earlier = items[-1].document if text is None else None
             record["document"] = Document(earlier.text if earlier else shelve(text), *block)
-        items.append(Item.from_record(record | {"shots": tuple(map(read, record.get("shots", ())))}))
+        items.append(Item.from_record(record | {"shots": tuple(map(read_shot, record.get("shots", ())))}))
     return items

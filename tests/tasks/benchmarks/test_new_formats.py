@@ -114,6 +114,6 @@ def test_real_models_agree_with_lm_eval(shared, model, reference, tasks):
         pytest.skip(str(error))
     for task in tasks.split():
         expected = pd.read_csv(shared / f"reference/lm-eval/{reference}.{task}.csv").query("row < 2")
-        found = senselens.score(loaded, senselens.load_task(task, data_dir=shared / "data", limit=2))
-        assert list(found["score"]) == pytest.approx(list(expected["loglik"]), abs=5e-3)
-        assert list(found["greedy"]) == list(expected["greedy"])
+        scores = senselens.score(loaded, senselens.load_task(task, data_dir=shared / "data", limit=2))
+        assert list(scores["score"]) == pytest.approx(list(expected["loglik"]), abs=5e-3)
+        assert list(scores["greedy"]) == list(expected["greedy"])

@@ -47,8 +47,8 @@ def test_wikitext_has_lm_evals_figures(shared):
         *both_ways("wikitext", limit=1),
         senselens.load_task("wikitext", limit=1, data_dir=shared / "data"),
     ):
-        found = figures_of(senselens.score(ours, task))
-        assert [found[x] for x in TEXT_FIGURES] == pytest.approx(
+        our_figures = figures_of(senselens.score(ours, task))
+        assert [our_figures[x] for x in TEXT_FIGURES] == pytest.approx(
             [expected[f"{x},none"] for x in TEXT_FIGURES], 1e-4
         )
 
@@ -86,8 +86,8 @@ def changed_task(name, **changes):
 
 def test_a_metric_that_is_no_mean_has_a_figure_and_no_interval():
     task = changed_task("chrf.yaml", metric_list=[{"metric": "chrf"}], doc_to_target="{{answer.value}}")
-    found = senselens.summarise(senselens.score(models()[0], task)).set_index("metric")
-    assert list(found.index) == ["bits_per_byte", "chrf"] and found.loc["chrf"].isna().sum() == 2
+    summary = senselens.summarise(senselens.score(models()[0], task)).set_index("metric")
+    assert list(summary.index) == ["bits_per_byte", "chrf"] and summary.loc["chrf"].isna().sum() == 2
 
 
 def test_a_task_that_runs_the_models_code_is_refused():

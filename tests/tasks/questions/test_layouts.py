@@ -92,8 +92,8 @@ def test_several_files_are_one_task_with_categories(tmp_path):
     for name in ("sea", "sky"):
         (tmp_path / f"{name}.csv").write_text(f"article,question,A,B,answer\nThe {name}.,Blue?,yes,no,A\n")
     for files in (tmp_path / "*.csv", [tmp_path / "sea.csv", tmp_path / "sky.csv"]):
-        found = [(x.row, x.category, x.fields["context"]) for x in senselens.load_task(files).items]
-        assert found == [(0, "sea", "The sea."), (1, "sky", "The sky.")]
+        read_back = [(x.row, x.category, x.fields["context"]) for x in senselens.load_task(files).items]
+        assert read_back == [(0, "sea", "The sea."), (1, "sky", "The sky.")]
     (item,) = senselens.load_task(
         [{"question": "Wet?", "choices": ["sea", "sand"], "answer": "A", "category": "x"}]
     ).items
@@ -263,9 +263,9 @@ def test_choices_that_a_tokenizer_cannot_tell_apart_are_counted_as_ties(capsys):
 )
 def test_a_benchmarks_files_give_its_choices_and_answers(shared, task, files, labels):
     data = shared / "data"
-    own = senselens.load_task(data / files, answers=labels and data / labels).items
+    as_users_file = senselens.load_task(data / files, answers=labels and data / labels).items
     built_in = senselens.load_task(task, data_dir=data).items
-    assert [(x.options, x.gold) for x in own] == [
+    assert [(x.options, x.gold) for x in as_users_file] == [
         (tuple(map(str.strip, x.options)), x.gold) for x in built_in
     ]
 

@@ -212,10 +212,10 @@ def test_a_column_that_seems_meant_is_not_skipped(read, header, part):
 
 def test_other_columns_and_invisible_spaces_are_stated(task):
     text = "id,n,topic,story,question,A,B,answer,explanation\n1,2,t,s,a\xa0b,x,y,A,e\n"
-    found = reader.read(task(text, columns={"context": None}), "eval")
-    assert found.items[0].fields == {"question": "a\xa0b"}
-    assert "letter; columns not used: id, n, topic, story, explanation)" in found.source
-    assert "row 0 (line 2 of the sheet): a text has a non-breaking" in found.warnings[0]
+    split = reader.read(task(text, columns={"context": None}), "eval")
+    assert split.items[0].fields == {"question": "a\xa0b"}
+    assert "letter; columns not used: id, n, topic, story, explanation)" in split.source
+    assert "row 0 (line 2 of the sheet): a text has a non-breaking" in split.warnings[0]
 
 
 PLAIN = "question,A,B,answer\nq,x,y,A\n"

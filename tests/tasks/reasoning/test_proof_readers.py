@@ -84,15 +84,15 @@ def put(folder, *theories):
 
 
 def test_proofwriter_items_and_counts(tmp_path):
-    found = load("proofwriter-d1-s4", put(tmp_path, damp_theory()))
-    assert {item.row: item.options[item.gold] for item in found.items} == {1: "True", 2: "False"}
-    assert found.left_out == {
+    split = load("proofwriter-d1-s4", put(tmp_path, damp_theory()))
+    assert {item.row: item.options[item.gold] for item in split.items} == {1: "True", 2: "False"}
+    assert split.left_out == {
         "another depth": 1,
         "negation as failure": 2,
         "several proofs": 1,
         "answer is Unknown": 1,
     }
-    for item in found.items:
+    for item in split.items:
         assert item.group == "Own-CWA-Ola"
         assert item.prompt.endswith("cold. True or false?\nAnswer:")
         assert {s.text: (s.height, s.negated) for s in item.statements} == {
@@ -149,9 +149,9 @@ def test_proofwriter_checks_what_dropping_a_fact_sets_off(tmp_path, sign, reason
         [rule("damp", "cold"), rule("fit", "cold", "~", sign)],
     )
     row = theory(facts, rules, [question(fact("Ola", "cold"), True, 1, PROOF)] * 20)
-    found = load("proofwriter-d1-s3", put(tmp_path, row))
-    assert found.left_out[reason] > 0
-    assert ["Ola is fit." in item.prompt for item in found.items] == [True]
+    split = load("proofwriter-d1-s3", put(tmp_path, row))
+    assert split.left_out[reason] > 0
+    assert ["Ola is fit." in item.prompt for item in split.items] == [True]
 
 
 def test_proofwriter_full_release(tmp_path):
@@ -198,10 +198,10 @@ def test_entailmentbank_items(tmp_path):
     ]
     write_jsonl(tmp_path / "entailmentbank/dataset/task_2/test.jsonl", rows)
     write_jsonl(tmp_path / "entailmentbank/dataset/task_2/train.jsonl", map(entry, range(20, 26)))
-    found = load("entailmentbank-d2-s6", tmp_path)
-    assert found.left_out == {"another depth": 1, "proof has an unused step": 1}
-    assert Counter(item.gold for item in found.items) == dict.fromkeys(range(4), 2)
-    for item in found.items:
+    split = load("entailmentbank-d2-s6", tmp_path)
+    assert split.left_out == {"another depth": 1, "proof has an unused step": 1}
+    assert Counter(item.gold for item in split.items) == dict.fromkeys(range(4), 2)
+    for item in split.items:
         assert (item.options[item.gold], item.group) == (f"thing{item.row}", f"q{item.row}")
         assert len(set(item.options)) == 4
         statements = sorted(item.statements)
@@ -230,17 +230,17 @@ def test_entailmentbank_heights():
     ("name", "count", "rows"), [("proofwriter-d1-s8", 632, 9274), ("entailmentbank-d2-s8", 157, 527)]
 )
 def test_real_files(shared, name, count, rows):
-    found, training, held_out = (load(name, shared / "data", part) for part in ("eval", "train", "heldout"))
-    assert (len(found.items), len(found.items) + sum(found.left_out.values())) == (count, rows)
-    assert len({item.row for item in found.items}) == count
-    assert all(len(item.statements) == 8 for item in found.items)
-    assert {s.height for item in found.items for s in item.statements} == {None, 0, 1}
+    split, training, held_out = (load(name, shared / "data", part) for part in ("eval", "train", "heldout"))
+    assert (len(split.items), len(split.items) + sum(split.left_out.values())) == (count, rows)
+    assert len({item.row for item in split.items}) == count
+    assert all(len(item.statements) == 8 for item in split.items)
+    assert {s.height for item in split.items for s in item.statements} == {None, 0, 1}
     assert not {item.group for item in training.items} & {item.group for item in held_out.items}
     assert (
-        min(item.row for item in found.items[:50])
+        min(item.row for item in split.items[:50])
         < rows / 4
         < rows / 2
-        < max(i.row for i in found.items[:50])
+        < max(i.row for i in split.items[:50])
     )
 
 
@@ -248,9 +248,9 @@ def test_real_proofwriter_rows_name_the_publishers_questions(shared):
     names = ("natlang-meta-dev.jsonl", "birds-electricity-meta-test.jsonl")
     lines = [line for name in names for line in (shared / "data/proofwriter" / name).read_text().splitlines()]
     questions = [question for line in lines for question in json.loads(line)["questions"].values()]
-    found = load("proofwriter-d1-s4", shared / "data")
-    assert "needs no reasoning" in found.source
-    for item in found.items:
+    split = load("proofwriter-d1-s4", shared / "data")
+    assert "needs no reasoning" in split.source
+    for item in split.items:
         source = questions[item.row]
         assert (item.fields["question"], bool(item.gold)) == (source["question"], source["answer"])
         assert sum(s.height == 1 for s in item.statements) == len(re.findall("rule", source["proofs"])) == 1

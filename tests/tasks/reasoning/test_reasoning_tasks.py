@@ -113,15 +113,15 @@ def test_deduction_has_one_proof_which_no_negation_changes(depth, size, seed):
         person, adverb, trait = re.fullmatch(r"(\w+) is (\w+) (\w+)\.", item.fields["question"]).groups()
         sentences = [statement.text for statement in item.statements]
         assert len(set(sentences)) == size
-        ((found, used),) = proofs(sentences, person, trait)
-        assert item.options[item.gold] == str(found == adverb)
+        ((proved_sign, used),) = proofs(sentences, person, trait)
+        assert item.options[item.gold] == str(proved_sign == adverb)
         assert len(used) == depth + 1
         for place, (text, height, _, negated) in enumerate(item.statements):
             assert height == (used.index(text) if text in used else None)
             if height is None:
                 assert negated not in (None, text)
                 changed = [*sentences[:place], negated, *sentences[place + 1 :]]
-                assert proofs(changed, person, trait) == [(found, used)]
+                assert proofs(changed, person, trait) == [(proved_sign, used)]
 
 
 def test_deduction_splits_are_balanced_and_apart_in_the_smallest_space():

@@ -35,10 +35,12 @@ def test_requests_are_ai2s(shared, data, task, form):
         senselens.load_task(our_name(task, form), data_dir=data),
     )
     # Ai2's file for ARC-Easy is not sampled, so there an item is found by its row.
-    found = {item.row if task == "arc_easy" else at: item for at, item in enumerate(ours.items)}
-    both = expected.keys() & found.keys()
+    by_place = {item.row if task == "arc_easy" else at: item for at, item in enumerate(ours.items)}
+    both = expected.keys() & by_place.keys()
     assert len(both) >= (20 if task == "arc_easy" else 60) and not ours.departures
-    assert {at: (found[at].gold, requests_of(found[at])) for at in both} == {at: expected[at] for at in both}
+    assert {at: (by_place[at].gold, requests_of(by_place[at])) for at in both} == {
+        at: expected[at] for at in both
+    }
 
 
 @pytest.mark.parametrize("form", ["cloze", "letters"])
@@ -51,7 +53,11 @@ def test_hellaswag_has_ai2s_text_and_a_shuffled_copy_is_noticed(shared, data, fo
     raw = {(x["ind"], x["activity_label"]): x for x in read_jsonl(shared / "data/hellaswag/raw_sample.jsonl")}
     lines = read_jsonl(shared / "reference/olmes/hellaswag.cloze.jsonl")
     ids = [(x["native_id"], x["requests"][0][0].partition(":")[0]) for x in lines]
-    known = {at: hellaswag_item(form == "letters", at, raw[own]) for at, own in enumerate(ids) if own in raw}
+    known = {
+        at: hellaswag_item(form == "letters", at, raw[published_id])
+        for at, published_id in enumerate(ids)
+        if published_id in raw
+    }
     assert known
     for at, item in known.items():
         asked = replace(ours.items[0], fields=item.fields, options=item.options)

@@ -15,7 +15,7 @@ from senselens.statistics.outcomes import Outcomes
 
 @dataclass(frozen=True)
 class Asking:
-    """How a model was asked. This decides what its figure can be compared with."""
+    """The conditions under which a model was asked. They decide what its figure can be compared with."""
 
     shots: int = 0
     shot_draw: str | None = None  # "per-item", or "fixed" if all items share their shots
@@ -35,6 +35,8 @@ class Asking:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    """The outcomes of one subject on one task, with one number of shots."""
+
     subject: Subject
     task: str
     metric: str  # the one of `measures` that it goes by
@@ -57,7 +59,7 @@ class Evaluation:
 
     @property
     def outcomes(self) -> Outcomes:
-        """Each item's outcome by the metric that it goes by."""
+        """Return each item's outcome by the headline metric."""
         return self.measures[self.metric]
 
     @property
@@ -69,24 +71,34 @@ class Evaluation:
         if metric not in self.measures or category not in self.categories:
             return None
         outcomes = self.measures[metric].on(self.categories[category])
+        if not len(outcomes.values):
+            return None
         # In a domain of text, a long document's blocks count by themselves.
-        return (
-            (replace(outcomes, groups=None) if self.is_text else outcomes) if len(outcomes.values) else None
-        )
+        return replace(outcomes, groups=None) if self.is_text else outcomes
 
     def without_rows(self, rows: Iterable[int]) -> "Evaluation":
         """Return the evaluation with these items left out of every measure."""
         left_out = list(rows)
-        kept = {name: x.on(x.values.index.difference(left_out)) for name, x in self.measures.items()}
-        return replace(self, measures={name: x for name, x in kept.items() if len(x.values)})
+        remaining = {
+            name: outcomes.on(outcomes.values.index.difference(left_out))
+            for name, outcomes in self.measures.items()
+        }
+        return replace(
+            self, measures={name: outcomes for name, outcomes in remaining.items() if len(outcomes.values)}
+        )
 
 
 def rows_by_category(items: Sequence[Item]) -> dict[str, pd.Index]:
     """Return the rows of each category, by its name in order. It is empty if no item has a category."""
-    groups = group_by(items, lambda item: item.category or "(none)") if any(x.category for x in items) else {}
+    if not any(item.category for item in items):
+        return {}
+    groups = group_by(items, lambda item: item.category or "(none)")
     return {name: pd.Index([item.row for item in groups[name]], name="row") for name in sorted(groups)}
 
 
 def last_of_each_run(evaluations: Iterable[Evaluation]) -> list[Evaluation]:
     """Return the evaluations without those that a later checkpoint follows. Give them in training order."""
-    return list({(x.task, x.subject.entry, x.shots): x for x in evaluations}.values())
+    last: dict[object, Evaluation] = {}
+    for evaluation in evaluations:
+        last[evaluation.task, evaluation.subject.entry, evaluation.shots] = evaluation
+    return list(last.values())

@@ -1,4 +1,4 @@
-"""What a reader makes of another tool's log: first what it holds, and later each item's values."""
+"""What a reader makes of another tool's log: first its models and tasks, and later each item's values."""
 
 import math
 import re
@@ -32,12 +32,14 @@ class LogEntry:
     date: str = ""  # in a form that sorts
     step: int | None = None  # if the log itself states it
     tokens: int | None = None
-    own_folder: str = ""  # the name of the folder that the tool itself makes for this model
+    tool_folder: str = ""  # the name of the folder that the tool itself makes for this model
     failure: str = ""  # a message that says why it cannot be read
     may_be_running: bool = False  # whether that failure may pass, because the tool is still at work
 
 
 class ChoiceScore(NamedTuple):
+    """What a log says of one choice."""
+
     log_probability: float
     is_greedy: bool
     size: int  # of the scored text, in bytes
@@ -45,6 +47,8 @@ class ChoiceScore(NamedTuple):
 
 @dataclass
 class LoggedItem:
+    """One question in a log, with the model's values and answers."""
+
     item: Item  # without its shots, and with a `log_key`
     values: dict[str, list[float]] = field(default_factory=dict)  # by metric, one for each sample
     weights: dict[str, float] = field(default_factory=dict)  # by metric, if the items do not count equally
@@ -57,6 +61,8 @@ class LoggedItem:
 
 @dataclass
 class LoggedTask:
+    """One model's results on one task, as read from a log."""
+
     items: list[LoggedItem]
     directions: dict[str, Direction]  # of each metric that has values
     totals: dict[str, float] = field(default_factory=dict)  # the log's figures that are no mean over items
@@ -77,6 +83,7 @@ def usable_name(text: str) -> str:
 
 
 def direction_by_name(metric: str) -> Direction:
+    """Return which values of a metric are better, as far as its name tells."""
     name = metric.lower()
     return "higher" if HIGHER.fullmatch(name) else "lower" if LOWER.fullmatch(name) else "unknown"
 
@@ -94,6 +101,7 @@ def is_same_figure(ours: float, theirs: float) -> bool:
 
 
 def mean_differs(path: Path, metric: str, ours: float, theirs: float) -> UserError:
+    """Return the error for a log whose items do not give the figure that it states."""
     return UserError(
         f"{path}: its items give {metric} {ours:.6g}, but the log states {theirs:.6g}. It was cut off or "
         "edited, or its parts come from different runs. Copy it again, or run the evaluation again."

@@ -12,7 +12,7 @@ Setting = bool | int | float | str  # a label of an entry, such as its learning 
 
 
 class Margins(NamedTuple):
-    """A difference up to this size does not matter."""
+    """The largest differences that do not matter, in accuracy and in bits per byte."""
 
     accuracy: float = 0
     bits: float = 0  # per byte
@@ -67,6 +67,8 @@ class StoredCase:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The subjects, tasks and settings of a study, as the steps that gather results get them."""
+
     subjects: dict[str, Subject]  # by name
     tasks: dict[str, TaskRole]  # in the config's order
     # The evaluations that get verdicts: by subject and task, the numbers of shots. The first subject's entry
@@ -95,12 +97,12 @@ class Manifest:
 
     @property
     def bases(self) -> dict[str, str]:
-        """The name of each fine-tuned model's base."""
-        return {name: x.fine_tune.base for name, x in self.subjects.items() if x.fine_tune}
+        """Return the name of each fine-tuned model's base."""
+        return {name: subject.fine_tune.base for name, subject in self.subjects.items() if subject.fine_tune}
 
     def study_shots(self, task: str, shots: int) -> int:
-        """Return the study's number of shots under which an evaluation stands.
+        """Return the number in the config's `shots` under which an evaluation stands.
 
-        A task's own number gives 0.
+        A task that sets its own number stands under 0.
         """
         return 0 if shots in self.tasks[task].own_shots else shots

@@ -13,9 +13,8 @@ def positions_of(steps: Sequence[int | None]) -> list[float]:
 
     For example, [100, 200, None] gives [100, 200, 300], and [100, 200, 50] gives [100, 200, 250].
     """
-    gaps = [
-        later - earlier for earlier, later in pairwise(x for x in steps if x is not None) if later > earlier
-    ]
+    known_steps = [step for step in steps if step is not None]
+    gaps = [later - earlier for earlier, later in pairwise(known_steps) if later > earlier]
     usual_gap = statistics.median(gaps or [1])
     positions: list[float] = []
     stage_start = 0.0  # the position at which the steps last started again

@@ -1,4 +1,4 @@
-"""What a folder of results holds, whichever program wrote it. A reader in `readers/` describes one so."""
+"""Stored results: what is in a folder of results, whichever program wrote it. `readers/` makes these."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +51,8 @@ class StoredModel:
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A training run in a folder of results, or a single model."""
+
     models: list[StoredModel]  # in the order of training
     name_ending: str = ""  # after the entry's name, such as "-old1", if the folder has several runs or models
     unit: Unit = "step"
@@ -60,6 +62,8 @@ class StoredRun:
 
 @dataclass(frozen=True)
 class StoredResults:
+    """All that is in one folder of results."""
+
     runs: list[StoredRun]
     files: list[Path]  # A new or changed one means that there are new results.
     notices: list[str] = field(default_factory=list)  # a sentence on each thing that was left out

@@ -21,7 +21,7 @@ class Run:
 
     @property
     def config_entry(self) -> str:
-        """The name under which the config lists it."""
+        """Return the name under which the config lists it."""
         return self.replaced_by or self.name
 
     def shares_folder_with(self, other: "Run") -> bool:
@@ -42,12 +42,12 @@ class Checkpoint:
 
     @property
     def name(self) -> str:
-        """The name of its model, such as "run@500"."""
+        """Return the name of its model, such as "run@500"."""
         return f"{self.run.name}@{self.label}"
 
     @property
     def is_numbered(self) -> bool:
-        """Whether its label is the plain number of a step or an epoch."""
+        """Return whether its label is the plain number of a step or an epoch."""
         return self.label == str(self.step)
 
 
@@ -69,7 +69,7 @@ class SeedGroup:
 
     @property
     def mean(self) -> "Subject":
-        """The subject that stands for the mean over the seeds."""
+        """Return the subject that stands for the mean over the seeds."""
         return Subject(self.name, fine_tune=self.fine_tune, is_seed_mean=True)
 
 
@@ -104,7 +104,7 @@ class Subject:
 
     @property
     def entry(self) -> Run | str:
-        """What all checkpoints of a run have in common: that run. Any other subject gives its own name."""
+        """Return what it is compared as: its training run if it is a checkpoint, and else its own name."""
         return self.run or self.name
 
     @property
@@ -113,30 +113,33 @@ class Subject:
 
     @property
     def position(self) -> float:
-        """Its place in the order of training. A subject that is no checkpoint has 0."""
+        """Return its place in the order of training. A subject that is no checkpoint has 0."""
         return self.checkpoint.position if self.checkpoint else 0
 
     @property
     def is_kept_step(self) -> bool:
-        """Whether it is one of the steps that `keep_every` saved while the workflow fine-tuned a model."""
+        """Return whether it is a step that `keep_every` saved while the workflow fine-tuned a model."""
         return bool(self.fine_tune and self.checkpoint)
 
     @property
     def shown_as_group(self) -> SeedGroup | None:
-        """The group that takes its place in comparisons.
+        """Return the seed group that takes its place in comparisons, if one does.
 
-        The seeds of a fine-tune also stand by themselves.
+        A fine-tune has none, because its seeds also stand by themselves.
         """
         return None if self.fine_tune else self.seed_group
 
     @property
     def run_or_group_name(self) -> str:
-        """The name of the group that takes its place, or else of its run, or else its own."""
+        """Return the name of the group that takes its place, or else of its run, or else its own."""
         return self.shown_as_group.name if self.shown_as_group else self.entry_name
 
     @property
     def whole_run(self) -> "Subject":
-        """A subject with the name of this checkpoint's run, for labels. Any other subject gives itself."""
+        """Return a subject with the name of this checkpoint's run, for labels.
+
+        Any other subject gives itself.
+        """
         return Subject(self.entry_name, fine_tune=self.fine_tune)
 
     def at(self, checkpoint: Checkpoint) -> "Subject":

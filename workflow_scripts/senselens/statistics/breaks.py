@@ -47,8 +47,10 @@ def variance_factor(count: int) -> float:
 
 
 class DropFinder:
+    """A search for the drops in one measure over a run's checkpoints."""
+
     def __init__(self, checkpoints: Sequence[Tasks], curve: Curve | None, margin: float) -> None:
-        """Give the outcomes in the order of training. A run that is too short to wobble has no `curve`."""
+        """Take the outcomes in the order of training. A run that is too short to wobble has no `curve`."""
         self.checkpoints, self.curve, self.margin = on_shared_rows(checkpoints), curve, margin
         self.sign_of_loss = -checkpoints[0][0].sign_of_gain  # so that a higher loss is always worse
         self.losses = [self.sign_of_loss * mean_over_items(tasks).value for tasks in self.checkpoints]
@@ -132,6 +134,7 @@ class DropFinder:
         return remaining < size / 2 and self.shift(before, after).p >= SIGNIFICANCE_LEVEL
 
     def drop_at(self, start: int, window: int) -> Drop:
+        """Return the drop that starts at a checkpoint, judged by up to `window` checkpoints on each side."""
         before, after = self.sides(start, window)
         size = self.shift(before, after)
         later = range(start + 1, len(self.losses))
@@ -147,7 +150,9 @@ class DropFinder:
         suspects = [*self.suspects(error_rate), *(Suspect(gap, gap, 0) for gap in worse_neighbours)]
         stretches: list[list[Suspect]] = []  # those that touch each other are one drop
         for suspect in sorted(suspects):
-            if not stretches or suspect.start > 1 + max(max(x.start, x.gap) for x in stretches[-1]):
+            if not stretches or suspect.start > 1 + max(
+                max(other.start, other.gap) for other in stretches[-1]
+            ):
                 stretches.append([])
             stretches[-1].append(suspect)
         starts = [max(stretch, key=lambda suspect: suspect.size).start for stretch in stretches]

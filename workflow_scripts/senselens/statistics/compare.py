@@ -15,6 +15,8 @@ from senselens.statistics.outcomes import Outcomes, Tasks, on_shared_rows, over_
 
 
 class Comparison(NamedTuple):
+    """The difference between two sides, with its interval and its test."""
+
     metric: str  # "headline" if the tasks or the sides have different ones
     difference: float  # the first less the second
     low: float
@@ -30,11 +32,13 @@ class Comparison(NamedTuple):
 
 
 def shared_metric(outcomes: Iterable[Outcomes]) -> str:
-    names = {x.metric for x in outcomes}
+    """Return the metric that all these outcomes have, or "headline" if they differ."""
+    names = {task.metric for task in outcomes}
     return names.pop() if len(names) == 1 else "headline"
 
 
 def only_right_in(ours: Tasks, theirs: Tasks) -> int | None:
+    """Return the number of items that only our side gets right, or None if the metric is no rate."""
     if not ours[0].is_rate:
         return None
     pairs = zip(ours, theirs, strict=True)
@@ -51,7 +55,7 @@ def count_worse_items(first: Tasks, second: Tasks) -> int:
 
 @lru_cache(maxsize=4096)
 def against_chance(right: int, count: int, chance: float) -> float:
-    """The exact test is slow, and a long run asks the same many times."""
+    """Return the p of the exact binomial test. It is cached, because a long run asks the same many times."""
     return binomtest(right, count, chance).pvalue
 
 
@@ -65,35 +69,39 @@ def difference_over_items(ours: Tasks, theirs: Tasks) -> Mean:
 
 
 def compare(first: Outcomes | Tasks, second: Outcomes | Tasks, noises: Sequence[Noise] = ()) -> Comparison:
-    """On the items that both sides have. With several tasks on each side, their averages are compared."""
+    """Return the first side less the second, on the items that both have.
+
+    With several tasks on each side, their averages are compared. `noises` widen the interval beyond the noise
+    of the items.
+    """
     ours, theirs = on_shared_rows(
         [[side] if isinstance(side, Outcomes) else side for side in (first, second)]
     )
     over_items = difference_over_items(ours, theirs)
-    found = with_noise(over_items, noises)
-    (a, *more), b = ours, theirs[0]
-    bounds, p = found.estimate()[:3], found.p
+    overall = with_noise(over_items, noises)
+    our_task, their_task = ours[0], theirs[0]
+    bounds, p = overall.estimate()[:3], overall.p
     # One task's right and wrong answers have exact tests, if its items are independent.
-    is_exact = not more and not noises and found.n and a.values.dtype == bool and a.groups is None
-    is_exact = is_exact and a.is_plain
-    if b.metric == "chance":
-        bounds = np.subtract(estimate(a)[:3], b.values.mean())
-        p = against_chance(int(a.values.sum()), found.n, b.values.mean()) if is_exact else p
-    elif is_exact and b.values.dtype == bool:
-        exact, p = mcnemar(a.values.to_numpy(), b.values.to_numpy())
+    is_right_or_wrong = our_task.values.dtype == bool and our_task.is_plain
+    is_exact = len(ours) == 1 and not noises and overall.n and is_right_or_wrong and our_task.groups is None
+    if their_task.metric == "chance":
+        bounds = np.subtract(estimate(our_task)[:3], their_task.values.mean())
+        p = against_chance(int(our_task.values.sum()), overall.n, their_task.values.mean()) if is_exact else p
+    elif is_exact and their_task.values.dtype == bool:
+        exact, p = mcnemar(our_task.values.to_numpy(), their_task.values.to_numpy())
         bounds = exact[:3]
-    difference, low, high = np.clip(bounds, -1, 1) if a.is_rate else bounds
+    difference, low, high = np.clip(bounds, -1, 1) if our_task.is_rate else bounds
     return Comparison(
         shared_metric([*ours, *theirs]),
         difference,
         low,
         high,
         p,
-        found.n,
-        detectable=found.detectable(a.is_rate),
+        overall.n,
+        detectable=overall.detectable(our_task.is_rate),
         noise=noises[0].kind if noises else ITEMS,
         fixed=only_right_in(ours, theirs),
         broken=only_right_in(theirs, ours),
         parts=(over_items, noises),
-        direction=a.direction,
+        direction=our_task.direction,
     )

@@ -12,6 +12,7 @@ from senselens.statistics.outcomes import Outcomes, over_tasks
 
 
 def task_mean(task: Outcomes) -> Mean:
+    """Return the mean on one task, with the variance that suits its kind of outcome."""
     if task.is_rate and task.is_over_samples:
         return mean_difference(task.weighted, 0, task.groups, is_rate=True)
     is_plain_rate = task.is_rate and task.weights is None
@@ -19,6 +20,10 @@ def task_mean(task: Outcomes) -> Mean:
 
 
 def estimate(*tasks: Outcomes, noises: Sequence[Noise] = ()) -> Estimate:
+    """Return the figure on one task, or the average over several, with its interval.
+
+    `noises` widen the interval beyond the noise of the items.
+    """
     first = tasks[0]
     if first.metric == "chance":  # which is known exactly
         return Estimate._make([first.weighted.mean()] * 3 + [len(first.values)])
@@ -33,7 +38,10 @@ def estimate(*tasks: Outcomes, noises: Sequence[Noise] = ()) -> Estimate:
 
 
 def variance_shares(tasks: Sequence[Outcomes]) -> list[float]:
-    """The share of an average's variance that each task brings. Those with the same questions covary."""
+    """Return the share of an average's variance that each task brings.
+
+    Tasks with the same questions covary.
+    """
     errors = pd.Series([np.sqrt(task_mean(task).variance) / (1 - task.baseline) for task in tasks])
     strata = pd.Series([task.questions or str(place) for place, task in enumerate(tasks)])
     parts = errors * errors.groupby(strata).transform("sum")

@@ -14,13 +14,15 @@ Z = float(stats.norm.ppf(0.975))
 
 
 class Estimate(NamedTuple):
+    """A figure with its 95% interval, and the number of items behind it."""
+
     value: float
     low: float
     high: float
     n: int
 
     def named(self, name: str) -> dict[str, float]:
-        """As three columns of a table."""
+        """Return it as three columns of a table, such as acc, acc_low and acc_high."""
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
@@ -33,31 +35,33 @@ class Mean(NamedTuple):
     n: int
 
     def estimate(self) -> Estimate:
+        """Return the mean with Student's interval."""
         half = float(stdtrit(self.degrees, 0.975)) * math.sqrt(self.variance)
         return Estimate(self.value, self.value - half, self.value + half, self.n)
 
     @property
     def p(self) -> float:
-        """Of the two-sided test that the true mean is 0."""
+        """Return the p of the two-sided test that the true mean is 0."""
         if not self.variance:
             return float(self.value == 0)
         return float(2 * stdtr(self.degrees, -abs(self.value) / math.sqrt(self.variance)))
 
     def detectable(self, is_rate: bool) -> float:
-        """The size of a true mean that this test would find four times out of five.
+        """Return the size of a true mean that this test would find four times out of five.
 
         A true change of d in a rate needs at least d * n items on which the models disagree, so those are
         added to the variance.
         """
         t = float(stdtrit(self.degrees, [0.975, 0.8]).sum())
-        own = t**2 / (2 * self.n) if is_rate and self.n else 0
-        return own + math.sqrt(own**2 + t**2 * self.variance)
+        from_disagreements = t**2 / (2 * self.n) if is_rate and self.n else 0
+        return from_disagreements + math.sqrt(from_disagreements**2 + t**2 * self.variance)
 
 
 def clustered_mean(values: ArrayLike, groups: ArrayLike | None = None) -> Mean:
-    """Items of one group may go together, so the variance is the jackknife's, which leaves out whole groups.
+    """Return the mean and its variance, where the items of one group may go together.
 
-    The degrees of freedom are Bell and McCaffrey's: fewer than the groups if a few of them are large.
+    The variance is the jackknife's, which leaves out whole groups. The degrees of freedom are Bell and
+    McCaffrey's: fewer than the groups if a few of them are large.
     """
     sample = np.asarray(values, dtype=float)
     n, centre = sample.size, float(sample.mean()) if sample.size else np.nan
@@ -74,7 +78,7 @@ def clustered_mean(values: ArrayLike, groups: ArrayLike | None = None) -> Mean:
 
 
 def effective_count(outcomes: ArrayLike, groups: ArrayLike | None) -> float:
-    """How many independent items would tell as much about a rate. It is never more than there are."""
+    """Return how many independent items would tell as much about a rate, which is at most their number."""
     alone = clustered_mean(outcomes)
     if groups is None:
         return alone.n
@@ -86,7 +90,10 @@ def effective_count(outcomes: ArrayLike, groups: ArrayLike | None) -> float:
 
 
 def rate(successes: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
-    """The share of successes, with Wilson's interval. Fractions count in part, as for a tie or a guess."""
+    """Return the share of successes, with Wilson's interval.
+
+    Fractions count in part, as for a tie or a guess.
+    """
     outcomes = np.asarray(successes, dtype=float)
     if not outcomes.size:
         return Estimate(np.nan, np.nan, np.nan, 0)
@@ -99,28 +106,38 @@ def rate(successes: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
 
 
 def rate_as_mean(successes: ArrayLike, groups: ArrayLike | None = None) -> Mean:
-    """One more success and one more failure give a rate of 0 or 1 a variance too."""
-    found, n = clustered_mean(successes), effective_count(successes, groups)
-    smoothed = (found.value * n + 1) / (n + 2)
-    return Mean(found.value, smoothed * (1 - smoothed) / n, np.inf, found.n)
+    """Return a rate with its variance. One more success and failure give a rate of 0 or 1 a variance too."""
+    plain_mean, n = clustered_mean(successes), effective_count(successes, groups)
+    smoothed = (plain_mean.value * n + 1) / (n + 2)
+    return Mean(plain_mean.value, smoothed * (1 - smoothed) / n, np.inf, plain_mean.n)
 
 
 def mean_difference(
     first: ArrayLike, second: ArrayLike, groups: ArrayLike | None = None, is_rate: bool = False
 ) -> Mean:
-    """Paired by item. For a rate, one more disagreement keeps the variance above 0."""
-    found = clustered_mean(np.asarray(first, float) - np.asarray(second, float), groups)
-    return found._replace(variance=found.variance + 1 / found.n**2) if is_rate and found.n else found
+    """Return the mean of the first values less the second, paired by item.
+
+    For a rate, one more disagreement keeps the variance above 0.
+    """
+    difference = clustered_mean(np.asarray(first, float) - np.asarray(second, float), groups)
+    return (
+        difference._replace(variance=difference.variance + 1 / difference.n**2)
+        if is_rate and difference.n
+        else difference
+    )
 
 
 def satterthwaite(variances: ArrayLike, degrees: ArrayLike) -> float:
-    """The degrees of freedom of a sum of independent estimates of variance."""
+    """Return the degrees of freedom of a sum of independent estimates of variance."""
     spread = (np.square(variances) / degrees).sum()
     return float(np.sum(variances) ** 2 / spread) if spread else np.inf
 
 
 def average(strata: Iterable[Sequence[Mean]]) -> Mean:
-    """The unweighted mean of means. Strata are independent, and the means in one may be fully correlated."""
+    """Return the unweighted mean of means.
+
+    Strata are independent, and the means in one may be fully correlated.
+    """
     parts = list(strata)
     means = [part for stratum in parts for part in stratum]
     variances = np.array([sum(math.sqrt(part.variance) for part in stratum) ** 2 for stratum in parts])
@@ -130,7 +147,7 @@ def average(strata: Iterable[Sequence[Mean]]) -> Mean:
 
 
 def holm(p_values: ArrayLike) -> NDArray:
-    """Each p, corrected for the others. A missing one stays missing."""
+    """Return each p after Holm's correction for the others. A missing one stays missing."""
     p = np.asarray(p_values, dtype=float)
     order, corrected = np.argsort(p)[: np.isfinite(p).sum()], p.copy()
     corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
@@ -138,15 +155,15 @@ def holm(p_values: ArrayLike) -> NDArray:
 
 
 def mean(values: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
-    """The mean, with Student's interval."""
+    """Return the mean, with Student's interval."""
     return clustered_mean(values, groups).estimate()
 
 
 def mcnemar(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> tuple[Estimate, float]:
-    """The first rate less the second on the same independent items, and the p of McNemar's exact test.
+    """Return the first rate less the second, and the p of McNemar's exact test.
 
-    The interval is Agresti and Min's, which adds half an item to each cell of the two-by-two table, and
-    so has a width even where the two never disagree.
+    Both must have the same independent items. The interval is Agresti and Min's, which adds half an item to
+    each cell of the two-by-two table, and so has a width even where the two never disagree.
     """
     only_first, only_second, n = int((first & ~second).sum()), int((second & ~first).sum()), first.size
     lead, disagreements = only_first - only_second, only_first + only_second
@@ -157,7 +174,7 @@ def mcnemar(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> tuple[Estima
 
 
 def ratio(numerators: ArrayLike, denominators: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
-    """One mean over another, with Fieller's interval. It has no value if the lower mean may be 0."""
+    """Return one mean over another, with Fieller's interval. It is NaN if the denominator may be 0."""
     top, bottom = clustered_mean(numerators, groups), clustered_mean(denominators, groups)
     both = clustered_mean(np.add(numerators, denominators), groups)
     covariance, t = (both.variance - top.variance - bottom.variance) / 2, stdtrit(top.degrees, 0.975)

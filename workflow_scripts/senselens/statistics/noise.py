@@ -35,7 +35,10 @@ class Noise(NamedTuple):
         return self._replace(variance=factor * self.variance, from_items=factor * self.from_items)
 
     def against_one_more(self) -> "Noise":
-        """For a mean over seeds that is compared with one seed of something else, whose noise is unknown."""
+        """Return the noise in a mean over seeds less one seed of something else.
+
+        That seed's noise is unknown, so it is taken to be that of one of these seeds.
+        """
         return self.times(1 + self.seeds)
 
     def between_two_seeds(self) -> "Noise":
@@ -46,7 +49,7 @@ class Noise(NamedTuple):
 def pooled(noises: Sequence[Noise]) -> Noise:
     """Return one estimate from several of the same noise. Each counts by its degrees of freedom."""
     degrees = [noise.degrees for noise in noises]
-    variance, from_items = np.average([(x.variance, x.from_items) for x in noises], 0, degrees)
+    variance, from_items = np.average([(noise.variance, noise.from_items) for noise in noises], 0, degrees)
     return noises[0]._replace(variance=variance, from_items=from_items, degrees=sum(degrees))
 
 
@@ -54,24 +57,29 @@ def with_noise(mean: Mean, noises: Sequence[Noise]) -> Mean:
     """Add noise to a mean whose variance is that of the items. The part that both have is counted once."""
     if not noises:
         return mean
-    items = max(0.0, mean.variance - sum(x.from_items for x in noises))
-    variances, degrees = zip(*((x.variance, x.degrees) for x in noises), (items, mean.degrees), strict=True)
+    item_variance = max(0.0, mean.variance - sum(noise.from_items for noise in noises))
+    variances, degrees = zip(
+        *((noise.variance, noise.degrees) for noise in noises), (item_variance, mean.degrees), strict=True
+    )
     return mean._replace(
         variance=max(mean.variance, sum(variances)), degrees=satterthwaite(variances, degrees)
     )
 
 
 def mean_over_items(tasks: Tasks) -> Mean:
-    return over_tasks([clustered_mean(x.weighted, x.groups) for x in tasks], tasks)
+    """Return the average over tasks, with only the noise of the items."""
+    return over_tasks([clustered_mean(task.weighted, task.groups) for task in tasks], tasks)
 
 
 def over_seeds(seeds: Sequence[Tasks]) -> tuple[Tasks, list[Noise]]:
-    """Their mean, and its noise. One seed alone shows none."""
+    """Return the mean over seeds, and its noise. One seed alone shows none."""
     mean, count = mean_of(seeds), len(seeds)
     if count == 1:
         return mean, []
     deviations = [mean_over_items(weighted_sum([seed, mean], [1, -1])) for seed in seeds]
-    variance, from_items = np.sum([(x.value**2, x.variance) for x in deviations], 0) / (count * (count - 1))
+    variance, from_items = np.sum(
+        [(deviation.value**2, deviation.variance) for deviation in deviations], 0
+    ) / (count * (count - 1))
     return mean, [Noise(SEEDS, variance, from_items, count - 1, count)]
 
 
@@ -87,7 +95,11 @@ def bends(positions: NDArray) -> NDArray:
 
 
 class Curve:
-    """One measure over a run's checkpoints, which tells how much the run wobbles."""
+    """One measure over a run's checkpoints, which tells how much the run wobbles.
+
+    A term is one checkpoint's distance from the line between its two neighbours. The wobble is the mean
+    square of the terms nearby.
+    """
 
     def __init__(
         self, positions: Sequence[float], checkpoints: Sequence[Tasks], is_text: bool = False
@@ -103,10 +115,10 @@ class Curve:
             mean_over_items(weighted_sum(checkpoints[at : at + 3], weights))
             for at, weights in enumerate(self.weights)
         ]
-        self.squares, self.from_items = np.array([(x.value**2, x.variance) for x in terms]).T
+        self.squares, self.from_items = np.array([(term.value**2, term.variance) for term in terms]).T
 
     def degrees_of_freedom(self, terms: NDArray) -> float:
-        """Return what these terms are worth.
+        """Return the degrees of freedom of these terms.
 
         Those that share checkpoints are correlated, so 12 give about 6.
         """
@@ -118,6 +130,7 @@ class Curve:
         return len(terms) ** 2 / squared_correlations
 
     def touching(self, positions: Collection[float]) -> NDArray:
+        """Return which terms use a checkpoint at one of these positions."""
         is_named = (self.positions[:, None] == list(positions)).any(1)
         return is_named[:-2] | is_named[1:-1] | is_named[2:]
 
@@ -135,6 +148,7 @@ class Curve:
         return np.sort(terms[self.squares[terms] <= outlier * (usual or math.inf)])
 
     def noise_of(self, terms: NDArray) -> list[Noise]:
+        """Return the wobble that these terms show, or no noise if there are none."""
         if not terms.size:
             return []
         variance, from_items = self.squares[terms].mean(), self.from_items[terms].mean()
@@ -183,7 +197,10 @@ class Curve:
         # A large change on held-out text is tested against the most that a healthy run wobbles.
         if self.is_text and abs(new - old) > LARGE_CHANGE * min(old, new):
             most = (MOST_WOBBLE * min(old, new)) ** 2
-            return [Noise(x.kind, min(x.variance, most), min(x.from_items, most), math.inf) for x in wobble]
+            return [
+                Noise(noise.kind, min(noise.variance, most), min(noise.from_items, most), math.inf)
+                for noise in wobble
+            ]
         # Where a curve has only improved, the estimate is mostly its bend. It is then hardly ever too low.
         if self.sign_of_gain * (new - old) < 0 and self.has_only_improved(start):
             return [noise._replace(degrees=math.inf) for noise in wobble]

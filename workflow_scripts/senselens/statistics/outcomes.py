@@ -18,7 +18,7 @@ class Outcomes:
     """One measure of one model on one task."""
 
     metric: str
-    values: pd.Series  # by row: true or false for right or wrong. Perplexity is held as its logarithm.
+    values: pd.Series  # by row: true or false for right or wrong. For perplexity, its logarithm.
     groups: pd.Series | None = None  # by row, if some items belong together
     questions: str = ""  # tasks with the same name here ask the same questions, so are not independent
     weights: pd.Series | None = None  # by row, if the items do not count equally
@@ -28,12 +28,12 @@ class Outcomes:
 
     @property
     def is_plain(self) -> bool:
-        """Whether its figure is the plain mean of its values, for which there are exact formulas."""
+        """Return whether its figure is the plain mean of its values, for which there are exact formulas."""
         return self.weights is None and not self.baseline and not self.is_over_samples
 
     @cached_property
     def weighted(self) -> NDArray:
-        """Values whose plain mean is the weighted mean, and has the variance of that."""
+        """Return values whose plain mean is the weighted mean, and has the variance of that."""
         values = self.values.to_numpy(float)
         if self.weights is None or not values.size:
             return values
@@ -51,7 +51,7 @@ class Outcomes:
 
     @property
     def has_own_scale(self) -> bool:
-        """Whether it is neither a rate nor a loss that senselens measures, as a judge's 1 to 10 is."""
+        """Return whether it is neither a rate nor a loss that senselens measures, as a judge's 1 to 10 is."""
         return self.direction is not None
 
     @property
@@ -70,7 +70,9 @@ class Outcomes:
             is_aligned = column.index.equals(self.values.index)  # then no row needs to be looked up again
             return pd.Series(column.to_numpy()[places], rows, copy=False) if is_aligned else column[rows]
 
-        groups, weights = (None if x is None else part_of(x) for x in (self.groups, self.weights))
+        groups, weights = (
+            None if column is None else part_of(column) for column in (self.groups, self.weights)
+        )
         return replace(self, values=part_of(self.values), groups=groups, weights=weights)
 
 
@@ -78,12 +80,12 @@ Tasks = Sequence[Outcomes]  # one model on one task, or on all the tasks of an a
 
 
 def subject_weights(subjects: pd.Series) -> pd.Series:
-    """By row, the weights with which each subject counts equally."""
+    """Return, by row, the weights with which each subject counts equally, as for MMLU in OLMES."""
     return 1 / subjects.map(subjects.value_counts())
 
 
 def outcomes_in(lines: pd.DataFrame, column: str, metric: str = "acc") -> Outcomes:
-    """Each row's mean in a table's column. The table may have the columns `group` and `subject`."""
+    """Return each row's mean in a table's column. The table may have the columns `group` and `subject`."""
     by_row = lines.groupby("row")
     groups = by_row["group"].first() if "group" in lines else None
     weights = subject_weights(by_row["subject"].first()) if "subject" in lines else None
@@ -91,6 +93,7 @@ def outcomes_in(lines: pd.DataFrame, column: str, metric: str = "acc") -> Outcom
 
 
 def shared_rows(outcomes: Sequence[Outcomes]) -> pd.Index:
+    """Return the rows that all these outcomes have."""
     rows = outcomes[0].values.index
     for other in outcomes[1:]:
         rows = rows if rows.equals(other.values.index) else rows.intersection(other.values.index)
@@ -104,23 +107,28 @@ def on_shared_rows(models: Sequence[Tasks]) -> list[Tasks]:
 
 
 def weighted_sum(models: Sequence[Tasks], weights: Sequence[float]) -> list[Outcomes]:
-    """Of several models, for each item that all of them have."""
-    found = []
-    for own in zip(*models, strict=True):
-        rows = shared_rows(own)
+    """Return, for each task, the weighted sum of several models' outcomes on the items that all have."""
+    sums = []
+    for on_task in zip(*models, strict=True):
+        rows = shared_rows(on_task)
         total = sum(
-            weight * x.on(rows).values.to_numpy(float) for x, weight in zip(own, weights, strict=True)
+            weight * outcomes.on(rows).values.to_numpy(float)
+            for outcomes, weight in zip(on_task, weights, strict=True)
         )
-        found.append(replace(own[0].on(rows), values=pd.Series(total, rows)))
-    return found
+        sums.append(replace(on_task[0].on(rows), values=pd.Series(total, rows)))
+    return sums
 
 
 def mean_of(models: Sequence[Tasks]) -> Tasks:
+    """Return, for each task, the mean of several models' outcomes on the items that all have."""
     return models[0] if len(models) == 1 else weighted_sum(models, [1 / len(models)] * len(models))
 
 
 def over_tasks(means: Sequence[Mean], tasks: Tasks) -> Mean:
-    """The unweighted mean of one mean for each task. Each is stretched as centring on its baseline does."""
+    """Return the unweighted mean of one mean for each task.
+
+    Each is stretched as centring on its task's baseline does.
+    """
     strata: dict[object, list[Mean]] = {}
     for place, (mean, task) in enumerate(zip(means, tasks, strict=True)):
         room = 1 - task.baseline

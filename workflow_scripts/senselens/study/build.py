@@ -19,31 +19,36 @@ from senselens.results.subjects import Checkpoint
 from senselens.study import entries
 from senselens.study.config import Config, FinetuneEntry, ModelEntry, StageSettings
 from senselens.study.config_errors import config_error
-from senselens.study.held_tasks import held_tasks, notices_on_tasks, under_listed_names
 from senselens.study.manifest import tasks_of_the_average
 from senselens.study.own_task import with_own_tasks
 from senselens.study.recipes import BUILT_IN
 from senselens.study.seeds import runs_of
 from senselens.study.stage import Stage
+from senselens.study.stored_tasks import notices_on_tasks, stored_tasks, under_listed_names
 from senselens.study.study import TRAIN_A_COPY, Case, Study, Tuning, unknown_names
+from senselens.study.task_entries import task_specs
 from senselens.tasks.catalogue import FORMATS, SUITES
 from senselens.tasks.spec import TaskSpec
 from senselens.tasks.stored import is_from_a_log
 
 Spec = TypeVar("Spec", ModelSpec, TaskSpec)
 HAS_WEIGHTS = "{} is a model, and holds no results. To score it, use `senselens run`."
-PARTIAL_AVERAGE = "The average leaves out {}, because not every entry has results there."
+PARTIAL_AVERAGE = "The average leaves out {}, because some models have no results there."
 SAME_NAME = "Two entries have the name '{}'. Give one of them a `name` of its own."
 
 
 def register(known: dict[str, Spec], spec: Spec) -> str:
+    """Add a model or a task under its name, and return that name. Refuse a second one of the same name."""
     if known.setdefault(spec.name, spec) != spec:
         raise UserError(SAME_NAME.format(spec.name))
     return spec.name
 
 
 class Builder:
-    """Fills the mappings of a study. Later entries may use the names of earlier ones."""
+    """A study that is being filled in, one entry of the config at a time.
+
+    Later entries may use the names of earlier ones.
+    """
 
     def __init__(self, config: Config, stages: Sequence[Stage], waits: bool) -> None:
         self.models: dict[str, ModelSpec] = {}
@@ -59,20 +64,26 @@ class Builder:
         self.result_files: list[Path] = []
         self.errors: list[str] = []
         self.histories = Histories(entries.listed_folders(config.models))
-        self.waits, by_name = waits, {stage.name: stage for stage in stages}
-        parts = (
-            self.models,
-            self.tasks,
-            self.tunings,
-            self.grid,
-            self.checkpoints,
-            self.folders,
-            self.notices,
+        self.waits = waits
+        self.study = Study(
+            config,
+            stages={stage.name: stage for stage in stages},
+            models=self.models,
+            tasks=self.tasks,
+            tunings=self.tunings,
+            grid=self.grid,
+            checkpoints=self.checkpoints,
+            folders=self.folders,
+            notices=self.notices,
+            seeds=self.seeds,
+            settings=self.settings,
+            stored=self.stored,
+            result_files=self.result_files,
         )
-        self.study = Study(config, by_name, *parts, self.seeds, self.settings, self.stored, self.result_files)
 
     @contextmanager
     def checking(self, key: str) -> Iterator[None]:
+        """Collect a user's error in this block under its key of the config, and go on."""
         try:
             yield
         except UserError as error:
@@ -81,23 +92,29 @@ class Builder:
             self.errors.append(f"{key}: {error}")
 
     def add_models(self, entry: str | ModelEntry, has_begun: bool = False) -> list[str]:
+        """Add one entry of `models`, and return the names of its models.
+
+        `has_begun` says that the folder is there, so it may still have no checkpoint.
+        """
         if isinstance(entry, ModelEntry) and entry.runs is not None:
             self.settings[str(entry.name)] = entry.settings
             return self.add_seed_group(entry)
-        found = entries.models_of(entry, self.waits or has_begun, self.histories)
+        models = entries.models_of(entry, self.waits or has_begun, self.histories)
         if isinstance(entry, ModelEntry):
-            name = found.specs[0].series or found.specs[0].name
+            name = models.specs[0].series or models.specs[0].name
             self.settings[name] = entry.settings
-            if entry.tokens_per_step and not any(x.tokens is not None for x in found.checkpoints):
+            if entry.tokens_per_step and not any(
+                checkpoint.tokens is not None for checkpoint in models.checkpoints
+            ):
                 self.notices.append(
                     f"{name} has no checkpoint with a step, so `tokens_per_step` is not used."
                 )
-        self.checkpoints |= {checkpoint.name: checkpoint for checkpoint in found.checkpoints}
-        self.folders += filter(None, [found.folder])
-        self.notices += found.notices
-        self.stored |= found.stored
-        self.result_files += found.result_files
-        return [register(self.models, spec) for spec in found.specs]
+        self.checkpoints |= {checkpoint.name: checkpoint for checkpoint in models.checkpoints}
+        self.folders += filter(None, [models.folder])
+        self.notices += models.notices
+        self.stored |= models.stored
+        self.result_files += models.result_files
+        return [register(self.models, spec) for spec in models.specs]
 
     def add_seed_group(self, entry: ModelEntry) -> list[str]:
         """Add an entry with `runs`, and return its models. A seed that has no checkpoint yet joins later."""
@@ -113,10 +130,8 @@ class Builder:
             for gone in self.histories.gone_from(entry.runs or ())
         )
         for name, models in runs.items():
-            if (
-                all((self.models[model].series or model) != name for model in models)
-                and models[0] in self.stored
-            ):
+            run_names = {self.models[model].series or model for model in models}
+            if name not in run_names and models[0] in self.stored:
                 raise UserError(
                     f"The seed {name} has the logs of several models. Give each seed its own folder."
                 )
@@ -129,39 +144,42 @@ class Builder:
         return [model for models in runs.values() for model in models]
 
     def add_tasks(self, entry: Any) -> list[str]:
+        """Add the tasks that a name or an entry stands for, and return their names."""
         is_format = isinstance(entry, str) and entry.rpartition("-")[2] in FORMATS and entry not in SUITES
         if is_format or (isinstance(entry, str) and entry in self.tasks):
             return [register(self.tasks, self.study.task(entry))]
-        return [register(self.tasks, spec) for spec in entries.task_specs(entry, self.study.config)]
+        return [register(self.tasks, spec) for spec in task_specs(entry, self.study.config)]
 
     @property
     def has_weights(self) -> bool:
-        """Whether the study has a model to ask, and not only results."""
+        """Return whether the study has a model to ask, and not only results."""
         return bool(self.models.keys() - self.stored.keys() or self.study.config.finetune)
 
-    def add_listed_task(self, entry: Any, held: Mapping[str, TaskSpec]) -> None:
-        """Add one entry of `tasks`. With no model to ask, a task that results hold is not downloaded."""
+    def add_listed_task(self, entry: Any, from_results: Mapping[str, TaskSpec]) -> None:
+        """Add one entry of `tasks`. With no model to ask, a task that the results have is not downloaded."""
         if not isinstance(entry, str):
             self.add_tasks(entry)
             return
-        for name in SUITES.get(entry, [entry]) if held and not self.has_weights else [entry]:
-            if name in held and (is_from_a_log(held[name]) or not self.has_weights):
-                register(self.tasks, held[name])
+        for name in SUITES.get(entry, [entry]) if from_results and not self.has_weights else [entry]:
+            if name in from_results and (is_from_a_log(from_results[name]) or not self.has_weights):
+                register(self.tasks, from_results[name])
             else:
                 self.add_tasks(name)
 
     def add_listed_tasks(self) -> None:
-        """Add the config's tasks. If it lists none, a study of results takes those that they hold."""
-        held = held_tasks(self.stored.values(), self.study.config, self.has_weights)
-        if self.study.takes_held_tasks:
-            self.tasks |= {entries.checked_name(name): spec for name, spec in held.items()}
+        """Add the config's tasks. If it lists none, a study of results takes all that they have."""
+        from_results = stored_tasks(self.stored.values(), self.study.config, self.has_weights)
+        if self.study.takes_stored_tasks:
+            self.tasks |= {entries.checked_name(name): spec for name, spec in from_results.items()}
         else:
             for index, entry in enumerate(self.study.config.tasks):
                 with self.checking(f"tasks[{index}]"):
-                    self.add_listed_task(entry, held)
+                    self.add_listed_task(entry, from_results)
         self.stored |= {name: under_listed_names(model, self.tasks) for name, model in self.stored.items()}
-        scores = [x for model in self.stored.values() for x in model.scores]
-        for task in {x.task for x in scores if x.is_log and x.is_text} & self.tasks.keys():
+        scores = [on_task for model in self.stored.values() for on_task in model.scores]
+        for task in {
+            on_task.task for on_task in scores if on_task.is_log and on_task.is_text
+        } & self.tasks.keys():
             self.tasks[task] = replace(self.tasks[task], has_whole_documents=True)  # as a log scores them
         self.notices += notices_on_tasks(scores, self.tasks, self.has_weights)
 
@@ -170,10 +188,11 @@ class Builder:
         wanted = list(self.tasks[task].shots) or study_shots
         if model not in self.stored:
             return wanted
-        held = sorted(x.shots for x in self.stored[model].scores if x.task == task)
-        return [shots for shots in wanted if shots in held] or held or wanted
+        stored_shots = sorted(on_task.shots for on_task in self.stored[model].scores if on_task.task == task)
+        return [shots for shots in wanted if shots in stored_shots] or stored_shots or wanted
 
     def add_base(self, model: str) -> str:
+        """Add a model that a fine-tune starts from, and return its name in the study."""
         if model in self.seeds and self.seeds[model][0] not in self.tunings:
             raise UserError(f"{model} has several runs. Name one, such as {self.seeds[model][0]}.")
         if self.study.tuning(model):
@@ -187,6 +206,7 @@ class Builder:
         return register(self.models, spec)
 
     def add_tunings(self, entry: FinetuneEntry) -> None:
+        """Add a fine-tune for each model, task, recipe and seed of one entry of `finetune`."""
         tasks = [name for task in entry.task for name in self.add_tasks(task)]
         others = [name for task in entry.also_on for name in self.add_tasks(task)]
         if unfit := [task for task in (*tasks, *others) if self.tasks[task].kind]:
@@ -220,12 +240,13 @@ class Builder:
 
 
 def study_errors(study: Study, stages: Sequence[Stage]) -> Iterator[str]:
+    """Yield the errors that show only once the whole config is read, such as a name that nothing has."""
     if not study.grid and not study.tunings:
         yield "models, tasks: the study has no model or no task. Name one of each."
     rebuilt = {Path(CHECKPOINT.format(model=name)).resolve() for name in study.tunings}
     for spec in study.models.values():
         if spec.place == "folder" and Path(spec.source).resolve() in rebuilt:
-            yield f"models: this study can rebuild {spec.source} while it is read. List a copy of it."
+            yield f"models: this study may retrain {spec.source} while it is scored. List a copy of it."
     for name in study.seeds.keys() & {*study.models, *study.series}:
         yield f"models: {SAME_NAME.format(name)}"
     models = [*study.models, *study.series, *study.seeds, *study.tunings]
@@ -241,13 +262,17 @@ def study_errors(study: Study, stages: Sequence[Stage]) -> Iterator[str]:
 def build_study(
     config: Config, stages: Sequence[Stage], waits: bool = False, takes_only_results: bool = False
 ) -> Study:
-    """With `waits`, an empty training folder raises `NoCheckpointYet`, and is no config error."""
+    """Return the study that a config describes, or raise all of the config's errors together.
+
+    With `waits`, an empty training folder raises `NoCheckpointYet`, and is no config error. With
+    `takes_only_results`, an entry that has weights is refused.
+    """
     builder = Builder(config, stages, waits)
     shots: dict[str, list[int]] = {}
     for index, model in enumerate(config.models):
         with builder.checking(f"models[{index}]"):
-            own = sorted(set(getattr(model, "shots", None) or config.shots))
-            shots |= dict.fromkeys(builder.add_models(model), own)
+            model_shots = sorted(set(getattr(model, "shots", None) or config.shots))
+            shots |= dict.fromkeys(builder.add_models(model), model_shots)
     if takes_only_results:  # There is no config for a message to point to.
         with_weights = [spec.source for name, spec in builder.models.items() if name not in builder.stored]
         errors = [error.partition(": ")[2] for error in builder.errors]
@@ -260,7 +285,9 @@ def build_study(
         with builder.checking(f"finetune[{index}]"):
             builder.add_tunings(entry)
     builder.sample_held_out_halves()
-    builder.models |= {name: with_own_tasks(x, builder.tasks.values()) for name, x in builder.models.items()}
+    builder.models |= {
+        name: with_own_tasks(spec, builder.tasks.values()) for name, spec in builder.models.items()
+    }
     for name in config.recipes:
         with builder.checking("recipes"):
             if name in BUILT_IN:
@@ -269,10 +296,9 @@ def build_study(
     # If an entry has an error, its name is unknown only for that reason. So names are checked afterwards.
     if errors := builder.errors or list(study_errors(builder.study, stages)):
         raise config_error(errors)
-    if builder.study.takes_held_tasks:
+    if builder.study.takes_stored_tasks:
         averaged = tasks_of_the_average(builder.study)
-        if left_out := [
-            name for name, x in builder.tasks.items() if name not in averaged and x.kind != "text"
-        ]:
+        with_questions = [name for name, spec in builder.tasks.items() if spec.kind != "text"]
+        if left_out := [name for name in with_questions if name not in averaged]:
             builder.notices.append(PARTIAL_AVERAGE.format(", ".join(left_out)))
     return builder.study

@@ -19,7 +19,7 @@ BUILT_IN_HEADLINES = (*get_args(Metric), "bits_per_byte")
 
 
 def as_list(value: Any) -> Any:
-    """One value stands for a list of it, as in `--config shots=5`, and no value for an empty list."""
+    """Return one value as a list of it, as for `--config shots=5`, and no value as an empty list."""
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
@@ -30,7 +30,7 @@ def not_a_boolean(value: Any) -> Any:
 
 
 def as_folder(value: Any) -> Any:
-    """`cache: true` is the usual folder, and `cache: false` none."""
+    """Return the cache's folder. `cache: true` is the usual folder, and `cache: false` is none."""
     return {"true": CACHE, "false": None, "off": None}.get(str(value).lower(), value)
 
 
@@ -51,6 +51,8 @@ Seed = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(not_a_boolean)]
 
 
 class Keys(BaseModel):
+    """A section of the config, in which an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
@@ -82,7 +84,7 @@ class ModelEntry(Keys):
 
 
 class WithShots(BaseModel):
-    """Any task's entry can set its own shots."""
+    """The key with which any task's entry can set its own shots."""
 
     shots: Some[Index] | None = None
 
@@ -117,6 +119,7 @@ class Grid(Keys, WithShots):
 
 
 def task_shape(entry: Any) -> str:
+    """Return which kind of entry in `tasks` this is, by its keys. The kinds are the tags of `TaskEntry`."""
     if not isinstance(entry, dict | BaseModel):
         return "<name>"
     keys = dict(entry).keys()
@@ -150,7 +153,7 @@ class StageSettings(Keys):
 
 
 class AccuracySettings(StageSettings):
-    """Every stage goes by `metric`, and fine-tuning uses the scores too."""
+    """The section `accuracy`. It stands here because every stage goes by its `metric`."""
 
     choices_alone: bool = True
     generate: bool = True
@@ -172,7 +175,7 @@ class FinetuneEntry(Keys):
 
 
 class Config(Keys):
-    """workflow/read_config.py adds each stage's own keys to these."""
+    """The keys that all stages share. workflow/read_config.py adds each stage's own keys to these."""
 
     stages: Many[str] = []
     models: Many[Annotated[Name | Annotated[ModelEntry, Tag("<entry>")], Discriminator(model_shape)]] = [

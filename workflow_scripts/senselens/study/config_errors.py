@@ -18,12 +18,14 @@ SHAPES: dict[str, type[BaseModel]] = {
 
 
 def section_in(annotation: Any) -> type[BaseModel] | None:
+    """Return the section of the config that a type annotation has in it, as list[ModelEntry] has."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
 def keys_at(section: type[BaseModel], place: Iterable[str | int]) -> list[str]:
+    """Return the keys that are allowed at a place in the config, such as ("models", 0, "<entry>")."""
     for key in place:
         if key in SHAPES:
             section = SHAPES[str(key)]
@@ -33,11 +35,17 @@ def keys_at(section: type[BaseModel], place: Iterable[str | int]) -> list[str]:
 
 
 def describe(error: ValidationError, section: type[BaseModel], within: str = "") -> list[str]:
+    """Return a line for each of pydantic's errors, with the key and its mend.
+
+    `within` goes before the key.
+    """
     faults = []
     for fault in error.errors():
         place = fault["loc"]
         key = "".join(
-            f"[{p}]" if isinstance(p, int) else f".{p}" for p in place if not str(p).startswith("<")
+            f"[{part}]" if isinstance(part, int) else f".{part}"
+            for part in place
+            if not str(part).startswith("<")
         )
         if fault["type"] == "extra_forbidden":
             text = f"there is no such key. {suggest(str(place[-1]), keys_at(section, place[:-1]))}"
@@ -55,6 +63,7 @@ def describe(error: ValidationError, section: type[BaseModel], within: str = "")
 
 
 def config_error(errors: Iterable[str]) -> UserError:
+    """Return one error that lists all of these."""
     distinct = list(dict.fromkeys(errors))
     count = "1 error" if len(distinct) == 1 else f"{len(distinct)} errors"
     return UserError(f"The config has {count}:" + "".join(f"\n  {error}" for error in distinct))

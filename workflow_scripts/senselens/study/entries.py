@@ -1,4 +1,4 @@
-"""From the config's entries to the models and tasks that they name."""
+"""From the config's entries under `models` to the models and checkpoints that they name."""
 
 import glob
 import json
@@ -23,21 +23,16 @@ from senselens.models.training_run import TrainingFolder, survey
 from senselens.results.positions import checkpoints_of
 from senselens.results.stored import StoredModel, StoredResults
 from senselens.results.subjects import Checkpoint, Run
-from senselens.study.config import BuiltIn, Config, Grid, ModelEntry
+from senselens.study.config import ModelEntry
 from senselens.study.result_entries import KEYS_FOR_RESULTS, refuse_keys_for_weights, stored_entries
 from senselens.study.result_folders import results_in
 from senselens.study.seeds import runs_of
-from senselens.tasks.catalogue import FAMILIES, SUITES, at_revision, find_task
-from senselens.tasks.held_out import TextTask
-from senselens.tasks.lm_eval_tasks import LmEvalTask
-from senselens.tasks.questions.entry import OwnTask
-from senselens.tasks.spec import TaskSpec
 
 LONGEST_NAME = 70  # in bytes: a fine-tuned model's file name holds three names
 
 
 def checked_name(name: str) -> str:
-    """Names become parts of paths, which Snakemake reads as patterns."""
+    """Return the name, or refuse one that cannot be part of a path, which Snakemake reads as a pattern."""
     if not name or name != name.strip() or name[0] == "." or re.search(r"[/\\{}\x00-\x1f]", name):
         raise UserError(
             f"{name!r} cannot name a file. Give a `name` with no slash, brace, leading dot or outer space."
@@ -74,8 +69,13 @@ def loader_spec(entry: ModelEntry) -> ModelSpec:
     return ModelSpec((path.stem if path.is_file() else path.absolute().name).lower(), "folder", str(path))
 
 
-def model_spec(given: str | ModelEntry) -> ModelSpec:
-    entry = ModelEntry(id=given) if isinstance(given, str) else given
+def as_entry(model: str | ModelEntry) -> ModelEntry:
+    return ModelEntry(id=model) if isinstance(model, str) else model
+
+
+def model_spec(model: str | ModelEntry) -> ModelSpec:
+    """Return the one model that a name or an entry of `models` stands for."""
+    entry = as_entry(model)
     if (entry.id is None) == (entry.path is None):
         raise UserError("Give either `id` (a catalogue name or hub id) or `path` (a folder).")
     if entry.heads_off and not entry.name:
@@ -98,17 +98,18 @@ def model_spec(given: str | ModelEntry) -> ModelSpec:
 
 
 def with_settings(spec: ModelSpec, entry: ModelEntry) -> ModelSpec:
+    """Return the model with its entry's settings, such as `chat` and `precision`."""
     for key in ("system", "chat_options"):
         if getattr(entry, key) not in (None, {}) and not entry.chat:
             raise UserError(f"`{key}` is for a chat. Add `chat: true`, or remove it.")
     if entry.loader:
         loader_parts(entry.loader)
-        if unfit := sorted(
-            entry.model_dump(exclude_defaults=True).keys() - {*KEYS_FOR_RESULTS, "loader", "moved_from"}
-        ):
+        set_keys = entry.model_dump(exclude_defaults=True).keys()
+        if unfit := sorted(set_keys - {*KEYS_FOR_RESULTS, "loader", "moved_from"}):
             raise UserError(
                 f"With `loader`, your function decides how the model is loaded. Remove `{unfit[0]}`."
             )
+    chat_options = json.dumps(entry.chat_options, sort_keys=True, default=str) if entry.chat_options else ""
     return replace(
         spec,
         loader=entry.loader,
@@ -116,9 +117,7 @@ def with_settings(spec: ModelSpec, entry: ModelEntry) -> ModelSpec:
         tokenizer=entry.tokenizer,
         chat=entry.chat,
         system=entry.system,
-        chat_options=json.dumps(entry.chat_options, sort_keys=True, default=str)
-        if entry.chat_options
-        else "",
+        chat_options=chat_options,
         name=checked_name(entry.name or spec.name),
         revision=entry.revision,
         precision=entry.precision,
@@ -140,36 +139,41 @@ class Models(NamedTuple):
 
 
 class NoCheckpointYet(UserError):
-    """`--watch` waits for one."""
+    """A folder has no checkpoint or scores yet. `--watch` waits for one."""
 
 
 def revision_series(entry: ModelEntry, revisions: list[str]) -> Models:
-    """In the order that they are listed. A revision is named by its step, unless those start again."""
+    """Return a model's revisions on the hub as a training run, in the order that they are listed.
+
+    A revision is named by its step, unless the steps start again.
+    """
     if entry.revision or len(set(revisions)) < len(revisions):
         raise UserError("`revisions` replaces `revision`, and lists each revision once.")
     name, named_steps = model_spec(entry).name, list(map(step_in, revisions))
-    steps = [x.number if x and x.unit != "final" else None for x in named_steps]
-    is_plain = len({(x.unit, x.stage) for x in named_steps if x}) == 1 and len(set(steps)) == len(steps)
+    steps = [step.number if step and step.unit != "final" else None for step in named_steps]
+    is_plain = len({(step.unit, step.stage) for step in named_steps if step}) == 1 and len(set(steps)) == len(
+        steps
+    )
     labels = [
         str(step) if is_plain and step is not None else revision.replace("/", "-")
         for step, revision in zip(steps, revisions, strict=True)
     ]
-    counts_epochs = {x.unit for x in named_steps if x} - {"final"} == {"epoch"}
+    counts_epochs = {step.unit for step in named_steps if step} - {"final"} == {"epoch"}
     # A last revision without a step, such as main, is the final model.
     run = Run(name, "epoch" if counts_epochs else "step", is_finished=entry.finished or steps[-1] is None)
     checkpoints = checkpoints_of(run, labels, steps, tokens_per_step=entry.tokens_per_step)
     specs = [
         replace(
             model_spec(entry.model_copy(update={"revision": revision})),
-            name=checked_name(x.name),
+            name=checked_name(checkpoint.name),
             series=name,
         )
-        for x, revision in zip(checkpoints, revisions, strict=True)
+        for checkpoint, revision in zip(checkpoints, revisions, strict=True)
     ]
     return Models(specs, checkpoints)
 
 
-def on_earlier_run(path: str, reason: str, earlier_name: str, name: str) -> str:
+def earlier_run_notice(path: str, reason: str, earlier_name: str, name: str) -> str:
     return (
         f"{path} holds an earlier training run too, because {reason}. It is shown as {earlier_name}, and is "
         f"not compared with {name}. If they are one run, set `one_run: true`."
@@ -183,21 +187,21 @@ def result_models(entry: ModelEntry, listed: ListedFolder, results: StoredResult
     if not results.runs:
         raise NoCheckpointYet(f"{path} has no scores yet. Run again later, or add --watch.")
     notices = [
-        on_earlier_run(path, run.parted_because, name + run.name_ending, name)
+        earlier_run_notice(path, run.parted_because, name + run.name_ending, name)
         for run in results.runs
         if run.parted_because
     ]
-    if checkpoint := next((x for _, x in candidates(path) if is_model(x)), None):
+    if checkpoint := next((folder for _, folder in candidates(path) if is_model(folder)), None):
         notices.append(
-            f"{name} shows the scores that are kept in {path}. Its checkpoints, such as {checkpoint.name}, "
+            f"{name} shows the scores that are stored in {path}. Its checkpoints, such as {checkpoint.name}, "
             f"are not scored again. For that, name them with a pattern, such as {Path(path, 'checkpoint-*')}."
         )
     stored = list(stored_entries(entry, name, path, results))
     return Models(
-        [replace(x.spec, name=checked_name(x.spec.name)) for x in stored],
-        [x.checkpoint for x in stored if x.checkpoint],
+        [replace(model.spec, name=checked_name(model.spec.name)) for model in stored],
+        [model.checkpoint for model in stored if model.checkpoint],
         notices=(*notices, *results.notices),
-        stored={x.spec.name: x.model for x in stored},
+        stored={model.spec.name: model.model for model in stored},
         result_files=results.files,
     )
 
@@ -212,10 +216,12 @@ def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
         specs.append(replace(with_settings(spec, entry), name=checked_name(spec.name)))
         checkpoints.append(checkpoint)
         if parted_because:
-            notices.append(on_earlier_run(path, parted_because, str(spec.series), name))
-    if entry.loader and (unplaced := [x.name for x in loader_layouts.without_a_step(path)]):
+            notices.append(earlier_run_notice(path, parted_because, str(spec.series), name))
+    if entry.loader and (
+        stepless := [checkpoint_path.name for checkpoint_path in loader_layouts.without_a_step(path)]
+    ):
         notices.append(
-            f"{name} leaves out {', '.join(unplaced)}, because no step is in the name. To score one, "
+            f"{name} leaves out {', '.join(stepless)}, because no step is in the name. To score one, "
             "give it an entry of its own."
         )
     if not specs:
@@ -230,7 +236,7 @@ def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
             f"{path} is the same training run. If it is, set `moved_from: {old_path}` and run once. If not, "
             f"an entry with `path: {old_path}` shows them, even if that folder is gone."
         )
-    if entry.moved_from and all(x.location == folder.listed.location for x in folder.recorded):
+    if entry.moved_from and all(record.location == folder.listed.location for record in folder.recorded):
         notices.append(
             f"`moved_from: {entry.moved_from}` finds no history that {name} lacks. Correct it or, if "
             f"{name} has its earlier checkpoints, remove it."
@@ -250,18 +256,18 @@ def listed_folder(entry: ModelEntry) -> ListedFolder:
 def listed_folders(models: Iterable[str | ModelEntry]) -> list[ListedFolder]:
     """Return all that the entries of `models` name and that may be a folder, with one for each seed."""
     runs = []
-    for entry in (ModelEntry(id=given) if isinstance(given, str) else given for given in models):
+    for entry in map(as_entry, models):
         with suppress(UserError):  # it is reported when the entry itself is read
             runs += runs_of(entry)
     return [listed_folder(run) for run in runs if (run.path or run.id) and not (run.url or run.revisions)]
 
 
-def models_of(given: str | ModelEntry, waits: bool = False, histories: Histories | None = None) -> Models:
+def models_of(model: str | ModelEntry, waits: bool = False, histories: Histories | None = None) -> Models:
     """Return one model or, for a series, all its checkpoints. With `waits`, a folder may still be empty.
 
     `histories` are those of the whole study. Without them, the entry is taken to be its only one.
     """
-    entry = ModelEntry(id=given) if isinstance(given, str) else given
+    entry = as_entry(model)
     if entry.revisions:
         return revision_series(entry, entry.revisions)
     if not entry.url:
@@ -278,39 +284,3 @@ def models_of(given: str | ModelEntry, waits: bool = False, histories: Histories
                 )
             return folder_series(entry, folder)
     return Models([model_spec(entry)])
-
-
-def grid_names(grid: Grid) -> list[str]:
-    wanted, other = ("k", "depth") if grid.family == "kth" else ("depth", "k")
-    if getattr(grid, wanted) is None or getattr(grid, other) is not None:
-        raise UserError(f"A grid of {grid.family} takes `{wanted}` and `size`.")
-    letter = FAMILIES[grid.family]
-    return [f"{grid.family}-{letter}{first}-s{size}" for first in getattr(grid, wanted) for size in grid.size]
-
-
-def task_specs(
-    entry: str | Grid | BuiltIn | OwnTask | LmEvalTask | TextTask, config: Config
-) -> list[TaskSpec]:
-    specs = named_specs(entry.name if isinstance(entry, BuiltIn) else entry, config)
-    if isinstance(entry, BuiltIn) and entry.revision:
-        if entry.name in SUITES:
-            raise UserError(
-                f"{entry.name} has several data sets. List its tasks, each with its own `revision`."
-            )
-        specs = [at_revision(specs[0], entry.revision)]
-    shots = tuple(sorted(set(getattr(entry, "shots", None) or ())))
-    text_settings = {
-        key: getattr(entry, key) for key in ("window", "repeat_bos", "sample") if hasattr(entry, key)
-    }
-    return [replace(spec, shots=shots or spec.shots, **text_settings) for spec in specs]
-
-
-def named_specs(entry: str | Grid | OwnTask | LmEvalTask | TextTask, config: Config) -> list[TaskSpec]:
-    if isinstance(entry, OwnTask | LmEvalTask | TextTask):
-        spec = entry.spec(config.seed) if isinstance(entry, OwnTask) else entry.spec()
-        checked_name(spec.name)
-        return [spec]
-    if isinstance(entry, str) and Path(entry).suffix:
-        raise UserError(f"A file of questions needs a name. Write it as {{name: mine, eval: {entry}}}.")
-    names = grid_names(entry) if isinstance(entry, Grid) else SUITES.get(entry, [entry])
-    return [find_task(name, config.data_dir, config.seed) for name in names]

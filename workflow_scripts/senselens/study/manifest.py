@@ -17,7 +17,7 @@ def whole_suites(study: Study) -> list[str]:
     return [name for name in WITH_OWN_MEAN if listed.issuperset(SUITES[name]) and name not in study.tasks]
 
 
-def can_have(study: Study, case: Case) -> bool:
+def can_have_scores(study: Study, case: Case) -> bool:
     """Return whether a model can be asked a task, or has results on it."""
     stored = study.stored.get(case.model)
     return not stored or any(scores.task == case.task for scores in stored.scores)
@@ -25,8 +25,8 @@ def can_have(study: Study, case: Case) -> bool:
 
 def own_shots(study: Study, task: str, cases: Sequence[Case]) -> tuple[int, ...]:
     """Return the numbers of shots that stand under the study's 0. See `TaskRole`."""
-    shots = [study.shots(case) for case in cases if can_have(study, case)]
-    counts = tuple(sorted({count for own in shots for count in own}))
+    shots = [study.shots(case) for case in cases if can_have_scores(study, case)]
+    counts = tuple(sorted({count for model_shots in shots for count in model_shots}))
     if len(counts) > 1 and max(map(len, shots)) == 1 and any(case.model in study.stored for case in cases):
         return counts
     return study.task(task).shots if len(study.task(task).shots) == 1 else ()
@@ -35,14 +35,15 @@ def own_shots(study: Study, task: str, cases: Sequence[Case]) -> tuple[int, ...]
 def tasks_of_the_average(study: Study) -> set[str]:
     """Return the listed tasks. Of tasks that come from results, only those that all entries have count."""
     listed, entries = {case.task for case in study.grid}, dict[str, set[str]]()
-    if study.takes_held_tasks:
+    if study.takes_stored_tasks:
         for case in study.cases("accuracy"):
             tasks = entries.setdefault(study.subject(case.model).entry_name, set())
-            tasks.update([case.task] if can_have(study, case) else [])
+            tasks.update([case.task] if can_have_scores(study, case) else [])
     return listed.intersection(*entries.values()) or listed
 
 
 def task_roles(study: Study) -> dict[str, TaskRole]:
+    """Return how the tables treat each task: its metric, its mean and its shots."""
     listed, cases = tasks_of_the_average(study), group_by(study.cases("accuracy"), lambda case: case.task)
     suite_of = {task: suite for suite in whole_suites(study) for task in SUITES[suite]}
     return {
@@ -84,7 +85,8 @@ def manifest_of(study: Study) -> Manifest:
         settings={name: settings for name, settings in study.settings.items() if settings},
         named_metrics=tuple(study.named_metrics().values()),
         directions={
-            name: "higher" if x else "lower" for name, x in study.config.accuracy.higher_is_better.items()
+            name: "higher" if is_higher else "lower"
+            for name, is_higher in study.config.accuracy.higher_is_better.items()
         },
     )
 

@@ -17,6 +17,7 @@ Spec = TypeVar("Spec", bound=ModelSpec)
 
 
 def was_trained_on(folder: Path, task: TaskSpec) -> bool:
+    """Return whether the checkpoint in a folder was trained on any of a task's items."""
     with suppress(UserError, OSError):
         trained = set((folder / folders.TRAINED_FILE).read_text(encoding="utf-8").split())
         items = read_source(task, "train" if task.has_train else "eval").items
@@ -25,12 +26,20 @@ def was_trained_on(folder: Path, task: TaskSpec) -> bool:
 
 
 def with_own_tasks(model: Spec, tasks: Iterable[TaskSpec]) -> Spec:
-    """It goes by the task's name. A user's own task may have been renamed, so there the items tell too."""
+    """Return the model with the names of the tasks that its blend was fitted for.
+
+    The checkpoint records its task's name. A user's own task may have been renamed, so there the items are
+    compared too.
+    """
     folder = Path(model.source)
     if model.place != "folder" or not (folder / folders.BLEND_FILE).exists():
         return model
     record = folder / folders.TRAINING_FILE
-    named = folders.read_settings(record).get("task") if record.exists() else None
-    unsure = (task for task in tasks if task.name != named and (not named or task.reader == "questions"))
-    found = [named, *(task.name for task in unsure if was_trained_on(folder, task))]
-    return replace(model, own_tasks=tuple(filter(None, found)))
+    recorded_name = folders.read_settings(record).get("task") if record.exists() else None
+    maybe_renamed = (
+        task
+        for task in tasks
+        if task.name != recorded_name and (not recorded_name or task.reader == "questions")
+    )
+    names = [recorded_name, *(task.name for task in maybe_renamed if was_trained_on(folder, task))]
+    return replace(model, own_tasks=tuple(filter(None, names)))

@@ -44,14 +44,14 @@ class Recipe(BaseModel):
 
     @property
     def bytes_per_parameter(self) -> int:
-        """For each weight and, if it is trained, for its gradient and the optimiser's state."""
+        """Return the bytes for a weight and, if it is trained, for its gradient and the optimiser's state."""
         return 4 if self.tune == "lora" else 10 if self.optimizer == "adafactor" else 18
 
 
 def recipe_settings(
     name: str, added: dict[str, dict[str, Any]], seen: tuple[str, ...] = ()
 ) -> dict[str, Any]:
-    """A recipe's own settings, over those of its `base`."""
+    """Return a recipe's own settings, with those of its `base` for the rest."""
     known = {**added, **BUILT_IN}
     if name not in known:
         raise UserError(f"There is no recipe '{name}'. {suggest(name, known)}")
@@ -64,7 +64,7 @@ def recipe_settings(
 
 
 def find_recipe(name: str, added: dict[str, dict[str, Any]]) -> Recipe:
-    """`added` has the config's own recipes."""
+    """Return the recipe of this name, which is built in or is among those that the config `added`."""
     try:
         return Recipe.model_validate(recipe_settings(checked_name(name), added))
     except ValidationError as error:

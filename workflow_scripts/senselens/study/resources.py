@@ -24,6 +24,8 @@ def operations_per_second(gpus: int, threads: int) -> float:
 
 @dataclass(frozen=True)
 class Work:
+    """The size of a job, from which its memory, threads, GPUs and time are estimated."""
+
     billions: float = 0  # of the model's parameters
     tokens: float = 0  # counted three times where gradients are taken
     extra_bytes: float = 0  # for each parameter, besides its weight
@@ -44,7 +46,7 @@ class Work:
         return min(wanted, available, GPUS_PER_NODE)
 
     def threads(self, available_gpus: int) -> int:
-        """Short jobs finish soonest side by side, on a core each."""
+        """Return the threads to ask for. Short jobs finish soonest side by side, on a core each."""
         if self.gpus(available_gpus):
             return 2
         return MOST_THREADS if self.flops / CORE_FLOPS > 300 else 1

@@ -24,12 +24,15 @@ KEYS_FOR_RESULTS = {
 
 
 class StoredEntry(NamedTuple):
+    """One model or checkpoint in a folder of results."""
+
     spec: ModelSpec
     checkpoint: Checkpoint | None
     model: StoredModel
 
 
 def refuse_keys_for_weights(entry: ModelEntry, path: str) -> None:
+    """Refuse a key such as `chat` in the entry of a folder of results, where it could change nothing."""
     if unfit := sorted(entry.model_dump(exclude_defaults=True).keys() - KEYS_FOR_RESULTS):
         raise UserError(
             f"{path} holds results, and no weights, so `{unfit[0]}` can change nothing. Remove it."
@@ -53,7 +56,9 @@ def stored_entries(entry: ModelEntry, name: str, path: str, results: StoredResul
             is_finished=(entry.finished and not is_replaced) or has_ended,
             planned_steps=planned,
         )
-        labels, steps, tokens = zip(*((x.label, x.step, x.tokens) for x in models), strict=True)
+        labels, steps, tokens = zip(
+            *((model.label, model.step, model.tokens) for model in models), strict=True
+        )
         checkpoints = checkpoints_of(
             run, labels, steps, tokens, None if is_replaced else entry.tokens_per_step
         )

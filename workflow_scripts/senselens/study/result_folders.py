@@ -18,8 +18,9 @@ from senselens.results.readers import inspect_logs, lm_eval_header, plain_table
 from senselens.results.readers.evaluator_folder import is_evaluator_folder, read_evaluator_folder
 from senselens.results.stored import StoredModel, StoredResults, StoredRun
 from senselens.tasks.logged import with_built_in_name
+from senselens.tasks.text_files.listing import first_few
 
-MOST_NAMED = 3
+MOST_NAMED = 3  # files in one notice
 DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\d*")  # as a folder's name, which is no step
 
 
@@ -32,21 +33,22 @@ class PlacedLog(NamedTuple):
 
 
 def files_under(listed: ListedFolder) -> list[Path]:
+    """Return all files at a listed path or pattern, but no hidden ones. A loop of links is not followed."""
     where, files = user_path(listed.path), []
     for top in [where] if where.exists() else matching_paths(where):
         files += [top] if top.is_file() else []
         for folder, inner, names in os.walk(top, followlinks=True):
+            real_folder = Path(folder).resolve()
+            visible = (name for name in inner if not name.startswith("."))
             inner[:] = [
-                x
-                for x in inner
-                if x[0] != "." and not Path(folder).resolve().is_relative_to(Path(folder, x).resolve())
+                name for name in visible if not real_folder.is_relative_to(Path(folder, name).resolve())
             ]
             files += (Path(folder, name) for name in names if not name.startswith((".", "~$")))
     return sorted(filter(Path.is_file, files))
 
 
 def log_entries(files: Sequence[Path], is_one_file: bool) -> tuple[list[LogEntry], list[Path]]:
-    """Return what the logs among these files hold, and the files that might have been logs and are not."""
+    """Return the entries of the logs among these files, and the files that look like logs and are not."""
     entries = [*lm_eval_header.describe(files), *inspect_logs.describe(files)]
     known = {path for entry in entries for path in entry.files}
     others = [path for path in files if path not in known and path.suffix.lower() in SUFFIXES]
@@ -54,15 +56,15 @@ def log_entries(files: Sequence[Path], is_one_file: bool) -> tuple[list[LogEntry
     return [*entries, *plain_table.describe(tables)], [path for path in others if path not in tables]
 
 
-def place(entry: LogEntry, root: Path, can_be_final: bool) -> PlacedLog:
+def place_log(entry: LogEntry, root: Path, can_be_final: bool) -> PlacedLog:
     """Return where an entry belongs. Its step is in its table, a folder of the user's or the model's name."""
     if entry.step is not None:
         return PlacedLog(entry, entry.model, TrainingStep("step", entry.step))
     file = entry.files[0]
-    names = [name for name in file.relative_to(root).parts[:-1] if name != entry.own_folder]
+    names = [name for name in file.relative_to(root).parts[:-1] if name != entry.tool_folder]
     names += [file.stem] if entry.scores.format == "table" and file != root else []
     steps = (step_in(name) for name in reversed(names) if not DATE.fullmatch(name))
-    if step := next((x for x in steps if x and (x.unit != "final" or can_be_final)), None):
+    if step := next((step for step in steps if step and (step.unit != "final" or can_be_final)), None):
         return PlacedLog(entry, entry.model if entry.scores.format == "table" else "", step)
     step = None if entry.model.isdecimal() else step_in(entry.model)
     step = None if step and step.unit == "final" and not can_be_final else step
@@ -71,22 +73,19 @@ def place(entry: LogEntry, root: Path, can_be_final: bool) -> PlacedLog:
 
 def by_owner(placed: Sequence[PlacedLog]) -> dict[tuple[str, bool], list[PlacedLog]]:
     """Return the entries of each model or run. Different tools have their own names for one model."""
-    owners = group_by(placed, lambda x: (x.owner, x.step is not None))
-    names_by_format = group_by({(x.entry.scores.format, x.owner) for x in placed}, lambda pair: pair[0])
+    owners = group_by(placed, lambda log: (log.owner, log.step is not None))
+    names_by_format = group_by({(log.entry.scores.format, log.owner) for log in placed}, lambda pair: pair[0])
     is_one_model = len({has_step for _, has_step in owners}) == 1 and all(
-        len(x) == 1 for x in names_by_format.values()
+        len(names) == 1 for names in names_by_format.values()
     )
     return {next(iter(owners)): list(placed)} if is_one_model else owners
 
 
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + (
-        f" and {len(names) - MOST_NAMED} more" if names[MOST_NAMED:] else ""
-    )
-
-
 class LogPicker:
-    """Picks the logs that count. With `waits`, one that is still being written is left for later."""
+    """A choice of the logs that count, with a notice on each that is left out.
+
+    With `waits`, a log that is still being written is left for later.
+    """
 
     def __init__(self, waits: bool) -> None:
         self.waits, self.notices = waits, list[str]()
@@ -97,9 +96,9 @@ class LogPicker:
         task = newest.scores.task
         if older and not older[0].date:
             raise UserError(
-                f"{older[0].files[0]} and {newest.files[0]} both have results on {task}, and nothing says "
-                "which count. List each as a model of its own, or put their rows into one table if they are "
-                "samples."
+                f"{older[0].files[0]} and {newest.files[0]} both have results on {task}, and no date "
+                "shows which is newer. List each as a model of its own, or put their rows into one table if "
+                "they are samples."
             )
         if newest.failure and self.waits and newest.may_be_running:
             self.notices.append(f"{newest.files[0]} is left out until it is finished.")
@@ -109,14 +108,15 @@ class LogPicker:
             raise UserError(newest.failure)
         if older:
             self.notices.append(
-                f"There are {len(entries)} logs of {task}. The newest counts, which is {newest.files[0]}. "
-                f"Left out: {some_of([str(entry.files[0]) for entry in older])}."
+                f"There are {len(entries)} logs of {task}. Only the newest is used: {newest.files[0]}. "
+                f"Left out: {first_few((entry.files[0] for entry in older), len(older), MOST_NAMED)}."
             )
         yield newest
 
     def model(self, entries: Sequence[LogEntry], step: TrainingStep | None) -> StoredModel:
+        """Return one model or checkpoint, with the newest log of each of its tasks."""
         for of_one_tool in group_by(entries, lambda entry: entry.scores.format).values():
-            if other := next((x for x in of_one_tool if x.model != of_one_tool[0].model), None):
+            if other := next((entry for entry in of_one_tool if entry.model != of_one_tool[0].model), None):
                 raise UserError(
                     f"{of_one_tool[0].files[0]} and {other.files[0]} are at the same step, but are of "
                     f"different models ({of_one_tool[0].model} and {other.model}). List each run by itself, "
@@ -134,7 +134,8 @@ class LogPicker:
         return StoredModel(scores, label, step.number, tokens)
 
     def run(self, placed: Sequence[PlacedLog], name_ending: str) -> StoredRun:
-        by_step = group_by(placed, lambda x: x.step)
+        """Return one model, or a training run with a checkpoint for each step that has logs."""
+        by_step = group_by(placed, lambda log: log.step)
         units = {step.unit for step in by_step if step} - {"final"}
         if len(units) > 1:
             raise UserError(
@@ -143,12 +144,17 @@ class LogPicker:
             )
         # One model whose name has a step, such as pythia-70m step1000, is no series.
         is_single_model = len(by_step) == 1 and step_in(placed[0].entry.model) and placed[0].owner
-        steps = sorted(by_step, key=lambda x: (x.unit == "final", x.stage, x.number) if x else ())
+        steps = sorted(
+            by_step, key=lambda step: (step.unit == "final", step.stage, step.number) if step else ()
+        )
         models = (
-            self.model([x.entry for x in by_step[step]], None if is_single_model else step) for step in steps
+            self.model([log.entry for log in by_step[step]], None if is_single_model else step)
+            for step in steps
         )
         return StoredRun(
-            [x for x in models if x.scores], name_ending, unit="epoch" if "epoch" in units else "step"
+            [model for model in models if model.scores],
+            name_ending,
+            unit="epoch" if "epoch" in units else "step",
         )
 
 
@@ -166,22 +172,23 @@ def name_endings(owners: Sequence[tuple[str, bool]]) -> list[str]:
 
 
 def read_logs(listed: ListedFolder, waits: bool) -> StoredResults | None:
+    """Return the results in other tools' logs at a listed path, or None if there are no logs."""
     where, picker = user_path(listed.path), LogPicker(waits)
     files = files_under(listed)
     entries, others = log_entries(files, is_one_file=where.is_file())
     if not entries:
         return None
     root = where if where.is_file() else listed.root
-    has_steps = any(place(entry, root, can_be_final=False).step for entry in entries)
-    owners = by_owner([place(entry, root, can_be_final=has_steps) for entry in entries])
+    has_steps = any(place_log(entry, root, can_be_final=False).step for entry in entries)
+    owners = by_owner([place_log(entry, root, can_be_final=has_steps) for entry in entries])
     runs = list(map(picker.run, owners.values(), name_endings(list(owners))))
     if others:
         picker.notices.append(
             f"In {listed.path}, these files are left out, because they are no logs and lack the columns "
-            f"task, item and value: {some_of([path.name for path in others])}."
+            f"task, item and value: {first_few((path.name for path in others), len(others), MOST_NAMED)}."
         )
-    read = list(dict.fromkeys(path for entry in entries for path in entry.files))
-    return StoredResults([run for run in runs if run.models], read, picker.notices)
+    log_files = list(dict.fromkeys(path for entry in entries for path in entry.files))
+    return StoredResults([run for run in runs if run.models], log_files, picker.notices)
 
 
 def results_in(folder: TrainingFolder, is_one_run: bool = False, waits: bool = False) -> StoredResults | None:
@@ -198,6 +205,6 @@ def results_in(folder: TrainingFolder, is_one_run: bool = False, waits: bool = F
         folder.recorded
         or folder.predecessors
         or is_model(path)
-        or any(is_model(x.folder) for x in listed.checkpoints)
+        or any(is_model(checkpoint.folder) for checkpoint in listed.checkpoints)
     )
     return None if has_weights else read_logs(listed, waits)

@@ -1,4 +1,4 @@
-"""An entry with `runs` is one way of training. Each of its runs is a seed, and is a model or a series."""
+"""An entry with `runs` is a seed group. Each of its runs is one seed, and is a model or a training run."""
 
 import glob
 import re
@@ -19,8 +19,11 @@ def parts_of(path: Path) -> tuple[str, ...]:
     return (path.with_suffix("") if is_results else path).parts
 
 
-def labelled(pattern: str, takes_any_file: bool) -> Iterator[tuple[str, str]]:
-    """Each run that a pattern finds, with its label. For example, runs/s*/final gives s0 and s1."""
+def matching_runs(pattern: str, takes_any_file: bool) -> Iterator[tuple[str, str]]:
+    """Yield the label and the path of each run that a pattern matches.
+
+    The label is what the wildcards matched. For example, runs/s*/final gives s0 and s1.
+    """
     parts = user_path(pattern).parts
     starred = [at - len(parts) for at, part in enumerate(parts) if glob.has_magic(part)]
     for path in matching_paths(user_path(pattern)):
@@ -28,25 +31,24 @@ def labelled(pattern: str, takes_any_file: bool) -> Iterator[tuple[str, str]]:
             yield "-".join(parts_of(path)[at] for at in starred), str(path)
 
 
-def named_runs(given: list[str], takes_any_file: bool) -> list[tuple[str, str]]:
-    found = [
-        run
-        for text in given
-        for run in (
-            labelled(text, takes_any_file)
-            if glob.has_magic(text) and not user_path(text).exists()
-            else [(Path(text).name, text)]
-        )
-    ]
-    if len({user_path(text).resolve() for _, text in found}) < len(found):
+def labelled_runs(paths: list[str], takes_any_file: bool) -> list[tuple[str, str]]:
+    """Return the label and the path of each run that `runs` names, by its path or by a pattern."""
+    runs: list[tuple[str, str]] = []
+    for text in paths:
+        is_pattern = glob.has_magic(text) and not user_path(text).exists()
+        runs += matching_runs(text, takes_any_file) if is_pattern else [(Path(text).name, text)]
+    if len({user_path(text).resolve() for _, text in runs}) < len(runs):
         raise UserError("`runs` names one run twice. List each seed once.")
-    if len({label for label, _ in found}) < len(found):  # as in [a/final, b/final]
-        return [("-".join(Path(text).parts[-3:]).strip("/.-"), text) for _, text in found]
-    return found
+    if len({label for label, _ in runs}) < len(runs):  # as in [a/final, b/final]
+        return [("-".join(Path(text).parts[-3:]).strip("/.-"), text) for _, text in runs]
+    return runs
 
 
 def refuse_checkpoints(runs: list[Path]) -> None:
-    """Folders side by side with different steps are one run. With the same step, they may be seeds."""
+    """Refuse seeds that are really the checkpoints of one run.
+
+    Folders side by side with different steps are one run. With the same step, they may be seeds.
+    """
     first: dict[Path, TrainingStep] = {}
     for path in runs:
         step = None if path.name.isdecimal() else step_in(path.name)
@@ -57,16 +59,20 @@ def refuse_checkpoints(runs: list[Path]) -> None:
 
 
 def runs_of(entry: ModelEntry) -> list[ModelEntry]:
-    """An entry for each run. With `name: base`, the folder runs/base-s0 is named base.s0."""
+    """Return an entry for each of an entry's `runs`. With `name: base`, runs/base-s0 is named base.s0."""
     if entry.runs is None:
         return [entry]
     if not entry.name or entry.id or entry.path or entry.url:
         raise UserError("An entry with `runs` needs a `name`, and takes no `id`, `path` or `url`.")
-    found, entries = named_runs(entry.runs, takes_any_file=bool(entry.loader)), []
-    refuse_checkpoints([Path(text) for _, text in found])
-    for label, text in found:
-        short = re.sub(rf"^{re.escape(entry.name)}(?![A-Za-z])", "", label).lstrip("-_.") or label
-        is_here = user_path(text).is_absolute() or Path(*Path(text).parts[:1]).exists()
-        own = {"name": f"{entry.name}.{short}", "runs": None, "path" if is_here else "id": text}
-        entries.append(entry.model_copy(update=own))
+    runs, entries = labelled_runs(entry.runs, takes_any_file=bool(entry.loader)), []
+    refuse_checkpoints([Path(text) for _, text in runs])
+    for label, text in runs:
+        short_label = re.sub(rf"^{re.escape(entry.name)}(?![A-Za-z])", "", label).lstrip("-_.") or label
+        is_local = user_path(text).is_absolute() or Path(*Path(text).parts[:1]).exists()
+        changed_keys = {
+            "name": f"{entry.name}.{short_label}",
+            "runs": None,
+            "path" if is_local else "id": text,
+        }
+        entries.append(entry.model_copy(update=changed_keys))
     return entries

@@ -39,7 +39,7 @@ LEAST_BILLIONS = 0.0003  # about the size of tiny-neo
 
 
 class Tuning(NamedTuple):
-    """How a fine-tuned model is made."""
+    """The base model, task, recipe and seed from which a fine-tune is made."""
 
     base: str
     task: str
@@ -86,12 +86,14 @@ class Case(NamedTuple):
 
 
 def unknown_names(key: str, names: Iterable[str] | None, known: Sequence[str]) -> Iterator[str]:
+    """Yield a config error for each of a key's names that the study does not have."""
     for name in names or ():
         if name not in known:
             yield f"{key}: the study has no '{name}'. {suggest(name, known)}"
 
 
 def has_head(spec: ModelSpec) -> bool:
+    """Return whether a model's folder has a fine-tuned head that picks the choice."""
     return spec.place == "folder" and bool(matching(Path(spec.source), [HEAD_FILE]))
 
 
@@ -107,7 +109,10 @@ class CaseChooser(Protocol):
 
 @dataclass(frozen=True)
 class Study:
-    """`build_study` makes one, and nothing changes it afterwards."""
+    """All that a config names: its models, tasks, fine-tunes and stages.
+
+    `build_study` makes one, and nothing changes it afterwards.
+    """
 
     config: Config
     stages: Mapping[str, CaseChooser]  # all of them. `chosen_stages` has those that a bare run builds.
@@ -126,11 +131,12 @@ class Study:
 
     @property
     def sections(self) -> dict[str, Any]:
+        """Return the config's values by their keys, among them each stage's section."""
         return vars(self.config)
 
     @property
-    def takes_held_tasks(self) -> bool:
-        """Whether its tasks are those that its folders of results hold, because the config lists none."""
+    def takes_stored_tasks(self) -> bool:
+        """Return whether it takes its tasks from its folders of results, because the config lists none."""
         return bool(self.stored) and "tasks" not in self.config.model_fields_set
 
     @property
@@ -139,12 +145,13 @@ class Study:
 
     @cached_property
     def series(self) -> dict[str, str]:
-        """The name of each series, and of its last checkpoint."""
+        """Return the name of each training run's last checkpoint, by the name of the run."""
         return {spec.series: name for name, spec in self.models.items() if spec.series}
 
     # Any result path is a target, so these also know names that the config does not give.
 
     def task(self, name: str) -> TaskSpec:
+        """Return a listed task, another format of one such as `piqa-letters`, or a built-in task."""
         plain, _, ending = name.rpartition("-")
         if name not in self.tasks and plain in self.tasks and ending in FORMATS:
             return in_format(self.tasks[plain], ending)
@@ -161,7 +168,7 @@ class Study:
 
     @cached_property
     def group_names(self) -> dict[str, str]:
-        """The name of its seed group, for each run or model that is a seed."""
+        """Return the name of the seed group of each run or model that is a seed."""
         # A group gives way to a single fine-tune of the same name. The fine-tuning stage still has its mean.
         return {
             seed: group for group, seeds in self.seeds.items() if group not in self.tunings for seed in seeds
@@ -184,17 +191,17 @@ class Study:
         )
 
     def base(self, name: str) -> ModelSpec:
-        """The model itself or, if the workflow fine-tunes it, the one that it starts from."""
+        """Return the model itself or, if the workflow fine-tunes it, the one that it starts from."""
         if tuning := self.tuning(name):
             return self.base(tuning.base)
         if name in self.models or name in self.series:
             return self.models.get(name) or self.models[self.series[name]]
-        found = entries.model_spec(name)
-        listed = self.models.get(found.name)
-        return listed if listed and listed.source == found.source else found
+        named = entries.model_spec(name)
+        listed = self.models.get(named.name)
+        return listed if listed and listed.source == named.source else named
 
     def headline(self, task: str) -> str:
-        """The metric that the accuracy stage goes by."""
+        """Return the metric that the accuracy stage goes by."""
         chosen, spec = self.config.accuracy.metric, self.task(task)
         if isinstance(chosen, dict):
             return chosen.get(task) or usual_metric(spec)
@@ -207,12 +214,12 @@ class Study:
         return {task: metric for task, metric in by_task.items() if metric}
 
     def metric(self, task: str) -> str:
-        """The metric that decides the answers in every stage. Bits per byte decide none."""
+        """Return the metric that decides the answers in every stage. Bits per byte decide none."""
         return usual_metric(self.task(task)) if self.headline(task) == BITS else self.headline(task)
 
     def is_bits_only(self, task: str) -> bool:
-        """Whether only the right answers are scored. The tables on fine-tuning need all choices."""
-        is_tuned = any(task in (x.task, *x.also_on) for x in self.tunings.values())
+        """Return whether only the right answers are scored. The tables on fine-tuning need all choices."""
+        is_tuned = any(task in (tuning.task, *tuning.also_on) for tuning in self.tunings.values())
         return self.headline(task) == BITS and not is_tuned
 
     def precision(self, model: str) -> PrecisionSetting:
@@ -227,12 +234,16 @@ class Study:
         return find_recipe(name, self.config.recipes)
 
     def priority(self, model: str) -> float:
-        """From 0 to 1. The oldest checkpoint is scored first, because the trainer deletes it first."""
+        """Return the priority of a model's scoring jobs, from 0 to 1.
+
+        The oldest checkpoint is scored first, because the trainer deletes it first.
+        """
         if model not in self.checkpoints or self.models[model].place == "deleted":
             return 0
         return 1 / (2 + self.checkpoints[model].position)
 
     def takes_shots(self, task: str, model: str) -> bool:
+        """Return whether a model can be given shots. One that was fine-tuned to pick the choice cannot."""
         spec = self.base(model)
         return not self.tuning(model) and not has_head(spec) and task not in (spec.own_tasks or ())
 
@@ -243,19 +254,23 @@ class Study:
     # The files and the size of a job.
 
     def model_file(self, model: str) -> str:
+        """Return the path of the result that says where a model's weights lie."""
         if self.tuning(model):
             return FINE_TUNED_MODEL.format(model=model)
         return MODEL.format(model=self.base(model).name)
 
     def measured_items(self, task: str, model: str, uses_training: bool = False) -> str:
-        """If a task has no training file, whatever uses its training half is measured on the other half."""
+        """Return the path of the items that a model is measured on, without shots.
+
+        If a task has no training file, whatever uses its training half is measured on the other half.
+        """
         tuning = self.tuning(model)
         uses_training |= tuning is not None and self.task(tuning.task).source == self.task(task).source
         is_halved = uses_training and not self.task(task).has_train
         return ITEMS.format(task=task, part="heldout" if is_halved else "eval")
 
     def asked_items(self, task: str, model: str, shots: int) -> str:
-        """The items that a model is scored on, each with its shots."""
+        """Return the path of the items that a model is scored on, each with its shots."""
         if not shots:
             return self.measured_items(task, model)
         part = measured_part(self.task(task), shots, self.config.shot_draw)
@@ -268,14 +283,11 @@ class Study:
     def sample(self, task: str) -> int | None:
         """Return the size of a task's sample. A user's own text has its own setting, or is scored whole."""
         spec = self.task(task)
-        return (
-            spec.sample
-            if spec.reader == "text" or (spec.reader, spec.kind) == ("stored", "text")
-            else self.config.sample
-        )
+        is_users_text = spec.reader == "text" or (spec.reader, spec.kind) == ("stored", "text")
+        return spec.sample if is_users_text else self.config.sample
 
     def item_count(self, task: str, most: int | None = None) -> int:
-        """About how many evaluation items a job gets."""
+        """Return about how many evaluation items a job gets."""
         return min(filter(None, (self.size(task).eval_items, self.config.limit, self.sample(task), most)))
 
     def work(self, model: str, task: str | None, items: float, extra_bytes: float = 0) -> Work:
@@ -296,13 +308,15 @@ class Study:
         return names | {group for group, seeds in self.seeds.items() if not names.isdisjoint(seeds)}
 
     def task_names(self, task: str) -> set[str]:
-        """What selects a task in a stage's section: its name, its suites, and a reasoning task's family."""
+        """Return the names that select a task in a stage's section: its own, its suites' and its family's."""
         suites = {suite for suite, tasks in SUITES.items() if task in tasks and suite not in self.tasks}
         return {task} | suites | ({self.task(task).reader} & FAMILIES.keys())
 
     def fine_tuned_cases(self) -> list[Case]:
-        """Each fine-tuned model and its base, on the task that it is trained on."""
-        cases = (Case(t.task, model) for name, t in self.tunings.items() for model in (t.base, name))
+        """Return each fine-tuned model and its base, on the task that it is trained on."""
+        cases = (
+            Case(tuning.task, model) for name, tuning in self.tunings.items() for model in (tuning.base, name)
+        )
         return list(dict.fromkeys(cases))
 
     def cases(self, stage: str) -> list[Case]:
@@ -310,14 +324,18 @@ class Study:
         return self.stages[stage].cases(self)
 
     def files(self, stage: str, pattern: str, **wildcards: object) -> list[str]:
-        """`pattern` filled in with each task and model that the stage takes."""
+        """Return `pattern` filled in with each task and model that the stage takes."""
         paths = (pattern.format(**case._asdict(), **wildcards) for case in self.cases(stage))
         return list(dict.fromkeys(paths))
 
     def kept_steps_files(self, stage: str) -> list[str]:
         """Return the scores of the steps that `keep_every` saves, for the fine-tunes that the stage takes."""
-        keeping = {Case(x.task, name) for name, x in self.tunings.items() if self.recipe(x.recipe).keep_every}
-        return [STEP_SCORES.format(**case._asdict()) for case in self.cases(stage) if case in keeping]
+        with_kept_steps = {
+            Case(tuning.task, name)
+            for name, tuning in self.tunings.items()
+            if self.recipe(tuning.recipe).keep_every
+        }
+        return [STEP_SCORES.format(**case._asdict()) for case in self.cases(stage) if case in with_kept_steps]
 
     def judged_scores_files(self) -> list[str]:
         """Return the scores files that the study's verdicts are made from."""
@@ -330,19 +348,26 @@ class Study:
     def stored_cases(self) -> Iterator[StoredCase]:
         """Yield where the scores lie that the study's verdicts take from folders of results."""
         for task, model in (case for case in self.cases("accuracy") if case.model in self.stored):
-            held = {x.shots: x for x in self.stored[model].scores if x.task == task}
+            by_shots = {
+                on_task.shots: on_task for on_task in self.stored[model].scores if on_task.task == task
+            }
             for shots in self.shots(Case(task, model)):
-                scores = held.get(shots) or StoredScores(task=task, shots=shots, missing_because=NOT_STORED)
+                scores = by_shots.get(shots) or StoredScores(
+                    task=task, shots=shots, missing_because=NOT_STORED
+                )
                 # A log's items are found without their shots.
                 yield StoredCase(
                     model, scores, self.asked_items(task, model, shots if scores.items_path else 0)
                 )
 
     def unready(self) -> dict[str, list[str]]:
-        """Why checkpoints cannot be scored, each reason with its folders."""
-        return same_faults({path: reason for x in self.folders for path, reason in x.unready.items()})
+        """Return each reason why checkpoints cannot be scored, with the folders that it applies to."""
+        return same_faults(
+            {path: reason for folder in self.folders for path, reason in folder.unready.items()}
+        )
 
     def skipped(self) -> list[dict[str, str]]:
+        """Return the lines of the report's table of what was skipped, each with its reason."""
         lines = [("models", Case("", "; ".join(paths)), reason) for reason, paths in self.unready().items()]
         for stage in self.config.stages:
             lines += ((stage, case, reason) for case, reason in self.stages[stage].skipped(self))
@@ -350,5 +375,8 @@ class Study:
 
 
 def needs_weights(study: Study, case: Case) -> str | None:
-    """The `unsupported_reason` of a stage that looks inside a model."""
+    """Return why a model's weights cannot be seen, or None if they can.
+
+    This is the `unsupported_reason` of a stage that looks inside a model.
+    """
     return study.base(case.model).why_no_network

@@ -55,6 +55,7 @@ FAMILIES = {"kth": "k", "deduction": "d", "proofwriter": "d", "entailmentbank": 
 
 
 def require(name: str, possible: bool, mend: str) -> None:
+    """Refuse a task whose name asks for something that is not `possible`."""
     if not possible:
         raise UserError(f"Task {name} is impossible. {mend}")
 
@@ -88,6 +89,7 @@ def proof_task(name: str, family: str, depth: int, size: int, data_dir: str | No
 
 
 def in_format(spec: TaskSpec, format_name: str) -> TaskSpec:
+    """Return the task with lettered options, or as cloze, under a name such as `piqa-letters`."""
     name = f"{spec.name}-{format_name}"
     require(name, spec.reader != "lambada", "LAMBADA has no choices.")
     require(name, not spec.kind, f"{spec.name} has no choices.")
@@ -96,6 +98,7 @@ def in_format(spec: TaskSpec, format_name: str) -> TaskSpec:
 
 
 def at_revision(spec: TaskSpec, revision: str) -> TaskSpec:
+    """Return a built-in task that reads this revision of its data set on the hub."""
     if spec.reader not in (*BENCHMARKS, "mmlu", "olmes") or spec.settings["data_dir"]:
         raise UserError(
             f"{spec.name} is not read from the hub here, so it has no `revision`. Remove that key."
@@ -104,7 +107,7 @@ def at_revision(spec: TaskSpec, revision: str) -> TaskSpec:
 
 
 def usual_metric(spec: TaskSpec) -> str:
-    """The headline metric that papers give. Letters are all of one length, so they need no normalising."""
+    """Return the headline metric that papers give. Letters have one length, so they need no normalising."""
     if spec.lettered:
         return "acc"
     if spec.reader == "stored":
@@ -117,7 +120,7 @@ def usual_metric(spec: TaskSpec) -> str:
 
 
 class Protocol(NamedTuple):
-    """Whose published figures a task's figure can be set beside. Nobody's, if it has no name."""
+    """The published way to score a task, such as CORE's. Without a name, the task follows none."""
 
     name: str = ""
     shots: int | None = None  # if it fixes their number
@@ -135,16 +138,19 @@ def protocol_of(spec: TaskSpec) -> Protocol:
 
 
 def has_own_prompt(spec: TaskSpec) -> bool:
-    """Whether a task of lm-eval is asked in a way that lm-eval does not have."""
+    """Return whether a benchmark is asked with a prompt that lm-eval does not have."""
     if benchmark := BENCHMARKS.get(spec.reader):
         return not benchmark.lm_eval or benchmark.lettered != spec.lettered
     return spec.reader == "lm_eval" and spec.lettered
 
 
 def unknown_task(name: str, known: list[str]) -> UserError:
-    ours = {benchmark.lm_eval: own for own, benchmark in BENCHMARKS.items()}
-    if name in ours:
-        return UserError(f"There is no task '{name}'. That task of lm-eval is called '{ours[name]}' here.")
+    """Return the error for a name that is no built-in task, with the likeliest mend."""
+    our_names = {benchmark.lm_eval: our_name for our_name, benchmark in BENCHMARKS.items()}
+    if name in our_names:
+        return UserError(
+            f"There is no task '{name}'. That task of lm-eval is called '{our_names[name]}' here."
+        )
     if lm_eval_files.is_known(name):
         return UserError(
             f"There is no built-in task '{name}', but lm-eval has it. Write {{lm_eval: {name}}}."
@@ -153,6 +159,7 @@ def unknown_task(name: str, known: list[str]) -> UserError:
 
 
 def find_task(name: str, data_dir: str | None = None, seed: int = 0) -> TaskSpec:
+    """Return the built-in task of this name, such as `piqa`, `piqa-letters` or `kth-k2-s8`."""
     data_dir = str(user_path(data_dir)) if data_dir else None
     if name in SUITES:
         raise UserError(

@@ -43,7 +43,10 @@ def checked_document(text: object) -> str:
 
 
 def document_item(row: int, text: object, category: str = "", sizes: tuple[int, int] | None = None) -> Item:
-    """`sizes` are the bytes and words that its loss is divided by, if those are not its own."""
+    """Return the item of one document.
+
+    `sizes` are the bytes and words that its loss is divided by, if those are not its own.
+    """
     text = checked_document(text)
     document = Document(shelve(text), 0, len(text), *(sizes or sizes_of(text)))
     fields = {"opening": text.lstrip()[:SHOWN]}
@@ -51,7 +54,10 @@ def document_item(row: int, text: object, category: str = "", sizes: tuple[int, 
 
 
 def blocks_of(item: Item, count: int) -> Iterator[Item]:
-    """They are cut by characters, so that every tokenizer gives the same blocks."""
+    """Yield a document in up to `count` blocks.
+
+    They are cut by characters, so every tokenizer gets the same.
+    """
     assert item.document
     whole, text = item.document, item.document.text.read()
     count = max(1, min(count, len(text) // SHORTEST_BLOCK))
@@ -64,21 +70,20 @@ def blocks_of(item: Item, count: int) -> Iterator[Item]:
 def in_blocks(
     items: Sequence[Item], window: int | None, repeat_bos: bool = False, keeps_whole: bool = False
 ) -> list[Item]:
-    """An interval needs several parts, so a document that is much of its domain becomes several items.
+    """Return the documents, with each that is much of its domain cut into blocks.
 
-    They are then numbered anew. In the interval of the whole task they still count as one document,
-    unless that is much of the whole text too.
+    An interval needs several parts. If any document is cut, all items are numbered anew. In the interval of
+    the whole task, a document's blocks still count as one, unless it is much of the whole text too.
     """
-    domains: Counter[str] = Counter()
+    domain_sizes: Counter[str] = Counter()
     documents = [(item, item.document) for item in items if item.document]
     for item, document in documents:
-        domains[item.category] += document.text.size
-    found, total = list[Item](), domains.total()
+        domain_sizes[item.category] += document.text.size
+    parts, total = list[Item](), domain_sizes.total()
     for item, document in documents:
-        share = document.text.size / domains[item.category]
+        share = document.text.size / domain_sizes[item.category]
         group = "" if document.text.size > LARGEST_SHARE * total else f"document {item.row}"
         whole = replace(item, document=document._replace(window=window, repeat_bos=repeat_bos), group=group)
-        found += (
-            blocks_of(whole, round(BLOCKS * share)) if share > LARGEST_SHARE and not keeps_whole else [whole]
-        )
-    return found if len(found) == len(items) else [replace(x, row=row) for row, x in enumerate(found)]
+        is_cut = share > LARGEST_SHARE and not keeps_whole
+        parts += blocks_of(whole, round(BLOCKS * share)) if is_cut else [whole]
+    return parts if len(parts) == len(items) else [replace(part, row=row) for row, part in enumerate(parts)]

@@ -42,6 +42,8 @@ PlacedRows = Iterable[tuple[str, Any]]  # each with its place, for messages
 
 
 class TextTask(BaseModel):
+    """The config entry for a user's own held-out text."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     name: str
@@ -66,8 +68,8 @@ class TextTask(BaseModel):
 
 def listing_of(spec: TaskSpec) -> Listing:
     """Return the task's files. Each entry of its `text` must give at least one."""
-    given = spec.settings["text"]
-    paths = [user_path(text) for text in ([given] if isinstance(given, str) else given)]
+    entry = spec.settings["text"]
+    paths = [user_path(text) for text in ([entry] if isinstance(entry, str) else entry)]
     for path in paths:
         if not (listing := list_files([path])).files:
             if listing.left_out or path.is_dir():
@@ -82,7 +84,7 @@ def files(spec: TaskSpec, split: SplitName) -> list[Path]:
 
 
 def size(spec: TaskSpec) -> Size:
-    """A guess of four bytes to a token. How many documents there are is not known before they are read."""
+    """Return a guess from the files' sizes, at four bytes to a token. The documents are not counted yet."""
     total = sum(path.stat().st_size for path in files(spec, "eval")) or 4_000_000
     return Size(eval_items=1 + total // 4000, train_items=0, tokens=1000)
 
@@ -104,7 +106,8 @@ def file_rows(path: Path) -> PlacedRows:
                 raise ValueError(f"{TOO_LONG}. Write it as JSON Lines, with a document on each line")
             if has_bad_bytes(text) or "\0" in text:
                 raise ValueError(f"it {NOT_UTF8}")
-            yield from [("", text)] if text.strip() else []
+            if text.strip():
+                yield "", text
             return
         for number, value, fault in file.rows():
             if fault:
@@ -179,7 +182,7 @@ def category_of(row: Any) -> str:
 
 @dataclass
 class Documents:
-    """Checks and counts the rows of several sources, and makes items of some of their documents."""
+    """The documents of several sources. All rows are checked and counted, and some become items."""
 
     column: str
     count: int = 0  # of the documents, with or without an item
@@ -242,7 +245,9 @@ class Documents:
 
 def domains_of(paths: list[Path]) -> list[str]:
     """Return each file's domain. The shards in a folder from `save_to_disk` share one."""
-    owners = [x.parent if x.suffix == ".arrow" and is_saved_dataset(x.parent) else x for x in paths]
+    owners = [
+        path.parent if path.suffix == ".arrow" and is_saved_dataset(path.parent) else path for path in paths
+    ]
     distinct = list(dict.fromkeys(owners))
     names = dict(zip(distinct, file_categories(distinct), strict=True))
     return [names[owner] for owner in owners]

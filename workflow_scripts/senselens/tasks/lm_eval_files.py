@@ -16,8 +16,8 @@ NAMING = re.compile(r"^(?:task|group):(.*)|^tag:(.*(?:\n\s*- .*)*)", re.MULTILIN
 RUNS_CODE = re.compile(r"(?<![\w.])(eval|exec)\(|\b(parse_expr|sympify)\(|code_eval")
 
 
-def defining(names: Iterable[str], folder: Path) -> Iterator[Path]:
-    """The files in a folder, or below it, that define a task, a group or a tag of one of these names."""
+def files_defining(names: Iterable[str], folder: Path) -> Iterator[Path]:
+    """Yield the files in a folder, or below it, that define a task, a group or a tag of these names."""
     wanted = set(names)
     for path in matching_paths(folder / "**/*.yaml"):
         lines = NAMING.findall(path.read_text(encoding="utf-8", errors="replace")) if path.is_file() else []
@@ -26,13 +26,15 @@ def defining(names: Iterable[str], folder: Path) -> Iterator[Path]:
 
 
 def is_known(name: str) -> bool:
-    """Whether lm-eval is installed, and has a task of this name."""
+    """Return whether lm-eval is installed, and has a task of this name."""
     package = find_spec("lm_eval")
-    return bool(package and package.origin and any(defining([name], Path(package.origin).with_name("tasks"))))
+    return bool(
+        package and package.origin and any(files_defining([name], Path(package.origin).with_name("tasks")))
+    )
 
 
 def texts_in(node: yaml.Node) -> Iterator[str]:
-    """Every text in a YAML document. `!function utils.answer` stands for the file utils.py."""
+    """Yield every text in a YAML document. `!function utils.answer` stands for the file utils.py."""
     if isinstance(node, yaml.ScalarNode):
         yield f"{node.value.rpartition('.')[0]}.py" if node.tag == "!function" else node.value
     for part in node.value if isinstance(node, yaml.CollectionNode) else ():
@@ -40,6 +42,7 @@ def texts_in(node: yaml.Node) -> Iterator[str]:
 
 
 def texts_by_key(path: Path) -> dict[str, list[str]]:
+    """Return the texts under each top-level key of a YAML file."""
     try:
         document: Any = yaml.compose(path.read_bytes())
         return {key.value: list(texts_in(value)) for key, value in document.value}
@@ -48,23 +51,25 @@ def texts_by_key(path: Path) -> dict[str, list[str]]:
 
 
 def named_files(path: Path, seen: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """A YAML file, and the files that it names: data, functions, what it includes, and a group's members."""
+    """Yield a YAML file, and the files that it names: data, functions, includes and a group's members."""
     yield path
     keys = texts_by_key(path)
-    members = defining(keys.get("task", ()), path.parent) if "group" in keys else ()
-    named = [(found, True) for found in members]
+    members = files_defining(keys.get("task", ()), path.parent) if "group" in keys else ()
+    named = [(member, True) for member in members]
     for key, texts in keys.items():
         for text in (text for text in texts if key == "include" or "." in text):
-            named += [
-                (x, key == "include") for x in [*matching_paths(text), *matching_paths(path.parent / text)]
-            ]
-    for found, is_yaml in named:
-        if found.is_file() and not any(map(found.samefile, (path, *seen))):
-            yield from named_files(found, (path, *seen)) if is_yaml else [found]
+            matches = [*matching_paths(text), *matching_paths(path.parent / text)]
+            named += [(match, key == "include") for match in matches]
+    for file, is_yaml in named:
+        if file.is_file() and not any(map(file.samefile, (path, *seen))):
+            yield from named_files(file, (path, *seen)) if is_yaml else [file]
 
 
 def may_run_code(grader: Any) -> bool:
-    """Some tasks evaluate a model's formula without saying so. lm-eval's keep their helpers in one folder."""
+    """Return whether a task's grader may run what the model wrote.
+
+    Some tasks evaluate a model's formula without saying so. lm-eval's have their helpers in the same folder.
+    """
     if not hasattr(grader, "__code__"):
         return False
     path = Path(grader.__code__.co_filename)

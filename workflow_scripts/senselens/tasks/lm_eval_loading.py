@@ -25,7 +25,7 @@ class LoadedTasks(NamedTuple):
 
 
 class InitialisedWithoutData(Exception):
-    """Ends the constructor of a task at the point where it first asks for its rows."""
+    """The signal that ends a task's constructor at the point where it first asks for its rows."""
 
 
 def reseed() -> None:
@@ -76,7 +76,7 @@ def fresh_processing() -> Iterator[None]:
 
 @contextmanager
 def without_data() -> Iterator[None]:
-    """In this block, a new task sets up its filters and metrics, and loads no rows."""
+    """Let a new task in this block set up its filters and metrics, and load no rows."""
     from lm_eval.api.task import ConfigurableTask
 
     usual_init = ConfigurableTask.__init__
@@ -129,6 +129,7 @@ def load_file(path: Path) -> Any:
 
 
 def refuse_unsupported(name: str, task: Any) -> None:
+    """Refuse a task that runs the model's code, judges its choices itself, or has images or sound."""
     from lm_eval.api.task import ConfigurableTask
 
     config = task.config

@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
-from itertools import repeat
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -17,12 +15,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from senselens.errors import UserError
 from senselens.files import digest, sha256, user_path
-from senselens.items import BLANK, Item, Marking, Shot, Writing
+from senselens.items import BLANK, Item, Marking, Writing
 from senselens.tasks.documents import document_item, sizes_of
 from senselens.tasks.lm_eval_files import named_files
 from senselens.tasks.lm_eval_loading import YAML, accepted_answers, fault_of, tasks_with_data
-from senselens.tasks.shots import LM_EVAL_SEED, ONE_SET, fixed_draw, others, require_enough
-from senselens.tasks.spec import Draw, Size, Split, SplitName, TaskSpec
+from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
 
 Document = Mapping[str, Any]
 MATCHING = "lm_eval:"  # before the name of the task that grades a written answer
@@ -37,6 +34,8 @@ BUILT_IN_METRICS = {
 
 
 class LmEvalTask(BaseModel):
+    """The config entry for a task of lm-eval."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str | None = None
@@ -60,6 +59,7 @@ def files(spec: TaskSpec, split: SplitName) -> list[Path]:
 
 
 def gold_of(task: Any, document: Any, choices: list[str]) -> int | None:
+    """Return the place of the right choice, or None if the row hides it."""
     gold = task.doc_to_text(document) if task.multiple_input else task.doc_to_target(document)
     if isinstance(gold, list):
         if len(gold) != 1:
@@ -75,7 +75,7 @@ def gold_of(task: Any, document: Any, choices: list[str]) -> int | None:
 def prompt_of(
     task: Any, document: Document, examples: Sequence[Document] = ()
 ) -> tuple[Any, list[list[Any]]]:
-    """The prompt that lm-eval builds with these shots, and the messages of each question in it.
+    """Return the prompt that lm-eval builds with these shots, and the messages of each question in it.
 
     A message has the text for a chat. Its plain text ends with the delimiter that the task's file asks for.
     """
@@ -89,12 +89,12 @@ def prompt_of(
     return observed.fewshot_context(document, len(examples), gen_prefix=task.doc_to_prefix(document)), turns
 
 
-def plain(messages: Sequence[Any]) -> str:
+def plain_text(messages: Sequence[Any]) -> str:
     return "".join(message.to_text() for message in messages)
 
 
 def text_item(number: int, task: Any, document: Document, category: str) -> Item:
-    """The task's own code says which bytes and words count."""
+    """Return the item of a document. The task's own code says which bytes and words count."""
     text, figures = task.doc_to_target(document), task.process_results(document, [-1.0])
     size, words = sizes_of(text)
     size = figures.get("bits_per_byte", figures.get("byte_perplexity", (-1, size)))[1]
@@ -102,18 +102,24 @@ def text_item(number: int, task: Any, document: Document, category: str) -> Item
 
 
 def writing_of(settings: Mapping[str, Any]) -> Writing:
+    """Return the stop strings and the length limit in a task's `generation_kwargs`."""
     stops = settings.get("until") or []
     limit = next((int(settings[key]) for key in LIMITS if settings.get(key)), Writing().limit)
     return Writing(tuple(filter(None, [stops] if isinstance(stops, str) else stops)), limit)
 
 
 def is_greedy(task: Any) -> bool:
+    """Return whether the task's file asks for plain greedy decoding."""
     settings = task.config.generation_kwargs or {}
-    others = settings.keys() - {"until", "do_sample", "temperature", "top_p", "top_k", *LIMITS}
-    return not others and not settings.get("do_sample", settings.get("temperature"))
+    other_keys = settings.keys() - {"until", "do_sample", "temperature", "top_p", "top_k", *LIMITS}
+    return not other_keys and not settings.get("do_sample", settings.get("temperature"))
 
 
 def to_item(number: int, task: Any, document: Document, category: str = "") -> Item:
+    """Return the item of a row.
+
+    Raise a ValueError unless it makes exactly the requests that lm-eval makes.
+    """
     if task.OUTPUT_TYPE == "loglikelihood_rolling":
         return text_item(number, task, document, category)
     context, turns = prompt_of(task, document)
@@ -124,13 +130,17 @@ def to_item(number: int, task: Any, document: Document, category: str = "") -> I
     if not turns:
         raise ValueError(NOT_A_PROMPT)
     questions, (_, *prefix) = tuple(turn[0].content for turn in turns), turns[0]
-    description = (context[0] if task.multiple_input else context).removesuffix(plain(turns[0]))
-    more: dict[str, Any] = {"category": category, "description": description, "answer_prefix": plain(prefix)}
+    description = (context[0] if task.multiple_input else context).removesuffix(plain_text(turns[0]))
+    shared_fields: dict[str, Any] = {
+        "category": category,
+        "description": description,
+        "answer_prefix": plain_text(prefix),
+    }
     if task.OUTPUT_TYPE == "generate_until":
         accepted, fields = accepted_answers(task, document), {"question": questions[0]}
         space = "" if accepted[0][:1].isspace() or context[-1:].isspace() else task.config.target_delimiter
-        more |= {"space": task.config.target_delimiter if prefix else space, "accepted": accepted}
-        item = Item(number, "{question}", fields, accepted[:1], 0, "written", **more)
+        shared_fields |= {"space": task.config.target_delimiter if prefix else space, "accepted": accepted}
+        item = Item(number, "{question}", fields, accepted[:1], 0, "written", **shared_fields)
         if description + item.choices[0].context != requests[0].args[0]:
             raise ValueError(NOT_A_PROMPT)
         return replace(item, writing=writing_of(requests[0].args[1]))
@@ -138,30 +148,25 @@ def to_item(number: int, task: Any, document: Document, category: str = "") -> I
         target = requests[0].args[1]
         space = " " if target.startswith(" ") else ""
         fields, word = {"context": questions[0]}, target.removeprefix(space)
-        item = Item(number, "{context}", fields, (word,), 0, "greedy", space=space, **more)
+        item = Item(number, "{context}", fields, (word,), 0, "greedy", space=space, **shared_fields)
     elif task.multiple_input:  # the choices are contexts for one continuation, as in WinoGrande
         fields, gold = {"sentence": BLANK + requests[0].args[1]}, gold_of(task, document, list(questions))
-        item = Item(number, "{sentence}", fields, questions, gold, "blank", space="", **more)
+        item = Item(number, "{sentence}", fields, questions, gold, "blank", space="", **shared_fields)
     else:
         choices, space = task.doc_to_choice(document), task.config.target_delimiter
         gold, options = gold_of(task, document, choices), tuple(map(str, choices))
-        item = Item(number, "{question}", {"question": questions[0]}, options, gold, space=space, **more)
-    if any(
-        (description + x, y) != request.args for (x, y), request in zip(item.choices, requests, strict=False)
-    ):
+        item = Item(
+            number, "{question}", {"question": questions[0]}, options, gold, space=space, **shared_fields
+        )
+    our_requests = ((description + choice.context, choice.continuation) for choice in item.choices)
+    if any(ours != request.args for ours, request in zip(our_requests, requests, strict=False)):
         raise ValueError(NOT_A_PROMPT)
     return item
 
 
-def to_shot(number: int, task: Any, example: Document, document: Document) -> Shot:
-    """`document` is any evaluation item. lm-eval writes a shot only before one."""
-    (question, answer), *_ = prompt_of(task, document, [example])[1]
-    space, separator = (x.to_text().removeprefix(x.content) for x in (question, answer))
-    return Shot(number, question.content, space, answer.content, separator)
-
-
 @contextmanager
 def converting(name: str, row: int) -> Iterator[None]:
+    """Turn an error from a task's templates or functions into a message that names the row."""
     try:
         yield
     except UserError:
@@ -227,7 +232,7 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
         items, tasks = items_of(spec, members, split), members.values()
     means = (mean for group in groups.values() for mean in group.aggregate_metric_list or ())
     departures = {
-        "lm-eval counts each member equally, and this figure each item": not all(
+        "lm-eval weights the group's tasks equally, and this figure weights its items equally": not all(
             mean.weight_by_size for mean in means
         ),
         "decoding is greedy, and the task's file asks for another kind": not all(map(is_greedy, tasks)),
@@ -246,69 +251,3 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
         departures=tuple(text for text, holds in departures.items() if holds),
         usual_shots=tuple(sorted({task.config.num_fewshot for task in tasks} - {None, 0})),
     )
-
-
-class Examples:
-    """The rows that one task, or one member of a group, takes its shots from. Each is converted once."""
-
-    def __init__(self, task: Any, lettered: bool) -> None:
-        self.task, self.document, self.lettered = task, task.eval_docs[0], lettered
-        self.documents: list[Document] = list(task.sampler.df) if hasattr(task, "sampler") else []
-        self.rows = {repr(document): row for row, document in enumerate(self.documents)}
-        self.item, self.shot = cache(self.as_item), cache(self.as_shot)
-
-    def as_item(self, row: int) -> Item:
-        with suppress(Exception):  # a shot with a template of its own may lack the fields of a question
-            return replace(to_item(row, self.task, self.documents[row]), lettered=self.lettered)
-        return Item(row, "", {}, (), None)
-
-    def as_shot(self, row: int) -> Shot:
-        if self.lettered:
-            return self.item(row).as_shot()
-        return to_shot(row, self.task, self.documents[row], self.document)
-
-    def draws(self, draw: Draw) -> Iterator[list[int]]:
-        """For each evaluation item, the rows that the task's own sampler takes."""
-        task, count = self.task, len(self.documents)
-        if is_fixed(task, draw):
-            yield from repeat(fixed_draw(range(count), draw.count, draw.seed))
-        task.set_fewshot_seed(LM_EVAL_SEED + draw.seed)
-        leaves_out = task.fewshot_cfg.split == task.config.test_split and draw.count < count
-        for document in task.eval_docs:
-            drawn = task.sampler.sample(n=draw.count, eval_doc=document if leaves_out else None)
-            yield [self.rows[repr(example)] for example in drawn]
-
-
-def is_fixed(task: Any, draw: Draw) -> bool:
-    """Any other sampler, such as `first_n`, is the choice of the task's author."""
-    return draw.way == "fixed" and task.fewshot_cfg.sampler == "default"
-
-
-def member_shots(task: Any, wanted: Mapping[int, Item], draw: Draw, lettered: bool) -> Iterator[Item]:
-    """`wanted` has the items by their row in the member."""
-    examples = Examples(task, lettered)
-    pool, draws = range(len(examples.documents)), examples.draws(draw)
-    require_enough(draw.count, len(pool))
-    for row in range(max(wanted) + 1):
-        with converting(task.task_name, row):
-            drawn = next(draws)
-            if item := wanted.get(row):
-                rows = others(item, drawn, pool, draw.count, examples.item)
-                yield replace(item, shots=tuple(map(examples.shot, rows)))
-
-
-def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:
-    items: list[Item] = []
-    with tasks_with_data(spec.settings["task"]) as (members, _):
-        tasks, first_row = members.values(), 0
-        for task in tasks:
-            rows = range(first_row, first_row := first_row + len(task.eval_docs))
-            if own := {item.row - rows.start: item for item in wanted if item.row in rows}:
-                items += member_shots(task, own, draw, spec.lettered)
-    departures = {
-        ONE_SET: any(is_fixed(task, draw) for task in tasks),
-        "lm-eval gives this task no shots": any(task.config.num_fewshot == 0 for task in tasks),
-    }
-    is_chosen = any(task.fewshot_cfg.sampler == "first_n" for task in tasks)
-    found = tuple(text for text, holds in departures.items() if holds)
-    return Split(items, "", departures=found, shot_draw="fixed" if is_chosen else draw.way)

@@ -17,12 +17,13 @@ from senselens.tasks.benchmarks import mmlu
 from senselens.tasks.benchmarks.names import BENCHMARKS
 
 # By lm-eval's name, the built-in task that asks the same.
-BUILT_IN_NAMES = {x.lm_eval: name for name, x in BENCHMARKS.items() if x.lm_eval}
+BUILT_IN_NAMES = {benchmark.lm_eval: name for name, benchmark in BENCHMARKS.items() if benchmark.lm_eval}
 BUILT_IN_NAMES |= {"mmlu": "mmlu"} | {f"mmlu_{subject}": f"mmlu-{subject}" for subject in mmlu.SUBJECTS}
 BUILT_IN_METRICS = {"gsm8k": {"exact_match,flexible-extract": "flexible_match"}}
 
 
 def built_in_name(scores: StoredScores) -> str | None:
+    """Return the name of the built-in task that asks the same as this task of lm-eval, if there is one."""
     return BUILT_IN_NAMES.get(scores.logged_task) if scores.format == "lm-eval" else None
 
 
@@ -49,12 +50,15 @@ def as_built_in(name: str | None, row: int, document: Any) -> Item | None:
 
 
 def read_log(scores: StoredScores) -> LoggedTask:
+    """Return the items and values of one model on one task, from the log that `scores` names."""
     if scores.format != "lm-eval":
         return (inspect_logs if scores.format == "inspect" else plain_table).read_task(scores)
     name = built_in_name(scores)
     logged = lm_eval_samples.read_task(scores, partial(as_built_in, name))
     our_names = BUILT_IN_METRICS.get(name or "", {})
-    logged.directions = {our_names.get(metric, metric): x for metric, x in logged.directions.items()}
+    logged.directions = {
+        our_names.get(metric, metric): direction for metric, direction in logged.directions.items()
+    }
     for item in logged.items if our_names else ():
         item.values = {our_names.get(metric, metric): values for metric, values in item.values.items()}
     return logged
@@ -83,8 +87,13 @@ def keys_in_study(item: Item) -> Iterator[str]:
         yield item.options[0]
 
 
+def keys_in_log(logged: LoggedItem) -> list[str]:
+    """Return each key by which a study may know one of a log's items."""
+    return [logged.item.log_key, *([question_key(logged.built_in_item)] if logged.built_in_item else [])]
+
+
 class RowFinder:
-    """Finds the rows that logged items have among a study's items. A position in the log plays no part."""
+    """An index of a study's items, in which logged items are found by their content and not their place."""
 
     def __init__(self, items: Sequence[Item]) -> None:
         numbered = with_copies_numbered(map(keys_in_study, items))
@@ -92,9 +101,7 @@ class RowFinder:
 
     def rows_of(self, logged: Sequence[LoggedItem]) -> list[int | None]:
         """Return each item's row, or None if the study lacks the item."""
-        keys = (
-            [x.item.log_key, *([question_key(x.built_in_item)] if x.built_in_item else [])] for x in logged
-        )
+        keys = map(keys_in_log, logged)
         rows: list[int | None] = []
         taken: set[int | None] = set()
         for numbered in with_copies_numbered(keys):

@@ -14,7 +14,10 @@ ANSWERS = {"same": "stays", "flipped": "flips", "unknown": "unknown"}  # as the 
 
 @dataclass(frozen=True)
 class Pair:
-    """Option i of `changed` stands for option i of `original`, so the same answer is the same index."""
+    """An item and a changed copy of it.
+
+    Option i of `changed` stands for option i of `original`, so the same answer is the same index.
+    """
 
     original: Item
     changed: Item  # its gold is the right answer afterwards; None if that is unknown

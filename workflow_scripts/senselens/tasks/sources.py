@@ -25,8 +25,10 @@ def missing_file(spec: TaskSpec, key: str, path: Path) -> UserError:
 
 
 def paths_in(spec: TaskSpec, key: str) -> list[Path]:
-    paths, given = [], spec.settings.get(key) or []
-    for path in (user_path(x) for x in ([given] if isinstance(given, str) else given) if isinstance(x, str)):
+    """Return the files that a key of the task's entry names, by their paths or by patterns."""
+    paths, setting = [], spec.settings.get(key) or []
+    entries = [setting] if isinstance(setting, str) else setting
+    for path in (user_path(entry) for entry in entries if isinstance(entry, str)):  # any other is a row
         matches = [path] if path.is_file() else list(filter(Path.is_file, matching_paths(path)))
         if not matches:
             raise missing_file(spec, key, path)
@@ -35,7 +37,10 @@ def paths_in(spec: TaskSpec, key: str) -> list[Path]:
 
 
 def file_categories(paths: Sequence[Path]) -> list[str]:
-    """Each file's name without the folder that all share, and without its suffix. One file has none."""
+    """Return each file's name without its suffix, and without the folder that all share.
+
+    For example, data/a.csv and data/b.csv give "a" and "b". One file alone gives "".
+    """
     shared = os.path.commonpath([path.absolute() for path in paths])
     names = [os.path.relpath(path, shared).removeprefix(".") for path in paths]
     stems = [re.sub(r"\.[^./]*(\.(gz|bz2|xz|zst))?$", "", name) for name in names]
@@ -43,14 +48,14 @@ def file_categories(paths: Sequence[Path]) -> list[str]:
 
 
 def folder_files(dataset: str) -> list[Path]:
-    """A local folder serves as a hub data set, and can change."""
+    """Return the files of a local folder that serves as a hub data set. A data set on the hub has none."""
     return sorted(path for path in Path(dataset).rglob("*") if path.is_file())
 
 
 def hub_dataset(
     dataset: str, config: str | None, split: str, mend: str, revision: str | None = None
 ) -> tuple[Any, str]:
-    """A hub data set's rows, and its name with the commit read. A local folder serves as well."""
+    """Return a hub data set's rows, and its name with the commit that was read. A local folder serves too."""
     import datasets
     import huggingface_hub
 
@@ -91,7 +96,7 @@ def hub_rows(
 
 
 def position(label: Any, labels: Sequence[str]) -> int | None:
-    """Which of `labels` a row's label is. The publishers mark a hidden label as empty or -1."""
+    """Return the place of a row's label among `labels`, or None for a hidden one, which is empty or -1."""
     text = "" if label is None else str(label).strip().lower().removesuffix(".0")
     if text in ("", "-1"):
         return None
@@ -102,6 +107,7 @@ def position(label: Any, labels: Sequence[str]) -> int | None:
 
 
 def read_labels(path: Path, count: int, source: str, encoding: str | None = None) -> list[str]:
+    """Return the lines of a file of labels, which must have one for each of `count` rows."""
     labels = [line.strip() for line in read_text(path, encoding).strip().splitlines()]
     if len(labels) != count:
         raise UserError(
@@ -123,6 +129,7 @@ def reading(source: Path | str, number: int) -> Iterator[None]:
 
 
 def convert(rows: Iterable[Row], to_item: Callable[[int, Row], Item], source: str) -> list[Item]:
+    """Return the item of each row, and refuse a row with an empty text or too few choices."""
     items = []
     for number, row in enumerate(rows):
         with reading(source, number):

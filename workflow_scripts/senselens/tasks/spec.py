@@ -1,4 +1,4 @@
-"""What names a task, and what reads one."""
+"""The types that name a task and its items, and what a task's reader must offer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ TaskKind = Literal["written", "text"] | None  # for planning. The items of an lm
 
 @dataclass(frozen=True)
 class TaskSpec:
+    """All that is needed to read a task's items. It travels to the jobs as JSON."""
+
     name: str
     reader: str  # a key of READERS in catalogue.py
     settings: dict[str, Any] = field(default_factory=dict)  # all that the reader needs, as JSON values
@@ -31,16 +33,18 @@ class TaskSpec:
 
     @property
     def source(self) -> tuple[str, object]:
-        """Two formats of one task, such as `arc-easy` and `arc-easy-letters`, have the same source."""
+        """Return a key that two formats of one task share, as `arc-easy` and `arc-easy-letters` do."""
         return self.reader, self.settings["questions"] if self.reader == "stored" else self.settings
 
 
 @dataclass(frozen=True)
 class Split:
+    """The items of one split, with what a user should know about how they were read."""
+
     items: list[Item]
     source: str  # where they came from, for people
     left_out: dict[str, int] = field(default_factory=dict)  # how many rows gave no item, by reason
-    warnings: tuple[str, ...] = ()  # sentences about rows that were kept
+    warnings: tuple[str, ...] = ()  # sentences about rows that did give an item
     departures: tuple[str, ...] = ()  # why a figure on these items cannot be set beside a published one
     shot_draw: ShotDraw | None = None  # also "fixed" where a publisher chose the shots
     usual_shots: tuple[int, ...] = ()  # the numbers of shots that the file of an lm-eval task asks for
@@ -61,10 +65,10 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True)
 class Draw:
-    """How shots are drawn."""
+    """The number of shots, and how they are drawn."""
 
     count: int
-    way: ShotDraw = "per-item"
+    shot_draw: ShotDraw = "per-item"
     seed: int = 0
     limit: int | None = None  # of the evaluation items, which in CORE also give the shots
 
@@ -81,9 +85,9 @@ class Reader(Protocol):
     """A `Benchmark`, or a module with these three functions."""
 
     def files(self, spec: TaskSpec, split: SplitName) -> list[Path]:
-        """The files that the split is read from. A change in them makes its items stale."""
+        """Return the files that the split is read from. A change in them makes its items stale."""
 
     def read(self, spec: TaskSpec, split: SplitName) -> Split:
-        """The split's items, in the source's order."""
+        """Return the split's items, in the source's order."""
 
     def size(self, spec: TaskSpec) -> Size: ...

@@ -11,7 +11,7 @@ from senselens.errors import UserError, warn
 from senselens.files import sha256, write_provenance
 from senselens.files.roles import Output
 from senselens.items import Item, grouped, passages, sample_items, write_items
-from senselens.tasks import lm_eval_tasks, stored
+from senselens.tasks import lm_eval_shots, stored
 from senselens.tasks.benchmarks import mmlu
 from senselens.tasks.catalogue import BENCHMARKS, READERS, has_own_prompt, protocol_of
 from senselens.tasks.documents import in_blocks
@@ -22,37 +22,43 @@ from senselens.tasks.suites import core, olmes
 
 # `heldout` exists for a task without training data: the evaluation items that `train` did not take.
 Part = Literal["eval", "train", "heldout"]
-# The readers that have a rule of their own for shots. Each takes all items, and those that are wanted.
+# The readers that have their own rule for shots. Each takes all items, and those that are wanted.
 OWN_SHOTS = {
     "mmlu": mmlu.add_shots,
-    "lm_eval": lm_eval_tasks.add_shots,
+    "lm_eval": lm_eval_shots.add_shots,
     "core": core.add_shots,
     "olmes": olmes.add_shots,
     "stored": stored.add_shots,
 }
 
 
-def has_shot_pool(spec: TaskSpec, way: ShotDraw) -> bool:
-    """Whether the shots come from the rows that lm-eval takes them from, none of which is left out."""
+def has_shot_pool(spec: TaskSpec, shot_draw: ShotDraw) -> bool:
+    """Return whether the shots come from the rows that lm-eval takes them from, with none left out."""
     benchmark = BENCHMARKS.get(spec.reader)
-    return (
-        way == "per-item" and benchmark is not None and (spec.has_train or "train" not in benchmark.patterns)
+    if shot_draw != "per-item" or benchmark is None:
+        return False
+    return spec.has_train or "train" not in benchmark.patterns
+
+
+def measured_part(spec: TaskSpec, shots: int, shot_draw: ShotDraw) -> Part:
+    """Return the part of a task that is scored with so many shots.
+
+    Without a training file, half of the evaluation items give the shots, and the held-out half is scored.
+    """
+    has_shots = (
+        spec.kind == "text" or spec.has_train or spec.reader in OWN_SHOTS or has_shot_pool(spec, shot_draw)
     )
-
-
-def measured_part(spec: TaskSpec, shots: int, way: ShotDraw) -> Part:
-    """Without a training file, half of the evaluation items give the shots, and the rest is measured."""
-    has_shots = spec.kind == "text" or spec.has_train or spec.reader in OWN_SHOTS or has_shot_pool(spec, way)
     return "heldout" if shots and not has_shots else "eval"
 
 
 def part_and_shots(name: str) -> tuple[Part, int]:
-    """Of an items file's name. `eval-k5` has the evaluation items, each with five shots."""
+    """Return the part and the shots in an items file's name. For example, `eval-k5` gives ("eval", 5)."""
     part, _, shots = name.partition("-k")
     return cast(Part, part), int(shots or 0)
 
 
 def source_files(spec: TaskSpec, part: Part, shots: int = 0) -> list[Path]:
+    """Return the files that a part is read from. A change in them makes its items stale."""
     splits: list[SplitName] = ["eval"]
     if spec.has_train and (part == "train" or shots):
         splits.append("train")
@@ -61,34 +67,51 @@ def source_files(spec: TaskSpec, part: Part, shots: int = 0) -> list[Path]:
     return list(dict.fromkeys(path for split in splits for path in READERS[spec.reader].files(spec, split)))
 
 
-def read_source(spec: TaskSpec, split: SplitName) -> Split:
-    found = READERS[spec.reader].read(spec, split)
-    if not found.items and (split == "eval" or spec.reader != "lm_eval"):
-        reasons = "".join(f" Left out ({reason}): {count}." for reason, count in found.left_out.items())
-        raise UserError(f"{found.source} gives no items for {spec.name}.{reasons} Check the data.")
-    unlabelled = [item.row for item in found.items if item.gold is None]
-    if 0 < len(unlabelled) < len(found.items):
+def read_source(spec: TaskSpec, split_name: SplitName) -> Split:
+    """Return all items of one split. Refuse it if it has none, or if only some have an answer."""
+    split = READERS[spec.reader].read(spec, split_name)
+    if not split.items and (split_name == "eval" or spec.reader != "lm_eval"):
+        reasons = "".join(f" Left out ({reason}): {count}." for reason, count in split.left_out.items())
+        raise UserError(f"{split.source} gives no items for {spec.name}.{reasons} Check the data.")
+    unlabelled = [item.row for item in split.items if item.gold is None]
+    if 0 < len(unlabelled) < len(split.items):
         raise UserError(
-            f"{found.source}, row {unlabelled[0]} (counting from 0) has no answer, though others do "
+            f"{split.source}, row {unlabelled[0]} (counting from 0) has no answer, though others do "
             f"({len(unlabelled)} such rows). Give every row an answer, or none."
         )
-    if spec.lettered and any(len(item.options) > len(ascii_uppercase) for item in found.items):
+    if spec.lettered and any(len(item.options) > len(ascii_uppercase) for item in split.items):
         raise UserError(
-            f"{found.source} has items with more choices than there are letters. Ask it as cloze."
+            f"{split.source} has items with more choices than there are letters. Use the format `cloze`."
         )
-    if spec.lettered and found.items and not found.items[0].has_choices:
-        raise UserError(f"{found.source} has no choices to give letters to. Ask it as it is.")
-    return replace(found, items=[replace(x, lettered=True) for x in found.items]) if spec.lettered else found
+    if spec.lettered and split.items and not split.items[0].has_choices:
+        raise UserError(f"{split.source} has no choices to give letters to. Do not use the format `letters`.")
+    if spec.lettered:
+        return replace(split, items=[replace(item, lettered=True) for item in split.items])
+    return split
 
 
 def halve(items: list[Item], seed: int) -> tuple[list[Item], list[Item]]:
-    """A seeded half of the groups for training, and the rest."""
+    """Return a seeded half of the groups for training, and the held-out rest.
+
+    Stored checkpoints depend on it.
+    """
     groups = grouped(items)
     training = {item.row for group in random.Random(seed).sample(groups, len(groups) // 2) for item in group}
-    return [x for x in items if x.row in training], [x for x in items if x.row not in training]
+    return [item for item in items if item.row in training], [
+        item for item in items if item.row not in training
+    ]
+
+
+def count_related(held_out: list[Item], training: list[Item]) -> int:
+    """Return how many held-out items share a passage or a group with some training item."""
+    both = [*held_out, *training]
+    keys = [{item.group, passage} - {""} for item, passage in zip(both, passages(both), strict=True)]
+    training_keys = set().union(*keys[len(held_out) :])
+    return sum(not item_keys.isdisjoint(training_keys) for item_keys in keys[: len(held_out)])
 
 
 def training_split(spec: TaskSpec, seed: int) -> Split:
+    """Return the training items, without those that repeat an evaluation item."""
     evaluation = read_source(spec, "eval")
     if spec.has_train:
         training, held_out = read_source(spec, "train"), evaluation.items
@@ -99,45 +122,44 @@ def training_split(spec: TaskSpec, seed: int) -> Split:
         return Split([], training.source, {"no answer": len(training.items)})
     evaluated = {item.question for item in held_out}
     # The category and the source row play no part in training, so a change in them must not retrain a model.
-    kept = [
-        replace(x, category=x.category if x.description else "", source_row="")
-        for x in training.items
-        if x.question not in evaluated
+    items = [
+        replace(item, category=item.category if item.description else "", source_row="")
+        for item in training.items
+        if item.question not in evaluated
     ]
-    left_out = {**training.left_out, "also in evaluation": len(training.items) - len(kept)}
-    marks = [
-        {x.group, text} - {""}
-        for x, text in zip([*held_out, *kept], passages([*held_out, *kept]), strict=True)
-    ]
-    trained, warnings = set().union(*marks[len(held_out) :]), training.warnings
-    if shared := sum(not own.isdisjoint(trained) for own in marks[: len(held_out)]):
+    left_out = {**training.left_out, "also in evaluation": len(training.items) - len(items)}
+    warnings = training.warnings
+    if shared := count_related(held_out, items):
         warnings += (f"{shared} of {len(held_out)} evaluation items share a passage or group with training.",)
-    return Split(kept, training.source, left_out, warnings)
+    return Split(items, training.source, left_out, warnings)
 
 
-def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:
+def add_shots(spec: TaskSpec, all_items: list[Item], wanted: list[Item], draw: Draw) -> Split:
+    """Return the wanted items with their shots. An item's shots do not depend on which others are wanted."""
     if spec.reader in OWN_SHOTS:
-        return OWN_SHOTS[spec.reader](spec, every, wanted, draw)
-    if has_shot_pool(spec, draw.way):
+        return OWN_SHOTS[spec.reader](spec, all_items, wanted, draw)
+    if has_shot_pool(spec, draw.shot_draw):
         pool, spare = read_source(spec, "shots"), BENCHMARKS[spec.reader].spare_shots
     else:
         pool, spare = training_split(spec, draw.seed), 0
     examples = [item for item in pool.items if item.gold is not None]
-    if draw.way == "fixed":
+    if draw.shot_draw == "fixed":
         items = with_fixed_shots(wanted, examples, draw.count, draw.seed)
-        return replace(pool, items=items, departures=(ONE_SET,), shot_draw=draw.way)
-    return replace(pool, items=with_drawn_shots(every, wanted, examples, draw, spare), shot_draw=draw.way)
+        return replace(pool, items=items, departures=(ONE_SET,), shot_draw=draw.shot_draw)
+    return replace(
+        pool, items=with_drawn_shots(all_items, wanted, examples, draw, spare), shot_draw=draw.shot_draw
+    )
 
 
-def departures_of(spec: TaskSpec, whole: Split, kept: list[Item], shots: int) -> Iterator[str]:
+def departures_of(spec: TaskSpec, whole: Split, scored: list[Item], shots: int) -> Iterator[str]:
     """Yield the reasons to mark a figure. A user's own text is marked only if a part of it is left out."""
     protocol, is_text = protocol_of(spec), bool(whole.items[0].document)
     if has_own_prompt(spec):
         yield "the prompt is not lm-eval's"
     yield from whole.departures
-    if len(kept) < (count := len(whole.items) + whole.unchosen) and (protocol.name or is_text):
+    if len(scored) < (count := len(whole.items) + whole.unchosen) and (protocol.name or is_text):
         unit = "documents" if is_text else "items"
-        yield f"only {len(kept):,} of the {count:,} {unit} were scored"
+        yield f"only {len(scored):,} of the {count:,} {unit} were scored"
     if protocol.shots not in (None, shots):
         yield f"it has {shots} shots, and {protocol.name} has {protocol.shots}"
     if protocol.name and spec.window:
@@ -191,35 +213,39 @@ def load_part(
     shots: int = 0,
     shot_draw: ShotDraw = "per-item",
 ) -> Split:
+    """Return the items of one part of a task, each with its shots, and print the warnings about them."""
     if part == "train":
-        whole = found = training_split(spec, seed)
+        whole = split = training_split(spec, seed)
     else:
         whole, items = evaluation_split(spec, part, Selection(sample, limit, seed))
-        found = replace(whole, items=items, departures=tuple(departures_of(spec, whole, items, shots)))
-    if found.items and found.items[0].document:  # which takes no shots
+        split = replace(whole, items=items, departures=tuple(departures_of(spec, whole, items, shots)))
+    if split.items and split.items[0].document:  # which takes no shots
         if spec.reader != "stored":  # whose documents are in blocks already
-            blocks = in_blocks(found.items, spec.window, spec.repeat_bos, spec.has_whole_documents)
-            found = replace(found, items=blocks)
+            blocks = in_blocks(split.items, spec.window, spec.repeat_bos, spec.has_whole_documents)
+            split = replace(split, items=blocks)
     elif spec.window or spec.repeat_bos:
         key = "window" if spec.window else "repeat_bos"
         raise UserError(f"{spec.name} is not held-out text, so it has no `{key}`. Remove that key.")
-    elif shots and found.items:
+    elif shots and split.items:
         draw = Draw(shots, shot_draw, seed, None if sample else limit)
-        drawn = add_shots(spec, whole.items, found.items, draw)
-        warnings = tuple(dict.fromkeys(found.warnings + drawn.warnings))
-        departures = found.departures + (drawn.departures if protocol_of(spec).name else ())
-        found = Split(drawn.items, found.source, found.left_out, warnings, departures, drawn.shot_draw)
-    elif found.usual_shots and not spec.shots and part != "train":
-        usual = " or ".join(map(str, found.usual_shots))
-        warning = f"Its file asks for {usual} shots. To get them, set `shots`."
-        found = replace(found, warnings=(*found.warnings, warning))
-    for warning in found.warnings:
+        drawn = add_shots(spec, whole.items, split.items, draw)
+        warnings = tuple(dict.fromkeys(split.warnings + drawn.warnings))
+        departures = split.departures + (drawn.departures if protocol_of(spec).name else ())
+        split = Split(drawn.items, split.source, split.left_out, warnings, departures, drawn.shot_draw)
+    elif split.usual_shots and not spec.shots and part != "train":
+        usual = " or ".join(map(str, split.usual_shots))
+        warning = f"Its file asks for {usual} shots, but it is scored with none. To get them, set `shots`."
+        split = replace(split, warnings=(*split.warnings, warning))
+    for warning in split.warnings:
         warn(f"{spec.name}: {warning}")
-    return found
+    return split
 
 
 def check_own_files(task: TaskSpec, name: str) -> tuple[str, ...]:
-    """A user's files are read while the run is planned, so faults cost no work. Returns their warnings."""
+    """Read a user's files of questions for the items file `name`, and return their warnings.
+
+    This is done while the run is planned, so that a fault costs no work.
+    """
     part, shots = part_and_shots(name)
     warnings: tuple[str, ...] = ()
     if task.reader == "questions" and "dataset" not in task.settings:

@@ -20,14 +20,19 @@ UNEQUAL_ITEMS = "Not all results have the same {:,} items. A verdict uses only t
 
 def specs_of(scores: Iterable[StoredScores]) -> Iterator[TaskSpec]:
     """Yield a task for each name among these scores. Its `sources` are those whose items may differ."""
-    for name, on_task in group_by(scores, lambda x: x.task).items():
+    for name, on_task in group_by(scores, lambda source: source.task).items():
         # An Evaluator names its items files by their content.
-        kept = group_by((x for x in on_task if x.items_path), lambda x: Path(x.items_path).name)
-        logs = group_by((x for x in on_task if x.is_log), lambda x: (x.items_hash or x.content_hash, x.shots))
-        sources = [replace(x[0], path="", content_hash="", missing_because="") for x in kept.values()]
-        sources += (x[0] for x in logs.values())
+        of_evaluators = [source for source in on_task if source.items_path]
+        by_items_file = group_by(of_evaluators, lambda source: Path(source.items_path).name)
+        of_logs = [source for source in on_task if source.is_log]
+        by_log_items = group_by(of_logs, lambda log: (log.items_hash or log.content_hash, log.shots))
+        sources = [
+            replace(alike[0], path="", content_hash="", missing_because="")
+            for alike in by_items_file.values()
+        ]
+        sources += (alike[0] for alike in by_log_items.values())
         first = (sources or on_task)[0]
-        record = provenance_if_any(Path(first.items_path)) if kept else {}
+        record = provenance_if_any(Path(first.items_path)) if of_evaluators else {}
         settings = {
             "sources": list(map(asdict, sources)),
             "missing_because": first.missing_because,
@@ -42,7 +47,7 @@ def specs_of(scores: Iterable[StoredScores]) -> Iterator[TaskSpec]:
             settings,
             has_train=False,
             lettered=first.is_lettered,
-            shots=tuple(sorted({x.shots for x in sources})),
+            shots=tuple(sorted({source.shots for source in sources})),
             kind="text" if first.is_text else None,
         )
 
@@ -53,6 +58,7 @@ def is_from_a_log(spec: TaskSpec) -> bool:
 
 
 def sources_of(spec: TaskSpec) -> list[StoredScores]:
+    """Return one of the stored scores for each different set of items that the task has."""
     return [StoredScores(**source) for source in spec.settings["sources"]]
 
 
@@ -77,10 +83,11 @@ def by_question(items: Sequence[Item]) -> dict[str, Item]:
 
 def as_split(items: list[Item], sources: Sequence[StoredScores]) -> Split:
     """Return these items with what their sources recorded about them."""
-    kept_in = [Path(source.items_path) for source in sources if not source.is_log]
-    records = list(map(provenance_if_any, kept_in))
+    items_paths = [Path(source.items_path) for source in sources if not source.is_log]
+    records = list(map(provenance_if_any, items_paths))
     origins = [
-        f"{x.get('source')}, as kept in {path.parents[1]}" for x, path in zip(records, kept_in, strict=True)
+        f"{record.get('source')}, as stored in {path.parents[1]}"
+        for record, path in zip(records, items_paths, strict=True)
     ]
     origins += (source.path for source in sources if source.is_log)
     warnings, departures = (
@@ -97,8 +104,8 @@ def items_and_known_rows(source: StoredScores, known: Sequence[Item]) -> list[tu
         logged = read_log(source).items
         return list(zip(map(item_for_study, logged), RowFinder(known).rows_of(logged), strict=True))
     rows = {key: item.row for key, item in by_question(known).items()}
-    asked = by_question(stored_items(source.items_path))
-    return [(replace(item, shots=()), rows.get(key)) for key, item in asked.items()]
+    source_items = by_question(stored_items(source.items_path))
+    return [(replace(item, shots=()), rows.get(key)) for key, item in source_items.items()]
 
 
 def read(spec: TaskSpec, split: SplitName) -> Split:
@@ -117,7 +124,7 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
             if row is None or getattr(item, part) in ("", getattr(items[row], part)):
                 continue
             if getattr(items[row], part):
-                warnings.add(f"The results give some items another {part}. That of the first results counts.")
+                warnings.add(f"The results disagree on the {part} of some items. The first one is used.")
             else:
                 items[row] = replace(items[row], **{part: getattr(item, part)})
         items |= {item.row + shift: replace(item, row=item.row + shift) if shift else item for item in new}
@@ -128,18 +135,18 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
     return replace(union, warnings=(*union.warnings, *sorted(warnings)))
 
 
-def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:
+def add_shots(spec: TaskSpec, all_items: list[Item], wanted: list[Item], draw: Draw) -> Split:
     """Give each item the shots that it was asked with. One that was never asked with so many is left out."""
     sources = [source for source in sources_of(spec) if source.shots == draw.count and not source.is_log]
     if not sources:
         raise NotApplicable(f"no folder of results has {spec.name} with {draw.count} shots")
-    asked: dict[str, Item] = {}
+    with_shots: dict[str, Item] = {}
     for source in reversed(sources):
-        asked |= by_question(stored_items(source.items_path))
+        with_shots |= by_question(stored_items(source.items_path))
     rows = {item.row for item in wanted}
     items = [
-        replace(item, shots=asked[key].shots)
-        for key, item in by_question(every).items()
-        if item.row in rows and key in asked
+        replace(item, shots=with_shots[key].shots)
+        for key, item in by_question(all_items).items()
+        if item.row in rows and key in with_shots
     ]
     return as_split(items, sources)

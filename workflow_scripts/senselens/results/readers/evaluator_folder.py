@@ -1,4 +1,4 @@
-"""The folder in which an `Evaluator` keeps its scores, and which of its calls form a training run.
+"""The folder in which an `Evaluator` stores its scores, and which of its calls form a training run.
 
     evals/new-s0/
         evaluator.json                      marks the folder
@@ -36,6 +36,10 @@ class WeightsSample:
     signs: tuple[str, ...] = ()  # for some of the matrices, their first signs, as in "0110"
 
     def is_unrelated_to(self, other: "WeightsSample", is_far: bool) -> bool:
+        """Return whether the two cannot come from one training run.
+
+        `is_far` says that many steps lie between them.
+        """
         if not (self.shapes_hash and other.shapes_hash):
             return False
         if self.shapes_hash != other.shapes_hash:
@@ -71,6 +75,7 @@ def call_folders(folder: Path) -> list[Path]:
 
 
 def read_call(path: Path) -> Call:
+    """Return the call that is recorded in a folder, with the full paths of its files."""
     try:
         record = read_json(path / RECORD)
         if record["format_version"] > FORMAT_VERSION:
@@ -85,14 +90,16 @@ def read_call(path: Path) -> Call:
         return str(start / name) if name else ""
 
     scores = (
-        replace(x, path=located(x.path, path), items_path=located(x.items_path, path.parents[1]))
-        for x in call.scores
+        replace(
+            on_task, path=located(on_task.path, path), items_path=located(on_task.items_path, path.parents[1])
+        )
+        for on_task in call.scores
     )
     return replace(call, scores=tuple(scores))
 
 
 @dataclass(eq=False)
-class Curve:
+class RunCalls:
     """The calls that count in one training run."""
 
     by_step: dict[int, list[Call]] = field(default_factory=dict)  # those of one step saw the same weights
@@ -100,7 +107,11 @@ class Curve:
     parted_because: str = ""
 
     def has_weights_of(self, call: Call) -> bool:
-        return any(x.weights.values_hash == call.weights.values_hash for x in self.by_step.get(call.step, ()))
+        """Return whether an earlier call at the same step saw the same weights."""
+        return any(
+            earlier.weights.values_hash == call.weights.values_hash
+            for earlier in self.by_step.get(call.step, ())
+        )
 
     def objection_to(self, call: Call) -> str:
         """Return why a call belongs to another run, or "" if it goes on with this one."""
@@ -120,7 +131,9 @@ class Curve:
         """Add a call. If it has new weights, the steps from its own on are of a branch that was abandoned."""
         if not self.has_weights_of(call):
             replaced = [
-                x for x in self.by_step if x == call.step or (x > call.step and not keeps_later_steps)
+                step
+                for step in self.by_step
+                if step == call.step or (step > call.step and not keeps_later_steps)
             ]
             self.replaced_steps += replaced
             for step in replaced:
@@ -128,17 +141,21 @@ class Curve:
         self.by_step.setdefault(call.step, []).append(call)
 
 
-def split_into_runs(calls: Iterable[Call], is_one_run: bool = False) -> list[Curve]:
+def split_into_runs(calls: Iterable[Call], is_one_run: bool = False) -> list[RunCalls]:
     """Return the training runs of a folder, from the oldest to the one that was last written to."""
-    runs: list[Curve] = []
-    run_of: dict[str, Curve] = {}  # by Evaluator, so that two which write at the same time stay apart
+    runs: list[RunCalls] = []
+    run_of: dict[str, RunCalls] = {}  # by Evaluator, so that two which write at the same time stay apart
     for call in calls:
-        run = run_of.get(call.evaluator) or (runs[-1] if runs else Curve())
+        run = run_of.get(call.evaluator) or (runs[-1] if runs else RunCalls())
         if run.by_step and not is_one_run and (reason := run.objection_to(call)):
             run.parted_because = reason
             # Two runs with one seed share their untrained model.
-            start = [x for x in run.by_step.get(0, ()) if x.evaluator == call.evaluator and call.step]
-            run = Curve({0: start} if start else {})
+            start = [
+                earlier
+                for earlier in run.by_step.get(0, ())
+                if earlier.evaluator == call.evaluator and call.step
+            ]
+            run = RunCalls({0: start} if start else {})
         run.add(call, keeps_later_steps=is_one_run)
         runs = [*(other for other in runs if other is not run), run]
         run_of[call.evaluator] = run
@@ -147,14 +164,17 @@ def split_into_runs(calls: Iterable[Call], is_one_run: bool = False) -> list[Cur
 
 def stored_model(calls: Sequence[Call]) -> StoredModel:
     """Return the checkpoint of these calls. Where two have one task, the later counts if it has scores."""
-    every = sorted((x for call in calls for x in call.scores), key=lambda x: not x.missing_because)
-    in_order = dict.fromkeys((x.task, x.shots) for call in calls for x in call.scores)
-    latest = {(x.task, x.shots): x for x in every}
+    missing_first = sorted(
+        (scores for call in calls for scores in call.scores), key=lambda scores: not scores.missing_because
+    )
+    in_order = dict.fromkeys((scores.task, scores.shots) for call in calls for scores in call.scores)
+    latest = {(scores.task, scores.shots): scores for scores in missing_first}
     tokens = next((call.tokens for call in reversed(calls) if call.tokens is not None), None)
     return StoredModel(tuple(latest[key] for key in in_order), str(calls[0].step), calls[0].step, tokens)
 
 
 def steps_in_words(steps: Iterable[int]) -> str:
+    """Return, for example, "step 5" or "steps 5 to 20"."""
     first, *others = sorted(set(steps))
     return f"steps {first} to {others[-1]}" if others else f"step {first}"
 
@@ -162,16 +182,17 @@ def steps_in_words(steps: Iterable[int]) -> str:
 def read_evaluator_folder(folder: Path, is_one_run: bool = False) -> StoredResults:
     """Return the runs of a folder. With `is_one_run` there is one, with the latest scores of every step."""
     calls, runs, notices = call_folders(folder), list[StoredRun](), []
-    curves = split_into_runs(map(read_call, calls), is_one_run)
-    for number, curve in reversed(list(enumerate(curves, start=1))):
-        by_step = [curve.by_step[step] for step in sorted(curve.by_step)]
-        reason = (curve.parted_because or "another program wrote to it at the same time") if runs else ""
-        ending, planned_steps = f"-old{number}" if runs else "", by_step[-1][-1].planned_steps
+    calls_by_run = split_into_runs(map(read_call, calls), is_one_run)
+    for number, run in reversed(list(enumerate(calls_by_run, start=1))):
+        by_step = [run.by_step[step] for step in sorted(run.by_step)]
+        reason = (run.parted_because or "another program wrote to it at the same time") if runs else ""
+        ending = f"-old{number}" if runs else ""  # The newest run comes first, and keeps the entry's name.
+        planned_steps = by_step[-1][-1].planned_steps
         runs.append(StoredRun(list(map(stored_model, by_step)), ending, "step", planned_steps, reason))
-        if curve.replaced_steps:
+        if run.replaced_steps:
             notices.append(
                 f"In {folder}, training went back to an earlier step. The old scores of "
-                f"{steps_in_words(curve.replaced_steps)} are left out of the curve, and stay in "
+                f"{steps_in_words(run.replaced_steps)} are left out of the curve, and stay in "
                 f"{folder / CALLS}."
             )
     return StoredResults(runs, [call / RECORD for call in calls], notices)

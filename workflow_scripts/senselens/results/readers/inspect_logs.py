@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -59,6 +59,7 @@ def inspect_library(path: Path) -> Iterator[Any]:
 
 
 def failure_of(path: Path, header: Any) -> str:
+    """Return why a log cannot be used, with the mend, or "" if it can."""
     if header.status == "started":
         return f"{path} is not finished. Wait for Inspect, or finish it with: inspect eval-retry {path}"
     if header.status != "success" or getattr(header, "invalidated", False):
@@ -66,21 +67,21 @@ def failure_of(path: Path, header: Any) -> str:
         return f"{path} {state}, so its run failed. Finish it with: inspect eval-retry {path}"
     if header.eval.config.log_samples is False:
         return f"{path} has no samples, and a verdict needs each one. Run Inspect without --no-log-samples."
-    return (
-        ""
-        if header.results and header.results.scores
-        else f"{path} has no scores. Add them with: inspect score {path}"
-    )
+    if not (header.results and header.results.scores):
+        return f"{path} has no scores. Add them with: inspect score {path}"
+    return ""
 
 
 def describe(files: Sequence[Path]) -> Iterator[LogEntry]:
+    """Yield an entry for each of Inspect's logs among these files."""
     for path in filter(is_log, files):
         with inspect_library(path) as library:
             header = library.read_eval_log(str(path), header_only=True)
         run, failure = header.eval, failure_of(path, header)
+        stated_shots = (run.task_args.get(key) for key in SHOTS_ARGUMENTS)
         scores = StoredScores(
             usable_name(run.task),
-            shots=next((x for key in SHOTS_ARGUMENTS if type(x := run.task_args.get(key)) is int), 0),
+            shots=next((count for count in stated_shots if type(count) is int), 0),
             format="inspect",
             path=str(path),
             content_hash=sha256(path),
@@ -118,7 +119,8 @@ def find_directions(samples: Sequence[Any]) -> tuple[dict[str, Direction], list[
     Inspect states no direction, and reports even a share of jailbreaks as an accuracy. But its marks say
     correct or incorrect.
     """
-    by_name = group_by((pair for sample in samples for pair in values_in(sample).items()), lambda x: x[0])
+    named_values = (pair for sample in samples for pair in values_in(sample).items())
+    by_name = group_by(named_values, lambda pair: pair[0])
     directions, unreadable = dict[str, Direction](), []
     for name, pairs in by_name.items():
         if any(number_of(value) is None for _, value in pairs):
@@ -142,26 +144,29 @@ def choices_by_letter(sample: Any) -> dict[str, str]:
 
 
 def keys_of(sample: Any) -> list[str]:
-    """Return keys that hold more and more of a sample: its last message, all its messages, and its id.
+    """Return three keys of a sample: of its last message, of all its messages, and of those with its id.
 
-    The first two hold neither its place nor the order of its choices. If the summary lacks a part of the
-    input, such as an image, only the id can tell two samples apart.
+    The first two depend neither on its place nor on the order of its choices. If the summary lacks a part of
+    the input, such as an image, only the id can tell two samples apart.
     """
     messages, choices = messages_of(sample), choices_by_letter(sample)
-    answers = [*sorted(choices.values()), *sorted(choices.get(x, x) for x in targets_of(sample))]
+    answers = [
+        *sorted(choices.values()),
+        *sorted(choices.get(target, target) for target in targets_of(sample)),
+    ]
     has_media = not isinstance(sample.input, str) and any(
-        not isinstance(x.content, str) for x in sample.input
+        not isinstance(message.content, str) for message in sample.input
     )
     if has_media or max(map(len, messages), default=0) > LONGEST_WHOLE_INPUT:
         answers.append(str(sample.id))
-    return [digest([*asked, *answers]) for asked in (messages[-1:], messages, [*messages, str(sample.id)])]
+    return [digest([*texts, *answers]) for texts in (messages[-1:], messages, [*messages, str(sample.id)])]
 
 
 def distinct_keys(samples: Sequence[Any]) -> list[str]:
     """Return for each sample the first of its keys that no other has. An agent's inputs may all be equal."""
     keys = list(map(keys_of, samples))
-    counts = Counter(key for own in keys for key in set(own))
-    return [next((key for key in own if counts[key] == 1), own[-1]) for own in keys]
+    counts = Counter(key for sample_keys in keys for key in set(sample_keys))
+    return [next((key for key in sample_keys if counts[key] == 1), sample_keys[-1]) for sample_keys in keys]
 
 
 def logged_item(row: int, key: str, sample: Any, group_key: str | None) -> LoggedItem:
@@ -174,7 +179,7 @@ def logged_item(row: int, key: str, sample: Any, group_key: str | None) -> Logge
     return LoggedItem(item, prompt_hash=digest([prompt]))
 
 
-def reduced(values: list[float], reducer: str | None) -> float:
+def reduce_epochs(values: list[float], reducer: str | None) -> float:
     """Return one item's value over its epochs, or NaN for a reducer that is not known here."""
     if reducer in (None, "mean"):
         return fmean(values)
@@ -188,10 +193,12 @@ def check_means(path: Path, header: Any, logged: LoggedTask) -> None:
     # If two scorers have a key of the same name, the first keeps that name.
     first_scorers = {score.name: score.scorer for score in reversed(header.results.scores)}
     checked = set()
-    for score in (x for x in header.results.scores if x.scorer == first_scorers[x.name]):
+    for score in (score for score in header.results.scores if score.scorer == first_scorers[score.name]):
         samples = [values for item in logged.items if (values := item.values.get(score.name))]
-        theirs = next((x.value for name, x in score.metrics.items() if name in ("accuracy", "mean")), None)
-        ours = fmean(reduced(values, score.reducer) for values in samples) if samples else math.nan
+        theirs = next(
+            (metric.value for name, metric in score.metrics.items() if name in ("accuracy", "mean")), None
+        )
+        ours = fmean(reduce_epochs(values, score.reducer) for values in samples) if samples else math.nan
         if theirs is not None and not math.isnan(ours):
             if not is_same_figure(ours, theirs):
                 raise mean_differs(path, score.name, ours, theirs)
@@ -200,17 +207,21 @@ def check_means(path: Path, header: Any, logged: LoggedTask) -> None:
         logged.cautions.append(f"its log states no mean of {', '.join(unchecked)}, so that was not checked")
     reducers = {score.reducer or "mean" for score in header.results.scores}
     if "mean" not in reducers and (header.eval.config.epochs or 1) > 1:
-        logged.cautions.append(f"is the mean over epochs, while Inspect states {min(reducers)}")
+        logged.cautions.append(f"its figure is the mean over epochs, but Inspect used {min(reducers)}")
 
 
 def conditions_of(header: Any) -> dict[str, str]:
+    """Return the settings that decide a log's results, so that a verdict can say where two logs differ."""
+
     def hashed(settings: Any) -> str:
         return digest([json.dumps(settings, sort_keys=True, default=str)])
 
     run, generation = header.eval, header.eval.model_generate_config.merge(header.plan.config)
     return {
         "task version": str(run.task_version),
-        "task arguments": hashed({key: x for key, x in run.task_args.items() if key not in SHOTS_ARGUMENTS}),
+        "task arguments": hashed(
+            {key: value for key, value in run.task_args.items() if key not in SHOTS_ARGUMENTS}
+        ),
         "solver": hashed([(step.solver, step.params) for step in header.plan.steps]),
         "scorer": hashed([(scorer.name, scorer.options) for scorer in run.scorers or ()]),
         "system prompt": hashed(generation.system_message) if generation.system_message else ABSENT,
@@ -218,7 +229,21 @@ def conditions_of(header: Any) -> dict[str, str]:
     }
 
 
+def add_epoch(item: LoggedItem, sample: Any, metrics: Collection[str]) -> None:
+    """Add to an item the values and the answer of one of its epochs. A missing value is left out."""
+    numbers = {name: number_of(value) for name, value in values_in(sample).items() if name in metrics}
+    usable = {
+        name: number for name, number in numbers.items() if number is not None and math.isfinite(number)
+    }
+    for name, number in usable.items():
+        item.values.setdefault(name, []).append(number)
+    if usable:
+        answers = (score.answer for score in sample.scores.values())
+        item.answers.append(shortened(next(filter(None, answers), "")))
+
+
 def read_task(scores: StoredScores) -> LoggedTask:
+    """Return the items and values of one log, checked against the figures that it states."""
     with inspect_library(path := Path(scores.path)) as library:
         header = library.read_eval_log(str(path), header_only=True)
         samples = library.read_eval_log_sample_summaries(str(path))
@@ -230,27 +255,17 @@ def read_task(scores: StoredScores) -> LoggedTask:
     metrics = (metric for score in header.results.scores for metric in score.metrics.values())
     group_key = next(filter(None, (metric.params.get("cluster") for metric in metrics)), None)
     logged = LoggedTask([], {}, conditions=conditions_of(header))
-    by_id = group_by(sorted(samples, key=lambda x: (isinstance(x.id, str), x.id, x.epoch)), lambda x: x.id)
+    in_order = sorted(samples, key=lambda sample: (isinstance(sample.id, str), sample.id, sample.epoch))
+    by_id = group_by(in_order, lambda sample: sample.id)
     keys = distinct_keys([epochs[0] for epochs in by_id.values()])
     directions, unreadable = find_directions(samples)
     for row, (key, epochs) in enumerate(zip(keys, by_id.values(), strict=True)):
         logged.items.append(item := logged_item(row, key, epochs[0], group_key))
         for sample in epochs:
-            numbers = {name: number_of(value) for name, value in values_in(sample).items()}
-            usable = {
-                name: x
-                for name, x in numbers.items()
-                if name in directions and x is not None and math.isfinite(x)
-            }
-            for name, number in usable.items():
-                item.values.setdefault(name, []).append(number)
-            if usable:
-                item.answers.append(
-                    shortened(next(filter(None, (x.answer for x in sample.scores.values())), ""))
-                )
+            add_epoch(item, sample, directions)
     logged.directions = directions
     if unreadable:
-        logged.cautions.append(f"{', '.join(unreadable)} is left out, because its values are no numbers")
+        logged.cautions.append(f"{', '.join(unreadable)} is left out, because its values are not numbers")
     for name in directions:
         if unscored := len(samples) - sum(len(item.values.get(name, ())) for item in logged.items):
             logged.cautions.append(

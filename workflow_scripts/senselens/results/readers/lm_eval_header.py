@@ -30,6 +30,8 @@ OUR_METRIC_NAMES = {"acc_mutual_info": "acc_pmi"}
 
 @dataclass(frozen=True)
 class Figure:
+    """One figure that lm-eval states for a task."""
+
     metric: str
     filter: str
     value: float
@@ -37,6 +39,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Header:
+    """The content of one results_{date}.json."""
+
     path: Path
     content: dict[str, Any]
 
@@ -67,13 +71,15 @@ class Header:
             for key, value in (self.entry(task, "results") or {}).items()
             if "," in key and "_stderr," not in key and isinstance(value, int | float)
         )
-        places = {x.get("name"): at for at, x in enumerate(self.config(task).get("filter_list") or ())}
+        places = {
+            entry.get("name"): at for at, entry in enumerate(self.config(task).get("filter_list") or ())
+        }
         measured = (figure for figure in stated if figure.metric != "bypass")  # as --predict_only writes
         figures = sorted(measured, key=lambda figure: (places.get(figure.filter, 0), figure.filter))
         return {
-            OUR_METRIC_NAMES.get(x.metric, x.metric)
-            + ("" if x.filter == figures[0].filter else f",{x.filter}"): x
-            for x in figures
+            OUR_METRIC_NAMES.get(figure.metric, figure.metric)
+            + ("" if figure.filter == figures[0].filter else f",{figure.filter}"): figure
+            for figure in figures
         }
 
     def members(self, name: str) -> list[str]:
@@ -86,10 +92,12 @@ class Header:
         members = {member: self.figures(member) for member in self.members(group)}
         checks = []
         for name, figure in self.figures(group).items():
-            if having := [member for member, figures in members.items() if name in figures]:
-                sizes = [(self.item_count(member) or 1) if by_size else 1 for member in having]
+            if with_figure := [member for member, figures in members.items() if name in figures]:
+                sizes = [(self.item_count(member) or 1) if by_size else 1 for member in with_figure]
                 checks.append(
-                    is_same_figure(fmean((members[x][name].value for x in having), sizes), figure.value)
+                    is_same_figure(
+                        fmean((members[member][name].value for member in with_figure), sizes), figure.value
+                    )
                 )
         return bool(checks) and all(checks)
 
@@ -101,11 +109,8 @@ class Header:
     def tasks(self, names: Sequence[str] | None = None) -> Iterator[str]:
         """Yield what becomes a task. A group whose figure is no mean of its members gives those instead."""
         if names is None:
-            inner = {
-                child
-                for children in (self.content.get("group_subtasks") or {}).values()
-                for child in children
-            }
+            groups = self.content.get("group_subtasks") or {}
+            inner = {child for children in groups.values() for child in children}
             names = [name for name in self.content["results"] if name not in inner]
         for name in names:
             children = self.entry(name, "group_subtasks")
@@ -116,7 +121,7 @@ class Header:
 
     @property
     def model_name(self) -> str:
-        """The model's name with what else picks its weights, such as "pythia-70m step1000"."""
+        """Return the model's name with what else picks its weights, such as "pythia-70m step1000"."""
         arguments = self.content.get("config", {}).get("model_args") or {}
         if isinstance(arguments, str):
             arguments = dict(part.partition("=")[::2] for part in arguments.split(","))
@@ -126,13 +131,16 @@ class Header:
         return " ".join(str(part) for part in parts if part and part != "main")
 
     def conditions(self, task: str) -> dict[str, str]:
+        """Return the settings that decide a task's results, so that a verdict can say where logs differ."""
         members = self.members(task)
         versions = {str(self.entry(member, "versions")).removesuffix(".0") for member in members}
         settings = {
             json.dumps([config.get("generation_kwargs"), config.get("repeats") or 1], sort_keys=True)
             for config in map(self.config, members)
         }
-        first_filters = {figure.filter for x in members for figure in list(self.figures(x).values())[:1]}
+        first_filters = {
+            figure.filter for member in members for figure in list(self.figures(member).values())[:1]
+        }
         return {
             "task version": " and ".join(sorted(versions)),
             "chat template": self.content.get("chat_template_sha") or ABSENT,
@@ -160,6 +168,7 @@ def read_header(path: Path) -> Header | None:
 
 
 def describe_task(header: Header, task: str) -> LogEntry:
+    """Return the entry of one task or group, with the reason if it cannot be used."""
     members, figures = header.members(task), list(header.figures(task))
     files = [header.path, *filter(Path.exists, map(header.samples_path, members))]
     lacking = next((member for member in members if not header.samples_path(member).exists()), None)
@@ -167,14 +176,17 @@ def describe_task(header: Header, task: str) -> LogEntry:
     if not figures:
         failure = f"{header.path} has no figure for {task}. Run lm-eval without --predict_only."
     is_text = header.is_text(task)
-    content_hash, asked = digest(map(sha256, files)), [header.entry(x, "task_hashes") for x in members]
+    content_hash, task_hashes = (
+        digest(map(sha256, files)),
+        [header.entry(member, "task_hashes") for member in members],
+    )
     scores = StoredScores(
         usable_name(task),
         shots=max(header.entry(member, "n-shot") or 0 for member in members),
         format="lm-eval",
         path=str(header.path),
         content_hash=content_hash,
-        items_hash=digest(asked) if all(asked) else content_hash,
+        items_hash=digest(task_hashes) if all(task_hashes) else content_hash,
         metric=BITS if is_text else "acc" if "acc" in figures or not figures else figures[0],
         is_text=is_text,
         weighting=header.weighting(task),
@@ -185,7 +197,7 @@ def describe_task(header: Header, task: str) -> LogEntry:
         header.model_name,
         tuple(files),
         header.date,
-        own_folder=header.content.get("model_name_sanitized") or "",
+        tool_folder=header.content.get("model_name_sanitized") or "",
         failure=failure,
         may_be_running=time.time() - header.path.stat().st_mtime < WRITING_SECONDS,
     )

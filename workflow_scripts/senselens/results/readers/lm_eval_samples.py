@@ -35,13 +35,18 @@ def document_key(category: str, document: Any) -> str:
 
 
 def prompt_hash(texts: Sequence[str]) -> str:
-    """`texts` are an item's contexts, each with any continuation that is scored."""
+    """Return a hash of an item's contexts, each with any continuation that is scored."""
     return digest(text.encode(errors="replace").decode() for text in texts)
 
 
 def requests_in(line: Line) -> list[list[Any]]:
+    """Return the arguments of each of a line's requests, such as a context and a continuation."""
     arguments = line["arguments"]
-    return [list(x.values()) for x in arguments.values()] if isinstance(arguments, dict) else arguments
+    return (
+        [list(request.values()) for request in arguments.values()]
+        if isinstance(arguments, dict)
+        else arguments
+    )
 
 
 def gold_among(continuations: list[str], target: str) -> int | None:
@@ -67,14 +72,14 @@ def logged_item(line: Line, is_text: bool, row: int, category: str) -> LoggedIte
         return LoggedItem(item, answers=[written], prompt_hash=prompt_hash([str(requests[0][0])]))
     # For acc_mutual_info, each choice is also scored without a context.
     has_context, with_replies = bool(requests[0][0]), zip(requests, line["filtered_resps"], strict=False)
-    asked = [(request, reply) for request, reply in with_replies if request[0] or not has_context]
-    contexts, continuations = ([request[part] for request, _ in asked] for part in (0, 1))
+    scored = [(request, reply) for request, reply in with_replies if request[0] or not has_context]
+    contexts, continuations = ([request[part] for request, _ in scored] for part in (0, 1))
     choices = [
         ChoiceScore(float(score), str(is_greedy) == "True", len(request[1].encode()))
-        for request, (score, is_greedy) in asked
+        for request, (score, is_greedy) in scored
     ]
-    gold = 0 if len(asked) == 1 else gold_among(continuations, target)
-    if gold is not None and "acc" in line and len(asked) > 1:  # which shows whether that is the right choice
+    gold = 0 if len(scored) == 1 else gold_among(continuations, target)
+    if gold is not None and "acc" in line and len(scored) > 1:  # which shows whether that is the right choice
         is_chosen = gold == max(range(len(choices)), key=lambda at: choices[at].log_probability)
         gold = gold if is_chosen == bool(line["acc"]) else None
     if gold is None:
@@ -82,16 +87,18 @@ def logged_item(line: Line, is_text: bool, row: int, category: str) -> LoggedIte
     else:
         options = [text.strip() for text in continuations]
         item = logged_question(
-            row, key, contexts[0], options, gold, "choice" if asked[1:] else "greedy", category=category
+            row, key, contexts[0], options, gold, "choice" if scored[1:] else "greedy", category=category
         )
-    whole_texts = [a + b for a, b in zip(contexts, continuations, strict=True)]
+    whole_texts = [
+        context + continuation for context, continuation in zip(contexts, continuations, strict=True)
+    ]
     return LoggedItem(item, prompt_hash=prompt_hash(whole_texts), choices=choices)
 
 
 def item_value(metric: str, value: Any) -> tuple[float, float | None] | None:
     """Return an item's value and its weight, or None if it means something only over the corpus, as in BLEU.
 
-    A perplexity is held as its logarithm.
+    A perplexity is given as its logarithm.
     """
     if isinstance(value, int | float):
         return -value if metric == "perplexity" else float(value), None
@@ -131,7 +138,7 @@ def read_member(
 ) -> list[LoggedItem]:
     """Return one task's items in their order, with each value that a line has."""
     path, figures = header.samples_path(member), header.figures(member)
-    filters = list(dict.fromkeys(x.filter for x in figures.values()))
+    filters = list(dict.fromkeys(figure.filter for figure in figures.values()))
     is_text = header.is_text(member)
     items, line_counts = dict[int, LoggedItem](), Counter[int]()
     try:
@@ -163,9 +170,12 @@ def read_member(
 
 
 def mean_as_in_lm_eval(items: Sequence[LoggedItem], name: str, metric: str) -> float:
-    having = [x for x in items if not math.isnan(x.values.get(name, [math.nan])[0])]
+    """Return the items' weighted mean in one metric, or NaN if none of them has a value."""
+    with_value = [item for item in items if not math.isnan(item.values.get(name, [math.nan])[0])]
     with suppress(ValueError, OverflowError):  # no item has a value
-        mean = fmean([x.values[name][0] for x in having], [x.weights.get(name, 1) for x in having])
+        mean = fmean(
+            [item.values[name][0] for item in with_value], [item.weights.get(name, 1) for item in with_value]
+        )
         return math.exp(mean) if metric in PERPLEXITIES else mean
     return math.nan
 
@@ -178,7 +188,8 @@ def is_mean_over_items(
     if is_same_figure(ours, figure.value):
         return True
     aggregations = {
-        x.get("metric"): x.get("aggregation") for x in header.config(member).get("metric_list") or ()
+        metric.get("metric"): metric.get("aggregation")
+        for metric in header.config(member).get("metric_list") or ()
     }
     # A metric that the task defines as a function is not listed under its name.
     aggregation = aggregations.get(figure.metric, "unknown" if aggregations else None) or "mean"
@@ -187,7 +198,7 @@ def is_mean_over_items(
     return is_same_figure(100 * ours, figure.value)  # it is in percent
 
 
-def keep_only_the_groups_own_figures(logged: LoggedTask, figures: Mapping[str, Figure]) -> None:
+def use_stated_group_figures(logged: LoggedTask, figures: Mapping[str, Figure]) -> None:
     """Take a group's figure as it is stated where the items would give another, as for a perplexity."""
     for name, figure in figures.items():
         is_weighted = any(name in item.weights for item in logged.items)
@@ -206,9 +217,8 @@ def read_task(scores: StoredScores, as_built_in: AsBuiltIn) -> LoggedTask:
         items = read_member(header, member, "" if member == task else member, first_row, as_built_in)
         for name, figure in header.figures(member).items():
             if is_mean_over_items(header, member, items, name, figure):
-                logged.directions[name] = DIRECTIONS[
-                    (header.entry(member, "higher_is_better") or {}).get(figure.metric)
-                ]
+                higher_is_better = header.entry(member, "higher_is_better") or {}
+                logged.directions[name] = DIRECTIONS[higher_is_better.get(figure.metric)]
             else:
                 logged.totals[name if member == task else f"{name} of {member}"] = figure.value
                 for item in items:
@@ -219,9 +229,10 @@ def read_task(scores: StoredScores, as_built_in: AsBuiltIn) -> LoggedTask:
     if len(logged.items) < whole:
         logged.departures.append(f"only {len(logged.items):,} of the {whole:,} items were scored")
     logged.conditions |= {"weighting of its members": scores.weighting} if scores.weighting else {}
-    keep_only_the_groups_own_figures(logged, header.figures(task) if members != [task] else {})
+    use_stated_group_figures(logged, header.figures(task) if members != [task] else {})
     sampler = (header.config(members[0]).get("fewshot_config") or {}).get("sampler")
-    logged.shot_draw = None if not scores.shots else "fixed" if sampler == "first_n" else "per-item"
+    if scores.shots:
+        logged.shot_draw = "fixed" if sampler == "first_n" else "per-item"
     settings = header.content.get("config", {})
     logged.model = {
         "source": header.model_name,

@@ -35,6 +35,9 @@ DIRECTIONS = ("higher", "lower", "unknown")  # A task goes by a metric of the fi
 EMPTY = ("", "nan", "na", "n/a", "null", "none")
 THOUSANDS = r"[1-9]\d{0,2}(?:%s\d{3})+"
 
+# A name in a header, after any byte-order mark, or as a key in JSON.
+COLUMN_NAME = rb'(?m)(^|[,;\t{"]|\xbf|\xfe) *%s *"? *($|[,;\t\r:])'
+
 
 class ModelOnTask(NamedTuple):
     """What the rows of one model on one task have in common."""
@@ -57,10 +60,7 @@ def may_be_table(path: Path) -> bool:
     elif path.suffix.lower() in SUFFIXES:
         with path.open("rb") as stream:
             start = stream.read(1 << 16).replace(b"\0", b"").lower()
-        return all(
-            re.search(rb'(?m)(^|[,;\t{"]|\xbf|\xfe) *%s *"? *($|[,;\t\r:])' % x.encode(), start)
-            for x in NEEDED
-        )
+        return all(re.search(COLUMN_NAME % name.encode(), start) for name in NEEDED)
     return False
 
 
@@ -80,17 +80,18 @@ def value_in(text: str, has_decimal_commas: bool) -> float:
     with suppress(ValueError):
         if math.isfinite(value := float(text.replace(",", "."))) and "_" not in text:
             return value
-    raise ValueError("is no number. Write it as 0.5, or as 1 for right and 0 for wrong.")
+    raise ValueError("is not a number. Write it as 0.5, or as 1 for right and 0 for wrong.")
 
 
 def count_in(text: str) -> int:
+    """Return a cell's whole number, which may have marks between its thousands."""
     if re.fullmatch(THOUSANDS % r"\.", text) and text.count(".") == 1:
         raise ValueError("has a point that may mark thousands or decimals. Write it as 1000 or as 1.")
     digits = re.sub(r"\D", "", text) if re.fullmatch(THOUSANDS % "[,.' \u00a0\u202f]", text) else text
     with suppress(ValueError, OverflowError):
         if (count := float(digits.replace(",", "."))) == int(count) >= 0:
             return int(count)
-    raise ValueError("is no whole number. Write it as 1000.")
+    raise ValueError("is not a whole number.  Write it as 1000.")
 
 
 def plain_name(column: str, text: str) -> str:
@@ -107,8 +108,8 @@ def column_of_variants(sheet: Sheet) -> str | None:
     unknown = [column for column in sheet.columns if column not in KNOWN]
     if not unknown or "sample" in sheet.columns:
         return None
-    naming = [x for x in ("task", "item", "metric", "model", "step") if x in sheet.columns]
-    by_item = group_by(sheet.rows, lambda row: tuple(str(row.cells[x]) for x in naming))
+    naming = [column for column in ("task", "item", "metric", "model", "step") if column in sheet.columns]
+    by_item = group_by(sheet.rows, lambda row: tuple(str(row.cells[column]) for column in naming))
     repeated = [rows for rows in by_item.values() if len(rows) > 1]
     for column in unknown if repeated else ():
         kinds = [{str(row.cells[column]) for row in rows} for rows in repeated]
@@ -118,6 +119,7 @@ def column_of_variants(sheet: Sheet) -> str | None:
 
 
 def refuse_unclear_columns(sheet: Sheet) -> None:
+    """Refuse a table that lacks a column, would mix unlike rows, or spells a name in two ways."""
     if lacking := [name for name in NEEDED if name not in sheet.columns]:
         raise UserError(
             f"{sheet.source} has no column '{lacking[0]}'. A table of results needs task, item and value."
@@ -128,7 +130,7 @@ def refuse_unclear_columns(sheet: Sheet) -> None:
             "would be averaged. If they are samples of one model on one question, name the column `sample`. "
             "If not, name it `model` or `step`, or give each its own `task`."
         )
-    for name in (x for x in NAMES if x in sheet.columns and x != "item"):
+    for name in (column for column in NAMES if column in sheet.columns and column != "item"):
         spellings: dict[str, str] = {}
         for text in dict.fromkeys(plain_name(name, str(row.cells[name])) for row in sheet.rows):
             simplified = normalize("NFKC", text).casefold().strip(".").replace("/", "-")
@@ -139,6 +141,8 @@ def refuse_unclear_columns(sheet: Sheet) -> None:
 
 
 class TableReader:
+    """A table of results that is being read row by row. A bad row raises a ValueError that says why."""
+
     def __init__(self, sheet: Sheet) -> None:
         self.table = PlainTable({}, {})
         self.items: dict[tuple[ModelOnTask, str], tuple[LoggedItem, list[str]]] = {}
@@ -165,24 +169,25 @@ class TableReader:
             raise ValueError(f"its {name} {shortened(text, 40)!r} {error}") from None
 
     def add(self, row: Row) -> None:
+        """Add a row's value to its item, and add that item if it is new."""
         step = int(self.number(row, "step")) if "step" in row.cells else None
         part = ModelOnTask(self.cell(row, "model"), step, self.cell(row, "task"))
         value = self.number(row, "value")
         name = re.sub(r"^(\d+)\.0$", r"\1", self.cell(row, "item"))
-        about = [self.cell(row, x) for x in OF_AN_ITEM]
+        details = [self.cell(row, column) for column in OF_AN_ITEM]
         task = self.table.tasks.setdefault(part, LoggedTask([], {}))
         metric = self.cell(row, "metric") or UNNAMED
         if self.cell(row, "tokens"):
             self.table.tokens[part] = int(self.number(row, "tokens"))
         if (part, name) not in self.items:
-            category, group, question, prompt, target = about
+            category, group, question, prompt, target = details
             key, shown = digest([name, question]), question or prompt or name
             item = logged_question(len(task.items), key, shown, [target], category=category, group=group)
             hashes = [digest([text]) if text else None for text in (prompt, target)]
             task.items.append(LoggedItem(item, prompt_hash=hashes[0], target_hash=hashes[1]))
-            self.items[part, name] = task.items[-1], about
-        logged, about_before = self.items[part, name]
-        pairs = zip(OF_AN_ITEM, about, about_before, strict=True)
+            self.items[part, name] = task.items[-1], details
+        logged, earlier_details = self.items[part, name]
+        pairs = zip(OF_AN_ITEM, details, earlier_details, strict=True)
         if differing := next((column for column, now, before in pairs if now != before), None):
             raise ValueError(
                 f"an earlier row has the same item with another {differing}. Give each item its own name."
@@ -203,6 +208,7 @@ class TableReader:
 
 @lru_cache(maxsize=8)  # The tasks of one file are read one after another, and in turn with other files'.
 def read_table(path: Path, _content_hash: str) -> PlainTable:
+    """Return the tasks in a table, or raise the faults of all its rows together."""
     sheet = scan_table(path, NEEDED)
     refuse_unclear_columns(sheet)
     if not sheet.rows:
@@ -237,9 +243,12 @@ def describe(files: Sequence[Path]) -> Iterator[LogEntry]:
         table = read_table(path, content_hash := sha256(path))
         for part, task in table.tasks.items():
             by_preference = sorted(
-                task.directions, key=lambda x: (x != "acc", DIRECTIONS.index(task.directions[x]))
+                task.directions,
+                key=lambda metric: (metric != "acc", DIRECTIONS.index(task.directions[metric])),
             )
-            items = sorted(f"{x.item.log_key} {x.item.category} {x.item.group}" for x in task.items)
+            items = sorted(
+                f"{logged.item.log_key} {logged.item.category} {logged.item.group}" for logged in task.items
+            )
             scores = StoredScores(
                 usable_name(part.task.replace("/", "-")),
                 format="table",

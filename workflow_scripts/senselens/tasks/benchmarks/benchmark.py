@@ -13,6 +13,8 @@ from senselens.tasks.spec import Size, Split, SplitName, TaskKind, TaskSpec
 
 @dataclass(frozen=True)
 class Hub:
+    """Where a benchmark lies on the Hugging Face hub."""
+
     id: str
     config: str | None = None
     eval_split: str = "validation"
@@ -28,7 +30,7 @@ class ShotPool:
 
 
 def find_file(place: Path, patterns: Sequence[str]) -> Path | None:
-    """The file that the earliest of `patterns` matches."""
+    """Return the file that the earliest of `patterns` matches."""
     for pattern in patterns:
         matches = sorted(place.glob(pattern))
         if len(matches) > 1:
@@ -38,8 +40,9 @@ def find_file(place: Path, patterns: Sequence[str]) -> Path | None:
     return None
 
 
-def wrong_size(found: int, published: int, what: str = "the data have") -> tuple[str, ...]:
-    return (f"{what} {found:,} items, and not the published {published:,}",) if found != published else ()
+def wrong_size(count: int, published: int, what: str = "the data have") -> tuple[str, ...]:
+    """Return a departure if a copy of the data does not have the published number of items."""
+    return (f"{what} {count:,} items, and not the published {published:,}",) if count != published else ()
 
 
 def labels_path(questions: Path) -> Path:
@@ -47,7 +50,7 @@ def labels_path(questions: Path) -> Path:
 
 
 def labelled_rows(path: Path) -> list[Row]:
-    """The rows of a file whose labels lie beside it, one on each line."""
+    """Return the rows of a file whose labels lie beside it, one on each line."""
     rows: list[Row] = list(read_jsonl(path))
     if not labels_path(path).exists():
         return rows
@@ -76,7 +79,7 @@ class Benchmark:
 
     @property
     def spare_shots(self) -> int:
-        """For a task without a test split, lm-eval draws one more shot than it keeps."""
+        """Return how many more shots lm-eval draws than it uses: one for a task without a test split."""
         return int(self.hub.eval_split != "test")
 
     def has_train(self, data_dir: str | None) -> bool:

@@ -22,9 +22,8 @@ def to_item(number: int, row: Row) -> Item:
 
 
 def check_titles(items: list[Item]) -> tuple[str, ...]:
-    return (
-        () if all(AFTER_TITLE in x.fields["context"] for x in items) else ("the passages lack their titles",)
-    )
+    has_titles = all(AFTER_TITLE in item.fields["context"] for item in items)
+    return () if has_titles else ("the passages lack their titles",)
 
 
 BOOLQ = Benchmark(

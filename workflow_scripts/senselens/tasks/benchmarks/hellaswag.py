@@ -20,7 +20,10 @@ def clean(text: str) -> str:
 
 
 def source_of(row: Row) -> str:
-    """Some copies lack `source_id`. There, a wikiHow row is known by its title."""
+    """Return "wikihow" or "activitynet".
+
+    In a copy without `source_id`, a wikiHow row is known by its title.
+    """
     if source := row.get("source_id"):
         return source.partition("~")[0]
     return "wikihow" if row["ctx_a"].startswith(("How to", "[header]")) else "activitynet"

@@ -48,7 +48,10 @@ def file_rows(path: Path) -> list[Row]:
     with path.open(encoding="utf-8", newline="") as lines:
         grid = [cells for cells in csv.reader(lines) if cells]
     subject = path.stem.rpartition("_")[0]
-    return [{"subject": subject, "question": x[0], "choices": x[1:-1], "answer": x[-1]} for x in grid]
+    return [
+        {"subject": subject, "question": cells[0], "choices": cells[1:-1], "answer": cells[-1]}
+        for cells in grid
+    ]
 
 
 def size(spec: TaskSpec) -> Size:
@@ -59,34 +62,33 @@ def files(spec: TaskSpec, split: SplitName) -> list[Path]:
     if not spec.settings["data_dir"]:
         return []
     pattern = f"mmlu/{SPLITS[split]}/{spec.settings['subject'] or '*'}_{SPLITS[split]}.csv"
-    if not (found := sorted(Path(spec.settings["data_dir"]).glob(pattern))):
+    if not (paths := sorted(Path(spec.settings["data_dir"]).glob(pattern))):
         raise UserError(f"Task {spec.name} needs {pattern} in {spec.settings['data_dir']}. Correct data_dir.")
-    return found
+    return paths
 
 
 def read(spec: TaskSpec, split: SplitName, to_item: Callable[[bool, int, Row], Item] = to_item) -> Split:
     subject = spec.settings["subject"]
     if paths := files(spec, split):
-        rows, source = (
-            [row for path in paths for row in file_rows(path)],
-            str(paths[0] if subject else paths[0].parent),
-        )
+        rows = [row for path in paths for row in file_rows(path)]
+        source = str(paths[0] if subject else paths[0].parent)
     else:
         mend = "To work without the hub, set data_dir (or --data-dir) to a folder that holds mmlu/."
         rows, source = hub_rows(
             "cais/mmlu", subject or "all", SPLITS[split], mend, spec.settings.get("revision")
         )
     items = convert(rows, partial(to_item, spec.lettered), source)
-    found = len({item.category for item in items})
-    is_partial = not subject and found < len(SUBJECTS) and split == "eval"
+    subject_count = len({item.category for item in items})
+    is_partial = not subject and subject_count < len(SUBJECTS) and split == "eval"
     if not is_partial:
         return Split(items, source)
-    count = f"only {found} of the {len(SUBJECTS)} subjects"
+    count = f"only {subject_count} of the {len(SUBJECTS)} subjects"
     warning = f"{source} has {count}, so this is not the published MMLU."
     return Split(items, source, warnings=(warning,), departures=(f"it has {count}",))
 
 
 def by_subject(examples: Split, items: list[Item], count: int) -> dict[str, list[Item]]:
+    """Return the examples of each subject that the items have. Each must have at least `count`."""
     subjects: dict[str, list[Item]] = {item.category: [] for item in items}
     for example in examples.items:
         subjects.get(example.category, []).append(example)
@@ -94,8 +96,8 @@ def by_subject(examples: Split, items: list[Item], count: int) -> dict[str, list
     return subjects
 
 
-def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:
-    """Each item gets the first examples of its subject, as their publisher chose them."""
+def add_shots(spec: TaskSpec, all_items: list[Item], wanted: list[Item], draw: Draw) -> Split:
+    """Give each item the first examples of its subject, as their publisher chose them."""
     pools = by_subject(read(spec, "train"), wanted, draw.count)
-    items = [with_examples(x, pools[x.category], pools[x.category], draw.count) for x in wanted]
+    items = [with_examples(item, pools[item.category], pools[item.category], draw.count) for item in wanted]
     return Split(items, "", shot_draw="fixed")

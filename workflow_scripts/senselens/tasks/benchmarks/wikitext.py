@@ -28,7 +28,7 @@ def pages(path: Path) -> list[Row]:
 
 
 def to_item(number: int, row: Row) -> Item:
-    """Bytes and words are counted on the page as it was published."""
+    """Return a page as a detokenised document. Its bytes and words are counted as it was published."""
     text = row["page"]
     for pattern, replacement in DETOKENISING:
         text = re.sub(pattern, replacement, text)

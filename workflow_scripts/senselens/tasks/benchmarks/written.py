@@ -19,7 +19,7 @@ def written_item(number: int, row: Row, template: str, answers: Sequence[str], m
 
 
 def gsm8k_item(number: int, row: Row) -> Item:
-    """The right answer is the whole worked solution, whose last line has the number."""
+    """Return a row's item. Its right answer is the whole worked solution, whose last line has the number."""
     if "#### " not in row["answer"]:
         raise ValueError("its answer has no line with ####")
     item = written_item(number, row, "Question: {question}\nAnswer:", [row["answer"]], "gsm8k")

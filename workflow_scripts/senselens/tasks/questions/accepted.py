@@ -52,10 +52,14 @@ def columns_with_literal_lists(
         cells = {row.number: row.cells[column] for row in table.rows if row.cells[column]}
         lists = {number: entries for number, cell in cells.items() if (entries := list_in(cell))}
         doubtful = [number for number in lists if lists_numbers(cells[number])]
-        of_texts = [x for x in lists.keys() - doubtful if isinstance(cells[x], str) and len(lists[x]) > 1]
-        if of_texts and len(lists) < len(cells):
+        text_lists = [
+            number
+            for number in lists.keys() - doubtful
+            if isinstance(cells[number], str) and len(lists[number]) > 1
+        ]
+        if text_lists and len(lists) < len(cells):
             warnings.append(
-                f"{table.source}, {table.name_rows(sorted(of_texts))}: each text of the list is accepted. "
+                f"{table.source}, {table.name_rows(sorted(text_lists))}: each text of the list is accepted. "
                 "To accept only the whole list, write it as [\"['a', 'b']\"]."
             )
         if not doubtful:
@@ -131,7 +135,9 @@ def remarks_on_answers(answers: Sequence[str], table: Sheet, match: Match) -> It
     if len(numbers) >= NEARLY_ALL * len(answers):
         text = "the answer is not a plain number, though most are. It is compared as a text, so check it."
         checks[text] = lambda answer: not ANY_NUMBER.fullmatch(answer)
-    decimal_marks = Counter(mark for x in numbers for mark in re.findall(r"([.,])(?:\d\d?|\d{4,})$", x))
+    decimal_marks = Counter(
+        mark for number in numbers for mark in re.findall(r"([.,])(?:\d\d?|\d{4,})$", number)
+    )
     if decimal_marks[","] > decimal_marks["."]:
         text = (
             "other answers have a decimal comma, but 1,375 is read as 1375, and 3.400 as 3.4. "

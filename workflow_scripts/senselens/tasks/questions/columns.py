@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from string import ascii_lowercase
 
 from senselens.errors import UserError, suggest
@@ -48,6 +49,8 @@ SIMILAR = 0.75  # by difflib's ratio: one slip in a word of five letters
 
 @dataclass(frozen=True)
 class Layout:
+    """The columns of a table that make up an item, and the template that they fill."""
+
     fields: Mapping[str, str]  # the column of each slot that a prompt may have
     choices: tuple[str, ...]  # a column for each choice, one column of lists, or none
     answer: str | None
@@ -61,6 +64,10 @@ class Layout:
 
 
 def bare(column: str) -> str:
+    """Return a column's name with only its letters and digits.
+
+    For example, "answer_key" gives "answerkey".
+    """
     return re.sub(r"[\W_]", "", column)
 
 
@@ -69,7 +76,7 @@ def resembles(name: str, words: Collection[str]) -> bool:
 
 
 def header_hint(task: OwnTask) -> set[str]:
-    """Names of which the header must hold one."""
+    """Return the names of which a table's header must have one."""
     stems = {task.columns.get(part, part) for part in ("question", "sentence")}
     slots = SLOT.findall(task.template or "")
     if "context" in slots:
@@ -92,6 +99,7 @@ def likeliest_question(texts: Mapping[str, list[str]]) -> str:
 
 
 def no_question_column(error: NoHeader, task: OwnTask) -> UserError:
+    """Return the error for a table without a column of questions, which names the likeliest one."""
     likeliest = likeliest_question(error.texts) or error.columns.partition(", ")[0]
     wanted = task.columns.get("question") or task.columns.get("sentence") or "question"
     return UserError(
@@ -102,7 +110,8 @@ def no_question_column(error: NoHeader, task: OwnTask) -> UserError:
     )
 
 
-def named(table: Sheet, name: str, setting: str) -> str:
+def named_column(table: Sheet, name: str, setting: str) -> str:
+    """Return the column that a setting names, or refuse a name that the table lacks."""
     if column_name(name) not in table.columns:
         raise UserError(
             f"{table.source} has no column '{name}', which {setting} names. {suggest(name, table.columns)}"
@@ -110,7 +119,8 @@ def named(table: Sheet, name: str, setting: str) -> str:
     return column_name(name)
 
 
-def only(table: Sheet, part: Part, candidates: list[str]) -> str | None:
+def only_candidate(table: Sheet, part: Part, candidates: list[str]) -> str | None:
+    """Return the one column that may hold a part, or None. Refuse a table that has several."""
     if len(candidates) > 1:
         raise UserError(
             f"{table.source}: the columns {' and '.join(candidates)} could each hold the {part}. "
@@ -120,7 +130,7 @@ def only(table: Sheet, part: Part, candidates: list[str]) -> str | None:
 
 
 def find_choices(table: Sheet, free: list[str]) -> tuple[str, ...]:
-    """The column of lists, or the choice columns in the order of their letters or numbers."""
+    """Return the column of lists, or the choice columns in the order of their letters or numbers."""
     series: dict[tuple[str, bool], list[tuple[int, str]]] = {}
     for column in free:
         if match := CHOICE_NAME.fullmatch(bare(column)):
@@ -133,11 +143,12 @@ def find_choices(table: Sheet, free: list[str]) -> tuple[str, ...]:
         run = tuple(column for index, (place, column) in enumerate(members) if place == start + index)
         if len(run) > 1:
             runs.append(run)
-    only(table, "choices", [", ".join(run) for run in runs])
+    only_candidate(table, "choices", [", ".join(run) for run in runs])
     return runs[0] if runs else ()
 
 
 def looks_like_choice(column: str, choices: tuple[str, ...]) -> bool:
+    """Return whether an unused column's name suggests that it is one more choice."""
     name = bare(column)
     if name == "answers":  # not the choice lettered S
         return False
@@ -167,8 +178,11 @@ def may_hold_facts(table: Sheet, column: str, layout: Layout) -> bool:
     """Return whether most of a column's cells are facts, or prose that the row's other cells lack."""
     rows = [row.cells for row in table.rows if row.cells[column]]
     if FACTS.fullmatch(bare(column)):  # these may be as short as "5 pears, 2 eaten"
-        return 2 * sum(len(str(x[column]).split()) > 2 for x in rows) > len(rows)
-    prose = sum(is_prose(x[column]) and all(x[column] != x[used] for used in layout.used) for x in rows)
+        return 2 * sum(len(str(cells[column]).split()) > 2 for cells in rows) > len(rows)
+    prose = sum(
+        is_prose(cells[column]) and all(cells[column] != cells[used] for used in layout.used)
+        for cells in rows
+    )
     return not ANNOTATION.fullmatch(bare(column)) and 2 * prose > len(rows)
 
 
@@ -190,11 +204,12 @@ def on_unseen_facts(table: Sheet, task: OwnTask, layout: Layout, column: str) ->
 def is_withheld(table: Sheet, columns: Sequence[str], published: bool) -> bool:
     """Return whether all answers in these columns are left empty, or are -1 on the hub."""
     withheld = ("", "-1") if published else ("",)
-    return all(row.cells[x] in withheld and x not in row.faults for row in table.rows for x in columns)
+    cells = product(table.rows, columns)
+    return all(row.cells[column] in withheld and column not in row.faults for row, column in cells)
 
 
-def refuse_lookalikes(table: Sheet, task: OwnTask, layout: Layout, found: Collection[Part]) -> None:
-    """An unused column that seems meant for a part would change the scores without a word."""
+def refuse_lookalikes(table: Sheet, task: OwnTask, layout: Layout, filled_parts: Collection[Part]) -> None:
+    """Refuse an unused column that seems meant for a part. Ignoring it would change the scores silently."""
     doubts = []
     for column in table.columns:
         if column in layout.used:
@@ -207,7 +222,7 @@ def refuse_lookalikes(table: Sheet, task: OwnTask, layout: Layout, found: Collec
             )
             continue
         for part, pattern in LOOKALIKES.items():
-            if part in found or part in task.columns or (part == "context" and task.template):
+            if part in filled_parts or part in task.columns or (part == "context" and task.template):
                 continue
             if re.fullmatch(pattern, name) or resembles(name, NAMES[part]):
                 doubts.append(
@@ -224,9 +239,11 @@ def refuse_lookalikes(table: Sheet, task: OwnTask, layout: Layout, found: Collec
 
 
 def find_layout(table: Sheet, task: OwnTask) -> Layout:
+    """Return which column holds each part of an item, by the task's `columns` or else by the usual names."""
     mapped = {
         part: tuple(
-            named(table, name, f"`columns.{part}`") for name in ([names] if isinstance(names, str) else names)
+            named_column(table, name, f"`columns.{part}`")
+            for name in ([names] if isinstance(names, str) else names)
         )
         for part, names in task.columns.items()
         if names is not None
@@ -237,22 +254,24 @@ def find_layout(table: Sheet, task: OwnTask) -> Layout:
     free = [column for column in table.columns if column not in taken]
     parts: dict[Part, str] = {part: columns[0] for part, columns in mapped.items() if part != "choices"}
     for part, names in NAMES.items():
-        found = [column for column in free if bare(column) in names]
-        if not found and not (part == "question" and (task.template or "sentence" in table.columns)):
-            found = [column for column in free if column in OTHER_NAMES.get(part, ())]
+        candidates = [column for column in free if bare(column) in names]
+        if not candidates and not (part == "question" and (task.template or "sentence" in table.columns)):
+            candidates = [column for column in free if column in OTHER_NAMES.get(part, ())]
         if part in ("category", "group"):  # they are optional, so a column that cannot be one is not taken
-            found = [x for x in found if all(isinstance(row.cells[x], str) for row in table.rows)]
+            candidates = [
+                name for name in candidates if all(isinstance(row.cells[name], str) for row in table.rows)
+            ]
         if part == "group":
-            found = [x for x in found if len({row.cells[x] for row in table.rows}) > 1]
-        if part not in task.columns and (column := only(table, part, found)):
+            candidates = [name for name in candidates if len({row.cells[name] for row in table.rows}) > 1]
+        if part not in task.columns and (column := only_candidate(table, part, candidates)):
             parts[part] = column
     choices = mapped.get("choices", ()) if "choices" in task.columns else find_choices(table, free)
 
     answer, template = parts.get("answer"), task.template
     fields: dict[str, str] = {
-        x: column for x, column in parts.items() if x in ("question", "sentence", "context")
+        part: column for part, column in parts.items() if part in ("question", "sentence", "context")
     }
-    labels: dict[str, str] = {x: column for x, column in parts.items() if x in ("category", "group")}
+    labels: dict[str, str] = {part: column for part, column in parts.items() if part in ("category", "group")}
     if template is not None:
         # A shell and plain YAML do not make a line break of \n.
         template = SLOT.sub(lambda slot: f"{{{column_name(slot[1])}}}", template.replace("\\n", "\n"))
@@ -260,14 +279,14 @@ def find_layout(table: Sheet, task: OwnTask) -> Layout:
         slot_of = {column: slot for slot, column in fields.items() if column not in fields}
         template = SLOT.sub(lambda slot: f"{{{slot_of.get(slot[1], slot[1])}}}", template)
         fields = {
-            slot: fields.get(slot) or named(table, slot, "a slot of the template")
+            slot: fields.get(slot) or named_column(table, slot, "a slot of the template")
             for slot in SLOT.findall(template)
         }
         if answer in fields.values():
             raise UserError(f"The template for {table.source} shows the answer, '{answer}'. Remove its slot.")
     elif not {"question", "sentence"} & set(fields):
         raise NoHeader(
-            table.source, ["question"], [table.columns, *(list(x.cells.values()) for x in table.rows)]
+            table.source, ["question"], [table.columns, *(list(row.cells.values()) for row in table.rows)]
         )
     questions = (str(row.cells[fields["question"]]) for row in table.rows) if "question" in fields else ()
     layout = Layout(fields, choices, answer, labels, template, shared_cue(questions))

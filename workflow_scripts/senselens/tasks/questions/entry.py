@@ -16,6 +16,8 @@ Source = Name | Annotated[list[Name] | list[dict[str, Any]], Field(min_length=1)
 
 
 class OwnTask(BaseModel):
+    """An entry of `tasks` with `eval`. Its keys say where the questions lie, and how to read them."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     name: str
@@ -76,9 +78,8 @@ class OwnTask(BaseModel):
         return self
 
     def spec(self, seed: int = 0) -> TaskSpec:
-        settings = self.model_dump(
-            mode="json", exclude={"name", "format", "shots"}, exclude_defaults=True
-        ) | {"seed": seed}
+        settings = self.model_dump(mode="json", exclude={"name", "format", "shots"}, exclude_defaults=True)
+        settings |= {"seed": seed}
         if self.format == "open":
             settings |= {"format": "open"}
             return TaskSpec(self.name, "questions", settings, bool(self.train), kind="written")

@@ -11,16 +11,23 @@ ANY_CUE = re.compile(r"(\s*\n|(?<=[.?!])\s+|(?<=[。？！]))[^\W\d_]+( [^\W\d_]
 
 
 def shared_cue(questions: Iterable[str]) -> str:
-    """The ending that all of a file's questions have, such as "Antwort:". One alone may be a question's."""
+    """Return the ending that all of a file's questions have, such as "Antwort:", or else "".
+
+    An ending that only some have may be a part of the question.
+    """
     cues = {cue[0] if (cue := ANY_CUE.search(text)) else "" for text in questions if text}
     return cues.pop() if len(cues) == 1 else ""
 
 
 def framed(text: str, file_cue: str) -> tuple[str, str]:
-    """The template, and the question that fills it. The text's own opening and cue go into the template."""
-    cue = file_cue or (found[0] if (found := ENGLISH_CUE.search(text)) else "")
+    """Return the template, and the question that fills it.
+
+    The text's own opening and cue go into the template. For example, "Q: Why?" gives the template "Q:
+    {question}", followed by a line "Answer:", and the question "Why?".
+    """
+    cue = file_cue or (english_cue[0] if (english_cue := ENGLISH_CUE.search(text)) else "")
     question = text.removesuffix(cue)
-    if own := OWN_OPENING.match(question):
-        return f"{own[0]}{{question}}{cue or CUE}", question[own.end() :]
+    if opening := OWN_OPENING.match(question):
+        return f"{opening[0]}{{question}}{cue or CUE}", question[opening.end() :]
     has_opening = cue or re.search(r"(?i)\n(question|q) ?:", question)  # as after a passage
     return f"{'' if has_opening else OPENING}{{question}}{cue or CUE}", question

@@ -18,6 +18,8 @@ MEANINGS: dict[Labels, str] = {
 
 @dataclass(frozen=True)
 class Answer:
+    """One row's answer as the file gives it, with the choices that it must pick from."""
+
     number: int  # its `Row.number`
     label: str
     options: tuple[str, ...]
@@ -25,7 +27,7 @@ class Answer:
 
 
 def only_match(text: str, candidates: Sequence[str]) -> int | None:
-    """The one candidate that is `text`; case counts only where it tells two apart."""
+    """Return the place of the one candidate that is `text`. Case counts only where it tells two apart."""
     if candidates.count(text) == 1:
         return candidates.index(text)
     folded = [candidate.casefold() for candidate in candidates]
@@ -33,7 +35,7 @@ def only_match(text: str, candidates: Sequence[str]) -> int | None:
 
 
 def position(answer: Answer, reading: Labels) -> int | None:
-    """The choice that an answer picks under one reading, if it picks any."""
+    """Return the choice that an answer picks under one reading, if it picks any."""
     if reading == "text":
         return only_match(answer.label, answer.options)
     if reading == "letter":
@@ -48,7 +50,7 @@ def position(answer: Answer, reading: Labels) -> int | None:
 
 
 def possible_readings(answers: Sequence[Answer]) -> list[Labels]:
-    """The readings in play for a whole file: one, or several that pick different choices."""
+    """Return how a whole file's answers can be read: in one way, or in several that pick other choices."""
     picks = {reading: [position(answer, reading) for answer in answers] for reading in MEANINGS}
     misses = {reading: picked.count(None) for reading, picked in picks.items()}
     best = min(MEANINGS, key=lambda reading: misses[reading])
@@ -67,6 +69,7 @@ def possible_readings(answers: Sequence[Answer]) -> list[Labels]:
 
 
 def undecided(source: str, readings: Sequence[Labels]) -> UserError:
+    """Return the error for answers that can be read in several ways."""
     ways = [
         f"`labels: {reading}` in the task's config entry, or `--labels {reading}`, for {MEANINGS[reading]}"
         for reading in readings
@@ -75,6 +78,7 @@ def undecided(source: str, readings: Sequence[Labels]) -> UserError:
 
 
 def misfit(answer: Answer, reading: Labels) -> str:
+    """Return the fault of a row whose answer picks none of its choices."""
     return (
         f"its answer {answer.label[:60]!r}, read as {MEANINGS[reading]}, picks none of its "
         f"{len(answer.options)} choices. Mend it, or set `labels` (`--labels`)."

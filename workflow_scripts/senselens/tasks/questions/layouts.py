@@ -14,6 +14,8 @@ from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.questions.framing import ENGLISH_CUE
 
 Cells = dict[str, Any]
+# The columns that mark a layout, as patterns, and the function that makes the plain cells of them.
+PublishersLayout = tuple[tuple[str, ...], Callable[..., Cells]]
 FOUNDRY = ("query", "choices", "gold")  # llm-foundry, whose queries are finished prompts
 RIGHT = "(correct|right)_answer"
 
@@ -22,8 +24,8 @@ def as_list(cell: Any) -> list[Any]:
     return cell if isinstance(cell, list) else [cell] if cell else []
 
 
-def scored(cell: Any) -> Cells:
-    """{"Yes": 1, "No": 0}, or {"choices": [...], "labels": [1, 0]}."""
+def from_scores(cell: Any) -> Cells:
+    """Return the plain cells for {"Yes": 1, "No": 0}, or for {"choices": [...], "labels": [1, 0]}."""
     texts, scores = (
         (cell["choices"], cell["labels"]) if "labels" in cell else (list(cell), list(cell.values()))
     )
@@ -31,28 +33,32 @@ def scored(cell: Any) -> Cells:
     return {"choices": texts, "answer": " and ".join(right)}
 
 
-def scored_0_or_1(cell: Any) -> Cells:
-    """In a column of any other name, numbers such as {"A": 1, "B": 5} may be the choices themselves."""
+def from_scores_of_0_or_1(cell: Any) -> Cells:
+    """Return the plain cells for scored choices, but only if each score is 0 or 1.
+
+    In a column of any other name, numbers such as {"A": 1, "B": 5} may be the choices themselves.
+    """
     if not set(map(float, cell.get("labels", cell.values()))) <= {0, 1}:
         raise ValueError("these are not scores")
-    return scored(cell)
+    return from_scores(cell)
 
 
 def right_first(right: Any, *wrong: Any) -> Cells:
+    """Return the plain cells for a right answer and some wrong ones, with the right one first."""
     first = right[0] if isinstance(right, list) and len(right) == 1 else right
     return {"choices": [first, *(text for cell in wrong for text in as_list(cell))], "answer": "0"}
 
 
 def right_and_list(right: Any, wrong: Any) -> Cells:
+    """Return the plain cells for a right answer and one cell that lists the wrong ones."""
     if isinstance(wrong, str) and re.search(r"^\[|[,;|]", wrong):
         raise ValueError("several wrong answers in one text cannot be told apart")
     return right_first(right, wrong)
 
 
-# The columns that mark a layout, as patterns, and what makes the plain cells of them.
-LAYOUTS: list[tuple[tuple[str, ...], Callable[..., Cells]]] = [
+LAYOUTS: list[PublishersLayout] = [
     (("question",), lambda cell: {"question": cell["stem"], "choices": cell["choices"]}),  # ARC
-    (("target_scores|mc1_targets",), scored),  # BIG-bench, TruthfulQA
+    (("target_scores|mc1_targets",), from_scores),  # BIG-bench, TruthfulQA
     ((RIGHT, r"((incorrect|wrong)_answer|distractor)_?\d*"), right_first),  # SciQ
     ((RIGHT, "(incorrect|wrong)_answers|distractors"), right_and_list),
     (("sentence_good", "sentence_bad"), lambda *pair: right_first(*pair) | {"question": None}),  # BLiMP
@@ -60,60 +66,108 @@ LAYOUTS: list[tuple[tuple[str, ...], Callable[..., Cells]]] = [
 
 
 def nested_cell(cells: Any, path: str) -> Any:
-    """For example, question.stem or choices.0.text."""
+    """Return the value at a path such as question.stem or choices.0.text, or "" if there is none."""
     with suppress(LookupError, ValueError, TypeError):
         for key in path.split("."):
-            cells = (
-                {column_name(k): v for k, v in cells.items()}[key]
-                if isinstance(cells, dict)
-                else as_list(cells)[int(key)]
-            )
+            if isinstance(cells, dict):
+                cells = {column_name(name): cell for name, cell in cells.items()}[key]
+            else:
+                cells = as_list(cells)[int(key)]
         return cells
     return ""
 
 
 def all_answers(cells: Cells, path: str) -> Any:
-    """For answers.0 or key.0.text: the same field of every entry of the list, so that none is dropped."""
-    found = re.fullmatch(r"(.+?)\.\d+(\..+)?", path)
-    entries = nested_cell(cells, found[1]) if found else None
-    if not (found and isinstance(entries, list)):
+    """Return the same field of every entry of a list, for a path such as answers.0 or key.0.text.
+
+    So no accepted answer is dropped.
+    """
+    path_parts = re.fullmatch(r"(.+?)\.\d+(\..+)?", path)
+    entries = nested_cell(cells, path_parts[1]) if path_parts else None
+    if not (path_parts and isinstance(entries, list)):
         return nested_cell(cells, path)
-    return [nested_cell(cells, f"{found[1]}.{place}{found[2] or ''}") for place in range(len(entries))]
+    return [
+        nested_cell(cells, f"{path_parts[1]}.{place}{path_parts[2] or ''}") for place in range(len(entries))
+    ]
 
 
 def with_nested_columns(table: Sheet, task: OwnTask) -> Sheet:
+    """Return the table with a column for each path, such as question.stem, that the task names."""
     named = [
-        *(x for names in task.columns.values() for x in as_list(names)),
+        *(name for names in task.columns.values() for name in as_list(names)),
         *SLOT.findall(task.template or ""),
     ]
     paths = [
-        x
-        for x in map(column_name, named)
-        if x not in table.columns and any(nested_cell(row.cells, x) for row in table.rows)
+        path
+        for path in map(column_name, named)
+        if path not in table.columns and any(nested_cell(row.cells, path) for row in table.rows)
     ]
     answer = column_name(str(task.columns.get("answer")))
     # In `{choices: options, answer: options.0}`, the list's other entries are the wrong choices.
-    choices = [column_name(x) for x in as_list(task.columns.get("choices"))]
-    is_answers = answer.rpartition(".")[0] not in {*choices, *(x.rpartition(".")[0] for x in choices[1:])}
-    readers = {x: all_answers if x == answer and is_answers else nested_cell for x in paths}
+    choices = [column_name(name) for name in as_list(task.columns.get("choices"))]
+    is_answers = answer.rpartition(".")[0] not in {
+        *choices,
+        *(name.rpartition(".")[0] for name in choices[1:]),
+    }
+    readers = {path: all_answers if path == answer and is_answers else nested_cell for path in paths}
     rows = [
-        replace(row, cells=row.cells | {x: read(row.cells, x) for x, read in readers.items()})
+        replace(row, cells=row.cells | {path: read(row.cells, path) for path, read in readers.items()})
         for row in table.rows
     ]
     hidden = {path.partition(".")[0] for path in paths} - set(map(column_name, named))
     return replace(
-        table, columns=tuple(dict.fromkeys(x for x in [*table.columns, *paths] if x not in hidden)), rows=rows
+        table,
+        columns=tuple(dict.fromkeys(column for column in [*table.columns, *paths] if column not in hidden)),
+        rows=rows,
     )
 
 
 def shuffled(cells: Cells, seed: int) -> Cells:
+    """Return plain cells whose first choice is right, with the choices in a seeded order."""
     texts = cells["choices"]
     order = random.Random(f"{seed} {cells.get('question')} {texts}").sample(range(len(texts)), len(texts))
     return cells | {"choices": [texts[place] for place in order], "answer": str(order.index(0))}
 
 
+def layouts_to_try(table: Sheet, task: OwnTask) -> list[PublishersLayout]:
+    """Return the layouts that a table may have. If the task names its choices, only those columns count."""
+    choices = as_list(task.columns.get("choices"))
+    if not choices:
+        return LAYOUTS
+    patterns = tuple(re.escape(column_name(name)) for name in choices)
+    if task.columns.get("answer") == choices[0]:
+        lists_wrong_answers = len(patterns) == 2 and patterns[1].endswith("s")
+        return [(patterns, right_and_list if lists_wrong_answers else right_first)]
+    has_answer_column = not set(map(bare, table.columns)).isdisjoint(NAMES["answer"])
+    if task.answers or task.columns.get("answer") or has_answer_column:
+        return []
+    return [(patterns, from_scores_of_0_or_1)]
+
+
+def with_plain_cells(
+    table: Sheet, task: OwnTask, plain_cells: list[Cells], replaced: list[str], seed: int
+) -> tuple[Sheet, OwnTask]:
+    """Return the table with each row's plain cells in place of some columns, and the settings to read it."""
+    rows = [replace(row, cells=row.cells | cells) for row, cells in zip(table.rows, plain_cells, strict=True)]
+    warnings = table.warnings
+    if all(cells.get("answer") == "0" for cells in plain_cells):
+        rows = [replace(row, cells=shuffled(row.cells, seed)) for row in rows]
+        warnings += (f"{table.source} always has the right choice first, so the choices are shuffled.",)
+    settings: dict[str, Any] = {"columns": task.columns | {"choices": "choices"}}
+    if "answer" in plain_cells[0]:
+        settings = {"columns": settings["columns"] | {"answer": "answer"}, "labels": "from0"}
+    if plain_cells[0].get("question", "") is None:
+        settings["template"] = ""
+    remaining = (column for column in table.columns if column not in replaced)
+    columns = tuple(dict.fromkeys([*remaining, *plain_cells[0]]))
+    return replace(table, columns=columns, rows=rows, warnings=warnings), task.model_copy(update=settings)
+
+
 def in_plain_layout(table: Sheet, task: OwnTask, seed: int) -> tuple[Sheet, OwnTask]:
-    """The table, and the settings that read it. A layout whose first choice is always right is shuffled."""
+    """Return the table in the plain layout, and the settings that read it.
+
+    A layout whose first choice is always right is shuffled.
+    """
     if task.format == "open" and task.columns.get("choices", "") is None:
         return with_nested_columns(table, task), task  # each layout would make the answer a position
     if set(FOUNDRY) <= set(table.columns) and not task.columns and "question" not in table.columns:
@@ -121,40 +175,14 @@ def in_plain_layout(table: Sheet, task: OwnTask, seed: int) -> tuple[Sheet, OwnT
         template = task.template or ("{question}" if is_continued else None)
         update = {"columns": {"question": "query", "answer": "gold"}, "template": template}
         return table, task.model_copy(update=update)
-    table, layouts = with_nested_columns(table, task), LAYOUTS
-    given = [re.escape(column_name(name)) for name in as_list(task.columns.get("choices"))]
-    if given:  # one column of scored choices, or several of which the first is the answer
-        is_first = task.columns.get("answer") == as_list(task.columns["choices"])[0]
-        has_answers = (
-            task.answers or task.columns.get("answer") or set(map(bare, table.columns)) & set(NAMES["answer"])
-        )
-        first = right_and_list if len(given) == 2 and given[1].endswith("s") else right_first
-        layouts = (
-            [(tuple(given), first)] if is_first else [] if has_answers else [(tuple(given), scored_0_or_1)]
-        )
-    for patterns, make in layouts:
-        found = [[x for x in table.columns if re.fullmatch(pattern, x)] for pattern in patterns]
-        used = [column for columns in found for column in columns]
+    table = with_nested_columns(table, task)
+    for patterns, to_plain in layouts_to_try(table, task):
+        matches = [[name for name in table.columns if re.fullmatch(pattern, name)] for pattern in patterns]
+        used = [column for columns in matches for column in columns]
         try:
-            made = [make(*map(row.cells.get, used)) for row in table.rows] if all(found) else []
+            plain_cells = [to_plain(*map(row.cells.get, used)) for row in table.rows] if all(matches) else []
         except (LookupError, TypeError, ValueError, AttributeError):  # the cells are not of this layout
             continue
-        if made:
-            rows = [
-                replace(row, cells=row.cells | cells) for row, cells in zip(table.rows, made, strict=True)
-            ]
-            warnings, columns = table.warnings, {**task.columns, "choices": "choices"}
-            if all(cells.get("answer") == "0" for cells in made):
-                rows = [replace(row, cells=shuffled(row.cells, seed)) for row in rows]
-                warnings += (
-                    f"{table.source} always has the right choice first, so the choices are shuffled.",
-                )
-            settings: dict[str, Any] = {"columns": columns}
-            if "answer" in made[0]:
-                settings = {"columns": columns | {"answer": "answer"}, "labels": "from0"}
-            settings |= {"template": ""} if made[0].get("question", "") is None else {}
-            names = tuple(dict.fromkeys([*(x for x in table.columns if x not in used), *made[0]]))
-            return replace(table, columns=names, rows=rows, warnings=warnings), task.model_copy(
-                update=settings
-            )
+        if plain_cells:
+            return with_plain_cells(table, task, plain_cells, used, seed)
     return table, task

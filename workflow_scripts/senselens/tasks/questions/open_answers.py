@@ -23,8 +23,8 @@ from senselens.tasks.questions.columns import (
     find_choices,
     find_layout,
     is_withheld,
-    named,
-    only,
+    named_column,
+    only_candidate,
 )
 from senselens.tasks.questions.entry import OwnTask
 from senselens.tasks.questions.remarks import with_remarks
@@ -38,6 +38,8 @@ ASKS_FOR_VERSION = re.compile(r"(?i)\b(which|what)\b[^.?!,]{0,30}\b(version|rele
 
 
 class OpenLayout(NamedTuple):
+    """The columns of a table of open questions."""
+
     used: Layout  # all columns that are used, which the checks for a table with choices take
     answers: tuple[str, ...]  # the columns of accepted answers
     example: str | None  # the column of answers that fit the patterns
@@ -45,14 +47,13 @@ class OpenLayout(NamedTuple):
 
 def answer_columns(table: Sheet, task: OwnTask) -> list[str]:
     """Return the columns of accepted answers. The first gives the answer whose bits per byte are measured."""
-    if given := task.columns.get("answer"):
-        return [named(table, str(given), "`columns.answer`")]
-    columns = [x for x in table.columns if ANSWERS.fullmatch(bare(x))]
-    columns.sort(key=lambda x: ("alias" in x, len(x), x))
-    if not columns and (
-        key := only(table, "answer", [x for x in table.columns if bare(x) in NAMES["answer"]])
-    ):
-        columns = [key]
+    if named := task.columns.get("answer"):
+        return [named_column(table, str(named), "`columns.answer`")]
+    columns = [column for column in table.columns if ANSWERS.fullmatch(bare(column))]
+    columns.sort(key=lambda column: ("alias" in column, len(column), column))
+    if not columns:
+        candidates = [column for column in table.columns if bare(column) in NAMES["answer"]]
+        columns = [key] if (key := only_candidate(table, "answer", candidates)) else []
     if not columns:
         raise UserError(
             f"{table.source} has no column of answers (its columns: {', '.join(table.columns)}). "
@@ -64,11 +65,13 @@ def answer_columns(table: Sheet, task: OwnTask) -> list[str]:
 def refuse_choices(table: Sheet, task: OwnTask, columns: Sequence[str]) -> None:
     """Refuse a table whose answers may be the letters or the positions of its choices."""
     others = [column for column in table.columns if column not in columns]
-    given = task.columns.get("choices", find_choices(table, others) if "choices" not in task.columns else ())
-    choices = [given] if isinstance(given, str) else given
+    named = task.columns["choices"] if "choices" in task.columns else find_choices(table, others)
+    choices = [named] if isinstance(named, str) else named
     numbered = [column for column in columns if re.fullmatch(r"answer\d+", bare(column))]
-    keys = (x for x in table.columns if "answer" not in x or re.search("correct|right|key", x))
-    if len(numbered) > 1 and any(re.fullmatch(LOOKALIKES["answer"], bare(x)) for x in keys):
+    keys = (
+        column for column in table.columns if "answer" not in column or re.search("correct|right|key", column)
+    )
+    if len(numbered) > 1 and any(re.fullmatch(LOOKALIKES["answer"], bare(column)) for column in keys):
         raise UserError(
             f"{table.source}: {', '.join(numbered)} look like choices, and with `format: open` each would "
             "count as right. Remove that setting, or name them answer, alias1, alias2 if all are right."
@@ -93,8 +96,10 @@ def open_layout(table: Sheet, task: OwnTask) -> OpenLayout:
     layout = find_layout(table, task.model_copy(update={"columns": parts}))
     if set(columns) & set(layout.fields.values()):
         raise UserError(f"The template for {table.source} shows the answer. Remove its slot.")
-    unused = (x for x in table.columns if x not in layout.used and "answer" not in task.columns)
-    if more := next((x for x in unused if MORE_ANSWERS.fullmatch(bare(x))), None):
+    unused = (
+        column for column in table.columns if column not in layout.used and "answer" not in task.columns
+    )
+    if more := next((column for column in unused if MORE_ANSWERS.fullmatch(bare(column))), None):
         raise UserError(
             f"{table.source}: the column '{more}' looks like more accepted answers, and would go unused. "
             "If it is, name it 'aliases'; if not, name the column of answers in the task's `columns.answer`."
@@ -114,7 +119,7 @@ def with_answers(item: Item, answers: tuple[str, ...], example: str | None, task
     item = replace(item, options=answers[:1], accepted=answers, matching="open")
     if ASKS_FOR_VERSION.search(item.fields.get("question", "")):  # so that 3.10 is not compared as a number
         return replace(
-            item, accepted=tuple(re.sub(r"^\d+\.\d+$", rf"{VERSION_MARK}\g<0>", x) for x in answers)
+            item, accepted=tuple(re.sub(r"^\d+\.\d+$", rf"{VERSION_MARK}\g<0>", answer) for answer in answers)
         )
     return item
 
@@ -123,7 +128,7 @@ def open_item(place: int, row: Row, layout: OpenLayout, task: OwnTask, as_typed:
     if faults := unreadable(row, layout.used):
         raise BadRow(*faults)
     answers = tuple(
-        dict.fromkeys(x for name in layout.answers for x in answers_in(row, name, name in as_typed))
+        dict.fromkeys(answer for name in layout.answers for answer in answers_in(row, name, name in as_typed))
     )
     if not answers:
         raise BadRow("it has no answer. Add one.")

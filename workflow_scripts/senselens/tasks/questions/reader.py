@@ -35,34 +35,35 @@ def files(spec: TaskSpec, split: SplitName) -> list[Path]:
 
 
 def load_tables(spec: TaskSpec, task: OwnTask, split: SplitName) -> dict[str, Sheet]:
-    """Each table under the name of its category, which is empty if there is only one."""
-    hint, given = {column_name(name) for name in header_hint(task)}, spec.settings[split]
+    """Return each table under the name of its category, which is empty if there is only one."""
+    hint, source_entry = {column_name(name) for name in header_hint(task)}, spec.settings[split]
     if task.dataset is not None:
         mend = f"Check `dataset`, `config`, `revision` and the split in `{split}` of the task {spec.name}."
-        rows, source = hub_rows(task.dataset, task.config, given, mend, task.revision)
+        rows, source = hub_rows(task.dataset, task.config, source_entry, mend, task.revision)
         return {"": from_records(source, list(enumerate(rows, start=1)), hint)}
     if not (paths := paths_in(spec, split)):
-        return {"": from_records("The list of questions", list(enumerate(given, start=1)), hint)}
+        return {"": from_records("The list of questions", list(enumerate(source_entry, start=1)), hint)}
     sheet = task.sheet if split == "eval" else task.train_sheet
     tables = (scan_table(path, hint, sheet, task.encoding, task.header) for path in paths)
     return dict(zip(file_categories(paths), tables, strict=True))
 
 
 def with_answers(table: Sheet, task: OwnTask, path: Path) -> tuple[Sheet, OwnTask]:
+    """Return the table with the answers from a file of labels, and the settings that read it."""
     labels = read_labels(path, len(table.rows), table.source, task.encoding)
-    rows = [replace(row, cells=row.cells | {"answer": x}) for row, x in zip(table.rows, labels, strict=True)]
-    counting = (PUBLISHED_LABELS.get(bare(x)) for x in table.columns if all(map(str.isdigit, labels)))
+    labelled = zip(table.rows, labels, strict=True)
+    rows = [replace(row, cells=row.cells | {"answer": label}) for row, label in labelled]
+    published = (PUBLISHED_LABELS.get(bare(name)) for name in table.columns if all(map(str.isdigit, labels)))
     settings = {
         "columns": task.columns | {"answer": "answer"},
-        "labels": task.labels or next(filter(None, counting), None),
+        "labels": task.labels or next(filter(None, published), None),
     }
-    return replace(
-        table, columns=tuple(dict.fromkeys([*table.columns, "answer"])), rows=rows
-    ), task.model_copy(update=settings)
+    columns = tuple(dict.fromkeys([*table.columns, "answer"]))
+    return replace(table, columns=columns, rows=rows), task.model_copy(update=settings)
 
 
 def implied_choices(table: Sheet, answer: str | None, task: OwnTask) -> tuple[str, ...]:
-    """The choices of a table that has none: its words for no and yes, or those that most answers are."""
+    """Return the choices of a table that has none: its words for no and yes, or those of most answers."""
     labels = (
         ["".join(map(str, as_list(row.cells[answer]))).casefold() for row in table.rows] if answer else []
     )
@@ -78,6 +79,7 @@ def implied_choices(table: Sheet, answer: str | None, task: OwnTask) -> tuple[st
 
 
 def read_rows(table: Sheet, task: OwnTask) -> Split:
+    """Return the items of one table, or raise the faults of all its rows together."""
     if task.format == "open":
         return read_open_rows(table, task)
     layout = find_layout(table, task)
@@ -85,18 +87,16 @@ def read_rows(table: Sheet, task: OwnTask) -> Split:
     if column and is_withheld(table, [column], published=task.dataset is not None):
         column = None
     implied = () if layout.choices else implied_choices(table, column, task)
-    own_words = (
-        {word: own for pair in IMPLIED_CHOICES for word, own in zip(pair, implied, strict=True)}
-        if task.yes_no and implied
-        else {}
-    )
+    users_words: dict[str, str] = {}  # for "no", "yes", "false" and "true"
+    if task.yes_no and implied:
+        users_words = dict(words for pair in IMPLIED_CHOICES for words in zip(pair, implied, strict=True))
     items: list[Item] = []
     answers: list[Answer] = []
     faults: list[tuple[int, str]] = []
     for place, row in enumerate(table.rows):
         try:
-            if found := unreadable(row, layout):
-                raise BadRow(*found)
+            if cell_faults := unreadable(row, layout):
+                raise BadRow(*cell_faults)
             if column and not row.cells[column]:
                 faults.append((row.number, "it has no answer. Give every row an answer, or none."))
             item, keys = to_item(place, row, layout, implied, task)
@@ -106,15 +106,14 @@ def read_rows(table: Sheet, task: OwnTask) -> Split:
             continue
         items.append(item)
         if label:
-            answers.append(Answer(row.number, own_words.get(label.casefold(), label), item.options, keys))
+            answers.append(Answer(row.number, users_words.get(label.casefold(), label), item.options, keys))
 
     stated = "text" if implied else task.labels
     readings = [stated] if stated else possible_readings(answers)
     golds = [position(answer, readings[0]) for answer in answers]
     misfits = [answer for answer, gold in zip(answers, golds, strict=True) if gold is None]
-    refuse_rows(
-        table.source, [*faults, *((x.number, misfit(x, readings[0])) for x in misfits)], table.name_rows
-    )
+    faults += ((answer.number, misfit(answer, readings[0])) for answer in misfits)
+    refuse_rows(table.source, faults, table.name_rows)
     if column and len(readings) > 1:
         raise undecided(table.source, readings)
     items = [replace(item, gold=gold) for item, gold in zip(items, golds, strict=True)] if column else items
@@ -127,7 +126,7 @@ def read_rows(table: Sheet, task: OwnTask) -> Split:
 
 
 def read_tables(spec: TaskSpec, entry: OwnTask, split: SplitName, seed: int) -> dict[str, Split]:
-    """The questions of each table. The bad rows of all of them are reported together."""
+    """Return the questions of each table. The bad rows of all of them are reported together."""
     key = ANSWERS_KEYS[split]
     tables, answers = load_tables(spec, entry, split), paths_in(spec, key)
     if answers and len(answers) != len(tables):
@@ -141,9 +140,9 @@ def read_tables(spec: TaskSpec, entry: OwnTask, split: SplitName, seed: int) -> 
         table, task = in_plain_layout(replace(table, first_row=first_row), entry, seed)
         first_row += len(table.rows)
         try:
-            parts[category] = read_rows(
-                *(with_answers(table, task, answers[place]) if answers else (table, task))
-            )
+            if answers:
+                table, task = with_answers(table, task, answers[place])
+            parts[category] = read_rows(table, task)
         except BadRows as error:
             faults.append(str(error))
     if faults:
@@ -165,10 +164,12 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
             group = f"{split} row {len(items)}" if entry.columns.get("group", "") is None else item.group
             items.append(replace(item, row=len(items), category=item.category or category, group=group))
     warnings = [warning for part in parts for warning in part.warnings]
-    beside = (
+    label_files = (
         path.with_name(f"{path.stem}-labels.lst") for path in files(spec, split) if items[0].gold is None
     )
     warnings += (
-        f"The items have no answers. To read them from {x}, name it in `{key}`." for x in beside if x.exists()
+        f"The items have no answers. To read them from {path}, name it in `{key}`."
+        for path in label_files
+        if path.exists()
     )
     return Split(with_one_spelling(items), "; ".join(part.source for part in parts), warnings=tuple(warnings))

@@ -1,4 +1,4 @@
-"""What a user should know about questions that were kept as they are, or were tidied."""
+"""What a user should know about questions that are scored as they are, or were tidied."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,48 +17,50 @@ INVISIBLE = re.compile("[\xa0\u200b\u202f\ufeff]")  # they come with pasted text
 
 
 def without_letters(items: Sequence[Item]) -> list[Item] | None:
-    """The items with "jars" for "(A)jars", if every option starts with its own letter."""
-    found = [
-        [
-            re.fullmatch(rf"(?s)\(?{a}[.):．、]\s*(.+)", x)
-            for a, x in zip(ascii_uppercase, item.options, strict=False)
-        ]
-        for item in items
-    ]
-    tidied = [
-        replace(item, options=tuple(x[1] for x in own if x)) for item, own in zip(items, found, strict=True)
-    ]
-    return (
-        tidied if all(len(a.options) == len(b.options) for a, b in zip(items, tidied, strict=True)) else None
-    )
+    """Return the items with "jars" for "(A)jars" if every option starts with its own letter, or else None."""
+    tidied = []
+    for item in items:
+        lettered = zip(ascii_uppercase, item.options, strict=False)
+        matches = (re.fullmatch(rf"(?s)\(?{letter}[.):．、]\s*(.+)", option) for letter, option in lettered)
+        options = tuple(match[1] for match in matches if match)
+        if len(options) < len(item.options):
+            return None
+        tidied.append(replace(item, options=options))
+    return tidied
 
 
 def with_one_spelling(items: Sequence[Item]) -> list[Item]:
-    """Categories or groups that differ only in case, spacing or Unicode form get their first spelling."""
+    """Return the items with one spelling of each category and group, which is the first.
+
+    Spellings count as the same if they differ only in case, spacing or Unicode form.
+    """
     first: dict[tuple[str, str], str] = {}
 
     def spelt(part: str, name: str) -> str:
         return first.setdefault((part, column_name(normalize("NFKC", name))), name)
 
-    return [replace(x, category=spelt("category", x.category), group=spelt("group", x.group)) for x in items]
+    return [
+        replace(item, category=spelt("category", item.category), group=spelt("group", item.group))
+        for item in items
+    ]
 
 
 def remarks(items: Sequence[Item], table: Sheet) -> Iterator[str]:
-    """The table has one row for each item."""
+    """Yield a warning for each doubtful thing in the items. The table has one row for each item."""
     if lines := [number for number in table.spaced_commas if number in table.task_rows]:
         yield f"{table.name_rows(lines)}: if the comma before a space is part of a text, quote that cell."
 
-    def asked(item: Item) -> tuple[str, frozenset[str]]:
+    def question_of(item: Item) -> tuple[str, frozenset[str]]:
         return item.prompt, frozenset(item.options if item.has_choices else ())
 
     answers: dict[object, set[frozenset[str]]] = {}
     for item in items:
-        answers.setdefault(asked(item), set()).add(frozenset(item.right_answers))
+        answers.setdefault(question_of(item), set()).add(frozenset(item.right_answers))
     checks = {
-        "a choice is repeated": lambda x: repeated(x.options),
-        "the same question has different answers": lambda x: len(answers[asked(x)]) > 1,
-        "a text has a non-breaking or zero-width space": lambda x: INVISIBLE.search(
-            x.prompt + "".join(x.options)
+        "a choice is repeated": lambda item: repeated(item.options),
+        "the same question has different answers": lambda item: len(answers[question_of(item)]) > 1,
+        "a text has a non-breaking or zero-width space": lambda item: INVISIBLE.search(
+            item.prompt + "".join(item.options)
         ),
     }
     for text, applies in checks.items():
@@ -82,7 +84,9 @@ def with_remarks(
     if unused := [name for name in table.columns if name not in layout.used]:
         note += f"; columns not used: {', '.join(unused)}"
     on_columns = (
-        f"{table.source}: {x}" for name in unused for x in on_unseen_facts(table, task, layout, name)
+        f"{table.source}: {sentence}"
+        for name in unused
+        for sentence in on_unseen_facts(table, task, layout, name)
     )
     on_rows = (f"{table.source}, {text}" for text in remarks(items, table))
     return Split(

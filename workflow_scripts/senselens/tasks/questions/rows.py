@@ -22,7 +22,7 @@ BLANKS = re.compile(r"(?i)_+(?: _+)*|[\[<{(](?:blank|mask|_+)[\]>})]")
 
 
 class BadRow(Exception):
-    """Its arguments are the row's faults, each continuing "row 7: "."""
+    """A row that gives no item. Its arguments are the row's faults, each of which continues "row 7: "."""
 
 
 def text_of(row: Row, column: str) -> str:
@@ -33,7 +33,7 @@ def text_of(row: Row, column: str) -> str:
 
 
 def parse_list(text: str) -> Any:
-    """A list as JSON or pandas writes one into a cell, or None."""
+    """Return the list that JSON or pandas has written into a cell, or None if the text is no list."""
     try:
         return to_cell(parse_json(text))
     except ValueError:
@@ -54,7 +54,10 @@ def parse_list(text: str) -> Any:
 
 
 def answer_of(row: Row, column: str, options: Collection[str]) -> str:
-    """A list of one answer is that answer, also as pandas writes a list into a cell."""
+    """Return a row's answer.
+
+    A list of one answer is that answer, also as pandas writes a list into a cell.
+    """
     cell = row.cells[column]
     if isinstance(cell, str) and cell.startswith("[") and cell not in options:
         cell = parse_list(cell) or cell
@@ -66,7 +69,7 @@ def answer_of(row: Row, column: str, options: Collection[str]) -> str:
 
 
 def listed_choices(row: Row, column: str) -> tuple[list[str], list[str]]:
-    """The choices in one cell, and their own letters if it gives them."""
+    """Return the choices in one cell, and their own letters if it gives them."""
     cell = row.cells[column]
     if isinstance(cell, str):
         cell = parse_list(cell) if 0 < len(cell) <= 2 * MAX_CHARACTERS else [cell]
@@ -75,15 +78,20 @@ def listed_choices(row: Row, column: str) -> tuple[list[str], list[str]]:
         texts, keys = cell["text"], cell["label"]
     elif isinstance(cell, dict):
         texts, keys = list(cell.values()), list(cell)
-    elif isinstance(cell, list) and all(isinstance(c, dict) and set(c) == {"text", "label"} for c in cell):
+    elif isinstance(cell, list) and all(
+        isinstance(choice, dict) and set(choice) == {"text", "label"} for choice in cell
+    ):
         texts, keys = [choice["text"] for choice in cell], [choice["label"] for choice in cell]
-    plain = all(isinstance(part, list) and all(isinstance(t, str) for t in part) for part in (texts, keys))
-    if not plain or len(keys) not in (0, len(texts)):
+    has_only_texts = all(
+        isinstance(part, list) and all(isinstance(text, str) for text in part) for part in (texts, keys)
+    )
+    if not has_only_texts or len(keys) not in (0, len(texts)):
         raise BadRow(f'column \'{column}\' is not a list of texts. Write it as ["first", "second"].')
     return texts, keys
 
 
 def read_choices(row: Row, columns: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return a row's choices, and their own letters if it gives them. Empty ones at the end are dropped."""
     if len(columns) == 1:
         texts, keys = listed_choices(row, columns[0])
     else:
@@ -99,6 +107,7 @@ def read_choices(row: Row, columns: tuple[str, ...]) -> tuple[tuple[str, ...], t
 
 
 def mark_blank(sentence: str) -> tuple[str, Kind]:
+    """Return a sentence with its one blank written as _, and whether words follow it or it is an ending."""
     marked, count = BLANKS.subn(BLANK, sentence)
     if count != 1:
         raise BadRow(f"its sentence has {count or 'no'} blanks. Mark one with _, and use no other _.")
@@ -111,14 +120,16 @@ def mark_blank(sentence: str) -> tuple[str, Kind]:
 
 
 def read_prompt(row: Row, layout: Layout) -> tuple[str, dict[str, str], Kind]:
-    """A row's template, the fields that fill it, and its kind."""
+    """Return a row's template, the fields that fill it, and its kind."""
     fields = {slot: text_of(row, column) for slot, column in layout.fields.items()}
     template = layout.template
     if template is None:
         fields = {slot: text for slot, text in fields.items() if text}
         stems = [slot for slot in STEMS if slot in fields]
         if not stems:
-            raise BadRow(f"it has no {' or '.join(s for s in STEMS if s in layout.fields)}. Add one.")
+            raise BadRow(
+                f"it has no {' or '.join(stem for stem in STEMS if stem in layout.fields)}. Add one."
+            )
         if len(stems) > 1:
             raise BadRow("it has both a question and a sentence. Keep one, or place both with a template.")
         template = "{sentence}"
@@ -143,14 +154,14 @@ def too_long() -> BadRow:
 
 
 def unreadable(row: Row, layout: Layout) -> list[str]:
-    """The table's faults that matter: those of the whole row, and of the columns in use."""
+    """Return the table's faults that matter: those of the whole row, and of the columns in use."""
     return [fault for column, fault in row.faults.items() if column == WHOLE_ROW or column in layout.used]
 
 
 def to_item(
     place: int, row: Row, layout: Layout, implied: tuple[str, ...], task: OwnTask
 ) -> tuple[Item, tuple[str, ...]]:
-    """The item, and its choices' own letters. `implied` are the choices of a table that has none."""
+    """Return the item, and its choices' own letters. `implied` are the choices of a table that has none."""
     faults: list[str] = []
     try:
         template, fields, kind = read_prompt(row, layout)
@@ -173,11 +184,10 @@ def to_item(
     item = Item(
         place, template, fields, options, None, kind, (), labels.get("group", ""), labels.get("category", "")
     )
-    beside = (
-        fields["sentence"]
-        if kind in ("blank", "ending")
-        else item.prompt[-1:] + "".join(x[0] for x in options)
-    )
-    is_joined = template[-1:].isspace() or bool(UNSPACED.search(beside))
+    if kind in ("blank", "ending"):
+        around_the_join = fields["sentence"]
+    else:
+        around_the_join = item.prompt[-1:] + "".join(option[0] for option in options)
+    is_joined = template[-1:].isspace() or bool(UNSPACED.search(around_the_join))
     has_space = not is_joined if task.space is None else task.space
     return replace(item, space=" " if has_space else ""), keys

@@ -9,6 +9,8 @@ VARIABLES = ("someone", "something")
 
 
 class Literal(NamedTuple):
+    """A claim such as "Bob is big", which holds or does not."""
+
     subject: str
     verb: str
     object: str
@@ -19,6 +21,7 @@ class Literal(NamedTuple):
         return Literal(self.subject, self.verb, self.object, not self.holds)
 
     def about(self, entity: str) -> "Literal":
+        """Return the literal with an entity in place of "someone" or "something"."""
         subject, thing = (entity if term in VARIABLES else term for term in (self.subject, self.object))
         return Literal(subject, self.verb, thing, self.holds)
 
@@ -38,28 +41,32 @@ def parse(representation: str) -> Clause:
 
 
 def entities(clauses: Iterable[Clause]) -> set[str]:
+    """Return the people and things that the clauses speak of."""
     literals = [literal for clause in clauses for literal in (*clause.conditions, clause.conclusion)]
     terms = {literal.subject for literal in literals} | {lit.object for lit in literals if lit.verb != "is"}
     return terms.difference(VARIABLES)
 
 
 def ground(clause: Clause, named: Iterable[str]) -> set[Clause]:
-    """The clause as it applies to each entity."""
+    """Return the clause as it applies to each entity."""
     conditions, conclusion = clause
-    return {Clause(tuple(x.about(name) for x in conditions), conclusion.about(name)) for name in named}
+    return {
+        Clause(tuple(condition.about(name) for condition in conditions), conclusion.about(name))
+        for name in named
+    }
 
 
 def closure(clauses: Sequence[Clause], assumed: Iterable[Literal] = ()) -> set[Literal]:
-    """All that ground clauses conclude. `assumed` literals meet conditions, but are not concluded."""
+    """Return all that ground clauses conclude. `assumed` literals meet conditions, but are not concluded."""
     known = set(assumed)
     concluded: set[Literal] = set()
-    while new := {c.conclusion for c in clauses if known.issuperset(c.conditions)} - concluded:
+    while new := {clause.conclusion for clause in clauses if known.issuperset(clause.conditions)} - concluded:
         concluded |= new
         known |= new
     return concluded
 
 
 def failures(clauses: Sequence[Clause]) -> set[Literal]:
-    """The negative conditions that a closed world may grant, because nothing plainly proves the opposite."""
+    """Return the negative conditions that a closed world grants, because nothing proves their opposite."""
     negative = {condition for clause in clauses for condition in clause.conditions if not condition.holds}
     return negative - {literal.opposite for literal in closure(clauses)} if negative else negative

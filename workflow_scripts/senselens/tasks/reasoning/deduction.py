@@ -42,13 +42,15 @@ ADVERBS = ("never", "always")
 
 @dataclass(frozen=True)
 class Chain:
+    """A fact about one person, and the rules that lead on from it through the traits."""
+
     person: str
     opening: str
     traits: tuple[str, ...]
     signs: tuple[bool, ...]  # whether the person always has each trait, or never
 
     def sentence(self, height: int, sign: bool) -> str:
-        """The fact (height 0) or a rule, with a conclusion of the given sign."""
+        """Return the fact (height 0) or a rule, with a conclusion of the given sign."""
         if height == 0:
             subject = f"{self.opening} {self.person}"
         else:
@@ -59,6 +61,7 @@ class Chain:
         return [Statement(self.sentence(height, sign), height) for height, sign in enumerate(self.signs)]
 
     def distractors(self) -> list[Statement]:
+        """Return the chain's sentences as useless statements, each with its opposite."""
         return [
             Statement(self.sentence(height, sign), negated=self.sentence(height, not sign))
             for height, sign in enumerate(self.signs)
@@ -78,32 +81,32 @@ def mirrored_pair(people: list[str], traits: tuple[str, ...], rng: random.Random
 
 
 def theory(depth: int, size: int, rng: random.Random) -> Theory:
-    """The chain to ask about, and `size` statements that hold it."""
+    """Return the chain to ask about, and `size` statements that hold it."""
     length = depth + 1
     pairs = -(-size // (2 * length))
     people, traits = rng.sample(NAMES, PEOPLE_PER_THEORY), rng.sample(TRAITS, pairs * length)
-    asked, *others = (
+    proved, *others = (
         chain
         for start in range(0, len(traits), length)
         for chain in mirrored_pair(people, tuple(traits[start : start + length]), rng)
     )
-    statements = asked.proof()
+    statements = proved.proof()
     for chain in others:
         # A chain that does not fit whole gives a random part, so facts and rules stay equally often useful.
         statements += rng.sample(chain.distractors(), min(length, size - len(statements)))
     rng.shuffle(statements)
-    return asked, tuple(statements)
+    return proved, tuple(statements)
 
 
 def distinct_theories(depth: int, size: int, rng: random.Random) -> Iterator[Theory]:
-    """Theories of which no two say the same, whatever their order and their facts' openings."""
+    """Yield theories of which no two say the same, whatever their order and their facts' openings."""
     seen = set()
     while True:
-        asked, statements = theory(depth, size, rng)
+        proved, statements = theory(depth, size, rng)
         key = frozenset(statement.text.rpartition(" that ")[2] for statement in statements)
         if key not in seen:
             seen.add(key)
-            yield asked, statements
+            yield proved, statements
 
 
 def size(spec: TaskSpec) -> Size:
@@ -122,8 +125,8 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
     # Each two rows hold one true and one false question, so that the first N rows are balanced too.
     labels = [label for _ in range(count // 2) for label in rng.sample((False, True), 2)]
     items = []
-    for row, (asked, statements) in enumerate(islice(theories, start, start + count)):
-        question = f"{asked.person} is {ADVERBS[asked.signs[-1] == labels[row]]} {asked.traits[-1]}."
+    for row, (proved, statements) in enumerate(islice(theories, start, start + count)):
+        question = f"{proved.person} is {ADVERBS[proved.signs[-1] == labels[row]]} {proved.traits[-1]}."
         fields, gold, group = {"question": question}, int(labels[row]), f"theory-{start + row}"
         items.append(Item(row, TRUE_OR_FALSE, fields, TRUTH_VALUES, gold, statements=statements, group=group))
     return Split(items, f"theories generated with seed {seed}")

@@ -18,7 +18,7 @@ from pathlib import Path
 from senselens.errors import UserError
 from senselens.files import read_jsonl
 from senselens.items import Item, Statement
-from senselens.tasks.reasoning.trees import DENIAL, LeftOut, draw, shuffled_split
+from senselens.tasks.reasoning.trees import DENIAL, LeftOut, draw_statements, shuffled_split
 from senselens.tasks.sources import Row, reading
 from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
 
@@ -32,6 +32,8 @@ FUNCTION_WORDS = frozenset(
 
 @dataclass(frozen=True)
 class Entry:
+    """One row of the data: a question, its answer, and the facts that do or do not prove it."""
+
     number: int
     id: str
     question: str
@@ -47,9 +49,10 @@ def keywords(text: str) -> set[str]:
 
 
 def parse_proof(proof: str) -> tuple[int, dict[str, int]]:
-    """The depth of `sent1 & sent2 -> int1: ...; int1 & sent3 -> hypothesis;`, and each fact's height.
+    """Return the depth of a proof, and the height of each fact in it.
 
-    A fact stands as high as the tallest conclusion that it is joined with: here 0, 0 and 1, at depth 2.
+    A fact stands as high as the tallest conclusion that it is joined with. For example, `sent1 & sent2 ->
+    int1: ...; int1 & sent3 -> hypothesis;` has the depth 2, and the heights 0, 0 and 1.
     """
     conclusions: dict[str, int] = {}
     heights: dict[str, int] = {}
@@ -76,20 +79,25 @@ def to_entry(number: int, row: Row) -> Entry:
 
 
 def answer_bins(entries: Sequence[Entry]) -> dict[int, Sequence[Entry]]:
-    """For each entry, the entries whose answers are like its own in capital, full stop and length."""
-    ordered = sorted(entries, key=lambda e: (e.answer[0].isupper(), e.answer.endswith("."), len(e.answer)))
+    """Return for each entry the entries whose answers are like its own in capital, full stop and length."""
+
+    def form(entry: Entry) -> tuple[bool, bool, int]:
+        return entry.answer[0].isupper(), entry.answer.endswith("."), len(entry.answer)
+
+    ordered = sorted(entries, key=form)
     count = max(1, len(ordered) // ANSWERS_PER_BIN)
     bins = [ordered[len(ordered) * n // count : len(ordered) * (n + 1) // count] for n in range(count)]
     return {entry.number: alike for alike in bins for entry in alike}
 
 
 def may_agree(one: str, other: str) -> bool:
-    """Whether two answers share so many of their words that both might be right."""
+    """Return whether two answers share so many of their words that both might be right."""
     first, second = keywords(one), keywords(other)
     return one == other or 2 * len(first & second) > min(len(first), len(second))
 
 
 def wrong_choices(entry: Entry, alike: Sequence[Entry], rng: random.Random) -> list[str]:
+    """Return the answers of similar entries, none of which may be right for this one."""
     options = [entry.answer]
     for other in rng.sample(alike, len(alike)):
         if other.id != entry.id and not any(may_agree(other.answer, option) for option in options):
@@ -114,14 +122,14 @@ def to_item(entry: Entry, alike: Sequence[Entry], gold: int, spec: TaskSpec) -> 
     wrong = wrong_choices(entry, alike, rng)  # drawn first, so that they are the same at every size
     options = (*wrong[:gold], entry.answer, *wrong[gold:])
     statements = tuple(
-        to_statement(entry, text) for text in draw(list(entry.useful), entry.useless, size, rng)
+        to_statement(entry, text) for text in draw_statements(list(entry.useful), entry.useless, size, rng)
     )
     fields = {"question": entry.question}
     return Item(entry.number, TEMPLATE, fields, options, gold, statements=statements, group=entry.id)
 
 
 def find_files(data_dir: str, split: SplitName) -> list[Path]:
-    """The files of task 2, the one with distractors, in the publisher's folders or loose."""
+    """Return the files of task 2, the one with distractors, in the publisher's folders or loose."""
     place = Path(data_dir) / "entailmentbank"
     folders = sorted(place.glob("**/task_2")) or [place]
     if len(folders) > 1:
@@ -135,8 +143,8 @@ def size(spec: TaskSpec) -> Size:
 
 
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:
-    if found := find_files(spec.settings["data_dir"], split):
-        return found
+    if paths := find_files(spec.settings["data_dir"], split):
+        return paths
     names = "train.jsonl" if split == "train" else "dev.jsonl or test.jsonl"
     place = Path(spec.settings["data_dir"]) / "entailmentbank"
     raise UserError(f"Task {spec.name} needs task 2's {names} in {place}. Put it there, or correct data_dir.")

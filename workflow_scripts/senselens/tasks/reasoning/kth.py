@@ -24,7 +24,7 @@ def ordinal(k: int) -> str:
 
 
 def distinct_lists(size: int, rng: random.Random) -> Iterator[list[int]]:
-    """Lists in random order, no two of them with the same set of numbers, until there are no more."""
+    """Yield lists in random order, no two with the same set of numbers, until there are no more."""
     seen: set[bytes] = set()
     possible = math.comb(len(NUMBERS), size)
     while len(seen) < possible:
@@ -50,12 +50,14 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
     template = f"List: {{statements}}\n{ordinal(k)} smallest:"
     heights = [0] * (k - 1) + [1] + [None] * (size - k)
     # Made once and shared, since the training lists hold up to four million statements.
-    made = {n: [Statement(str(n), height, rank) for rank, height in enumerate(heights)] for n in NUMBERS}
+    by_number_and_rank = {
+        n: [Statement(str(n), height, rank) for rank, height in enumerate(heights)] for n in NUMBERS
+    }
     items = []
     for row, numbers in enumerate(islice(lists, start, stop)):
         by_size = sorted(numbers)
         ranks = dict(zip(by_size, range(size), strict=True))
-        statements = tuple([made[number][ranks[number]] for number in numbers])
+        statements = tuple([by_number_and_rank[number][ranks[number]] for number in numbers])
         options = tuple([statement.text for statement in statements])
         items.append(Item(row, template, {}, options, numbers.index(by_size[k - 1]), statements=statements))
     return Split(items, f"lists generated with seed {seed}")

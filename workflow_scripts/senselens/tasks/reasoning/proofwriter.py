@@ -20,7 +20,14 @@ from senselens.errors import UserError
 from senselens.files import read_jsonl
 from senselens.items import Item, Statement
 from senselens.tasks.reasoning.chaining import Clause, Literal, closure, entities, failures, ground, parse
-from senselens.tasks.reasoning.trees import DENIAL, TRUE_OR_FALSE, TRUTH_VALUES, LeftOut, draw, shuffled_split
+from senselens.tasks.reasoning.trees import (
+    DENIAL,
+    TRUE_OR_FALSE,
+    TRUTH_VALUES,
+    LeftOut,
+    draw_statements,
+    shuffled_split,
+)
 from senselens.tasks.sources import Row, reading
 from senselens.tasks.spec import Size, Split, SplitName, TaskSpec
 
@@ -31,6 +38,8 @@ PLAIN_FACT = re.compile(r"((?:The )?[\w ]+? is) (not )?((?:an? )?\w+\.)")
 
 @dataclass(frozen=True)
 class Theory:
+    """The facts and rules that several questions are asked about."""
+
     id: str
     sentence_of: Mapping[str, str]  # the text that states each fact and rule, by its name in proofs
     clauses: Mapping[str, list[Clause]]  # what each text says, about every entity
@@ -40,10 +49,12 @@ class Theory:
         return [clause for text in texts for clause in self.clauses[text]]
 
     def granted(self, clauses: list[Clause]) -> set[Literal]:
+        """Return the negative conditions that hold without a proof. An open world has none."""
         return set() if "OWA" in self.id else failures(clauses)
 
 
 def denial(text: str, names: set[str], is_plain: bool) -> str | None:
+    """Return the opposite of a statement, or None if it is several sentences."""
     if is_plain and (fact := PLAIN_FACT.fullmatch(text)):
         return f"{fact[1]} {'' if fact[2] else 'not '}{fact[3]}"
     if re.search(r"[.!?;] ", text):  # a denial would reach only the first of several sentences
@@ -70,7 +81,10 @@ def to_theory(row: Row) -> Theory:
 
 
 def proof_heights(proof: str) -> dict[str, int]:
-    """From `((triple1 triple2) -> rule1)`: a fact has height 0, and a rule one more than its premises."""
+    """Return the height of each fact and rule in a proof such as `((triple1 triple2) -> rule1)`.
+
+    A fact has the height 0, and a rule one more than its premises.
+    """
     heights: dict[str, int] = {}
     tallest = [0]  # within each open bracket
     for token in PROOF_TOKEN.findall(proof):
@@ -88,7 +102,7 @@ def proof_heights(proof: str) -> dict[str, int]:
 
 
 def useful_texts(theory: Theory, question: Row, depth: int) -> dict[str, int]:
-    """The statements of the question's one proof, each with its height."""
+    """Return the statements of the question's one proof, each with its height."""
     if question["answer"] == "Unknown":
         raise LeftOut("answer is Unknown")
     if not isinstance(question["answer"], bool):
@@ -106,7 +120,7 @@ def useful_texts(theory: Theory, question: Row, depth: int) -> dict[str, int]:
 
 
 def safe_denial(theory: Theory, text: str, drawn: list[str], goal: Literal) -> str | None:
-    """The denial of a useless statement, unless reading it as its opposite would dispute the answer."""
+    """Return the denial of a useless statement, or None if its opposite would dispute the answer."""
     opposites = [Clause(clause.conditions, clause.conclusion.opposite) for clause in theory.clauses[text]]
     clauses = theory.said_by(other for other in drawn if other != text) + opposites
     concludable = any(clause.conclusion == goal.opposite for clause in clauses)
@@ -115,13 +129,18 @@ def safe_denial(theory: Theory, text: str, drawn: list[str], goal: Literal) -> s
 
 
 def to_item(number: int, theory: Theory, question: Row, spec: TaskSpec) -> Item:
+    """Return the item of one question.
+
+    Raise `LeftOut` unless the drawn statements prove it in just one way.
+    """
     useful = useful_texts(theory, question, spec.settings["depth"])
     claim = parse(question["representation"]).conclusion
     goal = claim if question["answer"] else claim.opposite
     if goal not in closure(theory.said_by(useful)):
         raise LeftOut("proof does not give the answer")
     rng = random.Random(f"statements {spec.settings['seed']} {number}")
-    drawn = draw(list(useful), [t for t in theory.clauses if t not in useful], spec.settings["size"], rng)
+    useless = [text for text in theory.clauses if text not in useful]
+    drawn = draw_statements(list(useful), useless, spec.settings["size"], rng)
     # Without the facts that were not drawn, a rule with `not` in its condition may newly apply.
     granted = theory.granted(theory.said_by(drawn))
     if goal.opposite in closure(theory.said_by(drawn), granted):
@@ -140,7 +159,7 @@ def to_item(number: int, theory: Theory, question: Row, spec: TaskSpec) -> Item:
 
 
 def find_files(data_dir: str, depth: int, split: SplitName) -> list[Path]:
-    """One folder of the full release if there is one deep enough, or else the loose files."""
+    """Return one folder of the full release if there is one deep enough, or else the loose files."""
     place = Path(data_dir) / "proofwriter"
     for world in ("CWA", "OWA"):
         for deep in (deep for deep in RELEASE_DEPTHS if deep >= depth):
@@ -160,8 +179,8 @@ def size(spec: TaskSpec) -> Size:
 
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:
     data_dir, depth = spec.settings["data_dir"], spec.settings["depth"]
-    if found := find_files(data_dir, depth, split):
-        return found
+    if paths := find_files(data_dir, depth, split):
+        return paths
     name = "meta-train.jsonl" if split == "train" else "meta-test.jsonl"
     raise UserError(
         f"Task {spec.name} needs CWA/depth-N/{name} (N at least {depth}), or files named *{name}, "

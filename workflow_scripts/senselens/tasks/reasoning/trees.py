@@ -16,8 +16,13 @@ class LeftOut(Exception):
     """A sound row that gives no item for this task. The message is the reason that it is counted under."""
 
 
-def draw(useful: Sequence[str], useless: Sequence[str], size: int, rng: random.Random) -> list[str]:
-    """All useful statements and enough others, shuffled. Under one seed, a larger size only adds others."""
+def draw_statements(
+    useful: Sequence[str], useless: Sequence[str], size: int, rng: random.Random
+) -> list[str]:
+    """Return all useful statements and enough others, shuffled.
+
+    Under one seed, a larger size only adds others.
+    """
     if len(useful) > size:
         raise LeftOut("proof needs more statements")
     if len(useful) + len(useless) < size:
@@ -28,7 +33,10 @@ def draw(useful: Sequence[str], useless: Sequence[str], size: int, rng: random.R
 
 
 def shuffled_split(items: Iterable[Item], source: str, left_out: Counter[str], seed: int) -> Split:
-    """The distinct items in a seeded order, so that the first N are a fair sample. Each keeps its `row`."""
+    """Return the distinct items in a seeded order, so that the first N are a fair sample.
+
+    Each keeps its `row`.
+    """
     distinct: dict[tuple[str, frozenset[str]], Item] = {}
     repeats: Counter[str] = Counter()
     for item in items:

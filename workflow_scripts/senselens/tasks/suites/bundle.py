@@ -14,7 +14,8 @@ FOLDER = "eval_bundle/eval_data"
 MEND = f"Unpack {URL} in a folder, and set data_dir (or --data-dir) to that folder."
 
 
-def own_folder(data_dir: str | None) -> Path | None:
+def local_folder(data_dir: str | None) -> Path | None:
+    """Return the folder of CORE's files in `data_dir`, or None if they must be downloaded."""
     return Path(data_dir, FOLDER) if data_dir and Path(data_dir, "eval_bundle").is_dir() else None
 
 
@@ -28,7 +29,10 @@ def download(archive: Path) -> None:
 
 
 def downloaded_file(name: str) -> Path:
-    """One of the bundle's files, in Hugging Face's cache. Jobs that run together share one download."""
+    """Return one of the bundle's files from Hugging Face's cache, and download the bundle if need be.
+
+    Jobs that run together share one download.
+    """
     from filelock import FileLock
     from huggingface_hub import cached_assets_path, is_offline_mode
 

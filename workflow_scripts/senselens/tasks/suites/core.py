@@ -13,7 +13,7 @@ from senselens.tasks.benchmarks.benchmark import wrong_size
 from senselens.tasks.shots import ONE_SET, fixed_draw, require_enough
 from senselens.tasks.sources import Row, convert, position
 from senselens.tasks.spec import Draw, Size, Split, SplitName, TaskSpec
-from senselens.tasks.suites.bundle import downloaded_file, own_folder
+from senselens.tasks.suites.bundle import downloaded_file, local_folder
 
 ORDER_SEED, SHOTS_SEED = 1337, 1234
 
@@ -46,6 +46,8 @@ TABLE = """
 
 
 class Task(NamedTuple):
+    """One of CORE's tasks, as a line of `TABLE` describes it."""
+
     file: str
     kind: str
     shots: int
@@ -59,7 +61,7 @@ class Task(NamedTuple):
         return "acc" if self.kind == "greedy" else "acc_per_token"
 
 
-def read_line(line: str) -> tuple[str, Task]:
+def parse_table_line(line: str) -> tuple[str, Task]:
     name, place, kind, shots, cue, items, baseline, tokens = line.split()
     file = f"{place}{name}.jsonl" if place.endswith("/") else f"{place}.jsonl"
     return f"core-{name}", Task(
@@ -67,7 +69,7 @@ def read_line(line: str) -> tuple[str, Task]:
     )
 
 
-TASKS = dict(map(read_line, TABLE.strip().splitlines()))
+TASKS = dict(map(parse_table_line, TABLE.strip().splitlines()))
 BY_FILE = {task.file: task for task in TASKS.values()}  # HellaSwag is asked twice, with other shots
 
 
@@ -77,6 +79,7 @@ def spec_of(name: str, data_dir: str | None) -> TaskSpec:
 
 
 def to_item(task: Task, number: int, row: Row) -> Item:
+    """Return the item of a row. Rows that differ in their context become a sentence with a blank."""
     cue = f"\n{task.cue}" if task.cue else ""
     if task.kind == "greedy":
         fields = {"context": row["context"].strip()}
@@ -101,13 +104,13 @@ def size(spec: TaskSpec) -> Size:
 
 
 def files(spec: TaskSpec, split: SplitName) -> list[Path]:
-    folder = own_folder(spec.settings["data_dir"])
+    folder = local_folder(spec.settings["data_dir"])
     return list(folder.glob(spec.settings["file"])) if folder else []
 
 
 def read(spec: TaskSpec, split: SplitName) -> Split:
-    """In nanochat's shuffled order, so that `limit` takes the items that it takes."""
-    task, folder = BY_FILE[spec.settings["file"]], own_folder(spec.settings["data_dir"])
+    """Return the items in nanochat's shuffled order, so that `limit` takes the items that nanochat takes."""
+    task, folder = BY_FILE[spec.settings["file"]], local_folder(spec.settings["data_dir"])
     path = folder / task.file if folder else downloaded_file(task.file)
     if not path.exists():
         if not any(path.parents[1].glob("*/*.jsonl")):
@@ -118,21 +121,21 @@ def read(spec: TaskSpec, split: SplitName) -> Split:
     return Split(items, str(path), departures=wrong_size(len(items), task.items))
 
 
-def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:
-    """The shots are other evaluation items, among those that `limit` keeps. Each item has its own seed.
+def add_shots(spec: TaskSpec, all_items: list[Item], wanted: list[Item], draw: Draw) -> Split:
+    """Give each item other evaluation items as shots, from among those that `limit` keeps.
 
-    As in nanochat, a row that the data repeat can be its own shot.
+    Each item has its own seed. As in nanochat, a row that the data repeat can be its own shot.
     """
-    pool = every[: draw.limit and max(draw.limit, draw.count + 1)]
+    pool = all_items[: draw.limit and max(draw.limit, draw.count + 1)]
     require_enough(draw.count, len(pool) - 1)
     shots, places = [item.as_shot() for item in pool], {item.row: at for at, item in enumerate(pool)}
-    fixed = fixed_draw(range(len(pool)), draw.count + 1, draw.seed) if draw.way == "fixed" else None
+    fixed = fixed_draw(range(len(pool)), draw.count + 1, draw.seed) if draw.shot_draw == "fixed" else None
 
-    def drawn(own: int) -> list[int]:
+    def shot_places(item_place: int) -> list[int]:
         if fixed:
-            return [at for at in fixed if at != own][-draw.count :]
-        others = random.Random(SHOTS_SEED + own).sample(range(len(pool) - 1), draw.count)
-        return [at + (at >= own) for at in others]
+            return [at for at in fixed if at != item_place][-draw.count :]
+        others = random.Random(SHOTS_SEED + item_place).sample(range(len(pool) - 1), draw.count)
+        return [at + (at >= item_place) for at in others]
 
-    items = [replace(x, shots=tuple(shots[at] for at in drawn(places[x.row]))) for x in wanted]
-    return Split(items, "", departures=(ONE_SET,) if fixed else (), shot_draw=draw.way)
+    items = [replace(item, shots=tuple(shots[at] for at in shot_places(places[item.row]))) for item in wanted]
+    return Split(items, "", departures=(ONE_SET,) if fixed else (), shot_draw=draw.shot_draw)

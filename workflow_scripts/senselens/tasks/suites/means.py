@@ -13,9 +13,9 @@ def suite_named(name: str) -> Suite:
 
 
 def suites_with_own_mean(names: Collection[str]) -> tuple[Suite, ...]:
-    """Return these suites.
+    """Return the suites of these names.
 
-    OLMES in both formats also gives `olmes-best`, the mean of each task's better one.
+    OLMES in both formats also gives `olmes-best`, the mean of each task's better format.
     """
     suites = tuple(suite_named(name) for name in WITH_OWN_MEAN if name in names)
     if "olmes" in names and "olmes-letters" in names:

@@ -24,16 +24,18 @@ ToItem = Callable[[bool, int, Row], Item]  # its first argument says whether the
 
 
 def asked_as(template: str, benchmark: Benchmark) -> ToItem:
+    """Return a function that makes the benchmark's usual item, but with this template."""
     return lambda lettered, number, row: replace(benchmark.to_item(number, row), template=template)
 
 
 def boolq_item(lettered: bool, number: int, row: Row) -> Item:
+    """Return BoolQ's item with "yes" before "no", as OLMES lists them."""
     item = boolq.to_item(number, row)
     return replace(item, options=item.options[::-1], gold=None if item.gold is None else 1 - item.gold)
 
 
 def clean(text: str) -> str:
-    """Unlike lm-eval's cleaning, this leaves no second full stop where a [title] stood."""
+    """Drop wikiHow's tags. Unlike lm-eval, leave no second full stop where a [title] stood."""
     return hellaswag.WIKIHOW_TAG.sub("", re.sub(r"\.? \[title\]", ". ", text)).replace("  ", " ")
 
 
@@ -54,11 +56,13 @@ def winogrande_item(lettered: bool, number: int, row: Row) -> Item:
 
 
 def mmlu_item(lettered: bool, number: int, row: Row) -> Item:
-    """Both formats open with the line about multiple choice questions."""
+    """Return MMLU's item. Both formats open with the line about multiple choice questions."""
     return replace(mmlu.to_item(True, number, row), template=QUESTION, lettered=lettered, suite=MMLU)
 
 
 class Task(NamedTuple):
+    """One of OLMES's tasks, other than MMLU."""
+
     benchmark: Benchmark
     to_item: ToItem
     metric: str  # as cloze
@@ -152,8 +156,11 @@ METRICS = {name: task.metric for name, task in TASKS.items()} | {MMLU: "acc_norm
 
 
 def fingerprint(items: Iterable[Item]) -> str:
-    """It names items without quoting them. Only letters and digits count, so both formats have the same."""
-    texts = ("".join([*x.fields.values(), *x.options, str(x.gold)]) for x in items)
+    """Return a hash that names items without quoting them.
+
+    Only letters and digits count, so both formats have the same one.
+    """
+    texts = ("".join([*item.fields.values(), *item.options, str(item.gold)]) for item in items)
     return digest(re.sub(r"[\W_]+", "", text) for text in texts)[:10]
 
 
@@ -179,38 +186,39 @@ def files(spec: TaskSpec, split: SplitName) -> list[Path]:
 def read(spec: TaskSpec, split: SplitName) -> Split:
     if not (task := TASKS.get(spec.settings["task"])):
         return mmlu.read(spec, split, mmlu_item)
-    found = replace(task.benchmark, to_item=partial(task.to_item, spec.lettered)).read(spec, split)
-    items = [replace(item, lettered=spec.lettered, suite="olmes") for item in found.items]
+    usual = replace(task.benchmark, to_item=partial(task.to_item, spec.lettered)).read(spec, split)
+    items = [replace(item, lettered=spec.lettered, suite="olmes") for item in usual.items]
     if split != "eval":
-        return Split(items, found.source)
+        return Split(items, usual.source)
     if task.is_sampled:
         items = random.Random(SAMPLE_SEED).sample(items, min(SAMPLE, len(items)))
     # A copy with its rows in another order gives another sample, and nothing else would show that.
-    unlike = () if fingerprint(items) == task.items else ("the data do not give OLMES's own items",)
-    return Split(items, found.source, departures=found.departures or unlike)
+    other_items = () if fingerprint(items) == task.items else ("the data do not give OLMES's own items",)
+    return Split(items, usual.source, departures=usual.departures or other_items)
 
 
-def chosen_rows(spec: TaskSpec, task: Task) -> list[Item]:
+def published_shots(spec: TaskSpec, task: Task) -> list[Item]:
+    """Return the five training items that OLMES uses as shots, in its order."""
     if not spec.has_train:
         raise NotApplicable(
             f"its shots are rows of {task.benchmark.patterns_of('shots')[0]}, which data_dir lacks"
         )
     training, missing = read(spec, "shots"), set(task.shots.split())
-    found = {}
+    by_fingerprint = {}
     for item in training.items:
-        if (name := fingerprint([item])) in missing:
-            found[name] = item
-            missing.remove(name)
+        if (item_fingerprint := fingerprint([item])) in missing:
+            by_fingerprint[item_fingerprint] = item
+            missing.remove(item_fingerprint)
         if not missing:
-            return [found[name] for name in task.shots.split()]
+            return [by_fingerprint[shot] for shot in task.shots.split()]
     raise NotApplicable(f"{training.source} lacks {len(missing)} of the five rows that are OLMES's shots")
 
 
-def add_shots(spec: TaskSpec, every: list[Item], wanted: list[Item], draw: Draw) -> Split:
+def add_shots(spec: TaskSpec, all_items: list[Item], wanted: list[Item], draw: Draw) -> Split:
     require_enough(draw.count, SHOTS)
     if task := TASKS.get(spec.settings["task"]):
-        pools = dict.fromkeys((item.category for item in wanted), chosen_rows(spec, task))
+        pools = dict.fromkeys((item.category for item in wanted), published_shots(spec, task))
     else:
         pools = mmlu.by_subject(read(spec, "train"), wanted, draw.count)
-    shots = {name: tuple(x.as_shot() for x in pool[: draw.count]) for name, pool in pools.items()}
+    shots = {name: tuple(example.as_shot() for example in pool[: draw.count]) for name, pool in pools.items()}
     return Split([replace(item, shots=shots[item.category]) for item in wanted], "", shot_draw="fixed")

@@ -55,7 +55,9 @@ def has_bad_bytes(text: str) -> bool:
 
 def is_row(value: Any) -> bool:
     """Return whether a JSON value looks like data. A list of numbers is more likely mathematics."""
-    return isinstance(value, dict) or (isinstance(value, list) and any(type(x) in (dict, str) for x in value))
+    return isinstance(value, dict) or (
+        isinstance(value, list) and any(type(element) in (dict, str) for element in value)
+    )
 
 
 @dataclass
@@ -71,11 +73,13 @@ class TextFile:
         self.format: Format = self.binary_format() or self.text_format()
 
     def binary_format(self) -> Format | None:
+        """Return the format that the file's first bytes show, if it is Parquet or Arrow."""
         with self.path.open("rb") as stream:
             start = stream.read(8)
         return next((name for signature, name in SIGNATURES.items() if start.startswith(signature)), None)
 
     def text_format(self) -> Format:
+        """Return the format of a file that may be compressed. Raise a ValueError if it cannot be text."""
         from xopen import xopen
 
         with xopen(self.path, "rb", threads=0) as stream:
@@ -100,15 +104,16 @@ class TextFile:
     def json_format(self, head: str, is_whole: bool) -> Format | None:
         """Return the kind of JSON. Under another name it must really parse, as prose and code never do."""
         head = head.lstrip()
-        lines = list(filter(str.strip, re.split("[\r\n]", head)[: None if is_whole else -1]))[:LINES_JUDGED]
+        whole_lines = re.split("[\r\n]", head)[: None if is_whole else -1]
+        lines = list(filter(str.strip, whole_lines))[:LINES_JUDGED]
         if not lines and head.startswith("{"):  # the first row is longer than the sample
             with self.open() as stream:
                 lines = [stream.readline(self.longest_row)]
         is_one_array = head.startswith("[") and len(lines) == 1 and is_whole
         if 2 * sum(is_row(parse_json(line)) for line in lines) > len(lines) and not is_one_array:
             return "json lines"
-        values, is_json_name = self.first_values() if head[:1] in "[{" else [], self.suffixes & JSON_SUFFIXES
-        if is_json_name:
+        values = self.first_values() if head[:1] in "[{" else []
+        if self.suffixes & JSON_SUFFIXES:
             return "json" if values or re.match(r"\[|\{\s*\n", head) else "json lines"
         if len(values) == 1 and head.startswith("{"):  # one indented object, such as a notebook, is code
             return None if values[0].keys().isdisjoint(("text", *CHAT_COLUMNS)) else "json"
@@ -128,7 +133,7 @@ class TextFile:
 
     @property
     def has_lines(self) -> bool:
-        """Whether the number of a row is its line in the file."""
+        """Return whether the number of a row is its line in the file."""
         return self.format in ("text", "json lines", "sheet")
 
     def rows(self) -> Iterator[Row]:

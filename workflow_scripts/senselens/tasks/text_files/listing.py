@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from senselens.errors import UserError, cause_of
@@ -43,14 +44,16 @@ def is_side_file(path: Path) -> bool:
     return bool(SIDE_FILE.fullmatch(path.name)) and not (path.name[0].isalpha() and path.is_dir())
 
 
-def first_few(names: Iterable[object], count: int) -> str:
-    """Return the first names of `count`, as in "a, b and 12 more"."""
-    shown = [str(name) for name, _ in zip(names, range(MOST_NAMED), strict=False)]
+def first_few(names: Iterable[object], count: int, most: int = MOST_NAMED) -> str:
+    """Return up to `most` of `count` names, as in "a, b and 12 more"."""
+    shown = list(map(str, islice(names, most)))
     return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
 
 
 @dataclass
 class Listing:
+    """The files of text that were found, and the paths that were left out."""
+
     files: list[Path] = field(default_factory=list)
     left_out: dict[Path, str] = field(default_factory=dict)  # with the reason for each
 
@@ -104,7 +107,9 @@ class Listing:
         asks_for_side_files = bool(SIDE_FILE.fullmatch(pattern.name.rstrip(".*")))  # as `README*` does
         for path in matches:
             self.add(path, is_named=asks_for_side_files)
-        folders = sorted((x for x in matches if x.is_dir() and x not in self.left_out), key=Path.is_symlink)
+        folders = sorted(
+            (path for path in matches if path.is_dir() and path not in self.left_out), key=Path.is_symlink
+        )
         if enters_folders or not self.files:
             self.add_folders(folders)
         elif "**" not in pattern.parts:

@@ -61,7 +61,7 @@ def parse_json(text: str) -> Any:
 
 
 def nested_json(text: str) -> Any:
-    """Return the list or the object that is stored in a string, or None for any other string."""
+    """Return the list or the object that a string spells, or None for any other string."""
     return parse_json(text) if JSON_OPENING.match(text) else None
 
 

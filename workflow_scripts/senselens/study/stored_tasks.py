@@ -1,4 +1,4 @@
-"""Joins the tasks that folders of results hold with those that a study can ask itself."""
+"""Joins the tasks in folders of results with those that a study can ask itself."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -12,8 +12,8 @@ from senselens.tasks.logged import built_in_name
 from senselens.tasks.spec import TaskSpec
 
 
-def held_tasks(models: Iterable[StoredModel], config: Config, has_weights: bool) -> dict[str, TaskSpec]:
-    """Return the tasks that these results hold.
+def stored_tasks(models: Iterable[StoredModel], config: Config, has_weights: bool) -> dict[str, TaskSpec]:
+    """Return the tasks on which these models have stored scores.
 
     If the study `has_weights` to score too, a built-in task takes the place of lm-eval's log of it. It then
     has the log's shots.
@@ -29,7 +29,9 @@ def held_tasks(models: Iterable[StoredModel], config: Config, has_weights: bool)
 
 def under_listed_names(model: StoredModel, tasks: Mapping[str, TaskSpec]) -> StoredModel:
     """Return a model's results, with lm-eval's logs under the names that the study gives those tasks."""
-    names = {Path(x.settings["task"]).stem: name for name, x in tasks.items() if x.reader == "lm_eval"}
+    names = {
+        Path(spec.settings["task"]).stem: name for name, spec in tasks.items() if spec.reader == "lm_eval"
+    }
 
     def renamed(scores: StoredScores) -> StoredScores:
         is_listed = scores.format == "lm-eval" and scores.task not in tasks and scores.logged_task in names
@@ -42,10 +44,10 @@ def notices_on_tasks(
     scores: Iterable[StoredScores], tasks: Mapping[str, TaskSpec], has_weights: bool
 ) -> Iterator[str]:
     """Yield a sentence on the results that the study leaves out, and one on the tasks that it cannot ask."""
-    if unlisted := list(dict.fromkeys(x.task for x in scores if x.task not in tasks)):
+    if unlisted := list(dict.fromkeys(on_task.task for on_task in scores if on_task.task not in tasks)):
         yield (
             f"The folders of results also hold {', '.join(unlisted)}, which `tasks` does not list. "
-            "Without `tasks`, the study takes all that they hold."
+            "Those results are left out. To use them, add them to `tasks`, or remove `tasks`."
         )
     if has_weights and (unasked := [name for name, spec in tasks.items() if stored.is_from_a_log(spec)]):
         yield (
