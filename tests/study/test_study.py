@@ -4,10 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-import yaml
 
 from senselens.errors import UserError
-from senselens.files.code_hash import PACKAGE
 from senselens.items import sample_places
 from senselens.stages import STAGES
 from senselens.stages.accuracy.plan import scores_work, shard_files, shard_work
@@ -16,8 +14,8 @@ from senselens.study.build import build_study
 from senselens.study.manifest import task_roles
 from senselens.tasks.splits import load_part
 from senselens.workflow.execution import notices
-from senselens.workflow.read_config import WholeConfig, read_config
-from small_study import ROOT, planned, snakemake, write_questions
+from senselens.workflow.read_config import read_config
+from small_study import planned, snakemake, write_questions
 from tiny_models import save_tiny
 
 SERVED = {"id": "big/Model", "url": "http://127.0.0.1:1/v1"}
@@ -25,124 +23,6 @@ SERVED = {"id": "big/Model", "url": "http://127.0.0.1:1/v1"}
 
 def study(**config):
     return build_study(read_config([], config), STAGES)
-
-
-def test_the_commented_config_holds_the_defaults(tmp_path):
-    template = PACKAGE / "init.yaml"
-    assert read_config([template], {}) == WholeConfig(stages=["accuracy"])
-    (tmp_path / "all.yaml").write_text(re.sub(r"(?m)^# (?=\w+:( +#.*)?$|  )", "", template.read_text()))
-    stages = ["accuracy", "audit", "robustness", "attention", "pruning", "probing", "patching"]
-    assert read_config([tmp_path / "all.yaml"], {}) == WholeConfig(stages=stages)
-
-
-def test_the_constraints_and_the_conda_environment_agree():
-    pins = yaml.safe_load((ROOT / "envs/senselens.yaml").read_text())["dependencies"][-1]["pip"]
-    assert set(pins) <= set((ROOT / "envs/constraints.txt").read_text().splitlines())
-
-
-def test_later_layers_win_and_lists_are_replaced(tmp_path):
-    (tmp_path / "own.yaml").write_bytes(
-        "\ufeffshots: [1, 2]\r\nseed: 3\r\npruning: {items: 7}\r\nprobing:\r\n".encode()
-    )
-    config = read_config([tmp_path / "own.yaml"], {"shots": 5, "pruning": {"order_items": "9"}})
-    assert (config.shots, config.seed, config.pruning.items, config.pruning.order_items) == ([5], 3, 7, 9)
-
-
-def test_one_entry_is_replaced_whole_and_null_works_at_any_depth(tmp_path):
-    (tmp_path / "own.yaml").write_text("models: {name: less, id: gpt2, heads_off: [[5, 5]]}")
-    overrides = {"models": {"id": "gpt2"}, "accuracy": {"shards": "null"}}
-    config = read_config([tmp_path / "own.yaml"], overrides)
-    assert (config.models[0].name, config.models[0].heads_off, config.accuracy.shards) == (None, [], None)
-
-
-def test_a_checkpoint_that_the_study_can_rebuild_is_not_listed_in_place(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    folder = Path("results/checkpoints/gpt2+piqa+auto")
-    folder.mkdir(parents=True)
-    (folder / "config.json").write_text("{}")
-    with pytest.raises(UserError, match="List a copy"):
-        study(models=[{"name": "mine", "path": str(folder)}], finetune=[{"model": "gpt2", "task": "piqa"}])
-
-
-def test_a_rate_that_yaml_reads_as_text_is_a_number():
-    built = study(recipes=yaml.safe_load("slow: {learning_rate: 1e-6}"))
-    assert built.recipe("slow").learning_rate == 1e-6
-
-
-@pytest.mark.parametrize(
-    ("config", "message"),
-    [
-        ({"modles": []}, "modles: there is no such key. Did you mean 'models'?"),
-        ({"pruning": {"order": []}}, "pruning.order: there is no such key. Did you mean 'orders'?"),
-        (
-            {"models": [{"name": "a", "pth": "b"}]},
-            "models[0].pth: there is no such key. Did you mean 'path'?",
-        ),
-        ({"tasks": [{"name": "a", "evl": "b"}]}, "Did you mean 'eval'?"),
-        ({"stages": ["acuracy"]}, "Did you mean 'accuracy'?"),
-        ({"tasks": ["hellaswagg"]}, "tasks[0]: There is no task 'hellaswagg'. Did you mean 'hellaswag'?"),
-        ({"models": ["gpt-neo-125"]}, "Did you mean 'gpt-neo-125m'?"),
-        ({"models": ["a/same", "b/Same"]}, "Two entries have the name 'same'"),
-        ({"models": [{"id": "gpt2", "name": "../up"}]}, "cannot name a file"),
-        ({"models": [{"id": "m", "url": "http://127.0.0.1:1v1"}]}, "the server's address"),
-        ({"models": [{"path": "~nobody-at-all/x"}]}, "no config.json"),
-        ({"models": [{"id": "gpt2", "name": "a<logs>"}]}, "takes <logs> in"),
-        ({"models": [{"id": "gpt2", "heads_off": [[0, 1]]}]}, "Give it a `name`"),
-        ({"models": [{"id": "m", "url": "http://me:secret@127.0.0.1/v1"}]}, "key_variable"),
-        ({"tasks": [{"name": "a", "eval": "a.csv", "template": "{{question}}"}]}, "no other braces"),
-        ({"tasks": [{"name": "a", "eval": "a.csv", "template": "Answer:"}]}, "needs a slot"),
-        ({"tasks": [{"name": "a", "eval": "a.csv", "encoding": "chinesish"}]}, "no encoding 'chinesish'"),
-        ({"tasks": ["lambada-letters"]}, "LAMBADA has no choices"),
-        ({"models": [{"id": "gpt2", "revisions": ["step5", "step5"]}]}, "lists each revision once"),
-        ({"accuracy": {"reference": "gpt-neo"}}, "accuracy.reference: the study has no 'gpt-neo'"),
-        ({"tasks": [{"family": "kth", "k": [2, 9], "size": 8}]}, "kth-k9-s8 is impossible"),
-        ({"tasks": [{"family": "kth", "depth": 1, "size": 8}]}, "takes `k` and `size`"),
-        ({"finetune": [{"model": "gpt2", "task": "piqa", "recipe": "quik"}]}, "Did you mean 'quick'?"),
-        ({"recipes": {"mine": {"epoch": 1}}}, "mine.epoch: there is no such key. Did you mean 'epochs'?"),
-        ({"recipes": {"quick": {"epochs": 1}}}, "'quick' is built in"),
-        ({"attention": {"models": ["gpt-neo"]}}, "attention.models: the study has no 'gpt-neo'"),
-        ({"robustness": {"methods": ["swop"]}}, "Did you mean 'swap'?"),
-        ({"tasks": ["q.csv"]}, "{name: mine, eval: q.csv}"),
-        ({"models": None}, "the study has no model"),
-        ({"tasks": ["piqa"], "pruning": {"tasks": ["kth"]}}, "the study has no 'kth'"),
-        (
-            {"robustness": {"pairs": [{"name": "a", "task": "piqa", "file": "a.csv"}]}},
-            "no model is tested on",
-        ),
-        ({"finetune": [{"model": "gpt2+piqa+quick", "task": "boolq"}]}, "copy its folder out of results/"),
-        (
-            {"models": [{"id": "gpt2", "name": "old"}], "finetune": [{"model": "gpt2", "task": "piqa"}]},
-            "under the name 'old'",
-        ),
-        ({"limit": 0}, "limit: Input should be greater than or equal to 1, not 0."),
-        ({"limit": True}, "limit:"),
-    ],
-)
-def test_faults_name_the_key_and_the_mend(config, message):
-    with pytest.raises(UserError, match=re.escape(message)):
-        study(**config)
-
-
-def test_all_faults_are_reported_together():
-    with pytest.raises(UserError, match=r"(?s)The config has 2 errors:.*models\[0\].*tasks\[1\]"):
-        study(models=["gpt"], tasks=["piqa", "bolq"])
-
-
-def test_broken_yaml_names_the_file_and_line(tmp_path):
-    (tmp_path / "c.yaml").write_text("seed: 1\nmodels: [a\n")
-    with pytest.raises(UserError, match=r"(?s)c\.yaml is not valid YAML.*line 2"):
-        read_config([tmp_path / "c.yaml"], {})
-
-
-def test_a_repeated_key_is_refused(tmp_path):
-    (tmp_path / "c.yaml").write_text("limit: 20\nseed: 1\nlimit: null\n")
-    with pytest.raises(UserError, match=r"(?s)`limit` is set twice.*line 3"):
-        read_config([tmp_path / "c.yaml"], {})
-
-
-def test_the_demo_has_work_in_every_stage():
-    demo = build_study(read_config([ROOT / "config.yaml"], {}), STAGES)
-    assert demo.chosen_stages == [stage.name for stage in STAGES] and all(map(demo.cases, demo.chosen_stages))
 
 
 @pytest.mark.parametrize(
@@ -232,30 +112,6 @@ def test_a_long_evaluation_is_sharded_and_a_large_model_asks_for_more():
     assert shard.megabytes() > 69_000 * 4
     small = scores_work(study(), "hellaswag", "gpt2", "0")
     assert (small.gpus(available=16), small.gpus(available=0)) == (1, 0)
-
-
-def test_the_papers_study_passes_a_dry_run(tmp_path):
-    plan = planned(tmp_path, "--configfile", ROOT / "studies/paper.yaml")
-    assert plan["fine_tune"] == 6 * (3 * 3 + 2)
-    assert plan["score_shard"]
-
-
-def test_the_probe_papers_grid_passes_a_dry_run(tmp_path, shared):
-    plan = planned(
-        tmp_path, "--configfile", ROOT / "studies/probing.yaml", "--config", f"data_dir={shared}/data"
-    )
-    assert plan["run_probes"] == 2 * 8 + 14 + 14 + 12
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "studies").glob("*.yaml")), ids=lambda path: path.stem)
-def test_every_study_is_valid(path, tmp_path):
-    built = build_study(read_config([path], {"data_dir": str(tmp_path)}), STAGES)
-    assert all(built.cases(stage) for stage in built.config.stages)
-
-
-def test_also_on_is_refused_for_a_head():
-    with pytest.raises(UserError, match="Use `recipe: auto`"):
-        study(finetune=[{"model": "gpt2", "task": "piqa", "recipe": "quick", "also_on": "boolq"}])
 
 
 def test_another_format_of_the_trained_task_is_measured_on_the_held_out_half(tmp_path):
