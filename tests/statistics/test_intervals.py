@@ -70,7 +70,7 @@ def test_clustered_errors_and_holms_correction_equal_those_of_statsmodels():
 def test_without_a_true_difference_tests_reject_5_percent_and_the_average_covers_95(group_size):
     """Each group has its own difficulty, and its own luck with each model. Both models get half right."""
     chance, trials, counts = np.random.default_rng(1), 600, (200, 300, 500)
-    found = []
+    repeats = []
     for _ in range(trials):
         tasks = []
         for count in counts:
@@ -89,8 +89,8 @@ def test_without_a_true_difference_tests_reject_5_percent_and_the_average_covers
                 [stats.mean_difference(*x, task_groups, is_rate=True)] for _, x, task_groups in tasks
             ).p,
         ]
-        found.append([*np.less(p_values, 0.05), not mean.low <= 0.5 <= mean.high])
-    assert np.mean(found, 0) == pytest.approx([0.05] * 4, abs=0.022)
+        repeats.append([*np.less(p_values, 0.05), not mean.low <= 0.5 <= mean.high])
+    assert np.mean(repeats, 0) == pytest.approx([0.05] * 4, abs=0.022)
 
 
 @pytest.mark.parametrize("sizes", [[50] + [1] * 50, [30] * 3 + [1] * 30, [*range(1, 21)]], ids=len)

@@ -1,3 +1,5 @@
+"""Tables in CSV, JSON, Parquet and Excel files, read cell by cell as they were typed."""
+
 import csv
 import datetime
 import io

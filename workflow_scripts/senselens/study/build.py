@@ -177,9 +177,8 @@ class Builder:
                     self.add_listed_task(entry, from_results)
         self.stored |= {name: under_listed_names(model, self.tasks) for name, model in self.stored.items()}
         scores = [on_task for model in self.stored.values() for on_task in model.scores]
-        for task in {
-            on_task.task for on_task in scores if on_task.is_log and on_task.is_text
-        } & self.tasks.keys():
+        logged_texts = {on_task.task for on_task in scores if on_task.is_log and on_task.is_text}
+        for task in logged_texts & self.tasks.keys():
             self.tasks[task] = replace(self.tasks[task], has_whole_documents=True)  # as a log scores them
         self.notices += notices_on_tasks(scores, self.tasks, self.has_weights)
 

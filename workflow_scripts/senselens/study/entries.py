@@ -151,9 +151,8 @@ def revision_series(entry: ModelEntry, revisions: list[str]) -> Models:
         raise UserError("`revisions` replaces `revision`, and lists each revision once.")
     name, named_steps = model_spec(entry).name, list(map(step_in, revisions))
     steps = [step.number if step and step.unit != "final" else None for step in named_steps]
-    is_plain = len({(step.unit, step.stage) for step in named_steps if step}) == 1 and len(set(steps)) == len(
-        steps
-    )
+    unit_and_stage = {(step.unit, step.stage) for step in named_steps if step}
+    is_plain = len(unit_and_stage) == 1 and len(set(steps)) == len(steps)
     labels = [
         str(step) if is_plain and step is not None else revision.replace("/", "-")
         for step, revision in zip(steps, revisions, strict=True)
@@ -198,10 +197,10 @@ def result_models(entry: ModelEntry, listed: ListedFolder, results: StoredResult
         )
     stored = list(stored_entries(entry, name, path, results))
     return Models(
-        [replace(model.spec, name=checked_name(model.spec.name)) for model in stored],
-        [model.checkpoint for model in stored if model.checkpoint],
+        [replace(stored_entry.spec, name=checked_name(stored_entry.spec.name)) for stored_entry in stored],
+        [stored_entry.checkpoint for stored_entry in stored if stored_entry.checkpoint],
         notices=(*notices, *results.notices),
-        stored={model.spec.name: model.model for model in stored},
+        stored={stored_entry.spec.name: stored_entry.model for stored_entry in stored},
         result_files=results.files,
     )
 
@@ -217,9 +216,8 @@ def folder_series(entry: ModelEntry, folder: TrainingFolder) -> Models:
         checkpoints.append(checkpoint)
         if parted_because:
             notices.append(earlier_run_notice(path, parted_because, str(spec.series), name))
-    if entry.loader and (
-        stepless := [checkpoint_path.name for checkpoint_path in loader_layouts.without_a_step(path)]
-    ):
+    stepless = [file.name for file in loader_layouts.without_a_step(path)] if entry.loader else []
+    if stepless:
         notices.append(
             f"{name} leaves out {', '.join(stepless)}, because no step is in the name. To score one, "
             "give it an entry of its own."

@@ -75,9 +75,8 @@ def by_owner(placed: Sequence[PlacedLog]) -> dict[tuple[str, bool], list[PlacedL
     """Return the entries of each model or run. Different tools have their own names for one model."""
     owners = group_by(placed, lambda log: (log.owner, log.step is not None))
     names_by_format = group_by({(log.entry.scores.format, log.owner) for log in placed}, lambda pair: pair[0])
-    is_one_model = len({has_step for _, has_step in owners}) == 1 and all(
-        len(names) == 1 for names in names_by_format.values()
-    )
+    is_one_kind = len({has_step for _, has_step in owners}) == 1  # all are checkpoints, or none is
+    is_one_model = is_one_kind and all(len(names) == 1 for names in names_by_format.values())
     return {next(iter(owners)): list(placed)} if is_one_model else owners
 
 

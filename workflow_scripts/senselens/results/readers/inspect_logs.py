@@ -193,7 +193,9 @@ def check_means(path: Path, header: Any, logged: LoggedTask) -> None:
     # If two scorers have a key of the same name, the first keeps that name.
     first_scorers = {score.name: score.scorer for score in reversed(header.results.scores)}
     checked = set()
-    for score in (score for score in header.results.scores if score.scorer == first_scorers[score.name]):
+    for score in header.results.scores:
+        if score.scorer != first_scorers[score.name]:
+            continue
         samples = [values for item in logged.items if (values := item.values.get(score.name))]
         theirs = next(
             (metric.value for name, metric in score.metrics.items() if name in ("accuracy", "mean")), None

@@ -94,11 +94,8 @@ class Header:
         for name, figure in self.figures(group).items():
             if with_figure := [member for member, figures in members.items() if name in figures]:
                 sizes = [(self.item_count(member) or 1) if by_size else 1 for member in with_figure]
-                checks.append(
-                    is_same_figure(
-                        fmean((members[member][name].value for member in with_figure), sizes), figure.value
-                    )
-                )
+                mean = fmean((members[member][name].value for member in with_figure), sizes)
+                checks.append(is_same_figure(mean, figure.value))
         return bool(checks) and all(checks)
 
     def weighting(self, group: str) -> Literal["", "equal", "by size"]:
@@ -176,10 +173,8 @@ def describe_task(header: Header, task: str) -> LogEntry:
     if not figures:
         failure = f"{header.path} has no figure for {task}. Run lm-eval without --predict_only."
     is_text = header.is_text(task)
-    content_hash, task_hashes = (
-        digest(map(sha256, files)),
-        [header.entry(member, "task_hashes") for member in members],
-    )
+    content_hash = digest(map(sha256, files))
+    task_hashes = [header.entry(member, "task_hashes") for member in members]
     scores = StoredScores(
         usable_name(task),
         shots=max(header.entry(member, "n-shot") or 0 for member in members),
