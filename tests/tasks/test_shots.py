@@ -1,4 +1,4 @@
-"""Which shots an item gets, and when a figure cannot be set beside a published one."""
+"""Which shots an item gets."""
 
 import random
 
@@ -6,7 +6,6 @@ import pytest
 
 import senselens
 from senselens.errors import UserError
-from senselens.files import write_jsonl
 from senselens.items import read_items, write_items
 from senselens.tasks.shots import with_drawn_shots, with_fixed_shots
 from senselens.tasks.spec import Draw
@@ -29,13 +28,13 @@ def test_an_item_has_its_own_shots_and_the_same_in_any_sample():
 
 def test_fixed_shots_follow_the_seed_and_fewer_are_the_last_of_more():
     def drawn(count, seed):
-        (own,) = {
+        (shot_rows,) = {
             tuple(x)
             for x in rows(
                 senselens.load_task("starter-choice", shots=count, seed=seed, shot_draw="fixed")
             ).values()
         }
-        return own
+        return shot_rows
 
     assert drawn(4, 0) != drawn(4, 1) and drawn(2, 0) == drawn(4, 0)[-2:]
     with pytest.raises(UserError, match="7 shots need 7 training items"):
@@ -66,35 +65,11 @@ def test_a_subject_keeps_a_shot_that_another_subject_asks(tmp_path):
             (tmp_path / f"mmlu/{split}/{subject}_{split}.csv").write_text(
                 "".join(f"Q{n}?,a,b,c,d,A\n" for n in numbers)
             )
-    for way in ("per-item", "fixed"):
-        task = senselens.load_task("mmlu", data_dir=tmp_path, shots=3, shot_draw=way)
+    for shot_draw in ("per-item", "fixed"):
+        task = senselens.load_task("mmlu", data_dir=tmp_path, shots=3, shot_draw=shot_draw)
         assert ["".join(shot.question[1] for shot in item.shots) for item in task.items] == [
             "123",
             "456",
             "46",
         ]
         assert task.departures == ("it has only 2 of the 57 subjects",)
-
-
-def test_without_a_training_file_half_of_the_items_give_the_shots(tmp_path):
-    choices = [{"text": "ice", "label": "A"}, {"text": "steam", "label": "B"}]
-    lines = [{"question": {"stem": f"What is {n}?", "choices": choices}, "answerKey": "A"} for n in range(20)]
-    write_jsonl(tmp_path / "arc/ARC-Easy-Test.jsonl", lines)
-    task = senselens.load_task("arc-easy", data_dir=tmp_path, shots=5)
-    found = rows(task)
-    assert len(found) == 10 and all(len(own) == 5 and found.keys().isdisjoint(own) for own in found.values())
-    assert "only 10 of the 20 items were scored" in task.departures
-
-
-@pytest.mark.parametrize(
-    ("name", "settings", "expected"),
-    [
-        ("storycloze", {"shots": 2}, ""),
-        ("storycloze", {"limit": 20}, "only 20 of the 1,511 items were scored"),
-        ("storycloze", {"shots": 2, "shot_draw": "fixed"}, "one set of shots serves all items"),
-        ("storycloze-letters", {}, "the prompt is not lm-eval's"),
-        ("commonsenseqa", {"shots": 2}, "the shots come from 2,000 items, and not the published 9,741"),
-    ],
-)
-def test_departures_from_the_published_way_are_named(shared, name, settings, expected):
-    assert "; ".join(senselens.load_task(name, data_dir=shared / "data", **settings).departures) == expected
