@@ -8,13 +8,15 @@ import subprocess
 import pandas as pd
 import pytest
 import yaml
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
+import senselens
 from senselens.files import read_csv, write_csv
 from senselens.workflow.read_config import read_config
 from small_study import ROOT, SENSELENS, write_questions
 from tiny_models import save_tiny
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # Tiny models stand in for those on the hub, and a starter task for the benchmarks.
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M": "./second",
@@ -22,24 +24,29 @@ STAND_INS = {
     "gpt2": "./first",
     "starter-choice, starter-blank, starter-yesno": "starter-choice",
     "tasks=commonsense": "tasks=starter-choice",
-    "tasks=pretraining": "tasks=starter-choice",
+    "pretraining": "starter-choice",
+    "window=1024": "window=128",
 }
 
 
 def blocks(page, language):
+    """Return the text of each block of code in this language."""
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def small(text):
-    return re.sub("|".join(STAND_INS), lambda found: STAND_INS[found[0]], text)
+def with_stand_ins(text):
+    return re.sub("|".join(STAND_INS), lambda match: STAND_INS[match[0]], text)
 
 
 def run_commands(page, folder, start="senselens "):
-    """Yields after each `senselens` command."""
+    """Run each of the page's commands that begins with `start`, and yield what it printed."""
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith(start):
             done = subprocess.run(
-                [SENSELENS, *shlex.split(small(line))[1:]], cwd=folder, capture_output=True, text=True
+                [SENSELENS, *shlex.split(with_stand_ins(line))[1:]],
+                cwd=folder,
+                capture_output=True,
+                text=True,
             )
             assert done.returncode == 0, done.stdout + done.stderr
             yield done.stdout
@@ -56,28 +63,35 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_the_readmes_commands(folder):
+def test_the_readmes_commands(folder, monkeypatch):
     runs = ["old-s0", "old-s1", "new-s0", "new-s1"]
     for seed, run in enumerate(runs):
         save_tiny(folder / "runs" / run, "gpt2", seed=seed)
-    found = [
+    monkeypatch.chdir(folder)
+    (loop,) = blocks(ROOT / "README.md", "python")
+    net, tokenizer = AutoModelForCausalLM.from_pretrained("first"), AutoTokenizer.from_pretrained("first")
+    exec(with_stand_ins(loop), {"senselens": senselens, "net": net, "tokenizer": tokenizer, "step": 5})
+    scored_by_command = [
         read_csv(folder / "results/tables/accuracy.csv")[["task", "model"]]
         .drop_duplicates()
         .to_numpy()
         .tolist()
         for _ in run_commands(ROOT / "README.md", folder, "senselens run ")
     ]
-    assert found == [
-        [["starter-choice", "second"]],
-        [["starter-choice", "run@1"], ["starter-choice", "run@2"]],
+    assert scored_by_command == [
+        [["starter-choice", "first"], ["starter-choice", "second"]],
+        [["starter-choice", "out@1"], ["starter-choice", "out@2"]],
+        [["starter-choice", "run@5"]],
         [["starter-choice", run.replace("-", ".")] for run in runs],
-        [["mine", "first"]],
+        [["questions", "first"]],
     ]
 
 
 def test_the_readmes_comparison_of_results(tmp_path):
     for name, right in (("old", 10), ("new", 30)):
-        rows = pd.DataFrame({"task": "code", "item": range(40), "value": [x < right for x in range(40)]})
+        rows = pd.DataFrame(
+            {"task": "code", "item": range(40), "value": [item < right for item in range(40)]}
+        )
         write_csv(tmp_path / f"logs/{name}/results.csv", rows)
     (printed,) = run_commands(ROOT / "README.md", tmp_path, "senselens compare ")
     assert "new against old on code. Accuracy rose by 50.0 points" in printed
@@ -97,7 +111,7 @@ def test_the_page_on_a_training_loop_ends_with_a_verdict(tmp_path, monkeypatch):
 
 def test_the_tutorial(folder):
     (config,) = blocks(ROOT / "docs/tutorial.md", "yaml")
-    (folder / "config.yaml").write_text(small(config) + "limit: 30\n")
+    (folder / "config.yaml").write_text(with_stand_ins(config) + "limit: 30\n")
     compared, _, reworded = run_commands(ROOT / "docs/tutorial.md", folder)
     assert "second against first" in compared and "Robustness:" in reworded
     assert (folder / "why.html").exists() and (
