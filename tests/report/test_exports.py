@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from planted_study import HOSTILE
 from senselens.report.cells import Number, PValue, whole
-from senselens.report.exports import Table, latex_text, to_csv, to_latex, to_markdown, to_text, write_exports
+from senselens.report.exports import latex_text, to_csv, to_latex, to_markdown, to_text, write_exports
+from senselens.report.table import Table
 from senselens.report.wording import listed
 from senselens.results.subjects import FineTune, Subject
 

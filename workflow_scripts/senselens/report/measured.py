@@ -1,12 +1,13 @@
 """What each exported table says about how its figures were measured."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from senselens.grouping import group_by
-from senselens.report.exports import Measured, Table
 from senselens.report.results import Results
 from senselens.report.section import Section
+from senselens.report.table import Measured, Table
 from senselens.report.wording import counted, listed
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
@@ -19,80 +20,100 @@ def protocol_text(name: str) -> str:
 
 
 def how_measured(headline: Headline) -> Measured:
-    """Return it with a text such as "lm-eval protocol, 5 shots drawn for each item, acc, 500 items"."""
+    """Return a figure's method, such as "lm-eval protocol, 5 shots drawn for each item, acc, 500 items"."""
     scope, shots = headline.scope, "each task's own shots"
     if scope.shots is not None:
         shots = counted(scope.shots, "shot") + SHOT_DRAWS.get(scope.shot_draw or "", "")
-    metric = "each task's own metric" if headline.metric == "headline" else headline.metric
-    items = counted(headline.estimate.n, "item")
-    method = f"{protocol_text(headline.published_protocol)}, {shots}, {metric}, {items}"
-    return Measured(scope.task, scope.shots, method, headline.departures, scope.study_shots)
+    parts = [
+        protocol_text(headline.published_protocol),
+        shots,
+        *(f"with a {part}" for part in headline.prompt_parts),
+        "each task's own metric" if headline.metric == "headline" else headline.metric,
+        counted(headline.estimate.n, "item"),
+    ]
+    return Measured(scope.task, scope.shots, ", ".join(parts), headline.departures, scope.study_shots)
+
+
+def model_names(named: Sequence[Headline], on_task: Sequence[Headline]) -> str:
+    """Return the names of all these models. A run stands for its checkpoints, if all of them are meant."""
+    names: list[str] = []
+    for entry, of_entry in group_by(named, lambda headline: headline.subject.entry).items():
+        is_whole = len(of_entry) == sum(headline.subject.entry == entry for headline in on_task)
+        subjects = (
+            [of_entry[0].subject.whole_run] if is_whole else [headline.subject for headline in of_entry]
+        )
+        names.append(listed(subject.label(on_task[0].scope.task) for subject in subjects))
+    return listed(names, most=len(names))
 
 
 def of_headlines(headlines: Iterable[Headline]) -> Iterator[Measured]:
     """Yield how each task was measured. Where that differs between models, each method names its models."""
     without_averages = (headline for headline in headlines if headline.scope.kind != "average")
-    for on_task in group_by(without_averages, lambda x: (x.scope.task, x.scope.study_shots)).values():
+    by_task = group_by(without_averages, lambda headline: (headline.scope.task, headline.scope.study_shots))
+    for on_task in by_task.values():
         by_method = group_by(on_task, how_measured)
         for measured, alike in by_method.items():
-            models = listed(headline.subject.label(measured.task) for headline in alike)
-            yield (
-                measured._replace(method=f"for {models}, {measured.method}")
-                if len(by_method) > 1
-                else measured
-            )
+            models = f"for {model_names(alike, on_task)}, " if len(by_method) > 1 else ""
+            yield measured._replace(method=models + measured.method)
 
 
-def in_other_stage(results: Results, table: Table) -> Iterator[Measured]:
+def missing_tasks_warning(results: Results, verdicts: Verdicts) -> str:
+    """Return a sentence on the planned tasks that no model has a figure on, or "" if there are none."""
+    scored = {headline.scope.task for headline in verdicts.headlines}
+    planned = dict.fromkeys(task for tasks in results.manifest.planned.values() for task in tasks)
+    missing = ", ".join(task for task in planned if task not in scored)
+    return f"No model has a figure on {missing}, so no average includes that." if missing else ""
+
+
+def in_other_stage(results: Results, section: Section, table: Table) -> Iterator[Measured]:
     """Yield how another stage measured each task. Its table gives the number of items and any shots."""
+    shots = "" if "Shots" in table.header else "0 shots, "
     for task, items in results.evaluated.items():
-        shots, metric = (
-            "" if "Shots" in table.header else "0 shots, ",
-            results.manifest.tasks[task].answer_metric,
+        protocol, metric = items.record["protocol"]["name"], results.manifest.tasks[task].answer_metric
+        method = f"{protocol_text(protocol)}, {shots}{metric}, from {counted(items.record['items'], 'item')}"
+        in_chat = dict.fromkeys(
+            results.label(task, result.model)
+            for result in section.measured
+            if result.task == task and result.record.get("model", {}).get("chat")
         )
-        method = f"{protocol_text(items.record['protocol']['name'])}, {shots}{metric}"
-        departures = "; ".join(items.record["departures"])
-        yield Measured(task, None, f"{method}, from {counted(items.record['items'], 'item')}", departures)
+        method += f", with a chat template for {listed(in_chat, most=len(in_chat))}" if in_chat else ""
+        yield Measured(task, None, method, "; ".join(items.record["departures"]))
 
 
 def with_measured_rows(table: Table, measured: Iterable[Measured]) -> Table:
     """Return a table that names its tasks in a column, with those of `measured` that some row needs."""
     table = replace(table, measured=list(measured))
-    return replace(table, measured=list({x: None for row in table.rows for x in table.measured_in(row)}))
+    return replace(
+        table, measured=list(dict.fromkeys(chain.from_iterable(map(table.measured_in, table.rows))))
+    )
 
 
-def described_tables(results: Results, stage: str, tables: Sequence[Table]) -> Iterator[Table]:
-    """Yield the tables with `measured`.
-
-    One that names no task in a column or its header is about them all.
-    """
-    if stage != "accuracy":
-        yield from (
-            with_measured_rows(x, in_other_stage(results, x)) if "Task" in x.header else x for x in tables
-        )
-        return
-    measured = list(of_headlines(results.verdicts(stage, Verdicts).headlines))
-    in_suites = {
-        task for task, role in results.manifest.tasks.items() if role.suite
-    }  # a suite stands for them
+def accuracy_tables_with_methods(results: Results, tables: Sequence[Table]) -> Iterator[Table]:
+    """Yield the tables with `measured`. One that names no task is about them all."""
+    verdicts = results.verdicts("accuracy", Verdicts)
+    measured, warning = list(of_headlines(verdicts.headlines)), missing_tasks_warning(results, verdicts)
+    in_suites = {task for task, role in results.manifest.tasks.items() if role.suite}
+    outside_suites = {one.task for one in measured} - in_suites  # A suite stands for its tasks.
     for table in tables:
-        if table.column_tasks:
-            yield replace(table, measured=[x for x in measured if x.task in table.column_tasks])
-        elif "Task" in table.header:
+        if "Task" in table.header and not table.column_tasks:
             yield with_measured_rows(table, measured)
         else:
-            yield replace(table, measured=[x for x in measured if x.task not in in_suites])
+            tasks = table.column_tasks or outside_suites
+            yield replace(table, measured=[one for one in measured if one.task in tasks], warning=warning)
 
 
-def described_sections(results: Results, sections: Mapping[str, Section]) -> dict[str, Section]:
-    return {
-        stage: replace(
-            section,
-            tables=list(described_tables(results, stage, section.tables)),
-            appendices=[
-                x._replace(tables=list(described_tables(results, stage, x.tables)))
-                for x in section.appendices
-            ],
-        )
-        for stage, section in sections.items()
-    }
+def described_section(results: Results, stage: str, section: Section) -> Section:
+    """Return the section with tables that say how they were measured."""
+
+    def with_methods(tables: Sequence[Table]) -> list[Table]:
+        if stage == "accuracy":
+            return list(accuracy_tables_with_methods(results, tables))
+        return [
+            with_measured_rows(table, in_other_stage(results, section, table))
+            if "Task" in table.header
+            else table
+            for table in tables
+        ]
+
+    appendices = [appendix._replace(tables=with_methods(appendix.tables)) for appendix in section.appendices]
+    return replace(section, tables=with_methods(section.tables), appendices=appendices)

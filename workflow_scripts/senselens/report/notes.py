@@ -6,9 +6,9 @@ from pathlib import Path
 
 from senselens.files.paths import ITEMS
 from senselens.models.folders import ANSWERS_THROUGH_HEAD
-from senselens.report.exports import Table
 from senselens.report.results import Result, Results
 from senselens.report.section import Note, Section
+from senselens.report.table import Table
 from senselens.report.wording import counted
 
 PARTS = {"eval": "evaluation", "train": "training"}

@@ -1,9 +1,7 @@
-"""The report as one self-contained page, its tables as files, and a short summary for the terminal."""
+"""Writes the report as one self-contained page, with its summaries and exported tables beside it."""
 
 import struct
-import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,20 +9,22 @@ from typing import Any
 from senselens.errors import same_faults
 from senselens.files import FORMAT_VERSION, read_json, write_json, write_text
 from senselens.files.paths import FIGURES
-from senselens.report.exports import UNLIKE, Table, to_text, write_exports
-from senselens.report.measured import described_sections
+from senselens.report.exports import write_exports
+from senselens.report.measured import described_section
 from senselens.report.notes import notes_table
 from senselens.report.provenance import provenance_tables, sources_table
 from senselens.report.results import Results
 from senselens.report.section import Finding, Section, encoded, render_html
 from senselens.report.style import CAPTIONS_FILE
+from senselens.report.table import Table
+from senselens.report.terminal import terminal_summary
 from senselens.report.wording import counted
 
-MOST_FINDINGS, MOST_URGENT = 5, 6
-SUMMARY_ROWS, FIRST_ROWS, SUMMARY_WIDTH = 16, 4, 100
+MOST_FINDINGS = 5  # at the top of the page, unless more are urgent
 
 
 def embedded(folder: Path, caption: dict[str, Any]) -> dict[str, Any]:
+    """Return a figure's caption together with its files in base64, and its size."""
     png, pdf = (folder / caption["file"]).read_bytes(), (folder / caption["file"]).with_suffix(".pdf")
     width, height = struct.unpack(">II", png[16:24])
     files = {"png": encoded(png), "pdf": encoded(pdf.read_bytes()), "pdf_name": pdf.name}
@@ -38,8 +38,8 @@ def figures_in(folder: Path) -> dict[str, Any]:
 
 
 def contents(results: Results, sections: Mapping[str, Section]) -> str:
-    """For example, "1 run with 200 checkpoints, 2 models, 7 tasks"."""
-    names = {x.model for section in sections.values() for x in section.measured}
+    """Return, for example, "1 run with 200 checkpoints, 2 models, 7 tasks"."""
+    names = {result.model for section in sections.values() for result in section.measured}
     runs = [
         subject.run for name, subject in results.manifest.subjects.items() if name in names and subject.run
     ]
@@ -53,50 +53,17 @@ def opening_of(section: Section) -> Sequence[Table]:
     return [table for table in section.tables if table.name in section.opening] or section.tables[:1]
 
 
-def leading(section: Section) -> Sequence[Finding]:
-    return section.findings[: min(max(1, section.urgent), MOST_URGENT)]
-
-
 def main_findings(sections: Mapping[str, Section]) -> list[Finding]:
-    """Each stage's leading findings. If there is room, each stage's next one follows, and so on."""
-    ordered = sorted(sections.values(), key=lambda section: not section.has_answer)
-    first = [finding for section in ordered for finding in leading(section)]
+    """Return each stage's leading findings. If there is room, each stage's next one follows, and so on."""
+    answers_first = sorted(sections.values(), key=lambda section: not section.has_answer)
+    leading = [finding for section in answers_first for finding in section.leading_findings]
     in_turns = chain.from_iterable(zip_longest(*(section.findings for section in sections.values())))
-    return list(dict.fromkeys([*first, *filter(None, in_turns)]))[: max(MOST_FINDINGS, len(first))]
-
-
-def summarise(sections: Mapping[str, Section], lead: str | None) -> str:
-    """The first table, and then each stage's leading findings and its remarks."""
-    if lead is None:
-        return "The chosen stages gave no results. The report says why.\n"
-    whole = sections[lead].tables[0]
-    left_out = max(0, len(whole.rows) - SUMMARY_ROWS)  # from the middle, as a run's last rows matter most
-    table = replace(whole, rows=[*whole.rows[:FIRST_ROWS], *whole.rows[FIRST_ROWS + left_out :]])
-    lines = to_text(table, SUMMARY_ROWS).splitlines()
-    if left_out:
-        lines.insert(2 + FIRST_ROWS, f"({left_out} more in the report)")
-    if any("*" in getattr(cell, "note", "") for row in table.rows for cell in row):
-        lines.append("* The held-out half of a task that has no training file.")
-    if any(UNLIKE in getattr(cell, "note", "") for row in table.rows for cell in row):
-        lines.append(f"{UNLIKE} Not comparable with published figures. The report says why.")
-    lines.append("")
-    for section in sections.values():
-        texts = [*map(str, leading(section)), *section.not_compared, *section.remark.splitlines()]
-        if not texts and not section.tables:
-            texts = ["No results. The report says why."]
-        if section.urgent > MOST_URGENT:
-            texts.append(f"The report has {counted(section.urgent - MOST_URGENT, 'more comparison')}.")
-        for at, text in enumerate(texts):
-            start = "- " if at else f"{section.title}: "
-            lines += textwrap.wrap(
-                start + text, SUMMARY_WIDTH, subsequent_indent="  ", break_on_hyphens=False
-            )
-    return "\n".join(lines) + "\n"
+    return list(dict.fromkeys([*leading, *filter(None, in_turns)]))[: max(MOST_FINDINGS, len(leading))]
 
 
 def for_programs(sections: Mapping[str, Section], warnings: Sequence[str]) -> dict[str, Any]:
-    found = {key: value for section in sections.values() for key, value in section.for_programs.items()}
-    return found | {
+    parts = {key: value for section in sections.values() for key, value in section.for_programs.items()}
+    return parts | {
         "format_version": FORMAT_VERSION,
         "findings": [str(finding) for section in sections.values() for finding in section.findings],
         "warnings": warnings,
@@ -114,8 +81,8 @@ def write_page(
     failures: Sequence[str] = (),
     notices: Sequence[str] = (),
 ) -> None:
-    """The page opens with the first stage that has a table."""
-    sections = described_sections(results, sections)
+    """Write the page, the summaries and the exports. The page opens with the first stage that has a table."""
+    sections = {stage: described_section(results, stage, section) for stage, section in sections.items()}
     appendices = [appendix for section in sections.values() for appendix in section.appendices]
     lead = next((stage for stage, section in sections.items() if section.tables), None)
     warnings = list(dict.fromkeys([*notices, *results.warnings]))
@@ -138,6 +105,6 @@ def write_page(
     exported = [table for section in sections.values() for table in section.tables]
     write_exports(exports, [*exported, *(table for appendix in appendices for table in appendix.tables)])
     missing = "Some results are missing, because jobs failed.\n" if failures else ""
-    write_text(summary, summarise(sections, lead) + missing)
+    write_text(summary, terminal_summary(sections, lead) + missing)
     write_json(as_json, for_programs(sections, [*failures, *warnings]))
     write_text(out, page)

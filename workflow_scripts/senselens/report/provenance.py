@@ -6,10 +6,10 @@ from typing import Any
 
 from senselens.files.paths import ITEMS
 from senselens.report.cells import Cell, whole
-from senselens.report.exports import Table
 from senselens.report.notes import item_files
 from senselens.report.results import Result, Results
 from senselens.report.section import Section
+from senselens.report.table import Table
 
 MODEL_FACTS = ("source", "revision", "architecture", "parameters", "score", "path", "device", "dtype")
 MODEL_SETTINGS = (

@@ -12,12 +12,13 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from senselens.report.exports import FORMATS, Table
+from senselens.report.exports import FORMATS
 from senselens.report.results import Result
+from senselens.report.table import Table
 
+MOST_URGENT = 6  # findings of one stage
 RATES = "Rates are percentages, with 95% intervals in brackets."
-
-
+CORRECTED = "Verdicts and p are corrected for the number of tests (Holm), and the intervals are not."
 HELD_OUT = (
     " An n with * counts the held-out half of the items: the task has no training file, so the other half "
     "served for training."
@@ -25,12 +26,24 @@ HELD_OUT = (
 
 
 class Finding(NamedTuple):
-    subject: str
-    text: str
+    """Something that the study found. A reader who stops after `title` and `text` must not be misled."""
+
+    title: str  # the decision, such as "new is better than old", without a full stop
+    text: str  # the one or two numbers behind it
     links: tuple[tuple[str, str], ...] = ()  # the text and the address of each
+    details: str = ""  # The page folds these sentences away, and the terminal leaves them out.
+    caveat: str = ""  # what the finding holds for. It is said once for all findings that share it.
+
+    @property
+    def in_short(self) -> str:
+        return f"{self.title}. {self.text}".rstrip()
 
     def __str__(self) -> str:
-        return f"{self.subject}. {self.text}"
+        return " ".join(filter(None, [self.in_short, self.details, self.caveat]))
+
+
+def caveats_of(findings: Iterable[Finding]) -> list[str]:
+    return list(dict.fromkeys(finding.caveat for finding in findings if finding.caveat))
 
 
 class Note(NamedTuple):
@@ -63,9 +76,7 @@ class Section:
     html: Markup | None = None  # goes after its tables and figures
     appendices: Sequence[Appendix] = ()
     remark: str = ""  # a line for the terminal
-    not_compared: Sequence[
-        str
-    ] = ()  # sentences on the pairs without a verdict, for the page and the terminal
+    not_compared: Sequence[str] = ()  # sentences on the pairs without a verdict
     urgent: int = 1  # how many of the findings the reader must not miss
     for_programs: Mapping[str, Any] = field(default_factory=dict)  # its part of summary.json
     links: Sequence[tuple[str, str]] = ()  # the title and the address of other pages, for the top of this one
@@ -73,9 +84,14 @@ class Section:
     chart: Markup | None = None  # follows those tables, or else starts the section
     has_answer: bool = False  # whether its findings answer the study's question, and so go before others
 
+    @property
+    def leading_findings(self) -> Sequence[Finding]:
+        """The findings for the top of the page and for the terminal."""
+        return self.findings[: min(max(1, self.urgent), MOST_URGENT)]
+
 
 def questions_address(**menus: str) -> str:
-    """Of the report's list of questions, with its menus set. A model goes by its label."""
+    """Return the address of the report's list of questions, with its menus set. A model goes by its label."""
     return f"#questions?{urlencode(menus)}"
 
 
@@ -84,18 +100,18 @@ def encoded(content: bytes) -> str:
 
 
 def packed(content: bytes) -> str:
-    """Data for a page's script. `unpack` in section.js undoes this."""
+    """Return data compressed for a page's script. `unpack` in section.js undoes this."""
     return encoded(zlib.compress(content))
 
 
 def downloads(table: Table) -> Iterator[tuple[str, str, str]]:
-    """For each format: its name, the file's name, and the file's content in base64."""
+    """Yield for each format its name, the file's name, and the file's content in base64."""
     for suffix, (name, convert) in FORMATS.items():
         yield name, f"{table.name}.{suffix}", encoded(convert(table).encode())
 
 
 def with_code(sentences: str) -> Markup:
-    """Our messages put a config's keys between backticks. All else stays text."""
+    """Return a message as HTML, with what stands between backticks as code. All else stays text."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(sentences))))
 
 
@@ -108,13 +124,13 @@ def render_html(module: str, **values: Any) -> Markup:
     templates = Environment(
         loader=folders, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    templates.globals["downloads"] = downloads
+    templates.globals |= {"downloads": downloads, "caveats_of": caveats_of}
     templates.filters["with_code"] = with_code
     return Markup(templates.get_template(f"{Path(module).stem}.html").render(values))
 
 
 def report_table(name: str, title: str, reading: str, lines: Iterable[Mapping[str, Any]]) -> Iterator[Table]:
-    """Yields the table, or nothing if there are no lines. Each line maps column titles to cells."""
+    """Yield the table, or nothing if there are no lines. Each line maps column titles to cells."""
     if rows := list(lines):
         if any(getattr(row.get("n"), "note", "") for row in rows):
             reading += HELD_OUT

@@ -5,18 +5,29 @@ from dataclasses import replace
 
 from senselens.grouping import group_by
 from senselens.report.cells import Cell, Number, PValue, estimate_cell, plain
-from senselens.results.subjects import Subject
+from senselens.results.subjects import Checkpoint, Subject
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Estimate
 from senselens.statistics.metrics import BITS, CENTRED
-from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
+from senselens.statistics.noise import CHECKPOINTS, FEWEST_CHECKPOINTS, ITEMS, SEEDS
 from senselens.verdicts.index import Scope
 from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE, Difference
 from senselens.verdicts.lineup import StepRange
 
 VERDICTS = {BETTER: "better", WORSE: "worse", SAME: "the same", UNCLEAR: "may be noise"}
-BORROWED_SEEDS = (
-    "This allows for the items, and for seeds that vary as much as in the entries with several runs."
+# What a verdict holds for, by the noise that it allows for. Each stands once below several findings, so it
+# says which of them it is about.
+CAVEATS = {
+    ITEMS: "A verdict on two single models holds for those weights only. To judge a way of training, compare "
+    "several seeds of it.",
+    CHECKPOINTS: "A verdict on a single run allows for the noise between its checkpoints. Another seed might "
+    "give another result.",
+    SEEDS: "A verdict on groups of seeds allows for the noise between seeds and between items.",
+}
+SHORT_RUN = (
+    f"A verdict within a run of under {FEWEST_CHECKPOINTS} checkpoints holds for those weights only. With "
+    "more, it can allow for the noise between checkpoints."
 )
+BORROWED_SEEDS = "A single model is taken to vary between seeds as much as this study's groups of seeds do."
 
 
 def difference_cell(change: Difference) -> Number:
@@ -32,18 +43,22 @@ def with_these_shots(scope: Scope | None) -> str:
     return " with these shots" if scope and scope.shot_draw == "fixed" else ""
 
 
-def verdict_text(change: Difference, scope: Scope) -> str:
+def verdict_text(change: Difference, scope: Scope | None = None) -> str:
+    """Return a verdict for a table's cell. It says why, if the interval beside it seems to disagree."""
     if change.verdict == UNCLEAR and change.p_holm < SIGNIFICANCE_LEVEL:
         return "may be within the margin"
+    if change.is_unclear_only_when_corrected:
+        return f"may be noise{after_correction(change)}"
     return VERDICTS[change.verdict] + with_these_shots(scope)
 
 
+def after_correction(change: Difference) -> str:
+    """Return, for example, ", after correction for 5 tests". A test that stands alone gives nothing."""
+    return f", after correction for {change.test_count:,} tests" if change.test_count > 1 else ""
+
+
 def comparison_cells(change: Difference) -> dict[str, Cell]:
-    return {
-        "Change": difference_cell(change),
-        "p": PValue(change.p_holm),
-        "Verdict": VERDICTS[change.verdict],
-    }
+    return {"Change": difference_cell(change), "p": PValue(change.p_holm), "Verdict": verdict_text(change)}
 
 
 def unsigned(size: Number) -> Number:
@@ -69,6 +84,7 @@ def difference_size(change: Difference) -> str:
 
 
 def measure_name(metric: str, in_units: bool) -> str:
+    """Return, for example, "accuracy", "bits per byte" or "the metric judge"."""
     usual = f"the metric {metric}" if in_units else "accuracy"
     return {BITS: "bits per byte", CENTRED: "the centred score"}.get(metric, usual)
 
@@ -86,75 +102,98 @@ def where_text(scopes: Iterable[Scope]) -> str:
     names = []
     for task, on_task in group_by(scopes, lambda scope: scope.task).items():
         categories = list(dict.fromkeys(filter(None, (scope.category for scope in on_task))))
-        one, several = ("domain", "domains") if on_task[0].is_text else ("category", "categories")
+        singular, plural = ("domain", "domains") if on_task[0].is_text else ("category", "categories")
         if any(not scope.category for scope in on_task):
             names.append("the average" if on_task[0].kind == "average" else task)
         else:
-            names.append(f"the {several if categories[1:] else one} {listed(categories)} of {task}")
+            names.append(f"the {plural if categories[1:] else singular} {listed(categories)} of {task}")
     return listed(names)
+
+
+def p_text(change: Difference) -> str:
+    """Return, for example, "p = 0.125" or "p < 0.001"."""
+    p = str(PValue(change.p_holm))
+    return f"p < {p[1:]}" if p.startswith("<") else f"p = {p}"
+
+
+def change_clause(change: Difference, scope: Scope | None = None) -> str:
+    """Return, for example, "accuracy rose by 5.0 points [3.1, 6.9]".
+
+    A change that is neither better nor worse also says why it is not.
+    """
+    measure = measure_name(change.metric, change.is_in_units) + with_these_shots(scope)
+    size = replace(difference_cell(change), unit="" if change.is_in_units else " points")
+    margin = f"the margin of {change.margin * size.scale:g}"
+    if change.verdict in (BETTER, WORSE):
+        return f"{measure} {'fell' if change.difference < 0 else 'rose'} by {unsigned(size)}"
+    if change.verdict == SAME:
+        return f"{measure} changed by {size}, which is within {margin}"
+    if change.p_holm < SIGNIFICANCE_LEVEL:
+        return (
+            f"{measure} changed by {size}, which is not noise ({p_text(change)}), but may be within {margin}"
+        )
+    why = ""
+    if change.is_unclear_only_when_corrected and change.test_count > 1:
+        why = f"{after_correction(change)}; the interval is not corrected"
+    return f"{measure} changed by {size}, which may be noise ({p_text(change)}{why})"
 
 
 def in_words(change: Difference, scope: Scope | None = None) -> str:
     """Return a sentence such as: Bits per byte fell by 0.056 [0.041, 0.071], so it is better (p < 0.001)."""
-    measure = capitalised(measure_name(change.metric, change.is_in_units)) + with_these_shots(scope)
-    unit = "" if change.is_in_units else " points"
-    size, p = replace(difference_cell(change), unit=unit), str(PValue(change.p_holm))
-    p = f"p < {p[1:]}" if p.startswith("<") else f"p = {p}"
-    margin = f"the margin of {change.margin * size.scale:g}"
-    if change.verdict == SAME:
-        return f"{measure} is the same: the change of {size} is within {margin}."
-    if change.verdict == UNCLEAR and change.p_holm < SIGNIFICANCE_LEVEL:
-        return f"{measure} changed by {size}, which is not noise ({p}), but may be within {margin}."
-    if change.verdict == UNCLEAR:
-        return f"{measure} changed by {size}, which may be noise ({p})."
-    moved = "fell" if change.difference < 0 else "rose"
-    return f"{measure} {moved} by {unsigned(size)}, so it is {VERDICTS[change.verdict]} ({p})."
+    clause = capitalised(change_clause(change, scope))
+    if change.verdict in (BETTER, WORSE):
+        return f"{clause}, so it is {change.verdict} ({p_text(change)})."
+    return f"{clause}, so it is the same." if change.verdict == SAME else f"{clause}."
 
 
-def sample_needed(change: Difference) -> str:
-    """Return what would settle an unclear verdict, such as "about 800 items and 5 seeds", or nothing."""
-    needed = {"item": change.items_needed, "seed": change.seeds_needed}
-    sizes = [counted(count, noun) for noun, count in needed.items() if count]
-    return f"about {listed(sizes)}" if sizes else ""
+def sample_needed(change: Difference, scope: Scope | None = None) -> str:
+    """Return what would settle an unclear verdict, such as "about 800 items in all", or nothing."""
+    sizes = [counted(change.items_needed, "item")] if change.items_needed else []
+    sizes += [f"{change.seeds_needed} seeds of each side"] if change.seeds_needed else []
+    too_many = ""
+    if scope and scope.most_items and (change.items_needed or 0) > scope.most_items:
+        too_many = (
+            f", but the {'tasks have' if scope.is_mean else 'task has'} only {scope.most_items:,} items"
+        )
+    return f"about {listed(sizes)} in all{too_many}" if sizes else ""
 
 
-def what_would_settle(change: Difference) -> str:
+def what_would_settle(change: Difference, scope: Scope | None = None) -> str:
+    """Return a sentence on the items and seeds that an unclear verdict needs. Any other verdict gives ""."""
     if change.verdict != UNCLEAR:
         return ""
-    if needed := sample_needed(change):
-        return f"If the change stays as it is, {needed} would settle it."
+    if needed := sample_needed(change, scope):
+        return f"To settle a change of this size would take {needed}."
     if change.noise == CHECKPOINTS:
         return "Neighbouring checkpoints differ about as much, so only several seeds would settle it."
-    return "It is too small for any usual number of items or seeds to settle."
-
-
-def allowed_for(noise: str, to_ask: str = "list several seeds under `runs`") -> str:
-    """Return a sentence on what a verdict holds for. `to_ask` says how to get a verdict on the training."""
-    return {
-        ITEMS: f"This is about these weights only. To ask about the training, {to_ask}.",
-        CHECKPOINTS: "This allows for the noise between checkpoints, and not for another seed.",
-        SEEDS: "This allows for the seeds and the items.",
-    }[noise]
+    return "The change is too small for any usual number of items or seeds to settle it."
 
 
 def step_text(subject: Subject) -> str:
     """Return, for example, "step 28,500", "epoch 2" or "checkpoint final"."""
     if not (checkpoint := subject.checkpoint):
         return subject.name
-    return (
-        f"{checkpoint.run.unit} {checkpoint.step:,}"
-        if checkpoint.is_numbered
-        else f"checkpoint {checkpoint.label}"
-    )
+    return steps_text(StepRange(checkpoint, checkpoint))
+
+
+def checkpoint_text(checkpoint: Checkpoint) -> str:
+    return f"{checkpoint.step:,}" if checkpoint.is_numbered else checkpoint.label
 
 
 def steps_text(steps: StepRange) -> str:
     """Return, for example, "step 700", "steps 700 to final" or "epoch 2 to epoch 3"."""
     if len(steps.ends) == 1:
-        return f"{steps.last.run.unit if steps.last.is_numbered else 'checkpoint'} {steps.last.label}"
+        return (
+            f"{steps.last.run.unit if steps.last.is_numbered else 'checkpoint'} {checkpoint_text(steps.last)}"
+        )
     if steps.first.run.unit == "epoch":
         return " to ".join(f"epoch {end.label}" if end.is_numbered else end.label for end in steps.ends)
-    return f"steps {steps.first.label} to {steps.last.label}"
+    return f"steps {checkpoint_text(steps.first)} to {checkpoint_text(steps.last)}"
+
+
+def counting_steps_text(steps: StepRange) -> str:
+    """Return which checkpoints a figure comes from: "step 700", or "mean of steps 700 to 900"."""
+    return steps_text(steps) if len(steps.ends) == 1 else f"mean of {steps_text(steps)}"
 
 
 def column_title(scope: Scope) -> str:
@@ -166,7 +205,13 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def sentences_text(*sentences: str) -> str:
+    """Return the sentences as one text. Empty ones are passed over."""
+    return " ".join(filter(None, sentences))
+
+
 def counted(count: int, noun: str) -> str:
+    """Return, for example, "1 item" or "1,200 items"."""
     return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 

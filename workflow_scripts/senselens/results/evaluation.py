@@ -26,6 +26,7 @@ class Asking:
     window: int | None = None  # for held-out text, how many tokens the model reads at once
     exceeds_window: bool = False  # whether some document is longer than that
     is_on_held_out_half: bool = False  # whether the task's other items served for training or as shots
+    scored_share: float | None = None  # of the task's items, after `sample` and `limit`. A log does not tell.
     # These matter only on a task that some log of another tool has. A study asks all its own models alike.
     is_from_log: bool = False
     conditions: Mapping[str, str] = field(default_factory=dict)  # such as {"task version": "1.0"}

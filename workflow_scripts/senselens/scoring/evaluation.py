@@ -108,6 +108,7 @@ def graded_scores(
         window=int(scores["window"].iloc[0]) if has_window else None,
         exceeds_window=has_window and bool(scores["exceeds_window"].any()),
         is_on_held_out_half=about_items["settings"].get("part") == "heldout",
+        scored_share=about_items.get("scored_share"),
         conditions={
             name: UNKNOWN if model.get(key) else ABSENT
             for name, key in (("chat template", "chat"), ("system prompt", "system"))

@@ -43,6 +43,7 @@ class Split:
     shot_draw: ShotDraw | None = None  # also "fixed" where a publisher chose the shots
     usual_shots: tuple[int, ...] = ()  # the numbers of shots that the file of an lm-eval task asks for
     unchosen: int = 0  # how many more items the source has, which `sample` or `limit` left out
+    scored_share: float | None = None  # of the source's items, after `sample` and `limit`
 
 
 class Selection(NamedTuple):

@@ -165,6 +165,7 @@ def load_part(
         else:
             whole = read_source(spec, "eval")
             items = [whole.items[place] for place in selection.places(len(whole.items))]
+        whole = replace(whole, scored_share=len(items) / (len(whole.items) + whole.unchosen))
         if part == "heldout" and not spec.has_train:
             training = {item.row for item in halve(whole.items, seed)[0]}
             items = [item for item in items if item.row not in training]
@@ -181,7 +182,9 @@ def load_part(
         drawn = add_shots(spec, whole.items, found.items, draw)
         warnings = tuple(dict.fromkeys(found.warnings + drawn.warnings))
         departures = found.departures + (drawn.departures if protocol_of(spec).name else ())
-        found = Split(drawn.items, found.source, found.left_out, warnings, departures, drawn.shot_draw)
+        found = replace(
+            found, items=drawn.items, warnings=warnings, departures=departures, shot_draw=drawn.shot_draw
+        )
     elif found.usual_shots and not spec.shots and part != "train":
         usual = " or ".join(map(str, found.usual_shots))
         warning = f"Its file asks for {usual} shots. To get them, set `shots`."
@@ -213,6 +216,7 @@ def items_provenance(
         "source": split.source,
         "source_sha256": {str(path): sha256(path) for path in source_files(task, part, shots)},
         "items": len(split.items),
+        "scored_share": split.scored_share,
         "left_out": split.left_out,
         "warnings": split.warnings,
         "protocol": protocol_of(task)._asdict(),

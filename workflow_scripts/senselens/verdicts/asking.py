@@ -1,11 +1,20 @@
 """Says how two evaluations were not asked alike, though they have the same questions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from senselens.results.evaluation import Evaluation
 from senselens.results.stored import ABSENT, UNKNOWN
 
-PARTS_OF_A_PROMPT = {"chat template", "system prompt"}
+PARTS_OF_A_PROMPT = ("chat template", "system prompt")
+
+
+def prompt_parts_in(evaluations: Sequence[Evaluation]) -> tuple[str, ...]:
+    """Return those of PARTS_OF_A_PROMPT that a model had in any of these evaluations."""
+    return tuple(
+        part
+        for part in PARTS_OF_A_PROMPT
+        if any(evaluation.asking.conditions.get(part, ABSENT) != ABSENT for evaluation in evaluations)
+    )
 
 
 def condition_phrase(name: str, first: Evaluation, second: Evaluation) -> str | None:
@@ -36,7 +45,7 @@ def differences_in_asking(first: Evaluation, second: Evaluation) -> list[str]:
         return phrases
     by_condition = {x: text for x in first.asking.conditions if (text := condition_phrase(x, first, second))}
     phrases += by_condition.values()
-    if first.shots == second.shots and PARTS_OF_A_PROMPT.isdisjoint(by_condition):
+    if first.shots == second.shots and by_condition.keys().isdisjoint(PARTS_OF_A_PROMPT):
         phrases += differing_items("prompts", first.asking.prompts, second.asking.prompts)
     phrases += differing_items("right answers", first.asking.targets, second.asking.targets)
     ours, theirs = first.outcomes.values.index, second.outcomes.values.index

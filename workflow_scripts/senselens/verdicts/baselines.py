@@ -46,6 +46,7 @@ class Standing:
     against_chance: AgainstChance | None = None  # None if the task has no chance level
     unbeaten: tuple[str, ...] = ()  # those of BASELINES that it is not shown to beat
     shots_gain: Difference | None = None  # over the same model without shots
+    over_chance: Difference | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def standing_from(differences: dict[str, Difference]) -> Standing:
     if chance := differences.get("chance"):
         by_verdict = {BETTER: BEATS_CHANCE if unbeaten else BEATS_ALL, WORSE: BELOW_CHANCE}
         against_chance = by_verdict.get(chance.verdict, MAY_BE_CHANCE)
-    return Standing(against_chance, unbeaten, differences.get("zero_shot"))
+    return Standing(against_chance, unbeaten, differences.get("zero_shot"), chance)
 
 
 def standings(baselines: Iterable[AgainstBaseline]) -> dict[Evaluation, Standing]:

@@ -11,6 +11,7 @@ from senselens.results.subjects import Run, SeedGroup, Subject
 from senselens.statistics.compare import shared_metric
 from senselens.statistics.estimate import estimate
 from senselens.statistics.intervals import Estimate
+from senselens.verdicts.asking import prompt_parts_in
 from senselens.verdicts.baselines import Standing
 from senselens.verdicts.comparing import Comparer, Seed
 from senselens.verdicts.copies import repeated_checkpoints
@@ -39,6 +40,8 @@ class Headline:
     seed_count: int | None = None  # of a mean over seeds
     steps: StepRange | None = None  # the checkpoints that count in it
     unfinished: dict[str, int] = field(default_factory=dict)  # counts of unfinished written answers
+    prompt_parts: tuple[str, ...] = ()  # "chat template" and "system prompt", if the model had them
+    mean_of: tuple[str, ...] = ()  # the tasks of an average
     is_deleted: bool = False
     rank: Rank = ""  # among the study's entries. "tied" means that the best one is not shown to beat it.
 
@@ -76,11 +79,8 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
     outcomes, noises = comparer.mean_over_seeds(seeds, key)
     bits, noises_of_bits = comparer.mean_over_seeds(seeds, key._replace(in_units=True))
     scope = index.scope(models[0], key)
-    chance = (
-        None
-        if scope.is_mean
-        else index.measure(index.evaluations_for(models[0], key)[0], "chance", key.category)
-    )
+    evaluations = index.evaluations_for(models[0], key)
+    chance = None if scope.is_mean else index.measure(evaluations[0], "chance", key.category)
     protocol, departures = beside_published(index, models, key)
     return Headline(
         subject,
@@ -94,6 +94,8 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
         departures=departures,
         seed_count=len(seeds) if subject.is_seed_mean else None,
         steps=comparer.lineup.step_range(models),
+        prompt_parts=prompt_parts_in(evaluations),
+        mean_of=tuple(evaluation.task for evaluation in evaluations) if key.kind == "average" else (),
     )
 
 

@@ -63,6 +63,7 @@ class Scope:
     is_text: bool = False  # whether its items are documents, and its categories domains
     own_metric: str = ""  # if the figure is in a metric with a scale of its own
     direction: Direction | None = None  # of that metric
+    most_items: int | None = None  # that its tasks have without `sample` and `limit`, if that is known
 
     @property
     def measure(self) -> str:
@@ -85,6 +86,16 @@ class Scope:
     def part(self) -> str:
         """The part of the study that it is summed up in: a suite, a task by itself, or "" for the average."""
         return self.suite or (self.task if self.by_itself else "")
+
+
+def most_items(evaluations: Iterable[Evaluation]) -> int | None:
+    """Return how many items these evaluations would have on their whole tasks, or None if one cannot tell."""
+    total = 0
+    for evaluation in evaluations:
+        if not evaluation.asking.scored_share:
+            return None
+        total += round(len(evaluation.items) / evaluation.asking.scored_share)
+    return total
 
 
 class EvaluationIndex:
@@ -261,4 +272,5 @@ class EvaluationIndex:
             is_text=all(evaluation.is_text for evaluation in evaluations),
             own_metric=own_scale.metric if own_scale else "",
             direction=own_scale.direction if own_scale else None,
+            most_items=None if key.category else most_items(evaluations),
         )

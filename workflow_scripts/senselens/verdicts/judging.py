@@ -48,6 +48,7 @@ class Difference:
     p_holm: float
     margin: float
     verdict: Verdict
+    test_count: int = 1  # the number of tests that `p_holm` is corrected for. The interval is not corrected.
     items_needed: int | None = None  # to settle an unclear verdict, if the difference stays as it is
     seeds_needed: int | None = None
     direction: Direction | None = None  # only if the metric has a scale of its own
@@ -55,6 +56,11 @@ class Difference:
     @property
     def is_in_units(self) -> bool:
         return not is_rate(self.metric, self.direction)
+
+    @property
+    def is_unclear_only_when_corrected(self) -> bool:
+        """Whether the interval excludes 0, although the corrected p does not rule out noise."""
+        return self.verdict == UNCLEAR and self.low * self.high > 0 and self.p_holm >= SIGNIFICANCE_LEVEL
 
     def mirrored(self) -> "Difference":
         """Return the same result with the two sides swapped."""
@@ -135,7 +141,13 @@ def with_verdict(comparison: Comparison, p_holm: float, test_count: int, margins
     )
     measured = {name: value for name, value in comparison._asdict().items() if name != "parts"}
     return Difference(
-        **measured, p_holm=p_holm, margin=margin, verdict=verdict, items_needed=items, seeds_needed=seeds
+        **measured,
+        p_holm=p_holm,
+        margin=margin,
+        verdict=verdict,
+        test_count=test_count,
+        items_needed=items,
+        seeds_needed=seeds,
     )
 
 

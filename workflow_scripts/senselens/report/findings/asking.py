@@ -5,11 +5,11 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from senselens.grouping import group_by
 from senselens.report.findings.order import Order, Ranked
 from senselens.report.section import Finding
-from senselens.report.wording import counted, listed
+from senselens.report.wording import counted, listed, sentences_text
 from senselens.results.subjects import Subject
 from senselens.verdicts.changes import Change
 
-MOST_SENTENCES = 3
+MOST_DETAILS = 5  # pairs
 
 
 def pair_of(change: Change) -> frozenset[Subject]:
@@ -18,32 +18,34 @@ def pair_of(change: Change) -> frozenset[Subject]:
 
 def how_unlike(lines: Iterable[Change]) -> str:
     """Return, for example, "on piqa, new had 5 shots and old 0", or "" if the pair was asked alike."""
-    by_phrases = group_by((x for x in lines if x.unlike and x.scope.kind == "task"), lambda x: x.unlike)
+    unlike = (line for line in lines if line.unlike and line.scope.kind == "task")
     return "; ".join(
-        f"on {listed(dict.fromkeys(x.scope.task for x in alike))}, {', and '.join(phrases)}"
-        for phrases, alike in by_phrases.items()
+        f"on {listed(dict.fromkeys(line.scope.task for line in alike))}, {', and '.join(phrases)}"
+        for phrases, alike in group_by(unlike, lambda line: line.unlike).items()
     )
 
 
-def with_how_unlike(sentence: str, lines: Iterable[Change]) -> str:
-    """Return a verdict's sentence, which then also says how the two sides were not asked alike."""
-    unlike = how_unlike(lines)
-    return f"{sentence.removesuffix('.')}, but they were not asked alike: {unlike}." if unlike else sentence
+def unlike_sentence(lines: Iterable[Change]) -> str:
+    """Return the sentence that follows a verdict on two sides that were not asked alike, or else ""."""
+    differences = how_unlike(lines)
+    return f"But they were not asked alike: {differences}." if differences else ""
 
 
-def on_unlike_pairs(changes: Sequence[Change], told: Container[frozenset[Subject]]) -> Iterator[Ranked]:
-    """Yield a finding on the pairs whose difference no finding of their own has `told`, as within a run."""
-    by_pair = group_by((x for x in changes if x.unlike), pair_of)
+def on_unlike_pairs(
+    changes: Sequence[Change], pairs_with_finding: Container[frozenset[Subject]]
+) -> Iterator[Ranked]:
+    """Yield a finding on the pairs that were not asked alike and have none of their own, as within a run."""
     sentences = [
         f"{lines[0].subject.label()} against {lines[0].reference.label()}: "
-        f"{how_unlike(x for x in lines if x.subject == lines[0].subject)}."
-        for pair, lines in by_pair.items()
-        if pair not in told
+        f"{how_unlike(line for line in lines if line.subject == lines[0].subject)}."
+        for pair, lines in group_by((change for change in changes if change.unlike), pair_of).items()
+        if pair not in pairs_with_finding
     ]
-    if more := len(sentences[MOST_SENTENCES:]):
-        sentences[MOST_SENTENCES:] = [
-            f"The column `unlike` in the tables names {counted(more, 'more pair')}."
-        ]
     if sentences:
-        text = " ".join(["These verdicts are also about how the models were asked.", *sentences])
-        yield Ranked(Order.NOT_ASKED_ALIKE, 0, Finding("Not asked alike", text))
+        first, *others = sentences
+        title = "Some verdicts may come from how the models were asked, and not from the models"
+        more = (
+            f"The column `unlike` in the tables names {counted(len(others), 'more pair')}." if others else ""
+        )
+        finding = Finding(title, sentences_text(first, more), details=sentences_text(*others[:MOST_DETAILS]))
+        yield Ranked(Order.NOT_ASKED_ALIKE, 0, finding)

@@ -1,10 +1,11 @@
 """The sentences on where a run broke, and on its spikes."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from senselens.grouping import group_by
 from senselens.report.section import questions_address
-from senselens.report.wording import listed, movement, size_text, step_text, where_text
+from senselens.report.wording import listed, movement, sentences_text, size_text, step_text, where_text
 from senselens.results.subjects import Subject
 from senselens.statistics.breaks import LASTING_CHECKPOINTS
 from senselens.statistics.noise import FEWEST_CHECKPOINTS, ITEMS
@@ -15,10 +16,28 @@ from senselens.verdicts.study import Verdicts
 TOO_SHORT = f"It takes {FEWEST_CHECKPOINTS} checkpoints to tell whether that is unusual for this run."
 
 
+class Point(NamedTuple):
+    """One thing that is said of a run. The most important one becomes the title of the run's finding."""
+
+    decision: str  # words that follow the run's name, such as "still improves"
+    evidence: str = ""  # the numbers behind it
+    details: str = ""
+    is_minor: bool = False  # whether even its decision belongs among the details
+
+
 def size_of(run_break: Break) -> float:
     """Return how much worse it became or has become, in points of accuracy or hundredths of a bit."""
     remaining = 0 if run_break.recovered_at else abs(run_break.remaining)
     return 100 * max(abs(run_break.difference.value), remaining)
+
+
+def place_of(run_break: Break) -> tuple[str, str | None]:
+    return run_break.scope.task, run_break.scope.category
+
+
+def most_telling(breaks: Sequence[Break]) -> Break:
+    """Return the largest break in accuracy, or if there is none, the largest in other units."""
+    return min(breaks, key=lambda run_break: (run_break.is_in_units, -size_of(run_break)))
 
 
 def most_precise(breaks: Sequence[Break], verdicts: Verdicts) -> list[Break]:
@@ -28,13 +47,14 @@ def most_precise(breaks: Sequence[Break], verdicts: Verdicts) -> list[Break]:
     broke. Accuracy stands for bits per byte.
     """
     named: list[Break] = []
-    for task, on_task in group_by((x for x in breaks if not x.scope.is_mean), lambda x: x.scope.task).items():
+    on_tasks = (run_break for run_break in breaks if not run_break.scope.is_mean)
+    for task, on_task in group_by(on_tasks, lambda run_break: run_break.scope.task).items():
         by_category = group_by(on_task, lambda run_break: run_break.scope.category)
         whole = by_category.pop(None, [])
         is_widespread = 2 * len(by_category) > len(verdicts.judged_categories.get(task, ()))
         places = [whole] if whole and (is_widespread or not by_category) else by_category.values()
-        named += [min(place, key=lambda x: (x.is_in_units, -size_of(x))) for place in places]
-    return sorted(named or [min(breaks, key=lambda x: x.is_in_units)], key=size_of, reverse=True)
+        named += map(most_telling, places)
+    return sorted(named or [most_telling(breaks)], key=size_of, reverse=True)
 
 
 def events_in(breaks: Sequence[Break], verdicts: Verdicts) -> list[list[Break]]:
@@ -43,18 +63,20 @@ def events_in(breaks: Sequence[Break], verdicts: Verdicts) -> list[list[Break]]:
     A mean or a task is left out where it only repeats what broke in it, even if it is dated a little apart.
     """
     by_start, events = group_by(breaks, lambda run_break: run_break.first_bad), []
-    places = {x: verdicts.checkpoints[x.run].index(x) for x in by_start if x.run}
+    numbers = {start: verdicts.checkpoints[start.run].index(start) for start in by_start if start.run}
     for start, at_start in by_start.items():
-        nearby = [x for x in breaks if abs(places[x.first_bad] - places[start]) < LASTING_CHECKPOINTS]
-        named = {(x.scope.task, x.scope.category) for x in most_precise(nearby, verdicts)}
-        if telling := [x for x in at_start if (x.scope.task, x.scope.category) in named]:
+        nearby = [
+            other for other in breaks if abs(numbers[other.first_bad] - numbers[start]) < LASTING_CHECKPOINTS
+        ]
+        places = set(map(place_of, most_precise(nearby, verdicts)))
+        if telling := [run_break for run_break in at_start if place_of(run_break) in places]:
             events.append(most_precise(telling, verdicts))
     return sorted(events, key=lambda event: size_of(event[0]), reverse=True)
 
 
 def when_and_where(event: Sequence[Break]) -> str:
     """Return, for example, "at step 300 on piqa and boolq"."""
-    return f"at {step_text(event[0].first_bad)} on {where_text([x.scope for x in event])}"
+    return f"at {step_text(event[0].first_bad)} on {where_text(run_break.scope for run_break in event)}"
 
 
 def with_size(event: Sequence[Break]) -> str:
@@ -63,42 +85,47 @@ def with_size(event: Sequence[Break]) -> str:
     return f"{when_and_where(event)} (by {'up to ' if event[1:] else ''}{size})"
 
 
-def event_sentences(event: Sequence[Break], verdicts: Verdicts, name: str = "It") -> Iterator[str]:
-    """Yield what happened at one checkpoint, and whether the run has recovered."""
-    largest, is_new = event[0], verdicts.is_last(event[0].first_bad)
-    verb = "got worse" if is_new or largest.is_spike or largest.noise == ITEMS else "broke"
-    ending = ", and has not recovered"
-    if largest.recovered_at:
-        ending = f", and had recovered by {step_text(largest.recovered_at)}"
+def open_event_point(event: Sequence[Break], verdicts: Verdicts) -> Point:
+    """Return what happened at a checkpoint from which the run has not recovered."""
+    largest, is_newest = event[0], verdicts.is_last(event[0].first_bad)
+    verb = "got worse" if is_newest or largest.noise == ITEMS else "broke"
     others = "domains" if largest.scope.is_text else "categories"
     spread = f", and probably on most other {others} too" if largest.is_widespread else ""
-    yield f"{name} {verb} {when_and_where(event)}{spread}{'' if is_new else ending}."
     place = f"On {where_text([largest.scope])}" if event[1:] or spread else "There"
     now = ""
-    if not (is_new or largest.recovered_at) and largest.remaining * largest.difference.value > 0:
+    if not is_newest and largest.remaining * largest.difference.value > 0:
         remaining = size_text(largest.remaining, largest.metric, largest.is_in_units)
-        now = f", and the last checkpoint is {remaining} worse than {largest.last_good.name}"
-    yield f"{place}, {movement(largest.difference, largest.metric, largest.is_in_units)}{now}."
-    if largest.noise == ITEMS:
-        yield TOO_SHORT
-    elif is_new:
-        yield "It is too early to tell a spike from a lasting break."
+        now = f"It is now {remaining} worse there than at {step_text(largest.last_good)}."
+    too_early = "It is too early to tell a spike from a lasting break." if is_newest else ""
+    has_grown = abs(largest.remaining) > abs(largest.difference.value)
+    return Point(
+        f"{verb} {when_and_where(event)}{spread}{'' if is_newest else ', and has not recovered'}",
+        sentences_text(
+            f"{place}, {movement(largest.difference, largest.metric, largest.is_in_units)}.",
+            now if has_grown else "",
+            TOO_SHORT if largest.noise == ITEMS else too_early,
+        ),
+        "" if has_grown else now,
+    )
 
 
-def break_sentences(breaks: Sequence[Break], verdicts: Verdicts, name: str = "It") -> Iterator[str]:
-    """Yield the largest of these breaks in full, and name the others."""
+def open_break_points(breaks: Sequence[Break], verdicts: Verdicts) -> Iterator[Point]:
+    """Yield the largest of the breaks from which a run has not recovered, and then name the others."""
     if events := events_in(breaks, verdicts):
-        yield from event_sentences(events[0], verdicts, name)
+        yield open_event_point(events[0], verdicts)
     if others := listed(map(with_size, events[1:]), 3):
-        yield f"It also got worse {others}."
+        yield Point(f"also got worse {others}")
 
 
-def spike_sentences(spikes: Sequence[Break], verdicts: Verdicts) -> Iterator[str]:
-    if events := events_in(spikes, verdicts):
-        kind = "spikes" if events[1:] else "a spike"
-        yield f"It recovered from {kind} {listed(map(when_and_where, events), 3)}."
-        largest, place = events[0][0], "At the largest" if events[1:] else "There"
-        yield f"{place}, {movement(largest.difference, largest.metric, largest.is_in_units)}."
+def recovered_points(breaks: Sequence[Break], verdicts: Verdicts) -> Iterator[Point]:
+    """Yield a point on the breaks that a run has recovered from, and one on its spikes."""
+    for is_spike, alike in sorted(group_by(breaks, lambda run_break: run_break.is_spike).items()):
+        events, noun = events_in(alike, verdicts), "spike" if is_spike else "break"
+        drops = listed(map(with_size, events), 3)
+        if not (is_spike or events[1:]) and (end := events[0][0].recovered_at):
+            yield Point(f"broke {drops}, but had recovered by {step_text(end)}")
+        else:
+            yield Point(f"has recovered from {noun + 's' if events[1:] else 'a ' + noun} {drops}")
 
 
 def broken_answers_link(
@@ -113,6 +140,8 @@ def broken_answers_link(
 
 def link_to_break(breaks: Sequence[Break]) -> Iterator[tuple[str, str]]:
     """Yield a link to the questions on which the run lost the most."""
-    on_questions = (x for x in breaks if not (x.is_in_units or x.scope.is_mean))
+    on_questions = (
+        run_break for run_break in breaks if not (run_break.is_in_units or run_break.scope.is_mean)
+    )
     if worst := max(on_questions, key=size_of, default=None):
         yield broken_answers_link(worst.first_bad, worst.last_good, worst.scope)

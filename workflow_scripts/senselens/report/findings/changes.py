@@ -3,24 +3,36 @@
 from collections.abc import Iterator, Sequence
 
 from senselens.grouping import group_by
-from senselens.report.findings.asking import on_unlike_pairs, pair_of, with_how_unlike
+from senselens.report.findings.asking import on_unlike_pairs, pair_of, unlike_sentence
 from senselens.report.findings.breaks import broken_answers_link
 from senselens.report.findings.order import Order, Ranked
 from senselens.report.findings.summing_up import (
-    change_sentences,
+    by_measure,
+    evidence_of,
     group_by_part,
     has_verdict,
+    hidden_by_the_whole,
+    is_decided,
     on_part,
     on_tasks,
     overall_lines,
+    places_text,
 )
 from senselens.report.results import FEWEST_FOR_A_FINDING
 from senselens.report.section import Finding
-from senselens.report.wording import BORROWED_SEEDS, allowed_for, counted, listed, steps_text
-from senselens.statistics.noise import CHECKPOINTS, FEWEST_CHECKPOINTS, ITEMS, SEEDS
+from senselens.report.wording import (
+    BORROWED_SEEDS,
+    CAVEATS,
+    SHORT_RUN,
+    counted,
+    counting_steps_text,
+    listed,
+    sentences_text,
+)
+from senselens.results.subjects import Run
+from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
 from senselens.verdicts.changes import Change
-from senselens.verdicts.comparing import Side
-from senselens.verdicts.judging import BETTER, WORSE
+from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE
 from senselens.verdicts.progress import need_tokens
 from senselens.verdicts.signal import Signal
 from senselens.verdicts.study import Verdicts
@@ -47,40 +59,82 @@ def link_to_broken_answers(lines: Sequence[Change]) -> Iterator[tuple[str, str]]
         yield broken_answers_link(worst.subject, worst.reference, worst.scope, worst.second.shots)
 
 
-def side_name(side: Side, task: str, shots: int) -> str:
-    """Return a side's label. A mean over seeds also says which steps count in it."""
-    steps = f" (at {steps_text(side.steps)})" if side.steps and not side.subject.checkpoint else ""
-    return side.subject.label(task, shots) + steps
+def counting_steps_sentences(pair: Change) -> Iterator[str]:
+    """Yield which checkpoints count for a mean over seeds, as its name does not tell."""
+    means = (side for side in (pair.first, pair.second) if side.steps and not side.subject.checkpoint)
+    by_steps = group_by(means, lambda side: counting_steps_text(side.steps) if side.steps else "")
+    for steps, (side, *others) in by_steps.items():
+        counts = "Both count" if others else f"{side.subject.label()} counts"
+        yield f"{counts} by {'the ' if side.steps and side.steps.ends[1:] else ''}{steps}."
+
+
+def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:
+    """Return, for example, "new is better than old, but worse on boolq"."""
+    task, *other_tasks = dict.fromkeys(line.scope.task for line in on_tasks(lines) or lines[:1])
+    pair, wholes = lines[0], overall_lines(lines)
+    first, second = (side.label(task, pair.scope.study_shots) for side in (pair.subject, pair.reference))
+    hidden = {
+        verdict: places_text(alike, lines)
+        for verdict, alike in hidden_by_the_whole(lines, categories).items()
+    }
+    verdict = wholes[0].difference.verdict if wholes else UNCLEAR
+    if hidden and verdict not in (BETTER, WORSE):
+        (verdict, places), *opposite = hidden.items()
+        but = "".join(f", but {' '.join(words)}" for words in opposite)
+        return f"{first} is {verdict} than {second} {places}{but}"
+    where = on_part(lines) if other_tasks else f" on {task}"
+    if verdict == UNCLEAR:
+        return f"No difference is shown between {first} and {second}{where}"
+    where = where if wholes[0].scope.is_mean else f" on {wholes[0].scope.task}"
+    where += by_measure([line for line in wholes if line.difference.verdict == verdict], wholes)
+    if verdict == SAME:
+        return f"{first} is as good as {second}{where}"
+    exceptions = [" ".join(words) for words in hidden.items()] + [
+        f"{line.difference.verdict} by {line.scope.measure}"
+        for line in filter(is_decided, wholes)
+        if line.difference.verdict != verdict
+    ]
+    return f"{first} is {verdict} than {second}{where}" + "".join(f", but {words}" for words in exceptions)
 
 
 def circumstances(pair: Change) -> Iterator[str]:
-    """Yield what a reader must know of how the two sides were matched, and what the verdict holds for."""
+    """Yield what a reader must know of how the two sides were matched."""
+    yield from counting_steps_sentences(pair)
     ends = [side.steps.last for side in (pair.first, pair.second) if side.steps]
     if len(ends) == 2 and need_tokens(ends) and all(end.tokens for end in ends):
         yield f"They were trained on {listed(dict.fromkeys(f'{end.tokens:,}' for end in ends))} tokens."
     if pair.is_behind:
         yield f"{pair.subject.whole_run.label()} is not known to be finished, so it may catch up."
-    if pair.difference.noise == SEEDS and not (pair.subject.is_seed_mean or pair.reference.is_seed_mean):
-        yield BORROWED_SEEDS
-    elif pair.is_within_run:
-        yield allowed_for(pair.difference.noise, f"score at least {FEWEST_CHECKPOINTS} checkpoints")
-    else:
-        yield allowed_for(pair.difference.noise)
     if pair.differs_in_precision:
-        yield f"It sets {pair.first.precision} against {pair.second.precision}."
+        yield f"The first ran in {pair.first.precision}, and the second in {pair.second.precision}."
+
+
+def caveat_on(pair: Change) -> str:
+    """Return what the verdict on a pair holds for."""
+    if pair.difference.noise == SEEDS and not (pair.subject.is_seed_mean or pair.reference.is_seed_mean):
+        return BORROWED_SEEDS
+    return (
+        SHORT_RUN if pair.is_within_run and pair.difference.noise == ITEMS else CAVEATS[pair.difference.noise]
+    )
 
 
 def on_pair(lines: Sequence[Change], categories: Sequence[Change]) -> Finding:
     """Return the finding on one pair, from its lines on one part of the study."""
-    pair = lines[0]
-    task, *other_tasks = dict.fromkeys(line.scope.task for line in on_tasks(lines) or lines[:1])
-    names = [side_name(side, task, pair.scope.study_shots) for side in (pair.first, pair.second)]
-    verdict, *others = [*change_sentences(lines, categories)] or ["No task shows a difference."]
+    evidence = evidence_of(lines, categories)
     return Finding(
-        " against ".join(names) + (on_part(lines) if other_tasks else f" on {task}"),
-        " ".join(filter(None, [with_how_unlike(verdict, lines), *others, *circumstances(pair)])),
+        decision_on(lines, categories),
+        sentences_text(unlike_sentence(lines), evidence.text, *circumstances(lines[0])),
         tuple(link_to_broken_answers(lines)),
+        evidence.details,
+        caveat_on(lines[0]),
     )
+
+
+def place_among_equals(lines: Sequence[Change], categories: Sequence[Change]) -> float:
+    """Return a finding's place among those of its order: the largest loss first, or else the largest gain."""
+    losses = [line for line in (*lines, *categories) if line.difference.verdict == WORSE]
+    gains = [line for line in overall_lines(lines) if line.difference.verdict == BETTER][:1]
+    return -100 * max((abs(line.difference.difference) for line in losses or gains), default=0)
 
 
 def order_of(lines: Sequence[Change], categories: Sequence[Change]) -> Order | None:
@@ -103,42 +157,57 @@ def is_telling(change: Change) -> bool:
     return change.is_current and not (subject.fine_tune or subject.is_untrained or reference.is_untrained)
 
 
+def entries_of(change: Change) -> tuple[Run | str, Run | str]:
+    return change.subject.entry, change.reference.entry
+
+
+def on_few_items(lines: Sequence[Change]) -> Iterator[Ranked]:
+    """Yield one finding on all pairs that have too few items to deserve one each."""
+    if lines:
+        pairs = dict.fromkeys(f"{line.subject.label()} with {line.reference.label()}" for line in lines)
+        most_items = counted(max(line.difference.n for line in lines), "item")
+        text = f"No figure has more than {most_items}, and none shows a difference."
+        yield Ranked(
+            Order.FEW_ITEMS, 0, Finding(f"There are too few items to compare {listed(pairs, 3)}", text)
+        )
+
+
 def on_changes(verdicts: Verdicts) -> Iterator[Ranked]:
     """Yield a finding on where each entry stands now.
 
     An unfinished run that meets the reference at a like checkpoint gets none on how far it is behind its end.
     """
     changes = list(filter(is_telling, verdicts.changes))
-    matched = {(x.subject.entry, x.reference.entry) for x in changes if x.is_gated}
-    changes = [x for x in changes if x.is_gated or (x.subject.entry, x.reference.entry) not in matched]
-    by_task = group_by(verdicts.category_changes, lambda x: (x.subject, x.reference, x.scope.key.whole_task))
-    told, with_few_items = set(), list[Change]()
+    gated_entries = {entries_of(change) for change in changes if change.is_gated}
+    changes = [change for change in changes if change.is_gated or entries_of(change) not in gated_entries]
+    categories_by_task = group_by(
+        verdicts.category_changes, lambda line: (line.subject, line.reference, line.scope.key.whole_task)
+    )
+    pairs_with_finding, with_few_items = set(), list[Change]()
     for lines in group_by_part(changes, lambda line: (line.subject, line.reference)):
         categories = [
-            x for line in lines for x in by_task.get((line.subject, line.reference, line.scope.key), ())
+            category
+            for line in lines
+            for category in categories_by_task.get((line.subject, line.reference, line.scope.key), ())
         ]
         if order := order_of(lines, categories):
-            losses = [x.difference.difference for x in (*lines, *categories) if x.difference.verdict == WORSE]
-            yield Ranked(order, -100 * max(map(abs, losses), default=0), on_pair(lines, categories))
-            told.add(pair_of(lines[0]))
+            yield Ranked(order, place_among_equals(lines, categories), on_pair(lines, categories))
+            pairs_with_finding.add(pair_of(lines[0]))
         elif not lines[0].is_within_run:
             with_few_items += lines
-    if untold := [x for x in with_few_items if pair_of(x) not in told]:
-        pairs = listed(dict.fromkeys(f"{x.subject.label()} against {x.reference.label()}" for x in untold), 3)
-        most = counted(max(x.difference.n for x in untold), "item")
-        text = f"For {pairs}, no figure has more than {most}, and none shows a difference."
-        yield Ranked(Order.FEW_ITEMS, 0, Finding("Too few items", text))
-    yield from on_unlike_pairs([*verdicts.changes, *verdicts.all_pairs], told)
+    yield from on_few_items([line for line in with_few_items if pair_of(line) not in pairs_with_finding])
+    yield from on_unlike_pairs([*verdicts.changes, *verdicts.all_pairs], pairs_with_finding)
 
 
 def on_signals(signals: Sequence[Signal]) -> Iterator[Ranked]:
     """Yield the tasks that are shown to be noisy, if some other is shown to tell the runs apart."""
-    noisy = [
-        x.scope.task
-        for x in signals
-        if not x.scope.is_mean and not x.scope.in_units and x.ratio_high < COIN_TOSS
-    ]
-    if noisy and any(signal.ratio_low >= COIN_TOSS for signal in signals):
-        tasks = listed(dict.fromkeys(noisy), 8)
-        text = f"On {tasks}, accuracy hardly tells these runs apart. See tables/signal.csv."
-        yield Ranked(Order.NOISY_TASKS, 0, Finding("Noisy tasks", text))
+    noisy_tasks = dict.fromkeys(
+        signal.scope.task
+        for signal in signals
+        if not signal.scope.is_mean and not signal.scope.in_units and signal.ratio_high < COIN_TOSS
+    )
+    if noisy_tasks and any(signal.ratio_low >= COIN_TOSS for signal in signals):
+        title = f"Accuracy on {listed(noisy_tasks, 8)} is too noisy to tell these runs apart"
+        yield Ranked(
+            Order.NOISY_TASKS, 0, Finding(title, "tables/signal.csv has each task's signal and noise.")
+        )

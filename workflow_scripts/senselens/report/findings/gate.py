@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from senselens.grouping import group_by
-from senselens.report.findings.asking import with_how_unlike
+from senselens.report.findings.asking import unlike_sentence
 from senselens.report.findings.breaks import events_in, when_and_where
 from senselens.report.findings.not_compared import gap_sentence
-from senselens.report.wording import counted, listed, where_text, with_these_shots
+from senselens.report.wording import counted, listed, sentences_text, where_text, with_these_shots
 from senselens.results.subjects import Subject
 from senselens.verdicts.index import Scope
 from senselens.verdicts.judging import WORSE
@@ -25,9 +25,8 @@ def worse_sentences(verdicts: Verdicts) -> Iterator[str]:
     for (subject, reference, shots), lines in by_pair.items():
         where = on_scopes([line.scope for line in lines]) + with_these_shots(lines[0].scope)
         sentence = f"{subject.label(shots=shots)} is worse than {reference.label()}{where}."
-        yield with_how_unlike(
-            sentence, (x for x in verdicts.changes if (x.subject, x.reference) == (subject, reference))
-        )
+        of_pair = (x for x in verdicts.changes if (x.subject, x.reference) == (subject, reference))
+        yield sentences_text(sentence, unlike_sentence(of_pair))
     earlier = (x for x in failures.breaks if (x.first_bad, x.last_good, x.scope.study_shots) not in by_pair)
     for (_, shots), breaks in group_by(earlier, lambda x: (x.first_bad.run, x.scope.study_shots)).items():
         events = listed(map(when_and_where, events_in(breaks, verdicts)), 3)
@@ -41,7 +40,9 @@ def worse_sentences(verdicts: Verdicts) -> Iterator[str]:
     slides = (x for x in failures.slides if (x.last.run, x.scope.key) not in told)
     for (last, shots), bests in group_by(slides, lambda x: (x.last, x.scope.study_shots)).items():
         where = on_scopes([best.scope for best in bests])
-        beyond = ", beyond the wobble" if all(best.is_unusual for best in bests) else ""
+        beyond = (
+            ", by more than its checkpoints usually differ" if all(best.is_unusual for best in bests) else ""
+        )
         yield f"{last.label(shots=shots)} is worse than its run's best checkpoint{where}{beyond}."
 
 
@@ -77,7 +78,7 @@ def judged_sentences(verdicts: Verdicts) -> Iterator[str]:
         state = (
             "is so far worse than"
             if any(x.difference.verdict == WORSE for x in lines)
-            else "is not gated against"
+            else "is not judged against"
         )
         yield (
             f"{lines[0].subject.label()} {state} {lines[0].reference.label()}, which does not count while "

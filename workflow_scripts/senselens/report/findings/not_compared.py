@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from senselens.grouping import group_by
-from senselens.report.exports import Table
 from senselens.report.section import report_table
+from senselens.report.table import Table
 from senselens.report.wording import counted, listed
 from senselens.verdicts.gaps import NotCompared
 

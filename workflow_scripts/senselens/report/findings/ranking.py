@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from senselens.report.cells import Cell, estimate_cell, whole
-from senselens.report.exports import Table
 from senselens.report.findings.order import Order, Ranked
 from senselens.report.findings.summing_up import group_by_part, on_part, overall
 from senselens.report.results import FEWEST_FOR_A_FINDING
-from senselens.report.section import Finding, report_table
+from senselens.report.section import CORRECTED, Finding, report_table
+from senselens.report.table import Table
 from senselens.report.wording import (
     BORROWED_SEEDS,
-    allowed_for,
+    CAVEATS,
     column_title,
+    counting_steps_text,
     difference_cell,
     listed,
+    sentences_text,
     size_text,
-    steps_text,
     unit_of,
-    where_text,
 )
 from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
 from senselens.verdicts.judging import WORSE
@@ -41,49 +41,58 @@ def names_with_verb(places: Sequence[Place]) -> str:
     return f"{listed(map(name_of, places), MOST_NAMES)} {'are' if places[1:] else 'is'}"
 
 
-def noise_sentence(ranking: Ranking) -> str:
-    """Return what all of the ranking's verdicts allow for."""
+def caveat_on(ranking: Ranking) -> str:
+    """Return what all of the ranking's verdicts hold for."""
     noises = {place.against_best.noise for place in ranking.places if place.against_best}
     narrowest = next((noise for noise in (ITEMS, CHECKPOINTS) if noise in noises), SEEDS)
-    has_singles = not all(place.subject.is_seed_mean for place in ranking.places)
-    return BORROWED_SEEDS if narrowest == SEEDS and has_singles else allowed_for(narrowest)
+    has_single_models = not all(place.subject.is_seed_mean for place in ranking.places)
+    return BORROWED_SEEDS if narrowest == SEEDS and has_single_models else CAVEATS[narrowest]
+
+
+def where_ranked(ranking: Ranking) -> str:
+    """Return, for example, " on piqa, 5-shot"."""
+    shots = f", {ranking.scope.study_shots}-shot" if ranking.scope.study_shots else ""
+    where = "average" if ranking.scope.kind == "average" else ranking.scope.task
+    return f"{on_part([ranking]) or ' on ' + where}{shots}"
+
+
+def decision_on(ranking: Ranking) -> str:
+    """Return, for example, "c is the best of 3 on piqa, but b is not shown to be worse"."""
+    best, *others = ranking.places
+    tied = [place for place in others if place.rank]
+    ties = f", but {names_with_verb(tied)} not shown to be worse" if tied else ""
+    return f"{name_of(best)} is the best of {len(ranking.places)}{where_ranked(ranking)}{ties}"
 
 
 def ranking_sentences(ranking: Ranking) -> Iterator[str]:
     best, *others = ranking.places
-    in_units, tied = ranking.scope.in_units, [place for place in others if place.rank]
-    value = estimate_cell(best.headline.estimate, in_units).figure
-    figure = value + unit_of(best.headline.metric, in_units) if in_units else f"{value}%"
-    start = f"{name_of(best)} is the best of {len(ranking.places)}, with {figure}"
-    ties = f", but {names_with_verb(tied)} tied with it (not shown to be worse)" if tied else ""
-    yield f"{start}{ties}."
+    metric, in_units, steps = best.headline.metric, ranking.scope.in_units, best.headline.steps
+    figure = estimate_cell(best.headline.estimate, in_units).figure
+    figure += unit_of(metric, in_units) if in_units else "% accuracy"
+    yield f"It has {figure}{f' ({counting_steps_text(steps)})' if steps else ''}."
     if worse := [place for place in others if place.against_best and not place.rank]:
         sizes = [abs(place.against_best.difference) for place in worse if place.against_best]
-        least, most = (size_text(x, best.headline.metric, in_units) for x in (min(sizes), max(sizes)))
-        size = most if least == most else f"{least.split()[0]} to {most}"
-        yield f"{names_with_verb(worse)} worse, by {size}."
+        least, most = (size_text(size, metric, in_units) for size in (min(sizes), max(sizes)))
+        size_range = most if least == most else f"{least.split()[0]} to {most}"
+        yield f"{names_with_verb(worse)} worse, by {size_range}."
     if ranking.not_compared:
         yield f"{names_with_verb(ranking.not_compared)} not compared with it."
     if behind := [place for place in ranking.places if place.is_behind]:
         yield f"{names_with_verb(behind)} not trained as long as the others yet."
-    yield noise_sentence(ranking)
 
 
-def is_telling(ranking: Ranking) -> bool:
-    gaps = [place.against_best for place in ranking.places if place.against_best]
-    return len(ranking.places) > 2 and any(x.verdict == WORSE or x.n >= FEWEST_FOR_A_FINDING for x in gaps)
-
-
-def title_of(ranking: Ranking) -> str:
-    scope = ranking.scope
-    shots = f", {scope.study_shots}-shot" if scope.study_shots else ""
-    return f"Ranking{on_part([ranking]) or ' on ' + where_text([scope])}{shots}"
+def deserves_a_finding(ranking: Ranking) -> bool:
+    differences = [place.against_best for place in ranking.places if place.against_best]
+    return len(ranking.places) > 2 and any(
+        difference.verdict == WORSE or difference.n >= FEWEST_FOR_A_FINDING for difference in differences
+    )
 
 
 def on_rankings(verdicts: Verdicts) -> Iterator[Ranked]:
     """Yield the rankings. One that tells more entries apart goes first."""
-    for ranking in filter(is_telling, overall_rankings(verdicts)):
-        finding = Finding(title_of(ranking), " ".join(ranking_sentences(ranking)))
+    for ranking in filter(deserves_a_finding, overall_rankings(verdicts)):
+        text = sentences_text(*ranking_sentences(ranking))
+        finding = Finding(decision_on(ranking), text, caveat=caveat_on(ranking))
         yield Ranked(Order.RANKING, sum(bool(place.rank) for place in ranking.places), finding)
 
 
@@ -92,20 +101,21 @@ def setting_text(value: object) -> str:
 
 
 def place_row(place: Place, ranking: Ranking) -> dict[str, Cell]:
-    headline, gap, places = place.headline, place.against_best, ranking.places
+    headline, against_best, places = place.headline, place.against_best, ranking.places
     row: dict[str, Cell] = {"Model": name_of(place)}
     for name in dict.fromkeys(name for other in places for name in other.settings):
         row[f"Setting {name}"] = setting_text(place.settings.get(name, ""))
     if any(other.headline.seed_count for other in places):
         row["Runs"] = whole(headline.seed_count or 1)
     if any(other.headline.steps for other in places):
-        row["At"] = steps_text(headline.steps) + ", unfinished" * place.is_behind if headline.steps else ""
+        steps = counting_steps_text(headline.steps) if headline.steps else ""
+        row["Checkpoints"] = f"{steps}, unfinished" if place.is_behind else steps
     if any(other.headline.steps and other.headline.steps.last.tokens for other in places):
         row["Tokens"] = whole(headline.steps and headline.steps.last.tokens)
     return row | {
         column_title(headline.scope): estimate_cell(headline.estimate, headline.is_in_units),
-        "Against the best": difference_cell(gap) if gap else "",
-        "Verdict": place.rank or ("worse" if gap else "not compared"),
+        "Against the best": difference_cell(against_best) if against_best else "",
+        "Verdict": place.rank or ("worse" if against_best else "not compared"),
     }
 
 
@@ -117,8 +127,7 @@ def ranking_tables(verdicts: Verdicts) -> Iterator[Table]:
             measure = f"A {ranking.scope.direction} {own_metric} is better"
         yield from report_table(
             "ranking" if number == 1 else f"ranking_{number}",
-            title_of(ranking),
-            f"{measure}, with 95% intervals. The difference is paired by item. Tied means that an entry is "
-            f"not shown to be worse than the best, after Holm's correction. {noise_sentence(ranking)}",
+            f"Ranking{where_ranked(ranking)}",
+            f"{measure}, with 95% intervals. Tied means not shown to be worse than the best. {CORRECTED}",
             (place_row(place, ranking) for place in ranking.places),
         )

@@ -6,26 +6,31 @@ from dataclasses import dataclass, field
 from senselens.grouping import group_by
 from senselens.report.findings.breaks import (
     TOO_SHORT,
-    break_sentences,
+    Point,
     link_to_break,
+    open_break_points,
+    place_of,
+    recovered_points,
     size_of,
-    spike_sentences,
 )
 from senselens.report.findings.order import Order, Ranked
 from senselens.report.findings.summing_up import (
     MEASURES,
-    against_the_whole,
-    change_sentences,
+    by_measure,
+    evidence_of,
+    hidden_by_the_whole,
     overall,
     overall_lines,
+    places_text,
 )
 from senselens.report.results import FEWEST_FOR_A_FINDING
 from senselens.report.section import Finding
 from senselens.report.wording import (
-    allowed_for,
+    CAVEATS,
     counted,
     difference_size,
     listed,
+    sentences_text,
     step_text,
     steps_text,
     where_text,
@@ -40,6 +45,7 @@ from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE
 from senselens.verdicts.study import Verdicts
 from senselens.verdicts.trends import Trend
 
+TREND_WORDS = {BETTER: "still improves", WORSE: "is getting worse"}
 IS_UNUSUAL = {
     True: "That is more than this run's checkpoints usually differ.",
     False: "That is not shown to be unusual for this run.",
@@ -74,11 +80,12 @@ class RunPart:
 
     @property
     def is_long(self) -> bool:
-        """Whether it has a trend that allows for the run's wobble."""
+        """Whether it has a trend that allows for the noise between checkpoints."""
         return any(trend.difference.noise != ITEMS for trend in overall_lines(self.trends))
 
-    def title(self, subject: Subject) -> str:
-        return subject.label(shots=self.study_shots) + (f" on {self.part}" if self.part else "")
+    @property
+    def is_getting_worse(self) -> bool:
+        return self.is_long and overall_lines(self.trends)[0].difference.verdict == WORSE
 
 
 def run_parts(verdicts: Verdicts) -> dict[tuple[Run | None, str, int], RunPart]:
@@ -101,48 +108,58 @@ def run_parts(verdicts: Verdicts) -> dict[tuple[Run | None, str, int], RunPart]:
     return parts
 
 
-def trend_in_words(run: RunPart) -> str:
-    """Return, for example, "Since step 300, it still improves, by accuracy."."""
+def trend_decision(run: RunPart) -> str:
+    """Return words such as "still improves by accuracy, but is getting worse on the domain math of text"."""
     if not run.is_long:
-        is_cut = any(x.noise != ITEMS for x in run.breaks) and not overall_lines(run.trends)
-        wanted = "a few more" if is_cut else FEWEST_CHECKPOINTS
-        return f"It takes {wanted} checkpoints to tell whether it still improves."
-    main = overall_lines(run.trends)
-    leading, verdicts = main[0], {trend.difference.verdict for trend in main}
-    state = {BETTER: "still improves", WORSE: "is getting worse"}.get(leading.difference.verdict)
-    if state and len(verdicts) > 1:
-        state += f", by {leading.scope.measure}"
-    loss = -leading.scope.sign_of_gain * leading.difference.difference
-    may_be_worse = loss > leading.difference.margin and leading.difference.p < SIGNIFICANCE_LEVEL
-    unclear = "may be getting worse" if may_be_worse else "is not shown to improve any more"
-    state = state or ("has stopped improving" if verdicts == {SAME} else unclear)
-    has_other_breaks = run.open_breaks and leading.difference.verdict != WORSE
-    has_exception = has_other_breaks or against_the_whole(run.trends, run.category_trends)
-    start = (
-        f"Since {step_text(leading.since)}, it" if leading.since else "Overall, it" if has_exception else "It"
+        return "has too few checkpoints to tell whether it still improves"
+    wholes, hidden = overall_lines(run.trends), hidden_by_the_whole(run.trends, run.category_trends)
+    leading = wholes[0]
+    change = leading.difference
+    if state := TREND_WORDS.get(change.verdict):
+        state += by_measure([trend for trend in wholes if trend.difference.verdict == change.verdict], wholes)
+    elif all(trend.difference.verdict == SAME for trend in wholes):
+        state = "has stopped improving"
+    elif -leading.scope.sign_of_gain * change.difference > change.margin and change.p < SIGNIFICANCE_LEVEL:
+        state = "may be getting worse"
+    else:
+        state = "is not shown to improve any more"
+    if leading.since:
+        state += f", counting from {step_text(leading.since)}"
+    elif hidden or (run.open_breaks and change.verdict != WORSE):
+        state += " overall"
+    return state + "".join(
+        f", but {TREND_WORDS[verdict]} {places_text(alike, run.trends)}" for verdict, alike in hidden.items()
     )
-    return f"{start} {state}."
 
 
-def trend_sentences(run: RunPart) -> Iterator[str]:
-    yield trend_in_words(run)
-    if run.is_long and (trend := overall_lines(run.trends)[0]).steps and trend.earlier_steps:
-        without = ", without any spike" if run.spikes else ""
-        yield f"This compares {steps_text(trend.steps)} with {steps_text(trend.earlier_steps)}{without}."
-        yield from change_sentences(run.trends, run.category_trends)
+def trend_point(run: RunPart) -> Point:
+    if not (run.is_long and (trend := overall_lines(run.trends)[0]).steps and trend.earlier_steps):
+        is_cut = any(run_break.noise != ITEMS for run_break in run.breaks) and not overall_lines(run.trends)
+        wanted = "a few more after its break" if is_cut else f"at least {FEWEST_CHECKPOINTS}"
+        return Point(trend_decision(run), f"A trend takes {wanted}{'' if is_cut else ' checkpoints'}.")
+    without = ", without any spike" if run.spikes else ""
+    steps = f"The trend compares {steps_text(trend.steps)} with {steps_text(trend.earlier_steps)}{without}."
+    evidence = evidence_of(run.trends, run.category_trends)
+    return Point(trend_decision(run), sentences_text(steps, evidence.text), evidence.details)
 
 
-def loss_sentences(best: BestCheckpoint, start: str) -> Iterator[str]:
-    """Yield by how much the last checkpoint is worse than the best, and whether that is unusual."""
-    if not (loss := best.last_against_best):
-        return
-    yield f"{start} by {difference_size(loss)}."
+def loss_point(best: BestCheckpoint, decision: str) -> Point:
+    """Return by how much the last checkpoint is worse than the best, and whether that is unusual."""
+    loss = best.last_against_best
+    assert loss
     if loss.is_in_units:
         items = counted(loss.n, "document" if best.scope.is_text else "item")
-        yield f"It is worse on {best.worse_items:,} of {items}."
+        details = f"It is worse on {best.worse_items:,} of {items}."
     else:
-        yield f"Answers fixed: {loss.fixed}, broken: {loss.broken}."
-    yield IS_UNUSUAL[best.is_unusual]
+        details = f"It has lost {counted(loss.broken or 0, 'right answer')}, and gained {loss.fixed:,}."
+    size = f"Its last checkpoint is {difference_size(loss)} worse than {best.best.name}."
+    return Point(decision, sentences_text(size, IS_UNUSUAL[best.is_unusual]), details)
+
+
+def overall_bests(run: RunPart) -> list[BestCheckpoint | None]:
+    """Return the run's best checkpoint on the whole part by accuracy, and that by bits per byte."""
+    of_tasks = [best for best in run.bests if not best.scope.category]
+    return [overall([best for best in of_tasks if best.scope.in_units == in_units]) for in_units in MEASURES]
 
 
 def overall_best(run: RunPart) -> BestCheckpoint | None:
@@ -150,100 +167,122 @@ def overall_best(run: RunPart) -> BestCheckpoint | None:
 
     It is one on which the last checkpoint is worse, if there is any. Bits per byte are the finer measure.
     """
-    of_whole = [best for best in run.bests if not best.scope.category]
-    lines = (overall([x for x in of_whole if x.scope.in_units == in_units]) for in_units in MEASURES)
-    return max(filter(None, lines), key=lambda x: (x.is_last_worse, x.scope.in_units), default=None)
-
-
-def best_sentences(best: BestCheckpoint, run: RunPart) -> Iterator[str]:
-    among = (
-        f" of the {best.candidates} that can be compared" if best.candidates < run.checkpoint_count else ""
+    return max(
+        filter(None, overall_bests(run)),
+        key=lambda best: (best.is_last_worse, best.scope.in_units),
+        default=None,
     )
-    by = "Overall, by" if run.open_breaks and not best.is_last_worse else "By"
-    start = f"{by} {best.scope.measure}, the best checkpoint{among} is"
+
+
+def best_point(best: BestCheckpoint, run: RunPart) -> Point:
+    """Return which checkpoint is the best, and how the last one stands against it."""
+    by = f"by {best.scope.measure}" + (" overall" if run.open_breaks and not best.is_last_worse else "")
+    if best.candidates < run.checkpoint_count:
+        by += f", among the {best.candidates} checkpoints that can be compared"
     if not best.last_against_best:
-        yield f"{start} the last."
-    elif best.is_last_worse:
-        yield from loss_sentences(best, f"{start} {best.best.name}, and the last one is worse")
-    else:
-        last = "is as good" if best.last_against_best.verdict == SAME else "cannot be told from it"
-        yield f"{start} {best.best.name}, and the last one {last}."
+        return Point(f"is best at its last checkpoint, {by}", is_minor=bool(run.open_breaks))
+    decision = f"was best at {step_text(best.best)}, {by}"
+    if best.is_last_worse:
+        return loss_point(best, f"{decision}, and is worse now")
+    now = "is as good now" if best.last_against_best.verdict == SAME else "is not shown to be worse now"
+    return Point(f"{decision}, but {now}", is_minor=bool(run.open_breaks))
 
 
 def hidden_loss(run: RunPart) -> BestCheckpoint | None:
-    """Return the task or category that has lost the most since its best, if no other sentence tells that."""
-    told = {(x.scope.task, x.scope.category) for x in run.open_breaks}
-    told |= {(x.scope.task, None) for x in run.open_breaks} | {
-        (x.scope.task, None) for x in [overall_best(run)] if x
-    }
+    """Return the task or category that has lost the most since its best, if no other point tells that."""
+    told_places = set(map(place_of, run.open_breaks))
+    told_places |= {(line.scope.task, None) for line in (*run.open_breaks, overall_best(run)) if line}
     losses = [
-        (bool(x.is_unusual), abs(x.last_against_best.difference), x)
-        for x in run.bests
-        if x.last_against_best and x.is_last_worse and not x.scope.is_mean
-        if (x.scope.task, x.scope.category) not in told
+        (bool(best.is_unusual), abs(best.last_against_best.difference), best)
+        for best in run.bests
+        if best.last_against_best and best.is_last_worse and not best.scope.is_mean
+        if (best.scope.task, best.scope.category) not in told_places
     ]
     return max(losses, key=lambda loss: loss[:2])[-1] if losses else None
 
 
 def has_stayed_worse(run: RunPart, best: BestCheckpoint) -> bool:
     """Return whether the last checkpoint is worse than the best, and that is no dip on a rising curve."""
-    trend = next((x for x in (*run.trends, *run.category_trends) if x.scope == best.scope), None)
+    trend = next((trend for trend in (*run.trends, *run.category_trends) if trend.scope == best.scope), None)
     if trend and trend.steps and trend.difference.verdict == BETTER:
         return best.is_last_worse and best.best.position < trend.steps.first.position
     return best.is_last_worse
 
 
-def on_run(run: RunPart, verdicts: Verdicts) -> Ranked | None:
-    """Return the finding on a run. What has got worse and stayed so comes first."""
-    best, hidden, main = overall_best(run), hidden_loss(run), overall_lines(run.trends)
-    has_trend = main and (
-        main[0].difference.verdict != UNCLEAR or main[0].difference.n >= FEWEST_FOR_A_FINDING
-    )
-    if not (run.breaks or has_trend or hidden or (best and best.is_last_worse)):
-        return None
-    first, later = list(break_sentences(run.open_breaks, verdicts)), list[str]()
-    is_sliding = run.is_long and main[0].difference.verdict == WORSE
-    if best:
-        leads = not (first or is_sliding) and (has_stayed_worse(run, best) or not run.is_long)
-        (first if leads else later).extend(best_sentences(best, run))
-    if hidden:
-        start = f"On {where_text([hidden.scope])}, the last checkpoint is worse than {hidden.best.name}"
-        leads = bool(hidden.is_unusual) or (not first and has_stayed_worse(run, hidden))
-        (first if leads else later).extend(loss_sentences(hidden, start))
-    sentences = [
-        *first,
-        *(trend_sentences(run) if run.is_long or TOO_SHORT not in (*first, *later) else ()),
-        *later,
-        *break_sentences(run.recovered_breaks, verdicts),
-        *spike_sentences(run.spikes, verdicts),
-        *([allowed_for(CHECKPOINTS)] if run.is_long else []),
+def points_on(run: RunPart, verdicts: Verdicts) -> list[Point]:
+    """Return all that is said of a run. What has got worse and stayed so comes before its trend."""
+    before_trend, after_trend = list(open_break_points(run.open_breaks, verdicts)), list[Point]()
+    if best := overall_best(run):
+        leads = not (before_trend or run.is_getting_worse) and (
+            has_stayed_worse(run, best) or not run.is_long
+        )
+        (before_trend if leads else after_trend).append(best_point(best, run))
+    if hidden := hidden_loss(run):
+        leads = bool(hidden.is_unusual) or (not before_trend and has_stayed_worse(run, hidden))
+        decision = f"is worse on {where_text([hidden.scope])} than it was at {step_text(hidden.best)}"
+        (before_trend if leads else after_trend).append(loss_point(hidden, decision))
+    says_too_short = any(TOO_SHORT in point.evidence for point in before_trend[:1])
+    trend = [] if says_too_short and not run.is_long else [trend_point(run)]
+    return [
+        *before_trend,
+        *trend,
+        *after_trend,
+        *recovered_points([*run.recovered_breaks, *run.spikes], verdicts),
     ]
-    is_worse = is_sliding or any(x.is_last_worse and x.is_unusual for x in run.bests)
-    order = Order.WORSE_TREND if is_worse else Order.TREND if run.is_long or run.breaks else Order.SHORT_RUN
-    order = Order.LOSS if run.open_breaks else order
-    finding = Finding(
-        run.title(run.last.whole_run),
-        " ".join(x for at, x in enumerate(sentences) if x and not (x == TOO_SHORT and x in sentences[:at])),
-        tuple(link_to_break(run.open_breaks or run.breaks)),
+
+
+def finding_from(name: str, points: Sequence[Point], breaks: Sequence[Break], caveat: str = "") -> Finding:
+    """Return a finding that has the first point in full. Of the others, only the decisions are in sight."""
+    first, *others = points
+    details = [sentence for point in others for sentence in (point.evidence, point.details)]
+    details += (f"It {point.decision}." for point in others if point.is_minor)
+    return Finding(
+        f"{name} {first.decision}",
+        sentences_text(first.evidence, *(f"It {point.decision}." for point in others if not point.is_minor)),
+        tuple(link_to_break(breaks)),
+        sentences_text(first.details, *details),
+        caveat,
     )
+
+
+def deserves_a_finding(run: RunPart) -> bool:
+    best, leading = overall_best(run), [trend.difference for trend in overall_lines(run.trends)[:1]]
+    has_trend = any(change.verdict != UNCLEAR or change.n >= FEWEST_FOR_A_FINDING for change in leading)
+    return bool(run.breaks or has_trend or hidden_loss(run) or (best and best.is_last_worse))
+
+
+def on_run(run: RunPart, verdicts: Verdicts) -> Ranked:
+    if run.open_breaks:
+        order = Order.LOSS
+    elif run.is_getting_worse or any(best.is_last_worse and best.is_unusual for best in run.bests):
+        order = Order.WORSE_TREND
+    else:
+        order = Order.TREND if run.is_long or run.breaks else Order.SHORT_RUN
+    name, points = run.last.whole_run.label(shots=run.study_shots), points_on(run, verdicts)
+    if run.part and not run.open_breaks:  # A break names its tasks itself.
+        name = f"On {run.part}, {name}"
+    caveat = CAVEATS[CHECKPOINTS] if run.is_long else ""
+    finding = finding_from(name, points, run.open_breaks or run.breaks, caveat)
     return Ranked(order, -max(map(size_of, run.open_breaks), default=0), finding)
 
 
 def on_broken_seeds(seeds: Sequence[RunPart], verdicts: Verdicts) -> Ranked:
     """Return the finding on the seeds of one group that have not recovered from a break."""
     worst = max(seeds, key=lambda seed: max(map(size_of, seed.open_breaks)))
-    sentences = list(break_sentences(worst.open_breaks, verdicts, f"The seed {worst.last.entry_name}"))
+    points = list(open_break_points(worst.open_breaks, verdicts))
     if others := [seed.last.entry_name for seed in seeds if seed is not worst]:
-        sentences.append(f"Such a drop is in {listed(others)} too.")
-    title = worst.title(Subject(worst.last.run_or_group_name))
-    finding = Finding(title, " ".join(sentences), tuple(link_to_break(worst.open_breaks)))
+        points.append(Point(f"shares such a drop with {listed(others)}"))
+    group = Subject(worst.last.run_or_group_name).label(shots=worst.study_shots)
+    finding = finding_from(f"The seed {worst.last.entry_name} of {group}", points, worst.open_breaks)
     return Ranked(Order.BROKEN_SEEDS, 0, finding)
 
 
 def on_runs(verdicts: Verdicts) -> Iterator[Ranked]:
     """Yield a finding on each run. A group's seeds get one only for their breaks, and a fine-tune none."""
     runs = [run for run in run_parts(verdicts).values() if not run.last.fine_tune]
-    yield from filter(None, (on_run(run, verdicts) for run in runs if not run.last.seed_group))
+    yield from (on_run(run, verdicts) for run in runs if not run.last.seed_group and deserves_a_finding(run))
     broken_seeds = (run for run in runs if run.last.seed_group and run.open_breaks)
-    for seeds in group_by(broken_seeds, lambda x: (x.last.seed_group, x.part, x.study_shots)).values():
+    for seeds in group_by(
+        broken_seeds, lambda run: (run.last.seed_group, run.part, run.study_shots)
+    ).values():
         yield on_broken_seeds(seeds, verdicts)

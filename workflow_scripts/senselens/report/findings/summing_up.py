@@ -1,13 +1,16 @@
 """Sums up the lines that one pair or one run has on several tasks, in accuracy and in bits per byte."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from senselens.grouping import group_by
 from senselens.report.wording import (
-    difference_size,
-    in_words,
+    capitalised,
+    change_clause,
+    counted,
     listed,
+    p_text,
+    sentences_text,
     step_text,
     what_would_settle,
     where_text,
@@ -16,14 +19,13 @@ from senselens.report.wording import (
 from senselens.verdicts.best_checkpoints import BestCheckpoint
 from senselens.verdicts.changes import Change
 from senselens.verdicts.headlines import Headline
-from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE
+from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE, Verdict
 from senselens.verdicts.rankings import Ranking
 from senselens.verdicts.trends import Trend
 
 Line = TypeVar("Line", Headline, Change, Trend, BestCheckpoint, Ranking)
 Judged = TypeVar("Judged", Change, Trend)
 BY_URGENCY = [WORSE, BETTER, SAME, UNCLEAR]  # the order in which a reader needs to hear of them
-TRENDS = {BETTER: "still improving", WORSE: "getting worse"}
 MEASURES = {False: "accuracy", True: "bits per byte"}  # by whether a figure is in bits
 
 
@@ -70,73 +72,116 @@ def real_changes(lines: Sequence[Judged]) -> str:
     """Return, for example, "worse on piqa and boolq; better on arc-easy"."""
     tasks = {
         verdict: [
-            x.scope.task + with_these_shots(x.scope)
-            for x in on_tasks(lines)
-            if x.difference.verdict == verdict
+            line.scope.task + with_these_shots(line.scope)
+            for line in on_tasks(lines)
+            if line.difference.verdict == verdict
         ]
         for verdict in (WORSE, BETTER)
     }
     return "; ".join(f"{verdict} on {listed(names)}" for verdict, names in tasks.items() if names)
 
 
-def against_the_whole(lines: Sequence[Judged], categories: Sequence[Judged]) -> list[Judged]:
-    """Return the lines on categories that are better or worse where their task is not, by their size."""
-    of_task = {line.scope.key: line.difference.verdict for line in lines}
-    exceptions = (
+def is_decided(line: Judged) -> bool:
+    return line.difference.verdict in (BETTER, WORSE)
+
+
+def by_size(lines: Iterable[Judged]) -> list[Judged]:
+    """Return the lines with the largest change first. Those in accuracy come before those in other units."""
+    return sorted(lines, key=lambda line: (line.scope.in_units, -abs(line.difference.difference)))
+
+
+def categories_unlike_their_task(lines: Sequence[Judged], categories: Sequence[Judged]) -> list[Judged]:
+    """Return the lines on categories that are better or worse where their task is not."""
+    task_verdicts = {line.scope.key: line.difference.verdict for line in lines}
+    return by_size(
         line
-        for line in categories
-        if line.difference.verdict in {BETTER, WORSE} - {of_task.get(line.scope.key.whole_task)}
+        for line in filter(is_decided, categories)
+        if line.difference.verdict != task_verdicts.get(line.scope.key.whole_task)
     )
-    return sorted(exceptions, key=lambda line: -abs(line.difference.difference))
 
 
-def category_sentence(exceptions: Sequence[Judged]) -> str:
-    """Return, for example, "It is better on the domain math of held-out, by 0.440 bits per byte […]."."""
-    parts = []
-    for verdict, lines in group_by(exceptions, lambda line: line.difference.verdict).items():
-        largest = next((line for line in lines if not line.scope.in_units), lines[0])
-        has_several = len({line.scope.category for line in lines}) > 1
-        most = f", and most on {largest.scope.category}" if has_several else ""
-        size = difference_size(largest.difference)
-        state = TRENDS[verdict] if isinstance(largest, Trend) else verdict
-        since = f" since {step_text(largest.since)}" if isinstance(largest, Trend) and largest.since else ""
-        parts.append(f"{state} on {where_text(line.scope for line in lines)}{most}{since}, by {size}")
-    return " ".join(f"It is {part}." for part in parts)
+def hidden_by_the_whole(lines: Sequence[Judged], categories: Sequence[Judged]) -> dict[Verdict, list[Judged]]:
+    """Return by verdict the tasks and categories that are worse or better, although the whole is not."""
+    parts = [*by_size(filter(is_decided, on_tasks(lines))), *categories_unlike_their_task(lines, categories)]
+    return {
+        verdict: [line for line in parts if line.difference.verdict == verdict]
+        for verdict in (WORSE, BETTER)
+        if has_verdict(parts, verdict) and not has_verdict(overall_lines(lines), verdict)
+    }
 
 
-def change_sentences(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Iterator[str]:
-    """Yield what the lines say overall, by task, and on the categories that go against their task.
+def by_measure(named: Sequence[Judged], lines: Sequence[Judged]) -> str:
+    """Return, for example, " by accuracy", if `named` has one measure and the other `lines` also another."""
+    measures = {line.scope.measure for line in named}
+    tasks = {line.scope.task for line in named}
+    others = {line.scope.measure for line in lines if line.scope.task in tasks} - measures
+    return f" by {measures.pop()}" if others and len(measures) == 1 else ""
 
-    A loss on a task that the mean hides comes first. So does a category's verdict, if the whole has none.
-    """
-    main, exceptions = overall_lines(lines), against_the_whole(lines, categories)
-    is_whole_decided = has_verdict(main, WORSE) or has_verdict(main, BETTER)
-    categories_lead = exceptions and isinstance(lines[0], Change) and not is_whole_decided
-    by_task = [
-        f"By {measure}, it is {changes}."
-        for in_units, measure in MEASURES.items()
-        if len(on_tasks(in_measure(lines, in_units))) > 1
-        and (changes := real_changes(in_measure(lines, in_units)))
-    ]
-    is_loss_hidden = has_verdict(lines, WORSE) and not has_verdict(main, WORSE)
-    yield from by_task if is_loss_hidden else ()
-    yield from [category_sentence(exceptions)] if categories_lead else ()
-    nearest_to_a_verdict = None
-    if main and isinstance(main[0], Change) and not is_whole_decided and not exceptions:
-        nearest_to_a_verdict = min(main, key=lambda x: (x.difference.verdict != UNCLEAR, x.difference.p_holm))
-    for line in main:
-        change = line.difference
-        sentence = in_words(change, line.scope)
-        yield (
-            f"Overall, {sentence[0].lower()}{sentence[1:]}"
-            if exceptions and isinstance(line, Change)
-            else sentence
+
+def places_text(named: Sequence[Judged], lines: Sequence[Judged]) -> str:
+    """Return, for example, "on piqa and boolq by accuracy", or "on the domain math of held-out"."""
+    return f"on {where_text(line.scope for line in named)}{by_measure(named, lines)}"
+
+
+def number_sentence(line: Judged, start: str = "") -> str:
+    """Return, for example, "On piqa, accuracy fell by 5.0 points [3.1, 6.9] (p < 0.001)."."""
+    p = f" ({p_text(line.difference)})" if is_decided(line) else ""
+    return capitalised(f"{start}{change_clause(line.difference, line.scope)}{p}.")
+
+
+def place_sentence(line: Judged) -> str:
+    since = f" since {step_text(line.since)}" if isinstance(line, Trend) and line.since else ""
+    return number_sentence(line, f"on {where_text([line.scope])}{since}, ")
+
+
+def overall_sentence(line: Judged, lines: Sequence[Judged], start: str = "") -> str:
+    """Return the numbers of an overall line. It names its task, if that has to stand for several."""
+    if line.scope.is_mean or len({other.scope.task for other in on_tasks(lines)}) == 1:
+        return number_sentence(line, start)
+    return f"{place_sentence(line)} No other task gives this measure for both."
+
+
+def task_sentences(lines: Sequence[Judged], categories: Sequence[Judged]) -> Iterator[str]:
+    """Yield on which tasks and categories the verdict is better or worse."""
+    for in_units, measure in MEASURES.items():
+        of_measure = in_measure(lines, in_units)
+        if len(on_tasks(of_measure)) > 1 and (changes := real_changes(of_measure)):
+            yield f"By {measure}, it is {changes}."
+    unlike = categories_unlike_their_task(lines, categories)
+    for verdict, alike in group_by(unlike, lambda line: line.difference.verdict).items():
+        yield f"It is {verdict} {places_text(alike, lines)}."
+
+
+class Evidence(NamedTuple):
+    """The numbers behind a decision."""
+
+    text: str  # the one or two that decide it
+    details: str
+
+
+def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
+    """Return the numbers of the leading measure, and of whatever goes against it. The rest are details."""
+    wholes, hidden = overall_lines(lines), hidden_by_the_whole(lines, categories)
+    deciding = list(group_by(filter(is_decided, wholes), lambda line: line.difference.verdict).values())
+    leading = [alike[0] for alike in deciding] or wholes[:1]
+    whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
+    places = [place_sentence(alike[0]) for alike in hidden.values()]
+    others = [overall_sentence(line, lines) for line in wholes if line not in leading]
+    unclear = [line for line in wholes if isinstance(line, Change) and line.difference.verdict == UNCLEAR]
+    if unclear and not (deciding or hidden):
+        nearest = min(unclear, key=lambda line: line.difference.p_holm)
+        if nearest not in leading and has_verdict(leading, UNCLEAR):
+            whole, others = others, whole
+        (whole if has_verdict(leading, UNCLEAR) else others).append(
+            what_would_settle(nearest.difference, nearest.scope)
         )
-        if not line.scope.is_mean and len({x.scope.task for x in on_tasks(lines)}) > 1:
-            yield f"That is on {line.scope.task} alone, because no other task gives this measure for both."
-        if line is nearest_to_a_verdict:
-            yield what_would_settle(change)
-        if isinstance(line, Change) and (change.fixed or change.broken):
-            yield f"Answers fixed: {change.fixed}, broken: {change.broken}."
-    yield from [category_sentence(exceptions)] if exceptions and not categories_lead else ()
-    yield from () if is_loss_hidden else by_task
+    others += (
+        f"It gets {counted(line.difference.fixed or 0, 'answer')} right that the other gets wrong, and "
+        f"{line.difference.broken or 0:,} wrong that the other gets right."
+        for line in wholes
+        if isinstance(line, Change) and (line.difference.fixed or line.difference.broken)
+    )
+    return Evidence(
+        sentences_text(*(whole + places if deciding else places + whole)),
+        sentences_text(*others, *task_sentences(lines, categories)),
+    )

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from senselens.report.cells import Cell, Number, estimate_cell, plain, whole
-from senselens.report.exports import Table
-from senselens.report.section import RATES, report_table
-from senselens.report.wording import counted, with_these_shots
+from senselens.report.findings.standing import seems_unlike_chance
+from senselens.report.section import CORRECTED, RATES, report_table
+from senselens.report.table import Table
+from senselens.report.wording import after_correction, with_these_shots
 from senselens.scoring.graders import ACCURACIES
 from senselens.statistics.intervals import Estimate
 from senselens.statistics.metrics import BITS, LOSSES, PERPLEXITIES
@@ -14,7 +15,7 @@ from senselens.verdicts.estimates import TaskEstimates
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
-from .shown import LAST_ONLY, OnTask, count_cell, marks, name_cells
+from .shown import LAST_ONLY, OnTask, count_cell, marks, name_cells, seeds_text
 
 IN_OTHER_TABLES = {*ACCURACIES, *LOSSES, *BASELINES, "flexible_match", "chance"}  # metrics
 
@@ -56,16 +57,18 @@ def seed_means(verdicts: Verdicts) -> Iterator[tuple[dict[str, Cell], Headline]]
         if headline.subject.is_seed_mean and not headline.subject.checkpoint:
             names = name_cells(headline.subject, headline.scope.task, headline.scope.shots or 0)
             yield (
-                names | {"Model": f"{names['Model']} ({counted(headline.seed_count or 1, 'run')})"},
+                names | {"Model": f"{names['Model']} ({seeds_text(headline)})"},
                 headline,
             )
 
 
 def text_table(lasts: Sequence[OnTask], verdicts: Verdicts) -> Iterator[Table]:
     means = (
-        names | loss_cells(str(x.scope.category), x.estimate, dict.fromkeys(PERPLEXITIES)) | {"Caution": ""}
-        for names, x in seed_means(verdicts)
-        if x.scope.is_text
+        names
+        | loss_cells(str(mean.scope.category), mean.estimate, dict.fromkeys(PERPLEXITIES))
+        | {"Caution": ""}
+        for names, mean in seed_means(verdicts)
+        if mean.scope.is_text
     )
     return report_table(
         "text",
@@ -137,13 +140,18 @@ def suites_table(verdicts: Verdicts) -> Iterator[Table]:
     )
 
 
+def chance_verdict(headline: Headline) -> str:
+    """Return a figure's verdict against chance. It says why, if the interval beside it seems to disagree."""
+    verdict, test = headline.standing.against_chance, headline.standing.over_chance
+    why = after_correction(test) if test and seems_unlike_chance(headline) else ""
+    return verdict + with_these_shots(headline.scope) + why if verdict else ""
+
+
 def against_chance_table(accuracies: Sequence[OnTask]) -> Iterator[Table]:
     return report_table(
         "accuracy",
         "Accuracy against chance",
-        f"{RATES} The verdict comes from tests against chance and each baseline, with Holm's "
-        "correction over a task's results. A baseline is a rule that needs no reasoning, such as always "
-        "taking the longest choice.",
+        f"{RATES} A baseline is a simple rule, such as always taking the longest choice. {CORRECTED}",
         (
             names_of(estimates)
             | {
@@ -151,11 +159,10 @@ def against_chance_table(accuracies: Sequence[OnTask]) -> Iterator[Table]:
                 "Accuracy": estimate_cell(headline.estimate, note=marks(headline)),
                 "Chance": Number(headline.chance),
                 "Metric": headline.metric,
-                "Verdict": standing + with_these_shots(headline.scope) if standing else "",
+                "Verdict": chance_verdict(headline),
                 "Caution": headline.caution,
             }
             for headline, estimates in accuracies
-            for standing in [headline.standing.against_chance]
         ),
     )
 
@@ -164,11 +171,11 @@ def baselines_table(accuracies: Sequence[OnTask]) -> Iterator[Table]:
     has_perplexity = any("perplexity" in estimates.metrics for _, estimates in accuracies)
     return report_table(
         "baselines",
-        "Other metrics, and the no-reasoning baselines",
+        "Other metrics, and the simple baselines",
         "Rates are percentages. acc takes the most probable choice, acc_norm the most probable per "
         "character, and acc_pmi the one that the question raises most. The baselines always take the "
-        "commonest label, the shortest choice or the longest, or show the model the choices alone, which "
-        "go by the task's headline metric.",
+        "commonest label, the shortest choice or the longest. “Choices alone” is the model's accuracy "
+        "when it is not shown the question.",
         (
             names_of(estimates)
             | {"n": count_cell(headline, estimates)}
@@ -184,7 +191,9 @@ def baselines_table(accuracies: Sequence[OnTask]) -> Iterator[Table]:
 
 def categories_table(lasts: Sequence[OnTask], verdicts: Verdicts) -> Iterator[Table]:
     lines = [
-        (names, str(x.scope.category), x.estimate) for names, x in seed_means(verdicts) if not x.is_in_units
+        (names, str(mean.scope.category), mean.estimate)
+        for names, mean in seed_means(verdicts)
+        if not mean.is_in_units
     ]
     lines += [
         (names_of(estimates), category.name, category.estimate)

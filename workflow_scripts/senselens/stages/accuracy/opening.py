@@ -5,24 +5,25 @@ from dataclasses import replace
 
 from senselens.grouping import group_by
 from senselens.report.cells import Cell, Number, estimate_cell, whole
-from senselens.report.exports import Table
 from senselens.report.findings.breaks import events_in, when_and_where
 from senselens.report.findings.ranking import ranking_tables
-from senselens.report.findings.runs import RunPart, run_parts, trend_in_words
+from senselens.report.findings.runs import RunPart, run_parts, trend_decision
 from senselens.report.findings.summing_up import (
     MEASURES,
     Judged,
-    against_the_whole,
+    categories_unlike_their_task,
     group_by_part,
     in_measure,
     overall,
 )
 from senselens.report.section import report_table
+from senselens.report.table import Table
 from senselens.report.wording import (
     column_title,
+    counting_steps_text,
     difference_cell,
     listed,
-    steps_text,
+    sentences_text,
     verdict_text,
     where_text,
 )
@@ -32,7 +33,7 @@ from senselens.verdicts.changes import Change
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
-from .shown import CAUTION, marks
+from .shown import CAUTION, caution_sentences, last_on_each_task, marks, without_empty_columns
 
 
 def overall_headlines(headlines: Iterable[Headline]) -> Iterator[Headline]:
@@ -76,21 +77,20 @@ def what_broke(run: RunPart, verdicts: Verdicts) -> str:
 
 
 def run_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
-    """Yield a row for each run.
-
-    A group's seeds, its means and a fine-tune's steps are no runs of their own.
-    """
+    """Yield a row for each run. A group's seeds, its means and a fine-tune's steps get none."""
     ends = [checkpoints[-1] for checkpoints in verdicts.checkpoints.values() if len(checkpoints) > 1]
     lasts = {last for last in ends if not (last.seed_group or last.is_seed_mean or last.fine_tune)}
     parts = run_parts(verdicts)
-    for headline in overall_headlines(x for x in verdicts.headlines if x.subject in lasts):
+    for headline in overall_headlines(
+        headline for headline in verdicts.headlines if headline.subject in lasts
+    ):
         last, names = headline.subject, (headline.scope.part, headline.scope.study_shots)
         run = parts.get((last.run, *names), RunPart(last, *names))
-        has_gaps = any(gap.subject.run == gap.reference.run == last.run for gap in verdicts.not_compared)
+        has_gaps = any(pair.subject.run == pair.reference.run == last.run for pair in verdicts.not_compared)
         yield {
             "Run": row_label(headline),
             **figure_cells(headline),
-            "Trend": trend_in_words(run),
+            "Trend": f"It {trend_decision(run)}.",
             "Breaks": what_broke(run, verdicts)
             or ("none found, but some pairs are not compared" if has_gaps else "none found"),
         }
@@ -104,7 +104,7 @@ def is_listed_group(subject: Subject) -> bool:
 def change_cells(lines: Sequence[Change]) -> dict[str, Cell]:
     """Return the cells on one subject against its reference."""
     counting = (line.second.steps for line in lines if not line.reference.checkpoint)
-    steps = next((f", at {steps_text(step_range)}" for step_range in counting if step_range), "")
+    steps = next((f" ({counting_steps_text(step_range)})" for step_range in counting if step_range), "")
     cells: dict[str, Cell] = {"Against": lines[0].reference.label() + steps if lines else ""}
     for in_units, measure in MEASURES.items():
         cells[f"Change in {measure}"] = ""
@@ -117,68 +117,89 @@ def change_cells(lines: Sequence[Change]) -> dict[str, Cell]:
 def exceptions_cell(lines: Sequence[Change], verdicts: Verdicts) -> str:
     """Return, for example, "better on the domain math of held-out", if the task has another verdict."""
     pairs = {(line.subject, line.reference, line.scope.key) for line in lines}
-    categories = (
-        x for x in verdicts.category_changes if (x.subject, x.reference, x.scope.key.whole_task) in pairs
+    categories = [
+        line
+        for line in verdicts.category_changes
+        if (line.subject, line.reference, line.scope.key.whole_task) in pairs
+    ]
+    by_verdict = group_by(
+        categories_unlike_their_task(lines, categories), lambda line: line.difference.verdict
     )
-    by_verdict = group_by(against_the_whole(lines, list(categories)), lambda line: line.difference.verdict)
-    return "; ".join(f"{word} on {where_text(x.scope for x in own)}" for word, own in by_verdict.items())
+    return "; ".join(
+        f"{verdict} on {where_text(line.scope for line in alike)}" for verdict, alike in by_verdict.items()
+    )
 
 
 def group_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
     """Yield a row for each entry with `runs`, and for each other model that one is compared with."""
     changes = [
-        x for x in verdicts.changes if x.is_current and any(map(is_listed_group, (x.subject, x.reference)))
+        change
+        for change in verdicts.changes
+        if change.is_current and (is_listed_group(change.subject) or is_listed_group(change.reference))
     ]
     compared = {subject for change in changes for subject in (change.subject, change.reference)}
-    shown = (x for x in verdicts.headlines if is_listed_group(x.subject) or x.subject in compared)
-    headlines = list(overall_headlines(shown))
-    by_row = [in_part_of((x for x in changes if x.subject == row.subject), row) for row in headlines]
-    exceptions = [exceptions_cell(lines, verdicts) for lines in by_row]
-    for headline, lines, exception in zip(headlines, by_row, exceptions, strict=True):
+    for headline in overall_headlines(
+        headline
+        for headline in verdicts.headlines
+        if is_listed_group(headline.subject) or headline.subject in compared
+    ):
+        lines = in_part_of((change for change in changes if change.subject == headline.subject), headline)
         yield {
             "Model": row_label(headline),
             "Runs": whole(headline.seed_count or 1),
+            "Checkpoints": counting_steps_text(headline.steps) if headline.steps else "",
             **figure_cells(headline),
             **change_cells(lines),
-            **({"Unlike the whole": exception} if any(exceptions) else {}),
+            "Exceptions": exceptions_cell(lines, verdicts),
         }
 
 
 def with_bands(table: Table) -> Table:
     """Return the table with each column's intervals drawn on one scale, to be compared at a glance."""
     rows = [list(row) for row in table.rows]
-    for at in map(table.header.index, ("Accuracy", "Bits per byte")):
-        cells = [(row, x) for row in rows if isinstance(x := row[at], Number) and x.low < x.high]
+    for at in (at for at, title in enumerate(table.header) if title in ("Accuracy", "Bits per byte")):
+        cells = [(row, cell) for row in rows if isinstance(cell := row[at], Number) and cell.low < cell.high]
+        ends = [end for _, cell in cells for end in (cell.low, cell.high)]
         for row, cell in cells:
-            row[at] = replace(cell, axis=(min(x.low for _, x in cells), max(x.high for _, x in cells)))
+            row[at] = replace(cell, axis=(min(ends), max(ends)))
     return replace(table, rows=rows)
 
 
-def explained_table(name: str, title: str, reading: str, rows: Iterable[dict[str, Cell]]) -> Iterator[Table]:
-    rows = list(rows)
-    has_caution = any("†" in str(row["Accuracy"]) for row in rows)
-    return report_table(name, title, f"{reading} {CAUTION}" if has_caution else reading, rows)
+def opening_table(
+    name: str, title: str, reading: str, rows: Iterable[dict[str, Cell]], verdicts: Verdicts
+) -> Iterator[Table]:
+    """Yield a table of overall figures, with their units and their cautions."""
+    rows = without_empty_columns(rows)
+    titles = {title for row in rows for title in row}
+    has_caution = any("†" in str(row.get("Accuracy")) for row in rows)
+    reading = sentences_text(
+        "Accuracy is in percent." if "Accuracy" in titles else "",
+        "Fewer bits per byte are better." if "Bits per byte" in titles else "",
+        reading,
+        CAUTION if has_caution else "",
+    )
+    cautions = (
+        caution_sentences(headline for headline, _ in last_on_each_task(verdicts)) if has_caution else []
+    )
+    return (replace(table, definitions=cautions) for table in report_table(name, title, reading, rows))
 
 
 def opening_tables(verdicts: Verdicts) -> Iterator[Table]:
     yield from ranking_tables(verdicts)
-    groups = explained_table(
+    groups = opening_table(
         "ways",
-        "Ways of training",
-        "A way of training is one setup, such as a data mix, and its runs differ only in their seed. Each "
-        "figure is the mean over tasks and runs, with a 95% interval that allows for the seeds and the "
-        "items. Accuracy is in percent, and fewer bits per byte are better. The change is paired by item, so "
-        "it can be real though the intervals overlap.",
+        "Ways of training, each with several seeds",
+        "A change is measured on the same items, so it can be real although two intervals overlap.",
         group_rows(verdicts),
+        verdicts,
     )
     yield from map(with_bands, groups)
-    yield from explained_table(
+    yield from opening_table(
         "runs",
-        "Where each run stands",
-        "The newest checkpoint's mean over tasks, with its 95% interval. Accuracy is in percent, and fewer "
-        "bits per byte are better. A break is a drop that lasts for three checkpoints, or up to the newest. "
-        "A spike is shorter.",
+        "Where each run stands, at its newest checkpoint",
+        "A break is a drop that lasts for three checkpoints, or up to the newest. A spike is shorter.",
         run_rows(verdicts),
+        verdicts,
     )
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 from senselens.files.paths import SCORES
 from senselens.models.catalogue import CATALOGUE
 from senselens.report.cells import Cell, Number
-from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import Appendix, render_html
+from senselens.report.table import Table
 from senselens.results.subjects import Subject
 from senselens.verdicts.study import Verdicts
 

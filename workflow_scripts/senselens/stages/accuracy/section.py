@@ -5,9 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from senselens.files.paths import SCORES, path_regex
-from senselens.grouping import group_by
 from senselens.report.chart import chart_html
-from senselens.report.exports import UNLIKE, Table
 from senselens.report.findings.changes import on_changes, on_signals
 from senselens.report.findings.gate import gate_sentences
 from senselens.report.findings.not_compared import gap_sentences, gaps_table
@@ -17,10 +15,10 @@ from senselens.report.findings.runs import on_runs
 from senselens.report.findings.standing import on_standing
 from senselens.report.results import Results
 from senselens.report.section import Finding, Note, Section
+from senselens.report.table import Table
 from senselens.report.wording import counted, listed
 from senselens.results.subjects import Subject
 from senselens.verdicts import tables as public_tables
-from senselens.verdicts.headlines import Headline
 from senselens.verdicts.index import FEWEST_IN_A_CATEGORY
 from senselens.verdicts.study import Verdicts
 
@@ -28,7 +26,7 @@ from . import estimate_tables
 from .opening import names_to_open_with, opening_tables
 from .published import published_appendix
 from .questions import questions_appendix
-from .shown import LAST_SHOWN, hidden_checkpoints, last_on_each_task
+from .shown import LAST_SHOWN, caution_sentences, hidden_checkpoints, last_on_each_task, scores_title
 from .summary_table import summary_table
 from .verdict_tables import verdict_tables
 
@@ -38,7 +36,9 @@ MOST_REMARKS = 3  # of one kind, in the terminal
 def tables(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[Table]:
     lasts = last_on_each_task(verdicts)
     accuracies = [
-        (x, estimates) for x, estimates in verdicts.by_task if not x.is_in_units and x.subject not in hidden
+        (headline, estimates)
+        for headline, estimates in verdicts.by_task
+        if not headline.is_in_units and headline.subject not in hidden
     ]
     yield from summary_table(verdicts)
     yield from gaps_table(verdicts.not_compared)
@@ -69,37 +69,25 @@ def notes(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[Note]:
         yield Note("accuracy", "", "The checkpoint has been deleted, so its earlier scores are shown.", name)
 
 
-def on_cautions(headlines: Sequence[Headline]) -> list[str]:
-    """Return a sentence for each of the first few cautions, and one that names the others."""
-    names = [f"{x.subject.label(x.scope.task, x.scope.shots or 0)} on {x.scope.task}" for x in headlines]
-    sentences = [
-        f"† {name}: {headline.caution}."
-        for name, headline in zip(names[:MOST_REMARKS], headlines, strict=False)
-    ]
-    if others := listed(names[MOST_REMARKS:]):
-        sentences.append(f"† Before you rely on a verdict, read the report's cautions for {others}.")
-    return sentences
-
-
 def on_suite_departures(verdicts: Verdicts) -> list[str]:
-    means = (
-        x
-        for x in verdicts.headlines
-        if x.scope.kind == "suite" and x.departures and verdicts.is_last(x.subject)
-    )
-    return [
-        f"{UNLIKE} {suite} is {x[0].departures}."
-        for suite, x in group_by(means, lambda x: x.scope.task).items()
-    ]
+    """Return a sentence on each suite whose mean is not the published one."""
+    departures = {
+        headline.scope.task: headline.departures
+        for headline in reversed(verdicts.headlines)
+        if headline.scope.kind == "suite" and headline.departures and verdicts.is_last(headline.subject)
+    }
+    return [f"The figure for {suite} is {departure}." for suite, departure in reversed(departures.items())]
 
 
 def on_skipped_scores(results: Results) -> list[str]:
     """Return a sentence for each reason why a model has no figure on a task."""
     cases: dict[str, list[str]] = {}
     for path, reason in results.skipped.items():
-        if names := path_regex(SCORES).fullmatch(path.as_posix()):
-            cases.setdefault(reason, []).append(f"{names['model']} on {names['task']}")
-    sentences = [f"No figure for {listed(dict.fromkeys(x), 3)}: {reason}." for reason, x in cases.items()]
+        if wildcards := path_regex(SCORES).fullmatch(path.as_posix()):
+            cases.setdefault(reason, []).append(f"{wildcards['model']} on {wildcards['task']}")
+    sentences = [
+        f"No figure for {listed(dict.fromkeys(names), 3)}: {reason}." for reason, names in cases.items()
+    ]
     if hidden := len(sentences[MOST_REMARKS:]):
         return [*sentences[:MOST_REMARKS], f"The report names {counted(hidden, 'more reason')}."]
     return sentences
@@ -107,11 +95,11 @@ def on_skipped_scores(results: Results) -> list[str]:
 
 def remarks(verdicts: Verdicts, why_skipped: Sequence[str]) -> Iterator[str]:
     """Yield the lines that the terminal shows after the findings."""
-    yield from on_cautions([headline for headline, _ in last_on_each_task(verdicts) if headline.caution])
+    yield from caution_sentences((headline for headline, _ in last_on_each_task(verdicts)), MOST_REMARKS)
     yield from on_suite_departures(verdicts)
     yield from why_skipped
     if verdicts.unanswered:
-        yield f"Predictions and no accuracy, for lack of answers: {counted(verdicts.unanswered, 'result')}."
+        yield "Questions without answers have no accuracy. tables/predictions.csv has what each model chose."
 
 
 def for_programs(verdicts: Verdicts, why_skipped: Sequence[str]) -> dict[str, Any]:
@@ -146,7 +134,7 @@ def build_section(results: Results) -> Section:
     hidden, opening = hidden_checkpoints(verdicts), list(opening_tables(verdicts))
     comparisons, why_skipped = on_comparisons(verdicts), on_skipped_scores(results)
     return Section(
-        "Accuracy",
+        scores_title(verdicts),
         [*comparisons, *on_standing(verdicts)],
         [*tables(verdicts, hidden), *opening],
         results.find(SCORES),

@@ -1,9 +1,12 @@
 """What all of the accuracy stage's tables for readers share: their cells, and which checkpoints they show."""
 
+from collections.abc import Iterable
+
 from senselens.grouping import group_by
 from senselens.report.cells import Cell, Number, whole
-from senselens.report.exports import UNLIKE
 from senselens.report.findings.breaks import size_of
+from senselens.report.table import UNLIKE
+from senselens.report.wording import capitalised, counted, counting_steps_text, listed
 from senselens.results.subjects import Subject
 from senselens.verdicts.estimates import TaskEstimates
 from senselens.verdicts.headlines import Headline
@@ -11,8 +14,9 @@ from senselens.verdicts.judging import WORSE
 from senselens.verdicts.study import Verdicts
 
 LAST_SHOWN = 12  # checkpoints of a long run
-CAUTION = "A † marks a result with a caution; see “Accuracy against chance”."
-LAST_ONLY = "Of a series, only the last checkpoint is shown."
+CAUTION = "† marks a figure that may mislead."
+MOST_CAUTIONS = 6  # below a table
+LAST_ONLY = "Of a training run, only the last checkpoint is shown."
 OnTask = tuple[Headline, TaskEstimates]  # one model on one task
 
 
@@ -23,14 +27,17 @@ def hidden_checkpoints(verdicts: Verdicts) -> set[Subject]:
     """
     losses = [change for change in verdicts.changes if change.difference.verdict == WORSE]
     largest = sorted(losses, key=lambda change: -abs(change.difference.difference))[:1]
-    newest = [changes[0] for changes in group_by(losses, lambda change: change.subject).values()][
-        -LAST_SHOWN:
+    one_for_each_subject = [
+        changes[0] for changes in group_by(losses, lambda change: change.subject).values()
     ]
+    shown_losses = [*largest, *one_for_each_subject[-LAST_SHOWN:]]
     middle = {checkpoint for run in verdicts.checkpoints.values() for checkpoint in run[1:-LAST_SHOWN]}
-    middle -= {subject for change in (*largest, *newest) for subject in (change.subject, change.reference)}
-    breaks = sorted((x for x in verdicts.breaks if not x.is_spike), key=size_of, reverse=True)
-    pairs = list(dict.fromkeys((x.last_good, x.first_bad) for x in breaks))[:LAST_SHOWN]
-    return middle.difference(*pairs)
+    middle -= {subject for change in shown_losses for subject in (change.subject, change.reference)}
+    breaks = sorted(
+        (run_break for run_break in verdicts.breaks if not run_break.is_spike), key=size_of, reverse=True
+    )
+    around_breaks = list(dict.fromkeys((run_break.last_good, run_break.first_bad) for run_break in breaks))
+    return middle.difference(*around_breaks[:LAST_SHOWN])
 
 
 def last_on_each_task(verdicts: Verdicts) -> list[OnTask]:
@@ -42,9 +49,45 @@ def last_on_each_task(verdicts: Verdicts) -> list[OnTask]:
     ]
 
 
+def scores_title(verdicts: Verdicts) -> str:
+    """Return what the study's figures are, such as "Accuracy", "Loss" or "Accuracy and loss"."""
+    kinds = {
+        "scores" if headline.scope.own_metric else "loss" if headline.is_in_units else "accuracy"
+        for headline in verdicts.headlines
+    }
+    return "Scores" if "scores" in kinds else capitalised(listed(sorted(kinds)) or "accuracy")
+
+
+def caution_sentences(headlines: Iterable[Headline], most: int = MOST_CAUTIONS) -> list[str]:
+    """Return why each figure with a † may mislead. After the first few, the others are only named."""
+
+    def name_of(headline: Headline) -> str:
+        task = headline.scope.task
+        return f"{headline.subject.label(task, headline.scope.shots or 0)} on {task}"
+
+    with_caution = (headline for headline in headlines if headline.caution and not headline.scope.is_mean)
+    groups = list(group_by(with_caution, lambda headline: headline.caution).values())
+    sentences = [f"† {listed(map(name_of, alike))}: {alike[0].caution}." for alike in groups[:most]]
+    if others := listed(name_of(headline) for alike in groups[most:] for headline in alike):
+        sentences.append(f"† The file summary.csv has further cautions, for {others}.")
+    return sentences
+
+
 def marks(headline: Headline, with_caution: bool = False) -> str:
     """Return what follows a figure that has a caution, or that cannot be set beside a published one."""
     return ("†" if with_caution and headline.caution else "") + (UNLIKE if headline.departures else "")
+
+
+def seeds_text(headline: Headline) -> str:
+    """Return what a mean over seeds is made of, such as "3 runs" or "3 runs, mean of steps 700 to 900"."""
+    steps = f", {counting_steps_text(headline.steps)}" if headline.steps else ""
+    return counted(headline.seed_count or 1, "run") + steps
+
+
+def without_empty_columns(rows: Iterable[dict[str, Cell]]) -> list[dict[str, Cell]]:
+    rows = list(rows)
+    filled = {title for row in rows for title, cell in row.items() if cell != ""}
+    return [{title: cell for title, cell in row.items() if title in filled} for row in rows]
 
 
 def name_cells(subject: Subject, task: str, shots: int) -> dict[str, Cell]:

@@ -4,10 +4,8 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from senselens.report.cells import Cell, Number, estimate_cell, plain, whole
-from senselens.report.exports import Table
-from senselens.report.findings.runs import RunPart, run_parts
+from senselens.report.findings.runs import RunPart, overall_bests, run_parts
 from senselens.report.findings.summing_up import (
-    MEASURES,
     Judged,
     group_by_part,
     in_measure,
@@ -16,7 +14,8 @@ from senselens.report.findings.summing_up import (
     overall_lines,
     real_changes,
 )
-from senselens.report.section import report_table
+from senselens.report.section import CORRECTED, report_table
+from senselens.report.table import Table
 from senselens.report.wording import (
     column_title,
     comparison_cells,
@@ -34,6 +33,14 @@ from senselens.verdicts.study import Verdicts
 from senselens.verdicts.tables import steps_cell
 from senselens.verdicts.trends import Trend
 
+from .shown import without_empty_columns
+
+CHANGES = "Each change is measured on the same items, and has its 95% interval. Accuracy is in points."
+TRENDS = (
+    "Each change is the mean of a run's last few checkpoints, minus that of as many from before its last "
+    f"third. After a break, only the checkpoints since then count. Accuracy is in points. {CORRECTED}"
+)
+
 
 def verdict_cells(lines: Sequence[Judged]) -> dict[str, Cell]:
     accuracy, bits = overall(in_measure(lines, in_units=False)), overall(in_measure(lines, in_units=True))
@@ -47,9 +54,9 @@ def verdict_cells(lines: Sequence[Judged]) -> dict[str, Cell]:
         "Bits per byte": difference_cell(bits.difference) if bits else "",
         **own_scale,
         "Verdict on accuracy": verdict_text(accuracy.difference, accuracy.scope) if accuracy else no_accuracy,
-        "On bits": verdict_text(bits.difference, bits.scope) if bits else "",
+        "Verdict on bits per byte": verdict_text(bits.difference, bits.scope) if bits else "",
         "Accuracy by task": real_changes(in_measure(lines, in_units=False)),
-        "Allows for": lines[0].difference.noise,
+        "Allows for noise between": lines[0].difference.noise,
     }
 
 
@@ -60,21 +67,20 @@ def change_row(lines: Sequence[Change]) -> dict[str, Cell]:
         "Model": pair.subject.label(pair.scope.task, pair.scope.study_shots),
         "Against": pair.reference.label(pair.scope.task) + precision + on_part(lines),
         **verdict_cells(lines),
-        "Fixed": whole(accuracy.difference.fixed) if accuracy else "",
-        "Broken": whole(accuracy.difference.broken) if accuracy else "",
-        "To settle accuracy": sample_needed(accuracy.difference) if accuracy else "",
+        "Answers fixed": whole(accuracy.difference.fixed) if accuracy else "",
+        "Answers broken": whole(accuracy.difference.broken) if accuracy else "",
+        "To settle accuracy": sample_needed(accuracy.difference, accuracy.scope) if accuracy else "",
     }
 
 
 def trend_row(run: RunPart) -> dict[str, Cell]:
-    trend, of_whole = run.trends[0], [best for best in run.bests if not best.scope.category]
-    accuracy, bits = (overall([x for x in of_whole if x.scope.in_units == in_units]) for in_units in MEASURES)
+    trend, (accuracy, bits) = run.trends[0], overall_bests(run)
     return {
         "Run": trend.last.whole_run.label(shots=run.study_shots).followed_by(on_part(run.trends)),
         **window_cells(overall_lines(run.trends) or [trend]),
         **verdict_cells(run.trends),
         "Best by accuracy": accuracy.best.name if accuracy else "",
-        f"Best by {(bits and bits.scope.own_metric) or 'bits'}": bits.best.name if bits else "",
+        f"Best by {bits.scope.measure if bits else 'bits per byte'}": bits.best.name if bits else "",
     }
 
 
@@ -93,13 +99,17 @@ def category_cells(lines: Sequence[Judged]) -> dict[str, Cell]:
 
 def category_change_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
     current = (change for change in verdicts.category_changes if change.is_current)
-    for lines in group_by_part(current, lambda x: (x.subject, x.reference, x.scope.task, x.scope.category)):
+    for lines in group_by_part(
+        current, lambda line: (line.subject, line.reference, line.scope.task, line.scope.category)
+    ):
         names = lines[0].subject.label(shots=lines[0].scope.study_shots), lines[0].reference.label()
         yield {"Model": names[0], "Against": names[1], **category_cells(lines)}
 
 
 def category_trend_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
-    for lines in group_by_part(verdicts.category_trends, lambda x: (x.last, x.scope.task, x.scope.category)):
+    for lines in group_by_part(
+        verdicts.category_trends, lambda trend: (trend.last, trend.scope.task, trend.scope.category)
+    ):
         run = lines[0].last.whole_run.label(shots=lines[0].scope.study_shots)
         yield {"Run": run, **window_cells(lines), **category_cells(lines)}
 
@@ -114,7 +124,7 @@ def break_row(run_break: Break) -> dict[str, Cell]:
         "Measure": measure_name(run_break.metric, run_break.is_in_units),
         "Change": replace(estimate_cell(run_break.difference, run_break.is_in_units), sign="+"),
         "Recovered": f"by {step_text(recovery)}" if recovery else "no",
-        "Allows for": run_break.noise,
+        "Allows for noise between": run_break.noise,
     }
 
 
@@ -138,38 +148,42 @@ def verdict_tables(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[T
     yield from report_table(
         "changes",
         "Changes between checkpoints and between models",
-        "The change in the average, paired by item, with its 95% interval. Accuracy is in points, and fewer "
-        "bits per byte are better. Better and worse mean that the change is larger than the margin, and has "
-        "p < 0.05 after Holm's correction. The same means that the interval lies within the margin. "
-        "A verdict that allows only for the items is about those weights, and not about the training.",
-        map(change_row, group_by_part(changes, lambda change: (change.subject, change.reference))),
+        f"{CHANGES} Better and worse mean that the change is larger than the margin, with p < 0.05. The same "
+        f"means that the interval lies within the margin. {CORRECTED}",
+        without_empty_columns(
+            map(change_row, group_by_part(changes, lambda line: (line.subject, line.reference)))
+        ),
     )
     yield from report_table(
         "category_changes",
         "Changes by domain and category",
-        "Where each entry stands now, on each domain of text and each category of questions. The correction "
-        "runs over a task's categories. tables/category_changes.csv also has the earlier checkpoints.",
-        category_change_rows(verdicts),
+        f"{CHANGES} Of a training run, only the newest checkpoint is shown. {CORRECTED}",
+        without_empty_columns(category_change_rows(verdicts)),
     )
     yield from report_table(
         "breaks",
         "Breaks and spikes",
         "Where a run got worse than it was just before, with the 95% interval of the change. Accuracy is in "
         "points. A spike recovers within two checkpoints.",
-        map(break_row, sorted(verdicts.breaks, key=lambda x: (x.is_spike, x.recovered_at is not None))),
+        map(
+            break_row,
+            sorted(
+                verdicts.breaks,
+                key=lambda run_break: (run_break.is_spike, run_break.recovered_at is not None),
+            ),
+        ),
     )
     yield from report_table(
         "trends",
         "Does each run still improve?",
-        "The mean of a run's last few checkpoints, less that of as many from before its last third. After "
-        "a break, only the checkpoints since then count.",
-        (trend_row(run) for run in run_parts(verdicts).values() if run.trends),
+        TRENDS,
+        without_empty_columns(trend_row(run) for run in run_parts(verdicts).values() if run.trends),
     )
     yield from report_table(
         "category_trends",
         "Does each run still improve, by domain and category?",
-        "The same test, with Holm's correction over a task's categories.",
-        category_trend_rows(verdicts),
+        TRENDS,
+        without_empty_columns(category_trend_rows(verdicts)),
     )
     yield from report_table(
         "signal",
@@ -182,8 +196,8 @@ def verdict_tables(verdicts: Verdicts, hidden: Container[Subject]) -> Iterator[T
     yield from report_table(
         "formats",
         "Lettered options against cloze",
-        "Accuracy with the options listed under letters, less accuracy when each option's text is scored. It "
-        "is in points, paired by item, with its 95% interval.",
+        "Accuracy with the options under letters, minus accuracy when each option's text is scored. It "
+        f"is in points, with its 95% interval. {CORRECTED}",
         (
             {
                 "Task": line.cloze,

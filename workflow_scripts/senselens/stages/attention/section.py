@@ -6,9 +6,9 @@ import pandas as pd
 
 from senselens.interpret.archive import HEAD_SCORES
 from senselens.report.cells import Number, plain
-from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import Finding, Section, report_table
+from senselens.report.table import Table
 from senselens.report.wording import counted
 
 from .plan import MAPS, VIEWER

@@ -8,7 +8,6 @@ import pandas as pd
 from senselens.files import read_csv
 from senselens.files.paths import FLAGGED
 from senselens.report.cells import Number, PValue, whole, with_interval
-from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import (
     RATES,
@@ -18,6 +17,7 @@ from senselens.report.section import (
     questions_address,
     report_table,
 )
+from senselens.report.table import Table
 from senselens.report.wording import VERDICTS, counted, listed
 from senselens.statistics.metrics import BITS
 

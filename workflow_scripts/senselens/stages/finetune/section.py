@@ -11,10 +11,10 @@ from senselens.files.paths import FINE_TUNED_MODEL, SCORES
 from senselens.grouping import group_by
 from senselens.models.folders import TRAINING_FILE
 from senselens.report.cells import Cell, Number, PValue, estimate_cell, percent, plain, whole
-from senselens.report.exports import Table
 from senselens.report.notes import COUNTS
 from senselens.report.results import FEWEST_FOR_A_FINDING, Results
 from senselens.report.section import RATES, Finding, Note, Section, questions_address, report_table
+from senselens.report.table import Table
 from senselens.report.wording import (
     VERDICTS,
     allowed_for,

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from senselens.report.cells import Number, whole, with_interval
-from senselens.report.exports import Table
 from senselens.report.notes import with_reasons
 from senselens.report.results import Results
 from senselens.report.section import Finding, Note, Section, report_table
+from senselens.report.table import Table
 from senselens.report.wording import listed
 
 from .plan import EFFECTS

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from senselens.report.cells import plain, with_interval
-from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import RATES, Finding, Note, Section, report_table
+from senselens.report.table import Table
 
 from .plan import FEATURES, PROBES
 

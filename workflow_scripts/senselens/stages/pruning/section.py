@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from senselens.report.cells import Number, percent, plain, whole
-from senselens.report.exports import Table
 from senselens.report.results import FEWEST_FOR_A_FINDING, Results
 from senselens.report.section import RATES, Finding, Note, Section, report_table
+from senselens.report.table import Table
 from senselens.report.wording import (
     comparison_cells,
     in_words,

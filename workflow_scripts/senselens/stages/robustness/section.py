@@ -8,10 +8,10 @@ import pandas as pd
 
 from senselens.files.paths import PAIR_ANSWERS, PAIRS
 from senselens.report.cells import Cell, Number, whole, with_interval
-from senselens.report.exports import Table
 from senselens.report.notes import with_reasons
 from senselens.report.results import FEWEST_FOR_A_FINDING, Results
 from senselens.report.section import RATES, Finding, Note, Section, report_table
+from senselens.report.table import Table
 from senselens.report.tables import with_labels
 from senselens.report.wording import counted
 from senselens.tasks.pairs import ANSWERS
