@@ -10,7 +10,6 @@ from scipy import stats
 from planted_study import Planted
 from senselens.files import read_csv, read_json
 from senselens.report.curves import counts_epochs, curves_by_task
-from senselens.report.findings.summing_up import change_sentences
 from senselens.results.manifest import Margins
 from senselens.results.subjects import Checkpoint, Run, SeedGroup
 from senselens.statistics.metrics import BITS

@@ -12,7 +12,7 @@ BEST, TIED = "best", "tied"
 
 
 def half_up(value: float) -> float:
-    """A value whose halves round away from zero, as in a spreadsheet.
+    """Return a value whose halves round away from zero, as in a spreadsheet.
 
     Left alone, 53.75 would become 53.8 but 28.75 would become 28.7, because 100 * 0.2875 is 28.7499….
     """
@@ -41,7 +41,7 @@ class Number:
         return MISSING if pd.isna(value) else f"{half_up(value * self.scale):{self.sign}z,.{self.digits}f}"
 
     def exported(self, value: Any) -> str:
-        """For a spreadsheet."""
+        """Return the value as a spreadsheet reads it, without separators or a plus sign."""
         return "" if pd.isna(value) else f"{half_up(value * self.scale):z.{self.digits}f}"
 
     @property
@@ -54,7 +54,9 @@ class Number:
     def band(self) -> list[float]:
         """Where the interval's start, the value and the interval's end lie on the axis, in percent."""
         least, most = self.axis or (0, 1)
-        return [round(100 * (x - least) / (most - least), 1) for x in (self.low, self.value, self.high)]
+        return [
+            round(100 * (point - least) / (most - least), 1) for point in (self.low, self.value, self.high)
+        ]
 
     @property
     def figure(self) -> str:
@@ -78,7 +80,7 @@ Cell = str | Number
 
 
 def plain(value: Any, digits: int = 2) -> Number:
-    """A number that is no rate, such as a loss."""
+    """Return a number that is no rate, such as a loss."""
     return Number(value, digits=digits, scale=1)
 
 
@@ -97,5 +99,5 @@ def estimate_cell(estimate: Estimate | None, in_units: bool = False, note: str =
 
 
 def with_interval(line: Any, column: str, **form: Any) -> Number:
-    """Of a table's line that has `column`, `column_low` and `column_high`."""
+    """Return a number from a table's line that has `column`, `column_low` and `column_high`."""
     return Number(*(getattr(line, f"{column}{end}") for end in ("", "_low", "_high")), **form)

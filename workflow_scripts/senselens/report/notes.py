@@ -30,7 +30,7 @@ def with_reasons(counts: dict[str, int]) -> str:
 
 
 def item_files(results: Results) -> Iterator[tuple[Result, str]]:
-    """Each file of items, and the name of its part. A held-out half is a part of the evaluation items."""
+    """Yield each file of items with the name of its part. A held-out half is no part of its own."""
     for items in results.find(ITEMS):
         if items.path.stem in PARTS:
             yield items, PARTS[items.path.stem]
@@ -52,7 +52,8 @@ def on_result(results: Results, stage: str, result: Result) -> Iterator[Note]:
     if result.is_held_out:
         texts.append(HELD_OUT)
     yield from (
-        Note(stage, result.task, x, results.label(result.task, result.model, result.shots)) for x in texts
+        Note(stage, result.task, text, results.label(result.task, result.model, result.shots))
+        for text in texts
     )
     if model.get("note"):
         yield Note("models", "", model["note"], results.label("", result.model))
@@ -63,21 +64,26 @@ def on_result(results: Results, stage: str, result: Result) -> Iterator[Note]:
 
 
 def on_empty_result(results: Results, path: Path, reason: str) -> Note:
-    """Results are named kind/model, kind/task/model or kind/task/model/k5."""
+    """Return why a result was skipped. Its path is kind/model, kind/task/model or kind/task/model/k5."""
     kind, *names = path.with_suffix("").parts
     task, model = names[:2] if len(names) > 1 else ("", names[0])
     return Note(kind, task, f"Skipped: {reason}.", "" if kind == "items" else results.label(task, model))
 
 
 def notes_table(results: Results, sections: Mapping[str, Section], skipped: list[dict[str, str]]) -> Table:
-    """Notes that differ only in their model share a line."""
+    """Return the table of all notes. Those that differ only in their model share a row."""
     notes = list(on_items(results))
     for stage, section in sections.items():
         notes += (note for result in section.measured for note in on_result(results, stage, result))
         notes += section.notes
     notes += (
-        Note(x["stage"], x["task"], f"Skipped: {x['reason']}.", results.label(x["task"], x["model"]))
-        for x in skipped
+        Note(
+            case["stage"],
+            case["task"],
+            f"Skipped: {case['reason']}.",
+            results.label(case["task"], case["model"]),
+        )
+        for case in skipped
     )
     notes += (on_empty_result(results, path, reason) for path, reason in results.skipped.items())
     models: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)

@@ -44,15 +44,17 @@ class Result:
 
 class Results:
     def __init__(self, folder: Path, files: list[Path], manifest: Manifest) -> None:
-        """`folder` is results/."""
+        """Index the files that the report is made from. `folder` is results/."""
         self.manifest, self.label = manifest, manifest.label
         self.skipped = {path.relative_to(folder): reason for path in files if (reason := why_skipped(path))}
         names = {path: path.relative_to(folder) for path in files}
         self.names = {path: name.as_posix() for path, name in names.items() if name not in self.skipped}
-        self.warnings = [x for path in files for x in provenance_if_any(path).get("printed_warnings", ())]
+        self.warnings = [
+            warning for path in files for warning in provenance_if_any(path).get("printed_warnings", ())
+        ]
         self.typed: dict[str, Any] = {}
         self.tables: dict[str, pd.DataFrame] = {}
-        self.found: dict[str, list[Result]] = {}
+        self.files_by_pattern: dict[str, list[Result]] = {}
         self.pairs: dict[Path, dict[tuple[int, str], Pair]] = {}
         self.held_out: dict[str, set[tuple[str, str, int]]] = {}
         for verdicts in self.find(VERDICTS):
@@ -69,15 +71,15 @@ class Results:
             result.record = case["record"]
 
     def find(self, pattern: str) -> list[Result]:
-        """The files whose paths fit a pattern, such as ITEMS."""
-        if pattern not in self.found:
+        """Return the files whose paths fit a pattern, such as ITEMS."""
+        if pattern not in self.files_by_pattern:
             matches = ((path, path_regex(pattern).fullmatch(name)) for path, name in self.names.items())
-            found = ((path, match.groupdict()) for path, match in matches if match)
-            self.found[pattern] = [
+            fitting = ((path, match.groupdict()) for path, match in matches if match)
+            self.files_by_pattern[pattern] = [
                 Result(path, names.get("task", ""), names.get("model", ""), int(names.get("shots", 0)))
-                for path, names in found
+                for path, names in fitting
             ]
-        return self.found[pattern]
+        return self.files_by_pattern[pattern]
 
     def has_verdicts(self, stage: str) -> bool:
         return any(result.path.stem == stage for result in self.find(VERDICTS))
@@ -110,7 +112,7 @@ class Results:
         return {(pairs.task, pairs.path.stem): pairs.path for pairs in self.find(PAIRS)}
 
     def pair(self, task: str, line: Any) -> Pair:
-        """The pair behind a line of a model's answers to edited items."""
+        """Return the pair behind a line of a model's answers to edited items."""
         path = self.pair_files[task, line.method]
         if path not in self.pairs:
             self.pairs[path] = {(pair.original.row, pair.edit): pair for pair in read_pairs(path)}
@@ -126,15 +128,19 @@ class Results:
         ]
 
     def notable(self, lines: pd.DataFrame, count: str | None = "n") -> pd.DataFrame:
-        """The lines that can give a finding: those with enough items, and about no untrained model."""
+        """Return the lines that can give a finding. They have enough items, and no untrained model."""
         names = lines.filter(["model", "reference", "base"])
         is_enough = lines[count] >= FEWEST_FOR_A_FINDING if count in lines else True
         return lines[is_enough & ~names.isin(self.untrained).any(axis=1)]
 
     def is_held_out(self, pattern: str, line: Any) -> bool:
-        """Whether the file behind a table's line, which is named like `pattern`, is for half of the items."""
+        """Return whether the file behind a table's line, whose path fits `pattern`, has half the items."""
         if pattern not in self.held_out:
-            self.held_out[pattern] = {(x.task, x.model, x.shots) for x in self.find(pattern) if x.is_held_out}
+            self.held_out[pattern] = {
+                (result.task, result.model, result.shots)
+                for result in self.find(pattern)
+                if result.is_held_out
+            }
         return (line.task, line.model, getattr(line, "shots", 0)) in self.held_out[pattern]
 
     def name_cells(self, line: Any) -> dict[str, Cell]:

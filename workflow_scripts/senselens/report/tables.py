@@ -11,13 +11,13 @@ from senselens.results.manifest import Manifest
 
 
 def frame(lines: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
-    """`columns` come first, and are there even if no line is."""
+    """Return the lines as a table. `columns` come first, and are there even if no line is."""
     table = pd.DataFrame(list(lines))
     return table.reindex(columns=list(dict.fromkeys([*columns, *table.columns])))
 
 
 def write_tables(out: Iterable[Path], **tables: pd.DataFrame) -> None:
-    """Each path gets the table that has its name."""
+    """Write to each path the table that has its name."""
     for path in out:
         write_csv(path, tables[path.stem])
 
@@ -29,5 +29,7 @@ def read_tables(paths: Iterable[Path]) -> dict[str, pd.DataFrame]:
 def with_labels(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     """Return the table with a column `label`, which has each line's model as readers see it."""
     return table.assign(
-        label=[manifest.label(x.task, x.model, getattr(x, "shots", 0)) for x in table.itertuples()]
+        label=[
+            manifest.label(line.task, line.model, getattr(line, "shots", 0)) for line in table.itertuples()
+        ]
     )

@@ -19,7 +19,7 @@ def prompt_parts_in(evaluations: Sequence[Evaluation]) -> tuple[str, ...]:
 
 def condition_phrase(name: str, first: Evaluation, second: Evaluation) -> str | None:
     """Return, for example, "only new had a chat template", or None if no difference is known."""
-    ours, theirs = (x.asking.conditions.get(name) for x in (first, second))
+    ours, theirs = (evaluation.asking.conditions.get(name) for evaluation in (first, second))
     if ours == theirs or None in (ours, theirs):
         return None
     if ABSENT in (ours, theirs):
@@ -43,7 +43,9 @@ def differences_in_asking(first: Evaluation, second: Evaluation) -> list[str]:
         phrases.append(f"{first.subject.label()} had {shots} and {second.subject.label()} {second.shots}")
     if not (first.asking.is_from_log or second.asking.is_from_log):
         return phrases
-    by_condition = {x: text for x in first.asking.conditions if (text := condition_phrase(x, first, second))}
+    by_condition = {
+        name: text for name in first.asking.conditions if (text := condition_phrase(name, first, second))
+    }
     phrases += by_condition.values()
     if first.shots == second.shots and by_condition.keys().isdisjoint(PARTS_OF_A_PROMPT):
         phrases += differing_items("prompts", first.asking.prompts, second.asking.prompts)

@@ -76,12 +76,15 @@ def baselines_of(index: EvaluationIndex, evaluation: Evaluation) -> dict[str, Ou
 def judge_baselines(index: EvaluationIndex) -> list[AgainstBaseline]:
     """Return each accuracy against its baselines. The correction runs over a task's tests of one baseline."""
     lines, tests = [], []
-    for evaluation in (x for x in index.evaluations if x.outcomes.is_rate):
+    for evaluation in (evaluation for evaluation in index.evaluations if evaluation.outcomes.is_rate):
         for name, baseline in baselines_of(index, evaluation).items():
             comparison = compare(evaluation.outcomes, baseline)._replace(metric=evaluation.metric)
             lines.append((evaluation, name))
             tests.append(PairedTest(comparison, family=(evaluation.task, name)))
-    return [AgainstBaseline(*line, x) for line, x in zip(lines, judge(tests, Margins()), strict=True)]
+    return [
+        AgainstBaseline(*line, difference)
+        for line, difference in zip(lines, judge(tests, Margins()), strict=True)
+    ]
 
 
 def standing_from(differences: dict[str, Difference]) -> Standing:

@@ -39,11 +39,14 @@ def best_checkpoint(
 
     In a tie, the later one wins.
     """
-    outcomes = {x: comparer.index.outcomes(x, key) for x in checkpoints}
-    sizes = {x: [len(task.values) for task in tasks] for x, tasks in outcomes.items()}
+    outcomes = {checkpoint: comparer.index.outcomes(checkpoint, key) for checkpoint in checkpoints}
+    sizes = {checkpoint: [len(task.values) for task in tasks] for checkpoint, tasks in outcomes.items()}
     sign = outcomes[checkpoints[-1]][0].sign_of_gain
-    candidates = [x for x in checkpoints if sizes[x] == sizes[checkpoints[-1]]]
-    best = max(candidates, key=lambda x: (sign * mean_over_items(outcomes[x]).value, x.position))
+    candidates = [checkpoint for checkpoint in checkpoints if sizes[checkpoint] == sizes[checkpoints[-1]]]
+    best = max(
+        candidates,
+        key=lambda checkpoint: (sign * mean_over_items(outcomes[checkpoint]).value, checkpoint.position),
+    )
     return best, len(candidates)
 
 
@@ -82,13 +85,19 @@ def judge_best_checkpoints(
         if len(checkpoints := comparer.curves.comparable_checkpoints(run, key)) >= FEWEST_FOR_A_TREND
     }
     tests = {
-        (x, key): paired_tests(comparer, x, best, key) for (x, key), (best, _) in bests.items() if x != best
+        (last, key): paired_tests(comparer, last, best, key)
+        for (last, key), (best, _) in bests.items()
+        if last != best
     }
     over_items, with_wobble = (
         dict(zip(tests, judge([both[which] for both in tests.values()], margins), strict=True))
         for which in (0, 1)
     )
-    broken = {(x.first_bad.run, x.scope.key): x.first_bad.position for x in breaks if not x.recovered_at}
+    broken = {
+        (run_break.first_bad.run, run_break.scope.key): run_break.first_bad.position
+        for run_break in breaks
+        if not run_break.recovered_at
+    }
     lines = []
     for (last, key), (best, candidates) in bests.items():
         names = last, index.scope(last, key), shared_metric(index.outcomes(last, key)), best, candidates

@@ -57,7 +57,9 @@ def exceeds_seed_noise(comparer: Comparer, drop: Change, test_count: int) -> boo
         return True
     seeds = comparer.seeds_with_figure(group.mean, key)
     before = [[model] for seed in seeds for model in seed if model.position == drop.reference.position]
-    noises = [x.between_two_seeds() for x in comparer.mean_over_seeds(before, key)[1]] if before else []
+    noises = (
+        [noise.between_two_seeds() for noise in comparer.mean_over_seeds(before, key)[1]] if before else []
+    )
     later, earlier = (comparer.index.outcomes(model, key) for model in (drop.subject, drop.reference))
     one_sided_p = compare(later, earlier, noises).p / 2
     return one_sided_p * test_count * len(before) < SIGNIFICANCE_LEVEL
@@ -67,13 +69,16 @@ def is_widespread(comparer: Comparer, first_bad: Subject, last_good: Subject, ke
     """Return whether most other categories of the task lost at least half as much at this checkpoint."""
 
     def change(category: str | None) -> float:
-        sides = [comparer.index.outcomes(x, key._replace(category=category)) for x in (first_bad, last_good)]
+        sides = [
+            comparer.index.outcomes(checkpoint, key._replace(category=category))
+            for checkpoint in (first_bad, last_good)
+        ]
         return mean_over_items(sides[0]).value - mean_over_items(sides[1]).value if all(sides) else 0
 
-    others = [x for x in comparer.index.judged_categories.get(key.name, ()) if x != key.category]
-    if not (key.category and (own := change(key.category))):
+    others = [other for other in comparer.index.judged_categories.get(key.name, ()) if other != key.category]
+    if not (key.category and (category_change := change(key.category))):
         return False
-    return 2 * sum(change(category) / own >= 0.5 for category in others) > len(others)
+    return 2 * sum(change(category) / category_change >= 0.5 for category in others) > len(others)
 
 
 def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | None) -> Break:
@@ -107,11 +112,11 @@ def breaks_in(
     checkpoints, margins = comparer.curves.comparable_checkpoints(*curve), comparer.manifest.margins
     places = {checkpoint: place for place, checkpoint in enumerate(checkpoints)}
     worse_neighbours = {
-        places[x.subject]: x
-        for x in worse_changes
-        if x.subject in places
-        and places.get(x.reference) == places[x.subject] - 1
-        and exceeds_seed_noise(comparer, x, len(checkpoints) - 1)
+        places[change.subject]: change
+        for change in worse_changes
+        if change.subject in places
+        and places.get(change.reference) == places[change.subject] - 1
+        and exceeds_seed_noise(comparer, change, len(checkpoints) - 1)
     }
     outcomes = [comparer.index.outcomes(checkpoint, curve.key) for checkpoint in checkpoints]
     first = outcomes[0][0]
@@ -137,7 +142,7 @@ def find_breaks(comparer: Comparer, changes: Sequence[Change]) -> list[Break]:
 
     family_sizes = Counter(map(family, curves))
     worse_changes = group_by(
-        (x for x in changes if x.is_within_run and x.difference.verdict == WORSE),
+        (change for change in changes if change.is_within_run and change.difference.verdict == WORSE),
         lambda change: (change.subject.run, change.scope.key),
     )
     return [

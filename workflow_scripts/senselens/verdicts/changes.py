@@ -53,7 +53,9 @@ class KnownVerdicts:
     """Looks up a pair's verdict in changes.csv. Other tables repeat that one, so that no pair has two."""
 
     def __init__(self, changes: Iterable[Change]) -> None:
-        self.differences = {(x.subject, x.reference, x.scope.key): x.difference for x in changes}
+        self.differences = {
+            (change.subject, change.reference, change.scope.key): change.difference for change in changes
+        }
 
     def get(self, subject: Subject, reference: Subject, key: MetricKey) -> Difference | None:
         mirror_image = self.differences.get((reference, subject, key))

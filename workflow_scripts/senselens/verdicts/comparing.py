@@ -58,7 +58,8 @@ class Comparer:
         self.manifest, self.index = manifest, EvaluationIndex(evaluations, manifest)
         places = {name: place for place, name in enumerate(manifest.planned)}
         subjects = sorted(
-            (x.subject for x in self.index.evaluations), key=lambda x: places.get(x.name, len(places))
+            (evaluation.subject for evaluation in self.index.evaluations),
+            key=lambda subject: places.get(subject.name, len(places)),
         )
         self.lineup = Lineup(subjects, repeated_seeds(self.index.evaluations))
         # This one also has the subjects without scores.
@@ -100,14 +101,20 @@ class Comparer:
         shared = last_few(set(runs[0]).intersection(*runs), end)
         if len(runs) < len(seeds):  # on a rising curve, a mean of checkpoints would lose to a final model
             shared = shared[-1:]
-        counting = ([run[at] for at in shared or [min(run, key=lambda x: abs(x - end))]] for run in runs)
+        counting = (
+            [run[at] for at in shared or [min(run, key=lambda position: abs(position - end))]] for run in runs
+        )
         return [next(counting) if lineup.on_axis(seed[-1]) else seed for seed in seeds]
 
     def find_borrowed_seed_noise(self, key: MetricKey) -> list[Noise]:
         """Return the noise between two single seeds, as the entries with `runs` show it."""
-        groups = (self.seeds_with_figure(x.mean, key) for x in self.lineup.seeds if not x.fine_tune)
+        groups = (
+            self.seeds_with_figure(group.mean, key) for group in self.lineup.seeds if not group.fine_tune
+        )
         lasts = ([seed[-1:] for seed in self.at_like_progress(seeds)] for seeds in groups if seeds)
-        noises = [x.between_two_seeds() for seeds in lasts for x in self.mean_over_seeds(seeds, key)[1]]
+        noises = [
+            noise.between_two_seeds() for seeds in lasts for noise in self.mean_over_seeds(seeds, key)[1]
+        ]
         return [pooled(noises)] if noises else []
 
     def noise_between_singles(self, model: Subject, other: Subject, key: MetricKey) -> list[Noise]:
@@ -122,10 +129,14 @@ class Comparer:
         return over_seeds(list(map(mean_of, outcomes))) if all(map(all, outcomes)) else ([], [])
 
     def side(self, subject: Subject, seeds: Sequence[Seed], key: MetricKey) -> Side:
-        precisions = {x.asking.precision for seed in seeds for x in self.index.evaluations_for(seed[-1], key)}
+        precisions = {
+            evaluation.asking.precision
+            for seed in seeds
+            for evaluation in self.index.evaluations_for(seed[-1], key)
+        }
         steps = self.lineup.step_range(chain(*seeds))
         precision = " and ".join(sorted(filter(None, precisions)))
-        shots = {x.shots for x in self.index.evaluations_for(seeds[0][-1], key)}
+        shots = {evaluation.shots for evaluation in self.index.evaluations_for(seeds[0][-1], key)}
         return Side(subject, steps, precision, shots.pop() if len(shots) == 1 else None)
 
     def evaluations_of(self, subject: Subject, key: MetricKey) -> Iterator[Evaluation]:

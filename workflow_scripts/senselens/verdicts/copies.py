@@ -15,19 +15,22 @@ def repeated_checkpoints(evaluations: Sequence[Evaluation]) -> dict[Subject, Sub
     """Return each checkpoint that has the scores of an earlier one in its run, with that earlier one."""
     copies: dict[Subject, Subject] = {}
     seen: dict[Hashable, list[tuple[Subject, np.ndarray]]] = {}
-    for x in evaluations:
-        if (scores := x.raw_scores) is None or x.subject.fine_tune:  # a fine-tune's last steps hardly move
+    for evaluation in evaluations:
+        scores = evaluation.raw_scores
+        if scores is None or evaluation.subject.fine_tune:  # A fine-tune's last steps hardly move.
             continue
-        earlier = seen.setdefault((x.task, x.subject.entry, x.shots, scores.shape), [])
+        earlier = seen.setdefault(
+            (evaluation.task, evaluation.subject.entry, evaluation.shots, scores.shape), []
+        )
         for original, other in earlier:
             # The first score is a quick test, which spares most comparisons of whole arrays.
             if (
                 abs(scores[0, 0] - other[0, 0]) <= 10**-DIGITS
                 and not (abs(scores - other) > 10**-DIGITS).any()
             ):
-                copies[x.subject] = original
+                copies[evaluation.subject] = original
                 break
-        earlier.append((x.subject, scores))
+        earlier.append((evaluation.subject, scores))
     if copies:
         pairs = "; ".join(f"{copy.name} as {original.name}" for copy, original in copies.items())
         warn(f"These checkpoints score exactly the same, so their weights may be the same: {pairs}.")
@@ -40,11 +43,15 @@ def repeated_seeds(evaluations: Sequence[Evaluation]) -> set[Run | str]:
     They would hide the noise between seeds.
     """
     final_scores: dict[tuple[SeedGroup, Run | str], bytes] = {}
-    for x in last_of_each_run(evaluations):
-        if x.subject.seed_group and x.raw_scores is not None and not x.subject.is_kept_step:
-            seed = x.subject.seed_group, x.subject.entry
-            final_scores[seed] = final_scores.get(seed, b"") + x.raw_scores.round(DIGITS).tobytes()
-    names = {x.subject.entry: x.subject.entry_name for x in evaluations}
+    for evaluation in last_of_each_run(evaluations):
+        if (
+            evaluation.subject.seed_group
+            and evaluation.raw_scores is not None
+            and not evaluation.subject.is_kept_step
+        ):
+            seed = evaluation.subject.seed_group, evaluation.subject.entry
+            final_scores[seed] = final_scores.get(seed, b"") + evaluation.raw_scores.round(DIGITS).tobytes()
+    names = {evaluation.subject.entry: evaluation.subject.entry_name for evaluation in evaluations}
     originals: dict[tuple[SeedGroup, bytes], Run | str] = {}
     copies = set()
     for (group, entry), scores in final_scores.items():

@@ -29,7 +29,10 @@ class Curves:
 
     def outcomes_by_position(self, run: Run, key: MetricKey) -> dict[float, Tasks]:
         """Return the points of a curve. A jump to scores that cannot be compared would pass for wobble."""
-        return {x.position: self.index.outcomes(x, key) for x in self.comparable_checkpoints(run, key)}
+        return {
+            checkpoint.position: self.index.outcomes(checkpoint, key)
+            for checkpoint in self.comparable_checkpoints(run, key)
+        }
 
     def find_comparable_checkpoints(self, run: Run, key: MetricKey) -> list[Subject]:
         """Return the checkpoints that can be compared with the last one, and that all share some items."""
@@ -72,7 +75,7 @@ class Curves:
             curve = self.difference_curve(model.run, other.run, key)
             if curve:
                 return curve.wobble(model.position, without=[model.position])
-        curves = [(x.position, self.curve(x.run, key)) for x in (model, other) if x.run]
+        curves = [(side.position, self.curve(side.run, key)) for side in (model, other) if side.run]
         noises = [noise for at, curve in curves if curve for noise in curve.wobble(at, without=[at])]
         if len(noises) == 1 and len(curves) == 2:  # the run that is too short to show it wobbles too
             return [noises[0].times(2)]

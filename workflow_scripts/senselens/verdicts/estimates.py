@@ -55,8 +55,10 @@ class SuitePart:
 def categories_of(evaluation: Evaluation) -> Iterator[Category]:
     for name in evaluation.categories:
         if outcomes := evaluation.in_category(name, evaluation.metric):
-            losses = (evaluation.in_category(name, x) for x in PERPLEXITIES if evaluation.is_text)
-            yield Category(name, estimate(outcomes), {x.metric: estimate(x).value for x in losses if x})
+            losses = (evaluation.in_category(name, metric) for metric in PERPLEXITIES if evaluation.is_text)
+            yield Category(
+                name, estimate(outcomes), {loss.metric: estimate(loss).value for loss in losses if loss}
+            )
 
 
 def task_estimates(evaluation: Evaluation) -> TaskEstimates:

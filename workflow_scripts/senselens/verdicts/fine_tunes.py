@@ -20,6 +20,10 @@ def fine_tune_test(manifest: Manifest, tuned: Subject, comparison: Comparison) -
     A reader picks the best of those. A mean over seeds is corrected for the number of recipes instead.
     """
     task = tuned.fine_tune.task if tuned.fine_tune else None
-    rivals = [x for x in manifest.subjects.values() if x.fine_tune and x.fine_tune.task == task]
+    rivals = [
+        subject
+        for subject in manifest.subjects.values()
+        if subject.fine_tune and subject.fine_tune.task == task
+    ]
     count = len({rival.seed_group or rival for rival in rivals}) if tuned.is_seed_mean else len(rivals)
     return PairedTest(comparison, family=object(), family_count=count)

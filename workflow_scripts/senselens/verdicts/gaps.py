@@ -33,7 +33,10 @@ def is_planned(comparer: Comparer, models: Iterable[Subject], key: MetricKey) ->
 
 
 def is_log_of_answers(comparer: Comparer, subject: Subject, key: MetricKey) -> bool:
-    return any(x.asking.is_from_log and x.has_accuracy for x in comparer.evaluations_of(subject, key))
+    return any(
+        evaluation.asking.is_from_log and evaluation.has_accuracy
+        for evaluation in comparer.evaluations_of(subject, key)
+    )
 
 
 def needs_a_reason(comparer: Comparer, subject: Subject, reference: Subject, key: MetricKey) -> bool:
@@ -84,13 +87,15 @@ def with_other_shots(comparer: Comparer, subject: Subject, reference: Subject) -
     )
     for task in (task for task in ours if task in theirs):
         our_places, their_places = (
-            {manifest.study_shots(task, x) for x in side[task]} for side in (ours, theirs)
+            {manifest.study_shots(task, count) for count in side[task]} for side in (ours, theirs)
         )
         if our_places.isdisjoint(their_places):
             our_shots, their_shots = (" and ".join(map(str, side[task])) for side in (ours, theirs))
             reason = f"{subject.label()} was given {our_shots} shots, and {reference.label()} {their_shots}"
             tasks_by_reason.setdefault(reason, []).append(task)
-    return [NotCompared(subject, reference, reason, tuple(x)) for reason, x in tasks_by_reason.items()]
+    return [
+        NotCompared(subject, reference, reason, tuple(tasks)) for reason, tasks in tasks_by_reason.items()
+    ]
 
 
 def gaps_in(
@@ -105,9 +110,11 @@ def gaps_in(
     if its task was compared.
     """
     on_tasks = {key: result for key, result in results.items() if key.kind == "task"}
-    failures = ((key, x.reason) for key, x in on_tasks.items() if isinstance(x, CannotCompare))
+    failures = ((key, result.reason) for key, result in on_tasks.items() if isinstance(result, CannotCompare))
     gaps = by_reason(
-        subject, reference, (x for x in failures if needs_a_reason(comparer, subject, reference, x[0]))
+        subject,
+        reference,
+        (failure for failure in failures if needs_a_reason(comparer, subject, reference, failure[0])),
     )
     compared = [key for key, result in on_tasks.items() if isinstance(result, Compared)]
     other_shots = with_other_shots(comparer, subject, reference)
@@ -145,5 +152,7 @@ def planned_pairs(comparer: Comparer) -> list[tuple[Subject, Subject]]:
 def pairs_without_scores(comparer: Comparer) -> Iterator[NotCompared]:
     """Yield the pairs that the study plans, and in which a subject has no figure on any task."""
     for subject, reference in planned_pairs(comparer):
-        if unscored := next((x for x in (reference, subject) if x not in comparer.lineup.subjects), None):
+        if unscored := next(
+            (side for side in (reference, subject) if side not in comparer.lineup.subjects), None
+        ):
             yield NotCompared(subject, reference, f"{unscored.label()} has no figure on any task")

@@ -57,12 +57,18 @@ def failures_among(
     bests: Sequence[BestCheckpoint],
 ) -> Failures:
     return Failures(
-        [x for x in breaks if not x.recovered_at and is_followed(x.first_bad)],
-        [x for x in changes if x.is_gated and x.difference.verdict == WORSE],
         [
-            x
-            for x in trends
-            if x.difference.verdict == WORSE and x.difference.noise != ITEMS and is_followed(x.last)
+            run_break
+            for run_break in breaks
+            if not run_break.recovered_at and is_followed(run_break.first_bad)
+        ],
+        [change for change in changes if change.is_gated and change.difference.verdict == WORSE],
+        [
+            trend
+            for trend in trends
+            if trend.difference.verdict == WORSE
+            and trend.difference.noise != ITEMS
+            and is_followed(trend.last)
         ],
         list(filter(is_slide, bests)),
     )
@@ -85,7 +91,9 @@ def lacking_from(
 ) -> set[tuple[str, int]]:
     """Return the titles and study shots of the `wanted` tasks and their categories that have no line."""
     made = {(line.scope.key.title, line.scope.study_shots) for line in lines}
-    categories = (x for x in comparer.index.category_keys() if (x.name, x.study_shots) in wanted & made)
+    categories = (
+        key for key in comparer.index.category_keys() if (key.name, key.study_shots) in wanted & made
+    )
     return (wanted | {(key.title, key.study_shots) for key in categories}) - made
 
 
@@ -113,7 +121,9 @@ def find_coverage(
 
     If the checkpoint before the newest has no scores, an earlier one may take its place.
     """
-    without_answers = {x.task for x in evaluations if x.has_accuracy and not x.measures}
+    without_answers = {
+        evaluation.task for evaluation in evaluations if evaluation.has_accuracy and not evaluation.measures
+    }
     lines = group_by(changes, lambda change: (change.subject, change.reference.entry))
     compared, searched, missing = [], [], []
     for subject, reference in required_pairs(comparer):
@@ -136,9 +146,13 @@ def find_coverage(
             ]
     # Two runs may also meet at an earlier checkpoint, at which both have come equally far.
     compared += [(change.subject, change.reference) for change in changes if change.is_gated]
-    scored = {(x.subject, x.task) for x in evaluations}
+    scored = {(evaluation.subject, evaluation.task) for evaluation in evaluations}
     firsts = [run[0] for run in comparer.planned.runs.values() if len(run) == 1 and is_followed(run[0])]
-    unscored = [x for x in firsts if any((x, task) not in scored for task, _ in planned_tasks(comparer, x))]
+    unscored = [
+        first
+        for first in firsts
+        if any((first, task) not in scored for task, _ in planned_tasks(comparer, first))
+    ]
     firsts = [checkpoint for checkpoint in firsts if checkpoint not in unscored]
     compared, missing = list(dict.fromkeys(compared)), list(dict.fromkeys(missing))
     return Coverage(compared, searched, firsts, unscored, missing)

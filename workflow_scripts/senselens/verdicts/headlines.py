@@ -55,7 +55,9 @@ def beside_published(index: EvaluationIndex, models: Sequence[Subject], key: Met
     keys = [key]
     if key.kind == "suite":  # the better format is chosen from both, so all of its tasks count
         keys = [key._replace(name=task, kind="task") for task in index.suites[key.name].tasks]
-    evaluations = [x for model in models for part in keys for x in index.evaluations_for(model, part)]
+    evaluations = [
+        evaluation for model in models for part in keys for evaluation in index.evaluations_for(model, part)
+    ]
     by_task: dict[str, dict[str, None]] = {}
     for evaluation in evaluations:
         by_task.setdefault(evaluation.task, {}).update(dict.fromkeys(evaluation.asking.departures))
@@ -65,7 +67,7 @@ def beside_published(index: EvaluationIndex, models: Sequence[Subject], key: Met
         departures = see_tasks([task for task, reasons in by_task.items() if reasons])
     else:
         departures = "; ".join(by_task[key.name])
-    protocols = {x.asking.published_protocol for x in evaluations}
+    protocols = {evaluation.asking.published_protocol for evaluation in evaluations}
     return protocols.pop() if len(protocols) == 1 else "", departures
 
 
@@ -103,11 +105,13 @@ def cautions_by_evaluation(evaluations: Sequence[Evaluation], manifest: Manifest
     """Return each evaluation's own cautions, after those that only show beside the other evaluations."""
     copies = repeated_checkpoints(evaluations)
     windows: dict[str, set[int]] = {}
-    for x in evaluations:
-        windows.setdefault(x.task, set()).update(filter(None, [x.asking.window]))
+    for evaluation in evaluations:
+        windows.setdefault(evaluation.task, set()).update(filter(None, [evaluation.asking.window]))
     # With a longer window, a model predicts the same text from more context.
     with_unlike_windows = {
-        x.task for x in evaluations if x.asking.exceeds_window and len(windows[x.task]) > 1
+        evaluation.task
+        for evaluation in evaluations
+        if evaluation.asking.exceeds_window and len(windows[evaluation.task]) > 1
     }
 
     def cautions(evaluation: Evaluation) -> Iterator[str]:
@@ -132,11 +136,18 @@ def model_headlines(comparer: Comparer, standings: Mapping[Evaluation, Standing]
     keys, cautions = index.headline_keys(), cautions_by_evaluation(index.evaluations, index.manifest)
     for (_, study_shots), by_task in index.by_subject.items():
         first = next(iter(by_task.values()))
-        for key in (x for x in keys if x.study_shots == study_shots and index.outcomes(first.subject, x)):
+        for key in (
+            key for key in keys if key.study_shots == study_shots and index.outcomes(first.subject, key)
+        ):
             headline = headline_over(comparer, first.subject, [[first.subject]], key)
             evaluations = index.evaluations_for(first.subject, key)
             if key.kind == "average":
-                headline = replace(headline, caution=see_tasks([x.task for x in evaluations if cautions[x]]))
+                headline = replace(
+                    headline,
+                    caution=see_tasks(
+                        [evaluation.task for evaluation in evaluations if cautions[evaluation]]
+                    ),
+                )
             elif key.kind == "task":
                 (evaluation,) = evaluations
                 headline = replace(
@@ -166,7 +177,7 @@ def measure_categories(comparer: Comparer) -> Iterator[Headline]:
     """Yield the figures of every model and every seed group on each category that gets verdicts."""
     index, headline_keys = comparer.index, set(comparer.index.headline_keys())
     keys = [key for key in index.category_keys() if key.whole_task in headline_keys]
-    for model, key in product(dict.fromkeys(x.subject for x in index.evaluations), keys):
+    for model, key in product(dict.fromkeys(evaluation.subject for evaluation in index.evaluations), keys):
         if index.outcomes(model, key):
             yield headline_over(comparer, model, [[model]], key)
     for group, key in product(comparer.lineup.seeds, keys):

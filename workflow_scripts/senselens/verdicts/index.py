@@ -102,13 +102,18 @@ class EvaluationIndex:
     """The evaluations of a study whose items have answers."""
 
     def __init__(self, evaluations: Iterable[Evaluation], manifest: Manifest) -> None:
-        self.evaluations, self.manifest = [x for x in evaluations if x.measures], manifest
+        self.evaluations, self.manifest = (
+            [evaluation for evaluation in evaluations if evaluation.measures],
+            manifest,
+        )
         self.by_subject: dict[tuple[str, int], dict[str, Evaluation]] = {}  # by name and study shots
         for evaluation in self.evaluations:
             shots = manifest.study_shots(evaluation.task, evaluation.shots)
             self.by_subject.setdefault((evaluation.subject.name, shots), {})[evaluation.task] = evaluation
-        self.tasks = list(dict.fromkeys(x.task for x in self.evaluations))
-        self.tasks_with_accuracy = {x.task for x in self.evaluations if x.has_accuracy}
+        self.tasks = list(dict.fromkeys(evaluation.task for evaluation in self.evaluations))
+        self.tasks_with_accuracy = {
+            evaluation.task for evaluation in self.evaluations if evaluation.has_accuracy
+        }
         self.averaged_tasks = self.find_averaged_tasks()
         self.suites = {suite.name: suite for suite in manifest.suites}
         self.suite_parts = self.find_suite_parts()
@@ -119,7 +124,7 @@ class EvaluationIndex:
         """Return by task the categories that get verdicts, and those that have too few questions for that."""
         judged, small = dict[str, list[str]](), dict[str, list[str]]()
         for task in self.tasks:
-            evaluations = [x for x in self.evaluations if x.task == task]
+            evaluations = [evaluation for evaluation in self.evaluations if evaluation.task == task]
             sizes = Counter[str]()  # the most items that any model has in each category
             for evaluation in evaluations:
                 sizes |= Counter({name: len(rows) for name, rows in evaluation.categories.items()})
@@ -133,7 +138,11 @@ class EvaluationIndex:
 
         It is of accuracies if there are any. Held-out text and metrics with their own scale stay out.
         """
-        apart = {x.task for x in self.evaluations if x.is_text or x.outcomes.has_own_scale}
+        apart = {
+            evaluation.task
+            for evaluation in self.evaluations
+            if evaluation.is_text or evaluation.outcomes.has_own_scale
+        }
         tasks = [task for task in self.tasks if self.manifest.tasks[task].in_average and task not in apart]
         if AVERAGE in self.tasks:  # a user's task has taken the name
             return []
@@ -146,15 +155,19 @@ class EvaluationIndex:
         """
         parts: dict[tuple[str, int, str], dict[str, Outcomes]] = {}
         for (name, shots), evaluations in self.by_subject.items() if self.suites else ():
-            by_task = {task: x for task, y in evaluations.items() if (x := self.measure(y, y.metric))}
+            by_task = {
+                task: outcomes
+                for task, evaluation in evaluations.items()
+                if (outcomes := self.measure(evaluation, evaluation.metric))
+            }
             parts |= {
                 (name, shots, suite.name): suite_outcomes(suite, by_task) for suite in self.suites.values()
             }
         # By suite and task, the first of the task's formats. It names the part, whichever format counts.
         part_of = {
-            (x.name, task): formats[0]
-            for x in self.suites.values()
-            for formats in x.formats
+            (suite.name, task): formats[0]
+            for suite in self.suites.values()
+            for formats in suite.formats
             for task in formats
         }
         having = {key: {part_of[key[2], task] for task in tasks} for key, tasks in parts.items()}
@@ -227,7 +240,9 @@ class EvaluationIndex:
             # A task that sets its own shots counts in the average under each of the study's numbers.
             under_zero = self.by_subject.get((subject.name, 0), {}).values()
             by_task = {
-                x.task: x for x in under_zero if x.shots in self.manifest.tasks[x.task].own_shots
+                evaluation.task: evaluation
+                for evaluation in under_zero
+                if evaluation.shots in self.manifest.tasks[evaluation.task].own_shots
             } | by_task
         return [by_task[task] for task in tasks] if by_task.keys() >= set(tasks) else []
 
@@ -241,11 +256,13 @@ class EvaluationIndex:
         evaluations = self.evaluations_for(subject, key)
         measured = [
             outcomes
-            for x in evaluations
-            if (key.in_units or x.has_accuracy)
+            for evaluation in evaluations
+            if (key.in_units or evaluation.has_accuracy)
             and (
                 outcomes := self.measure(
-                    x, BITS if key.in_units and x.has_accuracy else x.metric, key.category
+                    evaluation,
+                    BITS if key.in_units and evaluation.has_accuracy else evaluation.metric,
+                    key.category,
                 )
             )
         ]
@@ -256,7 +273,9 @@ class EvaluationIndex:
         askings = [evaluation.asking for evaluation in evaluations]
         shots, draws = {asking.shots for asking in askings}, {asking.shot_draw for asking in askings}
         is_task = key.kind in ("task", "category")
-        own_scale = next((x.outcomes for x in evaluations if x.outcomes.has_own_scale), None)
+        own_scale = next(
+            (evaluation.outcomes for evaluation in evaluations if evaluation.outcomes.has_own_scale), None
+        )
         return Scope(
             key.name,
             key.kind,

@@ -88,9 +88,9 @@ def verdict_of(comparison: Comparison, p_holm: float, margin: float) -> Verdict:
 
 
 def required_sample_size(
-    over_items: Mean, noises: Sequence[Noise], gap: float, level: float
+    over_items: Mean, noises: Sequence[Noise], size: float, level: float
 ) -> tuple[int | None, int | None]:
-    """Return the items and the seeds of each side with which the interval at `level` is narrower than `gap`.
+    """Return the items and the seeds of each side with which the interval at `level` is under ±`size`.
 
     Of all sizes that are enough, it takes the one with the least work, which is items times seeds. Each of
     the two numbers is None if it need not grow. Both are None if no size that is tried is enough.
@@ -108,7 +108,7 @@ def required_sample_size(
             part, degrees = part * noise.seeds / count, np.maximum(count - 1, noise.degrees)
         variance, spread = variance + part, spread + part**2 / degrees
     with np.errstate(invalid="ignore", divide="ignore"):
-        is_enough = 1.1 * stdtrit(variance**2 / spread, 1 - level / 2) * np.sqrt(variance) < gap
+        is_enough = 1.1 * stdtrit(variance**2 / spread, 1 - level / 2) * np.sqrt(variance) < size
     is_enough[0, 0] = False  # which is today's size
     if not is_enough.any():
         return None, None

@@ -86,5 +86,7 @@ class Lineup:
         return checkpoint.run.is_finished and checkpoint == self.runs[checkpoint.run][-1].checkpoint
 
     def step_range(self, subjects: Iterable[Subject]) -> StepRange | None:
-        checkpoints = sorted(filter(None, map(self.on_axis, subjects)), key=lambda x: x.position)
+        checkpoints = sorted(
+            filter(None, map(self.on_axis, subjects)), key=lambda checkpoint: checkpoint.position
+        )
         return StepRange(checkpoints[0], checkpoints[-1]) if checkpoints else None

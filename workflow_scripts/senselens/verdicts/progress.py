@@ -11,16 +11,20 @@ TOLERANCE = 0.02  # two numbers of tokens count as equal if they differ by less 
 
 def need_tokens(checkpoints: Sequence[Checkpoint]) -> bool:
     """Return whether their tokens are known, and show that a step is not the same in each of their runs."""
-    if any(x.token_position is None for x in checkpoints):
+    if any(checkpoint.token_position is None for checkpoint in checkpoints):
         return False
-    rates = [x.token_position / x.position for x in checkpoints if x.token_position and x.position]
-    has_two_units = len({x.run.unit for x in checkpoints}) > 1
+    rates = [
+        checkpoint.token_position / checkpoint.position
+        for checkpoint in checkpoints
+        if checkpoint.token_position and checkpoint.position
+    ]
+    has_two_units = len({checkpoint.run.unit for checkpoint in checkpoints}) > 1
     return has_two_units or (bool(rates) and not isclose(min(rates), max(rates), rel_tol=TOLERANCE))
 
 
 def can_be_matched(checkpoints: Sequence[Checkpoint]) -> bool:
     """Return whether their runs share an axis. Without tokens, epoch 3 is not step 3."""
-    return need_tokens(checkpoints) or len({x.run.unit for x in checkpoints}) < 2
+    return need_tokens(checkpoints) or len({checkpoint.run.unit for checkpoint in checkpoints}) < 2
 
 
 def nearest_of(in_order: Sequence[float], wanted: float) -> float:
@@ -35,13 +39,16 @@ def by_progress(runs: Sequence[Sequence[Subject]]) -> list[dict[float, Subject]]
     """
     if not need_tokens([run[-1].checkpoint for run in runs if run[-1].checkpoint]):
         return [{model.position: model for model in run} for run in runs]
-    by_tokens = [{x.checkpoint.token_position or 0: x for x in run if x.checkpoint} for run in runs]
+    by_tokens = [
+        {subject.checkpoint.token_position or 0: subject for subject in run if subject.checkpoint}
+        for run in runs
+    ]
     sparsest = min(by_tokens, key=len)  # the other runs take its numbers
     marks, matched = sorted(sparsest), []
     for run in by_tokens:
         counts = sorted(run)
         # Each mark takes at most one checkpoint of the run, which is the nearest to it.
-        nearest = {x: nearest_of(marks, x) for x in (nearest_of(counts, mark) for mark in marks)}
+        nearest = {count: nearest_of(marks, count) for count in (nearest_of(counts, mark) for mark in marks)}
         numbers = {count: mark for count, mark in nearest.items() if isclose(count, mark, rel_tol=TOLERANCE)}
         matched.append({numbers.get(count, count): run[count] for count in counts})
     return matched

@@ -40,7 +40,11 @@ class Ranking:
     def not_compared(self) -> list[Place]:
         """The entries that have no verdict against the best."""
         best = self.places[0].subject
-        return [x for x in self.places[1:] if not (x.against_best or is_seed_and_its_mean(x.subject, best))]
+        return [
+            place
+            for place in self.places[1:]
+            if not (place.against_best or is_seed_and_its_mean(place.subject, best))
+        ]
 
 
 def final_headlines(comparer: Comparer, entries: Sequence[Subject], key: MetricKey) -> Iterator[Headline]:
@@ -48,7 +52,7 @@ def final_headlines(comparer: Comparer, entries: Sequence[Subject], key: MetricK
     are_all_groups = all(entry.is_seed_mean for entry in entries)
     for entry in entries:
         seeds = comparer.at_like_progress(comparer.seeds_with_figure(entry, key))
-        yield headline_over(comparer, entry, seeds if are_all_groups else [x[-1:] for x in seeds], key)
+        yield headline_over(comparer, entry, seeds if are_all_groups else [seed[-1:] for seed in seeds], key)
 
 
 def is_behind_another(comparer: Comparer, entry: Headline, others: Sequence[Headline]) -> bool:
@@ -66,20 +70,22 @@ def rank(comparer: Comparer, entries: Sequence[Subject], known: KnownVerdicts, k
 
     def merit(entry: Subject) -> float:
         leads = filter(None, (known.get(entry, other, key) for other in entries))
-        return round(fmean([0, *(x.difference * sign_of_gain(x.metric, x.direction) for x in leads)]), 9)
+        return round(
+            fmean([0, *(lead.difference * sign_of_gain(lead.metric, lead.direction) for lead in leads)]), 9
+        )
 
     merits = {entry: merit(entry) for entry in entries}
     compared = {entry for entry in entries if any(known.get(entry, other, key) for other in entries)}
     in_order = sorted(entries, key=lambda entry: (entry not in compared, -merits[entry]))
     headlines, places = list(final_headlines(comparer, in_order, key)), []
     for entry, headline in zip(in_order, headlines, strict=True):
-        gap = known.get(entry, in_order[0], key)
-        is_best = entry == in_order[0] or (gap is not None and merits[entry] == merits[in_order[0]])
+        against_best = known.get(entry, in_order[0], key)
+        is_best = entry == in_order[0] or (against_best is not None and merits[entry] == merits[in_order[0]])
         places.append(
             Place(
                 headline,
-                "best" if is_best else "tied" if gap and gap.verdict != WORSE else "",
-                gap,
+                "best" if is_best else "tied" if against_best and against_best.verdict != WORSE else "",
+                against_best,
                 comparer.manifest.settings.get(entry.entry_name, {}),
                 is_behind_another(comparer, headline, headlines),
             )
@@ -94,7 +100,7 @@ def is_listed_model(entry: Subject) -> bool:
 
 def rank_listed_models(comparer: Comparer, known: KnownVerdicts) -> list[Ranking]:
     """Return a ranking for each headline figure that at least two of the listed models have."""
-    by_key = {x: list(filter(is_listed_model, contenders(comparer, x))) for x in ranked_keys(comparer)}
+    by_key = {key: list(filter(is_listed_model, contenders(comparer, key))) for key in ranked_keys(comparer)}
     rankings = (rank(comparer, entries, known, key) for key, entries in by_key.items() if len(entries) > 1)
     return [ranking for ranking in rankings if ranking.scope.direction != "unknown"]
 
@@ -112,4 +118,9 @@ def with_ranks(comparer: Comparer, headlines: Sequence[Headline], known: KnownVe
         and any(place.against_best for place in ranking.places)
         for place in ranking.places
     }
-    return [replace(x, rank=mark) if (mark := ranks.get((x.subject, x.scope.key))) else x for x in headlines]
+    return [
+        replace(headline, rank=mark)
+        if (mark := ranks.get((headline.subject, headline.scope.key)))
+        else headline
+        for headline in headlines
+    ]

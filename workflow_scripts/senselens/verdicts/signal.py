@@ -52,7 +52,9 @@ def signal_of(comparer: Comparer, key: MetricKey) -> Signal | None:
     outcomes = [comparer.mean_over_seeds([seed], key)[0] for seed in seeds]
     finals = list(map(mean_over_items, outcomes))
     values_by_setup = np.split([final.value for final in finals], np.cumsum(list(map(len, setups)))[:-1])
-    of_seeds = [Noise(SEEDS, x.var(ddof=1), 0, len(x) - 1) for x in values_by_setup if len(x) > 1]
+    of_seeds = [
+        Noise(SEEDS, values.var(ddof=1), 0, len(values) - 1) for values in values_by_setup if len(values) > 1
+    ]
     if of_seeds and len(setups) > 1:
         spread, noises = [values.mean() for values in values_by_setup], of_seeds
     else:
@@ -62,7 +64,10 @@ def signal_of(comparer: Comparer, key: MetricKey) -> Signal | None:
         wobbles = [wobble for at, curve in curves if curve for wobble in curve.wobble(at)]
         spread = [final.value for final in finals]
         noises = wobbles or [Noise(ITEMS, final.variance, 0, final.degrees) for final in finals]
-    signal, noise_sd = float(np.std(spread, ddof=1)), float(np.sqrt(np.mean([x.variance for x in noises])))
+    signal, noise_sd = (
+        float(np.std(spread, ddof=1)),
+        float(np.sqrt(np.mean([noise.variance for noise in noises]))),
+    )
     # Both are standard deviations of few values, so the square of their ratio follows an F distribution.
     quantiles = fdtri(len(spread) - 1, sum(noise.degrees for noise in noises), [0.975, 0.025])
     low, high = signal / noise_sd / np.sqrt(quantiles) if noise_sd else (np.nan, np.nan)

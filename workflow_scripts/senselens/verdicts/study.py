@@ -54,8 +54,14 @@ class Verdicts:
     @cached_property
     def checkpoints(self) -> dict[Run, list[Subject]]:
         """The checkpoints of each run that have a figure, in order. A seed group's means form a run too."""
-        by_run = group_by(dict.fromkeys(headline.subject for headline in self.headlines), lambda x: x.run)
-        return {run: sorted(subjects, key=lambda x: x.position) for run, subjects in by_run.items() if run}
+        by_run = group_by(
+            dict.fromkeys(headline.subject for headline in self.headlines), lambda subject: subject.run
+        )
+        return {
+            run: sorted(subjects, key=lambda checkpoint: checkpoint.position)
+            for run, subjects in by_run.items()
+            if run
+        }
 
     def is_last(self, subject: Subject) -> bool:
         """Return whether no later checkpoint of its run has a figure."""
@@ -65,9 +71,14 @@ class Verdicts:
     def by_task(self) -> list[tuple[Headline, TaskEstimates]]:
         """The headline of each model on each single task, with all its other estimates there."""
         headlines = {
-            (x.subject, x.scope.task, x.scope.shots): x for x in self.headlines if not x.scope.is_mean
+            (headline.subject, headline.scope.task, headline.scope.shots): headline
+            for headline in self.headlines
+            if not headline.scope.is_mean
         }
-        keyed = (((x.subject, x.task, x.shots), x) for x in self.task_estimates)
+        keyed = (
+            ((estimates.subject, estimates.task, estimates.shots), estimates)
+            for estimates in self.task_estimates
+        )
         return [(headlines[key], estimates) for key, estimates in keyed if key in headlines]
 
     @cached_property
@@ -100,7 +111,8 @@ def judge_study(
         changes=[change for change in changes if not change.scope.category],
         all_pairs=all_pairs,
         rankings=rank_listed_models(comparer, between_entries),
-        not_compared=gaps + [x for x in other_gaps if frozenset((x.subject, x.reference)) not in listed],
+        not_compared=gaps
+        + [gap for gap in other_gaps if frozenset((gap.subject, gap.reference)) not in listed],
         breaks=breaks,
         trends=[trend for trend in trends if not trend.scope.category],
         best_checkpoints=judge_best_checkpoints(comparer, known, breaks),
@@ -112,6 +124,6 @@ def judge_study(
         signals=list(measure_signals(comparer)),
         formats=judge_formats(comparer.index),
         coverage=find_coverage(comparer, evaluations, changes, gaps),
-        unanswered=sum(x.has_accuracy and not x.measures for x in evaluations),
+        unanswered=sum(evaluation.has_accuracy and not evaluation.measures for evaluation in evaluations),
     )
     return verdicts, baselines

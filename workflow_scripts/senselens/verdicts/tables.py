@@ -128,7 +128,10 @@ def changes_table(changes: Iterable[Change], by_category: bool = False) -> pd.Da
 
 def comparisons_table(all_pairs: Iterable[Change]) -> pd.DataFrame:
     return table_of(
-        (change_line(x) | {"model_a": x.subject.name, "model_b": x.reference.name} for x in all_pairs),
+        (
+            change_line(change) | {"model_a": change.subject.name, "model_b": change.reference.name}
+            for change in all_pairs
+        ),
         f"task model_a model_b difference low high p n shots p_holm {OTHER_TEST_COLUMNS} {ASKING} {SIDES} "
         "margin verdict items_needed seeds_needed unlike",
     )
@@ -209,11 +212,11 @@ def name_cells(estimates: TaskEstimates) -> Line:
 
 def accuracy_table(task_estimates: Sequence[TaskEstimates]) -> pd.DataFrame:
     lines = (
-        name_cells(x)
+        name_cells(estimates)
         | estimate._asdict()
-        | {"metric": metric, "parameters": x.parameters, "headline": x.headline_metric}
-        for x in task_estimates
-        for metric, estimate in x.metrics.items()
+        | {"metric": metric, "parameters": estimates.parameters, "headline": estimates.headline_metric}
+        for estimates in task_estimates
+        for metric, estimate in estimates.metrics.items()
     )
     return table_of(lines, "task model shots metric value low high n parameters headline")
 
@@ -222,12 +225,12 @@ def categories_table(task_estimates: Sequence[TaskEstimates], headlines: Iterabl
     """Return each model's figure on every category, and then the means over seeds among the `headlines`."""
     means = (summary_line(headline) for headline in headlines if headline.subject.is_seed_mean)
     lines = (
-        name_cells(x)
+        name_cells(estimates)
         | part.estimate._asdict()
         | part.perplexities
-        | {"category": part.name, "metric": x.headline_metric}
-        for x in task_estimates
-        for part in x.categories
+        | {"category": part.name, "metric": estimates.headline_metric}
+        for estimates in task_estimates
+        for part in estimates.categories
     )
     return table_of(
         [*lines, *means], f"task model shots category metric value low high n {' '.join(PERPLEXITIES)} runs"
@@ -236,10 +239,14 @@ def categories_table(task_estimates: Sequence[TaskEstimates], headlines: Iterabl
 
 def baselines_table(baselines: Iterable[AgainstBaseline]) -> pd.DataFrame:
     lines = (
-        vars(x.difference)
-        | {"task": x.evaluation.task, "model": x.evaluation.subject.name, "shots": x.evaluation.shots}
-        | {"baseline": x.baseline}
-        for x in baselines
+        vars(line.difference)
+        | {
+            "task": line.evaluation.task,
+            "model": line.evaluation.subject.name,
+            "shots": line.evaluation.shots,
+        }
+        | {"baseline": line.baseline}
+        for line in baselines
     )
     return table_of(
         lines,
@@ -250,7 +257,7 @@ def baselines_table(baselines: Iterable[AgainstBaseline]) -> pd.DataFrame:
 
 def formats_table(formats: Iterable[FormatChange]) -> pd.DataFrame:
     return table_of(
-        (vars(x) | vars(x.difference) | {"model": x.subject.name} for x in formats),
+        (vars(line) | vars(line.difference) | {"model": line.subject.name} for line in formats),
         f"model shots letters cloze cloze_metric difference low high p n p_holm {OTHER_TEST_COLUMNS} margin "
         "verdict items_needed seeds_needed",
     )

@@ -33,9 +33,11 @@ class Trend:
 def late_and_earlier(checkpoints: Sequence[Subject]) -> tuple[list[Subject], list[Subject]]:
     """Return the last few checkpoints, and as many from before the last third of the run."""
     end = checkpoints[-1].position
-    late_positions = last_few((x.position for x in checkpoints), end)[-(len(checkpoints) // 2) :]
-    before = [x for x in checkpoints if x.position < late_positions[0]]
-    earlier = [x for x in before if x.position <= LAST_PART * end] or before[:1]
+    late_positions = last_few((checkpoint.position for checkpoint in checkpoints), end)[
+        -(len(checkpoints) // 2) :
+    ]
+    before = [checkpoint for checkpoint in checkpoints if checkpoint.position < late_positions[0]]
+    earlier = [checkpoint for checkpoint in before if checkpoint.position <= LAST_PART * end] or before[:1]
     return list(checkpoints[len(before) :]), earlier[-len(late_positions) :]
 
 
@@ -61,7 +63,11 @@ def jumps_of(breaks: Iterable[Break]) -> list[Subject]:
 
 
 def is_in_spike(checkpoint: Subject, breaks: Iterable[Break]) -> bool:
-    ends = ((x.first_bad, x.recovered_at) for x in breaks if x.is_spike and x.recovered_at)
+    ends = (
+        (run_break.first_bad, run_break.recovered_at)
+        for run_break in breaks
+        if run_break.is_spike and run_break.recovered_at
+    )
     return any(start.position <= checkpoint.position < end.position for start, end in ends)
 
 
@@ -87,10 +93,15 @@ def sides_of_trend(
 def recent_change(
     comparer: Comparer, late: list[Subject], earlier: list[Subject], jumps: list[Subject], key: MetricKey
 ) -> Comparison:
-    curve, used = comparer.curves.curve(late[0].run, key), [x.position for x in (*late, *earlier)]
-    wobble = curve.wobble(late[0].position, using=used, jumps=[x.position for x in jumps]) if curve else []
+    curve, used = (
+        comparer.curves.curve(late[0].run, key),
+        [checkpoint.position for checkpoint in (*late, *earlier)],
+    )
+    wobble = (
+        curve.wobble(late[0].position, using=used, jumps=[jump.position for jump in jumps]) if curve else []
+    )
     late_mean, earlier_mean = (
-        mean_of([comparer.index.outcomes(x, key) for x in side]) for side in (late, earlier)
+        mean_of([comparer.index.outcomes(checkpoint, key) for checkpoint in side]) for side in (late, earlier)
     )
     return compare(
         late_mean, earlier_mean, [noise.times(1 / len(late) + 1 / len(earlier)) for noise in wobble]

@@ -64,8 +64,8 @@ def counting_steps_sentences(pair: Change) -> Iterator[str]:
     means = (side for side in (pair.first, pair.second) if side.steps and not side.subject.checkpoint)
     by_steps = group_by(means, lambda side: counting_steps_text(side.steps) if side.steps else "")
     for steps, (side, *others) in by_steps.items():
-        counts = "Both count" if others else f"{side.subject.label()} counts"
-        yield f"{counts} by {'the ' if side.steps and side.steps.ends[1:] else ''}{steps}."
+        sides = "Both are" if others else f"{side.subject.label()} is"
+        yield f"{sides} taken {'as the' if side.steps and side.steps.ends[1:] else 'at'} {steps}."
 
 
 def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:

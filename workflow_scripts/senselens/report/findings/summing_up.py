@@ -19,7 +19,7 @@ from senselens.report.wording import (
 from senselens.verdicts.best_checkpoints import BestCheckpoint
 from senselens.verdicts.changes import Change
 from senselens.verdicts.headlines import Headline
-from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE, Verdict
+from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE, Difference, Verdict
 from senselens.verdicts.rankings import Ranking
 from senselens.verdicts.trends import Trend
 
@@ -142,14 +142,35 @@ def overall_sentence(line: Judged, lines: Sequence[Judged], start: str = "") -> 
 
 
 def task_sentences(lines: Sequence[Judged], categories: Sequence[Judged]) -> Iterator[str]:
-    """Yield on which tasks and categories the verdict is better or worse."""
+    """Yield on which tasks the verdict is better or worse, and on which categories that no decision names."""
     for in_units, measure in MEASURES.items():
         of_measure = in_measure(lines, in_units)
         if len(on_tasks(of_measure)) > 1 and (changes := real_changes(of_measure)):
             yield f"By {measure}, it is {changes}."
     unlike = categories_unlike_their_task(lines, categories)
     for verdict, alike in group_by(unlike, lambda line: line.difference.verdict).items():
-        yield f"It is {verdict} {places_text(alike, lines)}."
+        if has_verdict(overall_lines(lines), verdict):
+            yield f"It is {verdict} {places_text(alike, lines)}."
+
+
+def answers_sentence(change: Difference) -> str:
+    """Return how many answers differ between two models, or "" if none does."""
+    if not (change.fixed or change.broken):
+        return ""
+    return (
+        f"It is right on {counted(change.fixed or 0, 'item')} where the other is wrong, and wrong on "
+        f"{change.broken:,} where the other is right."
+    )
+
+
+def leading_lines(wholes: Sequence[Judged]) -> list[Judged]:
+    """Return the overall lines whose numbers a reader needs. Two measures that agree need only one."""
+    by_verdict = group_by(wholes, lambda line: line.difference.verdict)
+    if decided := [alike[0] for alike in by_verdict.values() if is_decided(alike[0])]:
+        return decided
+    if UNCLEAR in by_verdict:  # the measure that is nearest to a verdict
+        by_verdict[UNCLEAR].sort(key=lambda line: line.difference.p_holm)
+    return [alike[0] for alike in by_verdict.values()]
 
 
 class Evidence(NamedTuple):
@@ -162,26 +183,16 @@ class Evidence(NamedTuple):
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
     """Return the numbers of the leading measure, and of whatever goes against it. The rest are details."""
     wholes, hidden = overall_lines(lines), hidden_by_the_whole(lines, categories)
-    deciding = list(group_by(filter(is_decided, wholes), lambda line: line.difference.verdict).values())
-    leading = [alike[0] for alike in deciding] or wholes[:1]
-    whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
-    places = [place_sentence(alike[0]) for alike in hidden.values()]
-    others = [overall_sentence(line, lines) for line in wholes if line not in leading]
-    unclear = [line for line in wholes if isinstance(line, Change) and line.difference.verdict == UNCLEAR]
-    if unclear and not (deciding or hidden):
-        nearest = min(unclear, key=lambda line: line.difference.p_holm)
-        if nearest not in leading and has_verdict(leading, UNCLEAR):
-            whole, others = others, whole
-        (whole if has_verdict(leading, UNCLEAR) else others).append(
-            what_would_settle(nearest.difference, nearest.scope)
-        )
-    others += (
-        f"It gets {counted(line.difference.fixed or 0, 'answer')} right that the other gets wrong, and "
-        f"{line.difference.broken or 0:,} wrong that the other gets right."
-        for line in wholes
-        if isinstance(line, Change) and (line.difference.fixed or line.difference.broken)
-    )
-    return Evidence(
-        sentences_text(*(whole + places if deciding else places + whole)),
-        sentences_text(*others, *task_sentences(lines, categories)),
-    )
+    leading, is_whole_decided = leading_lines(wholes), any(map(is_decided, wholes))
+    of_whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
+    of_places = [place_sentence(alike[0]) for alike in hidden.values()]
+    pairs = [line for line in wholes if isinstance(line, Change)]
+    if not hidden:
+        of_whole += (what_would_settle(line.difference, line.scope) for line in pairs if line in leading)
+    details = [
+        *(overall_sentence(line, lines) for line in wholes if line not in leading),
+        *(answers_sentence(line.difference) for line in pairs),
+        *task_sentences(lines, categories),
+    ]
+    text = of_whole + of_places if is_whole_decided else of_places + of_whole
+    return Evidence(sentences_text(*text), sentences_text(*details))

@@ -61,8 +61,8 @@ def do_agree(earlier: pd.DataFrame, later: pd.DataFrame, tolerance: float) -> bo
     earlier, later = earlier.align(later, join="inner")
     if later.empty:
         return None
-    gaps = later["score"] - earlier["score"]
-    if gaps.abs().max() > tolerance or abs(gaps.mean()) > tolerance / 20:
+    differences = later["score"] - earlier["score"]
+    if differences.abs().max() > tolerance or abs(differences.mean()) > tolerance / 20:
         return False
     column = ANSWER_COLUMNS.get(later["kind"].iloc[0])
     return None if column in later and (earlier[column] != later[column]).any() else True
@@ -114,10 +114,10 @@ def restore(
     Earlier measurements add their items only if they are comparable with the latest.
     """
     lines = [
-        (x.row, at, None if x.gold is None else int(at == x.gold))
-        for x in items
-        for at in range(len(x.options))
-        if asked != "answer" or at == x.gold
+        (item.row, at, None if item.gold is None else int(at == item.gold))
+        for item in items
+        for at in range(len(item.options))
+        if asked != "answer" or at == item.gold
     ]
     wanted = by_content(pd.DataFrame(lines, columns=["row", "choice", "gold"]), items)
     measurements = list(measurements_in(folder, record["task"], record["asking"]))
@@ -131,12 +131,16 @@ def restore(
         raise NotApplicable(
             "the checkpoint is deleted, and was not scored on these items with these settings"
         )
-    protocols = protocols_of([x.record for x in usable])
-    kept = latest_lines(
-        [x.scores for x, protocol in zip(usable, protocols, strict=True) if protocol == protocols[-1]]
+    protocols = protocols_of([measurement.record for measurement in usable])
+    latest = latest_lines(
+        [
+            measurement.scores
+            for measurement, protocol in zip(usable, protocols, strict=True)
+            if protocol == protocols[-1]
+        ]
     )
     scores = wanted.join(
-        kept.drop(columns=["row", "gold", "group"], errors="ignore"), how="inner"
+        latest.drop(columns=["row", "gold", "group"], errors="ignore"), how="inner"
     ).reset_index()
     # A column such as `score_alone` is of use only if every item has it. `lost` is set for a few items only.
     columns = [
@@ -144,7 +148,11 @@ def restore(
         "choice",
         "score",
         "gold",
-        *(x for x in kept if x in scores and (scores[x].notna().all() or x == "lost")),
+        *(
+            column
+            for column in latest
+            if column in scores and (scores[column].notna().all() or column == "lost")
+        ),
     ]
     scores = scores[list(dict.fromkeys(columns))].sort_values(["row", "choice"], ignore_index=True)
     if asked == "answer" and "scored_bytes" in scores:

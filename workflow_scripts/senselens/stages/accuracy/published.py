@@ -40,7 +40,7 @@ CAUTIONS = [  # each with the published tasks that it concerns
 
 
 def catalogue_name(line: Any) -> str:
-    """Of a model in the paper's tables."""
+    """Return the catalogue's name for a model in the paper's tables."""
     name = f"{line.family}-{line.size}".lower().replace("fairseq", "fairseq-dense")
     return {"bert-110m": "bert-base-uncased", "bert-340m": "bert-large-uncased"}.get(name, name)
 
@@ -49,7 +49,8 @@ def in_catalogue(results: Results) -> dict[str, str]:
     """Return each model's name in the catalogue, by its hub id or else its own name."""
     by_id = {known.id.lower(): name for name, known in CATALOGUE.items()}
     return {
-        x.model: by_id.get(x.record["model"].get("source", "").lower(), x.model) for x in results.find(SCORES)
+        result.model: by_id.get(result.record["model"].get("source", "").lower(), result.model)
+        for result in results.find(SCORES)
     }
 
 
@@ -59,15 +60,17 @@ def published_appendix(results: Results, verdicts: Verdicts) -> Iterator[Appendi
     catalogue_names = in_catalogue(results)
 
     def name_in_paper(subject: Subject) -> str:
-        """A fine-tune goes by its base."""
+        """Return the catalogue's name for a model, or for the base of a fine-tune."""
         name = subject.fine_tune.base if subject.fine_tune else subject.name
         return catalogue_names.get(name, name)
 
-    lines = [x for headline, x in last_on_each_task(verdicts) if not headline.is_in_units]
+    lines = [estimates for headline, estimates in last_on_each_task(verdicts) if not headline.is_in_units]
     lines = [line for line in lines if name_in_paper(line.subject) in set(published["model"])]
     published = published[published["model"].isin({name_in_paper(line.subject) for line in lines})]
     names = {
-        x.task: AS_PUBLISHED.get(x.task, x.task) for x in lines if results.manifest.tasks[x.task].is_benchmark
+        estimates.task: AS_PUBLISHED.get(estimates.task, estimates.task)
+        for estimates in lines
+        if results.manifest.tasks[estimates.task].is_benchmark
     }
     tasks = {task: name for task, name in names.items() if name in set(published["task"])}
     if not tasks:
@@ -91,7 +94,7 @@ def published_appendix(results: Results, verdicts: Verdicts) -> Iterator[Appendi
         "Measured and quoted accuracy",
         " ".join([READING.format(source=published["source"].iloc[0]), *cautions]),
         ["Origin", "Model", "Setting", *tasks],
-        [[*key, *(found.get(task, "") for task in tasks)] for key, found in cells.items()],
+        [[*key, *(row.get(task, "") for task in tasks)] for key, row in cells.items()],
         column_tasks=list(tasks),
     )
     yield Appendix("published", "Beside the paper", render_html(__file__, table=table), [table])
