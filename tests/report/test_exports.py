@@ -90,18 +90,25 @@ def test_a_long_latex_table_keeps_every_row_over_several_floats():
     assert text.count(r"\begin{table}") == 3
 
 
-def test_the_text_table_is_aligned_and_says_what_it_leaves_out():
-    short = Table(
-        "t", "Title", "", ["Model", "n"], [["a", whole(1000)], ["longer one", whole(5)], ["c", whole(6)]]
-    )
-    expected = [
+def test_the_text_table_is_aligned():
+    short = Table("t", "Title", "", ["Model", "n"], [["a", whole(1000)], ["longer one", whole(5)]])
+    assert to_text(short).splitlines() == [
         "Title",
         "Model           n",
         "a           1,000",
         "longer one      5",
-        "and 1 more in the report",
     ]
-    assert to_text(short, 2).splitlines() == expected
+
+
+def test_every_export_keeps_the_best_and_its_ties():
+    rows = [["a", Number(0.8, rank="best")], ["b", Number(0.79, rank="tied")], ["c", Number(0.5)]]
+    ranked = Table("t", "T", "", ["Model", "t"], rows)
+    assert {r"a & \textbf{80.0} \\", r"b & $\approx$\,79.0 \\", r"c & 50.0 \\"} < set(
+        to_latex(ranked).splitlines()
+    )
+    assert "| a | **80.0** |\n| b | ≈ 79.0 |" in to_markdown(ranked)
+    assert to_csv(ranked).splitlines()[1:] == ["a,80.0,best", "b,79.0,tied", "c,50.0,"]
+    assert "Bold is the best" in to_latex(ranked) and "≈" not in to_latex(ranked)
 
 
 def test_exports_replace_those_of_an_earlier_run(tmp_path):

@@ -112,8 +112,8 @@ def test_the_table_of_ways_names_the_references_own_step_and_the_domains_that_di
         run, gains = Run(f"b.{seed}", is_finished=True), {"math": -0.2, "web": 0.2}
         world.series(run, [100], lambda _, domain, gains=gains: gains.get(domain, 0), group="b")
     row = list(group_rows(world.verdicts(MARGINS)))[1]
-    assert row["Against"] == "a, at step 400"
-    assert set(row["Unlike the whole"].split("; ")) == {
+    assert row["Against"] == "a (step 400)"
+    assert set(row["Exceptions"].split("; ")) == {
         "better on the domain math of text",
         "worse on the domain web of text",
     }
@@ -125,7 +125,7 @@ def test_a_domain_that_differs_is_named_even_if_another_way_is_better_on_the_who
     for name, level in levels.items():
         for seed in range(3):
             world.model(f"{name}.{seed}", level, group=name)
-    cells = [row["Unlike the whole"] for row in group_rows(world.verdicts(MARGINS))]
+    cells = [row["Exceptions"] for row in group_rows(world.verdicts(MARGINS))]
     assert cells == ["", "better on the domain math of text", ""]
 
 
@@ -134,4 +134,4 @@ def test_a_trend_that_only_one_measure_shows_names_that_measure(tmp_path):
     study.task("t")
     for step in range(1, 13):
         study.scores("t", f"m@{step}", range(50), step=step, margin=lambda row, step=step: step)
-    assert study.report("accuracy").rows("runs")[0][3] == "It is getting worse, by bits per byte."
+    assert study.report("accuracy").rows("runs")[0][3] == "It is getting worse by bits per byte."

@@ -54,14 +54,14 @@ def test_comparisons_lead_and_each_stage_has_a_finding(study):
     study.heads("a")
     page = study.report("accuracy", "finetune", "attention")
     assert page.texts(".findings b") == [
-        "Ranking on t.",
-        "b against a on t.",
-        "c against a on t.",
+        "c is the best of 3 on t.",
+        "c is better than a on t.",
+        "b is better than a on t.",
         "a + quick on t.",
         "a.",
     ]
     assert page.soup.select_one("table")["class"] == ["ranking"]
-    assert re.findall(r"^(\w[\w -]*): ", (study.root / "summary.txt").read_text(), re.MULTILINE) == [
+    assert re.findall(r"^(\w[\w -]*):$", (study.root / "summary.txt").read_text(), re.MULTILINE) == [
         *("Accuracy", "Fine-tuning", "Attention heads")
     ]
 
@@ -142,8 +142,7 @@ def test_a_key_of_the_config_is_shown_as_code_and_other_text_stays_text(study):
     study.scores("t", "a", range(60), printed_warnings=["Set `<b>` or <i>."], about={"note": "Use `chat`."})
     study.scores("t", "b", range(80))
     page = study.report("accuracy")
-    assert page.texts("code") == ["<b>", "runs", "chat"] and not page.soup.select("#warnings :is(b, i)")
-    assert page.findings[0].endswith("list several seeds under runs.")
+    assert page.texts("code") == ["<b>", "chat"] and not page.soup.select("#warnings :is(b, i)")
     assert page.rows("categories")[0][-1] == "a `category` of the user's own"
 
 

@@ -20,10 +20,8 @@ def test_a_domain_that_breaks_while_the_others_improve_leads_the_finding():
     assert (line.series, line.task, line.category, line.metric) == ("run", "text", "code", BITS)
     assert (line.step, line.recovered) == (1900, 0) and line.low < 0.5 < line.high
     first = findings(verdicts)[0]
-    assert first.startswith(
-        "run on text. It broke at step 1,900 on the domain code of text, and has not recov"
-    )
-    assert "Overall, it still improves." in first and fails_gate(verdicts)
+    assert first.startswith("run broke at step 1,900 on the domain code of text, and has not recov")
+    assert "It still improves overall." in first and fails_gate(verdicts)
 
 
 def test_the_trend_is_measured_since_the_break_and_the_best_checkpoint_lies_before_it():
@@ -40,9 +38,9 @@ def test_the_trend_is_measured_since_the_break_and_the_best_checkpoint_lies_befo
     assert set(average["verdict"]) == {"better"} and set(average["since"]) == {"run@28500"}
     assert set(average["last_against_best"]) == {"worse"}
     first = findings(verdicts)[0]
-    assert first.startswith("run. It broke at step 28,500 on t0, and has not recovered. There, accuracy fell")
-    assert "Since step 28,500, it still improves." in first and "the last one is worse by" in first
-    assert "getting worse" not in first and "cannot be told" not in first
+    assert first.startswith("run broke at step 28,500 on t0, and has not recovered. There, accuracy fell")
+    assert "It still improves, counting from step 28,500." in first and "and is worse now" in first
+    assert "getting worse" not in first and "not shown to be worse" not in first
 
 
 @pytest.mark.parametrize(
@@ -81,10 +79,8 @@ def test_a_short_steep_run_gets_the_plain_fact_and_then_whether_it_is_unusual():
     )
     assert not lasting_breaks(verdicts)
     first = findings(verdicts)[0]
-    assert first.startswith(
-        "run on text. By bits per byte, the best checkpoint is run@600, and the last one is wo"
-    )
-    assert " of 60 documents. That is not shown to be unusual for this run." in first
+    assert first.startswith("On text, run was best at step 600, by bits per byte, and is worse now.")
+    assert "That is not shown to be unusual for this run." in first and " of 60 documents." in first
     assert "vary too much" not in first
 
 
@@ -110,7 +106,7 @@ def test_a_drop_in_a_short_seed_counts_if_it_is_beyond_the_noise_between_seeds(j
         world.series(f"a.s{seed}", range(1, 5), level, group="a")
     verdicts = world.verdicts(MARGINS)
     assert fails_gate(verdicts) == fails
-    assert any("The seed a.s1 got worse at step 3" in finding for finding in findings(verdicts)) == fails
+    assert any("The seed a.s1 of a got worse at step 3" in finding for finding in findings(verdicts)) == fails
 
 
 def test_domains_that_break_at_different_steps_are_each_named_with_their_size():
@@ -137,7 +133,7 @@ def test_a_domain_that_turns_on_a_steep_curve_is_dated_and_measured_from_its_las
 
 def test_a_spike_does_not_hide_the_trend():
     verdicts = text_run(12, lambda step, _: 1 / step**0.5 + 0.6 * (step == 7), wobble=0.003, by_item=0.02)
-    assert findings(verdicts)[0].startswith("run on text. It still improves.")
+    assert findings(verdicts)[0].startswith("On text, run still improves.")
     assert all(x.is_spike for x in verdicts.breaks) and not fails_gate(verdicts)
 
 

@@ -64,7 +64,7 @@ def test_a_pair_without_a_verdict_is_named_in_the_terminal_the_report_and_the_js
     sentence = f"b is not compared with a on u, because {reason}"
     assert sentence in " ".join((study.root / "summary.txt").read_text().split())
     assert sentence in page.texts("#not-compared")[0] and reason in page.rows("not_compared")[0][-1]
-    assert "b against a" in page.findings[0]  # the other task still has its verdict
+    assert "b is worse than a" in page.findings[0]  # the other task still has its verdict
 
 
 def test_models_with_other_shots_are_named_and_a_whole_study_has_no_gap(study):

@@ -31,7 +31,7 @@ def test_a_domain_that_goes_against_the_whole_gets_a_verdict_and_leads_the_findi
     assert (of_domains["math"].verdict, of_domains["math"].noise) == ("better", "seeds")
     assert of_domains["math"].low < -0.44 < of_domains["math"].high
     assert findings(verdicts)[0].startswith(
-        "b (at step 2) against a (at step 2) on text. It is better on the domain math of text, by 0.4"
+        "b is worse than a on the domain code of text, but better on the domain math of text."
     )
 
 
@@ -76,7 +76,7 @@ def test_a_category_of_questions_needs_thirty_items_and_the_others_are_named(tmp
     assert lines["difference"].to_dict() == {"algebra": -0.25, "law": 0.25}
     assert lines["verdict"].to_dict() == {"algebra": "worse", "law": "better"}
     assert set(lines.reset_index()) == {*read_csv(tmp_path / "tables/changes.csv"), "category"}
-    assert "It is worse on the category algebra of t, by 25.0 points" in page.findings[0]
+    assert "On the category algebra of t, accuracy fell by 25.0 points" in page.findings[0]
     assert "they have under 30 items: rare." in " ".join(page.texts("#notes"))
 
 

@@ -165,14 +165,16 @@ def said(study):
 def test_a_quantised_copy_is_cleared_or_named_first(study, capsys):
     study.scores("t", "full", range(1000), about={"dtype": "float32"})
     study.scores("t", "q8", range(3, 1002), margin=lambda row: 1.0002, about={"dtype": "bfloat16"})
-    assert "It sets bfloat16 against float32." in said(study)
-    assert "Accuracy is the same" in said(study) and "Answers fixed: 2, broken: 3" in said(study)
-    assert "about these weights only" in said(study) and gate_status(study) == 0
+    assert "The first ran in bfloat16, and the second in float32." in said(study)
+    assert "q8 is as good as full" in said(study)
+    assert "right on 2 items where the other is wrong, and wrong on 3" in study.report("accuracy").findings[0]
+    assert "those weights only" in said(study) and gate_status(study) == 0
     study.scores("t", "q4", range(900))
     assert (
-        "q8 is tied with it (not shown to be worse). q4 is worse, by 5.0 points."
-        in said(study).partition("q4 against full")[0]
+        "q8 is not shown to be worse. It has 50.0% accuracy. q4 is worse, by 5.0 points."
+        in said(study).partition("q4 is worse than full")[0]
     )
+    assert said(study).count("those weights only") == 1
     assert gate_status(study) == 3 and "q4 is worse than full" in capsys.readouterr().err
     changes = read_json(study.root / "summary.json")["changes"]
     assert {x["model"]: x["verdict"] for x in changes if x["metric"] == "acc"} == {
@@ -195,7 +197,7 @@ def test_a_loss_in_bits_per_byte_fails_the_gate_unless_the_run_has_recovered(stu
         study.scores(
             "t", f"run@{step}", range(1000), step=step, margin=lambda _, x=step: 1 + (x == broken) + x / 1e3
         )
-    assert f"at step {broken} on t" in said(study) and "There, bits per byte rose by 0.36" in said(study)
+    assert f"at step {broken} on t" in said(study) and "by 0.36" in said(study)
     assert gate_status(study) == (3 if broken == 4 else 0)
 
 
@@ -204,8 +206,11 @@ def test_a_way_has_a_line_a_curve_and_a_finding(study):
         for step in (1, 2):
             study.scores("t", f"{name}@{step}", range(right * step // 2), step=step)
     study.seeds = {name: [f"{name}.{seed}" for seed in range(3)] for name in "ab"}
-    assert said(study).startswith("Accuracy: b (at step 2) against a (at step 2) on t. Accuracy rose by 15.5")
-    assert [row[0] for row in study.report("accuracy").rows("summary")] == ["a (3 runs)", "b (3 runs)"]
+    assert said(study).startswith("Accuracy: - b is better than a on t. Accuracy rose by 15.5")
+    assert [row[0] for row in study.report("accuracy").rows("summary")] == [
+        "a (3 runs, step 2)",
+        "b (3 runs, step 2)",
+    ]
     lines = study.tabulate("accuracy")["summary"].query("task == 't' and runs == 3").set_index("model")
     assert lines["value"].to_dict() == pytest.approx(
         {"a@1": 0.23, "a@2": 0.46, "a": 0.46, "b@1": 0.3075, "b@2": 0.615, "b": 0.615}
@@ -267,7 +272,7 @@ def test_deleted_checkpoints_that_were_scored_on_different_items_do_not_stop_the
     for step in range(1, 4):
         table = pd.read_csv(path := study.root / f"scores/t/run@{step}/k0.csv")
         table[table["row"] % 3 == step - 1].to_csv(path, index=False)
-    assert "run@4 against run@3" in said(study)
+    assert "run@4 is better than run@3" in said(study)
 
 
 def test_what_would_settle_a_change_follows_the_measure_that_it_is_about():
@@ -281,8 +286,12 @@ def test_what_would_settle_a_change_follows_the_measure_that_it_is_about():
         )
         for change, p, seeds in zip(on_task, (0.1, 0.9), (7, 20), strict=True)
     ]
-    first, second, *_ = change_sentences(lines)
-    assert first.startswith("Accuracy changed") and "7 seeds would settle it" in second
+    text = evidence_of(lines).text
+    assert (
+        text.startswith("Accuracy changed")
+        and "7 seeds of each side in all" in text
+        and "20 seeds" not in text
+    )
 
 
 @pytest.mark.parametrize("has_seeds", [False, True])
@@ -302,7 +311,7 @@ def test_an_epoch_is_never_matched_with_a_step(tmp_path, capsys, has_seeds):
     (line,) = across[across["metric"] == "acc"].itertuples()
     assert (line.steps, line.reference_steps, line.difference) == ("epoch3", "900", pytest.approx(0))
     assert "These runs count epochs, and the others count steps: b" in capsys.readouterr().err
-    assert any(x.startswith("b (at epoch 3) against a (at step 900)") for x in page.findings) == has_seeds
+    assert any("b is taken at epoch 3. a is taken at step 900." in x for x in page.findings) == has_seeds
     drawn = {
         (title, counts_epochs(x), x.curve)
         for title, points in curves_by_task(study.verdicts())

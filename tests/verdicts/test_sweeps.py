@@ -103,8 +103,8 @@ def test_single_runs_get_the_seed_noise_of_an_entry_that_has_several():
 def test_more_than_two_entries_lead_with_a_ranking_and_a_numeric_setting_gets_a_plot(tmp_path):
     verdicts = sweep()
     first = findings(verdicts)[0]
-    assert first.startswith("Ranking on text. good is the best of 4, with ")
-    assert "but close and base are tied with it (not shown to be worse). bad is worse, by 0.9" in first
+    assert first.startswith("good is the best of 4 on text, but close and base are not shown to be worse.")
+    assert "bad is worse, by 0.9" in first
     (table,) = ranking_tables(verdicts)
     assert [(row[0], row[1], row[-1]) for row in table.rows] == [
         ("good", "0.003", "best"),

@@ -22,9 +22,9 @@ def study(tmp_path):
 @pytest.mark.parametrize(
     ("right", "verdict"),
     [
-        (90, "It beats chance and every no-reasoning baseline on t."),
-        (30, "It cannot be told from chance on t."),
-        (5, "It is below chance on t."),
+        (90, "beats chance and the simple baselines on t."),
+        (30, "is not shown to beat chance on t."),
+        (5, "is below chance on t."),
     ],
 )
 def test_one_model_against_chance(study, right, verdict):
@@ -37,7 +37,7 @@ def test_one_model_against_chance(study, right, verdict):
 def test_beating_chance_is_not_beating_the_majority(study):
     study.task("t", gold=lambda row: 1 if row < 70 else 2)
     study.scores("t", "m", range(72))
-    verdict = "On t it beats chance, but is not shown to beat the majority label."
+    verdict = "m beats chance on t, but is not shown to beat the majority label."
     assert study.report("accuracy").findings[0].endswith(verdict)
 
 
@@ -47,13 +47,16 @@ def test_verdicts_go_by_the_corrected_p(study):
     assert "beats chance" in study.report("accuracy").findings[0]
     for model in "bcd":
         study.scores("t", model, range(35))
-    assert [row[7] for row in study.report("accuracy").rows("accuracy")] == ["may be chance"] * 4
+    page = study.report("accuracy")
+    assert [row[7] for row in page.rows("accuracy")] == ["may be chance, after correction for 4 tests"] * 4
+    assert "its 35.0% looks above chance (25.0%), but that may be noise" in page.findings[-1]
+    assert "after correction for 4 tests" in page.findings[-1]
 
 
 @pytest.mark.parametrize(
     ("second", "sentence"),
     [
-        (80, "b against a on t. Accuracy rose by 20.0 points [11.7, 27.5], so it is better (p < 0.001)."),
+        (80, "b is better than a on t. Accuracy rose by 20.0 points [11.7, 27.5] (p < 0.001)."),
         (57, "which may be noise (p = 0.250)."),
     ],
 )
@@ -70,7 +73,7 @@ def test_a_small_task_counts_in_the_finding_on_the_average(study):
         study.scores("few", model, range(few))
     finding = study.report("accuracy").findings[0]
     assert (
-        finding.startswith("b against a. Accuracy fell by 40.0 points")
+        finding.startswith("b is worse than a, but better on t. Overall, accuracy fell by 40.0 points")
         and "worse on few; better on t" in finding
     )
 
@@ -80,7 +83,7 @@ def test_twelve_models_take_a_few_sentences(study):
         study.scores("t", model, range(right))
     page = study.report("accuracy")
     assert len(page.findings) == 6 and "a is the best of 12" in page.findings[0]
-    assert page.findings[1].startswith("l against a")  # the largest loss
+    assert page.findings[1].startswith("l is worse than a")  # the largest loss
     assert [row[4] for row in page.rows("changes")] == ["may be noise", *["worse"] * 10]
 
 
@@ -89,7 +92,7 @@ def test_shots_on_the_held_out_half(study):
     study.scores("t", "m", range(80), shots=5, half=True)
     page = study.report("accuracy")
     assert page.rows("summary")[1] == ["m, 5-shot", "80.0 [67.0, 88.8]*", "0.144"]
-    assert "Shots change t by +40.0 points." in page.findings[0]
+    assert "Shots change its accuracy on t by +40.0 points." in page.findings[0]
     assert [row[3] for row in page.rows("accuracy")] == ["100", "50*"]
     assert [(row[0], row[3]) for row in page.rows("notes") if "no training file" in row[2]] == [
         ("accuracy", "m, 5-shot")
@@ -151,9 +154,9 @@ def test_the_quoted_figures_are_the_reference_s(shared):
 @pytest.mark.parametrize(
     ("rights", "sentence"),
     [
-        ((90, 91, 92), "It beats chance and every no-reasoning baseline on t."),
-        ((90, 91, 26), "On t, it beats chance in 2 of its 3 runs."),
-        ((24, 25, 26), "It cannot be told from chance on t."),
+        ((90, 91, 92), "beats chance and the simple baselines on t."),
+        ((90, 91, 26), "beats chance on t in 2 of its 3 runs."),
+        ((24, 25, 26), "is not shown to beat chance on t."),
     ],
 )
 def test_a_way_of_training_stands_against_chance_with_all_its_runs(study, rights, sentence):
@@ -162,4 +165,4 @@ def test_a_way_of_training_stands_against_chance_with_all_its_runs(study, rights
         study.scores("t", f"mix.{seed}@5", range(right), step=5)
         study.seeds.setdefault("m+t+quick", []).append(study.tuned("t", "m", range(right), seed=seed))
     findings = [x for x in study.report("accuracy").findings if "chance" in x]
-    assert sorted(findings) == [f"m + quick (3 runs). {sentence}", f"mix (3 runs). {sentence}"]
+    assert sorted(findings) == [f"m + quick (3 runs) {sentence}", f"mix (3 runs) {sentence}"]

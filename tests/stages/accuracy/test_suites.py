@@ -63,11 +63,11 @@ def test_core_is_centred_has_an_interval_and_says_that_it_is_not_whole(tmp_path)
     assert (change.difference, change.verdict) == (pytest.approx((0.3 / 0.5 + 0.25 / 0.38) / 2), "better")
     assert study.report("accuracy").rows("summary")[0][:2] == [
         "a",
-        f"0.8 [{100 * line.low:.1f}, {100 * line.high:.1f}]‡",
+        f"0.8 [{100 * line.low:.1f}, {100 * line.high:.1f}]",
     ]
     terminal = " ".join((tmp_path / "summary.txt").read_text().split())
     assert (
-        "b against a on core. The centred score rose" in terminal
+        "b is better than a on core. The centred score rose" in terminal
         and "core is not the published CORE" in terminal
     )
 
@@ -143,13 +143,15 @@ def test_every_export_says_what_was_measured_and_marks_what_is_not_comparable(tm
         **LM_EVAL,
     )
     plant(study, "boolq", 40, {"a": 30, "b": 10}, **LM_EVAL)
-    assert study.report("accuracy").rows("summary")[0][1:3] == ["75.0", "70.0‡"]
+    page = study.report("accuracy")
+    assert page.rows("summary")[0][1:3] == ["75.0", "70.0"]
+    assert page.texts("table.summary th")[1:4] == ["boolq", "piqa‡", "Average‡"]
     exports = list((tmp_path / "exports").iterdir())
     assert len(exports) >= 12
     for path in exports:
         text = path.read_text(encoding="utf-8").replace("\\", "")
         assert "boolq: lm-eval protocol, 0 shots, acc, 40 items." in text, path
-        assert "acc, 20 items; ‡ not comparable with published figures (only 20 of the 1,838" in text, path
+        assert "acc, 20 items; not comparable with published figures (only 20 of the 1,838" in text, path
 
 
 def test_a_model_that_lost_shots_is_marked_and_the_other_is_not(tmp_path):
