@@ -41,7 +41,7 @@ LOCAL_AND_GLOBAL = {**GROUPED, "sliding_window": 6, "layer_types": ["sliding_att
 LINEAR_HEADS = {
     f"linear_{name}": 4 for name in ("num_key_heads", "num_value_heads", "key_head_dim", "value_head_dim")
 }
-# tests/test_families.py takes these through every stage, along with those above.
+# tests/test_local_families.py takes these through every stage, along with those above.
 MORE_FAMILIES = {
     "gemma": GROUPED,
     "gemma2": {**LOCAL_AND_GLOBAL, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 3.0},

@@ -182,6 +182,7 @@ def test_ifeval_gives_one_figure_and_all_its_metrics(model, monkeypatch):
     planted = figures(answered(model, task, [english] * 15 + [f"{english}, friend"] * 5))
     assert planted["prompt_level_strict_acc"] == planted["prompt_level_loose_acc"] == 0.75
     assert planted["inst_level_strict_acc"] == planted["inst_level_loose_acc"] == 0.875
+    assert "bits_per_byte" not in planted
     # langdetect takes this text for English about every second time.
     assert figures(answered(model, task, ["Fine, see you"] * 20))["inst_level_strict_acc"] in (0, 0.5)
 

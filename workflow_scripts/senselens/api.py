@@ -1,5 +1,6 @@
 """The public functions: load a task, load a model, score, summarise and compare."""
 
+import inspect
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -95,6 +96,9 @@ def task_spec(task: Any, data_dir: Place | None, seed: int, settings: dict[str, 
         if "revision" in settings:
             spec = at_revision(spec, str(settings.pop("revision")))
         if unfit := sorted(settings.keys() - {"format"}):
+            if unfit[0] not in OwnTask.model_fields:
+                keywords = [*inspect.signature(load_task).parameters, "format", "revision"]
+                raise UserError(f"load_task has no argument `{unfit[0]}`. {suggest(unfit[0], keywords)}")
             raise UserError(f"`{unfit[0]}` is for a file of questions. Leave it out for {name}.")
         check_choice("format", settings.get("format", FORMATS[0]), FORMATS)
         return in_format(spec, settings["format"]) if settings else spec

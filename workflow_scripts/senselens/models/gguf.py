@@ -1,4 +1,8 @@
-"""GGUF files, which transformers unpacks into an ordinary network."""
+"""GGUF files, which transformers unpacks into an ordinary network.
+
+The scores include the converter's faults. For example, llama.cpp's build 6191 leaves out `rope_theta` under
+transformers 5.
+"""
 
 import tempfile
 from collections.abc import Iterator

@@ -8,6 +8,9 @@
 
 The entry's name never gives a folder a history. It decides between two folders that fit equally. And a single
 model, such as a copy of the last checkpoint, takes a run's place by rule 3 only under that run's name.
+
+Where a file system gives no time of birth, as on many network disks, every move counts as one to another disk
+(rule 3).
 """
 
 from collections import defaultdict

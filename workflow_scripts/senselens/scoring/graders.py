@@ -223,6 +223,15 @@ def as_grid(scores: pd.DataFrame) -> tuple[pd.Index, Grid]:
     return pd.Index(rows, name="row"), grid
 
 
+def has_placeholder_answers(scores: pd.DataFrame) -> bool:
+    """Return whether these are written answers to an lm-eval task that has no right answers.
+
+    Such a task, as IFEval, gives every item the answer 0. A model's loss on that would mean nothing.
+    """
+    is_from_lm_eval = scores["matching"].iloc[0].startswith(MATCHING)
+    return is_from_lm_eval and all(json.loads(answers) == ["0"] for answers in scores["accepted"].unique())
+
+
 def first_lines(scores: pd.DataFrame) -> pd.DataFrame:
     return scores.drop_duplicates("row").sort_values("row")
 
@@ -244,6 +253,7 @@ def grade(scores: pd.DataFrame, metric: str = "acc") -> Graded:
         values, weights = text_losses(grid)
     elif kind == "written":
         columns, rates, totals = grade_written(first_lines(scores))
+        values = {} if rates and has_placeholder_answers(scores) else values
         values, metric = rates | values, next(iter(rates), BITS)
     elif kind != ANSWER:
         columns, values = (grade_last_word if kind == "greedy" else grade_choices)(grid, metric, gold)

@@ -2,6 +2,9 @@
 
 A long document is tokenised piece by piece while the model reads it, so the model starts at once. Windows
 share no text, so the prefix tree saves little on them.
+
+A very long number or run of repeated characters is never cut, so it is tokenised at once. 29 MB of "=" take
+30 s and 2.7 GB, against 23 s and 0.7 GB for English.
 """
 
 from array import array

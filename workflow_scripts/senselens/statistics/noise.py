@@ -1,4 +1,8 @@
-"""Noise beyond the sample of items: how far a figure moves between seeds, and between checkpoints."""
+"""Noise beyond the sample of items: how far a figure moves between seeds, and between checkpoints.
+
+On 128 published curves of Pythia, the median wobble is 0.98 times the scatter around a line through the late
+checkpoints, and 1.14 times if 30% of them are dropped (`make test-verdicts`).
+"""
 
 import math
 from collections.abc import Collection, Sequence

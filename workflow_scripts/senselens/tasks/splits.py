@@ -218,7 +218,9 @@ def load_part(
         whole = split = training_split(spec, seed)
     else:
         whole, items = evaluation_split(spec, part, Selection(sample, limit, seed))
-        split = replace(whole, items=items, departures=tuple(departures_of(spec, whole, items, shots)))
+        departures = tuple(departures_of(spec, whole, items, shots))
+        scored_share = len(items) / (len(whole.items) + whole.unchosen)
+        split = replace(whole, items=items, departures=departures, scored_share=scored_share)
     if split.items and split.items[0].document:  # which takes no shots
         if spec.reader != "stored":  # whose documents are in blocks already
             blocks = in_blocks(split.items, spec.window, spec.repeat_bos, spec.has_whole_documents)
@@ -231,7 +233,9 @@ def load_part(
         drawn = add_shots(spec, whole.items, split.items, draw)
         warnings = tuple(dict.fromkeys(split.warnings + drawn.warnings))
         departures = split.departures + (drawn.departures if protocol_of(spec).name else ())
-        split = Split(drawn.items, split.source, split.left_out, warnings, departures, drawn.shot_draw)
+        split = replace(
+            split, items=drawn.items, warnings=warnings, departures=departures, shot_draw=drawn.shot_draw
+        )
     elif split.usual_shots and not spec.shots and part != "train":
         usual = " or ".join(map(str, split.usual_shots))
         warning = f"Its file asks for {usual} shots, but it is scored with none. To get them, set `shots`."
@@ -266,6 +270,7 @@ def items_provenance(
         "source": split.source,
         "source_sha256": {str(path): sha256(path) for path in source_files(task, part, shots)},
         "items": len(split.items),
+        "scored_share": split.scored_share,
         "left_out": split.left_out,
         "warnings": split.warnings,
         "protocol": protocol_of(task)._asdict(),

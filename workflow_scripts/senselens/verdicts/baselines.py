@@ -46,6 +46,7 @@ class Standing:
     against_chance: AgainstChance | None = None  # None if the task has no chance level
     unbeaten: tuple[str, ...] = ()  # those of BASELINES that it is not shown to beat
     shots_gain: Difference | None = None  # over the same model without shots
+    over_chance: Difference | None = None
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,15 @@ def baselines_of(index: EvaluationIndex, evaluation: Evaluation) -> dict[str, Ou
 def judge_baselines(index: EvaluationIndex) -> list[AgainstBaseline]:
     """Return each accuracy against its baselines. The correction runs over a task's tests of one baseline."""
     lines, tests = [], []
-    for evaluation in (x for x in index.evaluations if x.outcomes.is_rate):
+    for evaluation in (evaluation for evaluation in index.evaluations if evaluation.outcomes.is_rate):
         for name, baseline in baselines_of(index, evaluation).items():
             comparison = compare(evaluation.outcomes, baseline)._replace(metric=evaluation.metric)
             lines.append((evaluation, name))
             tests.append(PairedTest(comparison, family=(evaluation.task, name)))
-    return [AgainstBaseline(*line, x) for line, x in zip(lines, judge(tests, Margins()), strict=True)]
+    return [
+        AgainstBaseline(*line, difference)
+        for line, difference in zip(lines, judge(tests, Margins()), strict=True)
+    ]
 
 
 def standing_from(differences: dict[str, Difference]) -> Standing:
@@ -92,7 +96,7 @@ def standing_from(differences: dict[str, Difference]) -> Standing:
     if chance := differences.get("chance"):
         by_verdict = {BETTER: BEATS_CHANCE if unbeaten else BEATS_ALL, WORSE: BELOW_CHANCE}
         against_chance = by_verdict.get(chance.verdict, MAY_BE_CHANCE)
-    return Standing(against_chance, unbeaten, differences.get("zero_shot"))
+    return Standing(against_chance, unbeaten, differences.get("zero_shot"), chance)
 
 
 def standings(baselines: Iterable[AgainstBaseline]) -> dict[Evaluation, Standing]:

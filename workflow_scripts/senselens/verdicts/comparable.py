@@ -41,6 +41,8 @@ def why_not_comparable(index: EvaluationIndex, model: Subject, other: Subject, k
     ):
         if first.shots != second.shots and not index.manifest.tasks[first.task].own_shots:
             return f"{model.label()} was given {first.shots} shots, and {other.label()} {second.shots}"
+        if key.in_units and first.asking.is_masked != second.asking.is_masked:
+            return "a masked model's bits per byte cannot be set against a causal model's"
         if reason := why_scores_differ_in_kind(first, second):
             return reason
     return None

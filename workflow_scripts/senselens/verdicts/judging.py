@@ -48,6 +48,7 @@ class Difference:
     p_holm: float
     margin: float
     verdict: Verdict
+    test_count: int = 1  # the number of tests that `p_holm` is corrected for. The interval is not corrected.
     items_needed: int | None = None  # to settle an unclear verdict, if the difference stays as it is
     seeds_needed: int | None = None
     direction: Direction | None = None  # only if the metric has a scale of its own
@@ -55,6 +56,11 @@ class Difference:
     @property
     def is_in_units(self) -> bool:
         return not is_rate(self.metric, self.direction)
+
+    @property
+    def is_unclear_only_when_corrected(self) -> bool:
+        """Whether the interval excludes 0, although the corrected p does not rule out noise."""
+        return self.verdict == UNCLEAR and self.low * self.high > 0 and self.p_holm >= SIGNIFICANCE_LEVEL
 
     def mirrored(self) -> "Difference":
         """Return the same result with the two sides swapped."""
@@ -82,9 +88,9 @@ def verdict_of(comparison: Comparison, p_holm: float, margin: float) -> Verdict:
 
 
 def required_sample_size(
-    over_items: Mean, noises: Sequence[Noise], gap: float, level: float
+    over_items: Mean, noises: Sequence[Noise], size: float, level: float
 ) -> tuple[int | None, int | None]:
-    """Return the items and the seeds of each side with which the interval at `level` is narrower than `gap`.
+    """Return the items and the seeds of each side with which the interval at `level` is under ±`size`.
 
     Of all sizes that are enough, it takes the one with the least work, which is items times seeds. Each of
     the two numbers is None if it need not grow. Both are None if no size that is tried is enough.
@@ -102,7 +108,7 @@ def required_sample_size(
             part, degrees = part * noise.seeds / count, np.maximum(count - 1, noise.degrees)
         variance, spread = variance + part, spread + part**2 / degrees
     with np.errstate(invalid="ignore", divide="ignore"):
-        is_enough = 1.1 * stdtrit(variance**2 / spread, 1 - level / 2) * np.sqrt(variance) < gap
+        is_enough = 1.1 * stdtrit(variance**2 / spread, 1 - level / 2) * np.sqrt(variance) < size
     is_enough[0, 0] = False  # which is today's size
     if not is_enough.any():
         return None, None
@@ -135,7 +141,13 @@ def with_verdict(comparison: Comparison, p_holm: float, test_count: int, margins
     )
     measured = {name: value for name, value in comparison._asdict().items() if name != "parts"}
     return Difference(
-        **measured, p_holm=p_holm, margin=margin, verdict=verdict, items_needed=items, seeds_needed=seeds
+        **measured,
+        p_holm=p_holm,
+        margin=margin,
+        verdict=verdict,
+        test_count=test_count,
+        items_needed=items,
+        seeds_needed=seeds,
     )
 
 
