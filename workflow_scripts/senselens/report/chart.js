@@ -1,5 +1,4 @@
 // Each chart is one metric on one task. Under it, a line of text for each curve gives the step that is pointed at.
-const MAIN_METRICS = ["accuracy", "bits per byte"];
 const HEIGHT = 250;
 const MOST_DOTS = 30;
 const data = await unpackJson("curve-data");
@@ -7,15 +6,18 @@ const colours = new Map(data.colours);
 const menus = byId("curve-menus").elements;
 const shortNumber = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const theme = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
-const isLevel = (curve) => curve.points[0].x === null; // a single model, which has no steps
+const isLevel = (curve) => curve.points[0].x === null; // A single model has no steps, and is a horizontal line.
 const stepsOf = (chart) =>
   distinct(chart.curves.flatMap((curve) => curve.points.map((point) => point.x)))
     .filter((x) => x !== null)
     .sort((a, b) => a - b);
 
-let plots = [];
+const nearest = (values, distanceOf) => values.reduce((best, next) => (distanceOf(next) < distanceOf(best) ? next : best));
 
-// uPlot takes one column for the steps, and one for each line. A band lies between two lines without a stroke.
+const drawnCharts = []; // each has its uPlot as `plot`, and `pointAt`, which moves its cursor to a step
+
+// Returns the lines as uPlot takes them: a column of steps, and a column for each line.
+// A band lies between two lines without a stroke.
 function linesOf(chart, steps) {
   const [columns, series, bands] = [[steps], [{}], []];
   const add = (values, look) => {
@@ -48,28 +50,29 @@ function markBreaks(plot, chart) {
   pen.save();
   pen.fillStyle = theme("--orange")();
   for (const point of chart.curves.flatMap((curve) => curve.points)) {
-    if (!point.worse || point.x < scales.x.min || point.x > scales.x.max) continue;
+    if (!point.drop || point.x < scales.x.min || point.x > scales.x.max) continue;
     const [x, y] = [plot.valToPos(point.x, "x", true), plot.valToPos(point.value, "y", true) - size / 2];
     pen.fill(new Path2D(`M${x} ${y} l${-size} ${-2 * size} h${2 * size} z`));
   }
   pen.restore();
 }
 
-// A curve that lacks this step gives its nearest one, and names it. A single seed is listed only where it dropped.
+// Returns a line of text for each curve at this step. A curve that lacks the step gives its nearest one, and
+// names it. A single seed is listed only where it dropped.
 function readout(chart, step) {
   const lines = chart.curves.flatMap(({ name, points, isFaint }) => {
-    const point = points.reduce((best, next) => (Math.abs(next.x - step) < Math.abs(best.x - step) ? next : best));
-    if (isFaint && !point.worse) return [];
-    const key = element("span.swatch");
-    key.style.background = colours.get(name);
-    const remarks = [point.worse && ` ▼ ${point.worse}`, point.caution && ` † ${point.caution}`].join("");
+    const point = nearest(points, ({ x }) => Math.abs(x - step));
+    if (isFaint && !point.drop) return [];
+    const swatch = element("span.swatch");
+    swatch.style.background = colours.get(name);
+    const remarks = [point.drop && ` ▼ ${point.drop}`, point.caution && ` † ${point.caution}`].join("");
     const label = [name, point.step].filter(Boolean).join(", ");
-    return element("li", key, `${label}: `, element("b", point.text), element("small", remarks));
+    return element("li", swatch, `${label}: `, element("b", point.text), element("small", remarks));
   });
   return chart.chance === null ? lines : [...lines, element("li", element("span.swatch.chance"), "chance")];
 }
 
-// Powers of ten. The scale is linear below the first step after 0, so that step 0 has a place too.
+// Returns the ticks of a logarithmic axis. It is linear below the first step after 0, so that step 0 has a place.
 function logTicks(plot, axis, least, most) {
   const powers = (factors) => range(16).flatMap((power) => factors.map((factor) => factor * 10 ** power));
   const within = (ticks) => [0, ...ticks.filter((x) => x >= plot.scales.x.asinh)].filter((x) => least <= x && x <= most);
@@ -82,8 +85,11 @@ function draw(task, chart, isLog) {
   const [title, box, values] = [`${task.name}: ${chart.title}`, element("div.plot"), element("ul.readout")];
   Object.assign(box, { tabIndex: 0, role: "group", ariaLabel: title });
   values.ariaLive = "polite";
-  let at = steps.length - 1;
-  const read = (place) => values.replaceChildren(...readout(chart, steps[(at = place)]));
+  let stepIndex; // of the step that is pointed at
+  function showValues(index) {
+    stepIndex = index;
+    values.replaceChildren(...readout(chart, steps[index]));
+  }
   const grid = { stroke: theme("--rule"), width: 1 };
   const axis = { stroke: theme("--faint"), grid, ticks: { show: false } };
   const stepAxis = {
@@ -100,30 +106,37 @@ function draw(task, chart, isLog) {
     series,
     bands,
     legend: { show: false },
-    cursor: { y: false, points: { show: false } },
+    cursor: { y: false, points: { show: false }, sync: { key: "curves", scales: ["x", null] } },
     scales: { x: { time: false, range: (_, least, most) => [least, most], ...(isLog && logScale) } },
     axes: [{ ...axis, ...stepAxis }, { ...axis, size: 48 }],
     hooks: {
       draw: [(plot) => markBreaks(plot, chart)],
-      setCursor: [({ cursor }) => cursor.idx !== null && cursor.idx !== at && read(cursor.idx)],
+      setCursor: [({ cursor }) => cursor.idx !== null && cursor.idx !== stepIndex && showValues(cursor.idx)],
     },
   };
   const plot = new uPlot(options, columns, box);
-  const pointAt = (left) => plot.setCursor({ left, top: 1 });
-  plot.over.addEventListener("pointermove", (event) => event.pointerType === "touch" && pointAt(event.offsetX));
-  box.addEventListener("keydown", (event) => {
-    const place = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: steps.length - 1 }[event.key];
-    if (!(place in steps)) return;
-    event.preventDefault();
-    pointAt(plot.valToPos(steps[place], "x"));
-    read(place);
+  function pointAt(step) {
+    const index = nearest(range(steps.length), (index) => Math.abs(steps[index] - step));
+    plot.setCursor({ left: plot.valToPos(steps[index], "x"), top: 1 });
+    showValues(index); // Several steps may share one pixel, so the cursor alone cannot tell which is meant.
+  }
+  // uPlot's `sync` shares only the mouse between the charts.
+  const pointAllAt = (step) => drawnCharts.forEach((drawn) => drawn.pointAt(step));
+  plot.over.addEventListener("pointermove", (event) => {
+    if (event.pointerType === "touch") pointAllAt(plot.posToVal(event.offsetX, "x"));
   });
-  read(at);
-  plots.push(plot);
+  box.addEventListener("keydown", (event) => {
+    const index = { ArrowLeft: stepIndex - 1, ArrowRight: stepIndex + 1, Home: 0, End: steps.length - 1 }[event.key];
+    if (!(index in steps)) return;
+    event.preventDefault();
+    pointAllAt(steps[index]);
+  });
+  showValues(steps.length - 1);
+  drawnCharts.push({ plot, pointAt });
   return element("div.chart", element("h3", title), box, values);
 }
 
-// Steps such as 1, 2, 4, 8 … need a logarithmic scale.
+// Returns whether the steps need a logarithmic scale, as 1, 2, 4, 8 … do.
 function growByFactors(steps) {
   const last = steps.at(-1);
   return last > 100 * Math.max(1, steps.find((x) => x > 0)) && steps[steps.length >> 1] < last / 10;
@@ -135,27 +148,35 @@ function byTokens(chart) {
 }
 
 function resize() {
-  for (const plot of plots) plot.setSize({ width: plot.root.parentElement.clientWidth, height: HEIGHT });
+  for (const { plot } of drawnCharts) plot.setSize({ width: plot.root.parentElement.clientWidth, height: HEIGHT });
+}
+
+// Returns the options of the menu "Metric". The first is "" on every task, and stands for its main metrics.
+// So a task that has only bits per byte does not pass that on to the next task as the reader's choice.
+function metricOptions(task) {
+  const mainMetrics = task.charts.filter((chart) => chart.isMain).map((chart) => chart.metric);
+  const singleCharts = task.charts.filter((chart) => !chart.isMain || mainMetrics.length > 1);
+  return [["", mainMetrics.join(" and ")], ...same(singleCharts.map((chart) => chart.metric))];
 }
 
 function update(wanted) {
-  fill(menus.curve, same(data.tasks.map((task) => task.name)), wanted.curve || data.first);
+  fill(menus.curve, same(data.tasks.map((task) => task.name)), wanted.curve || data.firstTask);
   const task = data.tasks[menus.curve.selectedIndex];
-  const metrics = task.charts.map((chart) => chart.metric);
-  const hasBoth = MAIN_METRICS.every((metric) => metrics.includes(metric));
-  fill(menus.metric, [...(hasBoth ? [["", MAIN_METRICS.join(" and ")]] : []), ...same(metrics)], wanted.metric);
+  fill(menus.metric, metricOptions(task), wanted.metric);
   fill(menus.axis, same(data.axes), wanted.axis);
   menus.axis.parentElement.hidden = data.axes.length < 2;
   const charts = task.charts
-    .filter(({ metric }) => (menus.metric.value ? [menus.metric.value] : MAIN_METRICS).includes(metric))
+    .filter((chart) => (menus.metric.value ? chart.metric === menus.metric.value : chart.isMain))
     .map((chart) => (menus.axis.value === "tokens" ? byTokens(chart) : chart));
   const usualScale = growByFactors(stepsOf(charts[0])) ? "logarithmic" : "linear";
   fill(menus.scale, same(["linear", "logarithmic"]), wanted.scale || usualScale);
-  for (const plot of plots.splice(0)) plot.destroy();
+  for (const { plot } of drawnCharts.splice(0)) plot.destroy();
   byId("charts").replaceChildren(...charts.map((chart) => draw(task, chart, menus.scale.value === "logarithmic")));
   resize();
 }
 
 keepInAddress(byId("curve-menus"), "curves", update);
 new ResizeObserver(resize).observe(byId("curve-menus"));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plots.forEach((plot) => plot.redraw(false)));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const { plot } of drawnCharts) plot.redraw(false);
+});
