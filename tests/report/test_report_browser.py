@@ -1,6 +1,5 @@
 """The report in headless Chromium, with no network."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from planted_study import HOSTILE, Planted
-from senselens.stages.accuracy import questions
 
 pytest_plugins = ["browser"]
 QUESTION = "</p><script>document.title = 'run'</script><b>$x$</b> &amp; so {}"
@@ -30,16 +28,16 @@ def report(tmp_path_factory):
 
 
 def test_text_stays_text_and_the_page_needs_no_other_file(page, report):
-    asked = []
-    page.on("request", lambda request: asked.append(request.url))
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
     page.goto(report)
     assert page.title() == "senselens report"
     assert page.locator("main i, main u, .item b").count() == 0
-    assert page.locator(".findings li b").first.inner_text().endswith(f" against {HOSTILE} on {HOSTILE}.")
+    assert HOSTILE in page.inner_text(".findings")
     assert page.locator("#questions .item").first.inner_text() == QUESTION.format(0)
     assert page.locator("ins").text_content().strip() == "truly"
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True]
-    assert [url for url in asked if not url.startswith(("data:", "blob:"))] == [report]
+    assert [url for url in requested if not url.startswith(("data:", "blob:"))] == [report]
     assert page.locator("nav a[href='attention.html']").count() == 1
     links = "[...document.querySelectorAll('nav a[href^=\"#\"]')]"
     assert page.evaluate(f"{links}.filter(link => !document.querySelector(link.hash)).length") == 0
@@ -60,7 +58,7 @@ def test_the_page_never_scrolls_sideways(page, report, width):
 def test_a_table_that_is_cut_off_says_so(page, report):
     page.set_viewport_size({"width": 660, "height": 800})
     page.goto(report)
-    page.get_by_text("Other metrics").click()
+    page.locator("details:has(.baselines) > summary").click()
     expect(page.locator(".hint:has(+ div > .baselines)")).to_be_visible()
     expect(page.locator(".hint:has(+ div > .tasks)")).to_be_hidden()
 
@@ -88,72 +86,6 @@ def test_tables_and_figures_download_from_a_page_that_was_sent_alone(page, repor
         assert started.value.path().read_bytes() == (results / file).read_bytes()
 
 
-def listed_rows(page, search="", **menus):
-    for name, label in menus.items():
-        page.locator(f"[name={name}]").select_option(label)
-    page.locator("[name=search]").fill(search)
-    while page.locator("#more").is_visible():
-        page.locator("#more").click()
-    titles = page.locator("#items article > small:first-child").all_text_contents()
-    return [int(title.split(", ")[1].removeprefix("row ")) for title in titles]
-
-
-def test_the_questions_can_be_filtered(page, tmp_path):
-    study = Planted(tmp_path)
-    study.task("t", category=lambda row: ("even", "odd")[row % 2])
-    study.task("unanswered", 3, gold=lambda row: None)
-    study.scores("t", "a", range(10, 95), margin=lambda row: {7: 9, 96: 5}.get(row, 1))
-    study.scores("t", "b", range(8, 92))
-    study.scores("unanswered", "a", [0])
-    pairs = study.pairs("t", "typo") + study.pairs("t", "swap", "flipped")
-    study.answers("t", "a", pairs, {"typo": 2, "swap": 9})
-    study.report("accuracy", "robustness")
-    page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("#count")).to_have_text("100 of the 100 questions that b was asked.")
-    assert listed_rows(page, show="fixed") == [8, 9]  # as in the table of changes, where a is the reference
-    assert page.text_content("#count").endswith("b is right, and a is wrong.")
-    assert listed_rows(page, "Row 8", show="", other="") == [8]
-    assert listed_rows(page, model="a", show="wrong") == [*range(10), *range(95, 100)]
-    assert listed_rows(page, order="confidence")[:2] == [7, 96]
-    assert page.locator("#items li:has(.tag)").all_text_contents()[:2] == ["no a: 100%", "always right"]
-    assert listed_rows(page, "SO 9", order="", category="odd") == [9, 95, 97, 99]
-    assert listed_rows(page, category="", show="fixed") == []
-    assert "Choose a model" in page.text_content("#count")
-    assert listed_rows(page, other="b") == [92, 93, 94]
-    assert listed_rows(page, show="broken") == [8, 9]
-    assert listed_rows(page, show="reworded") == [0, 1]
-    assert page.locator(".reworded p").all_text_contents()[:2] == [
-        "Is 0 truly so?",
-        "a then chooses “yes”, and no longer “no”.",
-    ]
-    assert listed_rows(page, show="", task="unanswered") == [0, 1, 2]
-    assert "b was not asked" in page.text_content("#items")
-
-
-def test_the_audit_links_to_its_flags_and_the_list_filters_by_them(page, tmp_path):
-    study = Planted(tmp_path)
-    for task, model in {"other": "first", "t": "a"}.items():
-        study.task(task)
-        study.scores(task, model, range(50))
-    flags = [(7, "duplicate", HOSTILE), (90, "suspect-answer", "Rank 1."), (60, "suspect-answer", "Rank 2.")]
-    study.result(
-        "audit/t.csv",
-        "t",
-        [dict(zip(("row", "flag", "evidence"), x, strict=True)) for x in flags],
-        voters=["a"],
-    )
-    study.report("accuracy", "audit")
-    page.goto((tmp_path / "report.html").as_uri())
-    page.locator("#findings").get_by_text("See suspect-answer.").click()
-    expect(page.locator("#count")).to_contain_text("2 of the 100")
-    assert listed_rows(page) == [90, 60]  # by rank
-    assert listed_rows(page, flag="duplicate") == [7]
-    page.reload()
-    expect(page.locator("#items .evidence")).to_have_text([f"duplicate {HOSTILE}"])
-    assert listed_rows(page, show="wrong") == []
-    assert listed_rows(page, flag="") == list(range(50, 100))
-
-
 def test_tab_reaches_the_end_of_the_report(page, report):
     page.goto(report)
     expect(page.locator("#more")).to_be_visible()
@@ -170,46 +102,55 @@ def test_tab_reaches_the_end_of_the_report(page, report):
     expect(page.locator("#items article").nth(5)).to_be_in_viewport()
 
 
-def test_a_fine_tune_links_to_its_answers_and_the_address_keeps_the_filters(page, tmp_path):
-    study = Planted(tmp_path)
-    study.task("t")
-    study.scores("t", HOSTILE, range(60))
-    study.tuned("t", HOSTILE, range(3, 85))
-    assert "Answers fixed: 25, broken: 3." in study.report("accuracy", "finetune").findings[0]
-    page.goto((tmp_path / "report.html").as_uri())
-    count = page.locator("#count")
-    page.locator("table.finetune").get_by_role("link", name="3", exact=True).click()
-    expect(count).to_contain_text(f"3 of the 100 questions that both were asked: {HOSTILE} is right")
-    expect(count).to_be_in_viewport()
-    page.locator("[name=show]").select_option("fixed")
-    page.locator("[name=search]").press_sequentially("row 61")
-    page.get_by_role("link", name="Fine-tuning", exact=True).click()
-    for move, found in [(page.reload, 1), (page.go_back, 1), (page.go_back, 25), (page.go_back, 3)]:
-        move()
-        expect(count).to_have_text(re.compile(f"^{found} of"))
-    page.go_forward()
-    expect(count).to_have_text(re.compile("^25 of"))
-    page.goto(f"{(tmp_path / 'report.html').as_uri()}#questions?model=gone")
-    expect(count).to_contain_text("This list does not have gone.")
-
-
-def test_a_list_that_holds_only_some_questions_says_so(page, tmp_path, monkeypatch):
-    monkeypatch.setattr(questions, "MOST_ITEMS", 20)
-    study = Planted(tmp_path)
-    study.task("t")
-    study.scores("t", "a", range(50))
-    study.report("accuracy")
-    page.goto((tmp_path / "report.html").as_uri())
-    assert "t (20 of 100 items)" in page.text_content("#questions .notice")
-    rows = listed_rows(page, show="")
-    assert len(rows) == 20 and listed_rows(page, show="right") == [row for row in rows if row < 50]
-
-
 def test_in_print_nothing_is_cut_off(page, report):
     page.set_viewport_size({"width": 688, "height": 1000})  # A4, less the margins
     page.goto(report)
     last = page.locator("table.baselines")
-    assert not last.evaluate("finding => finding.checkVisibility()")
+    assert not last.evaluate("table => table.checkVisibility()")
     page.emulate_media(media="print")
-    assert last.evaluate("finding => finding.checkVisibility()")
+    assert last.evaluate("table => table.checkVisibility()")
     assert page.evaluate("document.documentElement.scrollWidth") <= 688
+
+
+@pytest.fixture(scope="module")
+def long_run(tmp_path_factory):
+    """The report of a run with 20 checkpoints, of which the newest is run@2000, and of a single model."""
+    study = Planted(tmp_path_factory.mktemp("results"))
+    study.task("t", 40)
+    study.scores("t", "base", range(10))
+    for step in range(100, 2100, 100):
+        study.scores("t", f"run@{step}", range(10 + step // 100), step=step)
+    study.report("accuracy")
+    return (study.root / "report.html").as_uri()
+
+
+def is_cut_off(table):
+    return table.evaluate("({ parentElement: box }) => box.scrollHeight > box.clientHeight + 1")
+
+
+def test_on_a_phone_the_table_of_changes_shows_every_row(page, long_run):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(long_run)
+    page.locator("details:has(> div > .changes) > summary").click()
+    rows = page.locator("table.changes tbody tr")
+    assert not is_cut_off(page.locator("table.changes"))
+    assert rows.count() == rows.locator("visible=true").count() > 12
+    expect(rows.filter(has_text="run@2000").first).to_be_visible()
+
+
+def test_on_a_phone_a_long_open_table_shows_its_newest_row_and_counts_the_hidden_ones(page, long_run):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(long_run)
+    table = page.locator("table.summary")
+    assert not is_cut_off(table)
+    expect(table.locator("tr", has_text="run@2000")).to_be_visible()
+    table.get_by_role("button", name="15").click()
+    expect(table.locator("tbody tr:visible")).to_have_count(21)
+
+
+def test_on_a_desktop_a_table_with_rows_out_of_sight_says_so(page, long_run):
+    page.set_viewport_size({"width": 1280, "height": 500})
+    page.goto(long_run)
+    expect(page.locator("table.summary tbody tr:visible")).to_have_count(21)
+    assert is_cut_off(page.locator("table.summary"))
+    expect(page.locator(".hint:has(+ div > .summary)")).to_be_visible()

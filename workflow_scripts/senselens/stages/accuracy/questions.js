@@ -1,107 +1,163 @@
+// The list of questions. A question is known by its index in `items`, and each model's lists follow that order.
 const FIRST_PAGE = 5;
 const NEXT_PAGE = 50;
 const ROW = /\brow\s*(\d+)\b,?/; // a search for "row 8"
 const { items, models } = await unpackJson("question-data");
 const filters = byId("filters").elements;
-const heading = (item) => [item.task, `row ${item.row}`, item.category].filter(Boolean).join(", ");
-const searched = (item) => [`${item.task},`, item.category, item.prompt, ...item.options];
-const texts = items.map((item) => searched(item).join("\n").toLowerCase());
+const list = byId("items");
+const searchTexts = items.map((item) =>
+  [`${item.task},`, item.category, item.prompt, ...item.options].join("\n").toLowerCase(),
+);
 
-const wasAsked = (model, at) => model.chosen[at] !== null;
-const isRight = (model, at) => wasAsked(model, at) && model.chosen[at] === items[at].gold;
-const isWrong = (model, at) => wasAsked(model, at) && items[at].gold !== null && !isRight(model, at);
+const wasAsked = (model, index) => model.chosen[index] !== null;
+const isRight = (model, index) => wasAsked(model, index) && model.chosen[index] === items[index].gold;
+const isWrong = (model, index) => wasAsked(model, index) && items[index].gold !== null && !isRight(model, index);
+const modelNamed = (name) => models.find((model) => model.name === name);
+
+// The options of the menu "Show". The report offers one only if it can find something.
 const KINDS = {
-  "": ["all questions", () => true],
-  wrong: ["wrong answers", (at, model) => isWrong(model, at)],
-  right: ["right answers", (at, model) => isRight(model, at)],
-  fixed: ["fixed: right now, wrong in the other", (at, model, other) => isRight(model, at) && isWrong(other, at)],
-  broken: ["broken: wrong now, right in the other", (at, model, other) => isWrong(model, at) && isRight(other, at)],
-  reworded: ["changed by rewording", (at, model) => at in model.reworded],
-  explained: ["with an explanation", (at) => Object.keys(items[at].pages).length],
+  "": { text: "All questions", passes: () => true },
+  wrong: { text: "Wrong answers", passes: (index, model) => isWrong(model, index) },
+  right: { text: "Right answers", passes: (index, model) => isRight(model, index) },
+  fixed: {
+    text: "Fixed: this model is right, and the other is wrong",
+    passes: (index, model, other) => isRight(model, index) && isWrong(other, index),
+    needsOther: true,
+    isOffered: models.length > 1,
+  },
+  broken: {
+    text: "Broken: this model is wrong, and the other is right",
+    passes: (index, model, other) => isWrong(model, index) && isRight(other, index),
+    needsOther: true,
+    isOffered: models.length > 1,
+  },
+  reworded: {
+    text: "Answers that changed with the wording",
+    passes: (index, model) => index in model.reworded,
+    isOffered: models.some((model) => Object.keys(model.reworded).length),
+  },
+  explained: {
+    text: "Questions with an explanation",
+    passes: (index) => Object.keys(items[index].pages).length,
+    isOffered: items.some((item) => Object.keys(item.pages).length),
+  },
 };
 
-let found = []; // the places of the items that pass the filters
+// One question's card
 
-const percent = (confidence) => (confidence === null ? "" : `: ${confidence}%`);
-const showsText = (model, at) => at in model.written && (model.chosen[at] < 0 || model.confidence[at] === null);
+const showsWrittenText = (model, index) =>
+  index in model.written && (model.chosen[index] < 0 || model.confidence[index] === null);
+const hsame = (item) => item.options.some(Boolean); // A table of results may not give the right answer.
 
-function card(at, ...shown) {
-  const item = items[at];
-  const tags = (choice) => [
-    ...(choice === item.gold ? [" ", element("span.tag.right", "right")] : []),
-    ...shown
-      .filter((model) => model.chosen[at] === choice)
-      .flatMap((model) => [" ", element("span.tag.chosen", model.name + percent(model.confidence[at]))]),
-  ];
-  const hasOptions = item.options.some(Boolean); // A table of results may not give the right answer.
-  const remark = (model) => {
-    if (!wasAsked(model, at)) return `${model.name} was not asked this question.`;
-    if (item.gold === null) return "";
-    if (!hasOptions) return `${model.name} is ${model.chosen[at] === item.gold ? "right" : "wrong"}.`;
-    return model.chosen[at] < 0 && !showsText(model, at) ? `${model.name} would write something else.` : "";
-  };
-  const reworded = (model) =>
-    (model.reworded[at] ?? []).map(({ edit, prompt, before, after }) =>
+function optionLine(index, choice, shownModels) {
+  const tags = choice === items[index].gold ? [element("span.tag.right", "right")] : [];
+  for (const model of shownModels.filter((model) => model.chosen[index] === choice)) {
+    const confidence = model.confidence[index];
+    tags.push(element("span.tag.chosen", confidence === null ? model.name : `${model.name}: ${confidence}%`));
+  }
+  return element("li", items[index].options[choice], ...tags.flatMap((tag) => [" ", tag]));
+}
+
+// Returns a sentence on the model's answer, or "" if the tags on the options say all.
+function outcomeSentence(model, index) {
+  const item = items[index];
+  if (!wasAsked(model, index)) return `${model.name} was not asked this question.`;
+  if (index in model.outcomes) return `${model.name} ${model.outcomes[index]}.`;
+  if (item.gold === null) return "";
+  if (!hsame(item)) return `${model.name} is ${isRight(model, index) ? "right" : "wrong"}.`;
+  return model.chosen[index] < 0 && !showsWrittenText(model, index) ? `${model.name} would write something else.` : "";
+}
+
+function rewordings(model, index) {
+  return (model.reworded[index] ?? []).map(({ edit, prompt, before, after }) =>
+    element(
+      "div.reworded",
+      element("small", `Reworded (${edit})`),
+      element("p.item", prompt),
+      element("p", `${model.name} then chooses “${after}”, and no longer “${before}”.`),
+    ),
+  );
+}
+
+// Returns a link to each page that explains an answer. A mistake without one gets the command that makes it.
+function explanations(index, shownModels) {
+  const { task, row, pages, has_choices: hasChoices } = items[index];
+  const why = (name) => `Why did ${name} answer so?`;
+  const links = Object.entries(pages).map(([name, href]) => element("p", Object.assign(element("a", why(name)), { href })));
+  const lacksPage = (model) => isWrong(model, index) && !Object.hasOwn(pages, model.name);
+  const commands = shownModels
+    .filter((model) => hasChoices && lacksPage(model) && Object.hasOwn(model.explain_commands, task))
+    .map((model) =>
       element(
-        "div.reworded",
-        element("small", `Reworded (${edit})`),
-        element("p.item", prompt),
-        element("p", `${model.name} then chooses “${after}”, and no longer “${before}”.`),
+        "details.explain",
+        element("summary", why(model.name)),
+        element("p", "Run this in the study's folder, which holds results/. Then open why.html."),
+        element("code.command", `${model.explain_commands[task]} --row ${row} --out why.html`),
       ),
     );
-  const pageLink = ([name, href]) => element("p", Object.assign(element("a", `Why did ${name} answer so?`), { href }));
+  return [...links, ...commands];
+}
+
+function card(index, shownModels) {
+  const item = items[index];
   return element(
     "article",
-    element("small", heading(item)),
+    element("small", [item.task, `row ${item.row}`, item.category].filter(Boolean).join(", ")),
     element("p.item", item.prompt),
-    element("ul", ...(hasOptions ? item.options : []).map((option, choice) => element("li", option, ...tags(choice)))),
-    ...shown
-      .filter((model) => showsText(model, at))
-      .map((model) => element("p.item", element("span.tag", `${model.name} wrote`), " ", model.written[at])),
-    element("small", shown.map(remark).filter(Boolean).join(" ")),
-    ...shown.flatMap(reworded),
-    ...Object.entries(item.pages).map(pageLink),
-    ...Object.entries(item.flags).map(([flag, [, evidence]]) =>
+    element("ul", ...range(hsame(item) ? item.options.length : 0).map((choice) => optionLine(index, choice, shownModels))),
+    ...shownModels
+      .filter((model) => showsWrittenText(model, index))
+      .map((model) => element("p.item", element("span.tag", `${model.name} wrote`), " ", model.written[index])),
+    element("small.outcome", shownModels.map((model) => outcomeSentence(model, index)).filter(Boolean).join(" ")),
+    ...shownModels.flatMap((model) => rewordings(model, index)),
+    ...explanations(index, shownModels),
+    ...Object.entries(item.flags).map(([flag, { evidence }]) =>
       element("p.evidence", element("span.tag", flag), " ", element("small", evidence)),
     ),
   );
 }
 
-const named = (menu) => models.find((model) => model.name === menu.value);
+// The menus
 
-// Returns the first of the new cards.
-function showMore(count) {
-  const shown = distinct([filters.model, filters.other].map(named)).filter(Boolean);
-  const start = byId("items").children.length;
-  byId("items").append(...found.slice(start, start + count).map((at) => card(at, ...shown)));
-  byId("more").hidden = start + count >= found.length;
-  return byId("items").children[start];
-}
-
-const names = same(models.map((model) => model.name));
 const tasks = distinct(items.map((item) => item.task));
 const flags = distinct(items.flatMap((item) => Object.keys(item.flags))).sort();
-const offered = {
-  fixed: models.length > 1,
-  broken: models.length > 1,
-  reworded: models.some((model) => Object.keys(model.reworded).length),
-  explained: items.some((item) => Object.keys(item.pages).length),
-};
-const kinds = Object.entries(KINDS).filter(([kind]) => offered[kind] ?? true);
-const needsOther = (kind) => ["fixed", "broken"].includes(kind);
+const kindOptions = Object.entries(KINDS).flatMap(([kind, { text, isOffered = true }]) => (isOffered ? [[kind, text]] : []));
+const nameOptions = (choices) => same(choices.map((model) => model.name));
+const isInTask = (index) => ["", items[index].task].includes(filters.task.value);
+const isInCategory = (index) => ["", items[index].category].includes(filters.category.value);
+const hasFlag = (index) => !filters.flag.value || filters.flag.value in items[index].flags;
+
+// Returns the model that was asked these questions in the most tasks. Of several, it is the first.
+function modelWithMostTasks(candidates, indices) {
+  const taskCounts = candidates.map(
+    (model) => new Set(indices.filter((index) => wasAsked(model, index)).map((index) => items[index].task)).size,
+  );
+  return candidates[taskCounts.indexOf(Math.max(...taskCounts))];
+}
+
+// Offers only the models that were asked some of these questions, so that no choice gives an empty list.
+function setModelMenus(wanted, indices) {
+  const answering = models.filter((model) => indices.some((index) => wasAsked(model, index)));
+  const candidates = answering.length ? answering : models;
+  const model = candidates.find(({ name }) => name === wanted.model) ?? modelWithMostTasks(candidates, indices);
+  fill(filters.model, nameOptions(candidates), model.name);
+  const others = candidates.filter(
+    (other) => other !== model && indices.some((index) => wasAsked(model, index) && wasAsked(other, index)),
+  );
+  const [wantedOther, reference] = [wanted.other, model.reference].map((name) => others.find((other) => other.name === name));
+  const isOtherNeeded = KINDS[filters.show.value].needsOther && others.length > 0;
+  const other = wantedOther ?? (isOtherNeeded ? (reference ?? others[0]) : undefined);
+  fill(filters.other, [...(isOtherNeeded ? [] : [["", "no other model"]]), ...nameOptions(others)], other?.name ?? "");
+}
 
 function setMenus(wanted) {
   fill(filters.task, [["", "all"], ...same(tasks)], wanted.task);
-  const inTask = items.filter((item) => ["", item.task].includes(filters.task.value));
-  const categories = distinct(inTask.map((item) => item.category)).filter(Boolean).sort();
+  const inTask = range(items.length).filter(isInTask);
+  const categories = distinct(inTask.map((index) => items[index].category)).filter(Boolean).sort();
   fill(filters.category, [["", "all"], ...same(categories)], wanted.category);
-  // A link to a flag names no model, so take the first one that was asked such a question.
-  const hasFlagged = (model) => items.some((item, at) => wanted.flag in item.flags && wasAsked(model, at));
-  fill(filters.model, names, wanted.model || (models.find(hasFlagged) ?? models[0]).name);
-  fill(filters.show, kinds.map(([kind, [text]]) => [kind, text]), wanted.show);
-  const usualOther = needsOther(filters.show.value) ? named(filters.model).reference : "";
-  fill(filters.other, [["", "no other"], ...names], wanted.other || usualOther);
   fill(filters.flag, [["", "any or none"], ...same(flags)], wanted.flag);
+  fill(filters.show, kindOptions, wanted.show);
+  setModelMenus(wanted, inTask.filter(isInCategory).filter(hasFlag));
   fill(filters.order, [["", "by row"], ["confidence", "most confident first"]], wanted.order);
   if (filters.search.value !== wanted.search) filters.search.value = wanted.search;
   filters.category.parentElement.hidden = !categories.length;
@@ -109,41 +165,83 @@ function setMenus(wanted) {
   filters.other.parentElement.hidden = models.length < 2;
 }
 
-function tally(asked, model, other) {
-  const [count, total] = [found, asked].map((places) => places.length.toLocaleString("en"));
-  if (!needsOther(filters.show.value)) return `${count} of the ${total} questions that ${model.name} was asked.`;
-  if (!other) return "Choose a model under “Compared with”.";
+// Returns a sentence for each task or model that the reader wanted, and that the menus do not show.
+function noticesOn(wanted) {
+  const isShown = (name) => name === filters.model.value || name === filters.other.value;
+  const absentTasks = wanted.task && wanted.task !== filters.task.value ? [wanted.task] : [];
+  const absentModels = distinct([wanted.model, wanted.other]).filter((name) => name && !isShown(name));
+  return [
+    ...[...absentTasks, ...absentModels.filter((name) => !modelNamed(name))].map((name) => `This list does not have ${name}.`),
+    ...absentModels.filter(modelNamed).map((name) => `${name} was not asked these questions.`),
+  ];
+}
+
+// The list
+
+let matches = []; // the indices of the questions that pass the filters
+
+// Adds cards to the list, and returns the first of them.
+function showMore(count) {
+  const shownModels = [filters.model.value, filters.other.value].map(modelNamed).filter(Boolean);
+  const start = list.children.length;
+  list.append(...matches.slice(start, start + count).map((index) => card(index, shownModels)));
+  byId("more").hidden = start + count >= matches.length;
+  return list.children[start];
+}
+
+function countSentence(askedCount, model, other) {
+  const [count, total] = [matches.length, askedCount].map((number) => number.toLocaleString("en"));
+  if (!KINDS[filters.show.value].needsOther) return `${count} of the ${total} questions that ${model.name} was asked.`;
+  if (!other) return `Only ${model.name} was asked these questions, so there is no model to compare it with.`;
   const [right, wrong] = filters.show.value === "fixed" ? [model, other] : [other, model];
   return `${count} of the ${total} questions that both were asked: ${right.name} is right, and ${wrong.name} is wrong.`;
 }
 
 function update(wanted) {
   setMenus(wanted);
-  const [model, other] = [filters.model, filters.other].map(named);
-  const [task, category, flag, kind] = ["task", "category", "flag", "show"].map((name) => filters[name].value);
+  const [model, other] = [filters.model.value, filters.other.value].map(modelNamed);
+  const [kind, flag] = [KINDS[filters.show.value], filters.flag.value];
   const search = filters.search.value.toLowerCase();
   const [row, words] = [search.match(ROW)?.[1], search.replace(ROW, " ").split(/\s+/)];
-  const asked = range(items.length).filter(
-    (at) =>
-      ["", items[at].task].includes(task) && wasAsked(model, at) && (!needsOther(kind) || (other && wasAsked(other, at))),
+  const askedIndices = range(items.length).filter(
+    (index) => isInTask(index) && wasAsked(model, index) && (!kind.needsOther || (other && wasAsked(other, index))),
   );
-  found = asked.filter(
-    (at) =>
-      ["", items[at].category].includes(category) &&
-      (!flag || flag in items[at].flags) &&
-      (!row || items[at].row === Number(row)) &&
-      KINDS[kind][1](at, model, other) &&
-      words.every((word) => texts[at].includes(word)),
+  matches = askedIndices.filter(
+    (index) =>
+      isInCategory(index) &&
+      hasFlag(index) &&
+      (!row || items[index].row === Number(row)) &&
+      kind.passes(index, model, other) &&
+      words.every((word) => searchTexts[index].includes(word)),
   );
-  if (flag) found.sort((a, b) => items[a].flags[flag][0] - items[b].flags[flag][0]); // suspect answers are ranked
-  if (filters.order.value) found.sort((a, b) => model.confidence[b] - model.confidence[a]);
-  const absent = ["task", "model", "other"].filter((name) => wanted[name] && wanted[name] !== filters[name].value);
-  const notices = absent.map((name) => `This list does not have ${wanted[name]}.`);
-  byId("count").textContent = [...notices, tally(asked, model, other)].join(" ");
-  byId("items").replaceChildren();
+  if (flag) matches.sort((a, b) => items[a].flags[flag].rank - items[b].flags[flag].rank);
+  if (filters.order.value) matches.sort((a, b) => model.confidence[b] - model.confidence[a]);
+  byId("count").textContent = [...noticesOn(wanted), countSentence(askedIndices.length, model, other)].join(" ");
+  list.replaceChildren();
   showMore(FIRST_PAGE);
 }
 
+// Back from an explanation loads this page anew. So its entry in the history notes the link that was followed.
+function noteFollowedLink({ target }) {
+  if (!target.matches("a")) return;
+  const followedLink = {
+    cardCount: list.children.length,
+    place: [...list.querySelectorAll("a")].indexOf(target),
+    top: target.getBoundingClientRect().top,
+  };
+  history.replaceState({ followedLink }, "");
+}
+
+function returnToLink({ cardCount, place, top }) {
+  showMore(cardCount - list.children.length);
+  const link = list.querySelectorAll("a")[place]; // It may be gone, if the report has been written again.
+  link?.focus({ preventScroll: true });
+  if (link) scrollBy(0, link.getBoundingClientRect().top - top);
+  history.replaceState(null, "");
+}
+
+list.addEventListener("click", noteFollowedLink);
 byId("more").addEventListener("click", () => Object.assign(showMore(NEXT_PAGE), { tabIndex: -1 }).focus());
 keepInAddress(byId("filters"), "questions", update);
-if (address().place === "questions" && isNewVisit()) byId("questions").scrollIntoView(); // it has only now got its height
+if (history.state?.followedLink) returnToLink(history.state.followedLink);
+else if (address().place === "questions" && isNewVisit()) byId("questions").scrollIntoView(); // It has only now got its height.
