@@ -16,6 +16,7 @@ USUAL_FONT = "DejaVu Sans"
 
 @cache
 def glyphs(path: str) -> frozenset[int]:
+    """Return the code points that a font file can draw. A broken file has none."""
     with suppress(RuntimeError, OSError):
         if (font := get_font(path)).scalable:  # unlike a font of coloured emoji
             return frozenset(font.get_charmap())
@@ -24,14 +25,14 @@ def glyphs(path: str) -> frozenset[int]:
 
 @cache
 def other_fonts() -> list[str]:
-    """Upright fonts without serifs come first."""
+    """Return the paths of the installed fonts. Upright fonts without serifs come first."""
     paths = sorted(findSystemFonts())
     return sorted(paths, key=lambda path: ("Sans" not in path, "Bold" in path or "Italic" in path))
 
 
 @cache
 def font_for(character: str) -> str | None:
-    """The name of a font that has the character."""
+    """Return the name of a font that has the character. If none has, warn and return None."""
     if ord(character) in glyphs(findfont(USUAL_FONT)) or character == "\n":
         return USUAL_FONT
     for path in other_fonts():
@@ -43,39 +44,40 @@ def font_for(character: str) -> str | None:
 
 @cache
 def register(path: str) -> str:
+    """Make a font file known to matplotlib, and return its family's name."""
     fontManager.addfont(path)  # matplotlib's own list misses the fonts that were installed after it
     return get_font(path).family_name
 
 
 @cache
 def warn_of_missing_font() -> None:
-    warn("no installed font has some characters of the figures. Install the Noto fonts.")
+    warn("no font has some characters, so the figures show codes such as U+6A21. Install the Noto fonts.")
 
 
 def drawable(text: str) -> str:
-    """A character that no font has becomes its code point, since an empty box would say nothing."""
+    """Return the text with a code point, such as U+6A21, in place of each character that no font has."""
     return "".join(char if font_for(char) else code_point(char) for char in text)
 
 
 def set_fonts(figure: Figure) -> bool:
-    """Give each text the fonts for its characters. Returns whether any needs more than the usual one."""
+    """Give each text the fonts for its characters, and return whether any needs more than the usual one."""
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
         axis.get_majorticklabels()  # which fills them in
-    needed = False
+    needs_other_fonts = False
     for text in figure.findobj(Text):
         if others := set(filter(None, map(font_for, text.get_text()))) - {USUAL_FONT}:
             text.set_fontfamily([*text.get_fontfamily(), *sorted(others)])
-            needed = True
-    return needed
+            needs_other_fonts = True
+    return needs_other_fonts
 
 
 def label(text: str, width: int) -> str:
-    """Wrapped and never cut, since two long names may differ anywhere. `width` counts Latin letters."""
+    """Return the text wrapped to `width` Latin letters. It is never cut: long names may differ anywhere."""
     text = drawable(text)
-    too_long = any(len(word) > width for word in text.split())
-    wide = sum(east_asian_width(char) in "WF" for char in text)  # a Chinese character is as wide as two
-    characters = max(1, width * len(text) // (len(text) + wide or 1))
-    return textwrap.fill(text, characters, break_on_hyphens=too_long)
+    has_long_word = any(len(word) > width for word in text.split())
+    wide_count = sum(east_asian_width(char) in "WF" for char in text)  # a Chinese character is as wide as two
+    characters = max(1, width * len(text) // (len(text) + wide_count or 1))
+    return textwrap.fill(text, characters, break_on_hyphens=has_long_word)
 
 
 def code_point(character: str) -> str:

@@ -1,5 +1,6 @@
 """Figures made of titled panels, laid out on as many pages as they need."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,35 +18,41 @@ from senselens.report.style import Gallery
 WIDTH, LONE_WIDTH, PAGE_HEIGHT = 8.6, 6.4, 9.0  # inches
 ROW, LINE = 0.26, 0.15  # inches: a row with a name of one line, and each further line
 TITLE_LINE = 0.18  # inches
-BELOW = 0.075  # from the middle of a row to its lesser marks
+BELOW = 0.075  # inches, from the middle of a row down to its baselines' marks
 ROW_CHARACTERS, LEGEND_CHARACTERS = 26, 44
 TUNED = "A name with “+ recipe” is that model, fine-tuned on the task."
 
 
 class Panel(NamedTuple):
+    """One plot of a figure, which is drawn once the figure has made room for it."""
+
     title: str
     draw: Callable[[Axes], object]
-    height: float = 2.5
+    height: float = 2.5  # inches
 
 
 def legend_label(name: str) -> str:
-    """Matplotlib leaves a label that starts with an underscore out of the legend."""
+    """Return a name wrapped for the legend. Matplotlib would leave out one that starts with an underscore."""
     text = label(name, LEGEND_CHARACTERS)
     return f" {text}" if text.startswith("_") else text
 
 
 def row_edges(names: Sequence[str], least: float = ROW) -> NDArray:
-    """In inches from the top, for one row for each name. A row is as tall as its wrapped name needs."""
+    """Return the edges of one row for each name, in inches from the top.
+
+    A row is as tall as its wrapped name needs, and no lower than `least`.
+    """
     heights = [max(least, ROW + LINE * label(name, ROW_CHARACTERS).count("\n")) for name in names]
     return np.cumsum([0, *heights])
 
 
 def rows_height(names: Sequence[str], least: float = ROW) -> float:
+    """Return the height in inches of a panel with a row for each name, with its title and its axis."""
     return 0.9 + float(row_edges(names, least)[-1])
 
 
 def name_rows(axes: Axes, names: Sequence[str], least: float = ROW) -> NDArray:
-    """Returns each row's middle."""
+    """Write the names down the vertical axis, and return the middle of each name's row."""
     edges = row_edges(names, least)
     rows = (edges[:-1] + edges[1:]) / 2
     axes.set_yticks(rows, [label(name, ROW_CHARACTERS) for name in names], fontsize=8)
@@ -55,12 +62,13 @@ def name_rows(axes: Axes, names: Sequence[str], least: float = ROW) -> NDArray:
 
 
 def chance_marks(axes: Axes, names: Sequence[str], chance: ArrayLike) -> None:
-    """One for each row, since rows may be measured on different items."""
+    """Draw chance as a dotted line in each row, since rows may be measured on different items."""
     edges = row_edges(names)
     axes.vlines(chance, edges[:-1], edges[1:], color="black", linestyle=":", label="chance")
 
 
 def percent_axis(axes: Axes, which: str, title: str) -> None:
+    """Show the axis "x" or "y" in percent, and end it at 0 and 100. Call this after drawing."""
     axis = axes.xaxis if which == "x" else axes.yaxis
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:z.4g}%"))
@@ -72,14 +80,15 @@ def percent_axis(axes: Axes, which: str, title: str) -> None:
 def whiskers(
     axes: Axes, x: ArrayLike, value: ArrayLike, low: ArrayLike, high: ArrayLike, **look: Any
 ) -> None:
+    """Draw points with a vertical bar for each interval."""
     axes.vlines(x, low, high, color=look["color"], linewidth=0.9, alpha=0.7)
     axes.plot(x, value, markersize=4.5, **look)
 
 
-def layer_map(axes: Axes, values: NDArray, x: str = "head", **look: Any) -> AxesImage:
-    """A heat map with a row for each layer. `x` says what its columns are."""
+def layer_map(axes: Axes, values: NDArray, columns: str = "head", **look: Any) -> AxesImage:
+    """Draw a heat map with a row for each layer. `columns` says what its columns are."""
     image = axes.imshow(values, aspect="auto", interpolation="nearest", **look)
-    axes.set(xlabel=x, ylabel="layer")
+    axes.set(xlabel=columns, ylabel="layer")
     axes.grid(False)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
@@ -87,29 +96,31 @@ def layer_map(axes: Axes, values: NDArray, x: str = "head", **look: Any) -> Axes
 
 
 def dodge(place: int, count: int, steps: ArrayLike) -> float:
-    """A small shift along x, so that the intervals of several series do not hide each other."""
+    """Return a small shift along x for one of `count` series, so that their intervals do not overlap."""
     gaps = np.diff(np.unique(steps))
     room = min(0.4 * gaps.min(), 0.12 * gaps.sum()) if gaps.size else 0.8
     return float((place - (count - 1) / 2) * room / max(count, 6))
 
 
 def add_legend(figure: Figure) -> None:
-    """One for the whole figure, below it. The figure grows to hold it."""
-    found: dict[str, Any] = {}
+    """Add one legend for all panels, below them. The figure grows to hold it."""
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, names = axes.get_legend_handles_labels()
-        found |= zip(names, handles, strict=True)
-    if not found:
+        entries |= zip(names, handles, strict=True)
+    if not entries:
         return
-    widest = max(len(line) for name in found for line in name.splitlines())
-    columns = min(len(found), max(1, int(figure.get_figwidth() / (0.55 + 0.07 * widest))))
-    lines = -(-len(found) // columns) + sum(name.count("\n") for name in found)
-    figure.legend(found.values(), found, loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
+    widest = max(len(line) for name in entries for line in name.splitlines())
+    columns = min(len(entries), max(1, int(figure.get_figwidth() / (0.55 + 0.07 * widest))))
+    lines = math.ceil(len(entries) / columns) + sum(name.count("\n") for name in entries)
+    figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=8
+    )
     figure.set_figheight(figure.get_figheight() + 0.15 + lines * (0.03 + LINE))
 
 
 def titled_figure(title: str, width: float, height: float) -> Figure:
-    """An empty figure with `height` inches free below its title, however many lines that takes."""
+    """Return an empty figure with `height` inches free below its title, however many lines that takes."""
     heading = label(title, int(8 * width))
     size = (width, height + 0.4 + TITLE_LINE * heading.count("\n"))
     figure = Figure(size, layout=ConstrainedLayoutEngine(h_pad=0.07, w_pad=0.07))
@@ -118,6 +129,7 @@ def titled_figure(title: str, width: float, height: float) -> Figure:
 
 
 def lay_out(title: str, rows: Sequence[Sequence[Panel]], lone_width: float = LONE_WIDTH) -> Figure:
+    """Return a figure with these rows of panels drawn. `lone_width` is its width if it has one column."""
     columns = len(rows[0])
     titles = [[label(panel.title, {1: 48, 2: 34}.get(columns, 28)) for panel in row] for row in rows]
     heights = [max(panel.height for panel in row) for row in rows]
@@ -126,16 +138,17 @@ def lay_out(title: str, rows: Sequence[Sequence[Panel]], lone_width: float = LON
         title, WIDTH if columns > 1 else lone_width, sum(heights) + TITLE_LINE * more_lines
     )
     grid = figure.add_gridspec(len(rows), columns, height_ratios=[height - 0.7 for height in heights])
-    for y, row in enumerate(rows):
-        for x, panel in enumerate(row):
-            axes = figure.add_subplot(grid[y, x])
-            axes.set_title(titles[y][x], fontsize=9.5)
+    for row_number, row in enumerate(rows):
+        for column, panel in enumerate(row):
+            axes = figure.add_subplot(grid[row_number, column])
+            axes.set_title(titles[row_number][column], fontsize=9.5)
             panel.draw(axes)
     add_legend(figure)
     return figure
 
 
 def pages(panels: Sequence[Panel], columns: int) -> Iterator[list[Sequence[Panel]]]:
+    """Yield the rows of panels of each page. A row that is taller than a page gets one to itself."""
     page: list[Sequence[Panel]] = []
     for start in range(0, len(panels), columns):
         row = panels[start : start + columns]
@@ -156,9 +169,12 @@ def add_panels(
     columns: int = 2,
     in_report: int = 2,
 ) -> None:
-    """No panels make no figure. The first `in_report` pages go into the report."""
-    found = list(pages(panels, columns))
-    for place, rows in enumerate(found, start=1):
-        heading = title if len(found) == 1 else f"{title} ({place} of {len(found)})"
+    """Add a figure of these panels, on as many pages as they need. Without panels, add nothing.
+
+    The first `in_report` pages go into the report.
+    """
+    all_pages = list(pages(panels, columns))
+    for place, rows in enumerate(all_pages, start=1):
+        heading = title if len(all_pages) == 1 else f"{title} ({place} of {len(all_pages)})"
         stem = name if place == 1 else f"{name}_page{place}"
         figures.add(stem, lay_out(heading, rows), heading, caption, place <= in_report)

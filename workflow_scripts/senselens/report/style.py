@@ -34,22 +34,23 @@ SETTINGS = {
     "savefig.dpi": DPI,
     "text.parse_math": False,  # users' names and tokens may hold dollar signs
 }
-Looks = dict[str, dict[str, Any]]
+Looks = dict[str, dict[str, Any]]  # by the name of a line, its colour and marker
 
 
 def looks(names: Iterable[str]) -> Looks:
-    """A colour and a marker for each series, as arguments to matplotlib."""
+    """Return a colour and a marker for each name, as arguments to matplotlib."""
     styles = zip(dict.fromkeys(names), cycle(PALETTE), cycle(MARKERS))
     return {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
 
 
 def file_name(name: str) -> str:
+    """Return a name that is safe as a file's. If it had to change, a hash keeps it apart from others."""
     plain = re.sub(r"[^A-Za-z0-9.+_-]+", "_", name)[:120]
     return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
 def lay_out_once(figure: Figure) -> None:
-    """Left to itself, matplotlib lays a figure out anew and draws it twice for each file."""
+    """Fix a figure's layout. Otherwise matplotlib would lay it out anew, and draw it twice, for each file."""
     FigureCanvasAgg(figure)
     figure.set_dpi(DPI)
     if engine := figure.get_layout_engine():
@@ -60,13 +61,15 @@ def lay_out_once(figure: Figure) -> None:
 
 @dataclass
 class Gallery:
+    """A stage's folder of figures, and their captions."""
+
     folder: Path
     captions: list[dict[str, str | bool]] = field(default_factory=list)
 
     def add(self, name: str, figure: Figure, title: str, caption: str, in_report: bool = True) -> None:
-        """Save as PNG and PDF. The caption says how to read the figure."""
+        """Save a figure as PNG and PDF. The caption says how to read it."""
         stem = file_name(name)
-        taken = [str(x["file"]).casefold() for x in self.captions]
+        taken = [str(entry["file"]).casefold() for entry in self.captions]
         while f"{stem}.png".casefold() in taken:  # task a_b with model c, and task a with model b_c
             stem += "+"
         has_other_fonts = set_fonts(figure)
@@ -82,8 +85,11 @@ class Gallery:
 
 @contextmanager
 def gallery(out: Path) -> Iterator[Gallery]:
-    """Make figures inside the block, where the style applies. `out` appears once all are drawn."""
+    """Yield a gallery, whose folder `out` appears once all figures are drawn.
+
+    Make the figures inside the block, because the style applies only there.
+    """
     with atomic_folder(out) as folder, matplotlib.rc_context(SETTINGS):
-        drawn = Gallery(folder)
-        yield drawn
-        write_json(folder / CAPTIONS_FILE, drawn.captions)
+        figures = Gallery(folder)
+        yield figures
+        write_json(folder / CAPTIONS_FILE, figures.captions)

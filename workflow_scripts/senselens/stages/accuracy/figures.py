@@ -23,12 +23,12 @@ from .shown import last_on_each_task
 MOST_IN_A_LEGEND = 6  # models; more get a row each
 BASELINE_MARKERS = dict(zip(BASELINES, "s<>x", strict=True))
 CHANCE = (
-    "Each dot is an accuracy, with its 95% interval. The dotted line is chance, and the grey marks are "
-    f"what rules that need no reasoning get on the same items. {panels.TUNED} "
-    "A † marks a result that has a caution in the table. Of a series, only the last checkpoint is drawn."
+    "Each dot is an accuracy, with its 95% interval. The dotted line is chance. The grey marks are "
+    f"baselines, such as always giving the most common label, on the same items. {panels.TUNED} "
+    "A † marks a result that has a caution in the table. A training run is shown by its last checkpoint."
 )
 SHOTS = (
-    "Accuracy, with 95% intervals, as solved examples are put before each question. Points are shifted "
+    "Accuracy, with 95% intervals, by the number of few-shot examples. Points are shifted "
     "a little, to keep them apart. Where a task has no training file, the few-shot points are "
     "measured on half of the items only."
 )
@@ -39,10 +39,12 @@ SIZE = (
 
 
 def metric_label(lines: pd.DataFrame) -> str:
+    """Return the label of the axis, such as "accuracy (acc, or acc_norm)"."""
     return f"accuracy ({', or '.join(lines['metric'].unique())})"
 
 
 def against_chance(lines: pd.DataFrame, axes: Axes) -> None:
+    """Draw a row for each accuracy, with chance and the baselines."""
     names = list(lines["label"])
     rows = panels.name_rows(axes, names)
     axes.hlines(rows, lines["low"], lines["high"], color=PALETTE[0], linewidth=1.6)
@@ -61,7 +63,7 @@ def row_panel(title: str, lines: pd.DataFrame) -> Panel:
 
 
 def chance_panels(lines: pd.DataFrame) -> Iterator[Panel]:
-    """A panel for each task. Tasks with one result share a panel, so that none has a single point."""
+    """Yield a panel for each task. Tasks with one result share a panel, so that none has a single point."""
     is_alone = lines.groupby("task")["task"].transform("size") == 1
     if len(alone := lines[is_alone]) > 1:
         names = alone["plain_label"]
@@ -69,18 +71,19 @@ def chance_panels(lines: pd.DataFrame) -> Iterator[Panel]:
             yield row_panel(names.iloc[0], alone.assign(label=alone["task"] + alone["mark"]))
         else:
             yield row_panel("", alone.assign(label=alone["task"] + ": " + alone["label"]))
-    yield from (row_panel(task, own) for task, own in lines[~is_alone].groupby("task", sort=False))
+    yield from (row_panel(task, on_task) for task, on_task in lines[~is_alone].groupby("task", sort=False))
 
 
 def shots_in_rows(lines: pd.DataFrame, look: Looks, axes: Axes) -> None:
-    """For many models: a row for each, with a mark for each number of shots."""
+    """Draw a row for each model, with a mark for each number of shots. This suits many models."""
     names = list(lines["model"].unique())
     rows = pd.Series(panels.name_rows(axes, names), names)
-    for place, (shots, own) in enumerate(by_shots := lines.groupby("shots")):
-        y = rows[own["model"]] + 0.8 * panels.ROW * ((place + 0.5) / len(by_shots) - 0.5)
+    for place, (shots, at_shots) in enumerate(by_shots := lines.groupby("shots")):
+        place_in_row = (place + 0.5) / len(by_shots) - 0.5  # between -0.5 and 0.5
+        y = rows[at_shots["model"]] + 0.8 * panels.ROW * place_in_row
         style = look[f"{shots}-shot"]
-        axes.hlines(y, own["low"], own["high"], color=style["color"], linewidth=0.9)
-        axes.plot(own["value"], y, linestyle="", markersize=4, label=f"{shots}-shot", **style)
+        axes.hlines(y, at_shots["low"], at_shots["high"], color=style["color"], linewidth=0.9)
+        axes.plot(at_shots["value"], y, linestyle="", markersize=4, label=f"{shots}-shot", **style)
     panels.percent_axis(axes, "x", metric_label(lines))
 
 
@@ -92,26 +95,34 @@ def chance_line(lines: pd.DataFrame, axes: Axes) -> None:
 
 
 def against_shots(lines: pd.DataFrame, look: Looks, axes: Axes) -> None:
+    """Draw a line for each model over the numbers of shots."""
     models = lines.sort_values("shots", kind="stable").groupby("model", sort=False)
-    for place, (model, own) in enumerate(models):
-        x = own["shots"] + panels.dodge(place, len(models), lines["shots"])
+    for place, (model, of_model) in enumerate(models):
+        x = of_model["shots"] + panels.dodge(place, len(models), lines["shots"])
         name = panels.legend_label(model)
-        panels.whiskers(axes, x, own["value"], own["low"], own["high"], label=name, **look[model])
+        panels.whiskers(
+            axes, x, of_model["value"], of_model["low"], of_model["high"], label=name, **look[model]
+        )
     axes.set(xticks=sorted(set(lines["shots"])), xlabel="shots")
     chance_line(lines, axes)
 
 
 def size_label(size: float, _: int = 0) -> str:
+    """Return a number of parameters as in "125M". Matplotlib also passes the tick's place."""
     scale, unit = (1e9, "B") if size >= 1e9 else (1e6, "M") if size >= 1e6 else (1e3, "k")
     return f"{size / scale:.3g}{unit}"
 
 
 def against_size(lines: pd.DataFrame, look: Looks, axes: Axes) -> None:
-    for (base, tuned), own in lines.groupby(["base", lines["base"] != lines["model"]], sort=False):
-        style = look[base] | ({"markerfacecolor": "white"} if tuned else {"label": panels.legend_label(base)})
-        if tuned and base not in set(lines["model"]):
+    """Draw each model at its number of parameters. A fine-tune is a hollow mark in its base's colour."""
+    for (base, is_tuned), of_base in lines.groupby(["base", lines["base"] != lines["model"]], sort=False):
+        style = look[base] | (
+            {"markerfacecolor": "white"} if is_tuned else {"label": panels.legend_label(base)}
+        )
+        if is_tuned and base not in set(lines["model"]):
             style["label"] = panels.legend_label(f"{base}, fine-tuned")
-        panels.whiskers(axes, own["parameters"], own["value"], own["low"], own["high"], linestyle="", **style)
+        sizes, values, lows, highs = (of_base[name] for name in ("parameters", "value", "low", "high"))
+        panels.whiskers(axes, sizes, values, lows, highs, linestyle="", **style)
     least, most = lines["parameters"].min(), lines["parameters"].max()
     axes.set(xscale="log", xlabel="parameters", xlim=(least / 1.7, most * 1.7))
     axes.xaxis.set_major_locator(LogLocator(subs=(1,) if most > 50 * least else (1, 2, 5)))
@@ -121,25 +132,29 @@ def against_size(lines: pd.DataFrame, look: Looks, axes: Axes) -> None:
 
 
 def shots_panels(lines: pd.DataFrame) -> Iterator[Panel]:
+    """Yield a panel for each task that was asked with several numbers of shots."""
     by_model, by_shots = looks(lines["model"]), looks(f"{shots}-shot" for shots in sorted(lines["shots"]))
-    for task, own in lines.groupby("task", sort=False):
-        if own["shots"].nunique() > 1 and len(by_model) <= MOST_IN_A_LEGEND:
-            yield Panel(task, partial(against_shots, own, by_model))
-        elif own["shots"].nunique() > 1:
-            height = panels.rows_height(list(own["model"].unique()))
-            yield Panel(task, partial(shots_in_rows, own, by_shots), height)
+    for task, on_task in lines.groupby("task", sort=False):
+        if on_task["shots"].nunique() > 1 and len(by_model) <= MOST_IN_A_LEGEND:
+            yield Panel(task, partial(against_shots, on_task, by_model))
+        elif on_task["shots"].nunique() > 1:
+            height = panels.rows_height(list(on_task["model"].unique()))
+            yield Panel(task, partial(shots_in_rows, on_task, by_shots), height)
 
 
 def size_panels(lines: pd.DataFrame) -> Iterator[Panel]:
+    """Yield a panel for each task and number of shots that has models of several sizes."""
     look = looks(lines["base"])
-    for (task, shots), own in lines.groupby(["task", "shots"], sort=False):
-        if own.drop_duplicates("base")["parameters"].nunique() < 2:
+    for (task, shots), on_task in lines.groupby(["task", "shots"], sort=False):
+        if on_task.drop_duplicates("base")["parameters"].nunique() < 2:
             continue
         if len(look) <= MOST_IN_A_LEGEND:
-            yield Panel(f"{task}, {shots}-shot", partial(against_size, own, look))
+            yield Panel(f"{task}, {shots}-shot", partial(against_size, on_task, look))
         else:
-            labels = [f"{size_label(x.parameters)}: {x.subject.label(task)}" for x in own.itertuples()]
-            ordered = own.assign(label=labels).sort_values("parameters", ascending=False, kind="stable")
+            labels = [
+                f"{size_label(line.parameters)}: {line.subject.label(task)}" for line in on_task.itertuples()
+            ]
+            ordered = on_task.assign(label=labels).sort_values("parameters", ascending=False, kind="stable")
             yield row_panel(f"{task}, {shots}-shot", ordered.assign(**dict.fromkeys(BASELINES)))
 
 
@@ -163,14 +178,14 @@ def drawn_lines(verdicts: Verdicts) -> pd.DataFrame:
 
 
 def accuracy_figures(out: Output, verdicts: Input) -> None:
-    """Draw accuracy against steps, settings, chance, shots and size."""
-    typed = read_typed(verdicts, Verdicts)
-    lines = drawn_lines(typed)
+    """Draw the curves over training, and the results against settings, chance, shots and model size."""
+    study_verdicts = read_typed(verdicts, Verdicts)
+    lines = drawn_lines(study_verdicts)
     by_chance, by_size = list(chance_panels(lines)), list(size_panels(lines.dropna(subset="parameters")))
     by_shots = list(shots_panels(lines[lines["base"] == lines["model"]]))
     with gallery(out) as figures:
-        add_curves(figures, typed)
-        add_setting_figures(figures, typed)
+        add_curves(figures, study_verdicts)
+        add_setting_figures(figures, study_verdicts)
         add_panels(figures, "against_chance", "Accuracy against chance", CHANCE, by_chance, in_report=6)
         add_panels(figures, "against_shots", "Accuracy against shots", SHOTS, by_shots)
         add_panels(figures, "against_size", "Accuracy against model size", SIZE, by_size)

@@ -15,24 +15,30 @@ from senselens.report.style import Gallery, Looks, looks
 from senselens.verdicts.rankings import Place, Ranking
 from senselens.verdicts.study import Verdicts
 
-MOST_TICKS, WIDE_RANGE = 8, 8  # values that span more than this factor get a logarithmic axis
+MOST_TICKS = 8  # up to this many values of a setting each get a tick
+WIDE_RANGE = 8  # values that span more than this factor get a logarithmic axis
 CAPTION = (
-    "Each point is an entry's last checkpoint, or the mean over its seeds. A line joins entries whose other "
-    "settings are equal. A bar is the 95% interval of the paired difference to the best entry, which has "
-    "a ring. A hollow mark is a run that is not trained as long as the others yet."
+    "The best result has a ring. Each point is a model, a run's last checkpoint, or the mean over seeds. "
+    "A line joins points whose other settings are equal. A bar is the 95% interval of the difference from "
+    "the best, paired by item. A hollow mark is a run that is not yet trained as long as the others."
 )
 
 
-def number_of(place: Place, name: str) -> float | None:
+def numeric_setting(place: Place, name: str) -> float | None:
+    """Return an entry's value of a setting, or None if it has none or that is no number."""
     value = place.settings.get(name)
     return None if isinstance(value, bool | str) else value
 
 
 def other_settings(place: Place, name: str) -> str:
-    return ", ".join(f"{key} {setting_text(x)}" for key, x in sorted(place.settings.items()) if key != name)
+    """Return an entry's settings besides this one, as the label of its line."""
+    return ", ".join(
+        f"{key} {setting_text(value)}" for key, value in sorted(place.settings.items()) if key != name
+    )
 
 
 def draw_line(points: Sequence[tuple[float, Place]], label: str, style: dict[str, Any], axes: Axes) -> None:
+    """Draw one line. Each point is an entry with its value of the setting, which is its x."""
     values = [place.headline.estimate.value for _, place in points]
     axes.plot([x for x, _ in points], values, markersize=4.5, label=panels.legend_label(label), **style)
     for (x, place), value in zip(points, values, strict=True):
@@ -46,7 +52,8 @@ def draw_line(points: Sequence[tuple[float, Place]], label: str, style: dict[str
 
 
 def draw_setting(ranking: Ranking, name: str, look: Looks, axes: Axes) -> None:
-    points = [(x, place) for place in ranking.places if (x := number_of(place, name)) is not None]
+    """Draw a ranking's entries against the setting of this name."""
+    points = [(x, place) for place in ranking.places if (x := numeric_setting(place, name)) is not None]
     points.sort(key=lambda point: point[0])
     for label, line in group_by(points, lambda point: other_settings(point[1], name)).items():
         draw_line(line, label, look[label], axes)
@@ -64,9 +71,10 @@ def draw_setting(ranking: Ranking, name: str, look: Looks, axes: Axes) -> None:
 
 
 def setting_panels(rankings: Sequence[Ranking], name: str) -> Iterator[Panel]:
+    """Yield a panel for each ranking in which the setting has at least two values."""
     look = looks(sorted(other_settings(place, name) for ranking in rankings for place in ranking.places))
     for ranking in rankings:
-        if len({number_of(place, name) for place in ranking.places} - {None}) > 1:
+        if len({numeric_setting(place, name) for place in ranking.places} - {None}) > 1:
             scope = ranking.scope
             title = scope.task + (f", {scope.study_shots}-shot" if scope.study_shots else "")
             yield Panel(title, partial(draw_setting, ranking, name, look))
@@ -75,7 +83,8 @@ def setting_panels(rankings: Sequence[Ranking], name: str) -> Iterator[Panel]:
 def add_setting_figures(figures: Gallery, verdicts: Verdicts) -> None:
     """Add a figure for each setting that is a number, and that has at least two values."""
     rankings = overall_rankings(verdicts)
-    for name in dict.fromkeys(name for ranking in rankings for x in ranking.places for name in x.settings):
+    places = (place for ranking in rankings for place in ranking.places)
+    for name in dict.fromkeys(name for place in places for name in place.settings):
         add_panels(
             figures,
             f"setting_{name}",

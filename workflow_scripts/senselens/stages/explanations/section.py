@@ -8,6 +8,7 @@ from senselens.report.wording import counted
 
 
 def build_section(results: Results) -> Section:
+    """Return the section, which is a list of links to the pages."""
     links = [
         Markup('<li><a href="{}">{}</a></li>').format(
             address, f"{folder.task}, row {row}: {results.label(folder.task, folder.model)}"
@@ -15,5 +16,5 @@ def build_section(results: Results) -> Section:
         for folder, row, address in results.explanations
     ]
     html = Markup('<ul class="explanations">{}</ul>').format(Markup().join(links)) if links else None
-    remark = f"The folder explanations has {counted(len(links), 'page')}." if links else ""
+    remark = f"The folder results/explanations has {counted(len(links), 'page')}." if links else ""
     return Section("Explanations", html=html, remark=remark)
