@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from senselens.errors import UserError
@@ -33,27 +34,36 @@ def load(folder: Path, auto_class: Any, role: str) -> tuple[Any, Any]:
     return tokenizer, model.eval()
 
 
-class CachedProjection(torch.nn.Module):
-    """DeBERTa projects its relative positions on every call, which costs more than a sentence does."""
+class NearPositions:
+    """A faster stand-in for the step in which a DeBERTa layer adds its relative positions to the attention.
 
-    def __init__(self, projection: torch.nn.Module, rows: int) -> None:
-        super().__init__()
-        self.projection, self.rows = projection, rows
-        self.table = self.projected = torch.empty(0)
+    transformers projects all 512 positions on every call, and compares every token with each of them. A short
+    text uses only a few dozen. So they are projected once, and each call gets only those that it uses.
+    """
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if inputs.shape[:2] != (1, self.rows):
-            return self.projection(inputs)
-        if not torch.equal(inputs, self.table):
-            self.table, self.projected = inputs, self.projection(inputs)
-        return self.projected
+    def __init__(self, attention: Any) -> None:
+        self.attention, self.position_bias = attention, attention.disentangled_attention_bias
+        self.projected: dict[torch.nn.Module, Tensor] = {}  # [1, position, width], by the layer that made it
+
+    def __call__(self, queries: Tensor, keys: Tensor, distances: Tensor, table: Tensor, scale: int) -> Tensor:
+        attention, middle = self.attention, self.attention.pos_ebd_size  # the row of distance 0
+        if not self.projected:
+            layers = attention.query_proj, attention.key_proj
+            self.projected = {layer: layer(table[None, : 2 * middle]) for layer in layers}
+        reach = min(middle, int(distances.abs().max()) + 1)
+        near = slice(middle - reach, middle + reach)
+        lookups = [
+            (layer, "forward", lambda _, rows=rows: rows[:, near]) for layer, rows in self.projected.items()
+        ]
+        with overridden([(attention, "pos_ebd_size", reach), *lookups]):
+            return self.position_bias(queries, keys, distances, table[near], scale)
 
 
-def cache_position_projections(model: Any) -> None:
-    for layer in list(model.modules()):
-        if getattr(layer, "share_att_key", False) and hasattr(layer, "pos_ebd_size"):
-            layer.query_proj = CachedProjection(layer.query_proj, 2 * layer.pos_ebd_size)
-            layer.key_proj = CachedProjection(layer.key_proj, 2 * layer.pos_ebd_size)
+def use_near_positions(model: Any) -> None:
+    """Give each DeBERTa layer a `NearPositions`. Any other model stays as it is."""
+    for module in model.modules():
+        if getattr(module, "share_att_key", False) and hasattr(module, "pos_ebd_size"):
+            module.disentangled_attention_bias = NearPositions(module)
 
 
 class EntailmentModel:
@@ -65,7 +75,7 @@ class EntailmentModel:
                 f"The judge in {folder} has the labels {', '.join(labels)}. "
                 "Choose a model with the labels entailment and contradiction."
             )
-        cache_position_projections(self.model)
+        use_near_positions(self.model)
         self.columns = [labels[name] for name in Verdict._fields]
 
     @torch.inference_mode()
