@@ -49,7 +49,7 @@ rule fine_tune:
         ),
     shell:
         model_step(
-            "stages.finetune.checkpoint.fine_tune --model {input.base:q} --items {input.training:q}"
+            "stages.finetune.fine_tune.fine_tune --model {input.base:q} --items {input.training:q}"
             " --out {output:q} {params.options:q}",
             flags="--processes {resources.processes} ",
         )

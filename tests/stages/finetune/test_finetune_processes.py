@@ -35,7 +35,7 @@ def step(out, model, items, settings, *options):
         "-P",
         launch.__file__,
         *options,
-        "stages.finetune.checkpoint.fine_tune",
+        "stages.finetune.fine_tune.fine_tune",
         *files,
         *recipe_and_seed,
     ]

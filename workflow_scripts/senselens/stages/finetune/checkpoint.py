@@ -1,15 +1,12 @@
-"""The step that makes a checkpoint. It trains only if the one that is there is not the one asked for."""
+"""A fine-tuned checkpoint's folder: its training record, and whether it is the one that a study asks for."""
 
-import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from senselens.errors import UserError
-from senselens.files import FORMAT_VERSION, read_json, sha256
+from senselens.files import FORMAT_VERSION, read_json
 from senselens.files.migrations import migrate_training
-from senselens.files.roles import ExtraOutput, Input, Output
 from senselens.models.fetch import fetch
 from senselens.models.folders import (
     ADAPTER_CONFIG,
@@ -21,7 +18,7 @@ from senselens.models.folders import (
     matching,
     stores_bfloat16,
 )
-from senselens.models.resolved import ResolvedModel, read_resolved, write_resolved
+from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import ModelSpec
 from senselens.study.recipes import Recipe
 
@@ -99,17 +96,3 @@ def replace_checkpoint(folder: Path, finished: Path) -> None:
         shutil.rmtree(finished.with_name("replaced"), ignore_errors=True)
         folder.rename(finished.with_name("replaced"))
     finished.rename(folder)
-
-
-def fine_tune(
-    out: Output, checkpoint: ExtraOutput, model: Input, items: Input, recipe: Recipe, seed: int
-) -> None:
-    """Train a checkpoint, unless the folder holds it already. --out records its place and revision."""
-    if is_trained(checkpoint, read_resolved(model), sha256(items), recipe, seed):
-        print(f"{checkpoint} was trained from this base, items, recipe and seed, so it is kept.")
-    else:
-        from .train import train  # which takes seconds to import
-
-        train(checkpoint, model, items, recipe, seed)
-    if os.environ.get("RANK", "0") == "0":  # of several processes, the first saves
-        write_resolved(out, replace(resolve_checkpoint(checkpoint), own_tasks=(items.parent.name,)))
