@@ -22,6 +22,10 @@ def study(tmp_path):
     return planted
 
 
+def summary_of(study):
+    return " ".join((study.root / "summary.txt").read_text().split())
+
+
 def edit_scores(study, model, change):
     path = study.root / f"scores/t/{model}/k0.csv"
     change(read_csv(path)).to_csv(path, index=False)
@@ -36,9 +40,7 @@ def test_a_gain_over_acc_can_be_a_loss_against_the_headline_metric(study):
     (run,) = read_csv(study.tables("finetune")["finetune"]).itertuples()
     assert (run.base_accuracy, run.difference, run.p) == pytest.approx((0.8, -0.2, 2 * 0.5**20))
     assert "from 80.0% (acc_norm) to 60.0%" in page.findings[0]
-    assert (
-        "Try recipe: auto" in page.findings[0] and "recipe: auto" in (study.root / "summary.txt").read_text()
-    )
+    assert "Try recipe: auto" in page.findings[1] and "recipe: auto" in summary_of(study)
 
 
 def test_a_model_that_does_as_well_without_the_question_is_named(study):
@@ -82,8 +84,8 @@ def test_the_terminal_names_a_loss_among_many_gains(study):
     for seed, right in enumerate([90, 90, 90, 90, 90, 10]):
         study.tuned("t", "m", range(right), seed=seed)
     study.report("finetune")
-    summary = (study.root / "summary.txt").read_text()
-    assert "from 50.0% to 10.0%: worse" in summary and "2 more runs" in summary
+    summary = summary_of(study)
+    assert "from 50.0% to 10.0%: worse" in summary and "2 more fine-tunes" in summary
 
 
 @pytest.mark.parametrize(("frozen", "verdict"), [(10, "better"), (50, "may be noise"), (30, "better")])
@@ -144,8 +146,8 @@ def test_kept_steps_and_other_tasks_in_a_study(tmp_path):
     (checkpoint / "choice_blend.safetensors").unlink()  # which leaves the language model
     plain = senselens.score(senselens.load_model(checkpoint), blank)
     assert list(elsewhere["score"]) == pytest.approx(list(plain["score"]), abs=1e-5)
-    found = read_csv(results / "scores/starter-blank/m+t+short/k0.csv")
-    assert list(found["score"]) == pytest.approx(list(plain["score"]), abs=1e-4)
+    stored = read_csv(results / "scores/starter-blank/m+t+short/k0.csv")
+    assert list(stored["score"]) == pytest.approx(list(plain["score"]), abs=1e-4)
     assert other.loc[0, "value"] == senselens.summarise(plain).loc[0, "value"]
 
 
@@ -154,12 +156,12 @@ def test_fine_tuning(study):
     study.tuned("t", "m", range(85), "good")
     study.tuned("t", "m", range(25), "stuck", at_chance=True)
     page = study.report("finetune")
-    (finding,) = page.findings
+    finding, advice = page.findings
     assert finding.startswith(
-        "m + good on t. Fine-tuning takes it from 60.0% to 85.0%. Answers fixed: 25, broken: 0. Accuracy"
+        "Fine-tuning helped m on t. It goes from 60.0% to 85.0% (recipe good, best of 2 fine-tunes). Accuracy"
     )
-    assert "It is the best of 2 fine-tunes on these items." in finding
-    assert "Below the base model: m + stuck on t." in (study.root / "summary.txt").read_text()
+    assert finding.count(". ") == 2
+    assert all("Below the base model: m + stuck on t." in text for text in (advice, summary_of(study)))
     assert [row[-1] for row in page.rows("finetune")] == [
         "better",
         "worse; validation items: at chance",
@@ -167,7 +169,7 @@ def test_fine_tuning(study):
     assert [
         "finetune",
         "t",
-        "Removed, as also evaluated: 3 training items.",
+        "Left out, because they are also evaluation items: 3 training items.",
         "m + good; m + stuck",
     ] in page.rows("notes")
     assert (study.root / "summary.txt").read_text().startswith("Accuracy before and after")
@@ -178,7 +180,30 @@ def test_seeds(study):
     for seed, right in enumerate((62, 72, 82)):
         study.tuned("t", "m", range(right), seed=seed)
     page = study.report("finetune")
-    assert "over 3 seeds" in page.findings[0] and "to 72.0%" in page.findings[0]
+    assert "mean of 3 seeds" in page.findings[0] and "to 72.0%" in page.findings[0]
     assert "may be noise" in page.findings[0]  # though the best seed alone is clearly better
     (row,) = page.rows("seeds")
     assert row[6:9] == ["10.0", "62.0", "82.0"] and page.rows("finetune")[2][-1] == "better"
+
+
+def test_training_from_scratch_is_a_finding_after_the_other_fine_tunes(study):
+    study.untrained = ("tiny",)
+    for base, before, after in [("tiny", 25, 99), ("m", 60, 85)]:
+        study.scores("t", base, range(before))
+        study.tuned("t", base, range(after))
+    ordinary, from_scratch = study.report("finetune").findings
+    assert ordinary.startswith("Fine-tuning helped m on t.")
+    assert from_scratch.startswith("Training from scratch helped tiny on t. It goes from 25.0% to 99.0%")
+
+
+def test_each_task_has_a_finding_even_with_few_items_and_beside_many_comparisons(study):
+    study.task("few", n=12)
+    for model, right in {"m": 60, "b": 70, "c": 80, "d": 90}.items():
+        study.scores("t", model, range(right))
+    study.scores("few", "m", range(8))
+    study.tuned("t", "m", range(85), "good")
+    study.tuned("few", "m", range(9), "good")
+    page = study.report("accuracy", "finetune")
+    on_t, on_few = (finding for finding in page.findings if finding.startswith("Fine-tuning"))
+    assert "helped m on t." in on_t and "See the 25 fixed answers." in on_t
+    assert "is not shown to help or harm m on few." in on_few and "only 12 items" in on_few

@@ -5,82 +5,20 @@ from typing import Any
 
 import pandas as pd
 
-from senselens.files import read_csv
 from senselens.files.paths import FLAGGED
-from senselens.report.cells import Number, PValue, whole, with_interval
+from senselens.report.cells import Cell, Number, PValue, whole, with_interval
 from senselens.report.exports import Table
 from senselens.report.results import Results
 from senselens.report.section import (
     RATES,
-    Finding,
     Note,
     Section,
-    questions_address,
     report_table,
 )
-from senselens.report.wording import VERDICTS, counted, listed
-from senselens.statistics.metrics import BITS
+from senselens.report.wording import VERDICTS, counted
 
-from .plan import COPIES, DUPLICATE, IN_CORPUS, IN_TRAINING, LEAKS, NO_QUESTION, SCANNED, SUSPECT
-
-MEANINGS = {
-    IN_CORPUS: "In the training text",
-    DUPLICATE: "Copies of earlier items",
-    IN_TRAINING: "Copies of training items",
-    NO_QUESTION: "Answered from the choices alone",
-    SUSPECT: "Worth reading, as the answer may be wrong",
-}
-READING_LIST = (
-    "The suspect answers are a ranked reading list, and no more: models share their mistakes. They are items "
-    "that the models got wrong, so the score always rises without them."
-)
-
-
-def form(line: Any) -> dict[str, Any]:
-    return {"digits": 3, "scale": 1} if line.metric == BITS else {}
-
-
-def on_leak(results: Results, line: Any) -> Finding:
-    extra = with_interval(line, "extra_gain", sign="+", **form(line))
-    unit = "bits" if form(line) else "points"
-    value, without = (Number(x, **form(line)) for x in (line.value, line.value_without))
-    verdict = "The leak raised its score" if line.raised else "The leak is not shown to have raised its score"
-    return Finding(
-        f"{results.label(line.task, line.model)} on {line.task}",
-        f"{verdict}. It gets {value}, and {without} without the {line.flagged} items flagged {line.flag}. "
-        f"Against {line.compared_with}, its gain on those items less that on the rest is {extra} {unit}.",
-    )
-
-
-def flag_counts(results: Results) -> pd.DataFrame:
-    """By task and flag."""
-    counts = {x.task: read_csv(x.path)["flag"].value_counts() for x in results.find(FLAGGED)}
-    return pd.DataFrame(counts, index=list(MEANINGS)).fillna(0).T
-
-
-def on_flags(counts: pd.DataFrame, has_list: bool) -> Finding:
-    parts = [
-        f"{MEANINGS[flag]}: {counted(own.sum(), 'item')} of {listed(own.index[own > 0])}."
-        for flag, own in counts.items()
-        if own.sum()
-    ]
-    links = [(f"See {flag}.", questions_address(flag=flag)) for flag in counts.columns[counts.any()]]
-    return Finding(
-        "Flagged items", " ".join(parts) or "No item is flagged.", tuple(links if has_list else ())
-    )
-
-
-def on_verdicts(changed: pd.DataFrame) -> Finding:
-    subject = "Verdicts without the flagged items"
-    if (changed := changed[changed["flag"] != SUSPECT]).empty:
-        return Finding(subject, "None changes. The suspect answers are kept in for this.")
-    x = next(changed.itertuples())
-    return Finding(
-        subject,
-        f"{len(changed)} would change. For example, without those flagged {x.flag}, "
-        f"{x.model} against {x.reference} on {x.task} goes from “{VERDICTS[x.verdict]}” to "
-        f"“{VERDICTS[x.verdict_without]}”.",
-    )
+from .findings import FlaggedRows, flagged_rows, number_form, on_flags, on_leak, on_no_flags, on_verdicts
+from .plan import COPIES, FLAGS, IN_CORPUS, LEAKS, SCANNED
 
 
 def scanned_counts(results: Results) -> dict[str, int]:
@@ -101,49 +39,66 @@ def on_scan(results: Results) -> str:
     return " ".join([*sentences, *results.find(SCANNED)[0].record["warnings"]])
 
 
-def tables(results: Results, counts: pd.DataFrame) -> Iterator[Table]:
-    scans, lines = results.find(LEAKS), results.table("audit")
-    too_short: dict[str, int] = next((x.record["too_short"] for x in scans if x.record["documents"]), {})
+def flags_table(results: Results, rows: FlaggedRows) -> Iterator[Table]:
+    """Yield the table that counts each task's items with each flag."""
+    scans = [scan.record for scan in results.find(LEAKS)]
+    too_short: dict[str, int] = next((scan["too_short"] for scan in scans if scan["documents"]), {})
+
+    def line(task: str) -> dict[str, Cell]:
+        counts = {flag: whole(len(rows.get(flag, {}).get(task, ()))) for flag in FLAGS}
+        if not scans:
+            return {"Task": task, **counts, IN_CORPUS: "not checked"}
+        return {"Task": task, **counts, "Too short to look for": whole(too_short.get(task, 0))}
+
+    on_corpus = (
+        "A very short item could be a common phrase, so it is not looked for in the training text. "
+        f"{on_scan(results)}"
+        if scans
+        else "To check for leaks, name the training text in the config's audit.corpus."
+    )
     yield from report_table(
         "audit_flags",
         "Flagged items",
-        f"The list of questions shows each flagged item with its evidence. {READING_LIST} A very short "
-        "item cannot be told from a common phrase, so it is not looked for in the training text. "
-        f"{on_scan(results)}".rstrip(),
-        (
-            {"Task": task, **{flag: whole(count) for flag, count in own.items()}}
-            | (
-                {"Too short to look for": whole(too_short.get(task, 0))}
-                if scans
-                else {IN_CORPUS: "no corpus"}
-            )
-            for task, own in counts.iterrows()
-        ),
+        "Each cell counts items. A suspect answer is a label that most models disagree with. Read the item "
+        f"before you change it, because models share their mistakes. {on_corpus}",
+        (line(result.task) for result in results.find(FLAGGED)),
     )
+
+
+def score_row(results: Results, line: Any) -> dict[str, Cell]:
+    form = number_form(line)
+    return results.name_cells(line) | {
+        "Flag": line.flag,
+        "Flagged": whole(line.flagged),
+        "n": whole(line.n),
+        "With": Number(line.value, line.low, line.high, **form),
+        "Without": Number(line.value_without, line.low_without, line.high_without, **form),
+        "Against": "" if pd.isna(line.compared_with) else results.label(line.task, line.compared_with),
+        "Extra gain": with_interval(line, "extra_gain", sign="+", **form),
+        "p": PValue(line.p_holm),
+    }
+
+
+def tables(results: Results, rows: FlaggedRows) -> Iterator[Table]:
+    yield from flags_table(results, rows)
     yield from report_table(
         "audit",
         "Scores with and without the flagged items",
-        f"{RATES} Flagged items may simply be easier. So the extra gain is the gain over another model "
-        "on the flagged items, less its gain on the rest. p has Holm's correction over a model's lines.",
-        (
-            results.name_cells(x)
-            | {"Flag": x.flag, "Flagged": whole(x.flagged), "n": whole(x.n)}
-            | {"With": Number(x.value, x.low, x.high, **form(x))}
-            | {"Without": Number(x.value_without, x.low_without, x.high_without, **form(x))}
-            | {"Against": "" if pd.isna(x.compared_with) else x.compared_with}
-            | {"Extra gain": with_interval(x, "extra_gain", sign="+", **form(x)), "p": PValue(x.p_holm)}
-            for x in lines[lines["flagged"] > 0].itertuples()
-        ),
+        f"{RATES} A score always rises without the suspect answers, because the models got them wrong. "
+        "Leaked items may simply be easier, so the model is compared with another one. Extra gain is its "
+        "lead on the flagged items, minus its lead on the other items. p is corrected for the number of a "
+        "model's tests (Holm), and the interval is not.",
+        (score_row(results, line) for line in results.table("audit").itertuples() if line.flagged),
     )
     yield from report_table(
         "audit_verdicts",
         "Verdicts that change without the flagged items",
-        "A verdict can also become unclear just because fewer items are left.",
+        "A verdict can also turn into “may be noise” just because fewer items are left.",
         (
-            results.name_cells(x)
-            | {"Against": x.reference, "Metric": x.metric, "Flag": x.flag}
-            | {"With": VERDICTS[x.verdict], "Without": VERDICTS[x.verdict_without]}
-            for x in results.table("audit_verdicts").itertuples()
+            results.name_cells(line)
+            | {"Against": results.label(line.task, line.reference), "Metric": line.metric, "Flag": line.flag}
+            | {"With": VERDICTS[line.verdict], "Without": VERDICTS[line.verdict_without]}
+            for line in results.table("audit_verdicts").itertuples()
         ),
     )
 
@@ -153,23 +108,24 @@ def notes(results: Results) -> Iterator[Note]:
         yield from (Note("audit", result.task, text) for text in result.record["warnings"])
     for result in results.find(FLAGGED):
         if not result.record["voters"]:
-            yield Note("audit", result.task, "No model beats chance, so no answer can be called suspect.")
+            yield Note("audit", result.task, "No model beats chance, so the labels could not be checked.")
 
 
 def build_section(results: Results) -> Section:
-    counts = flag_counts(results)
-    tested = results.table("audit").dropna(subset="p_holm").sort_values("p_holm")
-    raised = [on_leak(results, x) for x in tested[tested["raised"] == 1].itertuples()]
-    others = [on_leak(results, x) for x in tested[tested["raised"] == 0].head(2).itertuples()]
+    rows = flagged_rows(results)
+    tested = list(results.table("audit").dropna(subset="p_holm").sort_values("p_holm").itertuples())
     urgent = [
-        *raised,
-        on_flags(counts, has_list=len(results.table("predictions")) > 0),
-        *([on_verdicts(results.table("audit_verdicts"))] if counts.any(axis=None) else []),
+        *(on_leak(results, line) for line in tested if line.raised),
+        *on_flags(rows, has_question_list=len(results.table("predictions")) > 0),
+        *on_verdicts(results, rows),
     ]
+    if not urgent and results.find(FLAGGED):
+        urgent = [on_no_flags(has_corpus=bool(results.find(SCANNED)))]
+    others = [on_leak(results, line) for line in tested if not line.raised][:2]
     return Section(
         "Audit",
         [*urgent, *others],
-        list(tables(results, counts)),
+        list(tables(results, rows)),
         notes=notes(results),
         settings=[("audit corpus", scanned_counts(results).items())],
         remark=on_scan(results),

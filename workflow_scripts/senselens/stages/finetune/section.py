@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from senselens.files import read_json
 from senselens.files.paths import FINE_TUNED_MODEL, SCORES
-from senselens.grouping import group_by
 from senselens.models.folders import TRAINING_FILE
 from senselens.report.cells import Cell, Number, PValue, estimate_cell, percent, plain, whole
 from senselens.report.exports import Table
@@ -16,8 +15,6 @@ from senselens.report.notes import COUNTS
 from senselens.report.results import FEWEST_FOR_A_FINDING, Results
 from senselens.report.section import RATES, Finding, Note, Section, questions_address, report_table
 from senselens.report.wording import (
-    VERDICTS,
-    allowed_for,
     comparison_cells,
     counted,
     difference_cell,
@@ -26,49 +23,52 @@ from senselens.report.wording import (
     what_would_settle,
 )
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
+from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE
 
 from .gains import Gain
 from .verdicts import FinetuneVerdicts, TunedModel, TunedRecipe
 
 NO_TRANSFER = "Left out of `also_on`: a masked model is trained with a head, which serves only its own task."
-MOST_IN_TERMINAL = 4
+MOST_IN_TERMINAL = 4  # findings, and lines on single fine-tunes
+EFFECTS = {
+    BETTER: "helped",
+    WORSE: "harmed",
+    SAME: "made no difference to",
+    UNCLEAR: "is not shown to help or harm",
+}
+TRY_AUTO = "Try `recipe: auto`, which starts from what the base model knows."
 
 
-def advice(models: Iterable[TunedModel]) -> str:
-    names = listed(
+def new_heads_below_base(models: Iterable[TunedModel]) -> Iterator[Finding]:
+    """Yield advice if a fine-tune with a new head ended below its base model."""
+    if names := listed(
         model.subject.label()
         for model in models
         if model.training.objective == "head"
         and model.gain
         and model.gain.accuracy.value < model.gain.base_accuracy
-    )
-    return names and f"Below the base model: {names}. A new head starts from nothing. Try `recipe: auto`."
+    ):
+        yield Finding(f"Below the base model: {names}", f"A new head starts from nothing. {TRY_AUTO}")
 
 
 def from_to(gain: Gain) -> str:
+    """Return, for example, "from 60.0% (acc_norm) to 85.0%"."""
     metric = "" if gain.metric == "acc" else f" ({gain.metric})"
     return f"from {percent(gain.base_accuracy)}{metric} to {percent(gain.accuracy.value)}"
 
 
-def gain_sentences(gain: Gain) -> Iterator[str]:
-    if gain.is_frozen_better:
-        yield f"Rescoring the frozen model, with no training, gives {percent(gain.frozen_accuracy)}."
-        yield "Training is tested against that."
-    yield in_words(gain.from_training)
-    yield what_would_settle(gain.from_training)
-    yield allowed_for(gain.from_training.noise, "give the fine-tune `seeds`")
-
-
-def doubts(model: TunedModel, gain: Gain) -> Iterator[str]:
+def main_doubt(model: TunedModel, gain: Gain) -> str:
+    """Return a sentence on the strongest reason to distrust a fine-tune's accuracy, or "" if it has none."""
     if model.training.best_step == 0:
-        yield "Step 0 was kept, so training added nothing."
-    chance, alone = model.figures.get("chance", 0), model.figures.get("choices_alone")
+        return "Step 0 was kept, so training added nothing."
+    chance, choices_alone = model.figures.get("chance", 0), model.figures.get("choices_alone")
     if "chance" in model.figures and gain.accuracy.low <= chance <= gain.accuracy.high:
-        yield f"Its interval includes chance ({percent(chance)})."
-    elif alone is not None and gain.accuracy.low > chance:
-        is_beaten = alone < gain.accuracy.value and model.figures["choices_alone_p"] < SIGNIFICANCE_LEVEL
-        if not is_beaten:
-            yield f"With the choices alone it gets {percent(alone)}, so it may not read the question."
+        return f"It may be no better than chance, which is {percent(chance)}."
+    if choices_alone is None or gain.accuracy.low <= chance:
+        return ""
+    if choices_alone < gain.accuracy.value and model.figures["choices_alone_p"] < SIGNIFICANCE_LEVEL:
+        return ""
+    return f"With the choices alone it gets {percent(choices_alone)}, so it may not read the question."
 
 
 def changed_answers(results: Results, model: TunedModel) -> dict[str, Number]:
@@ -88,49 +88,67 @@ def changed_answers(results: Results, model: TunedModel) -> dict[str, Number]:
     }
 
 
-def on_best_recipe(
-    results: Results, recipe: TunedRecipe, gain: Gain, on_task: Sequence[TunedRecipe]
-) -> Finding:
-    first, sentences, links = recipe.seeds[0], [f"Fine-tuning takes it {from_to(gain)}."], []
-    name: str = recipe.subject.label(first.tuning.task)
-    if len(recipe.seeds) > 1:
-        name += f", over {len(recipe.seeds)} seeds"
-        sentences += gain_sentences(gain)
-    else:
-        changed = changed_answers(results, first)
-        sentences += ["Answers fixed: {fixed}, broken: {broken}.".format(**changed), *gain_sentences(gain)]
-        sentences += doubts(first, gain)
+class BestRecipe(NamedTuple):
+    """The recipe that gained the most on one task. Training from scratch has a contest of its own."""
+
+    recipe: TunedRecipe
+    gain: Gain
+    contestants: int  # the recipes that it is the best of, counting itself
+    is_from_scratch: bool
+
+
+def best_recipes(results: Results, recipes: Sequence[TunedRecipe]) -> list[BestRecipe]:
+    """Return the best recipe on each task: fine-tunes before training from scratch, large changes first."""
+    contests: dict[tuple[str, bool], list[tuple[TunedRecipe, Gain]]] = {}
+    for recipe in recipes:
+        if recipe.gain:
+            tuning = recipe.seeds[0].tuning
+            contest = contests.setdefault((tuning.task, tuning.base in results.untrained), [])
+            contest.append((recipe, recipe.gain))
+    winners = []
+    for (_, is_from_scratch), contest in contests.items():
+        recipe, gain = max(contest, key=lambda entry: entry[1].from_training.difference)
+        winners.append(BestRecipe(recipe, gain, len(contest), is_from_scratch))
+    return sorted(winners, key=lambda best: (best.is_from_scratch, -abs(best.gain.from_training.difference)))
+
+
+def circumstances(best: BestRecipe) -> str:
+    """Return what a recipe's figures rest on, such as "recipe auto, best of 2 fine-tunes, only 12 items"."""
+    seeds, item_count = best.recipe.seeds, best.gain.accuracy.n
+    facts = {
+        f"recipe {seeds[0].tuning.recipe}": True,
+        f"best of {best.contestants} fine-tunes": best.contestants > 1,
+        f"mean of {len(seeds)} seeds": len(seeds) > 1,
+        "on the held-out half": seeds[0].is_on_held_out_half,
+        f"only {counted(item_count, 'item')}": item_count < FEWEST_FOR_A_FINDING,
+    }
+    return ", ".join(fact for fact, applies in facts.items() if applies)
+
+
+def on_best_recipe(results: Results, best: BestRecipe) -> Finding:
+    """Return whether training helped, with the accuracy before and after it, and at most one doubt."""
+    gain, model = best.gain, best.recipe.seeds[0]
+    task, change = model.tuning.task, gain.from_training
+    training = "Training from scratch" if best.is_from_scratch else "Fine-tuning"
+    title = f"{training} {EFFECTS[change.verdict]} {results.label('', model.tuning.base)} on {task}"
+    text, test = f"It goes {from_to(gain)} ({circumstances(best)})", in_words(change)
+    if gain.is_frozen_better:
+        text += f", but the frozen model reaches {percent(gain.frozen_accuracy)} with no training"
+        test = f"Against that, {test[0].lower()}{test[1:]}"
+    doubt, links = "", []
+    if len(best.recipe.seeds) == 1:
+        doubt = main_doubt(model, gain)
         links = [
-            (f"See the {kind} answers.", count.link)
-            for kind, count in changed.items()
+            (f"See the {counted(count.value, f'{kind} answer')}.", count.link)
+            for kind, count in changed_answers(results, model).items()
             if count.link and count.value
         ]
-    if len(on_task) > 1:
-        sentences.append(f"It is the best of {len(on_task)} fine-tunes on these items.")
-    sentences.append(advice(model for rival in on_task for model in rival.seeds))
-    name += " (held-out half)" if first.is_on_held_out_half else ""
-    return Finding(f"{name} on {first.tuning.task}", " ".join(filter(None, sentences)), tuple(links))
-
-
-def findings(results: Results, recipes: Sequence[TunedRecipe]) -> Iterator[Finding]:
-    """Yield a finding on each task's best recipe, with the largest change first."""
-    telling = [
-        (recipe, recipe.gain)
-        for recipe in recipes
-        if recipe.gain
-        and recipe.gain.accuracy.n >= FEWEST_FOR_A_FINDING
-        and not results.manifest.subjects[recipe.seeds[0].tuning.base].is_untrained
-    ]
-    by_task = group_by(telling, lambda pair: pair[0].seeds[0].tuning.task)
-    best = {
-        task: max(pairs, key=lambda pair: pair[1].from_training.difference) for task, pairs in by_task.items()
-    }
-    for task in sorted(best, key=lambda task: -abs(best[task][1].from_training.difference)):
-        yield on_best_recipe(results, *best[task], [recipe for recipe, _ in by_task[task]])
+    return Finding(title, f"{text}. {test} {doubt or what_would_settle(change)}".rstrip(), tuple(links))
 
 
 def tuning_verdict(model: TunedModel) -> str:
-    verdict = VERDICTS[model.gain.from_training.verdict] if model.gain else "no answers"
+    """Return the verdict on a fine-tune, followed by any doubt that its validation items raise."""
+    verdict = str(comparison_cells(model.gain.from_training)["Verdict"]) if model.gain else "no answers"
     return f"{verdict}; validation items: {model.training.held_out}" if model.training.held_out else verdict
 
 
@@ -156,10 +174,8 @@ def model_row(results: Results, model: TunedModel) -> dict[str, Cell]:
 
 
 def recipe_row(recipe: TunedRecipe, gain: Gain) -> dict[str, Cell]:
-    tuning, accuracies = (
-        recipe.seeds[0].tuning,
-        [seed.gain.accuracy.value for seed in recipe.seeds if seed.gain],
-    )
+    tuning = recipe.seeds[0].tuning
+    accuracies = [seed.gain.accuracy.value for seed in recipe.seeds if seed.gain]
     return {
         "Task": tuning.task,
         "Base": tuning.base,
@@ -178,19 +194,20 @@ def tables(results: Results, verdicts: FinetuneVerdicts) -> Iterator[Table]:
     yield from report_table(
         "finetune",
         "Accuracy before and after fine-tuning",
-        f"{RATES} The base model is zero-shot, on the same items, by the task's headline metric. Frozen is "
-        "that model with its scores weighed anew on the training items. The gain from training is over the "
-        "better of the two. Its test is paired, and p is multiplied by the number of fine-tunes on the task. "
-        "Choices alone is the fine-tuned model "
-        "without the question. Fixed counts the answers that the base model had wrong and that are right "
-        "now, and Broken the reverse. The validation items are held out of the training split.",
+        f"{RATES} Base is the model before fine-tuning, zero-shot. Frozen is that model with no training, "
+        "but with its log-likelihoods reweighted to fit the training items. From training is the gain over "
+        "the better of those two. p is corrected for the number of fine-tunes on the task, and the interval "
+        "is not. Choices alone is the fine-tuned model without the question. Fixed: the fine-tuned model is "
+        "right, and the base model is wrong. Broken is the reverse. Another seed might give another result; "
+        "to find out, list several seeds in the fine-tune's entry.",
         (model_row(results, model) for model in verdicts.models),
     )
     yield from report_table(
         "transfer",
         "Other tasks after fine-tuning",
         f"{RATES} Each model is scored as a language model, on a task that it was not trained on. A gain is "
-        "transfer, and a loss is forgetting. Holm's correction runs over a model's tasks.",
+        "transfer, and a loss is forgetting. p is corrected for the number of a model's tasks (Holm), and "
+        "the interval is not.",
         (
             {"Task": line.task, "Model": line.subject.label(line.task), "Metric": line.difference.metric}
             | {"n": whole(line.difference.n), "Base": Number(line.base_accuracy)}
@@ -203,8 +220,9 @@ def tables(results: Results, verdicts: FinetuneVerdicts) -> Iterator[Table]:
     yield from report_table(
         "seeds",
         "Fine-tuning over seeds",
-        "Accuracy in percent: the mean over seeds, its standard deviation, the lowest and highest. The "
-        "change is what training added, and its test allows for the seeds and the items together.",
+        "Accuracy is in percent, and SD is its standard deviation over the seeds. Change is what training "
+        "added. Its test allows for the noise between seeds and between items. p is corrected for the "
+        "number of recipes on the task, and the interval is not.",
         (
             recipe_row(recipe, recipe.gain)
             for recipe in verdicts.recipes
@@ -218,7 +236,7 @@ def notes(verdicts: FinetuneVerdicts) -> Iterator[Note]:
         task, training = model.tuning.task, model.training
         counts = {
             COUNTS["truncated"]: training.truncated,
-            "Removed, as also evaluated": training.also_in_evaluation,
+            "Left out, because they are also evaluation items": training.also_in_evaluation,
         }
         for text, count in counts.items():
             if count > 0:
@@ -230,6 +248,7 @@ def notes(verdicts: FinetuneVerdicts) -> Iterator[Note]:
 
 
 def settings(results: Results) -> Iterator[tuple[str, Any]]:
+    """Yield each fine-tune's recipe and sizes, for the report's table of settings."""
     for model in results.find(FINE_TUNED_MODEL):
         record = read_json(Path(read_json(model.path)["folder"], TRAINING_FILE))
         sizes = {key: record[key] for key in ("training_items", "validation_items", "best_epoch")}
@@ -239,26 +258,31 @@ def settings(results: Results) -> Iterator[tuple[str, Any]]:
 def terminal_lines(models: Sequence[TunedModel]) -> Iterator[str]:
     """Yield a line for each fine-tune. The worst come first, because the findings name the best."""
     ordered = sorted(
-        ((x, x.gain) for x in models if x.gain), key=lambda pair: pair[1].from_training.difference
+        ((model, model.gain) for model in models if model.gain),
+        key=lambda pair: pair[1].from_training.difference,
     )
     for model, gain in ordered[:MOST_IN_TERMINAL]:
         frozen = f" ({percent(gain.frozen_accuracy)} with no training)" if gain.is_frozen_better else ""
         yield f"{model.subject.label()} goes {from_to(gain)}{frozen}: {tuning_verdict(model)}."
     if len(ordered) > MOST_IN_TERMINAL:
-        yield f"The report has {counted(len(ordered) - MOST_IN_TERMINAL, 'more run')}."
+        yield f"The report has {counted(len(ordered) - MOST_IN_TERMINAL, 'more fine-tune')}."
 
 
 def build_section(results: Results) -> Section:
     verdicts = results.verdicts("finetune", FinetuneVerdicts)
-    on_recipes = list(findings(results, verdicts.recipes))
-    changes = list(terminal_lines(verdicts.models)) if not on_recipes or len(verdicts.models) > 1 else []
+    winners, advice = best_recipes(results, verdicts.recipes), list(new_heads_below_base(verdicts.models))
+    findings_name_all = len(verdicts.models) == len(winners) <= MOST_IN_TERMINAL
+    changes = [] if findings_name_all else terminal_lines(verdicts.models)
+    urgent = [*(on_best_recipe(results, best) for best in winners[:MOST_IN_TERMINAL]), *advice]
     return Section(
         "Fine-tuning",
-        on_recipes,
+        [*urgent, *(on_best_recipe(results, best) for best in winners[MOST_IN_TERMINAL:])],
         list(tables(results, verdicts)),
         [] if results.has_verdicts("accuracy") else results.find(SCORES),  # or else that stage lists them
         notes(verdicts),
         settings(results),
-        has_answer=bool(on_recipes),
-        remark="\n".join(filter(None, [*changes, advice(verdicts.models)])),
+        remark="\n".join(changes),
+        urgent=len(urgent),
+        # A model is trained from scratch to have something to look into, which is not the study's question.
+        has_answer=any(not best.is_from_scratch for best in winners),
     )
