@@ -173,7 +173,7 @@ def test_the_only_head_that_carries_the_change_is_found_and_confirmed(tmp_path):
 def test_nothing_is_ranked_where_the_model_does_not_tell_the_texts_apart(tmp_path):
     pairs = [pair_of(f"{n} is 7 or", f"{n} is 2 or", row=n) for n in range(10, 22)]
     effects, check = run(tmp_path, pairs, replace(kept_model("llama"), heads_off=tuple(np.ndindex(2, 4))))
-    assert effects.empty and verdict(check) == "It does not tell the texts apart, so nothing is ranked"
+    assert effects.empty and verdict(check) == "The model does not tell the texts apart, so no head is ranked"
     with pytest.raises(
         NotApplicable, match=r"needs 6 independent pairs, and has 2\. Left out: the tokens do"
     ):
@@ -211,3 +211,5 @@ def test_a_study_with_patching_and_explanations(tmp_path):
     links = [link["href"] for link in page.soup.select(".explanations a")]
     assert links == [f"explanations/ioi/m%20%231/row{row}.html" for row in (0, 3)]
     assert "Why this answer?" in (study / "results/explanations/ioi/m #1/row3.html").read_text()
+    head = page.soup.select_one("table.heads a")
+    assert head["href"].startswith("attention.html#task=ioi&model=m+%231&layer=")

@@ -19,8 +19,9 @@ def test_heads_and_probing(study):
         study.probes(task, study.name_fine_tune(task, "m", "scratch"), score)
     study.probes("kth-k2-s4", "m", 0.08, control=0.4)
     heads, probe = study.report("attention", "probing").findings
-    assert "1 induction head among its 6" in heads and "head 1 of layer 1, gives it 90%" in heads
-    assert probe.startswith("m + scratch on kth-k1-s4.") and "0.90 [0.85, 0.95]" in probe
+    assert heads.startswith("m has 1 induction head among its 6.") and "head 1.1" in heads and "90%" in heads
+    assert probe.startswith("The attention of m + scratch shows") and "On kth-k1-s4" in probe
+    assert "0.90 [0.85, 0.95]. A model with random weights scores 0," in probe
 
 
 def test_a_probe_score_below_its_control_is_no_evidence(study):

@@ -25,7 +25,12 @@ def study(tmp_path):
 )
 def test_an_order_is_judged_against_the_spread_of_the_random_ones(study, falls, verdicts):
     study.pruning("t", "m", falls)
-    assert [row[-1] for row in study.report("pruning").rows("pruning_tests")] == verdicts
+    page = study.report("pruning")
+    assert [row[-1].partition(",")[0] for row in page.rows("pruning_tests")] == verdicts
+    assert "(Holm), and the interval is not." in page.texts(".reading")[0]
+    assert [finding.partition(".")[0] for finding in page.findings] == [
+        "It matters which attention heads of m are pruned"
+    ] * ("worse" in verdicts)
 
 
 def test_the_default_number_of_random_orders_can_show_a_large_effect(study):
@@ -33,4 +38,4 @@ def test_the_default_number_of_random_orders_can_show_a_large_effect(study):
     study.pruning("t", "m", (0.54 + spread) / 0.5)  # they lose 54 points on average, and induction loses 5
     assert study.report("pruning").rows("pruning_tests")[1][-1] == "better"
     study.pruning("t", "m", (0.54 + np.array([-0.15, 0, 0.15])) / 0.5)
-    assert study.report("pruning").rows("pruning_tests")[1][-1] == "may be noise"
+    assert study.report("pruning").rows("pruning_tests")[1][-1].startswith("may be noise")

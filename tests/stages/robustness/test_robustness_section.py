@@ -23,9 +23,10 @@ def study(tmp_path):
     [
         (
             {"addition": 1, "replace": 20},
-            "(replace), it keeps 50% [35, 65] of 40 right answers. That is the lowest",
+            "It keeps 50% [35, 65] of 40 right answers when a word is replaced by a synonym (method replace)."
+            " That is the lowest",
         ),
-        ({"addition": 5, "replace": 4}, "(addition), it keeps 88% [74, 95] of 40 right answers."),
+        ({"addition": 5, "replace": 4}, "keeps 88% [74, 95] of 40 right answers when an adverb is added"),
         ({}, "no right answer is lost."),
     ],
 )
@@ -35,7 +36,9 @@ def test_which_method_hurts_most(study, changes, sentence):
     study.answers("t", "m", pairs, changes | {"swap": 4})
     findings = " ".join(study.report("robustness").findings)
     assert sentence in findings
-    assert "flips the right answer (swap), it follows in 10% [4, 23] of 40 right answers." in findings
+    assert (
+        "(method swap), it finds the new answer in 10% [4, 23] of the 40 pairs that it had right." in findings
+    )
 
 
 def test_robustness_of_several_models(study):
@@ -43,7 +46,12 @@ def test_robustness_of_several_models(study):
     for model, lost in {"a": 30, "b": 3, "c": 1}.items():
         study.answers("t", model, pairs, {"addition": 2, "replace": lost})
     (finding,) = study.report("robustness").findings
-    assert finding.startswith("a on t.") and "(replace), it keeps 25%" in finding
+    assert finding.startswith("Rewording costs a on t some right answers. It keeps 25%")
+
+
+def test_a_sheet_with_the_name_of_a_method_is_not_described_as_that_method(study):
+    study.answers("t", "m", study.pairs("t", "typo", source="mine.csv"), {"typo": 10})
+    assert study.report("robustness").findings[0].endswith("an item is edited as in the sheet typo.")
 
 
 def test_robustness_tables_and_failures(study):
@@ -59,6 +67,7 @@ def test_robustness_tables_and_failures(study):
     ]
     assert page.texts("#failures details summary") == ["t: m 10 failures in 80 pairs"]
     assert page.texts("#robustness .item") == ["Is 9 so?", "Is 9 truly so?"]
+    assert "row 9. The correct answer is the same." in page.texts("#failures article")[0]
     assert page.texts("ins, del") == ["truly"]
     assert page.texts("#robustness li:has(.tag)") == ["yes right chosen", "yes right", "never chosen"]
 
@@ -80,7 +89,7 @@ def test_a_rate_is_not_called_the_lowest_above_a_lower_one(study):
     study.answers("t", "m", pairs, {"addition": 10, "replace": 3})
     study.scores("t", "m", range(50))
     page = study.report("accuracy", "robustness")
-    assert "keeps 75%" in page.findings[1] and "there are lower rates" in page.findings[1]
+    assert "keeps 75%" in page.findings[1] and "The table has lower rates" in page.findings[1]
     assert page.texts("#robustness .own-findings li") == page.findings[1:]
 
 

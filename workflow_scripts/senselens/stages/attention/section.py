@@ -1,12 +1,14 @@
 """The attention stage's section of the report."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
 from senselens.interpret.archive import HEAD_SCORES
-from senselens.report.cells import Number, plain
+from senselens.report.cells import Cell, plain
 from senselens.report.exports import Table
+from senselens.report.head_links import HeadLinks
 from senselens.report.results import Results
 from senselens.report.section import Finding, Section, report_table
 from senselens.report.wording import counted
@@ -16,37 +18,46 @@ from .plan import MAPS, VIEWER
 STRONG_INDUCTION = 0.5
 
 
-def top_head(heads: pd.DataFrame, score: str) -> Number:
+def top_head(heads: pd.DataFrame, score: str) -> tuple[str, float]:
+    """Return the head with the highest score of one kind, as layer.head, and that score."""
     top = heads.loc[heads[score].idxmax()]
-    return plain(top[score]).noted(f" (head {top['layer']}.{top['head']})")
+    return f"{top['layer']}.{top['head']}", top[score]
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    heads = results.notable(results.table("heads").drop(columns="base"))
-    for model, own in list(heads.groupby("model", sort=False))[:1]:
-        if count := (own["induction"] > STRONG_INDUCTION).sum():
-            top = own.loc[own["induction"].idxmax()]
+    """Yield a finding on the first trained model, if it has induction heads."""
+    table = results.notable(results.table("heads").drop(columns="base"))
+    for model, heads in list(table.groupby("model", sort=False))[:1]:
+        if count := (heads["induction"] > STRONG_INDUCTION).sum():
+            head, score = top_head(heads, "induction")
             yield Finding(
-                results.label("", model),
-                f"It has {counted(count, 'induction head')} among its {len(own)}. In a repeated text, such a "
-                "head looks at the token that came next last time. The strongest, "
-                f"head {top['head']} of layer {top['layer']}, gives it {top['induction']:.0%} of its "
-                "attention.",
+                f"{results.label('', model)} has {counted(count, 'induction head')} among its {len(heads)}",
+                "In a repeated text, an induction head looks at the token that came next last time. The "
+                f"strongest is head {head} (layer.head), which puts {score:.0%} of its attention there.",
+                HeadLinks(results, model).for_finding([head]),
             )
 
 
+def model_row(results: Results, model: str, heads: pd.DataFrame) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {"Model": results.label("", model)}
+    links = HeadLinks(results, model)
+    for kind in HEAD_SCORES:
+        head, score = top_head(heads, kind)
+        name = links.for_cell([head], each="head {}", around=" ({})")
+        cells[kind.replace("_", " ").capitalize()] = replace(plain(score), note=name)
+    return cells
+
+
 def tables(results: Results) -> Iterator[Table]:
+    by_model = results.table("heads").groupby("model", sort=False)
     yield from report_table(
         "heads",
         "The highest-scoring head of each kind",
-        "Each cell is the share of a head's attention that goes to the place named. The head is given as "
-        "layer.head, counting from 0. Induction is the token after an earlier copy of the current one. A low "
-        "score means that the model has no such head.",
-        (
-            {"Model": results.label("", model)}
-            | {x.replace("_", " ").capitalize(): top_head(heads, x) for x in HEAD_SCORES}
-            for model, heads in results.table("heads").groupby("model", sort=False)
-        ),
+        "Each cell is the share of a head's attention that goes to the token which the column names. Head "
+        "6.1 is head 1 of layer 6, counting from 0. Diagonal is the token itself, Duplicate token is its "
+        "earlier copy, and Induction is the token after that copy. A low score means that the model has no "
+        "head of that kind.",
+        (model_row(results, model, heads) for model, heads in by_model),
     )
 
 

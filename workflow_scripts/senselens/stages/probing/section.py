@@ -15,17 +15,17 @@ PROBE_NOISE = 0.1
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    """The best probe that is clearly above what position and length alone can earn."""
+    """Yield a finding on the best probe that is clearly above what position and length alone can earn."""
     lines = results.notable(results.table("probing")).sort_values("s_p1")
     if lines.empty:
         return
     floor = lines["s_p1_control"].clip(lower=PROBE_NOISE).fillna(PROBE_NOISE)
     for line in lines[lines["s_p1_low"] > floor].tail(1).itertuples():
         yield Finding(
-            f"{results.subject(FEATURES, line)} on {line.task}",
-            "Its attention shows which statements the answer needs: a probe scores "
-            f"{with_interval(line, 's_p1', digits=2, scale=1)}, "
-            "where 0 is as with random weights and 1 is perfect.",
+            f"The attention of {results.subject(FEATURES, line)} shows which statements an answer needs",
+            f"On {line.task}, a probe that reads the attention scores "
+            f"{with_interval(line, 's_p1', digits=2, scale=1)}. A model with random weights scores 0, and a "
+            "perfect score is 1.",
         )
 
 
@@ -33,10 +33,11 @@ def tables(results: Results) -> Iterator[Table]:
     yield from report_table(
         "probing",
         "Probe scores",
-        f"{RATES} s_p1 is how well attention tells useful statements from the rest, and s_p2 their height "
-        "in the reasoning tree: 0 is as with random weights, and 1 is perfect. The findings count a score "
-        f"whose interval lies above {PROBE_NOISE}, as random weights differ too. The two controls see only "
-        "position and length. Lost is the fall in accuracy when a useless statement is negated.",
+        f"{RATES} s_p1 is how well a probe can tell from the attention which statements an answer needs. "
+        "s_p2 is how well it can tell their height in the reasoning tree. A model with random weights scores "
+        f"0, and a perfect score is 1. A score up to {PROBE_NOISE} can be luck. Each control is a probe that "
+        "sees only a statement's position and length. Lost is the fall in accuracy when a statement that the "
+        "answer does not need is negated.",
         (
             results.name_cells(line)
             | {"n": results.n_cell(FEATURES, line), "Accuracy": with_interval(line, "accuracy")}

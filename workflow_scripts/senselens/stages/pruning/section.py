@@ -1,6 +1,7 @@
 """The pruning stage's section of the report."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,11 +9,7 @@ from senselens.report.cells import Number, percent, plain, whole
 from senselens.report.exports import Table
 from senselens.report.results import FEWEST_FOR_A_FINDING, Results
 from senselens.report.section import RATES, Finding, Note, Section, report_table
-from senselens.report.wording import (
-    comparison_cells,
-    in_words,
-    listed,
-)
+from senselens.report.wording import comparison_cells, difference_cell, listed
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
 
 from .plan import CURVES
@@ -20,7 +17,7 @@ from .tables import OrderTest, PruningVerdicts
 
 
 def halfway(points: pd.DataFrame) -> pd.DataFrame:
-    """Each order's point at the fraction nearest to one half."""
+    """Return each order's point at the fraction that is nearest to one half."""
     fraction = min(points["fraction"], key=lambda fraction: (fraction == 0, abs(fraction - 0.5)))
     return points[points["fraction"] == fraction]
 
@@ -36,9 +33,10 @@ def findings(results: Results, tests: Sequence[OrderTest]) -> Iterator[Finding]:
     ]
     if test := max(clear, key=lambda test: abs(test.difference.difference), default=None):
         yield Finding(
-            f"{results.label(test.task, test.model)} on {test.task}",
-            f"With attention heads switched off in the {test.order} order, it gets {percent(test.accuracy)} "
-            f"on average, against {percent(test.random)} in random orders. {in_words(test.difference)}",
+            f"It matters which attention heads of {results.label(test.task, test.model)} are pruned",
+            f"With heads switched off (ablated) in the order “{test.order}”, its mean accuracy on "
+            f"{test.task} is {percent(test.accuracy)}. In random orders it is {percent(test.random)}, so the "
+            f"difference is {replace(difference_cell(test.difference), unit=' points')}.",
         )
 
 
@@ -46,9 +44,9 @@ def tables(results: Results, tests: Sequence[OrderTest]) -> Iterator[Table]:
     yield from report_table(
         "pruning_tests",
         "Does the order of heads matter?",
-        f"{RATES} Attention heads are switched off (ablated) in an order, and accuracy is averaged over all "
-        "points of its curve. The test asks whether a random order could do the same. It is paired by item, "
-        "and has Holm's correction.",
+        f"{RATES} More and more attention heads are switched off (ablated) in an order, and Accuracy is the "
+        "mean over that curve. The verdict says whether the order does better or worse than a random order. "
+        "p is corrected for the number of a model's orders (Holm), and the interval is not.",
         (
             results.name_cells(line)
             | {
@@ -65,9 +63,9 @@ def tables(results: Results, tests: Sequence[OrderTest]) -> Iterator[Table]:
     yield from report_table(
         "pruning",
         "Accuracy with heads switched off",
-        f"{RATES} Each order is shown at the point nearest to half of the heads. The random order is a mean "
-        "over its seeds, whose spread is in its interval. Orders are chosen on other items than those that "
-        "measure them.",
+        f"{RATES} Each order is shown with about half of the heads switched off. The random order is a mean "
+        "over several seeds, and its interval includes their spread. The orders are chosen on training "
+        "items, and measured on other items.",
         (
             results.name_cells(line)
             | {
@@ -101,5 +99,5 @@ def build_section(results: Results) -> Section:
         list(tables(results, tests)),
         results.find(CURVES),
         notes(results),
-        remark="No order of switching heads off differs clearly from the random ones." if is_unclear else "",
+        remark="No order of pruning heads differs clearly from a random order." if is_unclear else "",
     )

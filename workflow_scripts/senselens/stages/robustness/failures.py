@@ -13,22 +13,25 @@ from senselens.files.paths import PAIR_ANSWERS
 from senselens.report.results import Results
 from senselens.report.section import render_html
 from senselens.report.wording import counted
-from senselens.tasks.pairs import ANSWERS
+from senselens.tasks.pairs import Answer
 
 from .pairs.words import shared_ends
 
+# What an edit does, in words that follow "The correct answer".
+CORRECT_ANSWER: dict[Answer, str] = {"same": "is the same", "flipped": "changes", "unknown": "is not known"}
 UNCHANGED_CHARACTERS = 300
 WORDS = re.compile(r"\s*\w+|\s*\S|\s+")
 Marked = list[tuple[str, bool]]  # pieces of a text, and whether the edit touched each
 
 
 def marked(before: str, after: str) -> tuple[Marked, Marked]:
-    """Both texts, cut into the words that they share and those that they do not."""
+    """Return both texts, cut into the words that they share and those that they do not."""
     old, new = WORDS.findall(before), WORDS.findall(after)
     start, end = shared_ends(old, new)  # these come off first, because matching takes quadratic time
     first, second = old[start : len(old) - end], new[start : len(new) - end]
     middle = [
-        (first[a:b], second[c:d]) for _, a, b, c, d in SequenceMatcher(None, first, second).get_opcodes()
+        (first[old_start:old_end], second[new_start:new_end])
+        for _, old_start, old_end, new_start, new_end in SequenceMatcher(None, first, second).get_opcodes()
     ]
     sides: tuple[Marked, Marked] = ([], [])
     for was, now in [(old[:start], new[:start]), *middle, (old[len(old) - end :], new[len(new) - end :])]:
@@ -39,7 +42,11 @@ def marked(before: str, after: str) -> tuple[Marked, Marked]:
 
 
 def failed(answers: pd.DataFrame) -> pd.Series:
-    """Right before and wrong after; or, without answers, another choice where it should have stayed."""
+    """Return which pairs were right before the edit and wrong after it.
+
+    For items without labels, a pair fails if the model's choice changed although the correct answer is the
+    same.
+    """
     before, after = answers["prediction_before"], answers["prediction_after"]
     lost = (
         (before == answers["gold_before"]) & answers["gold_after"].notna() & (after != answers["gold_after"])
@@ -48,18 +55,22 @@ def failed(answers: pd.DataFrame) -> pd.Series:
 
 
 def failures_html(results: Results) -> Markup | None:
-    """For each model and method, the failure in which the right choice lost the most probability."""
+    """Return, for each model and method, the failure in which the right choice lost the most probability."""
     groups = []
     for result in results.find(PAIR_ANSWERS):
         answers = read_csv(result.path)
-        lost = answers[failed(answers)]
-        lost = lost.assign(change=lost["probability_after"] - lost["probability_before"])
-        worst = lost.sort_values("change", kind="stable").drop_duplicates(["method", "answer"]).sort_index()
-        examples = [(results.pair(result.task, x), x) for x in worst.itertuples()]
+        failures = answers[failed(answers)]
+        failures = failures.assign(change=failures["probability_after"] - failures["probability_before"])
+        worst = (
+            failures.sort_values("change", kind="stable").drop_duplicates(["method", "answer"]).sort_index()
+        )
+        examples = [(results.pair(result.task, line), line) for line in worst.itertuples()]
         if examples:
             title = f"{result.task}: {results.label(result.task, result.model)}"
-            tally = f"{counted(len(lost), 'failure')} in {counted(len(answers), 'pair')}"
+            tally = f"{counted(len(failures), 'failure')} in {counted(len(answers), 'pair')}"
             groups.append((title, tally, examples))
     if not groups:
         return None
-    return render_html(__file__, groups=groups, marked=marked, happens=ANSWERS, letters=ascii_uppercase)
+    return render_html(
+        __file__, groups=groups, marked=marked, correct_answer=CORRECT_ANSWER, letters=ascii_uppercase
+    )

@@ -15,7 +15,6 @@ from senselens.report.panels import Panel
 from senselens.report.style import gallery
 from senselens.report.tables import read_tables, with_labels
 from senselens.results.manifest import Manifest
-from senselens.tasks.pairs import ANSWERS
 
 IN_REPORT = 2  # models
 CELL = 0.33  # inches high
@@ -26,23 +25,26 @@ RATES = {  # each one's title, and the column that counts its pairs
     "same_answer": ("Same choice before and after", "n"),
 }
 CAPTION = (
-    "Each cell is a rate and its number of pairs; brighter is higher. Columns are grouped by what the edit "
-    "does to the right answer. In the “same choice” map, high is good only where the answer stays: where it "
-    "flips, high means that the model missed the edit. “None” marks a method that gave no valid pair for "
-    "the task. An empty cell has no such pairs, or no known answer to count. A † marks a model that "
-    "nearly always gives one answer."
+    "Each cell has a rate and its number of pairs. Brighter is higher. The columns are grouped by what the "
+    "edit does to the label, which is the correct answer. Where the label changes, a high rate of “same "
+    "choice” means that the model missed the edit. “None” marks a method that could edit no item of the "
+    "task. An empty cell has no such pairs, or no known label. † marks a model that nearly always gives one "
+    "answer."
 )
+GROUP_TITLES = {"same": "same\nlabel", "flipped": "label\nchanges", "unknown": "label\nunknown"}
 Column = tuple[str, str]  # what happens to the answer, and the method
 
 
 def columns_of(table: pd.DataFrame) -> list[Column]:
-    found = dict.fromkeys(zip(table["answer"], table["method"], strict=True))
-    return sorted(found, key=lambda column: (list(ANSWERS).index(column[0]), column[1]))
+    """Return the heat map's columns, grouped by what happens to the correct answer."""
+    columns = dict.fromkeys(zip(table["answer"], table["method"], strict=True))
+    return sorted(columns, key=lambda column: (list(GROUP_TITLES).index(column[0]), column[1]))
 
 
 def heat_map(
     rate: str, lines: pd.DataFrame, tasks: list[str], unsuited: set[tuple[str, str]], axes: Axes
 ) -> None:
+    """Draw one rate by task and method. `unsuited` has each task and method that gave no pair."""
     columns, cells = columns_of(lines), lines.set_index(["task", "answer", "method"]).to_dict("index")
     rows, right = panels.name_rows(axes, tasks, CELL), -GAP
     ticks: dict[float, str] = {}
@@ -65,7 +67,7 @@ def heat_map(
             elif (tasks[y], methods[x]) in unsuited:
                 write(edges[x] + 0.5, rows[y], "none", color="0.4")
         axes.pcolormesh(edges, panels.row_edges(tasks, CELL), values, vmin=0, vmax=1, ec="0.9", lw=0.5)
-        axes.text(edges.mean(), -0.02, f"answer\n{ANSWERS[answer]}", ha="center", va="bottom", size=8)
+        axes.text(edges.mean(), -0.02, GROUP_TITLES[answer], ha="center", va="bottom", size=8)
         ticks |= zip(edges[:-1] + 0.5, methods, strict=True)
     names = [panels.label(method, max(11, 70 // len(columns))) for method in ticks.values()]
     axes.set_xticks(list(ticks), names, fontsize=7.5, rotation=0 if len(columns) <= 7 else 90)
@@ -77,12 +79,15 @@ def heat_map(
 
 def robustness_figures(out: Output, tables: list[Input], manifest: Manifest) -> None:
     """Draw each model's rates, by task and method."""
-    found = read_tables(tables)
-    table, without = with_labels(found["robustness"], manifest), found["pairs"].dropna(subset="unsuited")
-    unsuited = set(zip(without["task"], without["method"], strict=True))
-    several = table[table.duplicated("label", keep=False)]  # one cell makes no map
+    by_name = read_tables(tables)
+    table, without_pairs = (
+        with_labels(by_name["robustness"], manifest),
+        by_name["pairs"].dropna(subset="unsuited"),
+    )
+    unsuited = set(zip(without_pairs["task"], without_pairs["method"], strict=True))
+    drawable = table[table.duplicated("label", keep=False)]  # one cell makes no map
     with gallery(out) as figures:
-        for place, (model, lines) in enumerate(several.groupby("label", sort=False)):
+        for place, (model, lines) in enumerate(drawable.groupby("label", sort=False)):
             tasks = list(lines["task"].unique())
             height = 0.3 + panels.rows_height(tasks, CELL)
             maps = [

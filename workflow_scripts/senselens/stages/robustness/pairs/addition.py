@@ -1,4 +1,4 @@
-"""Addition: an adverb that leaves the meaning is put in. The answer stays.
+"""Addition: an adverb that leaves the meaning is put in. The correct answer is the same.
 
 Known faults: an adverb inside a title that is in lower case, and "usually", which shifts the sense.
 """
@@ -12,6 +12,7 @@ from .context import GAP, REFUSED, UNNATURAL, EditContext
 from .sentences import Place, places
 from .words import AUXILIARIES, BE, SUBJECTS, Word, stems, usual_tag, verb_of, wordset
 
+EDIT = "an adverb is added"
 NEEDS = "a sentence with room for an adverb"
 
 # Of the adverbs without -ly, most give a place, a time or a link to another sentence.

@@ -1,4 +1,4 @@
-"""Distractor: a sentence from an unrelated item goes before the question. The answer stays.
+"""Distractor: a sentence from an unrelated item goes before the question. The correct answer is the same.
 
 It comes from the same task, and shares no longer word with the choices.
 """
@@ -13,6 +13,7 @@ from .context import EditContext
 from .sentences import question_field
 from .typo import SHORTEST, WORD
 
+EDIT = "an unrelated sentence is added"
 NEEDS = "a question, and another item that is about something else"
 
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")

@@ -1,4 +1,4 @@
-"""Option order: the options are listed under letters, in every rotation. The answer stays."""
+"""Option order: the options are listed under letters, in every rotation. The correct answer is the same."""
 
 import re
 from dataclasses import replace
@@ -9,6 +9,7 @@ from senselens.tasks.pairs import Pair
 
 from .context import EditContext
 
+EDIT = "the options are listed in another order"
 NEEDS = "options that do not refer to each other"
 
 REFERS = re.compile(

@@ -1,4 +1,4 @@
-"""Prompt format: other spellings of the prompt around the same question. The answer stays.
+"""Prompt format: other spellings of the prompt around the same question. The correct answer is the same.
 
 A prompt without a label such as `Question:` opens with a line break, a space or a dash instead.
 """
@@ -12,6 +12,7 @@ from senselens.tasks.pairs import Pair
 
 from .context import EditContext
 
+EDIT = "the prompt is formatted a little differently"
 NEEDS = "a prompt"
 
 LABEL = re.compile(r"(?m)^([^\W\d_][\w ]*)([:：])")  # such as "Question:"

@@ -1,4 +1,4 @@
-"""Replace: one word gives way to another of the same meaning. The answer stays.
+"""Replace: one word gives way to another of the same meaning. The correct answer is the same.
 
 Known faults: a word of a fixed term ("united countries"), and a synonym in another sense.
 """
@@ -23,6 +23,7 @@ from .words import (
     wordset,
 )
 
+EDIT = "a word is replaced by a synonym"
 NEEDS = "a sentence with a common word that has a synonym"
 
 FORMS = {"VBN": "VBD", "VBP": "VB"}  # the lexicon does not tell these apart

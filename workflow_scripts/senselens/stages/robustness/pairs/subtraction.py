@@ -14,6 +14,7 @@ from .questions import flip_question
 from .sentences import key_sentences
 from .words import AUXILIARIES
 
+EDIT = "a sentence is negated"
 NEEDS = "a clause whose verb can be negated"
 
 FINITE = 0.3  # the probability of an auxiliary where "did not" would go

@@ -34,6 +34,7 @@ from .names import (
 from .sentences import QUOTED, Edit, asking_field, key_sentences, option_sentences, split
 from .words import stems
 
+EDIT = "two names or words trade places"
 NEEDS = "a person's given name, or two nouns or adjectives joined by 'and' or 'or'"
 
 LIKELY = 0.0005  # the probability of the noun that now comes second

@@ -8,6 +8,7 @@ from senselens.tasks.pairs import Answer, Pair
 
 from .context import EditContext
 
+EDIT = "a sentence is replaced by its twin"
 NEEDS = "a blank, and a twin sentence in the same group (the hub's copy of WinoGrande does not mark twins)"
 
 

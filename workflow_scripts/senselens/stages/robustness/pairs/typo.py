@@ -1,4 +1,4 @@
-"""Typo: slips of the keyboard in the question, in any language. The answer stays.
+"""Typo: slips of the keyboard in the question, in any language. The correct answer is the same.
 
 Short words, words in capitals and words that are in a choice are left alone. In Chinese or Japanese, a
 character is doubled, but no numeral or negation.
@@ -14,6 +14,7 @@ from senselens.tasks.pairs import Pair
 from .context import EditContext
 from .sentences import question_field
 
+EDIT = "the question has typos"
 NEEDS = "a question with a word that none of its choices has"
 
 KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
