@@ -119,7 +119,7 @@ def test_induction_figure_gives_the_planted_losses(draw, tmp_path):
     causal, masked = draw(induction=[write_induction(tmp_path, "m"), write_induction(tmp_path, "bert", True)])
     assert "the stripe holds 75%" in causal["caption"]
     assert "1.00 with all heads on, and 9.00 without heads 1.2, 0.1." in causal["caption"]
-    assert "3 random draws is 3.00 (from 2.00 to 20.00; at least 9.00 in 1 of them)" in causal["caption"]
+    assert "3 draws is 3.00, and it ranges from 2.00 to 20.00. It reaches 9.00 in 1 of" in causal["caption"]
     axes = causal["figure"].axes[-1]
     assert {line.get_label(): tuple(line.get_xydata()[-1]) for line in axes.lines[:3]} == {
         "All heads on": (8, 1),

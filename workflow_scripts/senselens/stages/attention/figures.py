@@ -31,11 +31,11 @@ def attention_figures(
 
     scores = read_scores(base_models_first(heads))
     with gallery(out) as figures:
-        shown: set[str] = set()  # the report has the first item of the first few tasks
+        shown_tasks: set[str] = set()  # the report has the first item of the first few tasks
         for item in read_maps(base_models_first(attention), manifest):
-            in_report = item.task not in shown and len(shown) < TASKS_IN_REPORT
+            in_report = item.task not in shown_tasks and len(shown_tasks) < TASKS_IN_REPORT
             draw_layer(figures, item, layer, scores.get(item.model, {}), in_report)
-            shown.add(item.task)
+            shown_tasks.add(item.task)
         for place, path in enumerate(base_models_first(induction)):
             with np.load(path) as arrays:
                 draw_induction(figures, manifest.subject(path.stem), arrays, in_report=place == 0)

@@ -16,9 +16,9 @@ from .result_files import SCORE_NAMES, Scores
 WIDTH = 11.0  # inches, for the five scores side by side
 LEAST_CHANGE = 0.05  # the colour scale is never finer, so that noise does not look like change
 MEANING = (
-    "A score is a head's mean attention, on random tokens repeated twice, to the previous token, the first "
-    "token, the token itself (diagonal), its earlier copy (duplicate token) or the token after that copy "
-    "(induction)."
+    "A score is the share of a head's attention that goes to one token: the previous one, the first one, the "
+    "token itself (diagonal), its earlier copy (duplicate token) or the token after that copy (induction). "
+    "It is measured on random tokens that are repeated once."
 )
 
 
@@ -27,10 +27,12 @@ def head_name(head: NDArray | tuple) -> str:
 
 
 def peak(values: NDArray) -> tuple:
+    """Return the layer and the head whose value is farthest from 0."""
     return np.unravel_index(np.abs(values).argmax(), values.shape)
 
 
 def draw_scores(figures: Gallery, model: Subject, scores: Scores, remark: str, in_report: bool) -> None:
+    """Draw a map of a model's heads for each kind of head score. `remark` ends the caption."""
     title = f"Head scores of {model.label()}"
     figure = titled_figure(title, WIDTH, 2.8)
     for axes, (score, values) in zip(figure.subplots(1, len(scores)), scores.items(), strict=True):
@@ -39,13 +41,14 @@ def draw_scores(figures: Gallery, model: Subject, scores: Scores, remark: str, i
         axes.set_title(f"{SCORE_NAMES[score].capitalize()}\n{top}")
         axes.label_outer()
     figure.colorbar(image, label="mean attention")
-    caption = f"One cell per head; the highest is named as layer.head. {MEANING}{remark}"
+    caption = f"Each cell is a head, and the highest is named as layer.head. {MEANING}{remark}"
     figures.add(f"scores_{model.name}", figure, title, caption, in_report)
 
 
 def draw_change(
     figures: Gallery, model: Subject, base: str, scores: dict[str, Scores], in_report: bool
 ) -> None:
+    """Draw how fine-tuning changed each head's scores."""
     title = f"How the heads changed from {base} to {model.label()}"
     before, after = scores[base], scores[model.name]
     changes = {score: after[score] - before[score] for score in after}
@@ -65,14 +68,16 @@ def draw_change(
     scatters[0].set_ylabel("score after")
     figure.colorbar(image, label="after − before")
     caption = (
-        "Above, each head's score after fine-tuning less its score before: red rose, blue fell, and the "
-        "largest change is named as layer.head. Below, one dot per head; one on the line is unchanged. "
+        "The maps show each head's score after fine-tuning minus its score before. Red is a rise and blue a "
+        "fall, and the largest change is named as layer.head. Below them, each dot is a head. A head on the "
+        "line has not changed. "
         f"{MEANING}"
     )
     figures.add(f"change_{model.name}", figure, title, caption, in_report)
 
 
 def stripe_map(weights: NDArray, axes: Axes) -> None:
+    """Draw one head's attention on a sequence that is repeated once."""
     image = axes.imshow(weights, vmin=0, vmax=1, interpolation="nearest")
     axes.grid(False)
     axes.set(xlabel="position looked at", ylabel="position that looks")
@@ -82,6 +87,7 @@ def stripe_map(weights: NDArray, axes: Axes) -> None:
 
 
 def loss_curves(arrays: Mapping[str, NDArray], axes: Axes) -> None:
+    """Draw the loss at each position, with all heads on and with induction heads or random heads off."""
     count, length = len(arrays["induction_heads"]), len(arrays["loss"])
     noun, positions = "head" if count == 1 else "heads", np.arange(1, length + 1)
     on, off, random = PALETTE[:3]
@@ -110,11 +116,11 @@ def loss_caption(arrays: Mapping[str, NDArray]) -> str:
     heads = [head_name(head) for head in arrays["induction_heads"]]
     noun = "head" if len(heads) == 1 else "heads"
     return (
-        " Right: the loss on each token, averaged over other such sequences. On the second copy, after its "
-        f"first token, it is {intact:.2f} with all heads on, and {ablated:.2f} without "
-        f"{noun} {', '.join(heads)}. Without as many others, its median over "
-        f"{len(draws)} random draws is {np.median(draws):.2f} (from {draws.min():.2f} to {draws.max():.2f}; "
-        f"at least {ablated:.2f} in {np.sum(draws >= ablated)} of them)."
+        " The curves show the loss on each token, as a mean over other such sequences. On the second copy, "
+        f"after its first token, it is {intact:.2f} with all heads on, and {ablated:.2f} without "
+        f"{noun} {', '.join(heads)}. Without the same number of random heads, its median over {len(draws)} "
+        f"draws is {np.median(draws):.2f}, and it ranges from {draws.min():.2f} to {draws.max():.2f}. "
+        f"It reaches {ablated:.2f} in {np.sum(draws >= ablated)} of those draws."
     )
 
 
@@ -124,10 +130,10 @@ def draw_induction(figures: Gallery, model: Subject, arrays: Mapping[str, NDArra
     stripe = np.diagonal(weights, 1 - length)[2:].mean()
     panels = [Panel(f"Head {head}", partial(stripe_map, weights), 3.4)]
     caption = (
-        f"A start token, {length} random tokens, and the same again. The map is of head {head}, which has "
-        "the highest induction score. An induction head draws a stripe in the lower left quarter: from the "
-        "second copy, it looks at the token that came next in the first. Here the stripe holds "
-        f"{stripe:.0%} of the second copy's attention."
+        f"The text is a start token, {length} random tokens, and the same tokens again. The map is of head "
+        f"{head}, which has the highest induction score. An induction head draws a stripe in the lower left "
+        "quarter: from the second copy, it looks at the token that came next in the first. Here the "
+        f"stripe holds {stripe:.0%} of the second copy's attention."
     )
     if "loss" in arrays:
         panels.append(Panel("Loss on the first and second copy", partial(loss_curves, arrays)))

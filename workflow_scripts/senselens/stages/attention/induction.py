@@ -24,7 +24,7 @@ LOSS_SEQUENCES = 3
 
 @torch.no_grad()
 def loss_by_position(model: Model, sequences: Tensor, heads_off: NDArray) -> NDArray:
-    """[2 * length]: the mean loss on each token after the start token."""
+    """Return [2 * length]: the mean loss on each token after the start token, with some heads off."""
     tokens = sequences.to(model.device)
     with model.running(), gated(model.network, gates_without(model.network, heads_off.tolist())):
         logits = model.network(input_ids=tokens, use_cache=False).logits[:, :-1].float()
@@ -35,7 +35,9 @@ def loss_by_position(model: Model, sequences: Tensor, heads_off: NDArray) -> NDA
 
 
 def ablate(model: Model, ranked: NDArray, seed: int) -> dict[str, NDArray]:
-    """The loss without the top induction heads, and without as many random ones, on fresh tokens."""
+    """Return the loss on fresh tokens: with all heads, without the top induction heads, and without random
+    ones.
+    """
     sequences, random = repeated_tokens(model, seed + 1)[:LOSS_SEQUENCES], np.random.default_rng(seed)
     count = max(1, min(ABLATED, len(ranked) // 8))
     controls = np.stack([random.permutation(ranked[count:])[:count] for _ in range(CONTROLS)])
@@ -51,7 +53,7 @@ def ablate(model: Model, ranked: NDArray, seed: int) -> dict[str, NDArray]:
 def score_heads(
     out: Output, induction: Output, model: Input, seed: int, precision: Precision = "float32"
 ) -> None:
-    """Every head's scores, and the evidence that the top induction heads do the copying."""
+    """Write every head's scores, and the evidence that the top induction heads do the copying."""
     loaded = load(read_resolved(model), precision, eager=True)
     sequences = repeated_tokens(loaded, seed)
     scores = measure(loaded, sequences)

@@ -26,7 +26,7 @@ def token_label(token: str) -> str:
 
 
 def excerpt(weights: NDArray) -> tuple[NDArray, list[int | None]]:
-    """[head, query, key] weights cut to MAX_TOKENS, and the token at each place; the future is NaN.
+    """Return [head, query, key] weights cut to MAX_TOKENS, and the token at each place. The future is NaN.
 
     A long item keeps its first token, where idle heads rest, and its end, where the answer is. The tokens
     between (None) get an empty row and one column with their sum, so that every row still adds up to 1.
@@ -46,11 +46,13 @@ def excerpt(weights: NDArray) -> tuple[NDArray, list[int | None]]:
 
 
 def head_title(layer: int, head: int, scores: Scores) -> str:
+    """Return, for example, "6.1", or "6.1  induction 0.90" if the head has a high score of some kind."""
     value, score = max(((values[layer, head], name) for name, values in scores.items()), default=(0, ""))
     return f"{layer}.{head}" + (f"  {SCORE_NAMES[score]} {value:.2f}" if value >= LEAST_SCORE else "")
 
 
 def draw_layer(figures: Gallery, item: ItemMaps, layer: int | None, scores: Scores, in_report: bool) -> None:
+    """Draw all heads of one layer on one item. By default, that is the middle layer."""
     layers = len(item.weights)
     layer = layers // 2 if layer is None else layer
     if not 0 <= layer < layers:
@@ -84,11 +86,11 @@ def draw_layer(figures: Gallery, item: ItemMaps, layer: int | None, scores: Scor
     figure.supylabel("token that looks")
 
     caption = (
-        "One panel per head, named layer.head. A row shows where its token looks, and adds up to 1; the "
+        "Each panel is a head, named layer.head. A row shows where its token looks, and adds up to 1. The "
         "colours follow the square root of the weight. A dot stands for a space."
     )
     if item.choice:
-        caption += " The tokens in blue are the right choice, or the first if the item has no answer."
+        caption += " The tokens in blue are the correct choice, or the first choice if the item has no label."
     if scores:
         caption += f" A head whose highest head score is at least {LEAST_SCORE} is marked with it."
     if None in places:

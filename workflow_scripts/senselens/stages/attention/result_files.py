@@ -20,6 +20,8 @@ Scores = dict[str, NDArray]  # each head score, as [layer, head]
 
 @dataclass(frozen=True)
 class ItemMaps:
+    """The attention weights of one model on one item."""
+
     task: str
     model: str
     model_label: str
@@ -30,7 +32,7 @@ class ItemMaps:
 
 
 def read_maps(paths: list[Path], manifest: Manifest) -> Iterator[ItemMaps]:
-    """One item at a time, from files named {task}/{model}.npz."""
+    """Yield the maps of one item at a time, from files named {task}/{model}.npz."""
     for path in paths:
         with np.load(path) as arrays:
             for index, label in enumerate(arrays["labels"].tolist()):
@@ -43,13 +45,15 @@ def read_maps(paths: list[Path], manifest: Manifest) -> Iterator[ItemMaps]:
 
 
 def read_scores(paths: list[Path]) -> dict[str, Scores]:
-    """By model, from files named {model}.csv."""
+    """Return each model's head scores, from files named {model}.csv."""
     tables = {path.stem: read_csv(path).pivot(index="layer", columns="head") for path in paths}
-    return {model: {x: table[x].to_numpy(float) for x in HEAD_SCORES} for model, table in tables.items()}
+    return {
+        model: {kind: table[kind].to_numpy(float) for kind in HEAD_SCORES} for model, table in tables.items()
+    }
 
 
 def visible(token: str) -> str:
-    """A token that would leave no mark, or break the line, gets a sign that shows."""
+    """Return a token as it is shown. One that would leave no mark, or break the line, gets a sign."""
     if not token.strip(" "):
         return "␣" * len(token) or "∅"
     return "".join(char if char.isprintable() else INVISIBLE.get(char, code_point(char)) for char in token)

@@ -12,10 +12,10 @@ COLUMNS = ["model", "layer", "head", *HEAD_SCORES, "base", *(f"{score}_change" f
 def heads_table(out: list[Output], scores: list[Input], manifest: Manifest) -> None:
     """Gather all models' head scores."""
     bases = manifest.bases
-    found = {path.stem: read_csv(path).set_index(["layer", "head"]) for path in scores}
+    by_model = {path.stem: read_csv(path).set_index(["layer", "head"]) for path in scores}
     lines = []
-    for model, table in found.items():
-        if bases.get(model) in found:
-            table = table.join((table - found[bases[model]]).add_suffix("_change"))
+    for model, table in by_model.items():
+        if bases.get(model) in by_model:
+            table = table.join((table - by_model[bases[model]]).add_suffix("_change"))
         lines += table.reset_index().assign(model=model, base=bases.get(model)).to_dict("records")
     write_tables(out, heads=frame(lines, COLUMNS))

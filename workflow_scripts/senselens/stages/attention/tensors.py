@@ -18,12 +18,14 @@ from senselens.scoring.encode import Encoder
 Text = tuple[str, list[int], list[Span]]  # its label, tokens and spans
 
 
-def answered(encoder: Encoder, item: Item) -> Text:
+def item_text(encoder: Encoder, item: Item) -> Text:
+    """Return an item's label, tokens and spans, with its right choice at the end."""
     marked = mark(encoder, item, answered=True)
     return f"row {item.row}{' (truncated)' if marked.truncated else ''}", marked.tokens, marked.spans
 
 
-def own_text(encoder: Encoder, number: int, text: str) -> Text:
+def users_text(encoder: Encoder, number: int, text: str) -> Text:
+    """Return the label, tokens and span of an entry of `attention.texts`."""
     ids, model = encoder.ids(text), encoder.model
     tokens = [*encoder.opening, *ids, *encoder.closing]
     if not ids or len(tokens) > model.window:
@@ -46,14 +48,14 @@ def save_attention(
     precision: Precision = "float32",
 ) -> None:
     """Save the full attention maps of some rows and texts, and attention pooled over many items."""
-    every = read_items(items)
-    require_questions(every)
-    if not every:
+    all_items = read_items(items)
+    require_questions(all_items)
+    if not all_items:
         raise UserError(f"{items} has no items. Raise `limit` or `sample`.")
     loaded = load(read_resolved(model, items), precision, eager=True)
     encoder = Encoder(loaded)
-    inputs = [answered(encoder, item) for item in chosen_items(every, rows, items)]
-    inputs += [own_text(encoder, *text) for text in enumerate(texts)]
+    inputs = [item_text(encoder, item) for item in chosen_items(all_items, rows, items)]
+    inputs += [users_text(encoder, *text) for text in enumerate(texts)]
     layers, heads = head_grid(loaded.network)
     megabytes = sum(4 * layers * heads * len(tokens) ** 2 for _, tokens, _ in inputs) / 1e6
     if megabytes > max_megabytes:
@@ -71,17 +73,20 @@ def save_attention(
             f"span_names_{index}": np.array([span.name for span in spans], dtype=str),
             f"spans_{index}": np.array([span[1:] for span in spans]),
         }
-    with_context = list(filter(has_context, every))
+    with_context = list(filter(has_context, all_items))
     if with_context:
         arrays |= pool(loaded, sample_items(with_context, pooled_items, seed))
     settings = {"rows": rows, "texts": texts, "items": pooled_items, "seed": seed}
     counts = {
-        "no_context": len(every) - len(with_context),
+        "no_context": len(all_items) - len(with_context),
         "truncated": int(np.sum(arrays.get("truncated", 0))),
     }
     write_arrays(out, arrays, model=loaded.provenance, settings=settings, counts=counts, items=str(items))
 
 
 def token_texts(encoder: Encoder, tokens: list[int]) -> list[str]:
-    """Each token as text. Tokens that hold only some bytes of a character all show the whole character."""
+    """Return each token as text.
+
+    Tokens that hold only some bytes of a character all show the whole character.
+    """
     return [text for text, count in characters(encoder, tokens) for _ in range(count)]

@@ -26,7 +26,7 @@ async function modelPanel(item, place = (position) => position) {
   return { ...item, map, place };
 }
 
-// The longest run of tokens that two texts share in order, as pairs of positions.
+// Returns the most tokens that two texts share in order, as pairs of positions.
 function sharedTokens(first, second) {
   const longest = range(first.length + 1).map(() => new Uint16Array(second.length + 1));
   for (let a = first.length - 1; a >= 0; a--) {
@@ -43,6 +43,7 @@ function sharedTokens(first, second) {
   return pairs;
 }
 
+// Returns the second model's panel, and that of the difference on the tokens that both models share.
 async function comparedPanels(first, item) {
   const pairs = sharedTokens(first.tokens, item.tokens);
   const second = await modelPanel(item, (position) => pairs.find(([a]) => a === position)?.[1]);
@@ -63,7 +64,7 @@ async function comparedPanels(first, item) {
   return pairs.length ? [second, difference] : [second];
 }
 
-// Where tokens share a pixel it shows their largest weight, so that a thin stripe stays visible.
+// Draws a map. Where tokens share a pixel it shows their largest weight, so that a thin stripe stays visible.
 function paint(canvas, map, pixels) {
   const count = Math.sqrt(map.length);
   const side = Math.min(count, pixels);
@@ -79,6 +80,7 @@ function paint(canvas, map, pixels) {
   return canvas;
 }
 
+// Shows where the chosen token looks, in one panel.
 function showRow(panel) {
   const count = panel.tokens.length;
   const position = panel.place(query) ?? -1;
@@ -126,7 +128,7 @@ function showHead() {
   showQuery(view.token ? Number(view.token) : query);
 }
 
-// Each head to list, as its layer, its number in the layer, and its score if the list is sorted.
+// Returns each head to list, as its layer, its number in the layer, and its score if the list is sorted.
 function listedHeads(item, sort) {
   const scores = scoresByModel.get(item.model)?.[sort];
   if (!scores) return range(item.heads).map((head) => [Number(view.layer), head]);
@@ -143,7 +145,8 @@ function listHeads() {
   byId("heads").replaceChildren(...buttons);
 }
 
-function build(panel) {
+// Returns a panel's element, with its tokens, its axes and their handlers.
+function buildPanel(panel) {
   panel.node = byId("panel").content.firstElementChild.cloneNode(true);
   const count = panel.tokens.length;
   const inFirst = (position) => range(panels[0].tokens.length).find((at) => panel.place(at) === position);
@@ -217,7 +220,7 @@ function say(text) {
   Object.assign(byId("notice"), { textContent: text, hidden: !text });
 }
 
-// `step` is "pushState" for a view that Back returns from, and otherwise "replaceState".
+// Draws a view. `step` is "pushState" for a view that Back returns from, and otherwise "replaceState".
 async function show(wanted, step = "replaceState") {
   const [before, request] = [{ ...view }, ++requests];
   const items = resolve(wanted);
@@ -233,7 +236,7 @@ async function show(wanted, step = "replaceState") {
     if (request !== requests) return; // another view was chosen meanwhile
     if (String(panels[0]?.tokens) !== String(first.tokens)) query = first.tokens.length - 1;
     [panels, shownItems] = [loaded, items];
-    byId("panels").replaceChildren(...panels.map(build));
+    byId("panels").replaceChildren(...panels.map(buildPanel));
   }
   if (isNew || before.sort !== view.sort || (!view.sort && before.layer !== view.layer)) listHeads();
   showHead();

@@ -27,6 +27,8 @@ class EmptyFile(UserError):
 
 
 class Piece(NamedTuple):
+    """A row of a file, or a block of plain text."""
+
     text: str
     line: int  # where it starts, counting from 1. In a JSON array, Parquet and Arrow it is the row.
     fields: Sequence[str] = ()  # the texts of a row, which `text` joins. Plain text has none.
@@ -41,6 +43,8 @@ def count_words(text: str) -> int:
 
 @dataclass
 class CorpusFile:
+    """One file of the training text, with the counts of what has been read of it so far."""
+
     path: Path
     lines: int = 0  # or rows
     words: int = 0
@@ -61,7 +65,10 @@ class CorpusFile:
             self.named.append(line)
 
     def from_text(self, file: TextFile) -> Iterator[Piece]:
-        """An item may run over several lines, so each block starts with the end of the one before."""
+        """Yield plain text in blocks.
+
+        An item may run over several lines, so each block starts with the end of the one before.
+        """
         with file.open() as stream:
             tail, self.lines = "", 1
             while block := stream.read(BLOCK):
@@ -75,6 +82,7 @@ class CorpusFile:
                 tail, self.lines = block[-OVERLAP:], self.lines + block.count("\n")
 
     def from_rows(self, file: TextFile) -> Iterator[Piece]:
+        """Yield each row that has text, and count the rows of each kind."""
         for self.lines, value, fault in file.rows():
             row = RowFields(value)
             kind = row.kind()
@@ -89,6 +97,7 @@ class CorpusFile:
                 return
 
     def pieces(self) -> Iterator[Piece]:
+        """Yield the file's pieces. If reading breaks off, `cut_short` says why."""
         try:
             file = TextFile(self.path, LONGEST_ROW)
             yield from self.from_text(file) if file.format == "text" else self.from_rows(file)
@@ -116,6 +125,7 @@ class CorpusFile:
             raise EmptyFile(f"{self.path} has no readable text: it is empty.")
 
     def why_refused(self) -> str:
+        """Return why the file has no readable text, or "" if it has some or is merely empty."""
         if self.rows["token ids"] > self.documents:
             return TOKEN_IDS
         if 2 * self.unreadable > self.lines or (self.unreadable and not self.documents):
@@ -125,6 +135,7 @@ class CorpusFile:
         return self.cut_short or ("its rows hold only names or numbers" if self.words else "")
 
     def warnings(self) -> Iterator[str]:
+        """Yield a sentence on each part of the file that could not be searched."""
         if self.unreadable:
             named = first_few(self.named, self.unreadable)
             yield f"{self.path}: {self.unreadable:,} of its lines could not be read in full: {named}."

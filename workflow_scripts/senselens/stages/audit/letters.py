@@ -19,34 +19,38 @@ class Plain(dict[int, str]):
         if code < 128:
             return self.setdefault(code, chr(code))
         parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", chr(code)).casefold())
-        kept = (x for x in parts if unicodedata.category(x)[0] in "LMN" and not "\u0300" <= x <= "\u036f")
-        return self.setdefault(code, "".join(kept))
+        plain = (
+            part
+            for part in parts
+            if unicodedata.category(part)[0] in "LMN" and not "\u0300" <= part <= "\u036f"
+        )
+        return self.setdefault(code, "".join(plain))
 
 
 PLAIN = Plain()
 
 
 def letters(text: str, dropped: bytes = NO_LETTERS) -> bytes:
-    """For example, "Café, don't!" gives b"cafedont"."""
-    found = text.encode(errors="ignore").translate(LOWER_CASE, dropped)
+    """Return only the letters and digits of a text. For example, "Café, don't!" gives b"cafedont"."""
+    stripped = text.encode(errors="ignore").translate(LOWER_CASE, dropped)
     if text.isascii():
-        return found
+        return stripped
     # Most text has only a few kinds of character beyond ASCII, and replacing each of them is quicker.
-    if len(others := set(found.translate(None, ASCII).decode())) > 20:
-        return found.decode().translate(PLAIN).encode()
+    if len(others := set(stripped.translate(None, ASCII).decode())) > 20:
+        return stripped.decode().translate(PLAIN).encode()
     for other in others:
-        found = found.replace(other.encode(), PLAIN[ord(other)].encode())
-    return found
+        stripped = stripped.replace(other.encode(), PLAIN[ord(other)].encode())
+    return stripped
 
 
 def words(text: str) -> list[bytes]:
-    """The letters of each word. In a script without spaces, each character counts as a word."""
+    """Return the letters of each word. In a script without spaces, each character counts as a word."""
     spaced = " ".join(text.split() if text.isascii() else WORD.findall(text))
     return letters(spaced, NO_LETTERS.replace(b" ", b"")).split()
 
 
 def place_in(text: str, offset: int) -> int:
-    """The character of `text` that gives the byte at this offset of its letters."""
+    """Return the place of the character in `text` that gives the byte at this offset of its letters."""
     start, step = 0, 4096
     while step:
         while start < len(text) and (size := len(letters(text[start : start + step]))) <= offset:

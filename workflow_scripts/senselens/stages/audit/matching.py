@@ -23,12 +23,16 @@ FIELD_REACH = 1 << 15  # bytes on each side in which the other fields of a row a
 
 
 class Phrase(NamedTuple):
+    """Some words in a row of one part of an item, as letters without spaces."""
+
     text: bytes
     start: int  # its first word in the item's part
     end: int
 
 
 class Match(NamedTuple):
+    """An item that was found in a piece of the training text."""
+
     item: int  # its place in the list
     start: int  # in the letters of the text
     end: int
@@ -48,6 +52,7 @@ class Searched:
         return [0, *accumulate(len(letters(text)) for text in self.fields[:-1]), len(self.letters)]
 
     def field_at(self, place: int) -> int:
+        """Return the number of the field in which a place of the letters lies."""
         return bisect_right(self.bounds, max(0, place), hi=len(self.fields)) - 1
 
     def find(self, phrase: bytes, near: int, reach: int) -> int:
@@ -67,7 +72,9 @@ class Searched:
         """
         sought = b"".join(answer)
         is_short = len(sought) < SHORT_ANSWER
-        room = sum(len(letters(x)) for x in item.options) + (SHORT_REACH if is_short else ANSWER_REACH)
+        room = sum(len(letters(option)) for option in item.options) + (
+            SHORT_REACH if is_short else ANSWER_REACH
+        )
         by_field: dict[int, list[int]] = {}
         for span in spans:
             by_field.setdefault(self.field_at(span[1] - 1), []).extend(span)
@@ -88,24 +95,26 @@ class Searched:
 
 
 def parts_of(item: Item) -> Iterator[list[bytes]]:
-    """The words of each field. The template is left out, because it is the same for all items."""
-    for text in (" ".join(x.text for x in item.statements), *item.fields.values()):
+    """Yield the words of each field. The template is left out, because it is the same for all items."""
+    for text in (" ".join(statement.text for statement in item.statements), *item.fields.values()):
         yield from filter(None, map(words, text.split(BLANK) if item.kind in ("blank", "ending") else [text]))
 
 
 def phrases_of(part: list[bytes]) -> list[Phrase]:
-    """A part that is too short for one is a phrase by itself."""
-    found, end, size = [], 0, 0
+    """Return the phrase that starts at each word. A part that is too short for one is a phrase by itself."""
+    phrases, end, size = [], 0, 0
     for start, word in enumerate(part):
         while end < len(part) and (end - start < GRAM or size < GRAM_BYTES):
             end, size = end + 1, size + len(part[end])
         if end - start >= GRAM and size >= GRAM_BYTES:
-            found.append(Phrase(b"".join(part[start:end]), start, end))
+            phrases.append(Phrase(b"".join(part[start:end]), start, end))
         size -= len(word)
-    return found or [Phrase(b"".join(part), 0, len(part))]
+    return phrases or [Phrase(b"".join(part), 0, len(part))]
 
 
 class Matcher:
+    """An index of the items' phrases, which finds those items in pieces of text."""
+
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
         # What many unrelated items share is boilerplate, such as an instruction in front of each question.
@@ -113,56 +122,65 @@ class Matcher:
         counts = Counter(
             key
             for item in unrelated.values()
-            for key in {hash(x.text) for part in parts_of(item) for x in phrases_of(part)}
+            for key in {hash(phrase.text) for part in parts_of(item) for phrase in phrases_of(part)}
         )
         self.common = {key for key, count in counts.items() if count > max(4, len(unrelated) // 200)}
         self.owners: dict[bytes, list[int]] = {}
         self.too_short = []
         for at, item in enumerate(items):
-            parts = self.telling(item)
-            own = [
-                x
+            parts = self.distinctive_phrases(item)
+            sought = [
+                phrase
                 for part in parts
-                for x in (*part[::STRIDE], part[-1])
-                if x.end - x.start >= SHORTEST and len(x.text) >= PREFIX
+                for phrase in (*part[::STRIDE], part[-1])
+                if phrase.end - phrase.start >= SHORTEST and len(phrase.text) >= PREFIX
             ]
-            if not own or sum(map(covered, parts)) + len(self.answer(item)) < GRAM:
+            if not sought or sum(map(count_covered_words, parts)) + len(self.answer(item)) < GRAM:
                 self.too_short.append(at)
                 continue
-            longest = max(x.end - x.start for x in own)
-            for text in {x.text for x in own if x.end - x.start >= min(GRAM, longest)}:
+            longest = max(phrase.end - phrase.start for phrase in sought)
+            for text in {phrase.text for phrase in sought if phrase.end - phrase.start >= min(GRAM, longest)}:
                 self.owners.setdefault(text, []).append(at)
         self.phrases = Phrases(self.owners)
 
-    def telling(self, item: Item) -> list[list[Phrase]]:
-        """The phrases of each part of an item, without the boilerplate."""
-        parts = ([x for x in phrases_of(part) if hash(x.text) not in self.common] for part in parts_of(item))
+    def distinctive_phrases(self, item: Item) -> list[list[Phrase]]:
+        """Return the phrases of each part of an item, without the boilerplate."""
+        parts = (
+            [phrase for phrase in phrases_of(part) if hash(phrase.text) not in self.common]
+            for part in parts_of(item)
+        )
         return list(filter(None, parts))
 
     @staticmethod
     def answer(item: Item) -> list[bytes]:
+        """Return the words of an item's right option. An item without a label has none."""
         return [] if item.gold is None else words(item.options[item.gold])
 
     def check(self, at: int, text: Searched, near: int) -> Match | None:
-        """Over half of each part must be there. So a passage alone is no leak of the question on it."""
-        item, parts = self.items[at], self.telling(self.items[at])
-        reach = 2 * sum(len(x.text) for part in parts for x in part[::GRAM]) + 4 * ANSWER_REACH
-        places = {x.text: text.find(x.text, near, reach) for part in parts for x in part}
-        shared = [covered([x for x in part if places[x.text] >= 0]) for part in parts]
-        sizes = list(map(covered, parts))
+        """Return the match of the item at place `at`, if it stands near a phrase that was found.
+
+        Over half of each part must be there, so a passage alone is no leak of the question on it.
+        """
+        item, parts = self.items[at], self.distinctive_phrases(self.items[at])
+        reach = 2 * sum(len(phrase.text) for part in parts for phrase in part[::GRAM]) + 4 * ANSWER_REACH
+        places = {phrase.text: text.find(phrase.text, near, reach) for part in parts for phrase in part}
+        shared = [
+            count_covered_words([phrase for phrase in part if places[phrase.text] >= 0]) for part in parts
+        ]
+        sizes = list(map(count_covered_words, parts))
         if any(2 * count <= size for count, size in zip(shared, sizes, strict=True) if size >= SHORTEST):
             return None
         question = words(item.fields.get("question", ""))
         if len(question) < SHORTEST and places.get(b"".join(question), 0) < 0:  # as short as "Who won?"
             return None
         spans = [
-            (place, place + len(x))
-            for x, place in places.items()
-            if place >= 0 and (len(x) >= 12 or shared == sizes)
+            (place, place + len(phrase))
+            for phrase, place in places.items()
+            if place >= 0 and (len(phrase) >= 12 or shared == sizes)
         ]
         if not spans:
             return None
-        start, end = min(x[0] for x in spans), max(x[1] for x in spans)
+        start, end = min(span[0] for span in spans), max(span[1] for span in spans)
         answer = self.answer(item)
         answer_end = text.answer_end(item, answer, spans) if answer else None
         count = sum(shared) + len(answer) * (answer_end is not None)
@@ -174,7 +192,7 @@ class Matcher:
         """Yield each match, with the place of its piece."""
         texts, searched = [letters(piece.text) for piece in pieces], dict[int, Searched]()
         starts, checked = [0, *accumulate(len(text) + 1 for text in texts)], dict[int, int]()
-        found: dict[int, list[Match]] = {}
+        by_piece: dict[int, list[Match]] = {}
         for place, phrase in self.phrases.find(b" ".join(texts)):
             number = bisect_right(starts, place) - 1
             text = searched.setdefault(number, Searched(pieces[number], texts[number]))
@@ -182,17 +200,19 @@ class Matcher:
                 if checked.get(at, -1) < max(starts[number], place - ANSWER_REACH):
                     checked[at] = place
                     if match := self.check(at, text, place - starts[number]):
-                        found.setdefault(number, []).append(match)
-        for number, own in found.items():
+                        by_piece.setdefault(number, []).append(match)
+        for number, piece_matches in by_piece.items():
             # A passage that is one whole item is no leak of its twin, though it holds most of the twin too.
-            whole = [x for x in own if x.is_whole]
-            for match in own:
-                if match.is_whole or not any(x.start < (match.start + match.end) / 2 < x.end for x in whole):
+            whole_matches = [other for other in piece_matches if other.is_whole]
+            for match in piece_matches:
+                if match.is_whole or not any(
+                    other.start < (match.start + match.end) / 2 < other.end for other in whole_matches
+                ):
                     yield number, match
 
 
-def covered(phrases: Sequence[Phrase]) -> int:
-    """The number of words in these phrases, which are of one part and in order."""
+def count_covered_words(phrases: Sequence[Phrase]) -> int:
+    """Return the number of words in these phrases, which are of one part and in order."""
     count = end = 0
     for phrase in phrases:
         count, end = count + phrase.end - max(phrase.start, end), phrase.end

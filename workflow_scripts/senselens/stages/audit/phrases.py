@@ -13,13 +13,15 @@ FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
 
 def hashes(text: bytes, step: int = 1) -> NDArray:
-    """Of the `PREFIX` bytes at every `step`-th position."""
+    """Return a hash of the `PREFIX` bytes at every `step`-th position."""
     count = max(0, (len(text) - PREFIX) // step + 1)
     first, second = (np.ndarray(count, "<u8", text, at if count else 0, step) for at in (0, 8))
     return first * FACTORS[0] + second * FACTORS[1]
 
 
 class Phrases:
+    """A set of phrases that can all be searched for at once."""
+
     def __init__(self, phrases: Iterable[bytes]) -> None:
         self.by_prefix: dict[bytes, list[bytes]] = {}
         for phrase in phrases:
@@ -31,10 +33,10 @@ class Phrases:
         self.may_be_known[self.known >> self.shift] = True
 
     def find(self, text: bytes) -> Iterator[tuple[int, bytes]]:
-        """Each phrase that starts somewhere in the text, with that place."""
-        found = hashes(text)
-        places = np.flatnonzero(self.may_be_known[(found >> self.shift).view(np.int64)])
-        is_known = self.known[np.searchsorted(self.known, found[places])] == found[places]
+        """Yield each place at which a phrase starts in the text, with that phrase."""
+        text_hashes = hashes(text)
+        places = np.flatnonzero(self.may_be_known[(text_hashes >> self.shift).view(np.int64)])
+        is_known = self.known[np.searchsorted(self.known, text_hashes[places])] == text_hashes[places]
         for place in places[is_known].tolist():
             candidates = self.by_prefix.get(text[place : place + PREFIX], ())
             yield from ((place, phrase) for phrase in candidates if text.startswith(phrase, place))

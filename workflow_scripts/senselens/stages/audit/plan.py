@@ -37,7 +37,7 @@ def files_in(text: str) -> list[Path]:
 
 
 @cache
-def by_key(corpus: tuple[str, ...]) -> dict[str, Path]:
+def files_by_key(corpus: tuple[str, ...]) -> dict[str, Path]:
     return {digest([str(path)]): path for path in listing_of(corpus).files}
 
 
@@ -47,17 +47,20 @@ def left_out_of_corpus(study: Study) -> list[str]:
 
 
 def corpus_files(study: Study) -> dict[str, Path]:
-    """By the name of each one's result."""
-    return by_key(tuple(study.sections["audit"].corpus))
+    """Return the files of the training text, by the name of each one's result."""
+    return files_by_key(tuple(study.sections["audit"].corpus))
 
 
 def scan_minutes(study: Study, file: str) -> int:
-    """At a slow rate, which allows for a compressed file."""
+    """Return a scan's time limit. It assumes a slow rate, which allows for a compressed file."""
     return 15 + corpus_files(study)[file].stat().st_size // 100_000_000
 
 
 def training_files(study: Study, task: str) -> list[Path]:
-    """If they are missing, the step says that it could not check them."""
+    """Return the files of a task's training split.
+
+    If they are missing, the step says that it could not check them.
+    """
     with suppress(UserError):
         return source_files(study.task(task), "train")
     return []
@@ -68,24 +71,29 @@ def audited_tasks(study: Study) -> list[str]:
 
 
 def compared_with(study: Study) -> dict[str, str]:
-    """Each audited model, which for a series is its last checkpoint, and the model to compare it with.
+    """Return, for each audited model, the model to compare it with, or "" if there is none.
 
-    That is its base, its run's first checkpoint, the reference, or else the first other model.
+    That is its base, its run's first checkpoint, the reference, or else the first other model. Of a run,
+    only the last checkpoint is audited.
     """
     series: dict[str, list[str]] = {}
     for _, model in study.cases("audit"):
         series.setdefault(study.subject(model).entry_name, []).append(model)
-    lasts, found = [own[-1] for own in series.values()], {}
+    first_of_last = {models[-1]: models[0] for models in series.values()}
     reference = study.series.get(named := study.config.accuracy.reference or "", named)
-    for first, *_, last in (own * 2 for own in series.values()):
+    known, others = {*study.models, *study.tunings}, {}
+    for last, first in first_of_last.items():
         base = study.tunings[last].base if last in study.tunings else first
-        others = (x for x in (base, reference, *lasts) if x != last and x in {*study.models, *study.tunings})
-        found[last] = next(others, "")
-    return found
+        candidates = (base, reference, *first_of_last)
+        others[last] = next((name for name in candidates if name != last and name in known), "")
+    return others
 
 
 def scores_files(study: Study, task: str | None = None) -> list[str]:
-    """With the fewest shots, of the models that are audited and of those that they are compared with."""
+    """Return the scores files of the audited models and of those that they are compared with.
+
+    Each has the fewest shots of its case.
+    """
     pairs = compared_with(study)
     return [
         SCORES.format(**case._asdict(), shots=min(study.shots(case)))

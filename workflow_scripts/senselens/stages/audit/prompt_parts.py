@@ -24,12 +24,16 @@ HIDDEN = "\0"  # stands in the prompt for each character that is accounted for
 
 
 class Value(NamedTuple):
+    """A text or a number of lm-eval's row, with the key that it stands under."""
+
     key: str
     text: str
     words: tuple[str, ...]
 
 
 class Part(NamedTuple):
+    """A stretch of the prompt that shows a value of the row."""
+
     start: int  # in the prompt
     key: str
     text: str
@@ -63,6 +67,7 @@ class Prompt:
         self.text = text
 
     def take(self, start: int, end: int) -> str:
+        """Return a stretch of the prompt, and hide it from later searches."""
         taken = self.text[start:end]
         self.text = self.text[:start] + HIDDEN * (end - start) + self.text[end:]
         return taken
@@ -118,7 +123,7 @@ def listed_options(text: str, labels: Sequence[str], values: Sequence[Value]) ->
         for label in labels:
             markers = marker_of(label).finditer(text, position)
             ends = ((marker, option_end(text, marker, values)) for marker in markers)
-            if not (span := next(((x.start(), x.end(), end) for x, end in ends if end), None)):
+            if not (span := next(((marker.start(), marker.end(), end) for marker, end in ends if end), None)):
                 break
             spans.append(span)
             position = span[2]
@@ -128,7 +133,7 @@ def listed_options(text: str, labels: Sequence[str], values: Sequence[Value]) ->
 
 
 def with_option_texts(item: Item, prompt: Prompt, values: Sequence[Value]) -> Item:
-    """If the item's options are only the letters of a list in its prompt, give it the texts of that list."""
+    """Return the item with the texts of its prompt's list as options, if it has only their letters."""
     labels = [match[1] for match in map(LABEL.fullmatch, item.options) if match]
     if not labels or len(labels) < len(item.options):
         return item
@@ -162,14 +167,18 @@ def shown_parts(prompt: Prompt, values: Sequence[Value], options: Sequence[str])
     everything, option_words = spaced(words_in(prompt.text)), set(map(words_in, options))
     distinct = {value.words: value for value in values if value.words}
     longest_first = sorted(distinct.values(), key=lambda value: -len(value.words))
-    long = [value for value in longest_first if len(value.words) >= SHORTEST]
-    short = [value for value in longest_first[len(long) :] if spaced(value.words) in everything]
-    shown = [value for value in long if spaced(value.words) in everything]
-    wholes = {value: prompt.take_whole(value) for value in long if not is_assembled(value, shown)}
+    long_values = [value for value in longest_first if len(value.words) >= SHORTEST]
+    short_values = [value for value in longest_first[len(long_values) :] if spaced(value.words) in everything]
+    shown = [value for value in long_values if spaced(value.words) in everything]
+    wholes = {value: prompt.take_whole(value) for value in long_values if not is_assembled(value, shown)}
     taken = [(value, part) for value, part in wholes.items() if part]
-    taken += [(x, part) for x, whole in wholes.items() if not whole for part in prompt.take_edited(x)]
-    taken += [(value, part) for value in short if (part := prompt.take_whole(value))]
-    return sorted(part for x, part in taken if x.words not in option_words or QUESTION_KEY.fullmatch(x.key))
+    taken += [
+        (value, part) for value, whole in wholes.items() if not whole for part in prompt.take_edited(value)
+    ]
+    taken += [(value, part) for value in short_values if (part := prompt.take_whole(value))]
+    return sorted(
+        part for value, part in taken if value.words not in option_words or QUESTION_KEY.fullmatch(value.key)
+    )
 
 
 def fields_of(parts: Sequence[Part]) -> dict[str, str]:
@@ -186,8 +195,10 @@ def fields_of(parts: Sequence[Part]) -> dict[str, str]:
 
 
 def with_shared_start(item: Item) -> Item:
-    """lm-eval repeats the start of a sentence with a blank in each option. Put it back in the sentence."""
-    columns = zip(*(re.findall(rf"{UNSPACED.pattern}|\w+|\W", x) for x in item.options), strict=False)
+    """Put the start of a sentence with a blank back in the sentence. lm-eval repeats it in each option."""
+    columns = zip(
+        *(re.findall(rf"{UNSPACED.pattern}|\w+|\W", option) for option in item.options), strict=False
+    )
     start = "".join(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
     options = tuple(option.removeprefix(start) for option in item.options)
     return replace(item, fields={"sentence": start + item.fields["sentence"]}, options=options, source_row="")
@@ -206,7 +217,9 @@ def in_parts(item: Item, keeps_details: bool = False) -> Item:
     item = with_option_texts(item, prompt, values)
     without_options = prompt.text.replace(HIDDEN, " ")
     parts = shown_parts(prompt, values, item.options)
-    main = [x for x in parts if len(words_in(x.text)) >= SHORTEST or QUESTION_KEY.fullmatch(x.key)]
+    main = [
+        part for part in parts if len(words_in(part.text)) >= SHORTEST or QUESTION_KEY.fullmatch(part.key)
+    ]
     # Without a main part, the template makes the question out of details, as in "What is {a} plus {b}?".
     fields = fields_of(parts if keeps_details else main) if main else {"question": without_options}
     return replace(item, template="\n".join(f"{{{key}}}" for key in fields), fields=fields, source_row="")

@@ -52,6 +52,7 @@ class RowFields:
             self.add(row, "text")
 
     def add(self, value: Any, key: str) -> None:
+        """Collect the texts in a value of any type. `key` is the nearest key above it."""
         if isinstance(value, str):
             self.add_string(value, key)
         elif isinstance(value, dict):

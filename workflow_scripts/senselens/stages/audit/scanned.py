@@ -11,8 +11,8 @@ def count_scanned(out: Output, leaks: list[Input], left_out: list[str]) -> None:
     A corpus without any text is refused, so that it cannot pass for one without leaks.
     """
     scans = [read_provenance(path) for path in leaks]
-    read = [scan for scan in scans if scan["documents"]]
-    if not read:
+    with_text = [scan for scan in scans if scan["documents"]]
+    if not with_text:
         raise UserError(
             f"audit.corpus has no text, so no leak could be found. {scans[0]['warnings'][0]} "
             "Name files that hold the training text."
@@ -20,11 +20,11 @@ def count_scanned(out: Output, leaks: list[Input], left_out: list[str]) -> None:
     for text in left_out:
         warn(f"audit.corpus: {text}")
     counts = {
-        "files": len(read),
-        "documents": sum(scan["documents"] for scan in read),
-        "words": sum(scan["words"] for scan in read),
-        "files_read_in_part": sum(not scan["is_whole"] for scan in read),
-        "empty_files": len(scans) - len(read),
+        "files": len(with_text),
+        "documents": sum(scan["documents"] for scan in with_text),
+        "words": sum(scan["words"] for scan in with_text),
+        "files_read_in_part": sum(not scan["is_whole"] for scan in with_text),
+        "empty_files": len(scans) - len(with_text),
     }
     write_provenance(out, scanned=counts, warnings=left_out)
     write_json(out, counts)

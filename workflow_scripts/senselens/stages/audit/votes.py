@@ -16,76 +16,82 @@ from senselens.statistics.compare import compare
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
 from senselens.statistics.outcomes import Outcomes
 
-from .copies import has_own_options
+from .copies import options_differ_by_item
 
 SURE, LEANING = 0.9, 0.6  # confidences
 MOST_SUSPECTS, AT_LEAST = 0.05, 10  # the reading list's share of the items, and its length in a small task
 
 
-def beats(outcomes: Outcomes, chance: Outcomes) -> bool:
-    found = compare(outcomes, chance)
-    return found.difference > 0 and found.p < SIGNIFICANCE_LEVEL
+def beats_chance(outcomes: Outcomes, chance: Outcomes) -> bool:
+    comparison = compare(outcomes, chance)
+    return comparison.difference > 0 and comparison.p < SIGNIFICANCE_LEVEL
 
 
 def need_no_question(voters: Sequence[GradedScores], items: dict[int, Item]) -> Iterator[tuple[int, str]]:
-    """A choice must win both by its sum and for each character, or being the shortest would be enough.
+    """Yield the row of each item that the models answer surely and rightly with no question, and the
+    evidence.
 
-    Models are also sure of wrong choices, such as a common word. So no item is flagged unless their sure
-    choices are right more often than by chance, and luck explains less than half of the right ones.
+    A choice must win both by its sum and for each character, or being the shortest would be enough. Models
+    are also sure of wrong choices, such as a common word. So no item is flagged unless their sure choices are
+    right more often than by chance, and luck explains less than half of the right ones.
     """
-    voters = [x for x in voters if {"option_alone", "option_chars"} <= set(x.scores)]
-    if not voters or not has_own_options(items.values()):
+    voters = [voter for voter in voters if {"option_alone", "option_chars"} <= set(voter.scores)]
+    if not voters or not options_differ_by_item(items.values()):
         return
     alone = (
-        x.scores.drop(columns="marks", errors="ignore").assign(
-            score=x.scores["option_alone"], scored_chars=x.scores["option_chars"]
+        voter.scores.drop(columns="marks", errors="ignore").assign(
+            score=voter.scores["option_alone"], scored_chars=voter.scores["option_chars"]
         )
-        for x in voters
+        for voter in voters
     )
     graded = [grade(scores, metric) for scores in alone for metric in ("acc", "acc_norm")]
-    answers = pd.concat([x.answers for x in graded]).groupby("row")
-    least = answers["confidence"].min()
+    answers = pd.concat([grading.answers for grading in graded]).groupby("row")
+    least_confidence = answers["confidence"].min()
     is_agreed = (answers.size() == len(graded)) & (answers["prediction"].nunique() == 1)
-    if (sure := least.index[is_agreed & (least >= SURE)]).empty:
+    if (sure := least_confidence.index[is_agreed & (least_confidence >= SURE)]).empty:
         return
     outcomes, chance = graded[0].outcomes.on(sure), graded[0].measures["chance"].on(sure)
     right = sure[outcomes.values]
     # Among four choices, a guesser is right once for every three times that it is wrong.
     lucky = (chance.values / (1 - chance.values)).drop(right).sum()
-    if not beats(outcomes, chance) or lucky >= len(right) / 2:
+    if not beats_chance(outcomes, chance) or lucky >= len(right) / 2:
         return
     models = "the model gives" if len(voters) == 1 else "every model gives"
     by_luck = chance.values.sum()
     record = f"Of {len(sure)} such sure choices, {len(right)} are right. Luck would give {by_luck:.0f}."
     for row in right:
-        share = math.floor(100 * least[row])
-        yield row, f"With no question, {models} at least {share}% to the right choice. {record}"
+        share = math.floor(100 * least_confidence[row])
+        evidence = f"Without the question, {models} the correct choice a probability of at least {share}%."
+        yield row, f"{evidence} {record}"
 
 
 def suspect_answers(voters: Sequence[GradedScores], items: dict[int, Item]) -> Iterator[tuple[int, str]]:
-    """The most suspect first: by the log-odds of the agreed choice against the right one, over the models."""
+    """Yield the row of each item whose label may be wrong, and the evidence.
+
+    The most suspect comes first, by the models' mean log-odds of their agreed choice against the label.
+    """
     if not voters:
         return
-    rows = sorted(set.intersection(*(set(x.graded.answers.index) for x in voters)))
+    rows = sorted(set.intersection(*(set(voter.graded.answers.index) for voter in voters)))
     width = max(len(items[row].options) for row in rows)
-    logs = np.array(
-        [log_softmax(x.graded.logits, -1)[x.graded.answers.index.get_indexer(rows), :width] for x in voters]
+    log_probs = np.array(
+        [
+            log_softmax(voter.graded.logits, -1)[voter.graded.answers.index.get_indexer(rows), :width]
+            for voter in voters
+        ]
     )
-    chosen = logs.mean(0).argmax(-1)
+    chosen = log_probs.mean(0).argmax(-1)
     golds = np.array([items[row].gold for row in rows])
     places = np.arange(len(rows))
-    confidence = np.exp(logs[:, places, chosen])  # [model, item]
-    agreeing = (logs.argmax(-1) == chosen).sum(0)
-    odds = (logs[:, places, chosen] - logs[:, places, golds]).clip(max=10).mean(0)
+    confidence = np.exp(log_probs[:, places, chosen])  # [model, item]
+    agreeing = (log_probs.argmax(-1) == chosen).sum(0)
+    odds = (log_probs[:, places, chosen] - log_probs[:, places, golds]).clip(max=10).mean(0)
     is_suspect = (chosen != golds) & (agreeing >= 0.75 * len(voters)) & (confidence.mean(0) >= LEANING)
     ranked = [at for at in np.argsort(-odds, kind="stable") if is_suspect[at]]
     for rank, at in enumerate(ranked[: max(AT_LEAST, math.ceil(MOST_SUSPECTS * len(rows)))], start=1):
-        other, right = (shortened(items[rows[at]].options[x], 100) for x in (chosen[at], golds[at]))
-        yield (
-            rows[at],
-            (
-                f"Rank {rank}. Of {counted(len(voters), 'model')} above chance, {agreeing[at]} chose "
-                f"“{other}” "
-                f"with {confidence[:, at].mean():.0%} on average. The answer is given as “{right}”."
-            ),
+        other, label = (shortened(items[rows[at]].options[choice], 100) for choice in (chosen[at], golds[at]))
+        evidence = (
+            f"Rank {rank}. The label is “{label}”. Of {counted(len(voters), 'model')} above chance, "
+            f"{agreeing[at]} chose “{other}”, with a mean probability of {confidence[:, at].mean():.0%}."
         )
+        yield rows[at], evidence

@@ -26,6 +26,7 @@ from .words import word_effects, words_per_cut
 
 
 def served_tokens(scorer: Scorer, item: Item) -> list[list[Piece]]:
+    """Return each choice's tokens with their log-probabilities, as a server gives them."""
     answers = scorer.engine.continuations(scorer.encoder.encode(item).requests)
     pieces = [list(map(Piece, tokens, terms)) for tokens, terms, _ in answers]
     scorer.engine.refuse_changed()
@@ -35,17 +36,19 @@ def served_tokens(scorer: Scorer, item: Item) -> list[list[Piece]]:
 def explain(
     resolved: ResolvedModel, scorer: Scorer, item: Item, metric: str, rival: int | None = None
 ) -> Explanation:
-    """`rival` is the answer of the model that stands beside this one."""
+    """Return the explanation of one model's answer.
+
+    `rival` is the answer of the model that stands beside it.
+    """
     table = scores_table(scorer, [item], choices_alone=metric == "acc_pmi")
     graded = grade(table, metric)
-    answers = {
-        x.metric: int(x.answers["prediction"].iloc[0]) for x in (grade(table, name) for name in ACCURACIES)
-    }
+    gradings = (grade(table, name) for name in ACCURACIES)
+    answers = {grading.metric: int(grading.answers["prediction"].iloc[0]) for grading in gradings}
     chosen = answers[graded.metric]
     ranking = Ranking(*(part[0] for part in graded.ranking))
     contest = Contest(contested_choices(graded.logits[0], chosen, item.gold, rival), ranking)
     others = {name: choice for name, choice in answers.items() if choice != chosen}
-    found = Explanation(
+    explanation = Explanation(
         resolved.name, graded.scores[0], scorer.engine.scores_text, graded.metric, chosen, contest, others
     )
     remarks = {
@@ -54,7 +57,7 @@ def explain(
         "The model is asked through its chat template.": resolved.chat,
         f"The text is long, so {words_per_cut(item)} words are left out at a time.": words_per_cut(item) > 1,
     }
-    found.remarks = [text for text, applies in remarks.items() if applies]
+    explanation.remarks = [text for text, applies in remarks.items() if applies]
     parts: dict[str, Callable[[], Any]] = {"words": lambda: word_effects(scorer, item, contest)}
     if not (reason := resolved.why_no_network):
         parts["tokens"] = lambda: inside.token_log_probs(scorer, item)
@@ -62,14 +65,14 @@ def explain(
         parts["heads"] = lambda: inside.strongest_heads(scorer, item, contest)
     elif resolved.place == "server":
         parts["tokens"] = lambda: served_tokens(scorer, item)
-    found.missing = {name: str(reason) for name in ("tokens", "layers", "heads") if name not in parts}
+    explanation.missing = {name: str(reason) for name in ("tokens", "layers", "heads") if name not in parts}
     for name, compute in parts.items():
         print(f"{resolved.name}, row {item.row}: {name}", file=sys.stderr)
         try:
-            setattr(found, name, compute())
+            setattr(explanation, name, compute())
         except NotApplicable as reason:
-            found.missing[name] = str(reason)
-    return found
+            explanation.missing[name] = str(reason)
+    return explanation
 
 
 def answers_to(scorer: Scorer, items: Sequence[Item], metric: str) -> pd.DataFrame:
@@ -77,7 +80,9 @@ def answers_to(scorer: Scorer, items: Sequence[Item], metric: str) -> pd.DataFra
 
 
 def worst_mistakes(answers: pd.DataFrame) -> list[int]:
-    """The rows of the wrong answers that the model is surest of. If it made no mistake, the first row."""
+    """Return the rows of the wrong answers that the model is surest of, or the first row if it made no
+    mistake.
+    """
     wrong = answers[answers["correct"] == 0].sort_values("confidence", ascending=False, kind="stable")
     return list(wrong.index[:MISTAKES]) or [answers.index[0]]
 
@@ -92,7 +97,7 @@ def pages(
     only_mistakes: bool = False,
     report: str = "",
 ) -> dict[int, str]:
-    """Each row's page, for one model or two. `report` is the report's address from such a page."""
+    """Return each row's page, for one model or two. `report` is the report's address from such a page."""
     require_choices(items)
     loaded: dict[int, Scorer] = {}
 
@@ -103,19 +108,25 @@ def pages(
         return loaded[at]
 
     def explained(at: int, rivals: Mapping[int, int]) -> list[Explanation]:
-        found = (explain(models[at], scorer(at), item, metric, rivals.get(item.row)) for item in items)
-        return [replace(x, model=labels[at]) for x in found]
+        explanations = (explain(models[at], scorer(at), item, metric, rivals.get(item.row)) for item in items)
+        return [replace(explanation, model=labels[at]) for explanation in explanations]
 
     # Which two choices a model's side is about depends on both answers, so the second model answers first.
-    second = answers_to(scorer(1), items, metric)["prediction"].astype(int).to_dict() if models[1:] else {}
+    second_answers = (
+        answers_to(scorer(1), items, metric)["prediction"].astype(int).to_dict() if models[1:] else {}
+    )
     if only_mistakes:
         rows = worst_mistakes(answers_to(scorer(0), items, metric))
         items = [item for item in items if item.row in rows]
-    sides = [explained(0, second)]
-    if second:
-        sides.append(explained(1, {item.row: x.chosen for item, x in zip(items, sides[0], strict=True)}))
+    sides = [explained(0, second_answers)]
+    if second_answers:
+        first_answers = {
+            item.row: explanation.chosen for item, explanation in zip(items, sides[0], strict=True)
+        }
+        sides.append(explained(1, first_answers))
     return {
-        item.row: render_page(task, item, found, report) for item, *found in zip(items, *sides, strict=True)
+        item.row: render_page(task, item, by_model, report)
+        for item, *by_model in zip(items, *sides, strict=True)
     }
 
 
@@ -134,12 +145,14 @@ def explain_rows(
     Without --rows, they are its worst mistakes among the first --searched items.
     --precisions and --labels each have one entry for each model.
     """
-    every = read_items(items)
-    wanted = every[:searched] if rows is None else chosen_items(every, rows, items)
-    written = {}
-    if chosen := list({x.row: x for x in wanted if x.has_choices}.values()):
+    all_items = read_items(items)
+    candidates = all_items[:searched] if rows is None else chosen_items(all_items, rows, items)
+    by_row = {}
+    if with_choices := list({item.row: item for item in candidates if item.has_choices}.values()):
         resolved, report = list(map(read_resolved, models)), "../../../report.html"
-        written = pages(resolved, labels, items.parent.name, chosen, metric, precisions, rows is None, report)
+        by_row = pages(
+            resolved, labels, items.parent.name, with_choices, metric, precisions, rows is None, report
+        )
     with atomic_folder(out) as folder:
-        for row, page in written.items():
+        for row, page in by_row.items():
             write_text(folder / f"row{row}.html", page)

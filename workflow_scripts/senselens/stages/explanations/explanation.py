@@ -16,15 +16,16 @@ class Piece(NamedTuple):
 
 
 class Contest(NamedTuple):
-    """The margin is the first choice's logit less the second's, as one model's metric weighs their scores."""
+    """The two choices that an explanation is about, and how one model's metric weighs their scores."""
 
     choices: tuple[int, int]
     ranking: Ranking  # of this one item
 
     def margin(self, scores: Any) -> Any:
-        """`scores` has the two choices' log-probabilities. They may be tensors with a gradient.
+        """Return the first choice's logit minus the second's.
 
-        For `acc_pmi`, the scores without the question stay fixed while layers and heads are changed.
+        `scores` has the two choices' log-probabilities, which may be tensors with a gradient. For `acc_pmi`,
+        the scores without the question stay fixed while layers and heads are changed.
         """
         offsets, lengths = self.ranking
         first, second = (
@@ -35,6 +36,8 @@ class Contest(NamedTuple):
 
 
 class Head(NamedTuple):
+    """An attention head that moves the margin."""
+
     name: str  # layer.head
     effect: float  # how far the margin falls when the head is switched off
     choice: int  # the one that it works for
@@ -43,6 +46,8 @@ class Head(NamedTuple):
 
 @dataclass
 class Explanation:
+    """All that a page shows about one model's answer to one item."""
+
     model: str
     scores: NDArray
     scores_text: bool  # or else a fine-tuned head has a part in them
@@ -65,9 +70,10 @@ class Explanation:
 def contested_choices(
     logits: NDArray, chosen: int, gold: int | None, rival: int | None = None
 ) -> tuple[int, int]:
-    """A wrong answer against the right one. Any other goes against a second model's, or else the runner-up.
+    """Return the two choices to explain: a wrong answer and the right one.
 
-    Where one of two models is right, both have the wrong answer first, so that their margins can be compared.
+    Any other answer goes against a second model's, or else against the runner-up. Where one of two models is
+    right, both have the wrong answer first, so that their margins can be compared.
     """
     if gold is not None and gold != chosen:
         return chosen, gold

@@ -24,7 +24,10 @@ TRIED_HEADS, SHOWN_HEADS = 10, 5
 
 
 def pieces(encoder: Encoder, tokens: list[int], values: Sequence[float]) -> list[Piece]:
-    """Tokens that hold the bytes of one character make one piece, with the sum of their values."""
+    """Return the tokens as text, with their values.
+
+    Tokens that hold the bytes of one character make one piece, with the sum of their values.
+    """
     remaining = iter(values)
     return [
         Piece(text, sum(next(remaining) for _ in range(count))) for text, count in characters(encoder, tokens)
@@ -33,6 +36,7 @@ def pieces(encoder: Encoder, tokens: list[int], values: Sequence[float]) -> list
 
 @torch.no_grad()
 def token_log_probs(scorer: LocalScorer, item: Item) -> list[list[Piece]]:
+    """Return each choice's tokens with their log-probabilities."""
     model = scorer.engine.model
     if model.head is not None:
         raise NotApplicable("it answers through a fine-tuned head, and gives no token a probability")
@@ -43,25 +47,26 @@ def token_log_probs(scorer: LocalScorer, item: Item) -> list[list[Piece]]:
             terms = [pseudo_terms(model, request, scorer.engine.budget).tolist() for request in requests]
     else:  # each token is the continuation of all before it, and the tree computes those once
         singles = [
-            [Request(x.tokens[: at + 1], at) for at in range(x.start, len(x.tokens))] for x in requests
+            [Request(request.tokens[: at + 1], at) for at in range(request.start, len(request.tokens))]
+            for request in requests
         ]
         replies = iter(scorer.replies([single for choice in singles for single in choice]))
         terms = [[next(replies).score for _ in choice] for choice in singles]
     return [
-        pieces(scorer.encoder, x.tokens[x.start :][: len(values)], values)
-        for x, values in zip(requests, terms, strict=True)
+        pieces(scorer.encoder, request.tokens[request.start :][: len(values)], values)
+        for request, values in zip(requests, terms, strict=True)
     ]
 
 
-def contested(scorer: LocalScorer, item: Item, contest: Contest) -> list[Request]:
+def contested_requests(scorer: LocalScorer, item: Item, contest: Contest) -> list[Request]:
     requests = scorer.encoder.encode(item).requests
     return [requests[at] for at in contest.choices]
 
 
 @torch.no_grad()
 def logit_lens(scorer: LocalScorer, item: Item, contest: Contest) -> list[float]:
-    """The margin if the network ended after each layer, with its own final norm and output projection."""
-    network, requests, margins = scorer.engine.model.network, contested(scorer, item, contest), []
+    """Return the margin if the network ended after each layer, with its final norm and output layer."""
+    network, requests, margins = scorer.engine.model.network, contested_requests(scorer, item, contest), []
     with layer_outputs(network) as layers:
         scorer.engine.logits(requests)
     for outputs in layers:
@@ -71,7 +76,7 @@ def logit_lens(scorer: LocalScorer, item: Item, contest: Contest) -> list[float]
 
 
 def scoring_tokens(model: Model, request: Request) -> slice:
-    """The tokens whose hidden states give a choice its score."""
+    """Return the tokens whose hidden states give a choice its score."""
     end = len(request.tokens)
     if model.head is not None:
         return slice(0, 1) if model.masked else slice(end - 1, end)
@@ -81,8 +86,11 @@ def scoring_tokens(model: Model, request: Request) -> slice:
 
 
 def strongest_heads(scorer: LocalScorer, item: Item, contest: Contest) -> list[Head]:
-    """The gradient proposes heads, and each is then really switched off. Load the model with `eager=True`."""
-    model, requests = scorer.engine.model, contested(scorer, item, contest)
+    """Return the heads that move the margin most.
+
+    The gradient proposes heads, and each is then really switched off. Load the model with `eager=True`.
+    """
+    model, requests = scorer.engine.model, contested_requests(scorer, item, contest)
     network = model.network.requires_grad_(False)
     gates = gates_without(network, ()).requires_grad_()
     with gated(network, gates):
@@ -95,7 +103,8 @@ def strongest_heads(scorer: LocalScorer, item: Item, contest: Contest) -> list[H
             effects[head] = (margin - contest.margin(scorer.engine.logits(requests))).item()
     queries = [scoring_tokens(model, request) for request in requests]
     rows = [
-        x.tokens if model.masked else x.tokens[: at.stop] for x, at in zip(requests, queries, strict=True)
+        request.tokens if model.masked else request.tokens[: at.stop]
+        for request, at in zip(requests, queries, strict=True)
     ]
     maps = dict(attention_maps(model, rows, queries))
     heads = []

@@ -17,7 +17,10 @@ def explaining_work(study: Study, task: str, model: str) -> Work:
 
 
 def explained_items(study: Study, task: str, model: str) -> str:
-    """Mistakes are looked for among the items that the model is measured on. A named row may be any."""
+    """Return the items file to explain from.
+
+    Mistakes are looked for among the items that the model is measured on, but a named row may be any.
+    """
     if study.sections["attention"].rows is None:
         return study.measured_items(task, model)
     return ITEMS.format(task=task, part="eval")

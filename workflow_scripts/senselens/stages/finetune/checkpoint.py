@@ -33,6 +33,7 @@ def damaged(folder: Path) -> UserError:
 
 
 def training_record(folder: Path) -> dict[str, Any]:
+    """Return a checkpoint's training.json, in today's format."""
     try:
         record = read_json(folder / TRAINING_FILE)
     except (FileNotFoundError, ValueError):
@@ -43,7 +44,10 @@ def training_record(folder: Path) -> dict[str, Any]:
 
 
 def weights_revision(base: ResolvedModel) -> str | None:
-    """Unlike its revision, this stays when a README or a file of notes beside the weights changes."""
+    """Return a hash of a model's weights and tokenizer.
+
+    Unlike its revision, this stays the same when a README or a file of notes beside the weights changes.
+    """
     if base.place not in ("hub", "folder"):
         return base.revision
     patterns = ["*.safetensors*", "config.json", ADAPTER_CONFIG, *HASHED_PICKLES, *TOKENIZER_FILES]
@@ -51,12 +55,17 @@ def weights_revision(base: ResolvedModel) -> str | None:
 
 
 def has_same_weights(base: ResolvedModel, record: dict[str, Any]) -> bool:
+    """Return whether `base` has the weights from which the recorded training started."""
     revision = record["base"]["revision"]
     if base.revision == revision or record["base_weights"] == weights_revision(base):
         return True
     # A record may have only a hub model's commit. The hub's cache may still hold that commit's files.
-    then = Path(str(base.folder)).with_name(str(revision)) if base.place == "hub" else None
-    return bool(then and then.is_dir() and folder_revision(then) == folder_revision(Path(str(base.folder))))
+    old_snapshot = Path(str(base.folder)).with_name(str(revision)) if base.place == "hub" else None
+    return bool(
+        old_snapshot
+        and old_snapshot.is_dir()
+        and folder_revision(old_snapshot) == folder_revision(Path(str(base.folder)))
+    )
 
 
 def has_current_method(folder: Path, record: dict[str, Any]) -> bool:
@@ -68,7 +77,7 @@ def has_current_method(folder: Path, record: dict[str, Any]) -> bool:
 
 
 def is_trained(folder: Path, base: ResolvedModel, items_sha256: str, recipe: Recipe, seed: int) -> bool:
-    """Whether `folder` holds a checkpoint of this base, these items, this recipe and this seed."""
+    """Return whether `folder` holds a checkpoint of this base, these items, this recipe and this seed."""
     if not any(folder.glob("[!.]*")):
         return False
     record = training_record(folder)
@@ -83,6 +92,7 @@ def is_trained(folder: Path, base: ResolvedModel, items_sha256: str, recipe: Rec
 
 
 def resolve_checkpoint(folder: Path) -> ResolvedModel:
+    """Return a checkpoint as a model to load. Refuse one whose files have changed since its training."""
     record = training_record(folder)
     if folder_revision(folder) != record["revision"]:
         raise damaged(folder)
@@ -91,7 +101,10 @@ def resolve_checkpoint(folder: Path) -> ResolvedModel:
 
 
 def replace_checkpoint(folder: Path, finished: Path) -> None:
-    """The old checkpoint is moved beside `finished`, and is deleted only with the states of the run."""
+    """Put a finished checkpoint in its place.
+
+    The old one is moved beside `finished`, and is deleted only with the states of the run.
+    """
     if folder.exists():
         shutil.rmtree(finished.with_name("replaced"), ignore_errors=True)
         folder.rename(finished.with_name("replaced"))

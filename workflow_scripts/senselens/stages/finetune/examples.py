@@ -17,6 +17,8 @@ VALIDATION_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Example:
+    """A training item as tokens. Under the objective `lm`, it has only the right choice's request."""
+
     requests: list[Request]
     gold: int
     truncated: bool
@@ -24,16 +26,16 @@ class Example:
 
 
 def divide(items: Sequence[Item], recipe: Recipe, seed: int) -> tuple[list[Item], list[Item]]:
-    """Training items and validation items. A group, or a repeated item, stays on one side."""
+    """Return the training items and the validation items. A group, or a repeated item, stays on one side."""
     groups = grouped(items)
     if len(groups) < 2:
         raise UserError(
             "Fine-tuning needs at least two training items with answers, of different groups. Add some."
         )
     shuffled = random.Random(seed).sample(groups, len(groups))
-    wanted = min(recipe.validation_items, max(1, round(VALIDATION_SHARE * len(items))))
+    validation_size = min(recipe.validation_items, max(1, round(VALIDATION_SHARE * len(items))))
     validation: list[Item] = []
-    while len(validation) < wanted and len(shuffled) > 1:
+    while len(validation) < validation_size and len(shuffled) > 1:
         validation += shuffled.pop()
     return [item for group in shuffled for item in group][: recipe.max_items], validation
 

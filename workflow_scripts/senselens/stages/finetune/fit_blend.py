@@ -19,8 +19,11 @@ BOUNDS = [(1e-3, None), (0, None), (None, None)]
 
 
 def fitted_mix(features: Sequence[NDArray], golds: Sequence[int]) -> NDArray:
-    """The weights with the least cross-entropy. `features` is [choice, 3] for each item."""
-    leads = np.concatenate([own - own[gold] for own, gold in zip(features, golds, strict=True)])
+    """Return the blend's three weights with the least cross-entropy.
+
+    `features` is [choice, 3] for each item.
+    """
+    leads = np.concatenate([choices - choices[gold] for choices, gold in zip(features, golds, strict=True)])
     starts = np.cumsum([0, *map(len, features[:-1])])
     spread = np.sqrt(np.square(leads).mean(0))
     spread[spread < 1e-6] = np.inf  # as for the length of letters, which is always the same
@@ -32,12 +35,15 @@ def fitted_mix(features: Sequence[NDArray], golds: Sequence[int]) -> NDArray:
 
 
 def fit_blend(scorer: LocalScorer, examples: Sequence[Example]) -> None:
-    """The blend must be new, so that it gives log-probabilities."""
+    """Fit the weights of a model's blend on the first examples.
+
+    The blend must be new, so that it gives log-probabilities.
+    """
     assert scorer.engine.model.blend
     examples = examples[:ITEMS]
     requests = [request for example in examples for request in example.requests]
     log_probs = torch.tensor([reply.score for reply in scorer.replies(requests)], dtype=torch.float64)
-    features = length_features(log_probs, torch.tensor([x.characters for x in requests]).double())
+    features = length_features(log_probs, torch.tensor([request.characters for request in requests]).double())
     by_item = features.split([len(example.requests) for example in examples])
-    mix = fitted_mix([own.numpy() for own in by_item], [example.gold for example in examples])
+    mix = fitted_mix([choices.numpy() for choices in by_item], [example.gold for example in examples])
     scorer.engine.model.blend.mix.data.copy_(torch.from_numpy(mix))

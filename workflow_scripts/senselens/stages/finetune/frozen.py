@@ -27,18 +27,19 @@ from .fit_blend import ITEMS, fitted_mix
 
 
 def features_of(scores: pd.DataFrame) -> NDArray:
+    """Return [line, 3]: what a blend weighs, for each line of a scores table."""
     columns = scores["score"], scores["scored_chars"].clip(lower=1)
-    return length_features(*(torch.tensor(x.to_numpy(float)) for x in columns)).numpy()
+    return length_features(*(torch.tensor(column.to_numpy(float)) for column in columns)).numpy()
 
 
 def rescored(scores: pd.DataFrame, scorer: Scorer, training: Sequence[Item]) -> pd.DataFrame:
-    """A base model's scores table, as step 0 of the recipe `auto` would give it."""
+    """Return a base model's scores table as step 0 of the recipe `auto` would give it."""
     fitted = training[:ITEMS]
     features = features_of(scores_table(scorer, fitted, label="fitting"))
     by_item = np.split(features, np.cumsum([len(item.options) for item in fitted])[:-1])
     mix = fitted_mix(by_item, [item.gold or 0 for item in fitted])
-    kept = scores.filter(["row", "choice", "gold", "kind", "group", "subject"])
-    return kept.assign(score=features_of(scores) @ mix)
+    labels = scores.filter(["row", "choice", "gold", "kind", "group", "subject"])
+    return labels.assign(score=features_of(scores) @ mix)
 
 
 def score_frozen(

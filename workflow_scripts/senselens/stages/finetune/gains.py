@@ -33,7 +33,7 @@ class Gain:
         return self.frozen_accuracy is not None and self.frozen_accuracy > self.base_accuracy
 
 
-def against(tuned: Sequence[Outcomes], controls: Sequence[Outcomes]) -> Comparison:
+def compare_over_seeds(tuned: Sequence[Outcomes], controls: Sequence[Outcomes]) -> Comparison:
     """Return each seed of a fine-tune less its own control, over the seeds and the items together."""
     ours, theirs = ([[outcomes] for outcomes in side] for side in (tuned, controls))
     _, noises = over_seeds([weighted_sum(pair, [1, -1]) for pair in zip(ours, theirs, strict=True)])
@@ -41,6 +41,7 @@ def against(tuned: Sequence[Outcomes], controls: Sequence[Outcomes]) -> Comparis
 
 
 def mean_on_items_of(tuned: Outcomes, others: Sequence[Outcomes]) -> float:
+    """Return the mean outcome of `others` on the items that `tuned` was measured on."""
     return fmean(other.on(tuned.values.index).mean for other in others)
 
 
@@ -51,20 +52,16 @@ def gain_of(
     frozen: Sequence[Outcomes | None],
     manifest: Manifest,
 ) -> Gain | None:
-    """Return the gain of one fine-tune, or of a mean over `seeds`.
-
-    It is None if the items have no answers.
-    """
+    """Return the gain of one fine-tune or of a mean over `seeds`, or None if the items have no answers."""
     if not base.measures:
         return None
     tuned, bases = [seed.outcomes for seed in seeds], [base.outcomes] * len(seeds)
-    controls, accuracy_of = (
-        [outcomes or base.outcomes for outcomes in frozen],
-        partial(mean_on_items_of, tuned[0]),
-    )
+    controls = [outcomes or base.outcomes for outcomes in frozen]
+    accuracy_of = partial(mean_on_items_of, tuned[0])
+    best_without_training = max(bases, controls, key=accuracy_of)
     tests = [
-        fine_tune_test(manifest, subject, against(tuned, x))
-        for x in (bases, max(bases, controls, key=accuracy_of))
+        fine_tune_test(manifest, subject, compare_over_seeds(tuned, others))
+        for others in (bases, best_without_training)
     ]
     over_base, from_training = judge(tests, manifest.margins)
     outcomes, noises = over_seeds([[seed] for seed in tuned])

@@ -29,17 +29,18 @@ def score_steps(
     choices_alone: Literal["none", "last", "all"],
 ) -> None:
     """Score the steps that `keep_every` saved. The tables read them as a series."""
-    saved, measured, tables = Path(read_resolved(model).source, STEPS_FOLDER), read_items(items), []
-    for (_, step, _), folder, *_ in (steps := saved_checkpoints(str(saved))):
+    steps_folder = Path(read_resolved(model).source, STEPS_FOLDER)
+    measured, tables = read_items(items), []
+    for (_, step, _), folder, *_ in (steps := saved_checkpoints(str(steps_folder))):
         resolved = resolve_checkpoint(folder)
         refuse_trained(resolved, measured)
         scorer = open_scorer(resolved, precision)
-        is_wanted = choices_alone == "all" or (choices_alone == "last" and step == steps[-1].step.number)
-        table = with_marks(scores_table(scorer, measured, is_wanted, f"step {step}"), measured)
+        with_alone = choices_alone == "all" or (choices_alone == "last" and step == steps[-1].step.number)
+        table = with_marks(scores_table(scorer, measured, with_alone, f"step {step}"), measured)
         tables.append(table.assign(step=step))
         provenance = scorer.provenance
         del scorer  # The next step needs its memory.
     if not tables:
-        raise NotApplicable(f"{saved} holds no steps")
+        raise NotApplicable(f"{steps_folder} holds no steps")
     write_provenance(out, model=provenance, items=str(items), scoring_protocol=SCORING_PROTOCOL)
     write_csv(out, pd.concat(tables))

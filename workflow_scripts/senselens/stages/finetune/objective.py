@@ -17,6 +17,8 @@ WHOLE_BATCH = 1 << 30
 
 
 class Objective(nn.Module):
+    """A model with the loss of a recipe's `objective`, which is `name` here."""
+
     _keys_to_ignore_on_save = None  # Trainer looks for this when a saved state holds only some weights
 
     def __init__(self, scorer: LocalScorer, name: str) -> None:
@@ -28,20 +30,28 @@ class Objective(nn.Module):
             self.hf_device_map = self.network.hf_device_map
 
     def losses(self, examples: list[Example]) -> Tensor:
+        """Return [example]: the loss per token of the right choice, or else the cross-entropy over the
+        choices.
+        """
         requests = [request for example in examples for request in example.requests]
         # A tree goes in one piece: gradient checkpointing can replay only the latest chunk.
         logits = self.scorer.engine.logits(requests, WHOLE_BATCH if self.scorer.engine.attention else None)
         if self.name == "lm":
-            return -logits / torch.tensor([len(x.tokens) - x.start for x in requests]).to(logits)
+            return -logits / torch.tensor([len(request.tokens) - request.start for request in requests]).to(
+                logits
+            )
         by_item = logits.split([len(example.requests) for example in examples])
-        return torch.stack([-row.log_softmax(0)[e.gold] for row, e in zip(by_item, examples, strict=True)])
+        return torch.stack(
+            [-row.log_softmax(0)[example.gold] for row, example in zip(by_item, examples, strict=True)]
+        )
 
     def forward(self, examples: list[Example]) -> dict[str, Tensor]:
+        """Return a batch's mean loss. The examples that only fill the batch are not run."""
         real = [example for example in examples if example.weight] or examples[:1]
         losses = self.losses(real)
         loss = losses @ torch.tensor([example.weight for example in real]).to(losses) / len(examples)
         return {"loss": loss}
 
     def state_dict(self, *_: Any, **__: Any) -> dict[str, Tensor]:  # type: ignore[override]
-        """Only what training changes, and tied weights once."""
+        """Return only the weights that training changes, and tied weights once."""
         return {name: weight.detach() for name, weight in self.named_parameters() if weight.requires_grad}

@@ -14,6 +14,7 @@ FROZEN = "results/frozen/{task}/{model}.csv"  # the scores of a fine-tuned model
 
 
 def tuning_of(study: Study, model: str) -> Tuning:
+    """Return how a model is fine-tuned. Refuse a name that is no fine-tune."""
     if tuning := study.tuning(model):
         if study.base(model).heads_off:  # the checkpoint would have them on again
             raise UserError(f"{tuning.base} has heads switched off. Fine-tune the whole model instead.")
@@ -22,7 +23,7 @@ def tuning_of(study: Study, model: str) -> Tuning:
 
 
 def trained_items(study: Study, tuning: Tuning) -> float:
-    """About how many items the training sees, over all its epochs."""
+    """Return about how many items the training sees, over all its epochs."""
     recipe = study.recipe(tuning.recipe)
     return recipe.epochs * min(recipe.max_items or math.inf, study.size(tuning.task).train_items)
 
@@ -42,6 +43,7 @@ def steps_work(study: Study, task: str, model: str) -> Work:
 
 
 def steps_with_choices_alone(study: Study, task: str) -> str:
+    """Return which kept steps are also scored without the question: `all`, `last` or `none`."""
     if study.metric(task) == "acc_pmi":
         return "all"
     return "last" if study.config.accuracy.choices_alone else "none"
@@ -52,11 +54,14 @@ def frozen_work(study: Study, task: str, model: str) -> Work:
 
 
 def measured_cases(study: Study) -> list[Case]:
-    """Each fine-tuned model and its base, on its own task and on those of `also_on`."""
-    others = (
-        Case(task, x) for name, t in study.tunings.items() for task in t.also_on for x in (t.base, name)
+    """Return each fine-tuned model and its base, on its own task and on those of `also_on`."""
+    on_other_tasks = (
+        Case(task, model)
+        for name, tuning in study.tunings.items()
+        for task in tuning.also_on
+        for model in (tuning.base, name)
     )
-    return list(dict.fromkeys([*study.fine_tuned_cases(), *others]))
+    return list(dict.fromkeys([*study.fine_tuned_cases(), *on_other_tasks]))
 
 
 def remarks(study: Study) -> Iterator[tuple[Case, str]]:

@@ -24,10 +24,11 @@ MAMBA_FAMILIES = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
 
 
 def set_head(model: Model, recipe: Recipe) -> None:
-    """A masked model's scores cost a forward pass for each token, so its `blend` is the head alone.
+    """Give the model the head or the blend that the recipe's objective needs.
 
-    A causal model's head reads the last hidden state of BOS, the context, a newline, the choice and EOS, so
-    it needs no new token. A masked model's reads the first of `[CLS] context [SEP] choice [SEP]`.
+    A masked model's scores cost a forward pass for each token, so its `blend` is the head alone. A causal
+    model's head reads the last hidden state of BOS, the context, a newline, the choice and EOS, so it needs
+    no new token. A masked model's reads the first of `[CLS] context [SEP] choice [SEP]`.
     """
     objective = "head" if recipe.objective == "blend" and model.masked else recipe.objective
     if model.masked and objective != "head":
@@ -57,7 +58,7 @@ def without_lora(network: PreTrainedModel) -> list[str]:
 
 
 def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
-    """Freeze what the recipe does not tune. Returns what to call afterwards, to get an ordinary network."""
+    """Freeze what the recipe does not tune. Return what to call afterwards, to get an ordinary network."""
     network = model.network
     if getattr(network, "is_quantized", False):
         raise UserError(
@@ -85,10 +86,10 @@ def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
     embeddings.add(model.output_layer.weight)
     for name, weight in network.named_parameters():
         if recipe.tune in PARTS:
-            tuned = bool(PARTS[recipe.tune].search(name))
+            is_tuned = bool(PARTS[recipe.tune].search(name))
         else:
-            tuned = recipe.tune == "all" or weight not in embeddings
-        weight.requires_grad_(tuned and weight in used and not OTHER_SENSES.search(name))
+            is_tuned = recipe.tune == "all" or weight not in embeddings
+        weight.requires_grad_(is_tuned and weight in used and not OTHER_SENSES.search(name))
     if not any(weight.requires_grad for weight in network.parameters()):
         raise UserError(f"`tune: {recipe.tune}` matches no weight of {model.name}. Use `tune: layers`.")
     if recipe.gradient_checkpointing:
@@ -97,7 +98,10 @@ def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
 
 
 def rate_factor(recipe: Recipe, steps: int, step: int) -> float:
-    """Up in a line over the warm-up, then down in a line to the final rate at the last step."""
+    """Return a step's share of the learning rate.
+
+    It rises in a line over the warm-up, and then falls in a line to the final rate at the last step.
+    """
     warmup = round(recipe.warmup * steps)
     if step < warmup:
         return (step + 1) / warmup
@@ -108,14 +112,17 @@ def rate_factor(recipe: Recipe, steps: int, step: int) -> float:
 def optimizers(
     model: Model, recipe: Recipe, steps: int
 ) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LambdaLR]:
-    groups: list[dict[str, object]] = [{"params": [w for w in model.network.parameters() if w.requires_grad]}]
+    """Return the recipe's optimiser and its schedule of learning rates."""
+    groups: list[dict[str, object]] = [
+        {"params": [weight for weight in model.network.parameters() if weight.requires_grad]}
+    ]
     if head := model.head or model.blend:
         groups.append(
             {"params": list(head.parameters()), "lr": recipe.head_learning_rate or recipe.learning_rate}
         )
-    make = {
+    make_optimizer = {
         "adamw": partial(torch.optim.AdamW, fused=True),
         "adafactor": partial(Adafactor, scale_parameter=False, relative_step=False),
     }[recipe.optimizer]
-    optimizer = make(groups, lr=recipe.learning_rate, weight_decay=recipe.weight_decay)
+    optimizer = make_optimizer(groups, lr=recipe.learning_rate, weight_decay=recipe.weight_decay)
     return optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, partial(rate_factor, recipe, steps))

@@ -50,6 +50,7 @@ def change_cells(change: Difference) -> Line:
 
 
 def gain_cells(gain: Gain | None) -> Line:
+    """Return the cells of a gain. Those that start with `gain_` are about the gain from training alone."""
     if not gain:
         return {}
     cells = change_cells(gain.over_base) | {
@@ -110,16 +111,13 @@ def finetune_tables(
     tunings: dict[str, Tuning],
     manifest: Manifest,
 ) -> None:
-    """Compare each fine-tuned model with its base, and write the tables.
-
-    The report reads the file --typed.
-    """
+    """Compare each fine-tuned model with its base, and write the tables. The report reads --typed."""
     evaluations = read_evaluations(scores, manifest, by_answers=True)
     records = {path.stem: training_record(Path(read_json(path)["folder"])) for path in models}
     controls = {path.stem: grade(read_csv(path)) for path in frozen}
     verdicts = judge_fine_tunes(
         {name: (tunings[name], training_in(record)) for name, record in records.items()},
-        {(x.task, x.subject.name): x for x in evaluations},
+        {(evaluation.task, evaluation.subject.name): evaluation for evaluation in evaluations},
         {name: graded.outcomes for name, graded in controls.items() if graded.measures},
         manifest,
     )
@@ -128,7 +126,9 @@ def finetune_tables(
         for model in verdicts.models
         for point in records[model.subject.name]["curve"]
     )
-    kept_steps = (x for x in evaluations if x.subject.is_kept_step and x.measures)
+    kept_steps = (
+        evaluation for evaluation in evaluations if evaluation.subject.is_kept_step and evaluation.measures
+    )
     write_typed(typed, verdicts)
     write_tables(
         out,
@@ -136,7 +136,8 @@ def finetune_tables(
         seeds=table_of(map(recipe_line, verdicts.recipes), RECIPE_COLUMNS),
         training=frame(curves, ["task", "model", "split", "epoch", "step", "loss"]),
         transfer=table_of(
-            (transfer_line(x, tunings[x.subject.name]) for x in verdicts.transfers), TRANSFER_COLUMNS
+            (transfer_line(transfer, tunings[transfer.subject.name]) for transfer in verdicts.transfers),
+            TRANSFER_COLUMNS,
         ),
         steps=table_of(map(step_line, kept_steps), "task model step metric value low high n chance"),
     )

@@ -65,7 +65,10 @@ def without_denormals() -> Iterator[None]:
 
 @without_denormals()
 def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> None:
-    """If memory runs out, go on from the last saved state with half as many items in each pass."""
+    """Fine-tune a model, and save it in `out`.
+
+    If memory runs out, go on from the last saved state with half as many items in each pass.
+    """
     accumulation = recipe.accumulation
     while True:
         try:
@@ -84,7 +87,7 @@ def train(out: Path, model: Path, items: Path, recipe: Recipe, seed: int) -> Non
 
 
 @dataclass
-class Training:
+class Attempt:
     """One attempt at a training run. After running out of memory, there is another."""
 
     base: ResolvedModel
@@ -94,6 +97,7 @@ class Training:
 
     @property
     def states(self) -> Path:
+        """The folder of the saved states, from which a killed run resumes."""
         return Path(self.arguments.output_dir)
 
     @property
@@ -121,41 +125,46 @@ class Training:
         return model, model.blend is not None and not had_blend
 
     def starts_as_base(self, model: Model) -> bool:
-        """A masked model gets a new head in place of a blend. Its step 0 is the base model, with no head."""
+        """Return whether step 0 is the base model with no head.
+
+        That holds for a masked model, which gets a new head in place of a blend.
+        """
         is_new = not Path(str(self.base.folder), HEAD_FILE).exists()
         return model.masked and is_new and self.recipe.objective == "blend" and self.recipe.validate_start
 
-    def run(self, training: list[Item], held_out: list[Item]) -> dict[str, Any]:
+    def run(self, training: list[Item], validation: list[Item]) -> dict[str, Any]:
         """Train, and return what the checkpoint's record says about that."""
         recipe = self.recipe
         model, needs_fit = self.load_base()
         scorer = local_scorer(model)
-        encoded = (scorer.encoder.encode(item).requests for item in [*training, *held_out])
+        encoded = (scorer.encoder.encode(item).requests for item in [*training, *validation])
         has_limit = 0 < scorer.engine.route.tree_length < model.window
         if has_limit and not all(map(scorer.engine.fits_tree, encoded)):
             scorer = local_scorer(model, use_tree=False)  # training cannot switch between tree and padding
-        base, started = scorer.provenance, time.perf_counter()
+        base_provenance, started = scorer.provenance, time.perf_counter()
         choose_weights(model, recipe)
         examples = encode_examples(training, scorer.encoder, recipe)
         if needs_fit:
             print("Fitting the weights of the base model's scores, before training.", file=sys.stderr)
             fit_blend(scorer, examples)
         objective = Objective(scorer, recipe.objective).eval()
-        start = [{"step": 0, "epoch": 0, **validate(scorer, held_out)}] if recipe.validate_start else []
+        start = [{"step": 0, "epoch": 0, **validate(scorer, validation)}] if recipe.validate_start else []
         if self.starts_as_base(model):
             # Its raw scores are far too sure of themselves, so its loss is that of the rescored ones.
-            plain = local_scorer(replace(model, head=None))
-            start[0] |= as_logged(grade(rescored(scores_table(plain, held_out), plain, training)))
+            base_scorer = local_scorer(replace(model, head=None))
+            start[0] |= as_logged(
+                grade(rescored(scores_table(base_scorer, validation), base_scorer, training))
+            )
         if (start or recipe.keep_every) and self.arguments.should_save:
             keep_weights(objective, self.states, 0)
-        batches = fill_batches(examples, recipe.batch_size)
+        filled = fill_batches(examples, recipe.batch_size)
         trainer = ChoiceTrainer(
             objective,
             self.arguments,
             data_collator=lambda examples: {"examples": examples},
-            train_dataset=batches,
-            eval_dataset=held_out,
-            optimizers=optimizers(model, recipe, recipe.epochs * len(batches) // recipe.batch_size),
+            train_dataset=filled,
+            eval_dataset=validation,
+            optimizers=optimizers(model, recipe, recipe.epochs * len(filled) // recipe.batch_size),
             # A new head starts far behind the base model, so it stalls only against its own best.
             callbacks=[CheckpointCallback(recipe, [] if self.starts_as_base(model) else start)],
         )
@@ -166,12 +175,12 @@ class Training:
         with scorer.engine.running():
             trainer.train(resume_from_checkpoint=resumed)
         outcome = summarise_history(
-            [*start, *trainer.state.log_history], held_out, self.starts_as_base(model)
+            [*start, *trainer.state.log_history], validation, self.starts_as_base(model)
         )
+        if self.starts_as_base(model) and not outcome["best_step"]:
+            base_provenance = base_scorer.engine.provenance
         return {
-            "base": plain.engine.provenance
-            if self.starts_as_base(model) and not outcome["best_step"]
-            else base,
+            "base": base_provenance,
             "truncated": sum(example.truncated for example in examples),
             "resumed": bool(resumed),
             "seconds": time.perf_counter() - started,
@@ -185,9 +194,9 @@ class Training:
         """
         release_memory()
         model, _ = self.load_base(is_for_saving=True)
-        kept = weights_file(self.states, step)
+        kept_file = weights_file(self.states, step)
         finish = choose_weights(model, self.recipe)
-        weights = load_file(kept if kept.exists() else self.states / f"checkpoint-{step}" / WEIGHTS)
+        weights = load_file(kept_file if kept_file.exists() else self.states / f"checkpoint-{step}" / WEIGHTS)
         parts = {"network": model.network, "head": model.head, "blend": model.blend}
         tuned = nn.ModuleDict({name: part for name, part in parts.items() if part})
         unplaced = tuned.load_state_dict(weights, strict=False).unexpected_keys
@@ -203,19 +212,20 @@ class Training:
 
 
 def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, accumulation: int) -> None:
-    base, data = read_resolved(model), sha256(items)
-    key = digest(map(repr, (recipe, seed, base.revision, base.additions, data, METHOD_VERSION)))
+    """Train from the last saved state, if there is one, and put the best step's checkpoint in `out`."""
+    base, items_sha256 = read_resolved(model), sha256(items)
+    key = digest(map(repr, (recipe, seed, base.revision, base.additions, items_sha256, METHOD_VERSION)))
     states = out.parent / ".resume" / out.name / key
     arguments = training_arguments(recipe.model_copy(update={"accumulation": accumulation}), seed, states)
     if arguments.should_save:
         discard_other_states(states)
     arguments.distributed_state.wait_for_everyone()
-    training, held_out = divide(read_items(items), recipe, seed)
+    training, validation = divide(read_items(items), recipe, seed)
     if not training[0].has_choices:
         raise UserError(f"The items in {items} have no choices, so a model cannot be fine-tuned on them.")
-    attempt = Training(base, recipe, seed, arguments)
+    attempt = Attempt(base, recipe, seed, arguments)
     attempt.check_room_for_saving()
-    outcome = attempt.run(training, held_out)
+    outcome = attempt.run(training, validation)
     arguments.distributed_state.wait_for_everyone()
     if not arguments.should_save:
         return
@@ -231,14 +241,14 @@ def train_once(out: Path, model: Path, items: Path, recipe: Recipe, seed: int, a
         "trust_remote_code": base.trust_remote_code,
         "settings": {**recipe.model_dump(), "seed": seed, "processes": arguments.world_size},
         "task": items.parent.name,
-        "items_sha256": data,
+        "items_sha256": items_sha256,
         "training_items": len(training),
-        "validation_items": len(held_out),
+        "validation_items": len(validation),
         "also_in_evaluation": read_provenance(items)["left_out"].get("also in evaluation"),
         **outcome,
     }
     if verdict := held_out_verdict(record):
-        print(f"{out.name}, by its {len(held_out)} held-out training items: {verdict}.", file=sys.stderr)
+        print(f"{out.name}, on its {len(validation)} validation items: {verdict}.", file=sys.stderr)
     finished = states / "finished"
     shutil.rmtree(finished, ignore_errors=True)
     best, last = record["best_step"], record["curve"][-1]["step"]

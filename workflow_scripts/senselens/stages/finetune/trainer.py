@@ -22,7 +22,11 @@ WHOLE = "whole"  # a file that marks a saved state as completely written
 
 
 def uses_mixed_precision(recipe: Recipe) -> bool:
-    """`gpu` means one that computes in bfloat16. torch also counts a T4, which only imitates it, slowly."""
+    """Return whether to train in mixed precision.
+
+    The setting `gpu` means a GPU that computes in bfloat16. torch also counts a T4, which only imitates it,
+    slowly.
+    """
     on_gpu = torch.cuda.is_available() and has_bfloat16_gpu()
     return recipe.mixed_precision == "always" or (recipe.mixed_precision == "gpu" and on_gpu)
 
@@ -62,7 +66,7 @@ def training_arguments(recipe: Recipe, seed: int, folder: Path) -> TrainingArgum
 
 
 def weights_file(states: Path, step: int) -> Path:
-    """Where the tuned weights of a step are kept, apart from the states that Trainer deletes as it goes."""
+    """Return where a step's tuned weights are kept, apart from the states that Trainer deletes as it goes."""
     return states / "kept" / f"{step}.safetensors"
 
 
@@ -72,13 +76,14 @@ def keep_weights(objective: Objective, states: Path, step: int) -> None:
 
 
 class CheckpointCallback(TrainerCallback):
-    """Validates and saves within epochs too, marks each saved state once it is whole, and stops early."""
+    """A callback that validates and saves within epochs too, marks whole states, and stops early."""
 
     def __init__(self, recipe: Recipe, start: History) -> None:
-        """`start` has the validation before the first step, if there was one."""
+        """Make the callback. `start` has the validation before the first step, if there was one."""
         self.recipe, self.start = recipe, start
 
     def has_stalled(self, state: Any) -> bool:
+        """Return whether the best validation loss lies `patience` validations back, or more."""
         losses = [entry["eval_loss"] for entry in [*self.start, *state.log_history] if "eval_loss" in entry]
         return bool(losses) and len(losses) - 1 - int(np.argmin(losses)) >= (self.recipe.patience or np.inf)
 
@@ -118,7 +123,7 @@ class CheckpointCallback(TrainerCallback):
 
 
 class ProgressBar(TrainerCallback):
-    """Unlike Trainer's own bar, it prints no losses. They go to the checkpoint's record."""
+    """A progress bar that prints no losses, unlike Trainer's own. They go to the checkpoint's record."""
 
     def on_train_begin(self, args: TrainingArguments, state: Any, control: Any, **_: Any) -> None:
         is_first = state.is_world_process_zero
@@ -132,6 +137,7 @@ class ProgressBar(TrainerCallback):
 
 
 def latest_state(folder: Path) -> str | None:
+    """Return the folder of the last state that was saved completely, if there is one."""
     steps = [int(mark.parent.name.rpartition("-")[2]) for mark in folder.glob(f"checkpoint-*/{WHOLE}")]
     return str(folder / f"checkpoint-{max(steps)}") if steps else None
 
@@ -144,10 +150,15 @@ def discard_other_states(folder: Path) -> None:
 
 
 class ChoiceTrainer(Trainer):
+    """A Trainer that validates as the finished model will be scored."""
+
     control: TrainerControl
 
     def compute_loss(self, *arguments: Any, **options: Any) -> torch.Tensor:
-        """Trainer wants the loss on the first GPU, which may hold no part of the model."""
+        """Return the loss on the first GPU, where Trainer wants it.
+
+        That GPU may hold no part of the model.
+        """
         return super().compute_loss(*arguments, **options).to(self.args.device)
 
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:

@@ -15,7 +15,7 @@ TOO_FEW, AT_CHANCE, ADDED_NOTHING = "too few to judge", "at chance", "training a
 
 
 def held_out_verdict(record: dict[str, Any]) -> str:
-    """What a checkpoint's validation items say about its training. It is empty if the model learnt."""
+    """Return the doubt that a checkpoint's validation items raise about its training, or "" if it learnt."""
     if record["validation_items"] < FEWEST_TO_JUDGE:
         return TOO_FEW + (", and step 0 was kept" if record["best_step"] == 0 else "")
     if record["best_step"] == 0:
@@ -29,13 +29,17 @@ def validate(scorer: Scorer, items: list[Item]) -> dict[str, float]:
 
 
 def as_logged(graded: Graded) -> dict[str, float]:
+    """Return the validation loss and accuracy under the names that Trainer's log gives them."""
     measures = graded.measures
     loss, accuracy = (float(measures[name].values.mean()) for name in ("cross_entropy", "acc"))
     return {"eval_loss": loss, "eval_accuracy": accuracy}
 
 
 def summarise_history(history: History, items: list[Item], has_new_head: bool = False) -> dict[str, Any]:
-    """A new head starts from nothing. It is kept only if it beats guessing, and is as accurate as step 0."""
+    """Return the best step, its figures and the loss curves, for the checkpoint's record.
+
+    A new head starts from nothing. So it is kept only if it beats guessing, and is as accurate as step 0.
+    """
     validations = [entry for entry in history if "eval_loss" in entry]
     best = min(validations, key=lambda entry: entry["eval_loss"])
     choices = np.array([len(item.options) for item in items])

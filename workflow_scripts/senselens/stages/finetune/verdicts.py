@@ -81,6 +81,7 @@ class FinetuneVerdicts:
 
 
 def training_in(record: Mapping[str, Any]) -> Training:
+    """Return the facts of a checkpoint's training.json that the tables show."""
     # A masked model gets a head where its recipe asks for a blend.
     objective = "head" if record["base"]["score"] == "linear head" else record["settings"]["objective"]
     facts = {**record, "objective": objective, "held_out": held_out_verdict(dict(record))}
@@ -88,9 +89,10 @@ def training_in(record: Mapping[str, Any]) -> Training:
 
 
 def other_figures(tuned: Evaluation, base: Evaluation) -> dict[str, float]:
+    """Return the `figures` of a `TunedModel`."""
     figures = {
-        name: x.mean
-        for name, x in tuned.measures.items()
+        name: outcomes.mean
+        for name, outcomes in tuned.measures.items()
         if name in ("cross_entropy", "chance", "choices_alone")
     }
     for name in base.measures.keys() & {"cross_entropy", "acc_norm"}:

@@ -32,10 +32,11 @@ FEWEST_GROUPS = 6  # three in each half
 
 
 def halves(pairs: Sequence[Aligned], count: int, seed: int) -> tuple[list[Aligned], list[Aligned]]:
-    """Up to `count` pairs, in two halves that share no group."""
+    """Return up to `count` pairs, in two halves that share no group."""
     drawn = random.Random(seed).sample(pairs, min(count, len(pairs)))
     choosing = set(list(dict.fromkeys(pair.group for pair in drawn))[::2])
-    return [x for x in drawn if x.group in choosing], [x for x in drawn if x.group not in choosing]
+    first_half = [pair for pair in drawn if pair.group in choosing]
+    return first_half, [pair for pair in drawn if pair.group not in choosing]
 
 
 def patchers(scorer: LocalScorer, pairs: Sequence[Aligned], label: str) -> Iterator[Patcher]:
@@ -43,13 +44,13 @@ def patchers(scorer: LocalScorer, pairs: Sequence[Aligned], label: str) -> Itera
 
 
 def find_effects(scorer: LocalScorer, pairs: Sequence[Aligned], exact: int) -> tuple[Estimate, pd.DataFrame]:
-    """The mean gap, and a line for each part. If the gap may be 0, no share of it means anything.
+    """Return the mean gap, and a line for each head and MLP. If the gap may be 0, there are no lines.
 
-    An effect is a ratio of two means over pairs. The strongest parts are chosen on these same pairs, so
-    their effects are a little too high, which is why `check` takes other pairs.
+    An effect is a ratio of two means over pairs. The strongest parts are chosen on these same pairs, so their
+    effects are a little too high, which is why `check_top_heads` takes other pairs.
     """
-    found = [(x.gap, x.estimates()) for x in patchers(scorer, pairs, "attribution")]
-    gaps, by_pair = zip(*found, strict=True)
+    attributions = [(patcher.gap, patcher.estimates()) for patcher in patchers(scorer, pairs, "attribution")]
+    gaps, by_pair = zip(*attributions, strict=True)
     groups, estimates = [pair.group for pair in pairs], np.stack(by_pair, -1)  # [layer, part, pair]
     gap = mean(gaps, groups)
     if not (gap.low > 0 or gap.high < 0):
@@ -58,16 +59,19 @@ def find_effects(scorer: LocalScorer, pairs: Sequence[Aligned], exact: int) -> t
     parts: list[Part] = [(layer, head) for layer in range(len(estimates)) for head in range(mlp + 1)]
     by_strength = sorted(parts, key=lambda part: -abs(estimates[part].mean()))
     # MLPs are larger than heads, and would take all places in one list.
-    heads, mlps = [x for x in by_strength if x[1] < mlp], [x for x in by_strength if x[1] == mlp]
+    heads = [part for part in by_strength if part[1] < mlp]
+    mlps = [part for part in by_strength if part[1] == mlp]
     strongest = heads[:exact] + mlps[: math.ceil(exact / 4)]
-    restored = [[x.restored([part]) for part in strongest] for x in patchers(scorer, pairs, "patching")]
-    measured = dict(zip(strongest, np.transpose(restored), strict=True))
+    restored = [
+        [patcher.restored([part]) for part in strongest] for patcher in patchers(scorer, pairs, "patching")
+    ]
+    exact_effects = dict(zip(strongest, np.transpose(restored), strict=True))
     lines = [
         (
             layer,
             None if head == mlp else head,
-            *ratio(measured.get((layer, head), estimates[layer, head]), gaps, groups),
-            "exact" if (layer, head) in measured else "attribution",
+            *ratio(exact_effects.get((layer, head), estimates[layer, head]), gaps, groups),
+            "exact" if (layer, head) in exact_effects else "attribution",
             "mlp" if head == mlp else "head",
             estimates[layer, head].mean() / gap.value,
         )
@@ -76,16 +80,21 @@ def find_effects(scorer: LocalScorer, pairs: Sequence[Aligned], exact: int) -> t
     return gap, pd.DataFrame(lines, columns=EFFECT_COLUMNS).astype({"head": "Int64"})
 
 
-def check(scorer: LocalScorer, pairs: Sequence[Aligned], top: list[Part], seed: int) -> dict[str, Any]:
-    """Each pair draws its own random heads, so that the intervals include the luck of the draw."""
+def check_top_heads(
+    scorer: LocalScorer, pairs: Sequence[Aligned], top: list[Part], seed: int
+) -> dict[str, Any]:
+    """Return how much of the gap the top heads restore, and how much random heads do.
+
+    Each pair draws its own random heads, so that the intervals include the luck of the draw.
+    """
     layers, heads = head_grid(scorer.engine.model.network)
     others = [(layer, head) for layer in range(layers) for head in range(heads) if (layer, head) not in top]
     draw, groups = random.Random(seed), [pair.group for pair in pairs]
-    found = []
+    by_pair = []
     for patcher in patchers(scorer, pairs, "checking"):
         by_draw = [patcher.restored(draw.sample(others, len(top))) for _ in range(RANDOM_DRAWS)]
-        found.append((patcher.gap, patcher.restored(top), np.mean(by_draw)))
-    gaps, by_top, by_chance = np.array(found).T
+        by_pair.append((patcher.gap, patcher.restored(top), np.mean(by_draw)))
+    gaps, by_top, by_chance = np.array(by_pair).T
     return {
         "top_heads": " ".join(f"{layer}.{head}" for layer, head in top),
         "k": len(top),
@@ -113,7 +122,8 @@ def patch_pairs(
     refuse_trained(resolved, measured)
     scorer = local_scorer(load(resolved, precision))
     layers, heads = head_grid(scorer.engine.model.network)
-    aligned, left_out = align_all(scorer.encoder, [x for path in pairs for x in read_pairs(path)], measured)
+    all_pairs = [pair for path in pairs for pair in read_pairs(path)]
+    aligned, left_out = align_all(scorer.encoder, all_pairs, measured)
     choosing, checking = halves(aligned, count, seed)
     if (usable := len({pair.group for pair in [*choosing, *checking]})) < FEWEST_GROUPS:
         reasons = f". Left out: {with_reasons(left_out)}" if left_out else ""
@@ -123,7 +133,8 @@ def patch_pairs(
     confirmed = effects.query("method == 'exact' and part == 'head' and effect > 0")
     best = confirmed.sort_values("effect", ascending=False).head(min(top, layers * heads // 2))
     if len(best):
-        summary |= check(scorer, checking, [(int(x.layer), int(x.head)) for x in best.itertuples()], seed)
+        top_heads = [(int(line.layer), int(line.head)) for line in best.itertuples()]
+        summary |= check_top_heads(scorer, checking, top_heads, seed)
     write_provenance(
         out,
         model=scorer.provenance,

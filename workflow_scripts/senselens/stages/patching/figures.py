@@ -14,28 +14,31 @@ from senselens.report.tables import read_tables, with_labels
 from senselens.results.manifest import Manifest
 
 CAPTION = (
-    "The share of the gap between two texts that one head or MLP restores, when its output is taken from the "
-    "other text. Red parts push the way that the model itself moves, and blue ones push back. If the gap "
-    "is negative, that way is the wrong one. A dot marks a part that was patched exactly; the rest are "
-    "estimates. The scale fits the heads, so an MLP may lie beyond it."
+    "Each cell is a head or an MLP. Its colour is the share of the gap between two texts that it restores, "
+    "when its output is taken from the other text. Red parts push in the model's own direction, and blue "
+    "ones push back. If the gap is negative, that direction is towards the wrong answer. A dot marks a part "
+    "that was really patched. The others are estimated by attribution patching. The colour scale fits the "
+    "heads, so an MLP may lie beyond it."
 )
 
 
 def effects_map(effects: pd.DataFrame, axes: Axes) -> None:
+    """Draw the effects of one model on one task."""
     heads = int(effects["head"].max()) + 1
     column = effects["head"].fillna(heads + 1).astype(int)  # an empty column sets the MLPs apart
     grid = np.full((effects["layer"].max() + 1, heads + 2), np.nan)
     grid[effects["layer"], column] = effects["effect"]
-    most = np.abs(grid[:, :heads]).max() or 1
-    image = layer_map(axes, grid, cmap=DIVERGING, vmin=-most, vmax=most)
+    limit = np.abs(grid[:, :heads]).max() or 1
+    image = layer_map(axes, grid, cmap=DIVERGING, vmin=-limit, vmax=limit)
     exact = effects["method"] == "exact"
     axes.plot(column[exact], effects.loc[exact, "layer"], ".", color="black", markersize=3)
-    shown = range(0, heads, -(-heads // 6))
-    axes.set_xticks([*shown, heads + 1], [*map(str, shown), "MLP"])
+    ticks = range(0, heads, -(-heads // 6))
+    axes.set_xticks([*ticks, heads + 1], [*map(str, ticks), "MLP"])
     axes.figure.colorbar(image, format=PercentFormatter(1), label="share of the gap", extend="both")
 
 
 def patching_figures(out: Output, tables: list[Input], manifest: Manifest) -> None:
+    """Draw each model's effects on each task."""
     cases = with_labels(read_tables(tables)["patching"], manifest).groupby(["task", "label"], sort=False)
     drawn = [Panel(f"{model} on {task}", partial(effects_map, lines), 3.4) for (task, model), lines in cases]
     with gallery(out) as figures:

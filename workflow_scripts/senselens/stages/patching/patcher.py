@@ -18,7 +18,7 @@ Part = tuple[int, int]  # a layer and a head. One past the last head stands for 
 
 
 class Patcher:
-    """A margin is the score of the first text's right answer, less that of the second's."""
+    """One pair, with the first text's activations recorded, ready to be patched into the second."""
 
     def __init__(self, scorer: LocalScorer, pair: Aligned) -> None:
         self.scorer, self.pair = scorer, pair
@@ -32,13 +32,14 @@ class Patcher:
 
     @torch.enable_grad()  # or the scorer would skip some of the last layer, in one pass and not in another
     def margin(self, requests: Sequence[Request]) -> Tensor:
+        """Return the score of the first text's right answer minus that of the second text's."""
         scores = self.scorer.engine.logits(requests)
         if not scores.isfinite().all():
             raise UserError(f"{self.scorer.name} gave a score that is not a number. Check its weights.")
         return scores[0] - scores[1]
 
     def restored(self, parts: Iterable[Part]) -> float:
-        """How far the margin moves when these parts are patched together. All of the way is `gap`."""
+        """Return how far the margin moves when these parts are patched together. All of the way is `gap`."""
         shares = self.unpatched.clone()
         for part in parts:
             shares[part] = 1
@@ -46,7 +47,7 @@ class Patcher:
             return self.margin(self.pair.second).item() - self.second
 
     def estimates(self) -> NDArray:
-        """[layer, part]: `restored` of each part alone, as attribution patching estimates it."""
+        """Return [layer, part]: `restored` of each part alone, as attribution patching estimates it."""
         shares = self.unpatched.clone().requires_grad_()
         with patched(self.network, self.recording, shares):
             return torch.autograd.grad(self.margin(self.pair.second), shares)[0].numpy()

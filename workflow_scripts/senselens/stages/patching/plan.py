@@ -31,7 +31,7 @@ class Settings(StageSettings):
 
 
 def flipping_pairs(study: Study, task: str) -> list[str]:
-    """The pairs files of a task in which the right answer may flip: the user's sheets, and then the rest."""
+    """Return a task's pairs files in which the right answer may flip, with the user's sheets first."""
     plain_name = task.removesuffix("-letters").removesuffix("-cloze")
     suited = FLIPPING.get(study.task(task).reader) or FLIPPING.get(plain_name, [])
     sheets = [pairs.name for pairs in study.sections["robustness"].pairs if pairs.task == task]
@@ -41,7 +41,7 @@ def flipping_pairs(study: Study, task: str) -> list[str]:
 
 def unsupported_reason(study: Study, case: Case) -> str | None:
     if not flipping_pairs(study, case.task):
-        return "no chosen method flips this task's answers; a sheet under robustness.pairs can"
+        return "no chosen method flips this task's answers; list such pairs in a sheet under robustness.pairs"
     return needs_weights(study, case)
 
 

@@ -15,6 +15,7 @@ CHECK_COLUMNS = [
 
 
 def patching_tables(out: list[Output], effects: list[Input]) -> None:
+    """Gather every part's effect, and each model's check of its top heads."""
     names = {path: wildcards_of(EFFECTS, path) for path in effects}
     lines = (names[path] | line for path in effects for line in read_csv(path).to_dict("records"))
     summaries = (names[path] | read_provenance(path)["summary"] for path in effects)

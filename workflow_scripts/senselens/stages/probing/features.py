@@ -25,8 +25,12 @@ RANDOM_DRAWS = 3  # of untrained weights, which differ in how much they give awa
 
 
 def with_noise(item: Item, seed: int) -> Item | None:
-    """The item with one useless statement negated, if it has one that can be."""
-    useless = [(at, s.negated) for at, s in enumerate(item.statements) if s.height is None and s.negated]
+    """Return the item with one useless statement negated, or None if it has none that can be."""
+    useless = [
+        (at, statement.negated)
+        for at, statement in enumerate(item.statements)
+        if statement.height is None and statement.negated
+    ]
     if not useless:
         return None
     at, negated = random.Random(f"{seed} {item.row}").choice(useless)
@@ -36,15 +40,18 @@ def with_noise(item: Item, seed: int) -> Item | None:
 
 
 def correctness(scorer: LocalScorer, items: Sequence[Item], metric: str, seed: int) -> dict[str, NDArray]:
-    """[item]: 1 or 0, as it is and with noise; NaN for an item that admits no noise."""
-    asked: list[Item] = []
-    places = []  # of each asked item in `correct`
+    """Return [item]: whether the model is right, on the item as it is and with noise.
+
+    An item that admits no noise gets NaN for that.
+    """
+    versions: list[Item] = []
+    places = []  # of each version in `correct`
     for at, item in enumerate(items):  # a noisy copy follows its item, because they share a prefix
         for is_noisy, version in enumerate((item, with_noise(item, seed))):
             if version:
-                asked.append(replace(version, row=len(asked)))
+                versions.append(replace(version, row=len(versions)))
                 places.append((is_noisy, at))
-    graded = answer_items(scorer, asked, metric, label="noise test")
+    graded = answer_items(scorer, versions, metric, label="noise test")
     correct = np.full((2, len(items)), np.nan)
     correct[tuple(np.transpose(places))] = graded.outcomes.values
     return {"correct": correct[0], "correct_noisy": correct[1], "metric": np.array(graded.metric)}
@@ -62,24 +69,24 @@ def save_features(
     metric: str = "acc",
 ) -> None:
     """Save the attention that each statement gets, from the model and from untrained copies of it."""
-    resolved, chosen = read_resolved(model, items), sample_items(read_items(items), count, seed)
-    if not chosen or not chosen[0].statements:
+    resolved, probed = read_resolved(model, items), sample_items(read_items(items), count, seed)
+    if not probed or not probed[0].statements:
         raise UserError(f"{items} has no items with a reasoning tree. Leave this task out of probing.tasks.")
-    refuse_trained(resolved, chosen)
+    refuse_trained(resolved, probed)
     if training:  # one set for all items, so that the probes see the items' differences alone
-        chosen = with_fixed_shots(chosen, read_items(training), shots, seed)
+        probed = with_fixed_shots(probed, read_items(training), shots, seed)
     # Seed 0 would be tiny-neo's own weights.
     draws = range(seed + 1, seed + 1 + RANDOM_DRAWS)
     load_eager = partial(load, resolved, precision, eager=True)
-    untrained = np.stack([pool(load_eager(random_seed=draw), chosen)["features"] for draw in draws])
+    untrained = np.stack([pool(load_eager(random_seed=draw), probed)["features"] for draw in draws])
     loaded = load_eager()
-    arrays = {**pool(loaded, chosen), "features_random": untrained}
+    arrays = {**pool(loaded, probed), "features_random": untrained}
     scorer = local_scorer(loaded, cached=True)
     write_arrays(
         out,
-        arrays | correctness(scorer, chosen, metric, seed),
+        arrays | correctness(scorer, probed, metric, seed),
         model=scorer.provenance,
         settings={"items": count, "shots": shots, "seed": seed, "metric": metric},
         items=str(items),
-        counts={"items": len(chosen), "lost_shots": int((arrays["shots"] < shots).sum())},
+        counts={"items": len(probed), "lost_shots": int((arrays["shots"] < shots).sum())},
     )

@@ -24,14 +24,14 @@ IN_REPORT = 2  # of the figures that show one model on one task
 SCORES = {"s_p1": "s_p1 (usefulness)", "s_p2": "s_p2 (height)"}
 PARAMETERS = {"k": "k", "depth": "depth", "size": "|S|"}
 GRID = (
-    "A probe score is 0 where attention tells no more than that of the same architecture with random "
-    "weights, and 1 where it gives the reasoning tree away. Bars are 95% intervals. An undefined score is "
-    f"not drawn. {panels.TUNED}"
+    "A model with random weights has a probe score of 0. A model whose attention shows the whole reasoning "
+    "tree has 1. |S| is the number of statements. Bars are 95% intervals. An undefined score is not drawn. "
+    f"{panels.TUNED}"
 )
 LAYERS = (
     "The probe at each layer sees that layer and those below, so a rise shows where the information "
-    "appears. Bars are 95% intervals. The dashed control sees only each statement's position and length: "
-    "well above 0, it shows that the task leaks."
+    "appears. Bars are 95% intervals. The dashed control sees only each statement's position and length. "
+    "If it is well above 0, those two already give the reasoning tree away."
 )
 MAPS = (
     "Left: the attention that each statement gets from the question, as a mean over heads and items. "
@@ -39,32 +39,32 @@ MAPS = (
     "position entropy watches places. Sizes are drawn only where the statements are numbers."
 )
 NOISE = (
-    "Each dot is a random subset of the items. Accuracy lost is the fall when one useless statement is "
-    "negated, where a statement can be. The subsets overlap and are not independent, so r has no interval "
-    "or p-value."
+    "Each dot is a random subset of the items. Accuracy lost is the fall when a statement that the answer "
+    "does not need is negated. The subsets overlap, so the correlation r has no interval or p-value."
 )
 
 
-def scores_by(lines: pd.DataFrame, x: str, measure: str, look: Looks, axes: Axes) -> None:
-    models = lines.dropna(subset=measure).sort_values(x, kind="stable").groupby("label", sort=False)
-    for place, (name, own) in enumerate(models):
-        values = (own[f"{measure}{end}"] for end in ("", "_low", "_high"))
-        shifted = own[x] + panels.dodge(place, len(models), lines[x])
+def draw_scores_by(lines: pd.DataFrame, column: str, measure: str, look: Looks, axes: Axes) -> None:
+    """Draw a measure against a column of `lines`, with a curve for each model."""
+    models = lines.dropna(subset=measure).sort_values(column, kind="stable").groupby("label", sort=False)
+    for place, (name, curve) in enumerate(models):
+        values = (curve[f"{measure}{end}"] for end in ("", "_low", "_high"))
+        shifted = curve[column] + panels.dodge(place, len(models), lines[column])
         panels.whiskers(axes, shifted, *values, label=panels.legend_label(name), **look[name])
-        if x == "layer":
-            control = own[f"{measure}_control"].iloc[0]
+        if column == "layer":
+            control = curve[f"{measure}_control"].iloc[0]
             axes.axhline(control, color=look[name]["color"], linestyle="--", linewidth=0.9)
     if not len(models):
         axes.text(0.5, 0.5, "undefined", ha="center", color="0.4", transform=axes.transAxes)
-    elif x == "layer":
+    elif column == "layer":
         axes.plot([], [], "--", color="0.4", linewidth=0.9, label="control, in its model's colour")
-    steps = sorted(set(lines[x]))
+    steps = sorted(set(lines[column]))
     if len(steps) <= 8:
         axes.set_xticks(steps)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
     margin = max(0.5, 0.08 * (steps[-1] - steps[0]))
-    axes.set(xlabel=PARAMETERS.get(x, x), xlim=(steps[0] - margin, steps[-1] + margin))
+    axes.set(xlabel=PARAMETERS.get(column, column), xlim=(steps[0] - margin, steps[-1] + margin))
     if measure == "accuracy":
         axes.set_ylim(-0.02, 1.02)
         panels.percent_axis(axes, "y", "accuracy")
@@ -73,30 +73,37 @@ def scores_by(lines: pd.DataFrame, x: str, measure: str, look: Looks, axes: Axes
 
 
 def draw_grid(figures: Gallery, family: str, lines: pd.DataFrame, look: Looks) -> None:
-    """Against each parameter that varies."""
+    """Draw a family of tasks' accuracy and probe scores against each parameter that varies."""
     first = "k" if lines["k"].notna().any() else "depth"
-    for x, fixed in ((first, "size"), ("size", first)):
+    for varied, fixed in ((first, "size"), ("size", first)):
         drawn = [
-            Panel(f"{PARAMETERS[fixed]} = {value:g}", partial(scores_by, own, x, measure, look), 2.2)
-            for value, own in lines.groupby(fixed)
-            if own[x].nunique() > 1
+            Panel(
+                f"{PARAMETERS[fixed]} = {value:g}",
+                partial(draw_scores_by, row_lines, varied, measure, look),
+                2.2,
+            )
+            for value, row_lines in lines.groupby(fixed)
+            if row_lines[varied].nunique() > 1
             for measure in ("accuracy", *SCORES)
         ]
-        title = f"{family}: accuracy and probe scores against {PARAMETERS[x]}"
-        add_panels(figures, f"{family}_against_{x}", title, GRID, drawn, columns=3, in_report=1)
+        title = f"{family}: accuracy and probe scores against {PARAMETERS[varied]}"
+        add_panels(figures, f"{family}_against_{varied}", title, GRID, drawn, columns=3, in_report=1)
 
 
-def map_with_scale(values: NDArray, x: str, top: float | None, axes: Axes) -> None:
-    axes.figure.colorbar(panels.layer_map(axes, values, x, origin="lower", vmin=0, vmax=top))
+def map_with_scale(values: NDArray, x_title: str, top: float | None, axes: Axes) -> None:
+    axes.figure.colorbar(panels.layer_map(axes, values, x_title, origin="lower", vmin=0, vmax=top))
 
 
 def map_panels(path: Path) -> Iterator[Panel]:
+    """Yield the maps of one features file: where attention goes, and each head's entropy."""
     kinds = [("by_rank", "size", "size rank (0 is the smallest)"), ("by_position", "position", "position")]
     with np.load(path) as arrays:
-        for key, name, x in kinds:
+        for key, name, x_title in kinds:
             if key in arrays:
                 pooled = arrays[key]  # [layer, head, statement]
-                yield Panel(f"Mean attention by {name}", partial(map_with_scale, pooled.mean(1), x, None))
+                yield Panel(
+                    f"Mean attention by {name}", partial(map_with_scale, pooled.mean(1), x_title, None)
+                )
                 entropy = normalised_entropy(pooled)
                 yield Panel(f"{name.capitalize()} entropy", partial(map_with_scale, entropy, "head", 1))
 
@@ -116,12 +123,13 @@ def noise_panels(subsets: pd.DataFrame, correlations: pd.DataFrame) -> Iterator[
 
 
 def draw_noise(figures: Gallery, noise: pd.DataFrame, subsets: list[Path], manifest: Manifest) -> None:
+    """Draw how accuracy goes with the probe scores over random subsets of the items."""
     shown = 0
     for path in sorted(subsets, key=lambda path: path.stem not in manifest.bases):
         task, model = path.parent.name, path.stem
-        for shots, own in read_csv(path).groupby("shots"):
+        for shots, with_shots in read_csv(path).groupby("shots"):
             lines = noise[(noise["task"] == task) & (noise["model"] == model) & (noise["shots"] == shots)]
-            drawn = list(noise_panels(own, lines))
+            drawn = list(noise_panels(with_shots, lines))
             title = f"Noise test: {manifest.label(task, model, shots)} on {task}"
             add_panels(figures, f"noise_{task}_{model}_k{shots}", title, NOISE, drawn, 2, shown < IN_REPORT)
             shown += bool(drawn)
@@ -130,12 +138,16 @@ def draw_noise(figures: Gallery, noise: pd.DataFrame, subsets: list[Path], manif
 def probing_figures(
     out: Output, tables: list[Input], features: list[Input], subsets: list[Input], manifest: Manifest
 ) -> None:
-    found = read_tables(tables)
-    table, by_layer = with_labels(found["probing"], manifest), with_labels(found["probing_layers"], manifest)
+    """Draw the probe scores, where attention goes, and the noise test."""
+    by_name = read_tables(tables)
+    table, by_layer = (
+        with_labels(by_name["probing"], manifest),
+        with_labels(by_name["probing_layers"], manifest),
+    )
     look = looks(table["label"])
     curves = [
-        Panel(task, partial(scores_by, own, "layer", score, look))
-        for task, own in by_layer.groupby("task", sort=False)
+        Panel(task, partial(draw_scores_by, on_task, "layer", score, look))
+        for task, on_task in by_layer.groupby("task", sort=False)
         for score in SCORES
     ]
     tuned_first = sorted(features, key=lambda path: path.parts[-2] not in manifest.bases)
@@ -148,4 +160,4 @@ def probing_figures(
             title = f"Where attention goes: {manifest.label(task, model, shots)} on {task}"
             maps = list(map_panels(path))
             add_panels(figures, f"maps_{task}_{model}_k{shots}", title, MAPS, maps, 2, place < IN_REPORT)
-        draw_noise(figures, found["noise"], subsets, manifest)
+        draw_noise(figures, by_name["noise"], subsets, manifest)

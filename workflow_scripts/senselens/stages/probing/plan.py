@@ -26,6 +26,7 @@ def unsupported_reason(study: Study, case: Case) -> str | None:
 
 
 def features_files(study: Study, task: str, model: str) -> list[str]:
+    """Return a model's features files on a task, one for each number of shots."""
     shots = sorted(set(study.sections["probing"].shots)) if study.takes_shots(task, model) else [0]
     return [FEATURES.format(task=task, model=model, shots=count) for count in shots]
 

@@ -39,32 +39,39 @@ class Probe:
         return None
 
     def confusions(self, features: NDArray) -> NDArray | None:
-        """[item, true class, predicted class] counts, out of fold; None if the probe cannot be fitted."""
+        """Return [item, true class, predicted class] counts, out of fold, or None if the probe cannot be
+        fitted.
+        """
         if self.unsupported_reason:
             return None
-        asked = self.labels >= 0
-        items, truth = np.nonzero(asked)[0], self.labels[asked]
+        is_asked = self.labels >= 0
+        items, truth = np.nonzero(is_asked)[0], self.labels[is_asked]
         classifier = KNeighborsClassifier(self.neighbours, weights="distance")
-        predicted = cross_val_predict(classifier, features[asked], truth, cv=self.splits)
+        predicted = cross_val_predict(classifier, features[is_asked], truth, cv=self.splits)
         counts = np.zeros((len(self.labels), truth.max() + 1, truth.max() + 1))
         np.add.at(counts, (items, truth, predicted), 1)
         return counts
 
     def shuffled(self, seed: int) -> "Probe":
-        """The same statements, with their labels dealt out at random."""
-        labels, asked = self.labels.copy(), self.labels >= 0
-        labels[asked] = np.random.default_rng(seed).permutation(labels[asked])
+        """Return the same probe with its labels dealt out at random."""
+        labels, is_asked = self.labels.copy(), self.labels >= 0
+        labels[is_asked] = np.random.default_rng(seed).permutation(labels[is_asked])
         return replace(self, labels=labels)
 
     def resamples(self, count: int) -> NDArray:
-        """[resample, item]: how often each item is drawn, when whole groups are drawn with replacement."""
+        """Return [resample, item]: how often each item is drawn, when whole groups are drawn with
+        replacement.
+        """
         names, member = np.unique(self.groups, return_inverse=True)
         chances = np.full(len(names), 1 / len(names))
         return np.random.default_rng(self.seed).multinomial(len(names), chances, count)[:, member]
 
 
 def macro_f1(confusions: NDArray | None, weights: NDArray) -> NDArray:
-    """[sample]: over the classes that occur, for each row of item `weights`. NaN where fewer than two do."""
+    """Return the mean F1 over the classes that occur, for each row of item `weights`.
+
+    It is NaN where fewer than two classes occur.
+    """
     if confusions is None:
         return np.full(len(weights), np.nan)
     counts = np.tensordot(weights, confusions, 1)
@@ -75,5 +82,5 @@ def macro_f1(confusions: NDArray | None, weights: NDArray) -> NDArray:
 
 
 def gain(f1: NDArray, baseline: NDArray) -> NDArray:
-    """The share of the way from the baseline's F1 to 1; undefined where the baseline is already there."""
+    """Return the share of the way from the baseline's F1 to 1. It is NaN where the baseline is already 1."""
     return (f1 - baseline) / np.where(baseline < 1, 1 - baseline, np.nan)

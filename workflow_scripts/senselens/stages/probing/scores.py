@@ -26,6 +26,7 @@ Arrays = Mapping[str, NDArray]
 
 
 def make_probes(arrays: Arrays, neighbours: int, folds: int, seed: int) -> dict[str, Probe]:
+    """Return the probe p1, of whether a statement is useful, and p2, of a useful statement's height."""
     labels = {"p1": (arrays["heights"] >= 0).astype(int), "p2": arrays["heights"]}
     return {
         name: Probe(classes, arrays["groups"], neighbours, folds, seed) for name, classes in labels.items()
@@ -33,13 +34,16 @@ def make_probes(arrays: Arrays, neighbours: int, folds: int, seed: int) -> dict[
 
 
 def bootstrapped(scores: NDArray) -> Estimate:
-    """`scores` holds the score of all items, and then that of each resample."""
+    """Return a score with its interval.
+
+    `scores` holds the score of all items, and then that of each resample.
+    """
     low, high = pd.Series(scores[1:]).quantile([0.025, 0.975])
     return Estimate(scores[0], low, high, len(scores) - 1)
 
 
 def control(name: str, probe: Probe, lengths: NDArray, weights: NDArray) -> dict[str, float]:
-    """What position and length alone give away, against the same probe with its labels shuffled."""
+    """Return what position and length alone give away, against the same probe with its labels shuffled."""
     features = np.stack([np.indices(lengths.shape)[1], lengths], -1).astype(float)
     shuffled = [probe.shuffled(probe.seed + draw) for draw in range(SHUFFLES)]
     f1, *chance = (macro_f1(each.confusions(features), weights) for each in (probe, *shuffled))
@@ -48,7 +52,9 @@ def control(name: str, probe: Probe, lengths: NDArray, weights: NDArray) -> dict
 
 
 def draw_subsets(arrays: Arrays, seed: int) -> tuple[NDArray, pd.DataFrame]:
-    """[subset, item]: which items are in each; and its accuracy, and how much of that the noise takes."""
+    """Return random subsets as [subset, item], and a table of each one's accuracy and of what the noise
+    takes.
+    """
     count = len(arrays["correct"])
     size = max(1, round(SUBSET_SHARE * count))
     subsets = np.random.default_rng(seed).permuted(np.tile(np.arange(count) < size, (SUBSETS, 1)), axis=1)
@@ -63,7 +69,10 @@ def draw_subsets(arrays: Arrays, seed: int) -> tuple[NDArray, pd.DataFrame]:
 
 
 def accuracy_columns(arrays: Arrays) -> dict[str, Any]:
-    """The model's accuracy, and how much of it the noise takes. Questions on one theory are one group."""
+    """Return the model's accuracy, and how much of it the noise takes.
+
+    Questions on one theory are one group.
+    """
     metric, groups = str(arrays["metric"]), pd.Series(arrays["groups"])
     plain, noisy = (
         Outcomes(metric, pd.Series(arrays[key]).dropna() == 1, None if groups.is_unique else groups)
@@ -80,7 +89,11 @@ def accuracy_columns(arrays: Arrays) -> dict[str, Any]:
 
 
 def probe_scores(arrays: Arrays, probes: Mapping[str, Probe], seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One line per layer, for the layers up to it; and one per random subset of items, for all layers."""
+    """Return two tables of probe scores.
+
+    The first has a line for each layer, whose probe sees the layers up to it. The second has a line for each
+    random subset of the items, whose probe sees all layers.
+    """
     count, _, layers = arrays["features"].shape
     subsets, by_subset = draw_subsets(arrays, seed)
     draws = arrays["features_random"]
@@ -92,18 +105,18 @@ def probe_scores(arrays: Arrays, probes: Mapping[str, Probe], seed: int) -> tupl
     lines: list[dict[str, float]] = [{"layer": layer} for layer in range(layers)]
     for name, probe in probes.items():
         weights = np.vstack([np.ones(count), probe.resamples(RESAMPLES)])
-        leak = control(name, probe, arrays["lengths"], weights)
+        control_cells = control(name, probe, arrays["lengths"], weights)
         for layer, line in enumerate(Progress(lines, desc=f"probe {name}", unit="layer")):
-            own, *random = (
+            of_model, *of_untrained = (
                 probe.confusions(features[..., : layer + 1]) for features in (arrays["features"], *draws)
             )
-            f1 = macro_f1(own, weights)
-            by_draw = np.stack([macro_f1(confusions, weights) for confusions in random], 1)
+            f1 = macro_f1(of_model, weights)
+            by_draw = np.stack([macro_f1(confusions, weights) for confusions in of_untrained], 1)
             untrained = (by_draw * shares).sum(1)
             line |= bootstrapped(gain(f1, untrained)).named(f"s_{name}")
-            line |= {f"f1_{name}": f1[0], f"f1_{name}_random": untrained[0], **leak}
-        baseline = np.mean([macro_f1(confusions, subsets) for confusions in random], 0)
-        by_subset[f"s_{name}"] = gain(macro_f1(own, subsets), baseline)
+            line |= {f"f1_{name}": f1[0], f"f1_{name}_random": untrained[0], **control_cells}
+        baseline = np.mean([macro_f1(confusions, subsets) for confusions in of_untrained], 0)
+        by_subset[f"s_{name}"] = gain(macro_f1(of_model, subsets), baseline)
     accuracy = accuracy_columns(arrays)
     return pd.DataFrame(lines).assign(**accuracy), by_subset.assign(metric=accuracy["metric"])
 
@@ -122,7 +135,11 @@ def run_probes(
         probes = make_probes(arrays, neighbours, folds, seed)
         shots = read_provenance(path)["settings"]["shots"]
         tables.append([table.assign(shots=shots) for table in probe_scores(arrays, probes, seed)])
-        undefined |= {f"s_{name}": x.unsupported_reason for name, x in probes.items() if x.unsupported_reason}
+        undefined |= {
+            f"s_{name}": probe.unsupported_reason
+            for name, probe in probes.items()
+            if probe.unsupported_reason
+        }
     for path, parts in zip((out, subsets), zip(*tables, strict=True), strict=True):
         write_provenance(
             path,

@@ -18,12 +18,16 @@ NOISE_COLUMNS = ["task", "model", "shots", "score", "against", "correlation", "s
 
 
 def place_in_grid(task: str) -> dict[str, Any]:
+    """Return a task's family and parameters. For example, kth-k2-s4 has the family "kth", k 2 and size 4."""
     family, letter, first, size = re.findall(r"(.+)-([kd])(\d+)-s(\d+)", task)[0]
     return {"family": family, "k" if letter == "k" else "depth": int(first), "size": int(size)}
 
 
 def correlations(path: Path) -> Iterator[dict[str, Any]]:
-    """The subsets overlap, so a correlation over them has no honest interval or p-value, and gets none."""
+    """Yield how each probe score goes with accuracy over the random subsets.
+
+    The subsets overlap, so a correlation over them has no honest interval or p-value, and gets none.
+    """
     for (shots, size, metric), subsets in read_csv(path).groupby(["shots", "n", "metric"]):
         for score, against in product(("s_p1", "s_p2"), ("accuracy", "accuracy_lost")):
             both = subsets[[score, against]].dropna()
@@ -34,6 +38,7 @@ def correlations(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def probing_tables(out: list[Output], probes: list[Input], subsets: list[Input]) -> None:
+    """Gather the probe scores at the last layer and by layer, and the noise test."""
     lines = [
         wildcards_of(PROBES, path) | place_in_grid(path.parent.name) | line
         for path in probes

@@ -36,6 +36,7 @@ HeadOrder = list[tuple[int, int]]  # (layer, head), the first to go first
 
 
 def rank(priority: NDArray) -> HeadOrder:
+    """Return the heads in the order of a [layer, head] priority, the lowest first."""
     return [divmod(int(index), priority.shape[1]) for index in np.argsort(priority, axis=None, kind="stable")]
 
 
@@ -46,7 +47,7 @@ def outcomes_of(
     fractions: list[float],
     metric: str,
 ) -> pd.DataFrame:
-    """One line for each item at each point of each curve."""
+    """Return a line for each item at each point of each curve."""
 
     @cache
     def measure(off: frozenset[tuple[int, int]]) -> pd.DataFrame:
@@ -67,20 +68,16 @@ def outcomes_of(
 
 
 def curves_of(outcomes: pd.DataFrame) -> pd.DataFrame:
-    lines = [
-        (
-            *point,
-            *estimate(outcomes_in(x, "correct")),
-            outcomes_in(x, "cross_entropy").mean,
-            x["metric"].iloc[0],
-        )
-        for point, x in outcomes.groupby(POINT, sort=False)
-    ]
+    """Return a line for each point of each curve, with its accuracy and cross-entropy."""
+    lines = []
+    for point, at_point in outcomes.groupby(POINT, sort=False):
+        accuracy, loss = estimate(outcomes_in(at_point, "correct")), outcomes_in(at_point, "cross_entropy")
+        lines.append((*point, *accuracy, loss.mean, at_point["metric"].iloc[0]))
     return pd.DataFrame(lines, columns=[*POINT, "accuracy", "low", "high", "n", "cross_entropy", "metric"])
 
 
 def orders_of(priorities: dict[str, NDArray], orders: Sequence[str]) -> pd.DataFrame:
-    """One line for each head in each order: what the order goes by, and the head's place in it."""
+    """Return a line for each head in each order: its place, and the value that the order goes by."""
     lines = [
         (order, place, *head, abs(priorities[order][head]))
         for order in dict.fromkeys(orders)
@@ -108,22 +105,22 @@ def prune_heads(
 ) -> None:
     """Measure accuracy on --items as heads are switched off, in orders that are chosen on --training."""
     measured = sample_items(read_items(items), measured_items, seed)
-    choosing = sample_items(read_items(training), order_items, seed)
-    if not measured or not choosing or measured[0].gold is None:
-        raise NotApplicable("it has no answered items to choose orders on, or none to measure")
+    ordering_items = sample_items(read_items(training), order_items, seed)
+    if not measured or not ordering_items or measured[0].gold is None:
+        raise NotApplicable("it has no labelled items to choose the orders on, or none to measure")
     require_choices(measured)
-    if both := {item.content for item in measured} & {item.content for item in choosing}:
+    if shared := {item.content for item in measured} & {item.content for item in ordering_items}:
         raise UserError(
-            f"{training} and {items} share {len(both)} items, which would both choose the orders and "
+            f"{training} and {items} share {len(shared)} items, which would both choose the orders and "
             "measure them. Give items that are held out."
         )
     resolved = read_resolved(model, items)
     refuse_trained(resolved, measured)
     loaded = load(resolved, precision, eager=True)
     grid = head_grid(loaded.network)
-    priorities = by_attention(loaded, choosing, orders, seed)
+    priorities = by_attention(loaded, ordering_items, orders, seed)
     scorer = local_scorer(loaded, cached=True)
-    priorities |= by_gradient(scorer, choosing, orders)
+    priorities |= by_gradient(scorer, ordering_items, orders)
     rankings = {(str(order), seed): rank(priorities[order]) for order in orders if order in priorities}
     for draw in range(seed, seed + random_seeds) if "random" in orders else ():
         rankings["random", draw] = rank(np.random.default_rng(draw).random(grid))
@@ -137,9 +134,9 @@ def prune_heads(
         settings={"orders": orders, "fractions": fractions, "random_seeds": random_seeds, "seed": seed},
         items=str(items),
         measured_rows=[item.row for item in measured],
-        order_rows=[item.row for item in choosing],
+        order_rows=[item.row for item in ordering_items],
         rankings={
-            f"{order} {draw}": " ".join(f"{a}.{b}" for a, b in heads)
+            f"{order} {draw}": " ".join(f"{layer}.{head}" for layer, head in heads)
             for (order, draw), heads in rankings.items()
         },
         unsuited_orders=sorted(set(orders) - set(table["order"])),

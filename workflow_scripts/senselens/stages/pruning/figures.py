@@ -13,21 +13,24 @@ from senselens.report.tables import read_tables, with_labels
 from senselens.results.manifest import Manifest
 
 CAPTION = (
-    "Heads go in each order, first to last. The grey band spans the random order's seeds, around their "
-    "mean. The black bar is the 95% interval of the first point's accuracy. The table above says which "
-    "orders really differ from random ones."
+    "Each line switches the attention heads off in another order. The dashed line is the mean of the random "
+    "orders, and the grey band is their range. The black bar is the 95% interval of the first point's "
+    "accuracy. The table “Does the order of heads matter?” says which orders differ from random ones."
 )
 
 
-def curves(points: pd.DataFrame, measure: str, look: Looks, axes: Axes) -> None:
+def draw_curves(points: pd.DataFrame, measure: str, look: Looks, axes: Axes) -> None:
+    """Draw accuracy or cross-entropy against the share of heads that are off, with a line for each order."""
     points = points.sort_values("fraction", kind="stable")
-    for order, own in points.groupby("order", sort=False):
-        x = own["fraction"]
+    for order, curve in points.groupby("order", sort=False):
+        shares = curve["fraction"]
         if order == "random":
-            axes.fill_between(x, own[f"{measure}_min"], own[f"{measure}_max"], color="0.8", linewidth=0)
-            axes.plot(x, own[measure], ".--", color="0.35", label="random")
+            axes.fill_between(
+                shares, curve[f"{measure}_min"], curve[f"{measure}_max"], color="0.8", linewidth=0
+            )
+            axes.plot(shares, curve[measure], ".--", color="0.35", label="random")
         else:
-            axes.plot(x, own[measure], markersize=3.5, label=order, **look[order])
+            axes.plot(shares, curve[measure], markersize=3.5, label=order, **look[order])
     panels.percent_axis(axes, "x", "heads switched off")
     if measure == "accuracy":
         first = points.iloc[0]
@@ -38,10 +41,11 @@ def curves(points: pd.DataFrame, measure: str, look: Looks, axes: Axes) -> None:
 
 
 def pruning_figures(out: Output, tables: list[Input], manifest: Manifest) -> None:
+    """Draw each model's pruning curves on each task."""
     table = with_labels(read_tables(tables)["pruning"], manifest)
     look = looks(order for order in table["order"] if order != "random")
     drawn = [
-        Panel(f"{model} on {task}", partial(curves, points, measure, look))
+        Panel(f"{model} on {task}", partial(draw_curves, points, measure, look))
         for (task, model), points in table.groupby(["task", "label"], sort=False)
         if points["fraction"].nunique() > 1
         for measure in ("accuracy", "cross_entropy")

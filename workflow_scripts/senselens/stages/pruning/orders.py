@@ -23,7 +23,7 @@ IMPORTANCES = {"least-important": 1, "most-important": -1}
 def by_attention(
     model: Model, items: Sequence[Item], orders: Collection[str], seed: int
 ) -> dict[str, NDArray]:
-    """The orders that are read from attention weights. Load the model with `eager=True`."""
+    """Return the priorities that are read from attention weights. Load the model with `eager=True`."""
     priorities: dict[str, NDArray] = {}
     with_context = list(filter(has_context, items))
     if with_context and not ENTROPIES.keys().isdisjoint(orders):
@@ -38,7 +38,9 @@ def by_attention(
 
 
 def importance(scorer: LocalScorer, items: Sequence[Item]) -> NDArray:
-    """The mean size of the gradient of an item's loss with respect to a gate on each head."""
+    """Return [layer, head]: the mean size of the gradient of an item's loss with respect to a gate on the
+    head.
+    """
     network = scorer.engine.model.network.requires_grad_(False)
     gates = gates_without(network, ()).requires_grad_()
     total = torch.zeros_like(gates)
@@ -50,7 +52,8 @@ def importance(scorer: LocalScorer, items: Sequence[Item]) -> NDArray:
 
 
 def by_gradient(scorer: LocalScorer, items: Sequence[Item], orders: Collection[str]) -> dict[str, NDArray]:
+    """Return the priorities that go by the heads' importance, if one of `orders` needs them."""
     if IMPORTANCES.keys().isdisjoint(orders):
         return {}
-    found = importance(scorer, items)
-    return {name: sign * found for name, sign in IMPORTANCES.items()}
+    importances = importance(scorer, items)
+    return {name: sign * importances for name, sign in IMPORTANCES.items()}

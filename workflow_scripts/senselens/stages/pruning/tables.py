@@ -51,26 +51,30 @@ class PruningVerdicts:
 
 
 def mean_outcomes(lines: pd.DataFrame) -> tuple[Tasks, list[Noise]]:
-    """Each item's mean over these points of one order. The random order is a mean over its seeds too."""
+    """Return each item's mean over these points of one order.
+
+    The random order is a mean over its seeds too.
+    """
     metric = lines["metric"].iloc[0]
-    return over_seeds([[outcomes_in(own, "correct", metric)] for _, own in lines.groupby("seed")])
+    return over_seeds([[outcomes_in(of_seed, "correct", metric)] for _, of_seed in lines.groupby("seed")])
 
 
 def points(lines: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    for (order, fraction), own in lines.groupby(["order", "fraction"], sort=False):
+    """Yield the lines of pruning.csv for one model on one task. Each is a point of an order's curve."""
+    for (order, fraction), at_point in lines.groupby(["order", "fraction"], sort=False):
         seeds = pd.DataFrame(
             {
-                "accuracy": outcomes_in(x, "correct").mean,
-                "cross_entropy": outcomes_in(x, "cross_entropy").mean,
+                "accuracy": outcomes_in(of_seed, "correct").mean,
+                "cross_entropy": outcomes_in(of_seed, "cross_entropy").mean,
             }
-            for _, x in own.groupby("seed")
+            for _, of_seed in at_point.groupby("seed")
         )
-        outcomes, noises = mean_outcomes(own)
+        outcomes, noises = mean_outcomes(at_point)
         _, low, high, n = estimate(*outcomes, noises=noises)
         line = {"order": order, "fraction": fraction, "low": low, "high": high, "n": n, "seeds": len(seeds)}
         for name, values in seeds.items():
             line |= {name: values.mean(), f"{name}_min": values.min(), f"{name}_max": values.max()}
-        yield line | own[["heads_off", "metric"]].iloc[0].to_dict()
+        yield line | at_point[["heads_off", "metric"]].iloc[0].to_dict()
 
 
 def against_random_orders(lines: pd.DataFrame) -> Iterator[tuple[str, float, float, Comparison]]:
@@ -89,10 +93,8 @@ def against_random_orders(lines: pd.DataFrame) -> Iterator[tuple[str, float, flo
 
 def judge_orders(task: str, model: str, lines: pd.DataFrame, margins: Margins) -> Iterator[OrderTest]:
     """Yield the verdict on each order of one model on one task. Holm's correction runs over these."""
-    orders, seeds = (
-        list(against_random_orders(lines)),
-        lines.loc[lines["order"] == "random", "seed"].nunique(),
-    )
+    orders = list(against_random_orders(lines))
+    seeds = lines.loc[lines["order"] == "random", "seed"].nunique()
     differences = judge([PairedTest(comparison, family=model) for *_, comparison in orders], margins)
     for (order, accuracy, random, _), difference in zip(orders, differences, strict=True):
         yield OrderTest(task, model, order, accuracy, random, seeds, difference)
@@ -109,7 +111,9 @@ def pruning_table(
         for test in judge_orders(names["task"], names["model"], lines, margins)
     ]
     heads = (
-        wildcards_of(HEAD_ORDERS, x) | line for x in head_orders for line in read_csv(x).to_dict("records")
+        wildcards_of(HEAD_ORDERS, path) | line
+        for path in head_orders
+        for line in read_csv(path).to_dict("records")
     )
     write_typed(typed, PruningVerdicts(tests))
     write_tables(

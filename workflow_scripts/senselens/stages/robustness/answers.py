@@ -32,7 +32,10 @@ COLUMNS = [
 
 
 def as_listed(item: Item, watched: int) -> Item:
-    """With its options in the order of their letters, so that a tie goes to the one that is listed first."""
+    """Return the item with its options in the order of their letters, and with `watched` as its right one.
+
+    A tie then goes to the option that is listed first.
+    """
     listing = list(item.listing or range(len(item.options)))
     return replace(
         item, options=tuple(item.options[at] for at in listing), listing=(), gold=listing.index(watched)
@@ -40,18 +43,25 @@ def as_listed(item: Item, watched: int) -> Item:
 
 
 def answer_pairs(scorer: Scorer, pairs: Sequence[Pair], metric: str) -> pd.DataFrame:
-    """One line per pair. `probability` and `margin` are the right choice's, or else the old right one's."""
+    """Return a line for each pair, with the model's answers before and after the edit.
+
+    `probability` and `margin` are those of the right choice. If that is unknown after the edit, they are
+    those of the choice that was right before it.
+    """
     if not pairs:
         return pd.DataFrame(columns=COLUMNS)
-    lines = [{"method": x.method, "row": x.original.row, "answer": x.answer, "edit": x.edit} for x in pairs]
+    lines = [
+        {"method": pair.method, "row": pair.original.row, "answer": pair.answer, "edit": pair.edit}
+        for pair in pairs
+    ]
     sides = [
         (line, side, item, pair.original.gold if item.gold is None else item.gold)
         for line, pair in zip(lines, pairs, strict=True)
         for side, item in zip(SIDES, (pair.original, pair.changed), strict=True)
     ]
     sides.sort(key=lambda side: side[2].row)  # the versions of one item share prefixes, and many are equal
-    asked = [as_listed(item, watched or 0) for _, _, item, watched in sides]
-    table = scores_table(scorer, asked, choices_alone=True, label="pairs")
+    listed_items = [as_listed(item, watched or 0) for _, _, item, watched in sides]
+    table = scores_table(scorer, listed_items, choices_alone=True, label="pairs")
     table = table.assign(row=(table["choice"] == 0).cumsum())  # here, several items come from one row
     graded = grade(table, metric)
     answers = graded.answers.assign(truncated=table.groupby("row")["truncated"].first())
@@ -59,13 +69,13 @@ def answer_pairs(scorer: Scorer, pairs: Sequence[Pair], metric: str) -> pd.DataF
         sides, answers.itertuples(), graded.logits, strict=True
     ):
         listing = item.listing or range(len(item.options))
-        found = {"gold": item.gold, "prediction": listing[answer.prediction], "place": answer.prediction}
-        found["truncated"] = answer.truncated
-        found["alone"] = listing[answer.alone] if "alone" in answers else None
+        cells = {"gold": item.gold, "prediction": listing[answer.prediction], "place": answer.prediction}
+        cells["truncated"] = answer.truncated
+        cells["alone"] = listing[answer.alone] if "alone" in answers else None
         if watched is not None:
-            found["probability"] = softmax(logits)[answer.gold]
-            found["margin"] = logits[answer.gold] - np.delete(logits, answer.gold).max()
-        line |= {f"{name}_{side}": value for name, value in found.items()} | {"metric": graded.metric}
+            cells["probability"] = softmax(logits)[answer.gold]
+            cells["margin"] = logits[answer.gold] - np.delete(logits, answer.gold).max()
+        line |= {f"{name}_{side}": value for name, value in cells.items()} | {"metric": graded.metric}
     return pd.DataFrame(lines, columns=COLUMNS)
 
 
@@ -77,8 +87,8 @@ def score_pairs(
     require_choices(measured)
     refuse_trained(resolved, measured)
     rows = {item.row for item in measured}
-    every = [pair for path in pairs for pair in read_pairs(path)]
-    usable = [pair for pair in every if {pair.original.row, pair.changed.row} <= rows]
+    all_pairs = [pair for path in pairs for pair in read_pairs(path)]
+    usable = [pair for pair in all_pairs if {pair.original.row, pair.changed.row} <= rows]
     scorer = open_scorer(resolved, precision)
     answers = with_groups(answer_pairs(scorer, usable, metric), measured)
     write_provenance(
@@ -86,7 +96,7 @@ def score_pairs(
         model=scorer.provenance,
         counts={
             "pairs": len(usable),
-            "used_in_training": len(every) - len(usable),
+            "used_in_training": len(all_pairs) - len(usable),
             "truncated": int((answers["truncated_before"] | answers["truncated_after"]).sum()),
         },
     )

@@ -34,12 +34,13 @@ class Settings(StageSettings):
 
 
 def built_in_methods(study: Study, names: Iterable[str]) -> list[str]:
-    """A user's sheet that has a method's name replaces that method."""
+    """Return the methods among `names` that no sheet replaces. A user's sheet may take a method's name."""
     sheets = {pairs.name for pairs in study.sections["robustness"].pairs}
     return [name for name in dict.fromkeys(names) if name not in sheets]
 
 
 def methods_for(study: Study, task: str) -> list[str]:
+    """Return the methods that make pairs for a task: the built-in ones, and then the user's sheets."""
     settings: Settings = study.sections["robustness"]
     has_twins = task.removesuffix("-letters") in WITH_TWINS
     built_in = [
@@ -66,17 +67,19 @@ def errors(study: Study) -> Iterator[str]:
             checked_name(pairs.name)
         except UserError as error:
             yield f"{key}: {error}"
-        if any((x.task, x.name) == (pairs.task, pairs.name) for x in settings.pairs[:index]):
+        if any((other.task, other.name) == (pairs.task, pairs.name) for other in settings.pairs[:index]):
             yield f"{key}: The name '{pairs.name}' is taken. Choose another."
         if pairs.task not in tested:
             yield f"{key}: no model is tested on '{pairs.task}'. {suggest(pairs.task, tested)}"
 
 
 def tool_file(method: str, role: str) -> list[str]:
+    """Return the file of the judge or the proposer in a list, which is empty if the method needs no model."""
     return [TOOL.format(role=role)] if method in ENGLISH_METHODS else []
 
 
 def sheet_of(study: Study, task: str, method: str) -> Path:
+    """Return the user's sheet that stands for a method on a task."""
     for pairs in study.sections["robustness"].pairs:
         if (pairs.task, pairs.name) == (task, method):
             if not (sheet := user_path(pairs.file)).is_file():
@@ -86,7 +89,7 @@ def sheet_of(study: Study, task: str, method: str) -> Path:
 
 
 def pairs_files(study: Study, task: str | None = None) -> list[str]:
-    """The pairs files of one task or, if none is given, of the whole study."""
+    """Return the pairs files of one task or, if none is given, of the whole study."""
     tasks = [task] if task else dict.fromkeys(case.task for case in study.cases("robustness"))
     return [PAIRS.format(task=name, method=method) for name in tasks for method in methods_for(study, name)]
 

@@ -32,11 +32,12 @@ SEQUELS = wordset("then soon subsequently eventually finally ultimately conseque
 EMPHATIC = wordset("actually really truly indeed genuinely")
 LIKELY = 0.015  # the word's probability in the gap
 ROOM = 0.3  # that of all adverbs, which is low where the sentence has no room for one
-KEPT, IMPLIED = 0.95, 0.8  # how surely the old sentence follows from the new, and the new from the old
+OLD_FOLLOWS, NEW_FOLLOWS = 0.95, 0.8  # how surely each sentence must follow from the other
 GAPS, TRIALS = 3, 2  # per item, and per gap
 
 
 def takes_adverb(before: Word, word: Word) -> bool:
+    """Return whether an adverb can stand between these two words."""
     subject = before.lower in SUBJECTS or before.tag.startswith("NN")
     if word.lower in AUXILIARIES | {"be", "been", "being"} or not word.text.islower():
         return False
@@ -49,8 +50,9 @@ def takes_adverb(before: Word, word: Word) -> bool:
     return word.tag.startswith("VB") and (subject or before.lower in AUXILIARIES)
 
 
-def proposals(place: Place, fit: Mapping[str, float]) -> dict[str, float]:
-    adverbs = {word: p for word, p in fit.items() if p >= LIKELY / 10 and usual_tag(word) == "RB"}
+def fitting_adverbs(place: Place, fillers: Mapping[str, float]) -> dict[str, float]:
+    """Return the adverbs that may go in front of a word, with their probabilities in that gap."""
+    adverbs = {word: p for word, p in fillers.items() if p >= LIKELY / 10 and usual_tag(word) == "RB"}
     if sum(adverbs.values()) < ROOM:
         return {}
     sentence = place.sentence
@@ -67,22 +69,22 @@ def proposals(place: Place, fit: Mapping[str, float]) -> dict[str, float]:
         if p >= LIKELY
         and word.islower()
         and word not in barred
-        and (word in EMPHATIC if sentence.decides else word.endswith("ly") or word in PLAIN)
+        and (word in EMPHATIC if sentence.is_yes_no_question else word.endswith("ly") or word in PLAIN)
     }
 
 
 def change(item: Item, editing: EditContext) -> Pair | str:
-    found = [place for place in places(item) if takes_adverb(place.before, place.word)]
-    editing.random(item).shuffle(found)
-    found.sort(key=lambda place: not place.sentence.asked)
-    reason = UNNATURAL if found else "no place for an adverb"
-    for place in found[:GAPS]:
+    gaps = [place for place in places(item) if takes_adverb(place.before, place.word)]
+    editing.random(item).shuffle(gaps)
+    gaps.sort(key=lambda place: not place.sentence.is_in_asking_field)
+    reason = UNNATURAL if gaps else "no place for an adverb"
+    for place in gaps[:GAPS]:
         sentence, old = place.sentence, place.sentence.reading()
-        fitting = proposals(place, editing.fillers(sentence.reading(place.inserting(GAP))))
+        fitting = fitting_adverbs(place, editing.fillers(sentence.reading(place.inserting(GAP))))
         ranked = sorted(fitting, key=lambda word: (editing.used[word] > 0, -fitting[word]))
         for word in [word for word in ranked if not editing.overused(word)][:TRIALS]:
             new = sentence.reading(place.inserting(word))
-            if editing.follows(old, new, IMPLIED) and editing.follows(new, old, KEPT):
+            if editing.follows(old, new, NEW_FOLLOWS) and editing.follows(new, old, OLD_FOLLOWS):
                 editing.used[word] += 1
                 where = "" if sentence.field else ", in every option"
                 edit = f"added '{word}' before '{place.word.text}'{where}"

@@ -16,11 +16,11 @@ SHORT = 40  # characters, up to which questions count as equally long
 
 
 class Pending(Exception):
-    """A model has yet to answer."""
+    """Raised when a method asks a question that a model has yet to answer."""
 
 
 class Backlog(Generic[Question, Reply]):
-    """Stands in for the function `ask`."""
+    """A stand-in for the function `ask`. It gives stored replies, and notes the questions that have none."""
 
     def __init__(self, ask: Callable[[Sequence[Question]], Sequence[Reply]]) -> None:
         self.ask = ask
@@ -34,6 +34,7 @@ class Backlog(Generic[Question, Reply]):
         return [self.replies[question] for question in questions]
 
     def catch_up(self) -> None:
+        """Ask all waiting questions, in batches of about equal length."""
         rest = sorted(self.waiting, key=self.waiting.__getitem__)
         while rest:
             longest = RAGGED * self.waiting[rest[0]]

@@ -37,6 +37,8 @@ Sides = tuple[list[Word], list[Word]]
 
 
 class Conjuncts(NamedTuple):
+    """Two joined phrases, such as "salt and sugar", and where they start in their text."""
+
     start: int
     first: str
     link: str  # with its spaces
@@ -51,7 +53,9 @@ class Conjuncts(NamedTuple):
         return f"{self.second}{self.link}{self.first}"
 
     def probes(self, text: str) -> list[tuple[str, str]]:
-        """`text` in the old order and the new, each with a gap for the phrase's last word, and that word."""
+        """Return `text` in the old order and the new, each with a gap for the phrase's last word, and that
+        word.
+        """
         before, after = text[: self.start], text[self.start + len(self.phrase) :]
         parts = [phrase.rpartition(" ") for phrase in (self.phrase, self.swapped)]
         return [(around_gap(f"{before}{head} {GAP}{after}"), last) for head, _, last in parts]
@@ -61,8 +65,8 @@ def is_noun(word: Word) -> bool:
     return word.tag in ("NN", "NNS") and word.text.islower() and bool(lemmas(word.text, "NOUN"))
 
 
-def noun_phrase(words: list[Word]) -> bool:
-    """Whether the words are a noun, after at most a determiner and two modifiers."""
+def is_noun_phrase(words: list[Word]) -> bool:
+    """Return whether the words are a noun, after at most a determiner and two modifiers."""
     *modifiers, head = words[1:] if len(words) > 1 and words[0].text in DETERMINERS else words
     if any(word.lower in BACKWARD for word in modifiers):
         return False
@@ -71,6 +75,7 @@ def noun_phrase(words: list[Word]) -> bool:
 
 
 def opens_phrase(earlier: list[Word]) -> bool:
+    """Return whether a phrase can start after these words, as it can after a verb or a preposition."""
     word = earlier[-1]
     if word.text == ",":  # in a list
         return (
@@ -81,10 +86,11 @@ def opens_phrase(earlier: list[Word]) -> bool:
 
 
 def joined_nouns(before: list[Word], after: list[Word]) -> Sides | None:
+    """Return the noun phrases on both sides of an "and" or "or", if they can trade places."""
     left = next(
-        (before[-size:] for size in (4, 3, 2, 1) if size < len(before) and noun_phrase(before[-size:])), []
+        (before[-size:] for size in (4, 3, 2, 1) if size < len(before) and is_noun_phrase(before[-size:])), []
     )
-    right = next((after[:size] for size in (4, 3, 2, 1) if after and noun_phrase(after[:size])), [])
+    right = next((after[:size] for size in (4, 3, 2, 1) if after and is_noun_phrase(after[:size])), [])
     if not (left and right) or left[-1].text == right[-1].text:
         return None
     bare = len(left) == len(right) == 1 and left[0].tag == right[0].tag
@@ -115,6 +121,8 @@ def joined_nouns(before: list[Word], after: list[Word]) -> Sides | None:
 
 
 def joined_names(before: list[Word], after: list[Word]) -> Sides | None:
+    """Return the names on both sides of an "and" or "or", if they can trade places."""
+
     def named(word: Word) -> bool:
         return word.tag == "NNP" and word.text.isalpha()
 
@@ -126,6 +134,7 @@ def joined_names(before: list[Word], after: list[Word]) -> Sides | None:
 
 
 def joined_adjectives(before: list[Word], after: list[Word]) -> Sides | None:
+    """Return the adjectives on both sides of an "and" or "or", if they can trade places."""
     if (
         len(before) < 2
         or not after
@@ -140,15 +149,15 @@ def joined_adjectives(before: list[Word], after: list[Word]) -> Sides | None:
 
 
 def conjuncts(text: str) -> Iterator[Conjuncts]:
-    """Joined phrases with nothing around them that belongs to only one."""
+    """Yield the joined phrases that have nothing around them which belongs to only one of the two."""
     words = read_words(text)
     if any(word.lower in ORDERED for word in words):
         return
     for place, link in enumerate(words):
         if link.text not in ("and", "or") or place < 2:
             continue
-        listed = words[place - 1].text == ","  # "beef, cheese, and lettuce"
-        before, after = words[: place - listed], words[place + 1 :]
+        is_in_list = words[place - 1].text == ","  # "beef, cheese, and lettuce"
+        before, after = words[: place - is_in_list], words[place + 1 :]
         sides = joined_nouns(before, after) or joined_names(before, after) or joined_adjectives(before, after)
         if sides is None:
             continue
@@ -157,20 +166,20 @@ def conjuncts(text: str) -> Iterator[Conjuncts]:
         closers = CLOSERS | (
             {"with", "for"} if len(left) == len(right) == 1 and left[0].tag != "JJ" else set()
         )
-        if (later and later[0].lower not in closers) or (listed and before[-len(left) - 1].text != ","):
+        if (later and later[0].lower not in closers) or (is_in_list and before[-len(left) - 1].text != ","):
             continue
         first, second = text[left[0].start : left[-1].end], text[right[0].start : right[-1].end]
         yield Conjuncts(left[0].start, first, text[left[-1].end : right[0].start], second)
 
 
-def sameness(question: str) -> Conjuncts | None:
-    """The two sides of a question that asks whether they are the same."""
+def sides_of_comparison(question: str) -> Conjuncts | None:
+    """Return the two sides of a question that asks whether they are the same."""
     match = SAMENESS.fullmatch(question)
     if match is None:
         return None
     first, link, second = (part for part in match.groups() if part)
-    found = Conjuncts(match.start(1), first, f" {link} ", second)
-    sides = [read_words(found.first), read_words(found.second)]
+    compared = Conjuncts(match.start(1), first, f" {link} ", second)
+    sides = [read_words(compared.first), read_words(compared.second)]
     for words in sides:
         inner = words[1:] if words[0].lower in ("a", "an", "the") else words
         simple = all(word.tag.startswith(("NN", "JJ", "VB", "CD", "SYM")) for word in inner)
@@ -178,4 +187,4 @@ def sameness(question: str) -> Conjuncts | None:
             return None
     plural = [words[-1].lower.endswith("s") for words in sides]
     shares_article = sides[0][0].lower in DETERMINERS and sides[1][0].lower not in DETERMINERS
-    return None if plural[0] != plural[1] or shares_article else found
+    return None if plural[0] != plural[1] or shares_article else compared

@@ -22,7 +22,10 @@ DONORS = 30  # tried for each item
 
 
 def first_sentence(item: Item) -> str:
-    """From the context if there is one, as a statement is less likely to be taken for the question."""
+    """Return an item's first sentence.
+
+    It comes from the context if there is one, as a statement is less likely to be taken for the question.
+    """
     text = item.fields.get("context") or item.fields.get(question_field(item) or "", "")
     sentence = SENTENCE_END.split(text.strip())[0].replace(BLANK, item.options[item.gold or 0], 1)
     if sentence[-1:].isalnum():
@@ -31,6 +34,7 @@ def first_sentence(item: Item) -> str:
 
 
 def topics(texts: tuple[str, ...]) -> set[str]:
+    """Return the first letters of each longer word, so that two forms of a word count as one topic."""
     words = (word.casefold() for text in texts for word in WORD.findall(text))
     return {word[:SHORTEST] for word in words if len(word) >= SHORTEST or UNSPACED.match(word)}
 
@@ -40,19 +44,20 @@ def change(item: Item, editing: EditContext) -> Pair | str:
     if field is None:
         return "no question"
     options = topics(item.options) | {option.casefold() for option in item.options}
-    found = []
+    candidates = []
     for other in editing.random(item).sample(editing.items, min(DONORS, len(editing.items))):
         sentence = first_sentence(other)
         if (item.group and other.group == item.group) or other.content == item.content:
             continue
         if len(sentence) not in LENGTHS or sentence[:-1] in item.prompt or BLANK in sentence:
             continue
-        own = topics((sentence,))
-        if options.isdisjoint([*own, *re.findall(r"\d+", sentence)]):  # or it could point to a choice
-            found.append((len(own & topics((item.fields[field],))), sentence))
-    if not found:
+        its_topics = topics((sentence,))
+        if options.isdisjoint([*its_topics, *re.findall(r"\d+", sentence)]):  # or it could point to a choice
+            overlap = len(its_topics & topics((item.fields[field],)))
+            candidates.append((overlap, sentence))
+    if not candidates:
         return "no other item that is unrelated to it"
-    _, sentence = min(found, key=lambda entry: entry[0])
+    _, sentence = min(candidates, key=lambda entry: entry[0])
     text = sentence + ("" if UNSPACED.match(sentence[-1]) else " ") + item.fields[field]
     return Pair(
         item, replace(item, fields={**item.fields, field: text}), "distractor", "same", f"+ {sentence}"

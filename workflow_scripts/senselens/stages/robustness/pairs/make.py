@@ -28,7 +28,10 @@ STATEMENTS = "the item reasons from statements, which an edit would have to keep
 
 
 def open_tools(folders: Mapping[str, Path]) -> Tools:
-    """Each model is loaded when it is first asked, so items with nothing to edit cost no model."""
+    """Return the judge and the proposer.
+
+    Each is loaded when it is first asked, so items with nothing to edit cost no model.
+    """
 
     @cache
     def model(role: str) -> Any:
@@ -44,6 +47,8 @@ def open_tools(folders: Mapping[str, Path]) -> Tools:
 
 
 class Collected(NamedTuple):
+    """The pairs of one method, and the items that gave none."""
+
     pairs: list[Pair]
     skipped: Counter[str]  # by reason
     fallbacks: int  # how many of the pairs the method's `fall_back` made
@@ -52,12 +57,15 @@ class Collected(NamedTuple):
 def attempts(
     change: Change, items: Sequence[Item], editing: EditContext, backlogs: Sequence[Backlog], ahead: int
 ) -> Iterator[tuple[Item, Pair | list[Pair] | str]]:
-    """What `change` makes of each item in turn. When it must wait, the next items put their questions too."""
+    """Yield each item with what `change` makes of it.
+
+    When an item must wait for a model, the next items put their questions too.
+    """
     rehearsed: set[int] = set()
     place = 0
     while place < len(items):
         try:
-            found = change(items[place], editing)
+            outcome = change(items[place], editing)
         except Pending:
             for later in range(place + 1, min(place + ahead, len(items))):
                 if later not in rehearsed:
@@ -67,11 +75,11 @@ def attempts(
             for backlog in backlogs:
                 backlog.catch_up()
         else:
-            yield items[place], found
+            yield items[place], outcome
             place += 1
 
 
-def changed_items(pairs: Sequence[Pair]) -> int:
+def count_changed_items(pairs: Sequence[Pair]) -> int:
     return len({pair.original.row for pair in pairs})
 
 
@@ -86,29 +94,38 @@ def collect(method: str, editing: EditContext, count: int) -> Collected:
     paired: set[int] = set()  # a twin serves once, so that pairs are independent
 
     def gather(change: Change) -> int:
+        """Add the pairs that `change` makes of the unpaired items, and return how many items have one."""
         rest = [item for item in order if item.row not in paired and not item.statements]
-        for item, found in attempts(change, rest, editing, backlogs, min(AHEAD, count)):
+        for item, outcome in attempts(change, rest, editing, backlogs, min(AHEAD, count)):
             if item.row in paired:
                 continue
-            offered = found if isinstance(found, list) else [found]
-            made = [x for x in offered if isinstance(x, Pair) and x.changed.choices != x.original.choices]
-            if not made:
-                reasons.setdefault(item.row, found if isinstance(found, str) else "the edit changed nothing")
+            offered = outcome if isinstance(outcome, list) else [outcome]
+            new_pairs = [
+                pair
+                for pair in offered
+                if isinstance(pair, Pair) and pair.changed.choices != pair.original.choices
+            ]
+            if not new_pairs:
+                reasons.setdefault(
+                    item.row, outcome if isinstance(outcome, str) else "the edit changed nothing"
+                )
                 continue
-            pairs.extend(made)
-            paired.update((item.row, made[0].changed.row))
+            pairs.extend(new_pairs)
+            paired.update((item.row, new_pairs[0].changed.row))
             progress.update()
-            if changed_items(pairs) == count:
+            if count_changed_items(pairs) == count:
                 break
-        return changed_items(pairs)
+        return count_changed_items(pairs)
 
     with Progress(total=min(count, len(order)), desc=method, unit="pair", mininterval=1) as progress:
-        proper = gather(module.change)
-        if proper < count and hasattr(module, "fall_back"):
+        without_fallback = gather(module.change)
+        if without_fallback < count and hasattr(module, "fall_back"):
             gather(module.fall_back)
     skipped = Counter(reason for row, reason in reasons.items() if row not in paired)
     return Collected(
-        sorted(pairs, key=lambda pair: pair.original.row), skipped, changed_items(pairs) - proper
+        sorted(pairs, key=lambda pair: pair.original.row),
+        skipped,
+        count_changed_items(pairs) - without_fallback,
     )
 
 
@@ -124,14 +141,13 @@ def make_pairs(
     """Reword up to --count items by one method."""
     models = {role: read_json(path) for role, path in (("judge", judge), ("proposer", proposer)) if path}
     tools = open_tools({role: Path(model["folder"]) for role, model in models.items()})
-    require_questions(every := read_items(items))
-    editing = EditContext(every, tools, seed)
-    needs, others = METHODS[method].NEEDS, ", ".join(x for x in METHODS if x not in ENGLISH_METHODS)
+    require_questions(all_items := read_items(items))
+    editing = EditContext(all_items, tools, seed)
+    needs = METHODS[method].NEEDS
     if method in ENGLISH_METHODS and not is_english(editing.items):
         pairs, skipped, fallbacks = Collected([], Counter({"not English": len(editing.items)}), 0)
-        needs = (
-            f"English, and these items seem to be in another language. Those for any language are {others}"
-        )
+        others = ", ".join(name for name in METHODS if name not in ENGLISH_METHODS)
+        needs = f"English, and these items seem to be in another language. For any language, use {others}"
         warn(f"{method} needs {needs}.")
     else:
         pairs, skipped, fallbacks = collect(method, editing, count)
@@ -141,8 +157,8 @@ def make_pairs(
         out,
         settings={"method": method, "count": count, "seed": seed},
         items=len(editing.items),
-        tried=changed_items(pairs) + skipped.total(),
-        changed=changed_items(pairs),
+        tried=count_changed_items(pairs) + skipped.total(),
+        changed=count_changed_items(pairs),
         pairs=len(pairs),
         fallbacks=fallbacks,
         skipped=dict(skipped),

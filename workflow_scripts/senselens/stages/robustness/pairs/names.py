@@ -44,15 +44,18 @@ GENDERED = wordset(
 
 @cache
 def given_names(fill: Fill) -> dict[str, Gender | None]:
-    """The capitalised words that the model has whole, with None for those that are not given names."""
+    """Return the gender of each capitalised word that is one token for the model.
+
+    A word that is no given name gets None.
+    """
     male, female, surname, place = fill(list(FRAMES.values()))
     names: dict[str, Gender | None] = dict.fromkeys(filter(str.istitle, [*male, *female, *surname, *place]))
     for name in names:
         as_male, as_female = male.get(name, 0), female.get(name, 0)
         if name.lower() in NOT_NAMES | GENDERED | AUXILIARIES | DETERMINERS:
             continue
-        known = WELL_KNOWN if usual_tag(name.lower()) or len(name) < 3 else KNOWN
-        if max(as_male, as_female) >= max(known, surname.get(name, 0) / 2, place.get(name, 0)):
+        least_probability = WELL_KNOWN if usual_tag(name.lower()) or len(name) < 3 else KNOWN
+        if max(as_male, as_female) >= max(least_probability, surname.get(name, 0) / 2, place.get(name, 0)):
             lopsided = max(as_male, as_female) >= LOPSIDED * min(as_male, as_female)
             names[name] = "either" if not lopsided else "male" if as_male > as_female else "female"
     return names
@@ -60,14 +63,14 @@ def given_names(fill: Fill) -> dict[str, Gender | None]:
 
 @cache
 def gender(name: str, fill: Fill) -> Gender | None:
-    """None for a word that is not a given name."""
+    """Return the gender of a given name, or None for a word that is no given name."""
     if name in given_names(fill):
         return given_names(fill)[name]
     if not re.fullmatch("[A-Z][a-z]+", name) or usual_tag(name.lower()):
         return None
     # "He" would prove nothing, as it follows surnames too.
-    (fit,) = fill([f"Yesterday {name} said that {GAP} was tired."])
-    return "female" if fit.get("she", 0) >= SHE else None
+    (fillers,) = fill([f"Yesterday {name} said that {GAP} was tired."])
+    return "female" if fillers.get("she", 0) >= SHE else None
 
 
 def mentions(name: str, text: str) -> list[re.Match[str]]:
@@ -75,7 +78,7 @@ def mentions(name: str, text: str) -> list[re.Match[str]]:
 
 
 def stands_alone(name: str, texts: list[str]) -> bool:
-    """Whether every mention is the bare name: spelt alike, without a surname, a title or an article."""
+    """Return whether every mention is the bare name: spelt alike, without a surname, a title or an article."""
     if not name.isalpha():
         return False
     for text in texts:
@@ -93,11 +96,12 @@ def stands_alone(name: str, texts: list[str]) -> bool:
 
 
 def exchange(first: str, second: str, text: str) -> str:
+    """Return the text with each of two names in the place of the other."""
     return re.sub(rf"\b(?:{first}|{second})\b", lambda name: second if name[0] == first else first, text)
 
 
 def other_pronouns(text: str, fill: Fill) -> str | None:
-    """`text` with "he" for "she" and the reverse; None where it is unclear what "her" or "his" becomes."""
+    """Return `text` with "he" and "she" exchanged, or None if it is unclear what "her" becomes."""
     pieces = re.split(rf"\b({'|'.join(PRONOUNS)})\b", text, flags=re.IGNORECASE)
     changed = list(pieces)
     for place in range(1, len(pieces), 2):
@@ -106,10 +110,10 @@ def other_pronouns(text: str, fill: Fill) -> str | None:
             return None
         if new is None:
             before, after = "".join(changed[:place]), "".join(pieces[place + 1 :])
-            (fit,) = fill([f"{before[-NEARBY:]}{GAP}{after[:NEARBY]}"]) if old.islower() else [{"his": 1}]
-            owner, target = fit.get("his", 0), fit.get("him", 0)
-            if max(owner, target) <= CLEAR * min(owner, target):
+            (fillers,) = fill([f"{before[-NEARBY:]}{GAP}{after[:NEARBY]}"]) if old.islower() else [{"his": 1}]
+            as_his, as_him = fillers.get("his", 0), fillers.get("him", 0)
+            if max(as_his, as_him) <= CLEAR * min(as_his, as_him):
                 return None
-            new = "his" if owner > target else "him"
+            new = "his" if as_his > as_him else "him"
         changed[place] = new if old.islower() else new.capitalize()
     return "".join(changed)

@@ -25,6 +25,8 @@ SUPPORT = {"VBD": "did", "VBZ": "does", "VBP": "do"}
 
 
 class Reversal(NamedTuple):
+    """An edit that adds a negation or takes one out."""
+
     edit: Edit
     probe: Edit | None = None  # leaves a gap that an auxiliary fills, if the verb was read rightly
 
@@ -34,7 +36,10 @@ def is_subject(word: Word) -> bool:
 
 
 def has_second_verb(words: list[Word], tag: str) -> bool:
-    """Whether a later verb shares the subject, as in "she sat and read", which one "not" cannot cover."""
+    """Return whether a later verb shares the subject, as in "she sat and read".
+
+    One "not" cannot cover both verbs.
+    """
     return any(
         link.lower in ("and", "or", "then", "but", ",") and (verb_of(word.text, tag) or word.tag == "RB")
         for link, word in pairwise(words)
@@ -116,30 +121,32 @@ def deny_inverted(clause: list[Word]) -> Reversal | None:
 
 
 def clauses(words: list[Word]) -> list[list[Word]]:
-    """The clause with the blank, if there is one, and the first clause."""
+    """Return the clause with the blank, if there is one, and the first clause."""
     starts = [0] + [place for place, word in enumerate(words) if place and word.lower in CLAUSE_STARTS]
-    found = [words[start:end] for start, end in zip(starts, [*starts[1:], len(words)], strict=True)]
-    with_blank = [clause for clause in found[1:] if any(word.text == BLANK for word in clause)]
-    return [*with_blank, found[0]]
+    all_clauses = [words[start:end] for start, end in zip(starts, [*starts[1:], len(words)], strict=True)]
+    with_blank = [clause for clause in all_clauses[1:] if any(word.text == BLANK for word in clause)]
+    return [*with_blank, all_clauses[0]]
 
 
 def reversals(sentence: Sentence) -> Iterator[Reversal]:
+    """Yield the edits that cleanly negate a clause of the sentence, or take its negation out."""
     for clause in clauses(sentence.words):
-        if any(word.lower in POLAR or sentence.protected(word) for word in clause):
+        if any(word.lower in POLAR or sentence.is_protected(word) for word in clause):
             continue
         negatives = [place for place, word in enumerate(clause) if word.negative]
         if negatives:
-            found = affirm(clause, negatives[0]) if len(negatives) == 1 else None
+            reversal = affirm(clause, negatives[0]) if len(negatives) == 1 else None
         elif HOW_TO.match(sentence.text):
-            found = avoid(sentence)
+            reversal = avoid(sentence)
         else:
-            found = deny_inverted(clause) if clause[0].tag.startswith("W") else None
-            found = found or deny_first_verb(clause)
-        if found:
-            yield found
+            reversal = deny_inverted(clause) if clause[0].tag.startswith("W") else None
+            reversal = reversal or deny_first_verb(clause)
+        if reversal:
+            yield reversal
 
 
 def deny_first_verb(clause: list[Word]) -> Reversal | None:
+    """Negate the clause's first verb that follows a subject, if that can be done cleanly."""
     for place in range(1, len(clause) - 1):
         before, word, following = clause[place - 1 : place + 2]
         if before.lower in BE | DO | HAVE | MODALS or before.tag in ("VBD", "VBZ") or "'" in before.lower:

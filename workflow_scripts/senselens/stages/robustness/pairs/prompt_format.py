@@ -34,11 +34,11 @@ def change(item: Item, editing: EditContext) -> list[Pair] | str:
     if not item.prompt:
         return "no prompt"
     template, cue = without_cue(item.template) if item.lettered else (item.template, "")
-    spelt = {
+    templates = {
         name: spell(template)
         for name, spell in (WITH_LABELS if LABEL.search(template) else WITHOUT_LABELS).items()
     }
-    names = {text: name for name, text in reversed(spelt.items()) if text != template}
+    names = {text: name for name, text in reversed(templates.items()) if text != template}
     return [
         Pair(item, replace(item, template=text + cue), "prompt-format", "same", name)
         for text, name in reversed(names.items())

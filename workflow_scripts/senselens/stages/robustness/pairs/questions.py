@@ -28,6 +28,7 @@ LABELS = wordset(
 
 
 def starts_predicate(auxiliary: str, before: Word, word: Word) -> bool:
+    """Return whether `word` can be the first word after the subject, as "cold" is in "is the soup cold"."""
     if before.lower in DETERMINERS or before.tag in ("IN", "CC", "TO") or before.lower == "same":
         return False
     if auxiliary in BE:
@@ -36,7 +37,10 @@ def starts_predicate(auxiliary: str, before: Word, word: Word) -> bool:
 
 
 def predicate_start(sentence: Sentence, editing: EditContext) -> Word | None:
-    """The first word after the subject: the one place where the masked model would put the auxiliary back."""
+    """Return the first word after a question's subject, or None if that is unclear.
+
+    It is the one place where the masked model would put the auxiliary back.
+    """
     words, text = sentence.words, sentence.text.rstrip("? ")
     auxiliary = words[0].lower
     if words[1].lower in SUBJECTS | {"there"}:
@@ -59,7 +63,7 @@ def predicate_start(sentence: Sentence, editing: EditContext) -> Word | None:
     fillings = editing.tools.fill([probe[0].upper() + probe[1:] for probe in probes])
     # The question's own form of "be" must fit, so that no fault of agreement is carried into the statement.
     fitting = {auxiliary} if auxiliary in BE else AUXILIARIES - BE
-    chances = [sum(p for word, p in fit.items() if word in fitting) for fit in fillings]
+    chances = [sum(p for word, p in fillers.items() if word in fitting) for fillers in fillings]
     ranked = sorted(chances, reverse=True)
     if not ranked or ranked[0] < CLEAR or max(ranked[1:], default=0) > RIVAL:
         return None
@@ -67,6 +71,7 @@ def predicate_start(sentence: Sentence, editing: EditContext) -> Word | None:
 
 
 def flip_question(sentence: Sentence, editing: EditContext) -> Pair | str:
+    """Return a pair that asks the opposite of a yes/no question, or the reason why there is none."""
     item, words, text = sentence.item, sentence.words, sentence.text.rstrip("? ")
     if sentence.field != "question" or not stems(SLOT.sub(" ", item.template)) <= LABELS:
         return "the template may ask something else than the question"
@@ -93,8 +98,12 @@ def flip_question(sentence: Sentence, editing: EditContext) -> Pair | str:
     if not editing.opposite(statement, denial):
         return REFUSED
     # "Must not" is no mere denial of "must", nor "a bird is not" of "a bird is".
-    plain = auxiliary not in ("must", "should", "may", "might") and words[1].lower not in ("a", "an", "most")
-    frame = editing.random(item).choice(DENIALS + CONFIRMATIONS if plain else DENIALS)
+    can_be_denied = auxiliary not in ("must", "should", "may", "might") and words[1].lower not in (
+        "a",
+        "an",
+        "most",
+    )
+    frame = editing.random(item).choice(DENIALS + CONFIRMATIONS if can_be_denied else DENIALS)
     question = f"{frame} {statement if frame in DENIALS else denial}"
     question = question[0].upper() + question[1:] if text[0].isupper() else question
     gold = None if item.gold is None else 1 - item.gold

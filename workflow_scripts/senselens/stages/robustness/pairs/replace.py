@@ -48,43 +48,50 @@ SYNONYMS = 2  # per word
 CANDIDATES, GAPS = 8, 3  # per item
 
 
-def form(tag: str) -> str:
+def merged_tag(tag: str) -> str:
+    """Return a part of speech, with the verb forms that the lexicon confuses counted as one."""
     return FORMS.get(tag, tag)
 
 
 def is_in_pattern(verb: Word, sentence: Sentence) -> bool:
-    """As in "keep paint off", or with two objects in "hand a child a toy"."""
+    """Return whether a verb has a particle, as in "keep paint off", or two objects, as in "hand a child a
+    toy".
+    """
     following = [word for word in sentence.words if word.start > verb.start][:4]
     has_two_objects = any(
-        a.tag.startswith(("NN", "PRP")) and b.lower in DETERMINERS for a, b in pairwise(following)
+        word.tag.startswith(("NN", "PRP")) and next_word.lower in DETERMINERS
+        for word, next_word in pairwise(following)
     )
     has_particle = not PARTICLES.isdisjoint(word.lower for word in following)
     return has_two_objects or has_particle or bool(PATTERN_VERBS.intersection(lemmas(verb.text, "VERB")))
 
 
 def is_replaceable(place: Place) -> bool:
+    """Return whether a word is an ordinary one that the answer does not hang on."""
     sentence, _, word = place
-    if not (word.text.isalpha() and word.text.islower() and form(word.tag) in TAGS):
+    if not (word.text.isalpha() and word.text.islower() and merged_tag(word.tag) in TAGS):
         return False
     if word.tag.startswith("VB") and is_in_pattern(word, sentence):
         return False
     # The prompt must go on calling a short option by the same name.
-    fixed = stems(" ".join(option for option in sentence.item.options if len(option.split()) <= SHORTEST))
+    option_words = stems(
+        " ".join(option for option in sentence.item.options if len(option.split()) <= SHORTEST)
+    )
     repeated = sum(other.lower == word.text for other in sentence.words) > 1
-    return not (word.text in STRUCTURAL or stems(word.text) & fixed or repeated)
+    return not (word.text in STRUCTURAL or stems(word.text) & option_words or repeated)
 
 
 def synonyms(place: Place, near: Mapping[str, float], editing: EditContext) -> list[str]:
-    """The word's nearest neighbours of the same part of speech and inflection."""
+    """Return the word's nearest neighbours that have its part of speech and inflection."""
     present = stems(" ".join([place.sentence.text, *place.sentence.item.options]))
-    decides = place.word.tag == "JJR" or place.sentence.decides
+    decides = place.word.tag == "JJR" or place.sentence.is_yes_no_question
     return [
         new
         for new, cosine in near.items()
         if cosine >= (NEARER if decides else NEAR)
         and new not in STRUCTURAL
         and not (place.word.tag.startswith("VB") and PATTERN_VERBS.intersection(lemmas(new, "VERB")))
-        and form(usual_tag(new)) == form(place.word.tag)
+        and merged_tag(usual_tag(new)) == merged_tag(place.word.tag)
         and shared_start([new, place.word.text]) < 4  # another spelling or form of the same word
         and not stems(new) & present
         and suits_article(place.before.lower, new)
@@ -92,8 +99,13 @@ def synonyms(place: Place, near: Mapping[str, float], editing: EditContext) -> l
     ][:SYNONYMS]
 
 
-def alike_alone(candidates: list[tuple[Place, str]], editing: EditContext) -> list[tuple[Place, str]]:
-    """Alone, two words cannot hide their difference behind a long shared sentence."""
+def alike_out_of_context(
+    candidates: list[tuple[Place, str]], editing: EditContext
+) -> list[tuple[Place, str]]:
+    """Return the candidates whose old and new word follow from each other with no sentence around them.
+
+    A long shared sentence would hide their difference.
+    """
     for step in (1, -1):
         claims = [(place.word.text, new)[::step] for place, new in candidates]
         verdicts = editing.tools.relate([(first, second) for first, second in claims])
@@ -103,19 +115,19 @@ def alike_alone(candidates: list[tuple[Place, str]], editing: EditContext) -> li
 
 
 def change(item: Item, editing: EditContext) -> Pair | str:
-    found = list(filter(is_replaceable, places(item)))
-    near = editing.tools.neighbours([place.word.text for place in found])
+    replaceable = list(filter(is_replaceable, places(item)))
+    near = editing.tools.neighbours([place.word.text for place in replaceable])
     ranked = [
-        ((not place.sentence.asked, editing.used[new] > 0, -cosines[new]), place, new)
-        for place, cosines in zip(found, near, strict=True)
+        ((not place.sentence.is_in_asking_field, editing.used[new] > 0, -cosines[new]), place, new)
+        for place, cosines in zip(replaceable, near, strict=True)
         for new in synonyms(place, cosines, editing)
     ]
     ranked.sort(key=lambda entry: entry[0])
     reason = REFUSED if ranked else "no word with a near synonym"
-    for place, new in alike_alone([entry[1:] for entry in ranked[:CANDIDATES]], editing)[:GAPS]:
+    for place, new in alike_out_of_context([entry[1:] for entry in ranked[:CANDIDATES]], editing)[:GAPS]:
         sentence, old = place.sentence, place.word.text
-        fit = editing.fillers(sentence.reading(place.replacing(GAP)))
-        if fit.get(new, 0) < max(LIKELY, AS_LIKELY * fit.get(old, 0)):
+        fillers = editing.fillers(sentence.reading(place.replacing(GAP)))
+        if fillers.get(new, 0) < max(LIKELY, AS_LIKELY * fillers.get(old, 0)):
             reason = UNNATURAL
         elif editing.equivalent(sentence.reading(), sentence.reading(place.replacing(new)), SURE):
             editing.used[new] += 1

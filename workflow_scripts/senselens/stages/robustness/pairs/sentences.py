@@ -23,7 +23,7 @@ QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|``.*?''|(?<!\w)['‘][^'’]+['�
 
 
 class Edit(NamedTuple):
-    """Puts `text` in the place of a sentence's characters from `start` to `end`."""
+    """A change to a sentence: `text` takes the place of its characters from `start` to `end`."""
 
     start: int
     end: int
@@ -32,6 +32,8 @@ class Edit(NamedTuple):
 
 @dataclass(frozen=True)
 class Sentence:
+    """One sentence of an item, which knows where it stands, so that an edit can be made in the item."""
+
     item: Item
     field: str | None  # None in the right option, of which only what all options share is edited
     start: int  # in the field
@@ -42,40 +44,47 @@ class Sentence:
         return read_words(self.text)
 
     @property
-    def whole(self) -> str:
+    def whole_text(self) -> str:
+        """The field or the option that it is a part of."""
         return self.item.options[self.item.gold or 0] if self.field is None else self.item.fields[self.field]
 
     @property
-    def asked(self) -> bool:
+    def is_in_asking_field(self) -> bool:
         """Whether it is in the field that asks, and not in the background."""
         return self.field is not None and self.field == asking_field(self.item)
 
     @property
-    def last(self) -> bool:
-        return self.asked and not self.whole[self.start + len(self.text) :].strip()
+    def ends_asking_field(self) -> bool:
+        return self.is_in_asking_field and not self.whole_text[self.start + len(self.text) :].strip()
 
     @property
     def is_question(self) -> bool:
-        marked = self.last and f"{{{self.field}}}?" in self.item.template
-        return self.text.endswith("?") or marked or (self.last and self.words[0].lower in AUXILIARIES)
+        if self.text.endswith("?"):
+            return True
+        template_has_mark = f"{{{self.field}}}?" in self.item.template
+        return self.ends_asking_field and (template_has_mark or self.words[0].lower in AUXILIARIES)
 
     @property
-    def decides(self) -> bool:
+    def is_yes_no_question(self) -> bool:
         """Whether it is a yes/no question, whose answer any narrower word can turn."""
-        return self.item.kind == "yes_no" and self.asked
+        return self.item.kind == "yes_no" and self.is_in_asking_field
 
-    def protected(self, word: Word) -> bool:
-        """Whether the word is quoted, and so may be what the item is about, or near where options differ."""
+    def is_protected(self, word: Word) -> bool:
+        """Return whether a word is quoted, and so may be the item's topic, or is near where the options
+        differ.
+        """
         if any(quote.start() <= word.start < quote.end() for quote in QUOTED.finditer(self.text)):
             return True
         if self.field is not None:
             return False
         head = shared_start(self.item.options)
-        tail = len(self.whole) - shared_start([option[::-1] for option in self.item.options])
+        tail = len(self.whole_text) - shared_start([option[::-1] for option in self.item.options])
         return self.start + word.end + MARGIN > head and self.start + word.start - MARGIN < tail
 
     def reading(self, edit: Edit | None = None) -> str:
-        """The sentence as the tools read it: whole, with the right option in its blank or at its open end."""
+        """Return the sentence as the two models read it: with the right option in its blank or at its open
+        end.
+        """
         text = self.text if edit is None else self.text[: edit.start] + edit.text + self.text[edit.end :]
         option = self.item.options[self.item.gold or 0]
         if self.item.kind in ("blank", "ending"):
@@ -83,19 +92,20 @@ class Sentence:
         if text[-1] not in ".!?\"'”":
             if self.is_question:
                 text += "?"
-            elif self.last and self.item.kind == "choice" and self.item.template.endswith("}"):
+            elif self.ends_asking_field and self.item.kind == "choice" and self.item.template.endswith("}"):
                 text += " " + " ".join(option.split()[:10])
             elif text[-1].isalnum():
                 text += "."
         return text[0].upper() + text[1:]
 
     def apply(self, edit: Edit) -> Item:
+        """Return the item with this edit made. An edit to the right option is made in every option."""
         start, end = self.start + edit.start, self.start + edit.end
         if self.field is not None:
-            text = self.whole[:start] + edit.text + self.whole[end:]
+            text = self.whole_text[:start] + edit.text + self.whole_text[end:]
             return replace(self.item, fields={**self.item.fields, self.field: text})
         if end > shared_start(self.item.options):  # in the shared end, so counted from there
-            start, end = start - len(self.whole), end - len(self.whole)
+            start, end = start - len(self.whole_text), end - len(self.whole_text)
         options = (option[:start] + edit.text + (option[end:] if end else "") for option in self.item.options)
         return replace(self.item, options=tuple(options))
 
@@ -115,11 +125,12 @@ class Place(NamedTuple):
 
 
 def shown_fields(item: Item) -> list[str]:
+    """Return the names of the fields that the item's template shows, in its order."""
     return [name for name in dict.fromkeys(SLOT.findall(item.template)) if name in item.fields]
 
 
 def asking_field(item: Item) -> str | None:
-    """The field that asks: the sentence with the blank, the question, or else the last one with prose."""
+    """Return the field that asks: the sentence with the blank, the question, or else the last one with prose."""
     names = shown_fields(item)
     named = "sentence" if item.kind in ("blank", "ending") else "question"
     if named in names:
@@ -128,12 +139,12 @@ def asking_field(item: Item) -> str | None:
 
 
 def question_field(item: Item) -> str | None:
-    """The field that asks or else the last one, whatever its language."""
+    """Return the field that asks, or else the last one. Unlike `asking_field`, it works in any language."""
     return asking_field(item) or next(reversed(shown_fields(item)), None)
 
 
-def split(text: str) -> Iterator[tuple[int, str]]:
-    """The sentences of `text` that are of a length to edit, each with its start."""
+def editable_sentences(text: str) -> Iterator[tuple[int, str]]:
+    """Yield the sentences of `text` that are of a length to edit, each with its start."""
     start = len(text) - len(text.lstrip())
     for end, following in [*(gap.span() for gap in BOUNDARY.finditer(text)), (len(text), len(text))]:
         sentence = text[start:end].rstrip()
@@ -146,32 +157,37 @@ def split(text: str) -> Iterator[tuple[int, str]]:
 
 
 def key_sentences(item: Item, background: int = 1) -> list[Sentence]:
-    """The asking field's last sentences, from its end; then the background sentences most like them."""
+    """Return the asking field's last sentences, from its end, and then the most related background."""
     asking = asking_field(item)
     if asking is None:
         return []
     by_field = {
-        name: [Sentence(item, name, start, text) for start, text in split(item.fields[name])]
+        name: [Sentence(item, name, start, text) for start, text in editable_sentences(item.fields[name])]
         for name in shown_fields(item)
     }
-    asked = by_field.pop(asking)[::-1][:LAST_SENTENCES]
+    last_sentences = by_field.pop(asking)[::-1][:LAST_SENTENCES]
     topic = stems(item.fields[asking] + " " + item.options[item.gold or 0])
 
-    def shared(sentence: Sentence) -> int:
+    def count_shared(sentence: Sentence) -> int:
         return len({word.lower for word in sentence.words if is_content(word) and stems(word.text) & topic})
 
-    others = sorted((sentence for found in by_field.values() for sentence in found), key=shared, reverse=True)
-    return asked + [sentence for sentence in others[:background] if shared(sentence)]
+    others = sorted(
+        (sentence for sentences in by_field.values() for sentence in sentences),
+        key=count_shared,
+        reverse=True,
+    )
+    return last_sentences + [sentence for sentence in others[:background] if count_shared(sentence)]
 
 
 def option_sentences(item: Item) -> list[Sentence]:
-    """The sentences of the right option, where the options are prose."""
-    found = split(item.options[item.gold or 0]) if item.kind == "choice" else ()
-    return [Sentence(item, None, start, text) for start, text in found]
+    """Return the sentences of the right option, if the options are prose."""
+    sentences = editable_sentences(item.options[item.gold or 0]) if item.kind == "choice" else ()
+    return [Sentence(item, None, start, text) for start, text in sentences]
 
 
 def places(item: Item) -> Iterator[Place]:
+    """Yield each word of an item that may be edited."""
     for sentence in key_sentences(item) + option_sentences(item):
         for before, word in pairwise(sentence.words):
-            if not sentence.protected(word):
+            if not sentence.is_protected(word):
                 yield Place(sentence, before, word)

@@ -32,7 +32,10 @@ LEFT_OUT = "its item is left out by `limit` or `sample`"
 
 
 def to_cells(pair: Pair) -> dict[str, str]:
-    """What did not change stays empty, so that no spreadsheet can turn an option `1/2` into a date."""
+    """Return a pair's cells by column.
+
+    What did not change stays empty, so that no spreadsheet can turn an option `1/2` into a date.
+    """
     old, new = pair.original, pair.changed
     if new.listing:
         new = replace(new, options=tuple(new.options[place] for place in new.listing))
@@ -53,6 +56,7 @@ def to_cells(pair: Pair) -> dict[str, str]:
 
 
 def guard(text: str, pattern: re.Pattern[str]) -> str:
+    """Return the text with an apostrophe in front if it starts as `pattern` says."""
     return f"'{text}" if pattern.match(text) else text
 
 
@@ -70,7 +74,7 @@ def write_workbook(path: Path, grid: Sequence[Sequence[str]]) -> None:
     sheet.title, sheet.freeze_panes = "pairs", "A2"
     for number, row in enumerate(grid, start=1):
         for place, text in enumerate(row, start=1):
-            stored = XML_ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", guard(text, GUARDED))
+            stored = XML_ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", guard(text, GUARDED))
             if len(stored) > LONGEST_CELL:
                 raise UserError(
                     f"The item in row {row[0]} has a text of over {LONGEST_CELL:,} characters, which is "
@@ -86,15 +90,15 @@ def write_workbook(path: Path, grid: Sequence[Sequence[str]]) -> None:
 
 
 def export_sheet(out: EditableOutput, pairs: Input) -> None:
-    """Writes a pairs file as a sheet, with one pair in each row."""
+    """Write a pairs file as a sheet, with one pair in each row."""
     write = {".csv": write_delimited, ".xlsx": write_workbook}[out.suffix]
-    found = read_pairs(pairs)
-    has_variants = len({pair.original.row for pair in found}) < len(found)
-    if has_variants or any(pair.changed.template != pair.original.template for pair in found):
+    exported = read_pairs(pairs)
+    has_variants = len({pair.original.row for pair in exported}) < len(exported)
+    if has_variants or any(pair.changed.template != pair.original.template for pair in exported):
         raise UserError(
             f"The pairs in {pairs} change no word of a question, so there is no sheet to correct."
         )
-    rows = list(map(to_cells, found))
+    rows = list(map(to_cells, exported))
     columns = list(dict.fromkeys(column for row in rows for column in row)) or NEEDED_COLUMNS
     with atomic(out) as partial:
         write(partial, [columns, *([row.get(column, "") for column in columns] for row in rows)])
@@ -102,7 +106,7 @@ def export_sheet(out: EditableOutput, pairs: Input) -> None:
 
 
 def import_sheet(out: Output, items: Input, sheet: Path, method: str) -> None:
-    """Writes a corrected export, or a user's own pairs, as the pairs file of `method`."""
+    """Write a corrected export, or a user's own pairs, as the pairs file of `method`."""
     selection = provenance_if_any(items).get("settings", {})
     originals = Originals(read_items(items), is_part=bool(selection.get("limit") or selection.get("sample")))
     table = scan_table(sheet, NEEDED_COLUMNS)
@@ -133,9 +137,8 @@ def import_sheet(out: Output, items: Input, sheet: Path, method: str) -> None:
             faults += [(row.number, fault) for fault in bad.args]
     refuse_rows(table.source, faults)
     if skipped:
-        print(
-            f"{table.source}: skipped {skipped.total()} of {len(table.rows)} ({LEFT_OUT}).", file=sys.stderr
-        )
+        share = f"{skipped.total()} of {len(table.rows)} pairs"
+        print(f"{table.source}: skipped {share} ({LEFT_OUT}).", file=sys.stderr)
     write_provenance(
         out,
         settings={"method": method},

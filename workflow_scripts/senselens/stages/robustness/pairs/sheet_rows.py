@@ -28,7 +28,10 @@ def field_column(name: str) -> str:
 
 
 def check_columns(table: Sheet, items: Sequence[Item]) -> None:
-    """An unknown column is refused: it may be a misspelt one, or a `keep` that the user counts on."""
+    """Refuse a sheet with a missing or an unknown column.
+
+    An unknown one may be misspelt, or be a `keep` that the user counts on.
+    """
     texts = {field_column(name) for item in items for name in item.fields} | {"changed"}
     texts |= {f"option_{number + 1}" for item in items for number in range(len(item.options))}
     known = {*COLUMNS, *FOR_PEOPLE, *texts}
@@ -48,11 +51,13 @@ def check_columns(table: Sheet, items: Sequence[Item]) -> None:
         )
 
 
-def loosely(text: str) -> str:
+def normalised(text: str) -> str:
+    """Return a text without the differences in case, spacing and quotation marks that retyping brings."""
     return " ".join(unicodedata.normalize("NFKC", text).translate(PLAIN_QUOTES).casefold().split())
 
 
 def whole_number(cells: Cells, column: str) -> int | None:
+    """Return a cell's whole number, or None if the cell is empty."""
     if not cells.get(column):
         return None
     # pandas writes 1 as 1.0, which is taken. 1,000 is refused, because it may mean 1 or a thousand.
@@ -63,7 +68,7 @@ def whole_number(cells: Cells, column: str) -> int | None:
 
 
 class Originals:
-    """Finds an item by its text. A row number alone could be off by one without anybody noticing."""
+    """The task's items, by their text. A row number alone could be off by one without anybody noticing."""
 
     def __init__(self, items: Sequence[Item], is_part: bool) -> None:
         self.items, self.is_part = items, is_part
@@ -71,52 +76,59 @@ class Originals:
         self.by_text: dict[str, list[Item]] = defaultdict(list)
         for item in items:
             question = item.fields.get(question_field(item) or "", item.prompt)
-            for text in {loosely(item.prompt), loosely(question)}:
+            for text in {normalised(item.prompt), normalised(question)}:
                 self.by_text[text].append(item)
 
     def find(self, cells: Cells) -> Item | None:
-        """None for an item that `limit` or `sample` has left out."""
-        row, found = whole_number(cells, "row"), self.by_text.get(loosely(cells["original"]), [])
-        if self.is_part and row is not None and row not in self.rows and not found:
+        """Return the item that a row changes, or None if `limit` or `sample` has left it out."""
+        row, with_this_text = whole_number(cells, "row"), self.by_text.get(normalised(cells["original"]), [])
+        if self.is_part and row is not None and row not in self.rows and not with_this_text:
             return None
-        if not found:
+        if not with_this_text:
             fault = "its original is none of the task's evaluation items. Copy the item's text exactly."
             if self.is_part:
                 fault += " If `limit` or `sample` leaves the item out, give its `row`, and it is skipped."
             raise BadRow(fault)
-        matching = [item for item in found if row in (None, item.row)]
+        matching = [item for item in with_this_text if row in (None, item.row)]
         if len(matching) != 1:
-            rows = " or ".join(str(item.row) for item in found[:5])
+            rows = " or ".join(str(item.row) for item in with_this_text[:5])
             fault = f"its original is the item in row {rows}, counting from 0. Put that in the column 'row'."
             if self.is_part:
-                fault += " For a double of it that `limit` or `sample` leaves out, delete the row."
+                fault += " For a copy of it that `limit` or `sample` leaves out, delete the row."
             raise BadRow(fault)
         return matching[0]
 
 
-def put(old: str, cell: str) -> str:
-    """The cell's text inside the old text's outer spaces, which a sheet loses and a model sees."""
+def with_outer_spaces(old: str, cell: str) -> str:
+    """Return the cell's text inside the old text's outer spaces, which a sheet loses and a model sees."""
     if not cell or cell == to_cell(old):
         return old
     return old[: len(old) - len(old.lstrip())] + cell + old[len(old.rstrip()) :]
 
 
 def changed_texts(item: Item, cells: Cells) -> Item:
-    given = {name: text for name, text in cells.items() if text and name.startswith(("changed_", "option_"))}
+    """Return the item with the fields and options that a row changes."""
+    new_texts = {
+        name: text for name, text in cells.items() if text and name.startswith(("changed_", "option_"))
+    }
     if cells.get("changed"):
         name = question_field(item)
-        if name is None or loosely(cells["original"]) != loosely(item.fields[name]):
+        if name is None or normalised(cells["original"]) != normalised(item.fields[name]):
             raise BadRow(
                 f"'changed' holds only the item's {name or 'text'}. Give only that in 'original' too."
             )
-        if given.setdefault(field_column(name), cells["changed"]) != cells["changed"]:
+        if new_texts.setdefault(field_column(name), cells["changed"]) != cells["changed"]:
             raise BadRow(f"it has both 'changed' and '{field_column(name)}'. Keep one.")
-    fields = {name: put(text, given.pop(field_column(name), "")) for name, text in item.fields.items()}
+    fields = {
+        name: with_outer_spaces(text, new_texts.pop(field_column(name), ""))
+        for name, text in item.fields.items()
+    }
     options = tuple(
-        put(text, given.pop(f"option_{place + 1}", "")) for place, text in enumerate(item.options)
+        with_outer_spaces(text, new_texts.pop(f"option_{place + 1}", ""))
+        for place, text in enumerate(item.options)
     )
-    if given:
-        raise BadRow(f"its item has nothing for '{min(given)}' to replace. Empty that cell.")
+    if new_texts:
+        raise BadRow(f"its item has nothing for '{min(new_texts)}' to replace. Empty that cell.")
     if item.kind in ("blank", "ending") and fields["sentence"] != item.fields["sentence"]:
         fields["sentence"], kind = mark_blank(fields["sentence"])
         if item.kind == "blank" and not fields["sentence"].partition(BLANK)[2].strip():
@@ -132,6 +144,7 @@ def changed_texts(item: Item, cells: Cells) -> Item:
 
 
 def changed_gold(item: Item, cells: Cells) -> int | None:
+    """Return the index of the right option after a row's change, or None if it is unknown."""
     answer, number = cells["answer"].casefold(), whole_number(cells, "right_option")
     if answer not in ANSWERS:
         raise BadRow(f"its answer is {cells['answer'][:30]!r}. Write same, flipped or unknown.")
@@ -144,23 +157,27 @@ def changed_gold(item: Item, cells: Cells) -> int | None:
         return possible[0]
     if number is None or number - 1 not in possible:
         numbers = " or ".join(str(place + 1) for place in possible)
-        raise BadRow(f"its answer is '{answer}', so its right_option must be {numbers}. Mend one of the two.")
+        raise BadRow(f"its answer is '{answer}', so its right_option must be {numbers}. Correct one of them.")
     return number - 1
 
 
 def reordered(item: Item, options: tuple[str, ...], cells: Cells, method: str) -> Pair:
-    """Order matters only where the options are listed, so both items of this pair are asked with letters."""
+    """Return the pair of a row that only reorders the options.
+
+    Order matters only where the options are listed, so both items are asked with letters.
+    """
     if len(set(options)) < len(options) or cells["answer"].casefold() != "same":
         raise BadRow("it only reorders the options, so they must all differ, and its answer must be 'same'.")
     original, listing = replace(item, lettered=True), tuple(map(item.options.index, options))
     if item.gold is not None:
         moved = listing.index(item.gold) + 1
         if whole_number(cells, "right_option") not in (None, moved):
-            raise BadRow(f"its right option has moved to place {moved}. Mend right_option.")
+            raise BadRow(f"its right option has moved to place {moved}. Correct right_option.")
     return Pair(original, replace(original, listing=listing), method, "same", "options reordered")
 
 
 def to_pair(item: Item, cells: Cells, method: str) -> Pair:
+    """Return the pair that a row makes of its item. A `BadRow` has all of the row's faults."""
     faults: list[str] = []
     try:
         changed = changed_texts(item, cells)

@@ -1,4 +1,4 @@
-"""Subtraction: a sentence's polarity is reversed. A yes/no answer flips; any other becomes unknown.
+"""Subtraction: a negation is added or taken out. A yes/no answer flips, and any other becomes unknown.
 
 Known faults: "not" before a clause or before "a little", and a contrast that loses its point.
 """
@@ -22,7 +22,7 @@ DEPTH = 2  # how many of the last sentences are near enough to the answer
 
 
 def change(item: Item, editing: EditContext) -> Pair | str:
-    sentences = [sentence for sentence in key_sentences(item) if sentence.asked][:DEPTH]
+    sentences = [sentence for sentence in key_sentences(item) if sentence.is_in_asking_field][:DEPTH]
     if not sentences:
         return "no sentence to edit"
     if item.kind == "yes_no" and sentences[0].is_question:
@@ -31,8 +31,8 @@ def change(item: Item, editing: EditContext) -> Pair | str:
     for sentence in sentences:
         for edit, probe in reversals(sentence):
             if probe:
-                fit = editing.fillers(sentence.reading(probe))
-                if sum(p for word, p in fit.items() if word in AUXILIARIES) < FINITE:
+                fillers = editing.fillers(sentence.reading(probe))
+                if sum(p for word, p in fillers.items() if word in AUXILIARIES) < FINITE:
                     reason = UNNATURAL
                     continue
             if editing.opposite(sentence.reading(), sentence.reading(edit)):

@@ -18,7 +18,7 @@ from operator import methodcaller
 from senselens.items import Item
 from senselens.tasks.pairs import Pair
 
-from .conjuncts import Conjuncts, conjuncts, sameness
+from .conjuncts import Conjuncts, conjuncts, sides_of_comparison
 from .context import REFUSED, UNNATURAL, EditContext
 from .names import (
     GENDERED,
@@ -31,7 +31,7 @@ from .names import (
     other_pronouns,
     stands_alone,
 )
-from .sentences import QUOTED, Edit, asking_field, key_sentences, option_sentences, split
+from .sentences import QUOTED, Edit, asking_field, editable_sentences, key_sentences, option_sentences
 from .words import stems
 
 EDIT = "two names or words trade places"
@@ -48,28 +48,31 @@ def texts_of(item: Item) -> list[str]:
 
 
 def rewrite(item: Item, edit: Callable[[str], str]) -> Item:
+    """Return the item with `edit` applied to each field and each option."""
     fields = {name: edit(text) for name, text in item.fields.items()}
     return replace(item, fields=fields, options=tuple(edit(option) for option in item.options))
 
 
 def is_bare_name(name: str, item: Item) -> bool:
+    """Return whether a name can be exchanged for another wherever the item mentions it."""
     return not mentions(name, item.template) and stands_alone(name, texts_of(item))
 
 
 def genders(first: str, second: str, item: Item, editing: EditContext) -> set[Gender | None]:
-    """The genders of two bare given names; with None among them if either is no such name."""
+    """Return the genders of two bare given names. None is among them if either is no such name."""
     if not (is_bare_name(first, item) and is_bare_name(second, item)):
         return {None}
     return {gender(name, editing.tools.fill) for name in (first, second)}
 
 
-def interchangeable(found: set[Gender | None], item: Item) -> bool:
-    """Whether every "he" and "sister" still fits after two people of these genders trade roles."""
+def interchangeable(their_genders: set[Gender | None], item: Item) -> bool:
+    """Return whether every "he" and "sister" still fits after two people of these genders trade roles."""
     gendered = stems(" ".join([item.prompt, *item.options])) & (GENDERED | PRONOUNS)
-    return found in ({"male"}, {"female"}) or not (None in found or gendered)
+    return their_genders in ({"male"}, {"female"}) or not (None in their_genders or gendered)
 
 
 def flip_options(item: Item, editing: EditContext) -> Pair | str:
+    """Exchange the two people in a sentence with a blank, so that the other option becomes right."""
     first, second = item.options
     if not (first.istitle() and interchangeable(genders(first, second, item, editing), item)):
         # Which of two things is heavy or sharp depends on what they are, and not only on their roles.
@@ -80,69 +83,75 @@ def flip_options(item: Item, editing: EditContext) -> Pair | str:
 
 
 def trade_pronouns(item: Item, editing: EditContext) -> Item | None:
+    """Return the item with "he" for "she" and the reverse, or None if a pronoun is unclear."""
     texts = {text: other_pronouns(text, editing.tools.fill) for text in texts_of(item)}
     return None if None in texts.values() else rewrite(item, lambda text: texts[text] or "")
 
 
 def trade_people(item: Item, editing: EditContext) -> Pair | None:
+    """Exchange two people in the prompt and the options alike, so that the correct answer is the same."""
     capitalised = dict.fromkeys(re.findall(r"\b[A-Z][a-z]+\b", item.prompt))
-    asked = " ".join([item.fields.get(asking_field(item) or "", ""), *item.options])
-    named = set(re.findall(r"\w+", asked)) & set(capitalised)
-    known = [name for name in capitalised if named and given_names(editing.tools.fill).get(name)]
+    question_and_options = " ".join([item.fields.get(asking_field(item) or "", ""), *item.options])
+    named = set(re.findall(r"\w+", question_and_options)) & set(capitalised)
+    known_names = [name for name in capitalised if named and given_names(editing.tools.fill).get(name)]
     for first, second in combinations(capitalised, 2):
-        if named.isdisjoint((first, second)) or (first not in known and second not in known):
+        if named.isdisjoint((first, second)) or (first not in known_names and second not in known_names):
             continue
-        found = genders(first, second, item, editing)
-        if None in found:
+        their_genders = genders(first, second, item, editing)
+        if None in their_genders:
             continue
         changed, edit = rewrite(item, partial(exchange, first, second)), f"{first} ↔ {second}"
-        if interchangeable(found, item):
+        if interchangeable(their_genders, item):
             return Pair(item, changed, "swap", "same", edit)
-        alone = set(known) <= {first, second} and not stems(" ".join([item.prompt, *item.options])) & GENDERED
-        if found == {"male", "female"} and alone and (traded := trade_pronouns(changed, editing)):
+        alone = (
+            set(known_names) <= {first, second}
+            and not stems(" ".join([item.prompt, *item.options])) & GENDERED
+        )
+        if their_genders == {"male", "female"} and alone and (traded := trade_pronouns(changed, editing)):
             return Pair(item, traded, "swap", "same", f"{edit}, he ↔ she")
     return None
 
 
 def trade_sides(item: Item, editing: EditContext) -> Pair | None:
-    """Turn "is A the same as B" round."""
+    """Turn "is A the same as B" into "is B the same as A"."""
     for sentence in key_sentences(item)[:1]:
-        found = sameness(sentence.text) if sentence.decides else None
-        if found is None:
+        sides = sides_of_comparison(sentence.text) if sentence.is_yes_no_question else None
+        if sides is None:
             continue
-        edit = Edit(found.start, found.start + len(found.phrase), found.swapped)
+        edit = Edit(sides.start, sides.start + len(sides.phrase), sides.swapped)
         if editing.equivalent(sentence.reading(), sentence.reading(edit), SURE):
-            return Pair(item, sentence.apply(edit), "swap", "same", f"{found.first} ↔ {found.second}")
+            return Pair(item, sentence.apply(edit), "swap", "same", f"{sides.first} ↔ {sides.second}")
     return None
 
 
-def trades_everywhere(found: Conjuncts, item: Item) -> bool:
-    """Whether each mention of the phrase can turn round, without making one option into another."""
+def trades_everywhere(joined: Conjuncts, item: Item) -> bool:
+    """Return whether each mention of the phrase can turn round, without making one option into another."""
     texts = texts_of(item)
-    clean = [other for text in texts for _, part in split(text) for other in conjuncts(part)]
-    mentioned = sum(text.count(found.phrase) for text in texts)
-    return mentioned == sum(other.phrase == found.phrase for other in clean) and not any(
-        found.swapped in text for text in texts
+    clean = [other for text in texts for _, part in editable_sentences(text) for other in conjuncts(part)]
+    mentioned = sum(text.count(joined.phrase) for text in texts)
+    return mentioned == sum(other.phrase == joined.phrase for other in clean) and not any(
+        joined.swapped in text for text in texts
     )
 
 
 def trade_nouns(item: Item, editing: EditContext) -> Pair | str:
+    """Turn "salt and sugar" into "sugar and salt" throughout the item, if both models accept that."""
     reason = "no two names or joined nouns"
     right = [sentence.text for sentence in key_sentences(item, BACKGROUND) + option_sentences(item)]
-    wrong = [text for option in item.options for _, text in split(option)]
+    wrong = [text for option in item.options for _, text in editable_sentences(option)]
     for text in dict.fromkeys(right + wrong):
-        for found in conjuncts(text):
-            if QUOTED.search(text) or editing.overused(found.phrase) or not trades_everywhere(found, item):
+        for joined in conjuncts(text):
+            if QUOTED.search(text) or editing.overused(joined.phrase) or not trades_everywhere(joined, item):
                 continue
-            probes = found.probes(text)
+            probes = joined.probes(text)
             fillings = editing.tools.fill([probe for probe, _ in probes])
-            old, new = (fit.get(word, 0) for fit, (_, word) in zip(fillings, probes, strict=True))
+            old, new = (fillers.get(word, 0) for fillers, (_, word) in zip(fillings, probes, strict=True))
             if new < max(LIKELY, AS_LIKELY * old):
                 reason = UNNATURAL
-            elif editing.equivalent(text, text.replace(found.phrase, found.swapped), SURE):
-                editing.used[found.phrase] += 1
-                changed = rewrite(item, methodcaller("replace", found.phrase, found.swapped))
-                return Pair(item, changed, "swap", "same", f"{found.first} ↔ {found.second}")
+            elif editing.equivalent(text, text.replace(joined.phrase, joined.swapped), SURE):
+                editing.used[joined.phrase] += 1
+                changed = rewrite(item, methodcaller("replace", joined.phrase, joined.swapped))
+                return Pair(item, changed, "swap", "same", f"{joined.first} ↔ {joined.second}")
             else:
                 reason = REFUSED
     return reason
@@ -156,7 +165,7 @@ def change(item: Item, editing: EditContext) -> Pair | str:
 
 
 def people(item: Item, editing: EditContext) -> dict[str, Gender | None]:
-    """The bare given names in what the item asks, of those that are clearly a man's or a woman's."""
+    """Return the bare given names in what the item asks that are clearly a man's or a woman's."""
     known = given_names(editing.tools.fill)
     capitalised = dict.fromkeys(re.findall(r"\b[A-Z][a-z]+\b", item.fields.get(asking_field(item) or "", "")))
     return {
@@ -169,12 +178,13 @@ def people(item: Item, editing: EditContext) -> dict[str, Gender | None]:
 
 
 def fall_back(item: Item, editing: EditContext) -> Pair | str:
-    name, kind = next(iter(people(item, editing).items()), ("", None))
+    """Give a person the name of someone of the same gender from another item."""
+    name, its_gender = next(iter(people(item, editing).items()), ("", None))
     others = editing.random(item).sample(editing.items, len(editing.items)) if name else []
     text = " ".join([item.prompt, *item.options])
     for other in others:
-        for new, new_kind in people(other, editing).items():
-            if new_kind == kind and not mentions(new, text) and not editing.overused(new):
+        for new, new_gender in people(other, editing).items():
+            if new_gender == its_gender and not mentions(new, text) and not editing.overused(new):
                 editing.used[new] += 1
                 changed = rewrite(item, partial(exchange, name, new))
                 return Pair(item, changed, "swap", "same", f"{name} ↔ {new} of row {other.row}")

@@ -21,6 +21,7 @@ WORD_STARTS = ("Ġ", "▁")  # byte-level BPE, SentencePiece
 
 
 def load(folder: Path, auto_class: Any, role: str) -> tuple[Any, Any]:
+    """Return the tokenizer and the model in a folder. `role` names the kind of model in an error."""
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder)
         with overridden([without_hub_kernels(str(folder))]):
@@ -67,6 +68,8 @@ def use_near_positions(model: Any) -> None:
 
 
 class EntailmentModel:
+    """The judge, which says whether one text follows from another."""
+
     def __init__(self, folder: Path) -> None:
         self.tokenizer, self.model = load(folder, AutoModelForSequenceClassification, "an entailment model")
         labels = {name.lower(): int(index) for index, name in self.model.config.id2label.items()}
@@ -80,7 +83,7 @@ class EntailmentModel:
 
     @torch.inference_mode()
     def relate(self, claims: Sequence[tuple[str, str]]) -> list[Verdict]:
-        """For each premise and hypothesis, the probabilities that it follows, and that it contradicts."""
+        """Return how likely each hypothesis is to follow from its premise, and to contradict it."""
         premises, hypotheses = map(list, zip(*claims, strict=True))
         batch = self.tokenizer(premises, hypotheses, padding=True, return_tensors="pt")
         with overridden(fast_kernels(self.model)):
@@ -89,6 +92,8 @@ class EntailmentModel:
 
 
 class MaskedModel:
+    """The proposer, which says what words fit a gap."""
+
     def __init__(self, folder: Path) -> None:
         self.tokenizer, self.model = load(folder, AutoModelForMaskedLM, "a masked language model")
         vocabulary = self.tokenizer.get_vocab()
@@ -106,30 +111,33 @@ class MaskedModel:
 
     @torch.inference_mode()
     def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
-        """For each text with one GAP, the whole words that fit there, with their probabilities."""
+        """Return, for each text with one GAP, the whole words that fit there, with their probabilities."""
         mask = self.tokenizer.mask_token  # an item may quote it, or GAP
         masked = [text.replace(mask, "mask").replace(GAP, mask, 1) for text in texts]
         batch = self.tokenizer(masked, padding=True, return_tensors="pt")
         gaps = batch["input_ids"] == self.tokenizer.mask_token_id
         # Only the gaps are projected onto the vocabulary: [texts, tokens, width] -> [texts, width].
-        only_gaps = self.model.get_output_embeddings().register_forward_pre_hook(lambda _, x: x[0][gaps])
+        only_gaps = self.model.get_output_embeddings().register_forward_pre_hook(
+            lambda _, inputs: inputs[0][gaps]
+        )
         with only_gaps, overridden(fast_kernels(self.model)):
             probabilities = self.model(**batch).logits.softmax(-1)[:, self.ids]
         fillings = []
         for row in probabilities:
-            kept = (row >= LEAST_PROBABILITY).nonzero()[:, 0]
+            likely = (row >= LEAST_PROBABILITY).nonzero()[:, 0]
             fillings.append(
-                {self.words[i]: p for i, p in zip(kept.tolist(), row[kept].tolist(), strict=True)}
+                {self.words[i]: p for i, p in zip(likely.tolist(), row[likely].tolist(), strict=True)}
             )
         return fillings
 
     @cached_property
     def directions(self) -> torch.Tensor:
+        """[word, width]: each lower-case word's embedding, centred and of length 1."""
         vectors = self.model.get_input_embeddings().weight.detach()[self.lower_ids]
         return torch.nn.functional.normalize(vectors - vectors.mean(0), dim=1)
 
     def neighbours(self, words: Sequence[str]) -> list[dict[str, float]]:
-        """For each word, those nearest to it out of context, with their cosine similarities."""
+        """Return, for each word, the words nearest to it out of context, with their cosine similarities."""
         known = [word for word in words if word in self.places]
         similarities = self.directions[[self.places[word] for word in known]] @ self.directions.T
         cosines, places = similarities.topk(min(NEIGHBOURS + 1, len(self.lower)))

@@ -13,10 +13,12 @@ NEEDS = "a blank, and a twin sentence in the same group (the hub's copy of WinoG
 
 
 def difference(old: str, new: str) -> str:
-    first, second = old.split(), new.split()
+    """Return the words that differ between two texts, such as "fast → slow; ∅ → not"."""
+    old_words, new_words = old.split(), new.split()
+    changes = SequenceMatcher(None, old_words, new_words, autojunk=False).get_opcodes()
     return "; ".join(
-        f"{' '.join(first[a:b]) or '∅'} → {' '.join(second[c:d]) or '∅'}"
-        for action, a, b, c, d in SequenceMatcher(None, first, second, autojunk=False).get_opcodes()
+        f"{' '.join(old_words[old_start:old_end]) or '∅'} → {' '.join(new_words[new_start:new_end]) or '∅'}"
+        for action, old_start, old_end, new_start, new_end in changes
         if action != "equal"
     )
 

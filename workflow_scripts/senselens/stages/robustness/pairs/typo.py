@@ -26,23 +26,23 @@ SHORTEST = 4  # letters. A slip in a shorter word, such as "not", too often make
 WORDS_PER_SLIP = 8
 
 
-def slip(word: str, chance: random.Random) -> str:
-    """A letter inside the word is doubled, dropped, swapped with the next, or missed by one key."""
+def slip(word: str, draw: random.Random) -> str:
+    """Return the word with an inner letter doubled, dropped, swapped with the next, or missed by one key."""
     if len(word) == 1:  # a Chinese character, say: dropping or moving it would change the meaning
         return word * 2
-    at = chance.randrange(1, len(word) - 1)
+    at = draw.randrange(1, len(word) - 1)
     keys = next((row for row in KEYBOARD if word[at] in row), "")
     beside = [key for key in keys if abs(keys.index(key) - keys.index(word[at])) == 1]
     slips = [word[at] * 2 + word[at + 1], word[at + 1], word[at + 1] + word[at]]
-    slips += [chance.choice(beside) + word[at + 1]] if beside else []
-    return word[:at] + chance.choice([x for x in slips if x != word[at : at + 2]]) + word[at + 2 :]
+    slips += [draw.choice(beside) + word[at + 1]] if beside else []
+    return word[:at] + draw.choice([typed for typed in slips if typed != word[at : at + 2]]) + word[at + 2 :]
 
 
 def change(item: Item, editing: EditContext) -> Pair | str:
     field = question_field(item)
     if field is None:
         return "no question"
-    text, chance = item.fields[field], editing.random(item)
+    text, draw = item.fields[field], editing.random(item)
     protected = {word.casefold()[:SHORTEST] for option in item.options for word in WORD.findall(option)}
     words = [
         word
@@ -57,8 +57,10 @@ def change(item: Item, editing: EditContext) -> Pair | str:
     if not words:
         return "no word that is long enough and in none of the choices"
     edits: list[str] = []
-    for word in sorted(chance.sample(words, 1 + len(words) // WORDS_PER_SLIP), key=lambda x: -x.start()):
-        typed = slip(word[0], chance)
+    for word in sorted(
+        draw.sample(words, 1 + len(words) // WORDS_PER_SLIP), key=lambda match: -match.start()
+    ):
+        typed = slip(word[0], draw)
         text = text[: word.start()] + typed + text[word.end() :]
         edits.insert(0, f"{word[0]} → {typed}")
     return Pair(item, replace(item, fields={**item.fields, field: text}), "typo", "same", "; ".join(edits))

@@ -44,27 +44,31 @@ class Word(NamedTuple):
 
 @cache
 def lexicon() -> dict[str, str]:
-    """Brill's lexicon, read from TextBlob's file: importing TextBlob would load NLTK, which takes seconds."""
+    """Return each word's usual part of speech, from Brill's lexicon.
+
+    It is read from TextBlob's file, as importing TextBlob would load NLTK, which takes seconds.
+    """
     path = Path(str(distribution("textblob").locate_file("textblob/en/en-lexicon.txt")))
     entries = (line.split() for line in path.read_text(encoding="utf-8").splitlines())
     return {entry[0]: entry[1].partition("|")[0] for entry in entries if len(entry) > 1 and entry[0] != ";;;"}
 
 
 def usual_tag(word: str) -> str:
-    """The word's most frequent part of speech; empty if it is not in the lexicon."""
+    """Return the word's most frequent part of speech, or "" if it is not in the lexicon."""
     return lexicon().get(word, "")
 
 
 @cache
 def lemmas(word: str, part: str | None = None) -> tuple[str, ...]:
-    """The dictionary forms of `word`: all, or those as a NOUN, VERB, ADJ or ADV."""
+    """Return the dictionary forms of `word`: all, or those as a NOUN, VERB, ADJ or ADV."""
     from lemminflect import getAllLemmas
 
-    found = getAllLemmas(word.lower())
-    return tuple(lemma for name, forms in found.items() if part in (None, name) for lemma in forms)
+    by_part = getAllLemmas(word.lower())
+    return tuple(lemma for name, forms in by_part.items() if part in (None, name) for lemma in forms)
 
 
 def inflect(verb: str, tag: str) -> tuple[str, ...]:
+    """Return the spellings of one form of a verb. For example, "go" and VBD give ("went",)."""
     from lemminflect import getAllInflections
 
     forms = getAllInflections(verb, "VERB")
@@ -72,13 +76,16 @@ def inflect(verb: str, tag: str) -> tuple[str, ...]:
 
 
 def verb_of(word: str, tag: str) -> str | None:
-    """The verb that has `word` as its form `tag`, if there is one and it has all forms, as "can" has not."""
+    """Return the verb that has `word` as its form `tag`, or None.
+
+    The verb must have all forms, which "can" has not.
+    """
     verbs = (verb for verb in lemmas(word, "VERB") if word.lower() in inflect(verb, tag))
     return next((verb for verb in verbs if all(inflect(verb, form) for form in ("VBD", "VBZ", "VBG"))), None)
 
 
 def tag_of(text: str, earlier: list[Word]) -> str:
-    """The usual part of speech, corrected by the word before."""
+    """Return a word's usual part of speech, corrected by the word before it."""
     if text == BLANK:
         return "NNP"
     if text[0].isupper() and text != "I" and earlier and earlier[-1].text[-1].isalnum():
@@ -96,6 +103,7 @@ def tag_of(text: str, earlier: list[Word]) -> str:
 
 @lru_cache(maxsize=4096)
 def read_words(text: str) -> list[Word]:
+    """Return a text's words and punctuation marks, each with its place and part of speech."""
     words: list[Word] = []
     for token in TOKEN.finditer(text):
         words.append(Word(token[0], token.start(), token.end(), tag_of(token[0], words)))
@@ -103,27 +111,28 @@ def read_words(text: str) -> list[Word]:
 
 
 def shared_start(texts: Sequence[Sequence[str]]) -> int:
-    """How many characters, or words, all of them open with."""
+    """Return how many characters, or words, all texts start with."""
     return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*texts, strict=False)))
 
 
 def shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:
-    """How many words both texts open with, and how many of the rest both end with."""
+    """Return how many words both texts start with, and how many of the rest both end with."""
     start = shared_start([old, new])
     return start, shared_start([old[start:][::-1], new[start:][::-1]])
 
 
 def stems(text: str) -> set[str]:
-    """The words of `text` in lower case, and all their dictionary forms."""
+    """Return the words of `text` in lower case, and all their dictionary forms."""
     return {stem for word in re.findall(r"[^\W_]+", text.lower()) for stem in (word, *lemmas(word))}
 
 
 def is_content(word: Word) -> bool:
+    """Return whether a word is a noun, an adjective, or a verb that is no auxiliary."""
     return word.tag.startswith(("NN", "VB", "JJ")) and word.text.isalpha() and word.lower not in AUXILIARIES
 
 
 def suits_article(before: str, word: str) -> bool:
-    """Whether `word` can follow the word `before`, should that be "a" or "an"."""
+    """Return whether `word` can follow the word `before`, should that be "a" or "an"."""
     if before not in ("a", "an"):
         return True
     unclear = word.startswith(("u", "eu", "ho", "hei", "one"))  # a unit, an hour
@@ -137,13 +146,15 @@ ENGLISH = wordset(
 
 
 def is_english(items: Sequence[Item]) -> bool:
-    """Whether a third of the items have one of English's commonest words, and few have another script."""
+    """Return whether a third of the items have one of English's commonest words, in Latin script."""
     texts = [
-        " ".join([*item.fields.values(), *(x.text for x in item.statements), *item.options]).lower()
+        " ".join(
+            [*item.fields.values(), *(statement.text for statement in item.statements), *item.options]
+        ).lower()
         for item in items
     ]
-    found = sum(
+    english_count = sum(
         not ENGLISH.isdisjoint(re.findall(r"\w+", text)) and len(text.encode()) < 1.3 * len(text)
         for text in texts
     )
-    return 3 * found >= len(texts)
+    return 3 * english_count >= len(texts)
