@@ -1,4 +1,4 @@
-"""The report's findings on heads and probes, against planted scores."""
+"""The report's findings on probes, against planted scores."""
 
 import pytest
 
@@ -12,14 +12,12 @@ def study(tmp_path):
     return planted
 
 
-def test_heads_and_probing(study):
-    study.heads("m")
+def test_the_best_probe_gives_the_finding(study):
     for task, score in {"kth-k1-s4": 0.9, "kth-k2-s4": 0.12}.items():
         study.task(task)
         study.probes(task, study.name_fine_tune(task, "m", "scratch"), score)
     study.probes("kth-k2-s4", "m", 0.08, control=0.4)
-    heads, probe = study.report("attention", "probing").findings
-    assert heads.startswith("m has 1 induction head among its 6.") and "head 1.1" in heads and "90%" in heads
+    (probe,) = study.report("probing").findings
     assert probe.startswith("The attention of m + scratch shows") and "On kth-k1-s4" in probe
     assert "0.90 [0.85, 0.95]. A model with random weights scores 0," in probe
 

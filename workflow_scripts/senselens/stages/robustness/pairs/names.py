@@ -101,7 +101,7 @@ def exchange(first: str, second: str, text: str) -> str:
 
 
 def other_pronouns(text: str, fill: Fill) -> str | None:
-    """Return `text` with "he" and "she" exchanged, or None if it is unclear what "her" becomes."""
+    """Return `text` with "he" and "she" exchanged, or None if a "her" or a "his" is unclear."""
     pieces = re.split(rf"\b({'|'.join(PRONOUNS)})\b", text, flags=re.IGNORECASE)
     changed = list(pieces)
     for place in range(1, len(pieces), 2):

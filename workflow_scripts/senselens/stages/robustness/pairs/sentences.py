@@ -157,7 +157,7 @@ def editable_sentences(text: str) -> Iterator[tuple[int, str]]:
 
 
 def key_sentences(item: Item, background: int = 1) -> list[Sentence]:
-    """Return the asking field's last sentences, from its end, and then the most related background."""
+    """Return the asking field's last sentences, from its end, and then related ones of the background."""
     asking = asking_field(item)
     if asking is None:
         return []

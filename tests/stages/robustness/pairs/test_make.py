@@ -27,10 +27,10 @@ def save(model, folder):
     return model, tokenizer
 
 
-def judge(labels=LABELS):
+def judge(labels=LABELS, buckets=4):
     torch.manual_seed(0)
     relative = {"relative_attention": True, "share_att_key": True, "pos_att_type": ["p2c", "c2p"]}
-    config = hf.DebertaV2Config(**SHAPE, **relative, position_buckets=4, id2label=labels)
+    config = hf.DebertaV2Config(**SHAPE, **relative, position_buckets=buckets, id2label=labels)
     return hf.DebertaV2ForSequenceClassification(config)
 
 
@@ -39,9 +39,10 @@ def proposer():
     return hf.BertForMaskedLM(hf.BertConfig(**SHAPE))
 
 
+@pytest.mark.parametrize("buckets", [4, 12, 256], ids=["all positions", "some texts use all", "a few"])
 @torch.no_grad()
-def test_batched_verdicts_are_those_of_a_plain_forward_pass(tmp_path):
-    model, tokenizer = save(judge(), tmp_path)
+def test_batched_verdicts_are_those_of_a_plain_forward_pass(tmp_path, buckets):
+    model, tokenizer = save(judge(buckets=buckets), tmp_path)
     claims = [("the cat sat", "a dog"), ("the big dog is not a cat .", "the dog ran"), ("cat", "dog")]
     tool = EntailmentModel(tmp_path)
     for claim, verdict in zip(claims, tool.relate(claims), strict=True):

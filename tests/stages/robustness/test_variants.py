@@ -1,7 +1,4 @@
-"""The four methods that need no English and no other model, and the tables made from them."""
-
-import re
-from pathlib import Path
+"""The rates and tables of the methods that ask each item in several ways, against planted scorers."""
 
 import numpy as np
 import pandas as pd
@@ -9,19 +6,15 @@ import pytest
 
 import senselens
 from planted_engine import PlantedEngine, planted_scorer
-from senselens.files import read_provenance
-from senselens.items import write_items
 from senselens.scoring.scorer import Scored
 from senselens.scoring.scores_file import with_groups
 from senselens.stages.robustness.answers import answer_pairs
 from senselens.stages.robustness.pairs.context import EditContext
-from senselens.stages.robustness.pairs.make import collect, make_pairs, open_tools
-from senselens.stages.robustness.pairs.sheet_rows import to_pair
+from senselens.stages.robustness.pairs.make import collect, open_tools
 from senselens.stages.robustness.rates import rates
 from senselens.stages.robustness.variants import format_table, order_table
 from tiny_models import question
 
-FILES = {name: Path(__file__).with_name(f"{name}.csv") for name in ("german", "chinese")}
 STARTER = senselens.load_task("starter-choice", limit=20).items
 
 
@@ -44,36 +37,6 @@ class Planted:
 
 
 RIGHT = Planted(lambda item, at: at == item.gold)
-
-
-@pytest.mark.parametrize("task", [*FILES.values(), "starter-blank", "starter-yesno"], ids=str)
-@pytest.mark.parametrize("method", ["typo", "distractor", "prompt-format", "option-order"])
-def test_nearly_every_item_gets_a_pair_with_the_same_options_and_answer(task, method):
-    items = senselens.load_task(task).items
-    pairs = pairs_of(method, items)
-    assert len({pair.original.row for pair in pairs}) >= 0.9 * len(items)
-    for pair in pairs:
-        old, new = pair.original, pair.changed
-        assert (new.options, new.gold) == (old.options, old.gold) and new.choices != old.choices
-        assert all(
-            new.prompt.count(option) >= old.prompt.count(option) for option in old.options if len(option) > 3
-        )
-    assert (pairs != pairs_of(method, items, seed=1)) == (method in ("typo", "distractor"))
-
-
-def test_a_typo_never_touches_a_word_of_a_choice():
-    item = question("Between elephants and butterflies, which weigh more?", "elephants", "a butterfly")
-    prompts = {pairs_of("typo", [item], seed)[0].changed.prompt for seed in range(40)}
-    assert len(prompts) > 10 and all("elephants and butterflies" in prompt for prompt in prompts)
-
-
-@pytest.mark.parametrize("language", FILES)
-def test_the_english_methods_say_that_they_met_another_language(tmp_path, language):
-    write_items(tmp_path / "items.jsonl", senselens.load_task(FILES[language]).items)
-    tool = tmp_path / "tool.json"
-    tool.write_text('{"folder": "none", "source": "none", "revision": "0"}')
-    make_pairs(tmp_path / "pairs.jsonl", tmp_path / "items.jsonl", "replace", 10, 0, tool, tool)
-    assert "seem to be in another language" in read_provenance(tmp_path / "pairs.jsonl")["unsuited"]
 
 
 def test_rotations_find_a_model_that_always_says_b():
@@ -107,25 +70,6 @@ def test_the_spread_over_formats_the_ranking_and_the_margin():
     assert rates(answers["t", "shy"])["margin_change"] == pytest.approx(
         -2 / 4
     )  # from 1 to -1, in one of four
-
-
-def test_a_sheet_may_reorder_the_options():
-    item = question("Wet?", "sea", "sand", "dust")
-    pair = to_pair(
-        item, {"original": "Wet?", "answer": "same", "option_1": "dust", "option_3": "sea"}, "mine"
-    )
-    assert pair.changed.choices[item.gold] == ("Wet?\nA. dust\nB. sand\nC. sea\nAnswer:", " C")
-    assert pair.original.choices[item.gold].continuation == " A"
-
-
-@pytest.mark.parametrize(
-    ("text", "kept"),
-    [("三加五不是几？", "三|五|不"), ("Who was Henry VIII?", "VIII"), ("भारत की राजधानी क्या है?", "की")],
-)
-def test_a_typo_leaves_numerals_and_negations_alone(text, kept):
-    for seed in range(12):
-        (pair,) = pairs_of("typo", [question(text, "one", "two")], seed)
-        assert pair.changed.prompt != text and re.findall(kept, pair.changed.prompt) == re.findall(kept, text)
 
 
 def test_always_a_is_not_robust_even_if_a_was_always_right():

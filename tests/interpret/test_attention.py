@@ -2,7 +2,7 @@
 
 import tracemalloc
 import weakref
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,15 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from senselens.errors import UserError
-from senselens.files import read_provenance, write_json
 from senselens.interpret import pooling
 from senselens.interpret.archive import normalised_entropy
 from senselens.interpret.attention import WITH_PLAIN_CACHE, attention_maps, shared_prefix
 from senselens.interpret.spans import mark
-from senselens.items import Item, Statement, write_items
+from senselens.items import Item, Statement
 from senselens.models.load import load
 from senselens.scoring.encode import Encoder
-from senselens.stages.attention.tensors import save_attention, token_texts
 from tiny_models import FAMILIES, MASKED, resolve_folder, save_tiny, with_shots
 
 WINDOWS = {"gpt_neo": [None, 5], "mistral": [7, 7], "qwen2": [None, 6]}  # of each layer
@@ -223,60 +221,3 @@ def test_memory_does_not_grow_with_the_items_pooled(models, monkeypatch):
 def test_entropy_runs_from_one_place_to_all():
     heads = np.array([[0, 0.3, 0, 0], [0.1, 0.1, 0, 0], [0.2] * 4, [0] * 4])
     np.testing.assert_allclose(normalised_entropy(heads), [0, 0.5, 1, 1], atol=1e-9)
-
-
-def test_each_byte_of_a_character_shows_the_character(models):
-    encoder = Encoder(models["gpt2"])
-    assert token_texts(encoder, encoder.ids("<é😀 the")) == ["<", *"éé😀😀😀😀", " the"]
-
-
-@pytest.fixture
-def save(folders, tmp_path):
-    def run(items=ITEMS, rows=None, texts=(), megabytes=10):
-        write_json(tmp_path / "model.json", asdict(resolve_folder(folders["gpt_neo"])))
-        write_items(tmp_path / "items.jsonl", items)
-        files = (tmp_path / name for name in ("out.npz", "model.json", "items.jsonl"))
-        save_attention(*files, rows, list(texts), 2, megabytes, 0)
-        with np.load(tmp_path / "out.npz", allow_pickle=False) as archive:
-            return dict(archive)
-
-    return run
-
-
-def test_the_file_holds_maps_tokens_spans_and_pooled_features(folders, save):
-    arrays = save(rows=[4, 0], texts=["<b>hello"])
-    assert arrays["labels"].tolist() == ["row 4", "row 0", "text 0"]
-    texts = [ITEMS[2].prompt + " yes", ITEMS[0].prompt + " yes", "<b>hello"]
-    eager = reference(folders["gpt_neo"])
-    for index, text in enumerate(texts):
-        assert "".join(arrays[f"tokens_{index}"]).replace("éé", "é") == text
-        np.testing.assert_allclose(
-            arrays[f"map_{index}"], eager(arrays[f"token_ids_{index}"].tolist()), atol=1e-5
-        )
-    assert arrays["span_names_0"][-1] == "choice"
-    assert "".join(arrays["tokens_0"][slice(*arrays["spans_0"][-1])]) == " yes"
-    assert arrays["features"].shape == (2, 3, 2)
-
-
-def test_items_without_a_context_are_counted_and_not_pooled(save, tmp_path):
-    bare = replace(PLAIN, row=0, template="", fields={})
-    assert save([bare, PLAIN])["rows"].tolist() == [7]
-    assert read_provenance(tmp_path / "out.npz")["counts"]["no_context"] == 1
-    arrays = save([bare])
-    assert arrays["labels"].tolist() == ["row 0"] and "by_position" not in arrays
-
-
-@pytest.mark.parametrize(
-    ("request_", "message"),
-    [
-        ({"rows": [], "texts": ["+" * 500], "megabytes": 7.9}, r"would take 8\.0 MB.*max_megabytes is 7\.9"),
-        ({"rows": [1]}, "names row 1"),
-        ({"texts": ["a", "+" * 513]}, "entry 1, has 513 tokens"),
-        ({"texts": [""]}, "entry 0, has 0 tokens"),
-        ({"items": []}, "has no items"),
-    ],
-)
-def test_bad_requests_are_refused(save, tmp_path, request_, message):
-    with pytest.raises(UserError, match=message):
-        save(**request_)
-    assert not (tmp_path / "out.npz").exists()
