@@ -78,7 +78,7 @@ def mentions(name: str, text: str) -> list[re.Match[str]]:
 
 
 def stands_alone(name: str, texts: list[str]) -> bool:
-    """Return whether every mention is the bare name: spelt alike, without a surname, a title or an article."""
+    """Return whether every mention is the bare name: spelt alike, with no surname, title or article."""
     if not name.isalpha():
         return False
     for text in texts:

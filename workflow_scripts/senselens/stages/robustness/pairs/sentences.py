@@ -130,7 +130,7 @@ def shown_fields(item: Item) -> list[str]:
 
 
 def asking_field(item: Item) -> str | None:
-    """Return the field that asks: the sentence with the blank, the question, or else the last one with prose."""
+    """Return the field that asks: the sentence with the blank, the question, or the last one with prose."""
     names = shown_fields(item)
     named = "sentence" if item.kind in ("blank", "ending") else "question"
     if named in names:
