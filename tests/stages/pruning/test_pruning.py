@@ -195,7 +195,7 @@ def test_what_cannot_be_measured_is_recorded(families, tmp_path):
         tmp_path, families["gpt2"], training=wordy, chosen=["size-entropy", "position-entropy"]
     )
     assert set(table["order"]) == {"position-entropy"} and facts["unsuited_orders"] == ["size-entropy"]
-    with pytest.raises(NotApplicable, match="no answered items"):
+    with pytest.raises(NotApplicable, match="no labelled items"):
         run(tmp_path, families["gpt2"], items=[replace(item, gold=None) for item in ITEMS])
 
 
