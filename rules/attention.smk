@@ -1,7 +1,8 @@
 # Items and a model to attention maps and head scores, and those to a table, figures and the viewer.
 
 from senselens.files.paths import EXPLANATIONS
-from senselens.stages.attention.plan import HEAD_SCORES_FILE, INDUCTION, MAPS, VIEWER, heads_work, maps_work
+from senselens.files.paths import VIEWER
+from senselens.stages.attention.plan import HEAD_SCORES_FILE, INDUCTION, MAPS, heads_work, maps_work
 
 ATTENTION = study.sections["attention"]
 

@@ -13,7 +13,7 @@ import pandas as pd
 from senselens.files import provenance_path, read_csv, read_provenance, write_csv, write_provenance
 from senselens.items import read_items, write_items
 from senselens.models.resolved import read_resolved, write_resolved
-from senselens.scoring.scorer import open_scorer
+from senselens.scoring.opening import open_scorer
 from senselens.stages.accuracy.scores import score_items
 from senselens.stages.attention.induction import score_heads
 from senselens.stages.attention.tensors import save_attention

@@ -9,8 +9,9 @@ import torch
 from senselens.engines import local
 from senselens.errors import NotApplicable
 from senselens.models.load import load
+from senselens.scoring.opening import open_scorer
 from senselens.scoring.prompts import render
-from senselens.scoring.scorer import local_scorer, open_scorer
+from senselens.scoring.scorer import local_scorer
 from senselens.scoring.scores_file import scores_table
 from tiny_models import CHAT_TEMPLATE, forward_pass_scores, kept_model, open_question, question, with_shots
 

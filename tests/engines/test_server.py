@@ -15,7 +15,7 @@ from senselens.files import read_csv, read_provenance
 from senselens.items import Item, write_items
 from senselens.models import served
 from senselens.models.fetch import fetch, fetch_model
-from senselens.scoring.scorer import open_scorer
+from senselens.scoring.opening import open_scorer
 from senselens.stages.accuracy.scores import score_items
 from tiny_models import CHAT_TEMPLATE, question, with_shots
 

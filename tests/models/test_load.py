@@ -19,7 +19,8 @@ from senselens.models.folders import folder_revision
 from senselens.models.load import load
 from senselens.models.resolved import ResolvedModel
 from senselens.models.sizes import estimate_billions
-from senselens.scoring.scorer import local_scorer, open_scorer
+from senselens.scoring.opening import open_scorer
+from senselens.scoring.scorer import local_scorer
 from tiny_models import kept_model, question, resolve_folder, save_tiny
 
 

@@ -10,7 +10,7 @@ from senselens.engines import local
 from senselens.engines.server import ServerEngine
 from senselens.errors import UserError
 from senselens.models.served import PROBES
-from senselens.scoring.scorer import open_scorer
+from senselens.scoring.opening import open_scorer
 from tiny_models import kept_model, question
 
 ITEMS = [question(f"Is {row} a number?", "yes", "not at all", row=row) for row in range(10)]

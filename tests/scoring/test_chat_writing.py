@@ -10,7 +10,8 @@ import senselens
 from senselens.engines.written import answer_in
 from senselens.items import Writing
 from senselens.models.fetch import fetch
-from senselens.scoring.scorer import local_scorer, open_scorer
+from senselens.scoring.opening import open_scorer
+from senselens.scoring.scorer import local_scorer
 from taught import taught_network
 from tiny_models import make_tokenizer, open_question
 

@@ -17,7 +17,7 @@ from senselens.files.progress import Progress
 from senselens.items import read_items, write_items
 from senselens.models.fetch import fetch
 from senselens.scoring import windows
-from senselens.scoring.scorer import open_scorer
+from senselens.scoring.opening import open_scorer
 from senselens.scoring.scores_file import scores_table
 from senselens.tasks import documents, held_out
 from tiny_models import kept_model

@@ -14,7 +14,7 @@ from senselens.engines.server import is_greedy
 from senselens.errors import WARNINGS, UserError
 from senselens.models.served import Echo
 from senselens.scoring.fitting import Window
-from senselens.scoring.scorer import open_scorer
+from senselens.scoring.opening import open_scorer
 from senselens.scoring.scores_file import scores_table
 from tiny_models import forward_pass_scores, kept_model, open_question, question
 

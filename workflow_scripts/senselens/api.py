@@ -26,7 +26,8 @@ from senselens.scoring.compare_tables import compare_tables, question_marks
 from senselens.scoring.graders import ACCURACIES, grade
 from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.lost_text import warn_if_no_bits
-from senselens.scoring.scorer import Scorer, local_scorer, open_scorer
+from senselens.scoring.opening import open_scorer
+from senselens.scoring.scorer import Scorer, local_scorer
 from senselens.scoring.scores_file import scores_table, what_to_ask
 from senselens.statistics.estimate import estimates
 from senselens.statistics.metrics import BITS

@@ -12,7 +12,7 @@ from senselens.items import Item, write_items
 from senselens.models.catalogue import from_folder
 from senselens.models.fetch import fetch_model
 from senselens.scoring.graders import grade
-from senselens.scoring.scorer import open_scorer
+from senselens.scoring.opening import open_scorer
 from senselens.scoring.scores_file import scores_table
 from senselens.stages.accuracy.scores import merge_shards, score_items
 from tiny_models import kept_model, question, with_shots

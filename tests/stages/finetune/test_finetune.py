@@ -18,7 +18,8 @@ from senselens.items import write_items
 from senselens.models.catalogue import find_model
 from senselens.models.fetch import fetch
 from senselens.models.load import load
-from senselens.scoring.scorer import local_scorer, open_scorer
+from senselens.scoring.opening import open_scorer
+from senselens.scoring.scorer import local_scorer
 from senselens.stages.finetune.checkpoint import resolve_checkpoint
 from senselens.stages.finetune.examples import divide, encode_examples, fill_batches
 from senselens.stages.finetune.objective import Objective

@@ -21,6 +21,7 @@ TABLE = "results/tables/{name}.csv"
 VERDICTS = "results/verdicts/{stage}.json"  # typed, for the report. Only the tables are public.
 FIGURES = "results/figures/{stage}"
 REPORT = "results/report.html"
+VIEWER = "results/attention.html"
 SUMMARY = "results/summary.txt"
 SUMMARY_JSON = "results/summary.json"
 EXPORTS = "results/exports"

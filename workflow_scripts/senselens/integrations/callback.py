@@ -9,7 +9,7 @@ import torch
 from transformers import DefaultFlowCallback, Trainer, TrainerCallback
 
 from senselens import api
-from senselens.errors import UserError, warn
+from senselens.errors import UserError, warn, whole_number
 from senselens.integrations.evaluator import Evaluator
 from senselens.integrations.task_list import refuse_unknown_settings
 
@@ -76,8 +76,7 @@ class EvaluationCallback(TrainerCallback):
         **settings: Any,
     ) -> None:
         refuse_unknown_settings(settings, EvaluationCallback, Evaluator)
-        if every is not None and not (isinstance(every, int) and every > 0):
-            raise UserError(f"every is {every!r}. Make it a whole number of steps, at least 1.")
+        every = None if every is None else whole_number("every", every, least=1)
         self.evaluator, self.tokenizer, self.every = Evaluator(tasks, **settings), tokenizer, every
         self.asking: dict[str, Any] = {"chat": chat, "system": system}
         self.model: api.Model | None = None

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from senselens import api
-from senselens.errors import NotANumber, NotApplicable, UserError, each_warning_once, warn
+from senselens.errors import NotANumber, NotApplicable, UserError, each_warning_once, warn, whole_number
 from senselens.files import digest
 from senselens.files.progress import Progress
 from senselens.integrations.folder_writer import FolderWriter
@@ -62,16 +62,6 @@ def flat_figures(graded: Mapping[str, Graded], suites: Sequence[str]) -> dict[st
     return of_tasks(headlines) | of_means(headlines, "") | of_tasks(bits) | means_of_bits
 
 
-def whole_number(name: str, value: Any) -> int | None:
-    """Return a count as an int. A training loop may hold it as a tensor or as a float."""
-    try:
-        if value is None or (not isinstance(value, str) and value >= 0 and int(value) == value):
-            return None if value is None else int(value)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
-        pass
-    raise UserError(f"`{name}` is {value!r}. Make it a whole number, at least 0.")
-
-
 class Evaluator:
     """Scores a model during its training, without changing that training.
 
@@ -116,7 +106,9 @@ class Evaluator:
         """
         if any(Ranks().gather(bool(self.writer) and step is None)):
             raise UserError("With `into`, each call needs its step: evaluate(model, step=step).")
-        return self.score_and_write(model, whole_number("step", step), whole_number("tokens", tokens))
+        step = None if step is None else whole_number("step", step)
+        tokens = None if tokens is None else whole_number("tokens", tokens)
+        return self.score_and_write(model, step, tokens)
 
     def score_and_write(
         self, model: api.Model, step: int | None, tokens: int | None = None, planned_steps: int | None = None

@@ -4,14 +4,13 @@ import sys
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import transformers
 from torch import Tensor, nn
 
 from senselens.engines.custom import CustomEngine
-from senselens.errors import UserError
+from senselens.errors import UserError, whole_number
 from senselens.models import live
 from senselens.models.custom import (
     SHORTEST_ROW,
@@ -93,11 +92,8 @@ def scorer_in_memory(
             f"A {type(network).__name__} cannot be scored. Give a name, a folder, a torch module, or a "
             "function from token ids to logits."
         )
-    for name, value, least in (("window", window, SHORTEST_ROW), ("bos", bos, 0)):
-        if value is not None and (
-            isinstance(value, bool) or not isinstance(value, Integral) or value < least
-        ):
-            raise UserError(f"`{name}` is {value!r}. Make it a whole number, at least {least}.")
+    window = None if window is None else whole_number("window", window, SHORTEST_ROW)
+    bos = None if bos is None else whole_number("bos", bos)
     tokenizer, inner = usable_tokenizer(tokenizer, spec, bos), live.unwrapped(network)
     if any(map(live.is_library_class, type(inner).__mro__)):
         try:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from senselens.errors import WARNINGS, warn
 from senselens.models.resolved import ResolvedModel
 from senselens.models.spec import Precision
-from senselens.scoring.scorer import Scorer, open_scorer
+from senselens.scoring.opening import open_scorer
+from senselens.scoring.scorer import Scorer
 from senselens.scoring.workers import useful_workers
 
 

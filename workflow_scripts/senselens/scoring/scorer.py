@@ -12,8 +12,6 @@ from senselens.engines.engine import Engine, Heads, Reply, Request, joined
 from senselens.errors import NotANumber, UserError
 from senselens.files.progress import Progress
 from senselens.items import Item, Writing, shot_count
-from senselens.models.resolved import ResolvedModel
-from senselens.models.spec import Precision
 from senselens.scoring.cache import key_of, open_cache
 from senselens.scoring.encode import Encoded, Encoder, TextEncoder
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
@@ -195,18 +193,3 @@ def local_scorer(model: "Model", *, cached: bool = False, **engine_options: Any)
     from senselens.engines.local import LocalEngine
 
     return Scorer(model.name, LocalEngine(model, **engine_options), Encoder(model, cached), cached)
-
-
-def open_scorer(resolved: ResolvedModel, precision: Precision = "float32", eager: bool = False) -> Scorer:
-    """Load a model of any kind, or connect to its server, and return its scorer."""
-    if resolved.loader:
-        from senselens.scoring.loader import scorer_from_loader
-
-        return scorer_from_loader(resolved)
-    if resolved.place == "server":
-        from senselens.engines.server import ServerEngine
-
-        return Scorer(resolved.name, ServerEngine(resolved), TextEncoder(resolved), cached=True)
-    from senselens.models.load import load
-
-    return local_scorer(load(resolved, precision, eager=eager), cached=True)

@@ -9,7 +9,7 @@ from senselens.files import read_jsonl, write_jsonl
 from senselens.items import Item
 
 Answer = Literal["same", "flipped", "unknown"]
-ANSWERS = {"same": "stays", "flipped": "flips", "unknown": "unknown"}  # as the report says them
+ANSWERS = ("same", "flipped", "unknown")  # what an edit does to the correct answer
 
 
 @dataclass(frozen=True)

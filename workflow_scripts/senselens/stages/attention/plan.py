@@ -10,7 +10,6 @@ from senselens.study.study import Study, needs_weights
 MAPS = "results/attention/{task}/{model}.npz"
 HEAD_SCORES_FILE = "results/heads/{model}.csv"
 INDUCTION = "results/heads/{model}.npz"
-VIEWER = "results/attention.html"
 
 
 class Settings(StageSettings):

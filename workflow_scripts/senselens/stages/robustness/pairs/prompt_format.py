@@ -1,4 +1,4 @@
-"""Prompt format: other spellings of the prompt around the same question. The answer stays.
+"""Prompt format: other spellings of the prompt around the same question. The correct answer is the same.
 
 A prompt without a label such as `Question:` opens with a line break, a space or a dash instead.
 """
@@ -12,6 +12,7 @@ from senselens.tasks.pairs import Pair
 
 from .context import EditContext
 
+EDIT = "the prompt is formatted a little differently"
 NEEDS = "a prompt"
 
 LABEL = re.compile(r"(?m)^([^\W\d_][\w ]*)([:：])")  # such as "Question:"
@@ -33,11 +34,11 @@ def change(item: Item, editing: EditContext) -> list[Pair] | str:
     if not item.prompt:
         return "no prompt"
     template, cue = without_cue(item.template) if item.lettered else (item.template, "")
-    spelt = {
+    templates = {
         name: spell(template)
         for name, spell in (WITH_LABELS if LABEL.search(template) else WITHOUT_LABELS).items()
     }
-    names = {text: name for name, text in reversed(spelt.items()) if text != template}
+    names = {text: name for name, text in reversed(templates.items()) if text != template}
     return [
         Pair(item, replace(item, template=text + cue), "prompt-format", "same", name)
         for text, name in reversed(names.items())

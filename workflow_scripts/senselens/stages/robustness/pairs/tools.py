@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from senselens.errors import UserError
@@ -20,6 +21,7 @@ WORD_STARTS = ("Ġ", "▁")  # byte-level BPE, SentencePiece
 
 
 def load(folder: Path, auto_class: Any, role: str) -> tuple[Any, Any]:
+    """Return the tokenizer and the model in a folder. `role` names the kind of model in an error."""
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder)
         with overridden([without_hub_kernels(str(folder))]):
@@ -33,30 +35,41 @@ def load(folder: Path, auto_class: Any, role: str) -> tuple[Any, Any]:
     return tokenizer, model.eval()
 
 
-class CachedProjection(torch.nn.Module):
-    """DeBERTa projects its relative positions on every call, which costs more than a sentence does."""
+class NearPositions:
+    """A faster stand-in for the step in which a DeBERTa layer adds its relative positions to the attention.
 
-    def __init__(self, projection: torch.nn.Module, rows: int) -> None:
-        super().__init__()
-        self.projection, self.rows = projection, rows
-        self.table = self.projected = torch.empty(0)
+    transformers projects all 512 positions on every call, and compares every token with each of them. A short
+    text uses only a few dozen. So they are projected once, and each call gets only those that it uses.
+    """
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if inputs.shape[:2] != (1, self.rows):
-            return self.projection(inputs)
-        if not torch.equal(inputs, self.table):
-            self.table, self.projected = inputs, self.projection(inputs)
-        return self.projected
+    def __init__(self, attention: Any) -> None:
+        self.attention, self.position_bias = attention, attention.disentangled_attention_bias
+        self.projected: dict[torch.nn.Module, Tensor] = {}  # [1, position, width], by the layer that made it
+
+    def __call__(self, queries: Tensor, keys: Tensor, distances: Tensor, table: Tensor, scale: int) -> Tensor:
+        attention, middle = self.attention, self.attention.pos_ebd_size  # the row of distance 0
+        if not self.projected:
+            layers = attention.query_proj, attention.key_proj
+            self.projected = {layer: layer(table[None, : 2 * middle]) for layer in layers}
+        reach = min(middle, int(distances.abs().max()) + 1)
+        near = slice(middle - reach, middle + reach)
+        lookups = [
+            (layer, "forward", lambda _, rows=rows: rows[:, near]) for layer, rows in self.projected.items()
+        ]
+        with overridden([(attention, "pos_ebd_size", reach), *lookups]):
+            return self.position_bias(queries, keys, distances, table[near], scale)
 
 
-def cache_position_projections(model: Any) -> None:
-    for layer in list(model.modules()):
-        if getattr(layer, "share_att_key", False) and hasattr(layer, "pos_ebd_size"):
-            layer.query_proj = CachedProjection(layer.query_proj, 2 * layer.pos_ebd_size)
-            layer.key_proj = CachedProjection(layer.key_proj, 2 * layer.pos_ebd_size)
+def use_near_positions(model: Any) -> None:
+    """Give each DeBERTa layer a `NearPositions`. Any other model stays as it is."""
+    for module in model.modules():
+        if getattr(module, "share_att_key", False) and hasattr(module, "pos_ebd_size"):
+            module.disentangled_attention_bias = NearPositions(module)
 
 
 class EntailmentModel:
+    """The judge, which says whether one text follows from another."""
+
     def __init__(self, folder: Path) -> None:
         self.tokenizer, self.model = load(folder, AutoModelForSequenceClassification, "an entailment model")
         labels = {name.lower(): int(index) for index, name in self.model.config.id2label.items()}
@@ -65,12 +78,12 @@ class EntailmentModel:
                 f"The judge in {folder} has the labels {', '.join(labels)}. "
                 "Choose a model with the labels entailment and contradiction."
             )
-        cache_position_projections(self.model)
+        use_near_positions(self.model)
         self.columns = [labels[name] for name in Verdict._fields]
 
     @torch.inference_mode()
     def relate(self, claims: Sequence[tuple[str, str]]) -> list[Verdict]:
-        """For each premise and hypothesis, the probabilities that it follows, and that it contradicts."""
+        """Return how likely each hypothesis is to follow from its premise, and to contradict it."""
         premises, hypotheses = map(list, zip(*claims, strict=True))
         batch = self.tokenizer(premises, hypotheses, padding=True, return_tensors="pt")
         with overridden(fast_kernels(self.model)):
@@ -79,6 +92,8 @@ class EntailmentModel:
 
 
 class MaskedModel:
+    """The proposer, which says what words fit a gap."""
+
     def __init__(self, folder: Path) -> None:
         self.tokenizer, self.model = load(folder, AutoModelForMaskedLM, "a masked language model")
         vocabulary = self.tokenizer.get_vocab()
@@ -96,30 +111,33 @@ class MaskedModel:
 
     @torch.inference_mode()
     def fill(self, texts: Sequence[str]) -> list[dict[str, float]]:
-        """For each text with one GAP, the whole words that fit there, with their probabilities."""
+        """Return, for each text with one GAP, the whole words that fit there, with their probabilities."""
         mask = self.tokenizer.mask_token  # an item may quote it, or GAP
         masked = [text.replace(mask, "mask").replace(GAP, mask, 1) for text in texts]
         batch = self.tokenizer(masked, padding=True, return_tensors="pt")
         gaps = batch["input_ids"] == self.tokenizer.mask_token_id
         # Only the gaps are projected onto the vocabulary: [texts, tokens, width] -> [texts, width].
-        only_gaps = self.model.get_output_embeddings().register_forward_pre_hook(lambda _, x: x[0][gaps])
+        only_gaps = self.model.get_output_embeddings().register_forward_pre_hook(
+            lambda _, inputs: inputs[0][gaps]
+        )
         with only_gaps, overridden(fast_kernels(self.model)):
             probabilities = self.model(**batch).logits.softmax(-1)[:, self.ids]
         fillings = []
         for row in probabilities:
-            kept = (row >= LEAST_PROBABILITY).nonzero()[:, 0]
+            likely = (row >= LEAST_PROBABILITY).nonzero()[:, 0]
             fillings.append(
-                {self.words[i]: p for i, p in zip(kept.tolist(), row[kept].tolist(), strict=True)}
+                {self.words[i]: p for i, p in zip(likely.tolist(), row[likely].tolist(), strict=True)}
             )
         return fillings
 
     @cached_property
     def directions(self) -> torch.Tensor:
+        """[word, width]: each lower-case word's embedding, centred and of length 1."""
         vectors = self.model.get_input_embeddings().weight.detach()[self.lower_ids]
         return torch.nn.functional.normalize(vectors - vectors.mean(0), dim=1)
 
     def neighbours(self, words: Sequence[str]) -> list[dict[str, float]]:
-        """For each word, those nearest to it out of context, with their cosine similarities."""
+        """Return, for each word, the words nearest to it out of context, with their cosine similarities."""
         known = [word for word in words if word in self.places]
         similarities = self.directions[[self.places[word] for word in known]] @ self.directions.T
         cosines, places = similarities.topk(min(NEIGHBOURS + 1, len(self.lower)))

@@ -14,7 +14,8 @@ from senselens.models.blend import Blend
 from senselens.models.layouts import saved_checkpoints
 from senselens.models.load import load
 from senselens.scoring.graders import answer_items
-from senselens.scoring.scorer import local_scorer, open_scorer
+from senselens.scoring.opening import open_scorer
+from senselens.scoring.scorer import local_scorer
 from senselens.stages.finetune.checkpoint import resolve_checkpoint
 from senselens.stages.finetune.examples import divide
 from senselens.stages.finetune.fit_blend import fitted_mix
