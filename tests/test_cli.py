@@ -87,7 +87,7 @@ def test_run_hands_its_arguments_to_snakemake_and_finds_the_bundled_studies(monk
     monkeypatch.setattr(command.signal, "signal", MagicMock())
     CliRunner().invoke(cli.app, ["run", "-np", "--configfile", "studies/paper.yaml", "--", "accuracy"])
     assert started.call_args.args[0][3:] == [
-        *("--snakefile", str(ROOT / "Snakefile"), "-np"),
+        *("--snakefile", str(ROOT / "Snakefile"), "--cores=all", "-np"),
         *("--configfile", str(ROOT / "studies/paper.yaml"), "--", "accuracy"),
     ]
 

@@ -10,8 +10,9 @@ from contextlib import suppress
 import pytest
 
 from senselens.errors import UserError
+from senselens.files import write_text
 from senselens.workflow import command
-from senselens.workflow.command import wants_snakemakes_output
+from senselens.workflow.command import default_cores, wants_snakemakes_output
 from small_study import SENSELENS, write_questions
 
 RUN = [SENSELENS, "run", "--cores", "2"]
@@ -92,3 +93,13 @@ def test_a_jobs_warning_is_shown_once_and_its_other_output_is_not(study):
 )
 def test_flags_that_ask_for_snakemakes_output(arguments, wants):
     assert wants_snakemakes_output(arguments.split()) == wants
+
+
+def test_all_cores_are_used_unless_a_flag_or_a_profile_decides(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SNAKEMAKE_PROFILE", raising=False)
+    assert default_cores(["-n", "accuracy", "--config", "models=out/"]) == ["--cores=all"]
+    for arguments in ("-c2", "--cores 1", "-kj 4", "--jobs=4", "--profile profiles/slurm", "-e slurm"):
+        assert not default_cores(arguments.split())
+    write_text(tmp_path / "profiles/default/config.yaml", "keep-going: true\ncores: 3\n")
+    assert not default_cores([])

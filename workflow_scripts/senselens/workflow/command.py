@@ -28,6 +28,11 @@ QUIET_FLAGS = re.compile(
     r"|(set-|default-)?resources|set-threads|sdm|software-deployment-method|use-conda)(=.*)?",
     re.DOTALL,
 )
+# Flags that say how many jobs run at once, or where. A short one may follow others, as in -kj4.
+RESOURCE_FLAGS = re.compile(
+    r"-[A-Za-z]*[cje](\d*|all|unlimited)|--(cores|jobs|executor|(workflow-)?profile)(=.*)?"
+)
+RESOURCE_KEYS = re.compile(r"^(cores|jobs|executor):", re.MULTILINE)  # the same in a profile
 
 
 def bundled(argument: str) -> str:
@@ -41,6 +46,20 @@ def bundled(argument: str) -> str:
 
 def wants_snakemakes_output(arguments: Sequence[str]) -> bool:
     return any(word.startswith("-") and not QUIET_FLAGS.fullmatch(word) for word in arguments)
+
+
+def default_cores(arguments: Sequence[str]) -> list[str]:
+    """Return the flag for all cores, unless an argument or a profile decides how many jobs run at once.
+
+    The workflow's own profile cannot hold this default, because it would overrule --jobs and other profiles.
+    """
+    profiles = Path("profiles/default").glob("*.yaml")
+    is_decided = (
+        any(map(RESOURCE_FLAGS.fullmatch, arguments))
+        or os.environ.get("SNAKEMAKE_PROFILE")
+        or any(RESOURCE_KEYS.search(profile.read_text(encoding="utf-8")) for profile in profiles)
+    )
+    return [] if is_decided else ["--cores=all"]
 
 
 class Command:
@@ -59,6 +78,7 @@ class Command:
             *logger,
             "--snakefile",
             f"{WORKFLOW}/Snakefile",
+            *default_cores(words),
             *words,
         ]
         self.notes_file = notes_file

@@ -3,8 +3,6 @@
 It has no model to run, so it calls the accuracy stage's steps in this process, and starts no Snakemake.
 """
 
-import glob
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -27,7 +25,6 @@ from senselens.files.paths import (
     wildcards_of,
 )
 from senselens.models.folders import step_in
-from senselens.results.logs import usable_name
 from senselens.stages.accuracy.figures import accuracy_figures
 from senselens.stages.accuracy.plan import ACCURACY, ANSWERS, TABLE_NAMES
 from senselens.stages.accuracy.tables import accuracy_tables
@@ -37,9 +34,9 @@ from senselens.study.config_errors import config_error, describe
 from senselens.study.manifest import for_stage, manifest_of
 from senselens.study.study import Study
 from senselens.tasks.splits import make_items, part_and_shots
+from senselens.workflow.path_names import distinct_names
 from senselens.workflow.report import write_report
 
-SEPARATORS = "-_. "
 SIGNS_OF_A_STUDY = (".snakemake", "results/scores", HISTORY)
 
 
@@ -58,26 +55,11 @@ def working_in(directory: Path | None, paths: Sequence[str]) -> Iterator[list[st
         yield named
 
 
-def name_for(text: str, depth: int) -> str:
-    """Return a name from the last parts of a path. A pattern's ends before it, so logs/new-s* gives new."""
-    path = user_path(text).absolute()
-    parts = [*path.resolve().parts[1:-1], path.stem if path.is_file() else path.resolve().name]
-    if first := next(
-        (at for at, part in enumerate(parts) if glob.has_magic(part) and not path.exists()), None
-    ):
-        start = re.split(r"[*?[]", parts[first])[0]
-        start = re.sub(r"(^|[-_.])(s|seed|run|step|checkpoint)?[-_=]?$", "", start)
-        parts = [*parts[:first], *filter(None, [start.strip(SEPARATORS)])]
-    return usable_name("-".join(parts[-depth:]))
-
-
 def entries_for(paths: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Yield the entry that a config would have for each path. A pattern is seeds, unless it matches steps."""
     if len({user_path(text).resolve() for text in paths}) < len(paths):
         raise UserError("One folder is given twice. Give the reference first, and then the others.")
-    by_depth = ([name_for(text, depth) for text in paths] for depth in (1, 2, 3))
-    numbered = [f"{name_for(text, 1)}-{number}" for number, text in enumerate(paths, start=1)]
-    for text, name in zip(paths, next((x for x in by_depth if len(set(x)) == len(x)), numbered), strict=True):
+    for text, name in zip(paths, distinct_names(paths), strict=True):
         matches = [] if user_path(text).exists() else matching_paths(user_path(text))
         if not (matches or user_path(text).exists()):
             raise UserError(f"There is no file or folder {text}. Correct the path.")

@@ -12,6 +12,7 @@ from senselens.errors import UserError
 from senselens.stages import STAGES
 from senselens.study.config import Config, Many
 from senselens.study.config_errors import config_error, describe
+from senselens.workflow.short_forms import with_full_entries
 
 LISTS = ("models", "tasks", "finetune", "pairs")  # the keys whose entries can be mappings
 NAMES = tuple(stage.name for stage in STAGES)
@@ -72,6 +73,6 @@ def read_config(files: Iterable[Path], overrides: Mapping[str, Any]) -> Config:
     with_a_section = [name for name in NAMES if merged.get(name) not in (None, [])]
     merged.setdefault("stages", list(dict.fromkeys(["accuracy", *with_a_section])))
     try:
-        return WholeConfig.model_validate(merged)
+        return WholeConfig.model_validate(with_full_entries(merged))
     except ValidationError as error:
         raise config_error(describe(error, WholeConfig)) from None
