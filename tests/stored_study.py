@@ -1,6 +1,6 @@
 """Runs the steps of a study of results in this process, without Snakemake."""
 
-from functools import partial
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -44,9 +44,13 @@ def written_results(**more):
     return SimpleNamespace(text=text, page=page, json=read_json(Path(SUMMARY_JSON)), **tables, **more)
 
 
+def without_figures():
+    return patch("senselens.workflow.compare.accuracy_figures")
+
+
 def compare(*arguments, status=0):
     """Run `senselens compare` without its figures. A refusal gives its message instead of results."""
-    with patch("senselens.workflow.compare.write_results", partial(write_results, draws=False)):
+    with without_figures():
         done = CliRunner().invoke(app, ["compare", *map(str, arguments)], catch_exceptions=False)
     assert done.exit_code == status, done.output
     printed = " ".join(done.output.split())
@@ -55,5 +59,7 @@ def compare(*arguments, status=0):
 
 def run_study(draws=False, **config):
     study = plan(**config)
-    write_results(study, score_models(study), draws)
+    score_models(study)
+    with nullcontext() if draws else without_figures():
+        write_results(study)
     return written_results(study=study)

@@ -95,18 +95,18 @@ def write_items_files(study: Study) -> Iterator[Path]:
             write_text(path, "")
 
 
-def write_results(study: Study, scores: Sequence[Path] = (), draws: bool = True) -> None:
-    """Write the tables, the figures and the report of a study whose `scores` files exist already."""
+def write_results(study: Study) -> None:
+    """Write the tables, the figures and the report of a study whose scores exist already."""
     WARNINGS.clear()
-    items, manifest = list(write_items_files(study)), manifest_of(study)
-    tables, typed = [Path(TABLE.format(name=x)) for x in TABLE_NAMES], Path(VERDICTS.format(stage="accuracy"))
+    items, scores = list(write_items_files(study)), list(map(Path, study.judged_scores_files()))
+    tables = [Path(TABLE.format(name=name)) for name in TABLE_NAMES]
+    verdicts, figures = Path(VERDICTS.format(stage="accuracy")), Path(FIGURES.format(stage="accuracy"))
+    manifest = manifest_of(study)
     with_stored = for_stage(manifest, study, "accuracy", reads_stored=True)
-    accuracy_tables(tables, Path(ANSWERS), typed, list(scores), with_stored, items)
-    figures = [Path(FIGURES.format(stage="accuracy"))] if draws else []
-    for folder in figures:
-        accuracy_figures(folder, typed)
-    for path in (*tables, *figures):  # An earlier run may have left its own there.
+    accuracy_tables(tables, Path(ANSWERS), verdicts, scores, with_stored, items)
+    accuracy_figures(figures, verdicts)
+    for path in (*tables, figures):  # An earlier run may have left its provenance there.
         write_provenance(path)
     page, summary, as_json, exports = map(Path, (REPORT, SUMMARY, SUMMARY_JSON, EXPORTS))
-    inputs, notices = [*tables, typed, *figures, *scores, *items], [*study.notices, *WARNINGS]
+    inputs, notices = [*tables, verdicts, figures, *scores, *items], [*study.notices, *WARNINGS]
     write_report(page, summary, as_json, exports, inputs, ["accuracy"], study.skipped(), manifest, notices)
