@@ -50,7 +50,8 @@ BY_LENGTH = {
 def unpacked(release, folder):
     archive = ["git", "archive", "--output", folder / "released.tar", RELEASES[release]]
     subprocess.run(archive, cwd=ROOT, check=True)
-    shutil.unpack_archive(folder / "released.tar", folder / "released", filter="data")
+    (folder / "released").mkdir()
+    subprocess.run(["tar", "-xf", folder / "released.tar", "-C", folder / "released"], check=True)
     return folder / "released"
 
 
