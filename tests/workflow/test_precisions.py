@@ -75,6 +75,7 @@ def plan(monkeypatch):
             stated_resource=stated.get,
             resource=lambda name, default: stated[name] if name in stated else default(),
             after_success=lambda _: None,
+            run_within=lambda _: None,
             judge_by_content=lambda *_: None,
         )
         monkeypatch.setattr(execution, "Snakemake", lambda _: stand_in)

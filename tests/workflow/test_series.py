@@ -4,7 +4,7 @@ import shutil
 import signal
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 
 import psutil
 import pytest
@@ -14,8 +14,10 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import senselens
+from senselens.errors import UserError
 from senselens.files import read_csv, read_json
 from senselens.files.disk_id import disk_id
+from senselens.workflow.folder_lock import only_run_in_folder
 from small_study import SENSELENS, planned, snakemake
 from tiny_models import kept_model, make_tokenizer
 from trainer_folder import TASK, Trainer
@@ -104,7 +106,11 @@ def test_history_stays_through_a_kill_and_through_checkpoints_that_are_not_a_num
         wait_for(lambda _: any(tmp_path.glob("logs/models/*")))
         processes = [run, *run.children(recursive=True)]
         processes[1].suspend()  # Snakemake itself
-        assert "cannot be locked" in snakemake(tmp_path, check=False).stdout
+        log = (tmp_path / "logs/snakemake.log").read_text()
+        second = finished(tmp_path)
+        assert second.returncode == 1 and "unlock" not in second.stdout
+        assert f"Another run is at work in this folder (process {processes[1].pid} on" in second.stdout
+        assert (tmp_path / "logs/snakemake.log").read_text() == log
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -122,6 +128,8 @@ def test_history_stays_through_a_kill_and_through_checkpoints_that_are_not_a_num
     with started(tmp_path, "--watch") as (run, wait_for):
         wait_for(lambda said: "Waiting for" in said)
         assert (tmp_path / "said.txt").read_text().count("not a number") == 1
+        with chdir(tmp_path), pytest.raises(UserError, match="Another run"), only_run_in_folder():
+            pytest.fail("A watch keeps its folder while it waits.")
         assert list(read_csv(tmp_path / SUMMARY)["value"]) == list(before["value"])
         assert any(tmp_path.glob("results/history/run/200-*/held/*"))  # for another attempt
         assert "has been deleted" in (tmp_path / "results/report.html").read_text()

@@ -22,15 +22,22 @@ BAR = "{percentage:3.0f}% [{bar:20}] {remaining} left, {desc}"
 
 
 class LogHandler(LogHandlerBase):
+    """Turns Snakemake's log records into the bar and a few lines, and writes all of them to the log."""
+
     writes_to_stream, writes_to_file = True, False
     has_filter, has_formatter, needs_rulegraph = False, False, False
 
     def __post_init__(self) -> None:
         self.bar: Any = None
-        self.waiting: dict[str, float] = {}  # the expected seconds of each job that has not finished
+        self.job_count = 0
+        # Jobs are known by their first output. One that has failed stays unfinished.
+        self.unfinished: dict[str, float] = {}  # the expected seconds of each
+        self.failed: set[str] = set()
         self.running: dict[int, tuple[str, Path]] = {}  # by job id: its first output, and its progress file
-        self.count, self.said, self.errors = 0, set[str](), list[str]()
-        self.is_logging, self.is_ended = False, threading.Event()
+        self.shown_texts: set[str] = set()
+        self.errors: list[str] = []
+        self.unlogged: list[str] = []
+        self.has_folder, self.is_logging, self.is_ended = False, False, threading.Event()
 
     def emit(self, record: Any) -> None:
         if not self.common_settings.dryrun:  # which leaves the last run's files as they are
@@ -43,7 +50,7 @@ class LogHandler(LogHandlerBase):
         elif getattr(record, "expected_seconds", None):
             self.begin(record.expected_seconds)
         elif getattr(record, "kept", None):  # the output of a planned job that need not run
-            self.waiting.pop(record.kept, None)
+            self.unfinished.pop(record.kept, None)
         elif event == LogEvent.RUN_INFO and self.common_settings.dryrun:
             jobs = ", ".join(f"{count} {rule}" for rule, count in record.stats.items() if rule != "total")
             self.say(
@@ -53,10 +60,11 @@ class LogHandler(LogHandlerBase):
             progress_file = Path(f"{record.log[0]}.progress")
             progress_file.unlink(missing_ok=True)
             self.running[record.jobid] = (record.output[0], progress_file)
+            self.failed.discard(record.output[0])  # It may be a second attempt.
         elif event == LogEvent.JOB_FINISHED:
-            self.say_warnings(self.end_job(record.job_id))
-        elif event == LogEvent.JOB_ERROR:  # The job's provenance file is still that of an earlier run.
-            self.end_job(record.jobid)
+            self.end_job(record.job_id, has_failed=False)
+        elif event == LogEvent.JOB_ERROR:
+            self.end_job(record.jobid, has_failed=True)
         elif record.levelno >= logging.ERROR:
             self.errors.append(record.getMessage())
         elif record.getMessage().startswith("Nothing to be done"):
@@ -66,23 +74,30 @@ class LogHandler(LogHandlerBase):
             self.say(f"Nothing to be done: what you asked for is up to date.{report}")
 
     def write_to_log(self, record: logging.LogRecord) -> None:
+        """Add a record to the log. Until the workflow starts it waits, as the log may be another run's."""
+        self.unlogged.append(self.format(record))
+        self.has_folder |= getattr(record, "event", None) == LogEvent.WORKFLOW_STARTED
+        if not self.has_folder:
+            return
+        lines, self.unlogged = self.unlogged, []
         with suppress(OSError):  # if the disk is full, the jobs will say so
             LOG.parent.mkdir(exist_ok=True)
             with LOG.open("a" if self.is_logging else "w", encoding="utf-8") as log:
                 self.is_logging = True
-                print(self.format(record), file=log)
+                print(*lines, sep="\n", file=log)
 
     def say(self, text: str) -> None:
-        """A fault that many checkpoints share is said once."""
+        """Show a text, unless it was shown before. A fault that many checkpoints share is said once."""
         from senselens.errors import without_steps
 
-        if without_steps(text) not in self.said:
-            self.said.add(without_steps(text))
+        if without_steps(text) not in self.shown_texts:
+            self.shown_texts.add(without_steps(text))
             tqdm.write(text)
             sys.stdout.flush()
 
     def begin(self, seconds: dict[str, float]) -> None:
-        self.waiting, self.count = dict(seconds), len(seconds)
+        """Start the bar. `seconds` has the expected time of each job, by its first output."""
+        self.unfinished, self.job_count = dict(seconds), len(seconds)
         screen = sys.stdout if sys.stdout.isatty() else io.StringIO()
         total, (columns, rows) = sum(seconds.values()), shutil.get_terminal_size()
         self.bar = tqdm(
@@ -90,7 +105,7 @@ class LogHandler(LogHandlerBase):
         )
 
         def keep_drawing() -> None:
-            """Where the output is no terminal, as in a cluster's log, each tenth of the work gets a line."""
+            """Redraw the bar. Without a terminal, as on a cluster, print a line for each tenth."""
             tenths = 0
             while not self.is_ended.wait(0.5):
                 self.draw()
@@ -100,30 +115,41 @@ class LogHandler(LogHandlerBase):
         threading.Thread(target=keep_drawing, daemon=True).start()
 
     def draw(self) -> None:
-        left, running = dict(self.waiting), list(self.running.values())  # another thread changes these
+        """Update the bar. Only finished jobs count as done, so it is full only if all of them succeed."""
+        # These are copies, because another thread changes them.
+        seconds_left, running, failed = dict(self.unfinished), list(self.running.values()), set(self.failed)
         under_way = []  # Of the jobs that share a process, only one is at work.
         for output, progress_file in running:
             with suppress(OSError, ValueError, KeyError):  # the job has not said how far it is
-                left[output] *= 1 - float(progress_file.read_text(encoding="utf-8"))
-                under_way += [output] if left[output] else []
-        named = under_way or [output for output, _ in running if left.get(output)]
-        now = [f", now {output.removeprefix('results/')}" for output in named]
-        self.bar.n = max(self.bar.n, self.bar.total - sum(left.values()))
-        self.bar.set_description_str(f"{self.count - len(left)} of {self.count} jobs{''.join(now[:1])}")
+                seconds_left[output] *= 1 - float(progress_file.read_text(encoding="utf-8"))
+                under_way += [output] if seconds_left[output] else []
+        total = self.bar.total
+        seconds_failed = sum(seconds_left.get(output, 0) for output in failed)
+        most_done = min(total - seconds_failed, 0.99 * total) if seconds_left else total
+        self.bar.n = min(max(self.bar.n, total - sum(seconds_left.values())), most_done)
+        parts = [f"{self.job_count - len(seconds_left)} of {self.job_count} jobs"]
+        if failed:
+            parts.append(f"{len(failed)} failed")
+        if current := under_way or [output for output, _ in running if seconds_left.get(output)]:
+            parts.append(f"now {current[0].removeprefix('results/')}")
+        self.bar.set_description_str(", ".join(parts))
 
-    def end_job(self, job_id: int) -> str | None:
-        """Take a job off the bar, and return its first output."""
+    def end_job(self, job_id: int, has_failed: bool) -> None:
+        """Note on the bar that a job has ended. If it has succeeded, show its warnings."""
         if job_id not in self.running:
-            return None
+            return
         output, progress_file = self.running.pop(job_id)
         progress_file.unlink(missing_ok=True)
-        self.waiting.pop(output, None)
-        return output
+        if has_failed:  # Its provenance file, which has the warnings, is still that of an earlier run.
+            self.failed.add(output)
+        else:
+            self.unfinished.pop(output, None)
+            self.say_warnings(output)
 
-    def say_warnings(self, output: str | None) -> None:
+    def say_warnings(self, output: str) -> None:
         from senselens.files import provenance_if_any
 
-        for text in provenance_if_any(Path(output)).get("printed_warnings", ()) if output else ():
+        for text in provenance_if_any(Path(output)).get("printed_warnings", ()):
             self.say(f"Warning: {text}")
 
     def end(self) -> None:
@@ -132,7 +158,7 @@ class LogHandler(LogHandlerBase):
             self.bar.close()
 
     def close(self) -> None:
-        """If the workflow has not said how it ended, Snakemake's own errors must."""
+        """Print Snakemake's own errors, unless the workflow has said how it ended."""
         if self.errors and not self.is_ended.is_set():
             print(*self.errors, sep="\n", file=sys.stderr)
         self.end()

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from senselens.errors import STORAGE_MENDS, UserError, file_message
 from senselens.files.code_hash import PACKAGE
+from senselens.workflow.folder_lock import only_run_in_folder
 from senselens.workflow.gate import judge
 from senselens.workflow.launch import QUIET
-from senselens.workflow.process import OWNER_VARIABLE, StopSignals, end_with_all_jobs
 from senselens.workflow.run_notes import NOTES_VARIABLE, WATCH_VARIABLE, read_notes, write_notes
+from senselens.workflow.stopping import OWNER_VARIABLE, StopSignals, end_with_all_jobs
 from senselens.workflow.watch import watch
 
 # A wheel carries the workflow inside the package. In a checkout it lies at the root.
@@ -126,7 +127,8 @@ def run_snakemake(given: Sequence[str]) -> int:
         try:
             StopSignals().listen()
             if is_watching:
-                return watch(command.run, notes_file, has_gate)
+                with only_run_in_folder():
+                    return watch(command.run, notes_file, has_gate)
             status, notes = command.run(), read_notes(notes_file)
             return judge(folder, notes).announce() if has_gate and (not status or notes.failures) else status
         except KeyboardInterrupt:

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import distribution
@@ -28,15 +29,16 @@ from senselens.study.resources import CORE_FLOPS, GPU_GIGABYTES, Work
 from senselens.study.study import Study, has_head
 from senselens.workflow import failures, holding, launch, staleness, warm
 from senselens.workflow.arguments import remove_unused_argument_files, shortened_arguments
+from senselens.workflow.folder_lock import only_run_in_folder
 from senselens.workflow.internals import Job, Snakemake
 from senselens.workflow.joint_jobs import Joining, Machine, loaded_model
 from senselens.workflow.local_gpus import find_gpus
 from senselens.workflow.members import take_members
 from senselens.workflow.precisions import Precisions
-from senselens.workflow.process import OWNER_VARIABLE, end_with_owner
 from senselens.workflow.read_config import read_config
 from senselens.workflow.run_notes import NOTES_VARIABLE, WAITING, WATCH_VARIABLE, note
 from senselens.workflow.scheduling import JointScheduling, keep_one_timer
+from senselens.workflow.stopping import OWNER_VARIABLE, end_with_owner
 from senselens.workflow.terminal import tell
 
 WorkOf = Callable[..., Work]  # from the study and a job's wildcards
@@ -147,6 +149,10 @@ class Execution:
             with without_traceback():
                 self.note_plan(config_files)
             snakemake.after_success(lambda: self.finish(Path(REPORT) in snakemake.planned_files()))
+            # A dry run writes no result, and a watch has the folder from its start to its end.
+            snakemake.run_within(
+                nullcontext if snakemake.is_dry_run or self.is_watched else only_run_in_folder
+            )
             is_stale = partial(staleness.is_stale, study)
             check_target = partial(staleness.check_target, study)
             snakemake.judge_by_content(is_stale, staleness.declared_output, check_target)

@@ -4,10 +4,9 @@ Snakemake has no public way to judge results by content, or to list the jobs tha
 """
 
 import argparse
-import fcntl
 import shlex
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,7 @@ from snakemake.logging import logger
 
 from senselens.errors import without_traceback
 from senselens.workflow import launch
-from senselens.workflow.process import StopSignals
-
-ALIVE = Path(".snakemake/senselens/alive")
+from senselens.workflow.stopping import StopSignals
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +116,6 @@ class Snakemake:
             for target in dag.targetfiles:
                 for rule in (rule for rule in dag.rules if rule.is_producer(target)):
                     check_target(rule.get_wildcards(target))
-            self.remove_dead_locks()
             build_dag()
 
         workflow._build_dag = build_dag_by_content
@@ -164,16 +160,21 @@ class Snakemake:
         """
         self.stop_signals.listen()
 
-    def remove_dead_locks(self) -> None:
-        """Snakemake's locks outlive a kill. The system's own lock does not, so it shows who is alive."""
-        ALIVE.parent.mkdir(parents=True, exist_ok=True)
-        self.alive = ALIVE.open("w")
-        with suppress(OSError):  # another run is alive, or this file system has no locks
-            fcntl.flock(self.alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for lock in Path(".snakemake/locks").glob("*.lock"):
-                lock.unlink()
-        with suppress(OSError):
-            fcntl.flock(self.alive, fcntl.LOCK_SH)
+    def run_within(self, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        """Plan and run the jobs inside `guard`, which takes the place of Snakemake's locks.
+
+        Those outlive a kill, and their message advises a second run to remove them.
+        """
+        workflow, execute = self.workflow, self.workflow.execute
+
+        def execute_within_guard(*arguments: Any, **options: Any) -> None:
+            workflow.execution_settings.lock = False
+            with ExitStack() as guarded:
+                with without_traceback():
+                    guarded.enter_context(guard())
+                execute(*arguments, **options)
+
+        workflow.execute = execute_within_guard
 
     def inputs_of(self, rules: Iterable[str]) -> list[str]:
         return [str(file) for rule in rules for file in self.workflow.get_rule(rule).input]

@@ -190,7 +190,8 @@ def main() -> None:
     set_threads(options.threads)
     load_package()
     from senselens.workflow import warm
-    from senselens.workflow.process import end_with_owner, speed_up_process
+    from senselens.workflow.process import speed_up_process
+    from senselens.workflow.stopping import end_with_owner
 
     speed_up_process()
 
