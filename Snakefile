@@ -24,7 +24,7 @@ wildcard_constraints:
 
 
 rule report:
-    """The default: the stages that the config chooses, and their report."""
+    """Run the stages that the config chooses, and write their report. This is the default target."""
     input:
         REPORT,
     localrule: True

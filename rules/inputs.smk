@@ -6,7 +6,7 @@ from senselens.tasks.splits import part_and_shots
 
 
 rule make_items:
-    """One part of a task, read from its files or from the hub. In `eval-k5`, each item has five shots."""
+    """Read one part of a task from its files or from the hub. In `eval-k5`, each item has five shots."""
     output:
         ITEMS,
     log:
@@ -36,7 +36,7 @@ rule make_items:
 
 
 rule fetch_model:
-    """Downloads a model if it is on the hub, and records where it lies and its revision."""
+    """Download a model if it is on the hub, and record where it lies and its revision."""
     output:
         MODEL,
     log:

@@ -7,7 +7,7 @@ REPORTED_TASKS = list(dict.fromkeys(case.task for name in study.chosen_stages fo
 
 
 rule write_report:
-    """One offline page, its tables as CSV, Markdown and LaTeX, and summaries for the terminal and for programs."""
+    """Write the report, its tables as CSV, Markdown and LaTeX, and summaries for people and programs."""
     input:
         [getattr(rules, name).input for name in study.chosen_stages],
         [ITEMS.format(task=task, part="eval") for task in REPORTED_TASKS],

@@ -48,6 +48,7 @@ BY_LENGTH = {
 
 
 def unpacked(release, folder):
+    """Return a folder with the code of an earlier release."""
     archive = ["git", "archive", "--output", folder / "released.tar", RELEASES[release]]
     subprocess.run(archive, cwd=ROOT, check=True)
     (folder / "released").mkdir()
@@ -61,7 +62,7 @@ def checkpoints(study):
 
 
 def differing_columns(old, new):
-    """On the lines that the old table has. A column or a line that is gone differs."""
+    """Yield the columns that differ on the old table's lines. A column or a line that is gone differs."""
     keys = [key for key in KEYS if key in old]
     if {"acc", "bits_per_byte"} <= {*new.get("metric", ())} or "bits_per_byte" in {*old.get("metric", ())}:
         keys.append("metric")
@@ -75,9 +76,9 @@ def differing_columns(old, new):
 
 
 def is_explained(release, table, column):
-    """Since that release, a line of the changelog names the file, and the column or all of its figures."""
+    """Return whether the changelog since that release names the file, and the column or all figures."""
     since = re.split(rf"^## Release {release}\b", (ROOT / "CHANGELOG.md").read_text(), flags=re.MULTILINE)[0]
-    lines = [x for x in since.splitlines() if f"`{table}`" in x]
+    lines = [line for line in since.splitlines() if f"`{table}`" in line]
     names = (f"`{column}`", f"`{column.partition('_')[0]}_*`", "all figures")
     return any(name in line for line in lines for name in names)
 
@@ -108,7 +109,7 @@ def test_files_open_scores_agree_checkpoints_stay_and_the_rest_is_explained(tmp_
         for column in differing_columns(read_csv(before / path), read_csv(study / path))
     ]
     print(differing)
-    assert not [found for found in differing if not is_explained(release, *found)]
+    assert not [(table, column) for table, column in differing if not is_explained(release, table, column)]
     assert "Nothing to be done" in snakemake(study).stdout
 
 

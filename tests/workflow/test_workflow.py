@@ -93,13 +93,13 @@ def test_scores_equal_the_python_interfaces_also_from_a_moved_checkpoint(built, 
     moved = shutil.copytree(built.results / "checkpoints" / TUNED, tmp_path / "moved")
     questions = pd.read_csv(built.folder / "questions.csv")
     for name, folder in ((MODEL, built.folder / "weights"), (TUNED, moved)):
-        found, model = (
+        scores, model = (
             read_csv(built.results / "scores" / TASK / name / "k0.csv"),
             senselens.load_model(folder),
         )
-        questions.iloc[found["row"].unique()].to_csv(tmp_path / "measured.csv", index=False)
+        questions.iloc[scores["row"].unique()].to_csv(tmp_path / "measured.csv", index=False)
         expected = senselens.score(model, senselens.load_task(tmp_path / "measured.csv"))
-        np.testing.assert_allclose(found["score"], expected["score"], atol=1e-4)
+        np.testing.assert_allclose(scores["score"], expected["score"], atol=1e-4)
     with pytest.raises(senselens.UserError, match="was trained on 5 of these 12 items"):
         senselens.score(model, senselens.load_task(built.folder / "questions.csv"))
 
@@ -136,8 +136,11 @@ def test_one_more_k_builds_only_its_own_files_and_the_summaries(built):
     grid = {"family": "kth", "k": [2, 3], "size": 4}
     with built.configured(tasks=[{"name": TASK, "eval": "questions.csv"}, "starter-blank", grid]):
         plan = built.plan()
-    own, summaries = ["make_items", "save_features", "run_probes"], ["probing_tables", "probing_figures"]
-    assert plan == dict.fromkeys([*own, *summaries, "write_report", "report"], 1)
+    for_the_task, summaries = (
+        ["make_items", "save_features", "run_probes"],
+        ["probing_tables", "probing_figures"],
+    )
+    assert plan == dict.fromkeys([*for_the_task, *summaries, "write_report", "report"], 1)
 
 
 def test_new_data_rebuilds_its_task_alone(built):

@@ -20,31 +20,51 @@ from senselens.workflow.command import run_snakemake
 from senselens.workflow.process import speed_up_process
 
 # The options that `score` and `explain` share.
-ModelName = Annotated[str, typer.Option(help="A catalogue name, a hub id, a folder or a GGUF file.")]
-TaskName = Annotated[str, typer.Option(help="A task's name, or a file of questions.")]
-DataDir = Annotated[Path | None, typer.Option(help="The benchmarks' files; else the hub's.")]
-PrecisionName = Annotated[
-    PrecisionSetting, typer.Option(help="auto is float32, or on a GPU the stored bfloat16.")
+ModelName = Annotated[
+    str, typer.Option(help="The model: a name such as gpt2, a hub id, a folder or a GGUF file.")
 ]
-LabelStyle = Annotated[Labels | None, typer.Option(help="How a file's answers name a choice.")]
-Template = Annotated[str | None, typer.Option(help="The prompt for a file's questions.")]
-Answers = Annotated[Path | None, typer.Option(help="A file with one answer on each line.")]
-Encoding = Annotated[str | None, typer.Option(help="Of a file of questions, such as gbk.")]
-Format = Annotated[str | None, typer.Option("--format", help="letters, cloze, or open for written answers.")]
-MatchStyle = Annotated[Match | None, typer.Option(help="How --format open compares an answer.")]
-Chat = Annotated[bool, typer.Option(help="Ask through the model's chat template.")]
-System = Annotated[str | None, typer.Option(help="The system turn of the chat.")]
+TaskName = Annotated[str, typer.Option(help="The task: a name such as piqa, or a file of questions.")]
+DataDir = Annotated[
+    Path | None, typer.Option(help="A folder with the benchmarks' files. Without it, they come from the hub.")
+]
+PrecisionName = Annotated[
+    PrecisionSetting,
+    typer.Option(help="auto means float32, or bfloat16 on a GPU if the model is stored in that."),
+]
+LabelStyle = Annotated[
+    Labels | None, typer.Option(help="How the answers in a file of questions name the right choice.")
+]
+Template = Annotated[
+    str | None, typer.Option(help="The prompt for a file of questions, such as 'Q: {question} A:'.")
+]
+Answers = Annotated[Path | None, typer.Option(help="A separate file with the answers, one on each line.")]
+Encoding = Annotated[str | None, typer.Option(help="The text encoding of a file of questions, such as gbk.")]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format",
+        help="cloze scores each choice's text, letters scores A, B, C, and open lets the model write.",
+    ),
+]
+MatchStyle = Annotated[
+    Match | None,
+    typer.Option(help="With --format open: how a written answer is compared with the right one."),
+]
+Chat = Annotated[bool, typer.Option(help="Use the model's chat template.")]
+System = Annotated[str | None, typer.Option(help="With --chat: the system prompt.")]
 Tokenizer = Annotated[str | None, typer.Option(help="A tokenizer to use instead of the model's.")]
-Base = Annotated[str | None, typer.Option(help="An adapter's base, instead of the one it names.")]
+Base = Annotated[
+    str | None, typer.Option(help="The base model of a LoRA adapter, instead of the one that it names.")
+]
 
 # What a command may overwrite, by suffix: its name for people, and how such a file starts.
-OWN_FILES = {
+OUTPUT_KINDS = {
     ".csv": ("a scores file", b"row,choice,score,gold"),
     ".html": ("an explanation", b"<!DOCTYPE html><!-- senselens explain -->"),
 }
 
 app = typer.Typer(
-    help="How good a language model is, whether it improves, and what decided its answers.",
+    help="Score language models, find out whether one is really better, and see what decided an answer.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -55,7 +75,7 @@ app.callback()(speed_up_process)
 
 
 class Unparsed(TyperCommand):
-    """Keeps a command's arguments as they were typed, `--` too."""
+    """A command that keeps its arguments as they were typed, `--` too."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args == ["--help"] and self.name == "run":
@@ -66,9 +86,16 @@ class Unparsed(TyperCommand):
 
 @app.command(cls=Unparsed)
 def run(context: typer.Context) -> None:
-    """Run the study in config.yaml. Takes Snakemake's arguments: senselens run --cores 2
+    """Score models on tasks, and write results/report.html.
 
-    Snakemake's own output goes to logs/snakemake.log. To see it, add --verbose.
+    The settings come from config.yaml, or from --config, as in:
+
+    senselens run --config models=gpt2,out/ tasks=piqa,questions.xlsx sample=500
+
+    A model is a name, a hub id, a folder, or a quoted pattern for several seeds, as in 'models=runs/new-s*'.
+
+    It uses all cores, unless you give --cores N. It takes Snakemake's other arguments too, such as -n for a
+    dry run. Snakemake's own output goes to logs/snakemake.log. To see it, add --verbose.
 
     With --watch, it keeps running, and scores each checkpoint of a training run when that is finished.
 
@@ -83,13 +110,17 @@ def run(context: typer.Context) -> None:
 def compare(
     reference: Annotated[str, typer.Argument(help="The results that the others are compared with.")],
     others: Annotated[
-        list[str] | None, typer.Argument(help="More results. A quoted pattern is several seeds.")
+        list[str] | None,
+        typer.Argument(help="The other results. A quoted pattern, such as logs/new-s*, is several seeds."),
     ] = None,
     fail_if_worse: Annotated[
-        bool, typer.Option("--fail-if-worse", help="Exit with 3 if worse, or 4 if not judged.")
+        bool,
+        typer.Option(
+            "--fail-if-worse", help="Exit with 3 if something is worse, or 4 if it cannot be judged."
+        ),
     ] = False,
     metric: Annotated[
-        str | None, typer.Option(help="The metric of the verdicts, on each task that has it, such as pass@5.")
+        str | None, typer.Option(help="Judge by this metric, such as pass@5, on each task that has it.")
     ] = None,
     higher_is_better: Annotated[
         list[str] | None, typer.Option(help="The name of a metric for which higher is better.")
@@ -98,7 +129,8 @@ def compare(
         list[str] | None, typer.Option(help="The name of a metric for which lower is better.")
     ] = None,
     margin: Annotated[
-        float, typer.Option(help="A change in accuracy up to this size is the same.")
+        float,
+        typer.Option(help="A change in accuracy up to this size counts as no change. 0.01 is one point."),
     ] = DEFAULT_MARGIN,
     directory: Annotated[Path | None, typer.Option(help="The folder in which results/ is written.")] = None,
 ) -> None:
@@ -125,7 +157,7 @@ def compare(
 
 @app.command("lm-eval", cls=Unparsed)
 def lm_eval(context: typer.Context) -> None:
-    """Run lm-eval's own command. With --model senselens, it scores through the prefix tree."""
+    """Run lm-eval's own command. With --model senselens, it uses the faster scorer of senselens."""
     if not find_spec("lm_eval"):
         sys.exit("senselens: This needs the package lm-eval: pip install 'lm-eval<0.5'")
     from lm_eval.__main__ import cli_evaluate
@@ -144,14 +176,17 @@ def init() -> None:
         if Path("config.yaml").exists():
             raise UserError("There is a config.yaml here already. Edit it, or move it away first.")
         write_text(Path("config.yaml"), Path(__file__).with_name("init.yaml").read_text(encoding="utf-8"))
-    print("Wrote config.yaml. Name your models and tasks in it, then: senselens run --cores 2")
+    print("Wrote config.yaml. Name your models and tasks in it, then start: senselens run")
 
 
 def check_out(out: Path, suffix: str, task: str) -> None:
-    """Before any work: the file must be new or the command's own, and its folder must be writable."""
-    kind, start = OWN_FILES[suffix]
+    """Refuse an --out that cannot be written, or that would overwrite a file of another kind.
+
+    This is checked first, so that no work is lost.
+    """
+    kind, start = OUTPUT_KINDS[suffix]
     if out.suffix.lower() != suffix or out.is_dir():
-        raise UserError(f"--out {out} is not the name of {kind}. End it in {suffix}.")
+        raise UserError(f"--out {out} cannot be {kind}. Give a file name that ends in {suffix}.")
     if out.resolve() == Path(task).resolve():
         raise UserError(f"--out would overwrite the questions in {task}. Choose another file.")
     if out.exists():
@@ -172,12 +207,18 @@ def score(
     out: Annotated[Path, typer.Option(help="The CSV file to write, with one line per choice.")],
     data_dir: DataDir = None,
     limit: Annotated[int | None, typer.Option(help="Score the first N items.")] = None,
-    sample: Annotated[int | None, typer.Option(help="Score a seeded sample of N items.")] = None,
-    shots: Annotated[int | None, typer.Option(help="Worked examples before each item.")] = None,
-    shot_draw: Annotated[str, typer.Option(help="per-item, or fixed for one set of shots.")] = "per-item",
-    seed: Annotated[int, typer.Option(help="Draws the sample and the shots.")] = 0,
+    sample: Annotated[int | None, typer.Option(help="Score a random sample of N items.")] = None,
+    shots: Annotated[
+        int | None, typer.Option(help="How many few-shot examples come before each item.")
+    ] = None,
+    shot_draw: Annotated[
+        str, typer.Option(help="per-item draws new shots for each item. fixed gives all the same.")
+    ] = "per-item",
+    seed: Annotated[int, typer.Option(help="The seed that draws the sample and the shots.")] = 0,
     precision: PrecisionName = "auto",
-    choices_alone: Annotated[bool, typer.Option(help="Add that baseline, and acc_pmi.")] = False,
+    choices_alone: Annotated[
+        bool, typer.Option(help="Also score the choices without their question, which gives acc_pmi.")
+    ] = False,
     labels: LabelStyle = None,
     template: Template = None,
     answers: Answers = None,
@@ -189,7 +230,7 @@ def score(
     tokenizer: Tokenizer = None,
     base: Base = None,
 ) -> None:
-    """Score one model on one task, without the workflow."""
+    """Score one model on one task, and write the scores as a CSV file. It writes no report."""
     from senselens import api
     from senselens.scoring.scores_file import write_scores
     from senselens.tasks.splits import source_files
@@ -203,7 +244,7 @@ def score(
             "shot_draw": shot_draw,
             "seed": seed,
         }
-        loaded = api.load_task(
+        loaded_task = api.load_task(
             task,
             data_dir=data_dir,
             labels=labels,
@@ -214,38 +255,41 @@ def score(
             match=match,
             **settings,
         )
-        ready = api.load_model(
+        loaded_model = api.load_model(
             model, precision=precision, chat=chat, system=system, tokenizer=tokenizer, base=base
         )
-        about = ready.scorer.provenance
-        typer.echo(f"Device: {about['device']}, in {about['dtype']}", err=True)
-        table = api.score(ready, loaded, choices_alone=choices_alone)
-        files = source_files(loaded.spec, "eval", loaded.shots)
+        provenance = loaded_model.scorer.provenance
+        typer.echo(f"Device: {provenance['device']}, in {provenance['dtype']}", err=True)
+        table = api.score(loaded_model, loaded_task, choices_alone=choices_alone)
+        files = source_files(loaded_task.spec, "eval", loaded_task.shots)
         counts = write_scores(
             out,
             table,
-            ready.scorer,
-            loaded.shots,
+            loaded_model.scorer,
+            loaded_task.shots,
             settings={
                 **settings,
-                "shots": loaded.shots,
+                "shots": loaded_task.shots,
                 "choices_alone": choices_alone,
-                "task": loaded.spec.name,
+                "task": loaded_task.spec.name,
             },
-            prompt=ready.scorer.whole_prompt(loaded.items[0]),
-            source=loaded.source,
+            prompt=loaded_model.scorer.whole_prompt(loaded_task.items[0]),
+            source=loaded_task.source,
             source_sha256={str(path): sha256(path) for path in files},
-            left_out=loaded.left_out,
-            departures=loaded.departures,
-            shot_rows=list(dict.fromkeys(shot.row for item in loaded.items for shot in item.shots)),
+            left_out=loaded_task.left_out,
+            departures=loaded_task.departures,
+            shot_rows=list(dict.fromkeys(shot.row for item in loaded_task.items for shot in item.shots)),
         )
-    summary = api.summarise(table, metric=usual_metric(loaded.spec))
-    notes = {f"Left out ({reason})": count for reason, count in loaded.left_out.items()}
-    notes |= {"Cut to fit the window": counts["truncated"], "With fewer shots, to fit": counts["lost_shots"]}
-    typer.echo(f"Items: {loaded.source}")
+    summary = api.summarise(table, metric=usual_metric(loaded_task.spec))
+    notes = {f"Items left out ({reason})": count for reason, count in loaded_task.left_out.items()}
+    notes |= {
+        "Items cut to fit the context window": counts["truncated"],
+        "Items with fewer shots, to fit the context window": counts["lost_shots"],
+    }
+    typer.echo(f"Items: {loaded_task.source}")
     typer.echo("".join(f"{note}: {count}\n" for note, count in notes.items() if count), nl=False)
-    if loaded.departures:
-        typer.echo(f"Not comparable with published figures: {'; '.join(loaded.departures)}.")
+    if loaded_task.departures:
+        typer.echo(f"Not comparable with published figures: {'; '.join(loaded_task.departures)}.")
     no_answers = "The items have no answers, so there are scores and no accuracy."
     typer.echo(no_answers if summary.empty else summary.to_string(index=False, float_format="%.3f"))
     typer.echo(f"Scores: {out}")
@@ -258,10 +302,13 @@ def explain(
     row: Annotated[int, typer.Option(help="The question's place in the task, counting from 0.")],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
     against: Annotated[str | None, typer.Option(help="A second model, to show beside the first.")] = None,
-    against_chat: Annotated[bool, typer.Option(help="As --chat, for the second model.")] = False,
+    against_chat: Annotated[bool, typer.Option(help="Use the second model's chat template.")] = False,
     data_dir: DataDir = None,
-    seed: Annotated[int | None, typer.Option(help="Of a generated task.")] = None,
-    metric: Annotated[Metric | None, typer.Option(help="That chooses the answer; else as in papers.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed of a generated task, such as ioi.")] = None,
+    metric: Annotated[
+        Metric | None,
+        typer.Option(help="The metric that picks the answer. By default, the task's usual one."),
+    ] = None,
     precision: PrecisionName = "auto",
     labels: LabelStyle = None,
     template: Template = None,
@@ -274,9 +321,11 @@ def explain(
     tokenizer: Tokenizer = None,
     base: Base = None,
     url: Annotated[str | None, typer.Option(help="The address of the server that runs --model.")] = None,
-    key_variable: Annotated[str | None, typer.Option(help="The variable with the server's key.")] = None,
+    key_variable: Annotated[
+        str | None, typer.Option(help="The environment variable that holds the server's API key.")
+    ] = None,
 ) -> None:
-    """Write a page on one question: which tokens, words, layers and heads decided the answer.
+    """Write a page that shows which words, layers and heads decided the answer to one question.
 
     In a study's folder, --task, --model and --against also take the names in its config.yaml, with their
     settings. A name is not looked up there if you give it an option of its own, such as --chat or --labels.
@@ -285,32 +334,34 @@ def explain(
     from senselens.models.precision import precision_here
     from senselens.study.own_task import with_own_tasks
     from senselens.tasks.splits import load_part
-    from senselens.workflow.own_names import own_model, study_here
+    from senselens.workflow.study_names import model_in_study, study_here
 
-    def given(**options: Any) -> dict[str, Any]:
+    def options_in_use(**options: Any) -> dict[str, Any]:
         return {key: value for key, value in options.items() if value is not None and value is not False}
 
     with without_traceback():
         check_out(out, ".html", task)
         study = study_here()
-        reading = given(data_dir=data_dir, seed=seed, format=task_format, match=match)
-        reading |= given(labels=labels, template=template, answers=answers, encoding=encoding)
-        if study and not reading and (task in study.tasks or not Path(task).suffix):
-            spec, usual = study.task(task), study.metric(task)
-            every = load_part(spec, "eval", seed=study.config.seed).items
+        task_options = options_in_use(data_dir=data_dir, seed=seed, format=task_format, match=match)
+        task_options |= options_in_use(labels=labels, template=template, answers=answers, encoding=encoding)
+        if study and not task_options and (task in study.tasks or not Path(task).suffix):
+            spec, task_metric = study.task(task), study.metric(task)
+            all_items = load_part(spec, "eval", seed=study.config.seed).items
         else:
-            loaded = api.load_task(task, shots=0, **reading)
-            spec, usual, every = loaded.spec, usual_metric(loaded.spec), loaded.items
-        if not (items := [item for item in every if item.row == row]):
-            first, last = every[0].row, every[-1].row
+            loaded = api.load_task(task, shots=0, **task_options)
+            spec, task_metric, all_items = loaded.spec, usual_metric(loaded.spec), loaded.items
+        if not (items := [item for item in all_items if item.row == row]):
+            first, last = all_items[0].row, all_items[-1].row
             raise UserError(f"{task} has no item in row {row}. Its rows go from {first} to {last}.")
-        settings = given(chat=chat, system=system, tokenizer=tokenizer, base=base)
-        wanted = [(model, settings | given(url=url, key_variable=key_variable))]
+        model_options = options_in_use(chat=chat, system=system, tokenizer=tokenizer, base=base)
+        names_and_options = [(model, model_options | options_in_use(url=url, key_variable=key_variable))]
         if against:
-            wanted.append((against, given(chat=True, system=system) if against_chat else {}))
+            names_and_options.append(
+                (against, options_in_use(chat=True, system=system) if against_chat else {})
+            )
         models, model_labels, precisions = [], [], []
-        for name, options in wanted:
-            resolved = own_model(study, name) if study and not options else None
+        for name, options in names_and_options:
+            resolved = model_in_study(study, name) if study and not options else None
             if study and resolved:
                 model_labels.append(str(study.subject(resolved.name).label(spec.name)))
                 precisions.append(
@@ -325,5 +376,5 @@ def explain(
             model_labels = [model, against]
         from senselens.stages.explanations.explain import pages
 
-        write_text(out, pages(models, model_labels, spec.name, items, metric or usual, precisions)[row])
+        write_text(out, pages(models, model_labels, spec.name, items, metric or task_metric, precisions)[row])
     typer.echo(f"Explanation: {out}")

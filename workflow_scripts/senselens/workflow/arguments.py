@@ -19,9 +19,10 @@ KEPT_SECONDS = 24 * 3600  # since the planner last used a file
 
 def shortened_arguments(words: Iterable[str]) -> list[str]:
     """Return the words themselves or, if they are long, one word that stands for them."""
-    text = json.dumps(listed := list(words))
+    words = list(words)
+    text = json.dumps(words)
     if len(text) <= LONGEST_IN_COMMAND:
-        return listed
+        return words
     path = FOLDER / f"{digest([text])}.json"
     write_text(path, text)
     return [f"@{path}"]
@@ -29,14 +30,14 @@ def shortened_arguments(words: Iterable[str]) -> list[str]:
 
 def expanded_arguments(words: Iterable[str]) -> list[str]:
     """Return the words, with each `@FILE` replaced by those that it stands for."""
-    return [
-        part
-        for word in words
-        for part in (read_json(Path(word[1:])) if word.startswith(f"@{FOLDER}/") else [word])
-    ]
+    expanded = []
+    for word in words:
+        expanded += read_json(Path(word[1:])) if word.startswith(f"@{FOLDER}/") else [word]
+    return expanded
 
 
 def remove_unused_argument_files() -> None:
+    """Delete the files of arguments that no run has used for a day."""
     for path in FOLDER.glob("*.json"):
         with suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime > KEPT_SECONDS:

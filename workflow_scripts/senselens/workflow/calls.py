@@ -22,19 +22,25 @@ ROLES = (Input, Output, ExtraOutput, EditableOutput)
 
 
 def role_of(annotation: Any) -> Any:
-    """The role of a file argument, also inside a list or `Input | None`. A setting has none."""
+    """Return an argument's role as a file, also inside a list or `Input | None`. A setting has none."""
     return next((part for part in (annotation, *get_args(annotation)) if part in ROLES), None)
 
 
 @dataclass(frozen=True)
 class Call:
+    """A step, with the arguments that its command gives it."""
+
     step: Callable[..., None]
     arguments: dict[str, Any]
 
     def files(self, *roles: Any) -> list[Path]:
-        parameters = inspect.signature(self.step).parameters
-        values = [self.arguments[name] for name, x in parameters.items() if role_of(x.annotation) in roles]
-        return [path for value in values for path in (value if isinstance(value, list) else [value]) if path]
+        """Return the files of the arguments that have one of these roles, such as `Input`."""
+        paths = []
+        for name, parameter in inspect.signature(self.step).parameters.items():
+            if role_of(parameter.annotation) in roles:
+                value = self.arguments[name]
+                paths += value if isinstance(value, list) else [value]
+        return [path for path in paths if path]
 
     def run(self) -> None:
         self.step(**self.arguments)
@@ -42,7 +48,10 @@ class Call:
 
 @cache
 def setting_reader(annotation: Any) -> Callable[[str], Any]:
-    """Text and paths are taken as typed. Numbers, lists and mappings are read as JSON."""
+    """Return the function that reads a setting of this type from a command.
+
+    Text and paths are taken as typed. Numbers, lists and mappings are read as JSON.
+    """
     adapter = TypeAdapter(annotation)
     is_text = annotation in (str, Path) or get_origin(annotation) is Literal
 
@@ -56,20 +65,22 @@ def setting_reader(annotation: Any) -> Callable[[str], Any]:
 
 
 def module_of(words: Sequence[str]) -> str:
-    """`words` are a step's name and its arguments."""
+    """Return the full name of a step's module. `words` are the step's name and its arguments."""
     return f"senselens.{words[0].rpartition('.')[0]}"
 
 
 def parse_call(words: Sequence[str]) -> Call:
+    """Return the call that a step's name and its arguments stand for."""
     step = getattr(import_module(module_of(words)), words[0].rpartition(".")[2])
     parser = argparse.ArgumentParser(words[0], description=step.__doc__, allow_abbrev=False)
     for name, parameter in inspect.signature(step).parameters.items():
-        kind, required = parameter.annotation, parameter.default is parameter.empty
+        annotation, required = parameter.annotation, parameter.default is parameter.empty
         options: dict[str, Any] = {"required": required, "default": None if required else parameter.default}
-        if role := role_of(kind):
-            count = "*" if get_origin(kind) is list else "?" if type(None) in get_args(kind) else None
+        if role := role_of(annotation):
+            is_list, is_optional = get_origin(annotation) is list, type(None) in get_args(annotation)
+            count = "*" if is_list else "?" if is_optional else None
             options |= {"type": Path, "nargs": count, "metavar": "FILE", "help": role.__metadata__[0]}
         else:
-            options |= {"type": setting_reader(kind), "help": "setting"}
+            options |= {"type": setting_reader(annotation), "help": "setting"}
         parser.add_argument(f"--{name.replace('_', '-')}", **options)
     return Call(step, vars(parser.parse_args(expanded_arguments(words[1:]))))

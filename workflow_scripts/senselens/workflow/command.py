@@ -36,11 +36,11 @@ RESOURCE_FLAGS = re.compile(
 RESOURCE_KEYS = re.compile(r"^(cores|jobs|executor):", re.MULTILINE)  # the same in a profile
 
 
-def bundled(argument: str) -> str:
-    """If this folder has no such profile or study, use the one that comes with senselens."""
+def with_bundled_path(argument: str) -> str:
+    """Return an argument with the path of a bundled profile or study, unless this folder has its own."""
     flag, equals, value = argument.rpartition("=")
-    ours = value.startswith(("profiles/", "studies/")) and (not flag or flag.startswith("--"))
-    if ours and not Path(value).exists() and (WORKFLOW / value).exists():
+    may_be_bundled = value.startswith(("profiles/", "studies/")) and (not flag or flag.startswith("--"))
+    if may_be_bundled and not Path(value).exists() and (WORKFLOW / value).exists():
         return f"{flag}{equals}{WORKFLOW / value}"
     return argument
 
@@ -64,6 +64,8 @@ def default_cores(arguments: Sequence[str]) -> list[str]:
 
 
 class Command:
+    """The command line and the environment with which Snakemake is started. A watch runs it many times."""
+
     def __init__(self, arguments: Sequence[str], notes_file: Path, is_watching: bool) -> None:
         for flag, path in pairwise(arguments):
             if flag in ("--configfile", "--configfiles") and not Path(path).is_file():
@@ -100,27 +102,33 @@ class Command:
                 end_with_all_jobs(snakemake)
                 raise
             errors.seek(0)
-            said = "".join(x for x in errors if not x.startswith("Using "))  # which names the profile
+            # The line that starts with "Using" only names the profile.
+            error_text = "".join(line for line in errors if not line.startswith("Using "))
         if status < 0:
-            raise UserError("Snakemake was killed. If memory ran out, use fewer --cores.")
+            raise UserError(
+                "Snakemake was killed. If memory ran out, run fewer jobs at once, as with --cores 1."
+            )
         if status:
-            if error_number := next((x for x in STORAGE_MENDS if os.strerror(x) in said), None):
-                raise UserError(file_message(error_number, Path.cwd()))
-            print(said, end="", file=sys.stderr)
+            for error_number in STORAGE_MENDS:
+                if os.strerror(error_number) in error_text:
+                    raise UserError(file_message(error_number, Path.cwd()))
+            print(error_text, end="", file=sys.stderr)
         return status
 
 
-def run_snakemake(given: Sequence[str]) -> int:
+def run_snakemake(typed_arguments: Sequence[str]) -> int:
     """Run the workflow with the arguments of `senselens run`, and return the exit status."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("-d", "--directory", type=Path, default=Path())
-    folder = parser.parse_known_args(given)[0].directory
-    is_watching, has_gate = "--watch" in given, "--fail-if-worse" in given
+    folder = parser.parse_known_args(typed_arguments)[0].directory
+    is_watching, has_gate = "--watch" in typed_arguments, "--fail-if-worse" in typed_arguments
     if is_watching and folder != Path():
         raise UserError(
             "--watch follows the study in this folder. Go to the study's folder, and drop --directory."
         )
-    arguments = [bundled(word) for word in given if word not in ("--watch", "--fail-if-worse")]
+    arguments = [
+        with_bundled_path(word) for word in typed_arguments if word not in ("--watch", "--fail-if-worse")
+    ]
     with tempfile.TemporaryDirectory(prefix="senselens-") as scratch:
         notes_file = Path(scratch, "notes.json")
         command = Command(arguments, notes_file, is_watching)
@@ -130,7 +138,8 @@ def run_snakemake(given: Sequence[str]) -> int:
                 with only_run_in_folder():
                     return watch(command.run, notes_file, has_gate)
             status, notes = command.run(), read_notes(notes_file)
-            return judge(folder, notes).announce() if has_gate and (not status or notes.failures) else status
+            ended_before_the_jobs = status and not notes.failures  # as after an error in the config
+            return judge(folder, notes).announce() if has_gate and not ended_before_the_jobs else status
         except KeyboardInterrupt:
             print("Stopped. Finished results are kept. Run the same command to go on.")
             return 128 + signal.SIGINT

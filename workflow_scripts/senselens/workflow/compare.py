@@ -42,23 +42,23 @@ SIGNS_OF_A_STUDY = (".snakemake", "results/scores", HISTORY)
 
 @contextmanager
 def working_in(directory: Path | None, paths: Sequence[str]) -> Iterator[list[str]]:
-    """Go into the folder that gets results/, and yield the paths as they are named from there."""
+    """Go into the folder that gets results/, and yield the paths as they must be written from there."""
     folder = directory or Path()
     if (folder / "results").exists() and any((folder / sign).exists() for sign in SIGNS_OF_A_STUDY):
         raise UserError(
             f"{folder / 'results'} belongs to a study that `senselens run` made, and its report would be "
             "replaced. Give another folder, as in: --directory comparison"
         )
-    named = [str(user_path(text).absolute()) if directory else text for text in paths]
+    paths_from_there = [str(user_path(text).absolute()) if directory else text for text in paths]
     folder.mkdir(parents=True, exist_ok=True)
     with chdir(folder):
-        yield named
+        yield paths_from_there
 
 
 def entries_for(paths: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Yield the entry that a config would have for each path. A pattern is seeds, unless it matches steps."""
     if len({user_path(text).resolve() for text in paths}) < len(paths):
-        raise UserError("One folder is given twice. Give the reference first, and then the others.")
+        raise UserError("The same folder is given twice. Give the reference once, and then the others.")
     for text, name in zip(paths, distinct_names(paths), strict=True):
         matches = [] if user_path(text).exists() else matching_paths(user_path(text))
         if not (matches or user_path(text).exists()):
@@ -81,12 +81,11 @@ def study_of(paths: Sequence[str], settings: dict[str, Any]) -> Study:
 
 def write_items_files(study: Study) -> Iterator[Path]:
     """Write the study's items files, and yield those that have items."""
-    paths = {ITEMS.format(task=task, part="eval") for task in study.tasks} | {
-        x.study_items for x in study.stored_cases()
-    }
+    paths = {ITEMS.format(task=task, part="eval") for task in study.tasks}
+    paths |= {case.study_items for case in study.stored_cases()}
     for path in map(Path, sorted(paths)):
-        task, name = wildcards_of(ITEMS, path).values()
-        (part, shots), config = part_and_shots(name), study.config
+        task, part_name = wildcards_of(ITEMS, path).values()
+        (part, shots), config = part_and_shots(part_name), study.config
         try:
             make_items(path, study.task(task), part, config.limit, study.sample(task), config.seed, shots)
             yield path

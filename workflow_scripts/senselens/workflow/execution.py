@@ -50,7 +50,7 @@ UNSEEN_GPUS = (
 
 
 def announce_jobs(gigaflops: dict[str, float]) -> None:
-    """Snakemake's events only count the jobs. The bar also needs the size of each, by its first output."""
+    """Tell the progress bar how long each job should take. `gigaflops` is by the job's first output."""
     seconds = {path: START_SECONDS + 1e9 * size / CORE_FLOPS for path, size in gigaflops.items()}
     logger.info(f"Planned {len(seconds)} jobs.", extra={"expected_seconds": seconds})
 
@@ -65,7 +65,10 @@ def steps_by_warm_kind(jobs: Iterable[Job]) -> dict[str, set[str]]:
 
 
 def options(**values: Any) -> Callable[[Any], list[str]]:
-    """A step's settings as `--name=value` words. A value may be a function of the wildcards."""
+    """Return a rule's parameter that gives a step's settings as `--name=value` words.
+
+    A value may be a function of the wildcards, as in `options(seed=0, task=lambda w: w.task)`.
+    """
 
     def word(name: str, value: Any) -> str:
         plain = to_jsonable_python(value)
@@ -73,39 +76,50 @@ def options(**values: Any) -> Callable[[Any], list[str]]:
 
     @without_traceback()
     def words(wildcards: Any) -> list[str]:
-        given = (word(name, value(wildcards) if callable(value) else value) for name, value in values.items())
-        return [part for setting in given for part in shortened_arguments([setting])]
+        settings = (
+            word(name, value(wildcards) if callable(value) else value) for name, value in values.items()
+        )
+        return [part for setting in settings for part in shortened_arguments([setting])]
 
     return lambda wildcards: words(wildcards)  # Snakemake reads the names of this function's parameters
 
 
 def reads(files: Callable[[Any], Iterable[Path | str]]) -> Callable[[Any], list[str]]:
-    """Declares the files outside results/ that a step reads. A change in them makes its results stale."""
+    """Return a parameter that declares the files outside results/ that a step reads.
+
+    A change in one of them makes the results of the step stale.
+    """
     words = without_traceback()(lambda wildcards: [f"--reads={path}" for path in files(wildcards)])
     return lambda wildcards: words(wildcards)
 
 
 @cache
 def version_file(library: str) -> Path:
-    """The file in which an installed library states its version."""
+    """Return the file in which an installed library states its version."""
     installed = distribution(library)
-    named = (x for x in installed.files or () if x.name in ("METADATA", "PKG-INFO") and len(x.parts) == 2)
-    return Path(str(installed.locate_file(next(named, library + "/version.py"))))
+    metadata_files = (
+        file
+        for file in installed.files or ()
+        if file.name in ("METADATA", "PKG-INFO") and len(file.parts) == 2
+    )
+    return Path(str(installed.locate_file(next(metadata_files, library + "/version.py"))))
 
 
 def notices(study: Study) -> Iterator[str]:
+    """Yield what the user should know about the study before it runs. The report repeats it."""
     yield from study.notices
     for name in dict.fromkeys(spec.series or spec.name for spec in study.models.values() if has_head(spec)):
         yield f"{name} {ANSWERS_THROUGH_HEAD}"
     for spec in study.models.values():
-        if others := [task for task in study.tasks if not spec.is_own(task)]:
-            yield f"{spec.name} {BLEND_ELSEWHERE.format(', '.join(others))}"
+        if other_tasks := [task for task in study.tasks if not spec.is_own(task)]:
+            yield f"{spec.name} {BLEND_ELSEWHERE.format(', '.join(other_tasks))}"
     for reason, (first, *others) in study.unready().items():
-        yield f"{first} is skipped: {reason}." + (f" So are {len(others)} more." if others else "")
+        yield f"{first} is skipped: {reason}." + (f" The same goes for {len(others)} more." if others else "")
 
 
 def note_config(config: Config, config_files: Iterable[Path], **more: Any) -> None:
-    entries = [ModelEntry(id=x) if isinstance(x, str) else x for x in config.models]
+    """Tell `senselens run` which files the config is in, and which of its models may be folders."""
+    entries = [ModelEntry(id=model) if isinstance(model, str) else model for model in config.models]
     keys = {"name", "id", "path", "runs", "moved_from", "loader"}
     local = [entry.model_dump(include=keys) for entry in entries if not entry.url and not entry.revisions]
     note(entries=local, config_files=list(config_files), **more)
@@ -114,17 +128,22 @@ def note_config(config: Config, config_files: Iterable[Path], **more: Any) -> No
 def ignored_folders(study: Study) -> list[str]:
     """Return the names of the training folders whose checkpoints the study does not score."""
     cases = study.cases("accuracy") if "accuracy" in study.chosen_stages else []
-    scored = {study.checkpoints[x.model].run.config_entry for x in cases if x.model in study.checkpoints}
+    scored = {
+        study.checkpoints[case.model].run.config_entry for case in cases if case.model in study.checkpoints
+    }
     return [folder.name for folder in study.folders if folder.name not in scored]
 
 
 class Execution:
+    """One start of the workflow. The Snakefile makes it, and the rules take the study from it."""
+
     def __init__(self, workflow: Any, overrides: Mapping[str, Any]) -> None:
         self.snakemake = snakemake = Snakemake(workflow)
         self.started = time.time()
         is_in_checkout = Path.cwd().samefile(workflow.basedir)  # where config.yaml is only the demo
-        own = [] if is_in_checkout and snakemake.config_files else [Path("config.yaml")]
-        config_files = [*own, *snakemake.config_files]
+        config_files = list(snakemake.config_files)
+        if not (is_in_checkout and config_files):
+            config_files.insert(0, Path("config.yaml"))
         self.is_watched = snakemake.is_planner and WATCH_VARIABLE in os.environ
         with without_traceback():
             config = read_config(config_files, overrides)
@@ -139,38 +158,42 @@ class Execution:
         self.gpus = snakemake.resource("gpu", lambda: len(self.local_gpus().idle))
         self.gpu_gigabytes = snakemake.resource(
             "gpu_gb",
-            lambda: min((int(x.memory / 1e9) for x in self.local_gpus().usable), default=GPU_GIGABYTES),
+            lambda: min((int(gpu.memory / 1e9) for gpu in self.local_gpus().usable), default=GPU_GIGABYTES),
         )
         self.precisions = Precisions(study, self.computes_bfloat16, snakemake.is_planner)
         self.launcher = ["python" if snakemake.uses_conda else sys.executable, "-P", launch.__file__]
         if snakemake.is_planner:
-            end_with_owner()
-            self.held_before = holding.histories_with_holds()
+            self.prepare_planning(config_files)
+
+    def prepare_planning(self, config_files: list[Path]) -> None:
+        """Tell Snakemake how to plan and end the run. A job on a cluster does none of this."""
+        snakemake, study = self.snakemake, self.study
+        end_with_owner()
+        self.held_before = holding.histories_with_holds()
+        with without_traceback():
+            self.note_plan(config_files)
+        snakemake.after_success(lambda: self.finish(Path(REPORT) in snakemake.planned_files()))
+        # A dry run writes no result, and a watch has the folder from its start to its end.
+        snakemake.run_within(nullcontext if snakemake.is_dry_run or self.is_watched else only_run_in_folder)
+        is_stale = partial(staleness.is_stale, study)
+        check_target = partial(staleness.check_target, study)
+        snakemake.judge_by_content(is_stale, staleness.declared_output, check_target)
+        for notice in notices(study):
+            tell(notice)
+        if snakemake.is_dry_run:
             with without_traceback():
-                self.note_plan(config_files)
-            snakemake.after_success(lambda: self.finish(Path(REPORT) in snakemake.planned_files()))
-            # A dry run writes no result, and a watch has the folder from its start to its end.
-            snakemake.run_within(
-                nullcontext if snakemake.is_dry_run or self.is_watched else only_run_in_folder
-            )
-            is_stale = partial(staleness.is_stale, study)
-            check_target = partial(staleness.check_target, study)
-            snakemake.judge_by_content(is_stale, staleness.declared_output, check_target)
-            for notice in notices(study):
-                tell(notice)
-            if snakemake.is_dry_run:
-                with without_traceback():
-                    staleness.check_questions(study)
+                staleness.check_questions(study)
 
     def note_plan(self, config_files: list[Path]) -> None:
+        """Tell `senselens run` which models and checkpoints this run covers, for the gate and the watch."""
         study = self.study
         on_disk = (checkpoint for folder in study.folders for checkpoint in folder.listed.checkpoints)
-        single = [spec.source for spec in study.models.values() if not spec.history]
+        single_models = [spec.source for spec in study.models.values() if not spec.history]
         note_config(
             study.config,
             config_files,
             planned=[*(spec.history or spec.source for spec in study.models.values()), *study.result_files],
-            scorable=[*single, *(x.path for x in on_disk if not x.unready_because)],
+            scorable=[*single_models, *(saved.path for saved in on_disk if not saved.unready_because)],
             ignored=ignored_folders(study),
             scored=list(holding.scored_histories(study, self.precisions.of)) if self.is_watched else [],
         )
@@ -207,10 +230,14 @@ class Execution:
         return replace(work, precision=precision_in_memory(widest, is_on_gpu=bool(self.gpus)))
 
     def threads_for(self, work_of: WorkOf) -> Callable[..., int]:
+        """Return a rule's `threads`, which go by the size of each job."""
         return lambda wildcards: self.work(work_of, wildcards).threads(self.gpus)
 
     def resources_for(self, work_of: WorkOf | None = None) -> dict[str, Callable[..., int]]:
-        """The second attempt at a job gets twice the memory and time, and the third three times."""
+        """Return a rule's `resources`, which go by the size of each job.
+
+        The second attempt at a job gets twice the memory and time, and the third three times.
+        """
         work = partial(self.work, work_of)
         return {
             "gpu": lambda wildcards: work(wildcards).gpus(self.gpus, self.gpu_gigabytes),
@@ -228,6 +255,7 @@ class Execution:
             self.folders_to_remember.pop(0).remember()
 
     def start(self) -> None:
+        """Prepare the jobs that Snakemake has planned. It calls this before the first one starts."""
         if NOTES_VARIABLE in os.environ:  # under plain Snakemake, its signals keep their usual meaning
             self.snakemake.stop_at_once_on_signals()
         self.remember_folders()
@@ -251,7 +279,7 @@ class Execution:
         announce_jobs({job.outputs[0]: job.gigaflops for job in jobs if job.outputs})
 
     def join_jobs(self, jobs: list[Job]) -> None:
-        """Have each model loaded once for all its scoring jobs."""
+        """Join each model's scoring jobs, so that it is loaded once for all of them."""
         workflow = self.snakemake.workflow
         machine = Machine(workflow.cores, self.gpus) if self.snakemake.is_local else None
         model_jobs = [job for job in jobs if job.launch and job.launch.model]
@@ -261,10 +289,10 @@ class Execution:
         keep_one_timer(workflow.scheduler)
 
     def name_devices(self, jobs: list[Job]) -> None:
+        """Tell the user on which devices and in which precision the models will run."""
         study = self.study
-        models = {
-            x.wildcards["model"] for x in jobs if x.launch and x.launch.model and "model" in x.wildcards
-        }
+        model_jobs = [job for job in jobs if job.launch and job.launch.model]
+        models = {job.wildcards["model"] for job in model_jobs if "model" in job.wildcards}
         if not (loaded := [model for model in models if study.base(model).place != "server"]):
             return
         precision = self.precisions.in_words(loaded)
@@ -289,41 +317,46 @@ class Execution:
                 raise UserError(f"{error} {hint}" if hint.startswith("Did") else str(error)) from None
 
     def set_aside_outdated(self) -> None:
-        """Tables, figures and pages that disagree with the results, or that the new report leaves out."""
+        """Move away the tables and pages that disagree with the results, or that the report leaves out."""
         planned, report = self.snakemake.planned_files(), Path(REPORT)
         summaries = dict.fromkeys([*map(Path, self.snakemake.inputs_of(self.study.stages)), report])
         existing = list(filter(Path.exists, summaries))
         disagreeing = set(staleness.outdated_among(existing))
-        outdated = [x for x in existing if x in disagreeing or (report in planned and x not in planned)]
+        left_out = set(existing) - planned if report in planned else set()
+        outdated = [path for path in existing if path in disagreeing or path in left_out]
         if outdated:
-            staleness.set_aside(
-                [*outdated, *(map(Path, (SUMMARY, SUMMARY_JSON, EXPORTS)) if report in outdated else ())]
-            )
+            beside_the_report = (SUMMARY, SUMMARY_JSON, EXPORTS) if report in outdated else ()
+            staleness.set_aside([*outdated, *map(Path, beside_the_report)])
             names = ", ".join(str(path.relative_to("results")) for path in outdated)
-            tell(f"From an earlier run, and moved to {OUTDATED}/: {names}")
+            tell(f"These files of an earlier run are out of date, so they were moved to {OUTDATED}/: {names}")
 
     def new_summary(self) -> str:
+        """Return the summary for the terminal if this run has written one, and otherwise ""."""
         if not (summary := Path(SUMMARY)).exists() or summary.stat().st_mtime < self.started:
             return ""
         return f"\n{summary.read_text(encoding='utf-8')}\nReport: {Path(REPORT).resolve()}"
 
     def succeed(self) -> None:
+        """End a run without errors by showing its summary."""
         self.set_aside_outdated()
         done = f"Done. The results are in {Path('results').resolve()}. For a summary, run without a target."
         tell(self.new_summary() or done, is_last=True)
 
     def fail(self) -> None:
-        """Repeat each failed step's message, which other jobs' output may have pushed off the screen."""
-        errors, is_stopped = failures.by_error(self.snakemake.failed_jobs()), self.snakemake.was_stopped()
+        """End a run with errors: report what has succeeded, and repeat each failed step's message."""
+        errors, is_stopped = (
+            failures.jobs_by_error(self.snakemake.failed_jobs()),
+            self.snakemake.was_stopped(),
+        )
         has_report = False
         if errors and not is_stopped and not self.snakemake.has_open_jobs():
             has_report = failures.report_the_rest(self.snakemake, self.study.chosen_stages, errors)
         self.set_aside_outdated()
         if errors and not is_stopped:
-            lines = [f"\nsenselens: {error}\n{failures.origin(jobs)}" for error, jobs in errors.items()]
-            mend = "Finished results are kept. Mend the cause, and run the same command again."
+            lines = [f"\nsenselens: {error}\n{failures.log_pointer(jobs)}" for error, jobs in errors.items()]
+            mend = "Finished results are kept. Fix the cause, and run the same command again."
             tell("\n".join([self.new_summary(), *lines, f"\n{mend}"]), is_last=True)
-            note(failures=[failures.described(error, jobs) for error, jobs in errors.items()])
+            note(failures=[failures.failure_sentence(error, jobs) for error, jobs in errors.items()])
             self.finish(has_report)
 
     @without_traceback()

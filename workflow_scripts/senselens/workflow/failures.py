@@ -37,11 +37,13 @@ def error_of(job: Job) -> str:
     return log.rpartition(MESSAGE_START)[2] if MESSAGE_START in log else log.splitlines()[-1]
 
 
-def by_error(jobs: Iterable[Job]) -> dict[str, list[Job]]:
+def jobs_by_error(jobs: Iterable[Job]) -> dict[str, list[Job]]:
+    """Return the failed jobs under their messages. Checkpoints with the same fault share one."""
     return same_faults({job: error_of(job) for job in jobs})
 
 
-def origin(jobs: list[Job]) -> str:
+def log_pointer(jobs: list[Job]) -> str:
+    """Return where to read more, as in "(from logs/scores/piqa/gpt2/k0.log, and 2 more)"."""
     first, *others = jobs
     more = f", and {len(others)} more" if others else ""
     return f"(from {first.launch.log if first.launch else first.rule}{more})"
@@ -53,7 +55,8 @@ def job_names(jobs: Iterable[Job]) -> str:
     return "; ".join(dict.fromkeys(names))
 
 
-def described(error: str, jobs: list[Job]) -> str:
+def failure_sentence(error: str, jobs: list[Job]) -> str:
+    """Return an error with the names of its jobs, as the report and the gate show it."""
     return f"{job_names(jobs)}: {error}"
 
 
@@ -63,24 +66,27 @@ def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping
     Snakemake runs no job that lacks an input. The commands then name fewer inputs than the study has, so
     the next run builds them again.
     """
-    unfinished, failed = snakemake.unfinished_jobs(), [job.outputs for x in errors.values() for job in x]
+    unfinished = snakemake.unfinished_jobs()
+    failed = [job.outputs for jobs in errors.values() for job in jobs]
     missing = {path for job in unfinished for path in job.outputs}
     if REPORT not in missing:
         return False
 
     def lacks_a_table(inputs: Iterable[str]) -> bool:
-        return any(fits_pattern(kind, Path(x)) for x in inputs if x in missing for kind in (TABLE, VERDICTS))
+        absent = map(Path, missing.intersection(inputs))
+        return any(fits_pattern(TABLE, path) or fits_pattern(VERDICTS, path) for path in absent)
 
     for job in unfinished:
         if job.outputs in failed or job.wildcards or not job.launch:
             continue
-        step, *given = expanded_arguments(job.launch.step)
+        step, *arguments = expanded_arguments(job.launch.step)
         lacking = missing.intersection(job.inputs)
-        words = [word for word in given if word not in lacking]
+        words = [word for word in arguments if word not in lacking]
         if REPORT in job.outputs:
-            whole = [stage for stage in stages if not lacks_a_table(snakemake.inputs_of([stage]))]
-            words.append(f"--stages={json.dumps(whole)}")
-            words.append(f"--failures={json.dumps([described(*found) for found in errors.items()])}")
+            complete_stages = [stage for stage in stages if not lacks_a_table(snakemake.inputs_of([stage]))]
+            words.append(f"--stages={json.dumps(complete_stages)}")
+            sentences = [failure_sentence(error, jobs) for error, jobs in errors.items()]
+            words.append(f"--failures={json.dumps(sentences)}")
         elif lacks_a_table(job.inputs):
             continue
         command = [

@@ -19,7 +19,7 @@ SIGN_OF_LIFE_SECONDS = 30  # how long after the last write a plain gate still wa
 CONCLUSIONS = {
     0: "The gate passed: nothing that it compared is worse.",
     IS_WORSE: f"The gate failed, because something is worse (exit status {IS_WORSE}).",
-    NOT_JUDGED: f"The gate failed, because it could not judge all that it should (exit status {NOT_JUDGED}).",
+    NOT_JUDGED: f"The gate failed, because it could not judge every result (exit status {NOT_JUDGED}).",
 }
 
 
@@ -53,9 +53,12 @@ class Judgement:
 
 
 def duration_in_words(seconds: float) -> str:
+    """Return, for example, "90 seconds" or "3 hours"."""
     units = {"days": 86400, "hours": 3600, "minutes": 60}
-    name, length = next(((x, size) for x, size in units.items() if seconds >= 2 * size), ("seconds", 1))
-    return f"{seconds / length:.0f} {name}"
+    for unit, length in units.items():
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} seconds"
 
 
 def why_not_judged(checkpoint: CheckpointFolder) -> str:
@@ -70,12 +73,14 @@ def why_not_judged(checkpoint: CheckpointFolder) -> str:
     )
 
 
-def shows_life(checkpoint: CheckpointFolder) -> bool:
+def is_still_written(checkpoint: CheckpointFolder) -> bool:
     """Wait briefly for a write to a checkpoint, and return whether one came."""
     before = checkpoint.file_stamps()
     seconds = math.ceil(SIGN_OF_LIFE_SECONDS - checkpoint.quiet_seconds())
     if seconds > 0:
-        say(f"{checkpoint.path} is not complete. Waiting up to {seconds} s to see if the trainer writes on.")
+        say(
+            f"{checkpoint.path} is not complete. Waiting up to {seconds} s to see if it is still being saved."
+        )
     for _ in range(seconds):
         time.sleep(1)
         if checkpoint.file_stamps() != before:
@@ -84,6 +89,7 @@ def shows_life(checkpoint: CheckpointFolder) -> bool:
 
 
 def newest_of_each_run(notes: RunNotes) -> Iterator[CheckpointFolder]:
+    """Yield the newest checkpoint of each training folder that the study scores."""
     for listed in folders_of(notes.entries):
         if listed.name not in notes.ignored and (newest := newest_checkpoint(listed.checkpoints)):
             yield newest
@@ -93,7 +99,8 @@ def add_newest_checkpoints(judgement: Judgement, notes: RunNotes, is_watching: b
     """Add a sentence for each run whose newest checkpoint is not in the report."""
     planned = {Path(path).resolve() for path in notes.scorable}
     # The stamps are taken first, so that a write to one checkpoint counts while another is waited for.
-    stamps = {x: x.file_stamps() for x in newest_of_each_run(notes) if x.path.resolve() not in planned}
+    unplanned = (newest for newest in newest_of_each_run(notes) if newest.path.resolve() not in planned)
+    stamps = {checkpoint: checkpoint.file_stamps() for checkpoint in unplanned}
     for checkpoint, before in stamps.items():
         if not checkpoint.unready_because:
             judgement.left_for_later.append(f"{checkpoint.path} was finished after this run had begun.")
@@ -102,7 +109,7 @@ def add_newest_checkpoints(judgement: Judgement, notes: RunNotes, is_watching: b
                 f"{checkpoint.path} cannot be scored yet. If that stays so, the gate fails "
                 f"{duration_in_words(PATIENCE_SECONDS)} after the last write to it."
             )
-        elif checkpoint.file_stamps() != before or shows_life(checkpoint):
+        elif checkpoint.file_stamps() != before or is_still_written(checkpoint):
             judgement.left_for_later.append(f"{checkpoint.path} is being written at this moment.")
         else:
             judgement.not_judged.append(why_not_judged(checkpoint))

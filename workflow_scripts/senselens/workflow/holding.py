@@ -24,7 +24,7 @@ from senselens.models.history import HELD, held_folders
 from senselens.models.resolved import read_resolved, refuse_changed
 from senselens.models.spec import ModelSpec, Precision
 from senselens.study.study import Case, Study
-from senselens.workflow.lineage import mismatch
+from senselens.workflow.lineage import first_mismatch
 
 HIDDEN = ".senselens-held"  # in the training folder
 SPARE_CHECKPOINTS = 10  # Nothing more is held when a disk has room for fewer, so the trainer can still save.
@@ -46,11 +46,15 @@ def files_to_hold(weights: Path, has_loader: bool) -> Files:
     if has_loader:
         return {str(path.relative_to(weights)): path for path in folders.checkpoint_files(weights)}
     tokenizer = parent_tokenizer(ModelSpec("", "folder", str(weights))) or weights
-    own = [*folders.model_files(weights), *folders.matching(weights, ["adapter_*", folders.TRAINING_FILE])]
-    return {path.name: path for path in (*folders.matching(tokenizer, folders.TOKENIZER_FILES), *own)}
+    model_files = [
+        *folders.model_files(weights),
+        *folders.matching(weights, ["adapter_*", folders.TRAINING_FILE]),
+    ]
+    return {path.name: path for path in (*folders.matching(tokenizer, folders.TOKENIZER_FILES), *model_files)}
 
 
 def check_room(folder: Path, files: Files) -> None:
+    """Raise `CannotHold` unless the disk of `folder` has room for several more checkpoints like this."""
     free, size = shutil.disk_usage(folder).free, sum(path.stat().st_size for path in files.values())
     if free < SPARE_CHECKPOINTS * size:
         raise CannotHold(
@@ -59,7 +63,7 @@ def check_room(folder: Path, files: Files) -> None:
         )
 
 
-def fill(folder: Path, files: Files, put: Callable[[Path, Path], object]) -> None:
+def fill_folder(folder: Path, files: Files, put: Callable[[Path, Path], object]) -> None:
     """Make a folder of links or copies. If that fails, nothing of the attempt is left."""
     partial = None
     try:
@@ -80,23 +84,26 @@ def remove_if_empty(folder: Path) -> None:
 
 
 def point_to(link: Path, target: Path) -> None:
+    """Make `link` a symbolic link to `target`, in one step."""
     with atomic(link) as partial:
         partial.symlink_to(target)
 
 
-def link_in_training_folder(held: Path, files: Files, root: Path) -> None:
+def link_in_training_folder(held_path: Path, files: Files, root: Path) -> None:
+    """Make hard links to the files in the training folder `root`, and let `held_path` point to them."""
     # Several studies may watch one training folder, so each hold gets a folder of its own.
-    new = root.resolve() / HIDDEN / uuid.uuid4().hex[:12] / held.name
-    target = held.readlink() if held.is_symlink() else new
+    new_target = root.resolve() / HIDDEN / uuid.uuid4().hex[:12] / held_path.name
+    target = held_path.readlink() if held_path.is_symlink() else new_target
     try:
-        fill(target, files, os.link)
-        point_to(held, target)
+        fill_folder(target, files, os.link)
+        point_to(held_path, target)
     except OSError:
-        remove_hidden(new)
+        remove_hidden(new_target)
         raise
 
 
 def remove_hidden(target: Path) -> None:
+    """Delete the hard links that were made in a training folder, and any folder that is then empty."""
     if target.parent.parent.name == HIDDEN:  # and not a folder to which the user has made a link
         shutil.rmtree(target.parent, ignore_errors=True)
         remove_if_empty(target.parent.parent)
@@ -107,24 +114,26 @@ def hold(weights: Path, history: Path, root: Path, has_loader: bool = False) -> 
 
     A hard link takes no space while the trainer has its own. FileNotFoundError means that it is too late.
     """
-    files, held = files_to_hold(weights, has_loader), history / HELD / weights.name
+    files, held_path = files_to_hold(weights, has_loader), history / HELD / weights.name
     if not files:
         raise FileNotFoundError(weights)
     check_room(weights, files)
     with suppress(OSError):  # results/ is on another file system
-        return fill(held, files, os.link)
+        return fill_folder(held_path, files, os.link)
     with suppress(OSError):  # the training folder is another user's, or its file system has no hard links
-        return link_in_training_folder(held, files, root)
+        return link_in_training_folder(held_path, files, root)
     check_room(history, files)
-    return fill(held, files, shutil.copyfile)
+    return fill_folder(held_path, files, shutil.copyfile)
 
 
 def histories_with_holds() -> list[Path]:
+    """Return the histories of the checkpoints whose weights are held."""
     holds = (path for path in Path(HISTORY).glob(f"*/*/{HELD}/*") if not path.is_file())
     return sorted({path.parents[1] for path in holds})
 
 
 def release(history: Path) -> None:
+    """Delete a checkpoint's held weights. Its scores stay."""
     for link in filter(Path.is_symlink, held_folders(history)):
         remove_hidden(link.readlink())
         link.unlink()
@@ -139,10 +148,13 @@ def has_scores(study: Study, case: Case, shots: int, precision: Precision) -> bo
     items, model_file = Path(study.asked_items(*case, shots)), Path(study.model_file(case.model))
     if not items.exists() or not model_file.exists():
         return False
-    model, folder = asdict(read_resolved(model_file)), Path(str(study.models[case.model].history), case.task)
+    model = asdict(read_resolved(model_file))
+    folder = Path(str(study.models[case.model].history), case.task)
+    # A document takes no shots.
+    ways_of_asking = {way_of_asking(model, precision, count) for count in (shots, 0)}
     measured = [
         (path, record)
-        for asking in {way_of_asking(model, precision, x) for x in (shots, 0)}  # a document takes no shots
+        for asking in ways_of_asking
         for path, record in kept_scores(folder, asking)
         if record["items_sha256"] == sha256(items)
     ]
@@ -155,7 +167,9 @@ def has_scores(study: Study, case: Case, shots: int, precision: Precision) -> bo
 def does_not_apply(study: Study, case: Case, shots: int) -> bool:
     """Return whether scoring was skipped although the weights were there, so that no run can give scores."""
     scores, model_file = Path(SCORES.format(**case._asdict(), shots=shots)), study.model_file(case.model)
-    if not (scores.exists() and why_skipped(scores) and Path(model_file).exists()) or mismatch([scores]):
+    if not (scores.exists() and why_skipped(scores) and Path(model_file).exists()) or first_mismatch(
+        [scores]
+    ):
         return False
     refuse_changed(model := read_resolved(Path(model_file)))
     return model.place == "folder" and model.history == study.models[case.model].history
@@ -172,7 +186,9 @@ def scored_histories(study: Study, precision_of: Callable[[str], Precision]) -> 
         with suppress(UserError, ValueError):  # with a damaged or changed file, it does not count as scored
             wanted = [(case, shots) for case in its_cases for shots in study.shots(case)]
             lacking = [
-                (x, shots) for x, shots in wanted if not has_scores(study, x, shots, precision_of(x.model))
+                (case, shots)
+                for case, shots in wanted
+                if not has_scores(study, case, shots, precision_of(case.model))
             ]
             has_some_scores = lacking != wanted
             if has_some_scores and all(does_not_apply(study, case, shots) for case, shots in lacking):
@@ -189,7 +205,7 @@ def scored_histories(study: Study, precision_of: Callable[[str], Precision]) -> 
 
 def mend_broken_links(history: Path, roots: Collection[Path]) -> Iterator[str]:
     """Follow held weights whose training folder has moved. Yield a sentence on each link that was broken."""
-    for link in (x for x in held_folders(history) if not x.exists()):
+    for link in (path for path in held_folders(history) if not path.exists()):
         target = link.readlink()
         places = (root.joinpath(*target.parts[-3:]) for root in roots)
         if moved := next(filter(Path.exists, places), None):
@@ -210,22 +226,25 @@ def release_scored(study: Study, scored: Collection[Path], expected: Collection[
 
     The rest came while the jobs ran, and `--watch` scores them next.
     """
-    kept: list[Path] = []
+    roots = [folder.listed.location.root for folder in study.folders]
+    still_held: list[Path] = []
     for history in histories_with_holds():
         if history in scored:
             release(history)
         elif history in expected:
-            yield from mend_broken_links(history, [x.listed.location.root for x in study.folders])
-            kept += (x.readlink() if x.is_symlink() else x for x in held_folders(history) if x.exists())
-    if kept:
+            yield from mend_broken_links(history, roots)
+            existing = filter(Path.exists, held_folders(history))
+            still_held += (path.readlink() if path.is_symlink() else path for path in existing)
+    if still_held:
         size = size_in_words(
-            sum(path.stat().st_size for folder in kept for path in folders.checkpoint_files(folder))
+            sum(path.stat().st_size for folder in still_held for path in folders.checkpoint_files(folder))
         )
         yield "\n".join(
             [
                 f"These checkpoints lack some of their scores, so their weights stay held ({size}):",
-                *(f"  {folder}" for folder in kept),
-                "A run that scores one releases it. To give one up, delete its folder above. --watch holds "
-                f"new ones only while the disk has room for {SPARE_CHECKPOINTS} more.",
+                *(f"  {folder}" for folder in still_held),
+                "The next run that scores them frees this space. If you do not need their scores, delete "
+                "these folders. --watch holds new checkpoints "
+                f"only while the disk has room for {SPARE_CHECKPOINTS} more.",
             ]
         )

@@ -21,6 +21,8 @@ from senselens.workflow.stopping import StopSignals
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """What senselens needs to know of a job that Snakemake has planned."""
+
     rule: str
     wildcards: dict[str, str]
     inputs: list[str]
@@ -34,10 +36,11 @@ class Job:
     in_snakemake: Any  # the same job as Snakemake's own object
 
 
-def described(job: Any) -> Job:
+def job_from_snakemake(job: Any) -> Job:
+    """Return one of Snakemake's jobs as a `Job`."""
     words = shlex.split(job.shellcmd) if "launch.py" in (job.rule.shellcmd or "") else []
-    is_ours = launch.__file__ in words
-    options = launch.PARSER.parse_args(words[words.index(launch.__file__) + 1 :]) if is_ours else None
+    runs_a_step = launch.__file__ in words
+    options = launch.PARSER.parse_args(words[words.index(launch.__file__) + 1 :]) if runs_a_step else None
     inputs, outputs = (list(map(str, files)) for files in (job.input, job.output))
     return Job(
         rule=job.name,
@@ -54,22 +57,28 @@ def described(job: Any) -> Job:
 
 
 class Snakemake:
+    """Snakemake's workflow object, behind the few operations that senselens needs."""
+
     def __init__(self, workflow: Any) -> None:
         self.workflow = workflow
         self.is_planner = workflow.is_main_process  # a job on a cluster reads the Snakefile too
         self.is_dry_run = workflow.output_settings.dryrun
         self.config_files = list(map(Path, workflow.configfiles))
-        self.uses_conda = any(x.name == "CONDA" for x in workflow.deployment_settings.deployment_method)
+        deployment_methods = workflow.deployment_settings.deployment_method
+        self.uses_conda = any(method.name == "CONDA" for method in deployment_methods)
         self.stop_signals = StopSignals()
 
     @property
     def is_local(self) -> bool:
-        """Snakemake knows its executor only after it has read the Snakefile. Until then this is true."""
+        """Return whether the jobs run on this machine.
+
+        Snakemake knows its executor only after it has read the Snakefile. Until then this is true.
+        """
         return self.workflow.local_exec
 
     @property
     def waits_for_jobs(self) -> bool:
-        """Whether a job counts as finished only when it has really run."""
+        """Return whether a job counts as finished only when it has really run."""
         workflow = self.workflow
         return not (self.is_dry_run or workflow.touch or workflow.remote_execution_settings.immediate_submit)
 
@@ -78,7 +87,7 @@ class Snakemake:
         return self.workflow.global_resources.get(name).value
 
     def resource(self, name: str, default: Callable[[], Any]) -> Any:
-        """How much of a resource the whole run has. If the user has not said, that becomes the default."""
+        """Return how much of a resource the whole run has. If the user has not said, set the default."""
         if (value := self.stated_resource(name)) is None:
             self.workflow.register_resource(name, value := default())
         return value
@@ -89,7 +98,9 @@ class Snakemake:
         declared_output: Callable[[str], str],
         check_target: Callable[[dict[str, str]], None],
     ) -> None:
-        """Call this while the Snakefile is read. It takes effect when Snakemake builds its graph of jobs.
+        """Make Snakemake run the jobs of which `is_stale` says so, and those that follow from them.
+
+        Call this while the Snakefile is read. It takes effect when Snakemake builds its graph of jobs.
 
         Snakemake itself goes by modification times and by its records in .snakemake/. Copying a study changes
         the first, and may lose the second. `check_target` gets the wildcards of each file that is asked for.
@@ -104,9 +115,9 @@ class Snakemake:
                 dag.update_needrun = update_needrun  # content is judged once, before any job has run
                 dag.update_jobids()  # a job cannot give its command before it has an id
                 for job in dag.jobs:
-                    if (found := described(job)).launch:
-                        job.input[:] = [IOFile(ancient(file), rule=job.rule) for file in found.inputs]
-                        dag.forcefiles.update(job.output if is_stale(found) else ())
+                    if (planned := job_from_snakemake(job)).launch:
+                        job.input[:] = [IOFile(ancient(file), rule=job.rule) for file in planned.inputs]
+                        dag.forcefiles.update(job.output if is_stale(planned) else ())
                 await update_needrun(**options)
 
             dag.update_needrun = update_needrun_by_content
@@ -132,7 +143,7 @@ class Snakemake:
             await finish(finished, **options)
             for job in () if finished.is_group() else dag.depending[finished]:
                 is_forced = job.rule in dag.forcerules or not dag.forcefiles.isdisjoint(job.output)
-                if job in dag.ready_jobs and not is_forced and can_keep(described(job)):
+                if job in dag.ready_jobs and not is_forced and can_keep(job_from_snakemake(job)):
                     output = str(job.output[0])
                     logger.info(f"{output} is kept, as its inputs are the same.", extra={"kept": output})
                     workflow.scheduler.finished_jobs += 1
@@ -177,22 +188,24 @@ class Snakemake:
         workflow.execute = execute_within_guard
 
     def inputs_of(self, rules: Iterable[str]) -> list[str]:
+        """Return the input files of these rules."""
         return [str(file) for rule in rules for file in self.workflow.get_rule(rule).input]
 
     def planned_files(self) -> set[Path]:
+        """Return the outputs of all jobs that the targets need, whether or not they must run."""
         return {Path(file) for job in self.workflow.dag.jobs for file in job.output}
 
     def unfinished_jobs(self) -> list[Job]:
-        """Each job comes after those that it needs."""
+        """Return the jobs that still have to run, each after those that it needs."""
         levels = self.workflow.dag.toposorted(set(self.workflow.dag.needrun_jobs()))
-        return [described(job) for level in levels for job in level]
+        return [job_from_snakemake(job) for level in levels for job in level]
 
     def failed_jobs(self) -> list[Job]:
-        return sorted(map(described, self.workflow.scheduler.failed), key=lambda job: job.outputs)
+        return sorted(map(job_from_snakemake, self.workflow.scheduler.failed), key=lambda job: job.outputs)
 
     def was_stopped(self) -> bool:
         return bool(self.workflow.scheduler._user_kill or self.stop_signals.received_at)
 
     def has_open_jobs(self) -> bool:
-        """Without --keep-going, jobs are left that could still run."""
+        """Return whether jobs are left that could still run, as they can be without --keep-going."""
         return bool(list(self.workflow.scheduler.open_jobs))

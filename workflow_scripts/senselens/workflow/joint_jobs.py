@@ -27,6 +27,8 @@ MEMBER_MINUTES = 3  # for a member's work besides its arithmetic, such as tokeni
 
 
 class JointJob(NamedTuple):
+    """Scoring jobs of one model that share the process of their lead."""
+
     lead: Job
     members: list[Job]
     threads: int
@@ -47,12 +49,13 @@ def loaded_model(study: Study, job: Job) -> str | None:
     """
     if not job.launch or job.rule not in SCORING_RULES:
         return None
-    model, merges_shards = job.wildcards["model"], any(fits_pattern(SHARD, Path(x)) for x in job.inputs)
+    model = job.wildcards["model"]
+    merges_shards = any(fits_pattern(SHARD, Path(path)) for path in job.inputs)
     return None if merges_shards or study.base(model).place == "server" else model
 
 
 def in_even_parts(jobs: Sequence[Job], count: int) -> list[list[Job]]:
-    """Share the jobs out, so that the parts have about the same work. Each part starts with its largest."""
+    """Return the jobs in `count` parts of about the same work. Each part starts with its largest."""
     parts: list[list[Job]] = [[] for _ in range(min(count, len(jobs)))]
     for job in sorted(jobs, key=lambda job: (-job.gigaflops, job.outputs)):
         min(parts, key=lambda part: (gigaflops_of(part), len(part))).append(job)

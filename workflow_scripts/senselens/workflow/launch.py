@@ -34,19 +34,22 @@ MODEL_LIBRARIES = [
 ]
 
 PARSER = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-PARSER.add_argument("--threads", type=int, default=1)
+PARSER.add_argument("--threads", type=int, default=1, help="how many threads the step may use")
 PARSER.add_argument("--model", action="store_true", help="the step runs a model")
-PARSER.add_argument("--gpus", type=int, default=0)
-PARSER.add_argument("--processes", type=int, default=1, help="that share the training")
+PARSER.add_argument("--gpus", type=int, default=0, help="how many GPUs the step gets")
+PARSER.add_argument("--processes", type=int, default=1, help="how many processes share the training")
 PARSER.add_argument("--cache", help="the folder that keeps scores; empty for none")
 PARSER.add_argument("--log", type=Path, help="a file that gets a copy of the output")
-PARSER.add_argument("--reads", type=Path, action="append", default=[], help="a file outside results/")
+PARSER.add_argument(
+    "--reads", type=Path, action="append", default=[], help="a file outside results/ that the step reads"
+)
 PARSER.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)  # one of several processes
 PARSER.add_argument("--serve", type=int, help=argparse.SUPPRESS)  # a warm process's socket
 PARSER.add_argument("step", nargs=argparse.REMAINDER, help="a step's name, and its arguments")
 
 
 def load_package() -> None:
+    """Import senselens from the folder that this file lies in, and not an installed copy."""
     spec = spec_from_file_location("senselens", Path(__file__).resolve().parents[1] / "__init__.py")
     assert spec and spec.loader
     sys.modules["senselens"] = module_from_spec(spec)
@@ -55,7 +58,7 @@ def load_package() -> None:
 
 @contextmanager
 def output_copied_to(log: Path) -> Iterator[None]:
-    """In this block, all that the process prints goes to the log too."""
+    """Copy all that the process prints during the block to the log."""
     log.parent.mkdir(parents=True, exist_ok=True)
     shown = subprocess.DEVNULL if QUIET in os.environ else None
     tee = subprocess.Popen(["tee", "-i", "--", log], stdin=subprocess.PIPE, stdout=shown, stderr=shown)
@@ -86,6 +89,7 @@ def set_threads(count: int) -> None:
 
 
 def run_workers(options: argparse.Namespace) -> None:
+    """Run a step in several processes, which torch.distributed starts."""
     from torch.distributed import run
 
     threads = max(1, options.threads // options.processes)
@@ -128,6 +132,7 @@ def run_member(member: "Member") -> None:
 
 
 def launch(options: argparse.Namespace) -> None:
+    """Run a step on its GPUs, after the jobs that were joined with it."""
     from senselens.workflow.calls import Call, parse_call
     from senselens.workflow.local_gpus import give_gpus
     from senselens.workflow.members import take_members
@@ -137,12 +142,12 @@ def launch(options: argparse.Namespace) -> None:
         return
     if options.cache is not None:
         os.environ["SENSELENS_CACHE"] = options.cache
-    with ExitStack() as held:
-        give_gpus(options.gpus, held)
+    with ExitStack() as cleanup:
+        give_gpus(options.gpus, cleanup)
         if members := take_members(options.step):
             from senselens.scoring.kept_scorer import keeping_scorer
 
-            held.enter_context(keeping_scorer())
+            cleanup.enter_context(keeping_scorer())
         for member in members:
             run_member(member)
         run = (lambda _: run_workers(options)) if options.processes > 1 else Call.run
@@ -150,7 +155,7 @@ def launch(options: argparse.Namespace) -> None:
 
 
 def preload(steps: list[str], has_model: bool) -> None:
-    """Do once what each job of a warm process would do first. If that fails, the job itself says why."""
+    """Import once what each job of a warm process needs. If that fails, the job itself says why."""
     from senselens.files.code_hash import code_hash
     from senselens.workflow.calls import module_of
 
@@ -169,6 +174,7 @@ def preload(steps: list[str], has_model: bool) -> None:
 
 
 def run_step(arguments: list[str]) -> None:
+    """Run one job in this process. `arguments` are those of this script."""
     from senselens.errors import without_traceback
 
     options = PARSER.parse_args(arguments)
@@ -179,7 +185,7 @@ def run_step(arguments: list[str]) -> None:
 
 
 def warm_kind(options: argparse.Namespace) -> str | None:
-    """Which warm process can run a job, if any."""
+    """Return which warm process can run a job: "model", "plain", or None if it must start by itself."""
     if options.gpus or options.worker or options.processes > 1:
         return None
     return "model" if options.model else "plain"
@@ -200,9 +206,9 @@ def main() -> None:
         return
     end_with_owner()
     if options.log:
-        logging = ExitStack()  # It ends only at the exit, when Python has printed any error.
-        logging.enter_context(output_copied_to(options.log))
-        atexit.register(logging.close)
+        log_copying = ExitStack()  # It ends only at the exit, when Python has printed any error.
+        log_copying.enter_context(output_copied_to(options.log))
+        atexit.register(log_copying.close)
     status = warm.hand_over(kind, sys.argv[1:]) if (kind := warm_kind(options)) else None
     if status is None:
         run_step(sys.argv[1:])

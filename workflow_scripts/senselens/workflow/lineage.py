@@ -38,11 +38,12 @@ CHANGES = {
 
 
 def hashes(paths: Iterable[Path | str]) -> dict[str, str | None]:
+    """Return the hash of each path's content, or None for one that does not exist."""
     return {str(path): content_hash(path) if path.exists() else None for path in map(Path, paths)}
 
 
 def lineage_before(words: Sequence[str], sources: Iterable[Path], inputs: Iterable[Path | str]) -> Lineage:
-    """The part of a lineage that is known before the step runs. `sources` lie outside results/."""
+    """Return the part of a lineage that is known before the step runs. `sources` lie outside results/."""
     return {
         "command": digest(words),
         # By content alone: the starter tasks lie in the package, which may be installed anywhere.
@@ -57,12 +58,12 @@ def recorded_lineage(path: Path) -> Lineage | None:
 
 
 def reason_to_rebuild(words: Sequence[str], sources: Iterable[Path], outputs: Sequence[Path]) -> str | None:
-    """Why this command's outputs must be made again, or None if they are up to date."""
+    """Return why this command's outputs must be made again, or None if they are up to date."""
     recorded, *others = map(recorded_lineage, outputs)
     if not recorded or any(other != recorded for other in others):
         return "it has no record of what it was made from"
     if not all(map(Path.exists, outputs)) or recorded["outputs"] != hashes(recorded["outputs"]):
-        return "it is not as its step wrote it"
+        return "it has changed since senselens wrote it"
     if (also_read := recorded.get("also_read", {})) != hashes(also_read):
         return "the code of its `loader`, or a file that this reads, has changed"
     today = lineage_before(words, sources, recorded["inputs"])
@@ -70,23 +71,23 @@ def reason_to_rebuild(words: Sequence[str], sources: Iterable[Path], outputs: Se
 
 
 def ancestry(paths: Iterable[Path]) -> dict[Path, Lineage | None]:
-    """These results, then their inputs, then the inputs of those, and so on."""
-    found: dict[Path, Lineage | None] = {}
+    """Return the lineages of these results, then of their inputs, and so on back to the first."""
+    lineages: dict[Path, Lineage | None] = {}
     waiting = list(paths)
     for path in waiting:
-        if path not in found and path.exists():
-            lineage = found[path] = recorded_lineage(path)
+        if path not in lineages and path.exists():
+            lineage = lineages[path] = recorded_lineage(path)
             waiting += map(Path, lineage["inputs"] if lineage else ())
-    return found
+    return lineages
 
 
-def mismatch(paths: Iterable[Path]) -> str | None:
-    """The first disagreement between these results, their ancestors and their lineages, in a sentence."""
+def first_mismatch(paths: Iterable[Path]) -> str | None:
+    """Return a sentence on the first of these results or their ancestors that contradicts its lineage."""
     for path, lineage in ancestry(paths).items():
         if not lineage:  # a file that the user made, or one from release 1, which the planner rebuilds
             continue
         if lineage["outputs"].get(str(path)) != content_hash(path):
-            return f"{path} is not as its step wrote it: it was cut short, edited or replaced."
+            return f"{path} has changed since senselens wrote it: it was cut short, edited or replaced."
         for source, recorded in lineage["inputs"].items():
             if Path(source).exists() and content_hash(Path(source)) != recorded:
                 return f"{path} was made from another version of {source}."
@@ -94,7 +95,7 @@ def mismatch(paths: Iterable[Path]) -> str | None:
 
 
 def with_usable_inputs(call: Call) -> Call:
-    """A step that gathers many results gets those that were not skipped."""
+    """Return the call without the skipped results in its lists of inputs."""
     unusable = set(filter(why_skipped, call.files(Input)))
     arguments = {
         name: [part for part in value if not (isinstance(part, Path) and part in unusable)]
@@ -109,18 +110,20 @@ def run_recorded(
 ) -> None:
     """Check a step's inputs, run it, and record the lineage of its outputs and its warnings."""
     call = parse_call(words)
-    if found := mismatch(call.files(Input)):
-        raise UserError(f"{found} Run the workflow again, which rebuilds it.")
-    before, facts = lineage_before(words, sources, call.files(Input)), {}
+    if mismatch := first_mismatch(call.files(Input)):
+        raise UserError(f"{mismatch} Run the workflow again, which rebuilds it.")
+    before, skip_record = lineage_before(words, sources, call.files(Input)), {}
     try:
         run(with_usable_inputs(call))
     except NotApplicable as reason:
         print(f"Skipped: {reason}.")
-        facts = {"passed_over": str(reason)}
+        skip_record = {"passed_over": str(reason)}
         for path in call.files(Output):
             write_text(path, "")
     lineage = {**before, "outputs": hashes(call.files(Output, ExtraOutput))}
     lineage |= {"also_read": ALSO_READ} if ALSO_READ else {}
     for path in call.files(Output, EditableOutput):
         recorded = {key: value for key, value in provenance_if_any(path).items() if key != "passed_over"}
-        write_provenance(path, **{**(facts or recorded), "lineage": lineage, "printed_warnings": WARNINGS})
+        write_provenance(
+            path, **{**(skip_record or recorded), "lineage": lineage, "printed_warnings": WARNINGS}
+        )

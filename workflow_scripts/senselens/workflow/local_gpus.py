@@ -21,20 +21,25 @@ SHARING = f"To share a GPU with it, which can make it run out of memory, set {DE
 
 
 class LocalGpus(NamedTuple):
+    """This machine's GPUs that torch can use, and those of them that no other program is using."""
+
     usable: list[Gpu]
     idle: list[Gpu]
     remark: str = ""
 
     def offer(self) -> None:
+        """Tell the jobs that this process starts which GPUs they may take."""
         os.environ[OFFERED] = json.dumps(self.usable)
 
     def in_words(self, most: int, precision: str) -> str:
+        """Return the sentence that names the devices. The run uses at most `most` GPUs."""
         names = Counter(gpu.name for gpu in self.idle[:most])
         devices = " and ".join(f"{count} × {name}" for name, count in names.items()) or "the CPU"
         return f"Models run on {devices}, in {precision}. {self.remark}".strip()
 
 
 def find_gpus() -> LocalGpus:
+    """Return this machine's GPUs, or none if the user asks for the CPU."""
     if (wanted := os.environ.get(DEVICE) or "gpu") not in ("cpu", "gpu"):
         raise UserError(f"{DEVICE} is '{wanted}'. Set it to cpu or gpu, or unset it.")
     if wanted == "cpu" or not seems_to_have_gpu():
@@ -66,6 +71,7 @@ def lock_folder() -> Path:
 
 
 def try_lock(folder: Path, gpu: Gpu, locks: ExitStack) -> bool:
+    """Lock a GPU until `locks` closes. Return False if another job has it."""
     try:
         fcntl.flock(locks.enter_context((folder / str(gpu.number)).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -73,8 +79,8 @@ def try_lock(folder: Path, gpu: Gpu, locks: ExitStack) -> bool:
     return True
 
 
-def claim(gpus: list[Gpu], count: int, held: ExitStack) -> list[Gpu]:
-    """Wait for `count` GPUs that no job and no other program has. They are locked until `held` closes."""
+def claim(gpus: list[Gpu], count: int, locks: ExitStack) -> list[Gpu]:
+    """Wait for `count` GPUs that no job and no other program has. They are locked until `locks` closes."""
     folder = lock_folder()
     with (folder / "queue").open("w") as queue:
         fcntl.flock(queue, fcntl.LOCK_EX)  # one job gathers at a time, so two never hold half each
@@ -86,20 +92,20 @@ def claim(gpus: list[Gpu], count: int, held: ExitStack) -> list[Gpu]:
             if len(unlocked) < len(gpus):  # a job of this run has one, and will end
                 deadline = time.monotonic() + PATIENCE_SECONDS
             if len(chosen) == min(count, len(gpus)) or time.monotonic() > deadline:
-                return [gpu for gpu in chosen if try_lock(folder, gpu, held)]
+                return [gpu for gpu in chosen if try_lock(folder, gpu, locks)]
             time.sleep(0.5)
 
 
-def give_gpus(count: int, held: ExitStack) -> None:
+def give_gpus(count: int, locks: ExitStack) -> None:
     """Show this job only its own GPUs. Call it before torch looks for them."""
     variable, names = visible_names()
     if os.environ.get(DEVICE) == "cpu":
         count = 0
     if count and OFFERED in os.environ:
         offered = [Gpu(*gpu) for gpu in json.loads(os.environ[OFFERED])]
-        own = claim(offered, count, held)
-        if offered and not own:
+        claimed = claim(offered, count, locks)
+        if offered and not claimed:
             warn(f"Another program took the GPU, so some jobs ran on the CPU. {SHARING}")
-        os.environ[variable] = ",".join(names[x.number] if names else str(x.number) for x in own)
-        count = len(own)
+        os.environ[variable] = ",".join(names[gpu.number] if names else str(gpu.number) for gpu in claimed)
+        count = len(claimed)
     os.environ |= {DEVICE: "gpu"} if count else {DEVICE: "cpu", variable: ""}

@@ -13,12 +13,15 @@ FOLDER = Path(".snakemake/senselens/members")
 
 
 class Member(NamedTuple):
+    """The command of a job that runs in another job's process."""
+
     step: list[str]  # a step's name, and its arguments
     reads: list[str]
     log: str
 
 
 def hand_over_members(lead_step: Sequence[str], members: Iterable[Member]) -> None:
+    """Write down the members, so that the lead's process finds them by its own command."""
     write_json(FOLDER / digest(lead_step), list(members))
 
 

@@ -22,11 +22,13 @@ class Group(NamedTuple):
 
     kind: Literal["folder", "revisions", "model"]  # a series in a folder, one on the hub, or a single model
     name: str
-    asked: PrecisionSetting
+    setting: PrecisionSetting  # as the config has it
 
 
 @dataclass
 class Precisions:
+    """The precision of each of a study's models, decided when it is first needed."""
+
     study: Study
     computes_bfloat16: Callable[[], bool]  # whether the jobs get GPUs that do
     is_planner: bool = True
@@ -41,17 +43,18 @@ class Precisions:
         return self.decided[group]
 
     def group_of(self, model: str) -> Group:
-        spec, asked = self.study.base(model), self.study.precision(model)
+        """Return the group whose decision holds for a model."""
+        spec, setting = self.study.base(model), self.study.precision(model)
         if self.study.tuning(model) or not spec.series:
-            return Group("model", model, asked)
+            return Group("model", model, setting)
         if spec.history:  # an earlier run in the same folder shares the decision
-            return Group("folder", self.study.checkpoints[spec.name].run.config_entry, asked)
-        return Group("revisions", spec.series, asked)
+            return Group("folder", self.study.checkpoints[spec.name].run.config_entry, setting)
+        return Group("revisions", spec.series, setting)
 
     def decide(self, group: Group) -> Precision:
         folders = {folder.name: folder for folder in self.study.folders}
         return decide_precision(
-            group.asked,
+            group.setting,
             used_before=folders[group.name].remembered_precision() if group.kind == "folder" else None,
             computes_bfloat16=self.computes_bfloat16,
             is_stored_in_bfloat16=lambda: self.is_stored_in_bfloat16(group),
@@ -78,7 +81,7 @@ class Precisions:
         with_auto = {
             group.name: model
             for model in self.study.checkpoints
-            if (group := self.group_of(model)).kind == "folder" and group.asked == "auto"
+            if (group := self.group_of(model)).kind == "folder" and group.setting == "auto"
         }
         for folder in (folder for folder in self.study.folders if folder.name in with_auto):
             folder.remember_precision(self.of(with_auto[folder.name]))
@@ -93,14 +96,16 @@ class Precisions:
 
     def in_words(self, models: Iterable[str]) -> str:
         """Return, for example, "float32", or "bfloat16 (olmo) and float32 (gpt2, my-run)"."""
-        groups: dict[Precision, set[str]] = {}
+        names_by_precision: dict[Precision, set[str]] = {}
         for model in models:
-            groups.setdefault(self.of(model), set()).add(self.group_of(model).name)
-        if len(groups) == 1:
-            return next(iter(groups))
-        return " and ".join(f"{precision} ({some_of(groups[precision])})" for precision in sorted(groups))
+            names_by_precision.setdefault(self.of(model), set()).add(self.group_of(model).name)
+        if len(names_by_precision) == 1:
+            return next(iter(names_by_precision))
+        in_order = sorted(names_by_precision.items())
+        return " and ".join(f"{precision} ({some_of(names)})" for precision, names in in_order)
 
 
 def some_of(names: set[str]) -> str:
+    """Return the first few names, as in "a, b, c and 2 more"."""
     unnamed = len(names) - MOST_NAMED
     return ", ".join(sorted(names)[:MOST_NAMED]) + (f" and {unnamed} more" if unnamed > 0 else "")

@@ -14,19 +14,21 @@ from senselens.study.config import Config, Many
 from senselens.study.config_errors import config_error, describe
 from senselens.workflow.short_forms import with_full_entries
 
-LISTS = ("models", "tasks", "finetune", "pairs")  # the keys whose entries can be mappings
-NAMES = tuple(stage.name for stage in STAGES)
-SECTIONS: dict[str, Any] = {x.name: (x.settings, x.settings()) for x in STAGES if x.settings}
+ENTRY_LISTS = ("models", "tasks", "finetune", "pairs")  # the keys whose entries can be mappings
+STAGE_NAMES = tuple(stage.name for stage in STAGES)
+SECTIONS: dict[str, Any] = {
+    stage.name: (stage.settings, stage.settings()) for stage in STAGES if stage.settings
+}
 WholeConfig = create_model(
     "WholeConfig",
     __base__=Config,
-    stages=(Many[Literal[NAMES]], []),  # type: ignore[valid-type]
+    stages=(Many[Literal[STAGE_NAMES]], []),  # type: ignore[valid-type]
     **SECTIONS,
 )
 
 
 class Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would keep the last without a word."""
+    """A YAML loader that refuses a repeated key, of which YAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
@@ -39,6 +41,7 @@ class Loader(yaml.SafeLoader):
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Return the keys and values of a config file."""
     try:
         content = yaml.load(path.read_bytes(), Loader) or {}
     except yaml.YAMLError as error:
@@ -49,28 +52,37 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def with_nulls(value: Any) -> Any:
-    """`--config` passes null on as a word."""
+    """Return the value with None for each "null", which `--config` passes on as a word."""
     if isinstance(value, Mapping):
         return {key: with_nulls(part) for key, part in value.items()}
     return None if value == "null" else value
 
 
 def with_lists(layer: Mapping[str, Any]) -> dict[str, Any]:
-    """One entry in place of a list becomes a list, so that it is replaced whole and never merged."""
-    nested = {key: value for key, value in layer.items() if isinstance(value, Mapping) and key != "recipes"}
-    return {**layer, **{key: [value] if key in LISTS else with_lists(value) for key, value in nested.items()}}
+    """Return a layer in which a single entry, as in `tasks: {name: mine}`, is a list of that entry.
+
+    A later layer then replaces the entry whole, and does not merge its keys.
+    """
+    changed = dict(layer)
+    for key, value in layer.items():
+        if isinstance(value, Mapping) and key != "recipes":
+            changed[key] = [value] if key in ENTRY_LISTS else with_lists(value)
+    return changed
 
 
 def read_config(files: Iterable[Path], overrides: Mapping[str, Any]) -> Config:
-    """Each file that exists goes over the one before, and `overrides` over all. Lists are replaced."""
+    """Return the checked config that the files and `overrides` give together.
+
+    Each file that exists goes over the one before, and `overrides` over all. Lists are replaced.
+    """
     merged: dict[str, Any] = {}
     for layer in (*(read_yaml(path) for path in files if path.is_file()), with_nulls(overrides)):
         # A section whose keys are all commented out is read as null.
-        empty: dict[str, Any] = {
+        empty_sections: dict[str, Any] = {
             key: {} for key in ("accuracy", "recipes", *SECTIONS) if layer.get(key, {}) is None
         }
-        update_config(merged, with_lists({**layer, **empty}))
-    with_a_section = [name for name in NAMES if merged.get(name) not in (None, [])]
+        update_config(merged, with_lists({**layer, **empty_sections}))
+    with_a_section = [name for name in STAGE_NAMES if merged.get(name) not in (None, [])]
     merged.setdefault("stages", list(dict.fromkeys(["accuracy", *with_a_section])))
     try:
         return WholeConfig.model_validate(with_full_entries(merged))

@@ -11,6 +11,7 @@ from senselens.workflow.lineage import ancestry
 
 
 def sections_of(stages: list[str], results: Results) -> dict[str, Section]:
+    """Return each stage's section of the report, by the stage's name."""
     return {name: import_module(f"senselens.stages.{name}.section").build_section(results) for name in stages}
 
 
@@ -30,5 +31,15 @@ def write_report(
 
     --failures has a sentence for each job that failed, if the report is made without its results.
     """
-    found = Results(out.parent, list(ancestry(results)), manifest)
-    write_page(out, summary, as_json, exports, found, sections_of(stages, found), skipped, failures, notices)
+    all_results = Results(out.parent, list(ancestry(results)), manifest)
+    write_page(
+        out,
+        summary,
+        as_json,
+        exports,
+        all_results,
+        sections_of(stages, all_results),
+        skipped,
+        failures,
+        notices,
+    )

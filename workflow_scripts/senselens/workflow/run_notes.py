@@ -18,6 +18,8 @@ Entry = dict[str, Any]  # the keys of an entry of `models` that say where it is
 
 @dataclass(frozen=True)
 class RunNotes:
+    """What the gate and the watch need to know about the last run of the workflow."""
+
     # These are written as soon as the config has been read.
     entries: list[Entry] = field(default_factory=list)  # those of `models` that may be folders
     config_files: list[str] = field(default_factory=list)
@@ -31,6 +33,7 @@ class RunNotes:
 
 
 def folders_of(entries: list[Entry]) -> list[ListedFolder]:
+    """Return the folders and patterns that the entries name, with one for each seed."""
     return listed_folders(ModelEntry(**entry) for entry in entries)
 
 
@@ -39,6 +42,7 @@ def read_notes(path: Path) -> RunNotes:
 
 
 def write_notes(path: Path, **changes: Any) -> None:
+    """Change some fields of the notes in a file, and keep the others."""
     write_json(path, asdict(replace(read_notes(path), **changes)))
 
 

@@ -36,7 +36,7 @@ def keep_one_timer(scheduler: Any) -> None:
 
 
 class JointScheduling:
-    """Stands between the scheduler and the jobs that can be joined. Make it before the first job starts.
+    """A layer between the scheduler and the jobs that can be joined. Make it before the first job starts.
 
     A model's jobs are held back until all of their items are there. Then only the leads are offered to the
     scheduler. When a lead has ended, its members are finished, or are offered again by themselves.
@@ -45,13 +45,13 @@ class JointScheduling:
     def __init__(
         self, workflow: Any, models: Mapping[Job, str], join: Callable[[Sequence[Job]], list[JointJob]]
     ) -> None:
-        """`models` has the jobs that can be joined, each with the model that it loads."""
+        """Hook into the scheduler. `models` has the jobs that can be joined, each with its model."""
         self.workflow, self.dag, self.scheduler = workflow, workflow.dag, workflow.scheduler
         self.join = join
-        self.model_of = {job.in_snakemake: model for job, model in models.items()}  # of the held jobs
-        self.held: dict[str, list[Job]] = {}
+        self.model_of = {job.in_snakemake: model for job, model in models.items()}  # while held back
+        self.held_back: dict[str, list[Job]] = {}
         for job, model in models.items():
-            self.held.setdefault(model, []).append(job)
+            self.held_back.setdefault(model, []).append(job)
         self.waiting: dict[Any, JointJob] = {}  # by its lead, as Snakemake knows it
         self.started: dict[Any, JointJob] = {}
         scheduler = self.scheduler
@@ -61,8 +61,8 @@ class JointScheduling:
     def select(self, ready: set[Any]) -> Sequence[Any]:
         """Return the ready jobs that start now."""
         for model in {self.model_of[job] for job in ready if job in self.model_of}:
-            if not any(map(self.awaits_input, self.held[model])):
-                self.release(self.held.pop(model))
+            if not any(map(self.awaits_input, self.held_back[model])):
+                self.release(self.held_back.pop(model))
         offered = {job for job in self.dag.ready_jobs if job not in self.model_of}
         selected = self.select_jobs(offered) if offered and self.scheduler.resources["_cores"] else []
         for lead in selected:
@@ -126,6 +126,7 @@ class JointScheduling:
                 )
 
     async def finish_members(self, joint: JointJob) -> None:
+        """Mark each member that has its result as finished, and offer the others to the scheduler again."""
         for member in joint.members:
             job, output = member.in_snakemake, Path(member.outputs[0])
             # Listing the folder makes a network file system show what another machine has written.
@@ -140,6 +141,7 @@ class JointScheduling:
 
 
 def step_of(job: Job) -> list[str]:
+    """Return the name of a job's step, and its arguments."""
     assert job.launch
     return job.launch.step
 

@@ -17,12 +17,15 @@ from senselens.models.spec import ONLY_RESULTS, ModelSpec
 from senselens.study.study import Study
 from senselens.tasks.splits import check_own_files
 from senselens.workflow.internals import Job
-from senselens.workflow.lineage import SCORING_STEPS, mismatch, reason_to_rebuild, recorded_lineage
+from senselens.workflow.lineage import SCORING_STEPS, first_mismatch, reason_to_rebuild, recorded_lineage
 from senselens.workflow.terminal import tell
 
 
 def server_change(model: ModelSpec, resolved: Path) -> str | None:
-    """No file shows that a server has new weights, so every run asks it."""
+    """Return why a served model's scores are stale, or None if its server scores as before.
+
+    No file shows that a server has new weights, so every run asks it.
+    """
     try:
         now = Client(model, waits_for_start=False).fingerprint()
     except UserError as error:
@@ -38,7 +41,10 @@ def server_change(model: ModelSpec, resolved: Path) -> str | None:
 
 
 def check_questions(study: Study) -> None:
-    """For a dry run: the warnings and the faults of all the user's files, also of those read before."""
+    """Show the warnings and the faults of all the user's question files, also of those read before.
+
+    Only a dry run does this.
+    """
     faults = []
     for task, part in product(study.tasks.values(), ("eval", "train")):
         try:
@@ -51,13 +57,14 @@ def check_questions(study: Study) -> None:
 
 
 def is_stale(study: Study, job: Job) -> bool:
+    """Return whether a job must run. If it makes items, check its question files first."""
     assert job.launch
     reason = reason_to_rebuild(job.launch.step, job.launch.reads, list(map(Path, job.outputs)))
     if not reason and job.rule == "fetch_model" and (model := study.base(job.wildcards["model"])).url:
         reason = server_change(model, Path(job.outputs[0]))
     if reason and job.rule == "make_items":
-        names: dict[str, Any] = job.wildcards
-        check_own_files(study.task(names["task"]), names["part"])
+        wildcards: dict[str, Any] = job.wildcards
+        check_own_files(study.task(wildcards["task"]), wildcards["part"])
     if reason and Path(job.outputs[0]).exists():
         logger.info(f"{job.outputs[0]} is stale: {reason}.")
     return bool(reason)
@@ -75,28 +82,35 @@ def can_keep_scores(job: Job) -> bool:
 
 
 def declared_output(target: str) -> str:
-    """Snakemake deletes a job's outputs before it starts, so a checkpoint is no rule's declared output."""
-    found = path_regex(CHECKPOINT).fullmatch(target.removeprefix("results/"))
-    return FINE_TUNED_MODEL.format(**found.groupdict()) if found else target
+    """Return the output that a rule declares for a target. For a checkpoint, that is its model file.
+
+    Snakemake deletes a job's outputs before it starts, so a checkpoint is no rule's declared output.
+    """
+    match = path_regex(CHECKPOINT).fullmatch(target.removeprefix("results/"))
+    return FINE_TUNED_MODEL.format(**match.groupdict()) if match else target
 
 
-def check_target(study: Study, names: dict[str, str]) -> None:
+def check_target(study: Study, wildcards: dict[str, str]) -> None:
     """Refuse a target whose task or model is unknown. Inside a rule, that would be a traceback."""
-    if "task" in names:
-        study.task(names["task"])
-    if "model" in names:
-        if study.base(names["model"]).place == "results":
+    if "task" in wildcards:
+        study.task(wildcards["task"])
+    if "model" in wildcards:
+        if study.base(wildcards["model"]).place == "results":
             raise UserError(
-                f"{names['model']} has no files of its own, because {ONLY_RESULTS}. Use the tables."
+                f"{wildcards['model']} has no files of its own, because {ONLY_RESULTS}. Use the tables."
             )
-        if tuning := study.tuning(names["model"]):
+        if tuning := study.tuning(wildcards["model"]):
             study.task(tuning.task)
 
 
 def outdated_among(summaries: list[Path]) -> list[Path]:
     """Return the tables and pages that disagree with the results that they were made from."""
-    do_all_agree = mismatch(summaries) is None  # which reads their shared inputs only once
-    return [x for x in summaries if not recorded_lineage(x) or (not do_all_agree and mismatch([x]))]
+    do_all_agree = first_mismatch(summaries) is None  # which reads their shared inputs only once
+    return [
+        path
+        for path in summaries
+        if not recorded_lineage(path) or (not do_all_agree and first_mismatch([path]))
+    ]
 
 
 def set_aside(paths: Iterable[Path]) -> None:

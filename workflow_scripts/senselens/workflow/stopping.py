@@ -14,9 +14,10 @@ GRACE_SECONDS = 5  # in which Snakemake can end by itself after a stop, and canc
 
 @dataclass
 class StopSignals:
-    """Turns SIGINT and SIGTERM into one KeyboardInterrupt, so that a second signal lets the cleanup finish.
+    """A handler that turns SIGINT and SIGTERM into one KeyboardInterrupt.
 
-    The handler takes no lock, because the code that it interrupts may hold that lock.
+    A second signal is ignored for a while, so that the cleanup can finish. The handler takes no lock, because
+    the code that it interrupts may hold that lock.
     """
 
     received_at: float | None = None
@@ -69,7 +70,8 @@ def end_with_owner() -> None:
 
     A process that this one starts ends with it in the same way.
     """
-    owner, os.environ[OWNER_VARIABLE] = os.environ.get(OWNER_VARIABLE), str(os.getpid())
+    owner = os.environ.get(OWNER_VARIABLE)
+    os.environ[OWNER_VARIABLE] = str(os.getpid())
 
     def wait() -> None:
         import psutil

@@ -24,7 +24,7 @@ from typing import Any, NoReturn
 
 FOLDER_VARIABLE = "SENSELENS_WARM_FOLDER"
 OFF_VARIABLE = "SENSELENS_COLD_START"
-KILLED = "The job's process was killed. If memory ran out, use fewer --cores."
+KILLED = "The job's process was killed. If memory ran out, run fewer jobs at once, as with --cores 1."
 
 
 def start(launcher: list[str], steps: Mapping[str, Iterable[str]]) -> None:
@@ -54,7 +54,7 @@ def start(launcher: list[str], steps: Mapping[str, Iterable[str]]) -> None:
 
 
 def hand_over(kind: str, arguments: list[str]) -> int | None:
-    """Let a warm process run a job, and return its exit status. Returns None if there is no such process."""
+    """Let a warm process run a job, and return its exit status. Return None if there is no such process."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             connection.connect(f"{os.environ[FOLDER_VARIABLE]}/{kind}")
@@ -84,7 +84,7 @@ def serve(descriptor: int, preload: Callable[[], None], run: Callable[[list[str]
 
 
 def become_job(connection: socket.socket) -> Any:
-    """Take over the command's output streams, folder and environment. Returns its arguments."""
+    """Take over the command's output streams, folder and environment, and return its arguments."""
     for descriptor, stream in zip(socket.recv_fds(connection, 1, 2)[1], (1, 2), strict=True):
         os.dup2(descriptor, stream)
         os.close(descriptor)
@@ -103,6 +103,7 @@ def become_job(connection: socket.socket) -> Any:
 
 
 def run_job(connection: socket.socket, run: Callable[[list[str]], None]) -> NoReturn:
+    """Run one job in a forked process, send its exit status to its command, and end the process."""
     status = 1
     try:
         run(become_job(connection))

@@ -32,7 +32,7 @@ class Version(NamedTuple):
     file_sizes: str
 
 
-def listing(place: str) -> list[tuple[str, int, int]]:
+def file_stamps(place: str) -> list[tuple[str, int, int]]:
     """Return what changes when a trainer writes or deletes anything. It is cheap, as it opens no file."""
     stamps = []
     for top in matching_paths(user_path(place)) or [user_path(place)]:
@@ -47,12 +47,14 @@ def listing(place: str) -> list[tuple[str, int, int]]:
 
 
 def reason_of(error: OSError | UserError) -> str:
+    """Return an error as a sentence for a warning."""
     if isinstance(error, UserError):
         return str(error)
     return f"{error.filename or Path('results').resolve()}: {error.strerror or error}."
 
 
 def names_a_folder(entry: Entry) -> bool:
+    """Return whether the path or pattern of an entry finds anything."""
     paths = (user_path(folder.path) for folder in folders_of([entry]))
     return any(path.exists() or matching_paths(path) for path in paths)
 
@@ -63,16 +65,20 @@ def entries_to_follow(entries: list[Entry], earlier: list[Entry]) -> list[Entry]
     Its path may have a typo, and the trainer goes on deleting checkpoints from the folder that was meant.
     """
     dropped = [entry for entry in earlier if entry not in entries]
-    changed = (x for x in entries if x not in earlier and (x.get("path") or x.get("runs")))
+    changed = (
+        entry for entry in entries if entry not in earlier and (entry.get("path") or entry.get("runs"))
+    )
     if not dropped or not (mistyped := [entry for entry in changed if not names_a_folder(entry)]):
         return entries
     usable = [entry for entry in entries if entry not in mistyped]
     names = {folder.name for folder in folders_of(usable)}
-    return usable + [x for x in dropped if names.isdisjoint(folder.name for folder in folders_of([x]))]
+    return usable + [
+        entry for entry in dropped if names.isdisjoint(folder.name for folder in folders_of([entry]))
+    ]
 
 
 class Watcher:
-    """Looks at the folders that the planner's notes name, and holds each new checkpoint."""
+    """The part of a watch that follows the study's folders, and holds each new checkpoint."""
 
     def __init__(self, notes_file: Path) -> None:
         self.notes_file, self.lock = notes_file, threading.Lock()
@@ -85,19 +91,27 @@ class Watcher:
         self.not_held: set[Version] = set()  # those of which a warning has said so
 
     def look(self) -> set[Version]:
-        """Note and hold each new checkpoint. A pattern in `runs` may find new folders."""
+        """Note and hold each new checkpoint, and return all that can be scored now.
+
+        A pattern in `runs` may find new folders.
+        """
         with self.lock:
             notes = read_notes(self.notes_file)
             self.entries = entries_to_follow(notes.entries, self.entries)
             histories = Histories(folders_of(self.entries))
             # All are listed before any is read, so that a checkpoint that comes meanwhile is a change.
-            listings = {x: (listing(x.path), x.name in notes.ignored) for x in histories.listed}
+            listings = {
+                listed: (file_stamps(listed.path), listed.name in notes.ignored)
+                for listed in histories.listed
+            }
             changed = []
-            for listed in (x for x in listings if self.listings.get(x.name) != listings[x]):
+            for listed, listing in listings.items():
+                if self.listings.get(listed.name) == listing:
+                    continue
                 try:
                     if results := results_in(folder := survey(listed, histories), waits=True):
                         self.look_at_results(listed.name, results)
-                        self.listings[listed.name] = listings[listed]
+                        self.listings[listed.name] = listing
                     else:
                         changed.append(folder)
                 except (OSError, UserError) as error:
@@ -110,7 +124,7 @@ class Watcher:
                 except (OSError, UserError) as error:
                     self.warn_of_failed_look(folder.name, error)
             wanted = {listed.name for listed in listings} - set(notes.ignored)
-            self.newest = {name: x for name, x in self.newest.items() if name in wanted}
+            self.newest = {name: newest for name, newest in self.newest.items() if name in wanted}
         return self.seen()
 
     def warn_of_failed_look(self, name: str, error: OSError | UserError) -> None:
@@ -119,11 +133,12 @@ class Watcher:
             self.unfollowed.add(name)
             warn(
                 f"new checkpoints of {name} can be neither held nor scored. {reason_of(error)} "
-                "The watch goes on when you have mended this. A checkpoint that the trainer deletes before "
+                "The watch goes on when you have fixed this. A checkpoint that the trainer deletes before "
                 "then is lost."
             )
 
     def seen(self) -> set[Version]:
+        """Return the checkpoints that could be scored at the last look."""
         return set().union(*list(self.versions.values()))
 
     def look_at_results(self, name: str, results: StoredResults) -> None:
@@ -136,6 +151,7 @@ class Watcher:
         self.unfollowed.discard(name)
 
     def look_at(self, folder: TrainingFolder, notes: RunNotes) -> None:
+        """Note a training folder's checkpoints, and hold those that still need scores."""
         versions: set[Version] = set()
         is_single = not folder.is_series  # such a model has no history, and no trainer deletes it
         if not is_single:
@@ -178,9 +194,10 @@ class Watcher:
 
     def unready(self) -> list[CheckpointFolder]:
         """Return each run's newest checkpoint, if it cannot be scored."""
-        return [x for x in list(self.newest.values()) if x and x.unready_because]
+        return [newest for newest in list(self.newest.values()) if newest and newest.unready_because]
 
     def abandoned(self) -> list[CheckpointFolder]:
+        """Return the newest checkpoints that cannot be scored, and that nothing has written to for long."""
         return [checkpoint for checkpoint in self.unready() if checkpoint.quiet_seconds() >= PATIENCE_SECONDS]
 
     def keep_looking(self, is_ended: threading.Event) -> None:
@@ -193,6 +210,7 @@ class Watcher:
 
 
 def config_stamps(notes: RunNotes) -> list[int]:
+    """Return when each config file was last changed."""
     stamps = []
     for path in notes.config_files:
         with suppress(FileNotFoundError):
@@ -201,12 +219,15 @@ def config_stamps(notes: RunNotes) -> list[int]:
 
 
 class WatchLoop:
-    """Runs the workflow whenever there is something new. `run` runs it once, and returns its exit status."""
+    """The part of a watch that runs the workflow whenever there is something new.
+
+    `run` runs the workflow once, and returns its exit status.
+    """
 
     def __init__(self, run: Callable[[], int], notes_file: Path, has_gate: bool) -> None:
         self.run, self.notes_file, self.has_gate = run, notes_file, has_gate
         self.watcher = Watcher(notes_file)
-        self.taken: set[Version] = set()  # the checkpoints that the last run had
+        self.covered: set[Version] = set()  # the checkpoints that the last run had
         self.config_before: list[int] = []
 
     @property
@@ -214,23 +235,30 @@ class WatchLoop:
         return read_notes(self.notes_file)
 
     def run_once(self) -> int:
-        self.taken, self.config_before = self.watcher.look(), config_stamps(self.notes)
+        """Run the workflow, note which checkpoints it has covered, and return its exit status."""
+        self.covered, self.config_before = self.watcher.look(), config_stamps(self.notes)
         status = self.run()
         self.config_before = self.config_before or config_stamps(self.notes)
         if status != WAITING:
-            self.taken |= self.watcher.planned()
+            self.covered |= self.watcher.planned()
             self.watcher.release_scored()
             # A checkpoint that got its scores before the trainer deleted it needs no other run.
-            histories = {x.history for x in self.taken} & set(map(Path, self.notes.scored))
-            self.taken |= {
-                x for x in self.watcher.seen() if x.history in histories and not x.weights.exists()
+            histories = {version.history for version in self.covered} & set(map(Path, self.notes.scored))
+            self.covered |= {
+                version
+                for version in self.watcher.seen()
+                if version.history in histories and not version.weights.exists()
             }
         return status
 
     def deleted_meanwhile(self) -> list[str]:
         """Return the names of the held checkpoints that the trainer has deleted since the last run began."""
-        histories = {version.history for version in self.taken}
-        return sorted(x.weights.name for x in self.watcher.look() - self.taken if x.history in histories)
+        histories = {version.history for version in self.covered}
+        return sorted(
+            version.weights.name
+            for version in self.watcher.look() - self.covered
+            if version.history in histories
+        )
 
     def run_and_judge(self) -> int:
         """Run the workflow, and return the gate's exit status. If there is nothing to judge, the run's."""
@@ -249,21 +277,26 @@ class WatchLoop:
                 return judgement.announce()
             has_just_failed = has_failed
             if has_failed:
-                say("A failure may pass, as when memory ran out. So the failed jobs are tried once more.")
+                say("The failed jobs are tried once more, in case memory ran out only for a moment.")
 
     def wait_for_news(self, last_status: int) -> list[CheckpointFolder]:
         """Wait until the workflow should run again. Return the checkpoints that fail the gate before that."""
         watcher, unfollowed = self.watcher, set(self.watcher.unfollowed)
-        if watcher.look() <= self.taken:
+        if watcher.look() <= self.covered:
             also = ", or for a change in the config" if last_status else ""
             print(f"Waiting for the next checkpoint{also}. Press Ctrl-C to stop.", flush=True)
-        while watcher.seen() <= self.taken:
+        while watcher.seen() <= self.covered:
             if last_status and config_stamps(self.notes) != self.config_before:
                 break
             if self.has_gate and watcher.unfollowed - unfollowed:  # the run then fails, and says why
                 break
             # The last look may be a minute old, so a new one must confirm it.
-            if self.has_gate and watcher.abandoned() and watcher.look() <= self.taken and watcher.abandoned():
+            if (
+                self.has_gate
+                and watcher.abandoned()
+                and watcher.look() <= self.covered
+                and watcher.abandoned()
+            ):
                 return watcher.abandoned()
             time.sleep(0.5)
         return []
@@ -276,14 +309,15 @@ class WatchLoop:
         if last_status not in (0, WAITING):
             say("The gate did not pass, because the last run ended with an error.")
             return last_status
-        untaken = sorted(version.weights for version in self.watcher.look() - self.taken)
-        unscored = [*untaken, *(checkpoint.path for checkpoint in self.watcher.unready())]
+        uncovered = sorted(version.weights for version in self.watcher.look() - self.covered)
+        unscored = [*uncovered, *(checkpoint.path for checkpoint in self.watcher.unready())]
         reasons = [f"{path} had no scores yet when the watch was stopped." for path in unscored]
         if last_status == WAITING:
             reasons.append("The watch was stopped before every run had a finished checkpoint.")
         return Judgement(not_judged=reasons).announce() if reasons else 0
 
     def until_it_ends(self) -> int:
+        """Run and wait in turn, and return the exit status when the watch is stopped or the gate fails."""
         while True:
             status = self.run_and_judge()
             was_config_ever_read = bool(self.notes.config_files)

@@ -15,7 +15,10 @@ CONFIG = Path("config.yaml")
 
 
 def study_here() -> Study | None:
-    """The config.yaml here may be another program's, so a fault in it does not stop the command."""
+    """Return the study in this folder's config.yaml, or None if there is none.
+
+    The file may be another program's, so a fault in it does not stop the command.
+    """
     try:
         return build_study(read_config([CONFIG], {}), STAGES) if CONFIG.is_file() else None
     except UserError as error:
@@ -23,8 +26,11 @@ def study_here() -> Study | None:
         return None
 
 
-def own_model(study: Study, name: str) -> ResolvedModel | None:
-    """A model that the study lists or fine-tunes. A series stands for its last checkpoint."""
+def model_in_study(study: Study, name: str) -> ResolvedModel | None:
+    """Return the model that the study lists or fine-tunes under this name, or else None.
+
+    A series stands for its last checkpoint.
+    """
     if name in study.models or name in study.series:
         if study.base(name).place == "deleted":
             raise UserError(f"The weights of {name} have been deleted. Choose another checkpoint.")
@@ -34,5 +40,5 @@ def own_model(study: Study, name: str) -> ResolvedModel | None:
     if Path(name).exists() or not study.tuning(name):
         return None
     if not (path := Path(study.model_file(name))).exists():
-        raise UserError(f"{name} has not been trained yet. Train it with: senselens run --cores 2 {path}")
+        raise UserError(f"{name} has not been trained yet. Train it with: senselens run {path}")
     return read_resolved(path)
