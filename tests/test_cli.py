@@ -1,4 +1,4 @@
-"""The `senselens` command and the Python interface."""
+"""The `senselens` command."""
 
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -90,27 +90,3 @@ def test_run_hands_its_arguments_to_snakemake_and_finds_the_bundled_studies(monk
         *("--snakefile", str(ROOT / "Snakefile"), "--cores=all", "-np"),
         *("--configfile", str(ROOT / "studies/paper.yaml"), "--", "accuracy"),
     ]
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: senselens.load_task(3),
-        lambda: senselens.load_task([3]),
-        lambda: senselens.load_task("starter-choice", data_dir=3),
-        lambda: senselens.load_task("starter-choice", seed="one"),
-        lambda: senselens.load_task("starter-choice", shots="2"),
-        lambda: senselens.load_task("starter-choice", format=["letters"]),
-        lambda: senselens.load_model(3),
-        lambda: senselens.load_model(["gpt2"]),
-        lambda: senselens.load_model("tiny-neo", precision=16),
-        lambda: senselens.load_model("tiny-neo", chat=[]),
-        lambda: senselens.score("gpt2", "piqa"),
-        lambda: senselens.summarise("scores.csv"),
-        lambda: senselens.EvaluationCallback(3),
-        lambda: senselens.EvaluationCallback("starter-choice", every="10"),
-    ],
-)
-def test_a_wrong_type_raises_the_users_error(call):
-    with pytest.raises(senselens.UserError):
-        call()

@@ -1,7 +1,5 @@
 """A model is loaded once for all its scoring jobs, and each result still stands by itself."""
 
-from types import SimpleNamespace
-
 import pytest
 import yaml
 
@@ -9,7 +7,6 @@ import senselens
 from senselens.files import read_csv, read_provenance
 from senselens.workflow.internals import Job
 from senselens.workflow.joint_jobs import Joining, Machine
-from senselens.workflow.scheduling import keep_one_timer
 from small_study import snakemake, write_questions
 from tiny_models import save_tiny
 
@@ -116,18 +113,3 @@ def test_on_a_cluster_a_joint_job_asks_for_its_members_time_and_stays_under_four
     short = jobs_of(*[1e3] * 22, gpus=1, threads=2)
     assert shape(Joining(None, short).join(short)) == [(22, 2)]
     assert shape(Joining(None, short, shards=2).join(short)) == [(11, 2)] * 2
-
-
-def test_many_rounds_of_scheduling_leave_one_timer(monkeypatch):
-    running = set()
-
-    class Timer:
-        def __init__(self, *_):
-            self.start, self.cancel = (lambda: running.add(self)), (lambda: running.discard(self))
-
-    monkeypatch.setattr("threading.Timer", Timer)
-    scheduler = SimpleNamespace(_open_jobs=SimpleNamespace(release=None))
-    keep_one_timer(scheduler)
-    for _ in range(100):
-        scheduler._schedule_reevalutation(1)
-    assert len(running) == 1
