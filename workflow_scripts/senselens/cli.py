@@ -92,15 +92,19 @@ def run(context: typer.Context) -> None:
 
     senselens run --config models=gpt2,out/ tasks=piqa,questions.xlsx sample=500
 
-    A model is a name, a hub id, a folder, or a quoted pattern for several seeds, as in 'models=runs/new-s*'.
+    A model is a name, a hub id, a folder, or a quoted pattern for several seeds,
+    as in 'models=runs/new-s*'.
 
-    It uses all cores, unless you give --cores N. It takes Snakemake's other arguments too, such as -n for a
-    dry run. Snakemake's own output goes to logs/snakemake.log. To see it, add --verbose.
+    It uses all cores, unless you give --cores N. It takes Snakemake's other
+    arguments too, such as -n for a dry run. Snakemake's own output goes to
+    logs/snakemake.log. To see it, add --verbose.
 
-    With --watch, it keeps running, and scores each checkpoint of a training run when that is finished.
+    With --watch, it keeps running, and scores each checkpoint of a training run
+    when that is finished.
 
-    With --fail-if-worse, the exit status is 3 if a run has got worse, or if a model is worse than the
-    reference. It is 4 if something could not be judged, such as a newest checkpoint that was cut short.
+    With --fail-if-worse, the exit status is 3 if a run has got worse, or if a
+    model is worse than the reference. It is 4 if something could not be judged,
+    such as a newest checkpoint that was cut short.
     """
     with without_traceback():
         sys.exit(run_snakemake(context.args))
@@ -136,8 +140,9 @@ def compare(
 ) -> None:
     """Give verdicts on results that exist already, and write results/report.html. It needs no config.
 
-    Each argument is a folder or a file: logs of lm-eval or Inspect, an Evaluator's folder, or a table with
-    the columns task, item and value. For example: senselens compare logs/old logs/new
+    Each argument is a folder or a file: logs of lm-eval or Inspect, an
+    Evaluator's folder, or a table with the columns task, item and value. For
+    example: senselens compare logs/old logs/new
     """
     from senselens.files.paths import REPORT, SUMMARY
     from senselens.workflow.compare import study_of, working_in, write_results
@@ -327,8 +332,9 @@ def explain(
 ) -> None:
     """Write a page that shows which words, layers and heads decided the answer to one question.
 
-    In a study's folder, --task, --model and --against also take the names in its config.yaml, with their
-    settings. A name is not looked up there if you give it an option of its own, such as --chat or --labels.
+    In a study's folder, --task, --model and --against also take the names in its
+    config.yaml, with their settings. A name is not looked up there if you give
+    it an option of its own, such as --chat or --labels.
     """
     from senselens import api
     from senselens.models.precision import precision_here

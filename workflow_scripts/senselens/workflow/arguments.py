@@ -30,7 +30,7 @@ def shortened_arguments(words: Iterable[str]) -> list[str]:
 
 def expanded_arguments(words: Iterable[str]) -> list[str]:
     """Return the words, with each `@FILE` replaced by those that it stands for."""
-    expanded = []
+    expanded: list[str] = []
     for word in words:
         expanded += read_json(Path(word[1:])) if word.startswith(f"@{FOLDER}/") else [word]
     return expanded
