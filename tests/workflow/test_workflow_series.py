@@ -109,7 +109,7 @@ def test_history_stays_through_a_kill_and_through_checkpoints_that_are_not_a_num
         log = (tmp_path / "logs/snakemake.log").read_text()
         second = finished(tmp_path)
         assert second.returncode == 1 and "unlock" not in second.stdout
-        assert f"Another run is at work in this folder (process {processes[1].pid} on" in second.stdout
+        assert f"Another run is at work in this folder (process {run.pid} on" in second.stdout
         assert (tmp_path / "logs/snakemake.log").read_text() == log
         for process in processes:
             with suppress(psutil.NoSuchProcess):

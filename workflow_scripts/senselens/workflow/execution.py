@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import distribution
@@ -173,8 +173,7 @@ class Execution:
         with without_traceback():
             self.note_plan(config_files)
         snakemake.after_success(lambda: self.finish(Path(REPORT) in snakemake.planned_files()))
-        # A dry run writes no result, and a watch has the folder from its start to its end.
-        snakemake.run_within(nullcontext if snakemake.is_dry_run or self.is_watched else only_run_in_folder)
+        snakemake.run_within(self.folder_guard)
         is_stale = partial(staleness.is_stale, study)
         check_target = partial(staleness.check_target, study)
         snakemake.judge_by_content(is_stale, staleness.declared_output, check_target)
@@ -183,6 +182,14 @@ class Execution:
         if snakemake.is_dry_run:
             with without_traceback():
                 staleness.check_questions(study)
+
+    def folder_guard(self) -> AbstractContextManager[None]:
+        """Return what keeps a second run out of the folder while this one works."""
+        # A dry run writes no result, and a watch has the folder from its start to its end.
+        if self.snakemake.is_dry_run or self.is_watched:
+            return nullcontext()
+        # Under `senselens run`, the process that the user would stop is the one that started Snakemake.
+        return only_run_in_folder(os.getppid() if NOTES_VARIABLE in os.environ else None)
 
     def note_plan(self, config_files: list[Path]) -> None:
         """Tell `senselens run` which models and checkpoints this run covers, for the gate and the watch."""

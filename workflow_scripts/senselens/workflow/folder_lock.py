@@ -108,12 +108,16 @@ def keep_writing(record: RunRecord, has_ended: threading.Event) -> None:
 
 
 @contextmanager
-def only_run_in_folder() -> Iterator[None]:
-    """Keep other runs out of the current folder during the block. Raise an error if one is there already."""
+def only_run_in_folder(process_id: int | None = None) -> Iterator[None]:
+    """Keep other runs out of the current folder during the block. Raise an error if one is there already.
+
+    A second run is told to stop `process_id`, which by default is this process.
+    """
     LOCK.parent.mkdir(parents=True, exist_ok=True)
     with LOCK.open("a") as lock:
         refuse_second_run(lock.fileno())
-        record = RunRecord(socket.gethostname(), os.getpid(), psutil.Process().create_time())
+        process = psutil.Process(process_id)
+        record = RunRecord(socket.gethostname(), process.pid, process.create_time())
         write_json(RECORD, record)
         has_ended = threading.Event()
         writer = threading.Thread(target=keep_writing, args=[record, has_ended], daemon=True)
