@@ -3,8 +3,6 @@
 It has no model to run, so it calls the accuracy stage's steps in this process, and starts no Snakemake.
 """
 
-import glob
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -27,7 +25,6 @@ from senselens.files.paths import (
     wildcards_of,
 )
 from senselens.models.folders import step_in
-from senselens.results.logs import usable_name
 from senselens.stages.accuracy.figures import accuracy_figures
 from senselens.stages.accuracy.plan import ACCURACY, ANSWERS, TABLE_NAMES
 from senselens.stages.accuracy.tables import accuracy_tables
@@ -37,47 +34,32 @@ from senselens.study.config_errors import config_error, describe
 from senselens.study.manifest import for_stage, manifest_of
 from senselens.study.study import Study
 from senselens.tasks.splits import make_items, part_and_shots
+from senselens.workflow.path_names import distinct_names
 from senselens.workflow.report import write_report
 
-SEPARATORS = "-_. "
 SIGNS_OF_A_STUDY = (".snakemake", "results/scores", HISTORY)
 
 
 @contextmanager
 def working_in(directory: Path | None, paths: Sequence[str]) -> Iterator[list[str]]:
-    """Go into the folder that gets results/, and yield the paths as they are named from there."""
+    """Go into the folder that gets results/, and yield the paths as they must be written from there."""
     folder = directory or Path()
     if (folder / "results").exists() and any((folder / sign).exists() for sign in SIGNS_OF_A_STUDY):
         raise UserError(
             f"{folder / 'results'} belongs to a study that `senselens run` made, and its report would be "
             "replaced. Give another folder, as in: --directory comparison"
         )
-    named = [str(user_path(text).absolute()) if directory else text for text in paths]
+    paths_from_there = [str(user_path(text).absolute()) if directory else text for text in paths]
     folder.mkdir(parents=True, exist_ok=True)
     with chdir(folder):
-        yield named
-
-
-def name_for(text: str, depth: int) -> str:
-    """Return a name from the last parts of a path. A pattern's ends before it, so logs/new-s* gives new."""
-    path = user_path(text).absolute()
-    parts = [*path.resolve().parts[1:-1], path.stem if path.is_file() else path.resolve().name]
-    if first := next(
-        (at for at, part in enumerate(parts) if glob.has_magic(part) and not path.exists()), None
-    ):
-        start = re.split(r"[*?[]", parts[first])[0]
-        start = re.sub(r"(^|[-_.])(s|seed|run|step|checkpoint)?[-_=]?$", "", start)
-        parts = [*parts[:first], *filter(None, [start.strip(SEPARATORS)])]
-    return usable_name("-".join(parts[-depth:]))
+        yield paths_from_there
 
 
 def entries_for(paths: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Yield the entry that a config would have for each path. A pattern is seeds, unless it matches steps."""
     if len({user_path(text).resolve() for text in paths}) < len(paths):
-        raise UserError("One folder is given twice. Give the reference first, and then the others.")
-    by_depth = ([name_for(text, depth) for text in paths] for depth in (1, 2, 3))
-    numbered = [f"{name_for(text, 1)}-{number}" for number, text in enumerate(paths, start=1)]
-    for text, name in zip(paths, next((x for x in by_depth if len(set(x)) == len(x)), numbered), strict=True):
+        raise UserError("The same folder is given twice. Give the reference once, and then the others.")
+    for text, name in zip(paths, distinct_names(paths), strict=True):
         matches = [] if user_path(text).exists() else matching_paths(user_path(text))
         if not (matches or user_path(text).exists()):
             raise UserError(f"There is no file or folder {text}. Correct the path.")
@@ -99,12 +81,11 @@ def study_of(paths: Sequence[str], settings: dict[str, Any]) -> Study:
 
 def write_items_files(study: Study) -> Iterator[Path]:
     """Write the study's items files, and yield those that have items."""
-    paths = {ITEMS.format(task=task, part="eval") for task in study.tasks} | {
-        x.study_items for x in study.stored_cases()
-    }
+    paths = {ITEMS.format(task=task, part="eval") for task in study.tasks}
+    paths |= {case.study_items for case in study.stored_cases()}
     for path in map(Path, sorted(paths)):
-        task, name = wildcards_of(ITEMS, path).values()
-        (part, shots), config = part_and_shots(name), study.config
+        task, part_name = wildcards_of(ITEMS, path).values()
+        (part, shots), config = part_and_shots(part_name), study.config
         try:
             make_items(path, study.task(task), part, config.limit, study.sample(task), config.seed, shots)
             yield path
@@ -113,18 +94,18 @@ def write_items_files(study: Study) -> Iterator[Path]:
             write_text(path, "")
 
 
-def write_results(study: Study, scores: Sequence[Path] = (), draws: bool = True) -> None:
-    """Write the tables, the figures and the report of a study whose `scores` files exist already."""
+def write_results(study: Study) -> None:
+    """Write the tables, the figures and the report of a study whose scores exist already."""
     WARNINGS.clear()
-    items, manifest = list(write_items_files(study)), manifest_of(study)
-    tables, typed = [Path(TABLE.format(name=x)) for x in TABLE_NAMES], Path(VERDICTS.format(stage="accuracy"))
+    items, scores = list(write_items_files(study)), list(map(Path, study.judged_scores_files()))
+    tables = [Path(TABLE.format(name=name)) for name in TABLE_NAMES]
+    verdicts, figures = Path(VERDICTS.format(stage="accuracy")), Path(FIGURES.format(stage="accuracy"))
+    manifest = manifest_of(study)
     with_stored = for_stage(manifest, study, "accuracy", reads_stored=True)
-    accuracy_tables(tables, Path(ANSWERS), typed, list(scores), with_stored, items)
-    figures = [Path(FIGURES.format(stage="accuracy"))] if draws else []
-    for folder in figures:
-        accuracy_figures(folder, typed)
-    for path in (*tables, *figures):  # An earlier run may have left its own there.
+    accuracy_tables(tables, Path(ANSWERS), verdicts, scores, with_stored, items)
+    accuracy_figures(figures, verdicts)
+    for path in (*tables, figures):  # An earlier run may have left its provenance there.
         write_provenance(path)
     page, summary, as_json, exports = map(Path, (REPORT, SUMMARY, SUMMARY_JSON, EXPORTS))
-    inputs, notices = [*tables, typed, *figures, *scores, *items], [*study.notices, *WARNINGS]
+    inputs, notices = [*tables, verdicts, figures, *scores, *items], [*study.notices, *WARNINGS]
     write_report(page, summary, as_json, exports, inputs, ["accuracy"], study.skipped(), manifest, notices)
