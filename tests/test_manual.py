@@ -94,7 +94,7 @@ def test_the_readmes_comparison_of_results(tmp_path):
         )
         write_csv(tmp_path / f"logs/{name}/results.csv", rows)
     (printed,) = run_commands(ROOT / "README.md", tmp_path, "senselens compare ")
-    assert "new against old on code. Accuracy rose by 50.0 points" in printed
+    assert "new is better than old on code. Accuracy rose by 50.0 points" in printed
 
 
 def test_the_page_on_a_training_loop_ends_with_a_verdict(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from senselens.items import Item, Writing
+from senselens.items import GenerationSettings, Item
 from senselens.models.catalogue import from_folder
 from senselens.models.fetch import fetch
 from senselens.models.resolved import ResolvedModel
@@ -153,7 +153,7 @@ def question(prompt, *options, gold=0, row=0, **more) -> Item:
 
 
 def open_question(prompt, answer="four", row=0, stops=("\n",), limit=12) -> Item:
-    more = {"writing": Writing(stops, limit), "accepted": (answer,), "matching": "open"}
+    more = {"writing": GenerationSettings(stops, limit), "accepted": (answer,), "matching": "open"}
     return question(prompt, answer, row=row, kind="written", **more)
 
 

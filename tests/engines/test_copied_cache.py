@@ -12,7 +12,7 @@ from family_checks import greedy_tokens
 from senselens.engines import cache_probes, caches, copied_cache, route
 from senselens.engines.engine import Request
 from senselens.engines.local import LocalEngine
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 from senselens.models.load import load
 from tiny_families import SPAN, save_family
 from tiny_models import kept_model, resolve_folder, save_tiny, scratch
@@ -93,7 +93,7 @@ def test_any_texts_score_as_they_do_alone(texts, budget, memory):
 @pytest.mark.parametrize("family", ["qwen3_5_text", "jamba"])
 def test_answers_are_written_in_one_batch_as_they_are_alone(family):
     engine, prompts = engine_of(family), [TOKENS[:20] + TOKENS[30 + n : 30 + 3 * n] for n in (2, 0, 3, 1)]
-    requests = [Request([*x, 5], len(x), writing=Writing((), 2 + len(x) % 3)) for x in prompts]
+    requests = [Request([*x, 5], len(x), writing=GenerationSettings((), 2 + len(x) % 3)) for x in prompts]
     shapes, hook = passes_of(engine.model)
     with hook:
         written = [reply.written for reply in engine.replies(requests)]

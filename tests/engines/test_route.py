@@ -12,7 +12,7 @@ from senselens.engines.engine import Request
 from senselens.engines.local import LocalEngine
 from senselens.engines.route import plain_scores
 from senselens.integrations.lm_eval import PrefixTreeLM
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 from senselens.models.load import load
 from senselens.scoring.scorer import local_scorer
 from tiny_families import save_family
@@ -101,7 +101,7 @@ def test_of_equal_logits_only_the_first_is_greedy(use_tree, tied, monkeypatch):
     replies = engine.score([Request([5, 6, tied[0], token], 2) for token in tied])
     assert [reply.greedy for reply in replies] == [token == tied[0] for token in tied]
     assert replies[0].score == replies[1].score
-    (reply,) = engine.write([Request([5, 6, tied[1]], 2, writing=Writing((), 2))])
+    (reply,) = engine.write([Request([5, 6, tied[1]], 2, writing=GenerationSettings((), 2))])
     assert (reply.greedy, reply.written) == (False, model.tokenizer.decode([tied[0]] * 2))
 
 

@@ -5,7 +5,7 @@ import pytest
 from senselens.engines import prefix_tree
 from senselens.engines.engine import Request
 from senselens.engines.local import LocalEngine
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 from senselens.models.load import load
 from simulated_gpu import simulated
 from tiny_models import kept_model
@@ -41,9 +41,9 @@ def test_waits_do_not_grow_with_layers_requests_chunks_or_slices(monkeypatch):
     [
         ("gpt2", False, {}),
         ("gpt2", True, {"is_window": True}),
-        ("gpt2", True, {"writing": Writing((), 2)}),
+        ("gpt2", True, {"writing": GenerationSettings((), 2)}),
         ("bloom", True, {}),
-        ("bloom", True, {"writing": Writing((), 2)}),
+        ("bloom", True, {"writing": GenerationSettings((), 2)}),
     ],
     ids=["padded", "windows", "writing after a tree", "copied cache", "writing in lockstep"],
 )

@@ -57,8 +57,8 @@ def test_comparisons_lead_and_each_stage_has_a_finding(study):
         "c is the best of 3 on t.",
         "c is better than a on t.",
         "b is better than a on t.",
-        "a + quick on t.",
-        "a.",
+        "Fine-tuning helped a on t.",
+        "a has 1 induction head among its 6.",
     ]
     assert page.soup.select_one("table")["class"] == ["ranking"]
     assert re.findall(r"^(\w[\w -]*):$", (study.root / "summary.txt").read_text(), re.MULTILINE) == [

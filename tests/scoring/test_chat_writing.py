@@ -8,7 +8,7 @@ import torch
 
 import senselens
 from senselens.engines.written import answer_in
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 from senselens.models.fetch import fetch
 from senselens.scoring.opening import open_scorer
 from senselens.scoring.scorer import local_scorer
@@ -108,7 +108,7 @@ def test_a_server_gets_the_generation_prompt_and_the_token_that_ends_the_turn(se
     ],
 )
 def test_a_stop_string_counts_only_after_the_lead_in(text, answer, has_stop):
-    assert answer_in(text, Writing(("\n",), lead_in="\nBot\n")) == (answer, has_stop)
+    assert answer_in(text, GenerationSettings(("\n",), lead_in="\nBot\n")) == (answer, has_stop)
 
 
 @pytest.mark.parametrize("start", [" ", "\n", "\n\n"])

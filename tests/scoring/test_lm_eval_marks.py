@@ -14,7 +14,7 @@ from tokenizers import normalizers
 import senselens
 from senselens.errors import WARNINGS
 from senselens.files import read_csv, write_csv, write_jsonl
-from senselens.items import Writing, read_items, write_items
+from senselens.items import GenerationSettings, read_items, write_items
 from senselens.scoring import lm_eval_marks
 from senselens.scoring.lm_eval_marks import with_marks
 from tiny_models import kept_model
@@ -177,7 +177,7 @@ def test_ifeval_gives_one_figure_and_all_its_metrics(model, monkeypatch):
     include = str(Path(lm_eval.__file__).parent / "tasks/ifeval/ifeval.yaml")
     Path("ifeval.yaml").write_text(yaml.safe_dump({"include": include, **source}))
     task = senselens.load_task(lm_eval="ifeval.yaml")
-    task = replace(task, items=[replace(item, writing=Writing(limit=1)) for item in task.items])
+    task = replace(task, items=[replace(item, writing=GenerationSettings(limit=1)) for item in task.items])
     english = "Welcome to our house and please make yourself comfortable"
     planted = figures(answered(model, task, [english] * 15 + [f"{english}, friend"] * 5))
     assert planted["prompt_level_strict_acc"] == planted["prompt_level_loose_acc"] == 0.75

@@ -71,7 +71,7 @@ def test_robustness_keeps_the_kinds_of_answer_apart(figure_study, drawn):
         [[0.1], [None]],
     ]
     assert [mesh.get_array().tolist() for mesh in same.collections][1:] == [[[0.9], [None]], [[1], [None]]]
-    assert [text.get_text() for text in both.texts][:4] == ["75%\nn=40", "none", "50%\nn=20", "answer\nstays"]
+    assert [text.get_text() for text in both.texts][:4] == ["75%\nn=40", "none", "50%\nn=20", "same\nlabel"]
 
 
 def test_pruning_draws_the_random_order_as_a_band(figure_study, drawn):

@@ -63,7 +63,6 @@ def test_a_rate_that_yaml_reads_as_text_is_a_number():
         ({"recipes": {"quick": {"epochs": 1}}}, "'quick' is built in"),
         ({"attention": {"models": ["gpt-neo"]}}, "attention.models: the study has no 'gpt-neo'"),
         ({"robustness": {"methods": ["swop"]}}, "Did you mean 'swap'?"),
-        ({"tasks": ["q.csv"]}, "{name: mine, eval: q.csv}"),
         ({"models": None}, "the study has no model"),
         ({"tasks": ["piqa"], "pruning": {"tasks": ["kth"]}}, "the study has no 'kth'"),
         (

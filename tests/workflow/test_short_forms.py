@@ -11,7 +11,7 @@ from senselens.files import write_csv
 from senselens.stages import STAGES
 from senselens.study.build import build_study
 from senselens.study.entries import NoCheckpointYet
-from senselens.workflow.compare import study_of
+from senselens.workflow.compare import study_of_results
 from senselens.workflow.read_config import read_config
 from small_study import write_questions
 from trainer_folder import TASK, Trainer
@@ -70,7 +70,7 @@ def test_a_pattern_is_a_group_of_seeds_with_the_name_that_compare_gives_it():
     write_results(*(f"logs/{run}" for run in runs))
     assert plan(models="runs/old-s*,runs/new-s*").seeds == seeds
     assert plan(models="logs/old-s*,logs/new-s*", tasks="code").seeds == seeds
-    assert study_of(["logs/old-s*", "logs/new-s*"], {}).seeds == seeds
+    assert study_of_results(["logs/old-s*", "logs/new-s*"], {}).seeds == seeds
 
 
 def test_seeds_may_be_whole_runs_or_one_checkpoint_of_each():

@@ -196,7 +196,7 @@ def test_reworded_messages_start_no_scoring_job_but_new_weights_and_force_do(stu
 def test_a_raised_protocol_gives_changed_numbers_with_the_cache_on(study, tmp_path):
     before, workflow = read_csv(study / B_SCORES)["score"], copy_workflow(tmp_path / "checkout")
     assert list(study.glob("results/cache/*/*.parquet"))
-    edit(workflow, "engines/prefix_tree.py", "LogProbs(scores.float(),", "LogProbs(scores.float() - 0.001,")
+    edit(workflow, "engines/tally.py", "scores=self.scores.float()", "scores=self.scores.float() - 0.001")
     edit(workflow, "scoring/scoring_protocol.py", "SCORING_PROTOCOL = ", "SCORING_PROTOCOL = 1 + ")
     snakemake(study, B_SCORES, workflow=workflow)
     assert list(read_csv(study / B_SCORES)["score"]) == pytest.approx(list(before - 0.001), abs=1e-4)

@@ -22,7 +22,7 @@ from senselens.models.spec import ModelSpec, PrecisionSetting
 from senselens.models.trained_on import refuse_trained
 from senselens.results.manifest import DEFAULT_MARGIN, Margins
 from senselens.scoring.cautions import cautions
-from senselens.scoring.compare_tables import compare_tables, question_marks
+from senselens.scoring.compare_tables import compare_tables, question_hashes
 from senselens.scoring.graders import ACCURACIES, grade
 from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.lost_text import warn_if_no_bits
@@ -256,7 +256,7 @@ def score(model: Model, task: Task, *, choices_alone: bool = False, generate: bo
         asked=what_to_ask(task.items, generate),
     )
     table = with_marks(table, task.items).assign(headline=metric)
-    table.attrs |= {"task": task.spec.name, "questions": question_marks(task.items)}
+    table.attrs |= {"task": task.spec.name, "questions": question_hashes(task.items)}
     warn_if_no_bits(table, model.resolved.name, task.spec.name)
     for caution in cautions(grade(table, metric), task.items, table, task.shots):
         warn(f"{model.resolved.name} on {task.spec.name}: {caution}.")

@@ -145,13 +145,13 @@ def compare(
     example: senselens compare logs/old logs/new
     """
     from senselens.files.paths import REPORT, SUMMARY
-    from senselens.workflow.compare import study_of, working_in, write_results
+    from senselens.workflow.compare import study_of_results, working_in, write_results
     from senselens.workflow.gate import judge
     from senselens.workflow.run_notes import RunNotes
 
     directions = dict.fromkeys(higher_is_better or (), True) | dict.fromkeys(lower_is_better or (), False)
     with without_traceback(), working_in(directory, [reference, *(others or ())]) as paths:
-        study = study_of(paths, {"metric": metric, "margin": margin, "higher_is_better": directions})
+        study = study_of_results(paths, {"metric": metric, "margin": margin, "higher_is_better": directions})
         for notice in study.notices:
             typer.echo(notice, err=True)
         write_results(study)
@@ -335,11 +335,18 @@ def explain(
     In a study's folder, --task, --model and --against also take the names in its
     config.yaml, with their settings. A name is not looked up there if you give
     it an option of its own, such as --chat or --labels.
+
+    They also take a study's files in results/items, results/models and
+    results/fine-tuned, which need no config. The report's list of questions
+    gives such a command for each mistake.
     """
     from senselens import api
+    from senselens.items import read_items
     from senselens.models.precision import precision_here
+    from senselens.models.resolved import read_resolved
     from senselens.study.own_task import with_own_tasks
     from senselens.tasks.splits import load_part
+    from senselens.workflow.study_files import is_items_file, is_model_file
     from senselens.workflow.study_names import model_in_study, study_here
 
     def options_in_use(**options: Any) -> dict[str, Any]:
@@ -350,12 +357,15 @@ def explain(
         study = study_here()
         task_options = options_in_use(data_dir=data_dir, seed=seed, format=task_format, match=match)
         task_options |= options_in_use(labels=labels, template=template, answers=answers, encoding=encoding)
-        if study and not task_options and (task in study.tasks or not Path(task).suffix):
+        if not task_options and is_items_file(task):
+            spec, task_metric, all_items = None, "acc", read_items(Path(task))
+        elif study and not task_options and (task in study.tasks or not Path(task).suffix):
             spec, task_metric = study.task(task), study.metric(task)
             all_items = load_part(spec, "eval", seed=study.config.seed).items
         else:
             loaded = api.load_task(task, shots=0, **task_options)
             spec, task_metric, all_items = loaded.spec, usual_metric(loaded.spec), loaded.items
+        task_name = spec.name if spec else Path(task).parent.name
         if not (items := [item for item in all_items if item.row == row]):
             first, last = all_items[0].row, all_items[-1].row
             raise UserError(f"{task} has no item in row {row}. Its rows go from {first} to {last}.")
@@ -369,18 +379,19 @@ def explain(
         for name, options in names_and_options:
             resolved = model_in_study(study, name) if study and not options else None
             if study and resolved:
-                model_labels.append(str(study.subject(resolved.name).label(spec.name)))
+                model_labels.append(str(study.subject(resolved.name).label(task_name)))
                 precisions.append(
                     precision_here(resolved, study.precision(name) if precision == "auto" else precision)
                 )
             else:
-                resolved = api.resolve_model(name, options)
+                is_stored = not options and is_model_file(name)
+                resolved = read_resolved(Path(name)) if is_stored else api.resolve_model(name, options)
                 model_labels.append(resolved.name)
                 precisions.append(precision_here(resolved, precision))
-            models.append(with_own_tasks(resolved, [spec]))
+            models.append(with_own_tasks(resolved, [spec]) if spec else resolved)
         if against and model_labels[0] == model_labels[1]:
             model_labels = [model, against]
         from senselens.stages.explanations.explain import pages
 
-        write_text(out, pages(models, model_labels, spec.name, items, metric or task_metric, precisions)[row])
+        write_text(out, pages(models, model_labels, task_name, items, metric or task_metric, precisions)[row])
     typer.echo(f"Explanation: {out}")

@@ -99,7 +99,7 @@ class Statement(NamedTuple):
     negated: str | None = None  # its opposite, where one can be written
 
 
-class Writing(NamedTuple):
+class GenerationSettings(NamedTuple):
     """The settings for generating an answer.
 
     Greedy decoding ends at a stop string, at an end token, or after `limit` tokens. A task sets the first
@@ -165,7 +165,7 @@ class Item:
     suite: str = ""  # a key of RULES
     shots: tuple[Shot, ...] = ()
     separator: str = "\n\n"  # follows it when it is a shot
-    writing: Writing | None = None
+    writing: GenerationSettings | None = None
     accepted: tuple[str, ...] = ()  # the written answers that are right
     matching: str = ""  # how scoring/matching.py compares a written answer with those
     document: Document | None = None
@@ -312,7 +312,7 @@ class Item:
         statements = tuple(Statement(*statement) for statement in record["statements"])
         tuples = {key: tuple(record[key]) for key in ("options", "listing", "accepted") if key in record}
         if writing := record.get("writing"):
-            tuples["writing"] = Writing(tuple(writing[0]), *writing[1:])
+            tuples["writing"] = GenerationSettings(tuple(writing[0]), *writing[1:])
         marking = Marking.from_record(record["marking"]) if record.get("marking") else None
         return cls(**{**record, **tuples, "statements": statements, "marking": marking})
 

@@ -12,7 +12,7 @@ import yaml
 
 from lm_eval_parity import write_hub_copy
 from senselens.files import read_json, read_jsonl, write_json, write_jsonl
-from senselens.workflow.compare import study_of
+from senselens.workflow.compare import study_of_results
 from stored_study import compare, run_study
 from tiny_models import save_tiny
 
@@ -344,7 +344,7 @@ def test_folders_with_steps_are_a_series_and_a_pattern_is_seeds():
     for seed, sources in enumerate((("old", "new"), ("new", "old"))):
         for step, source in zip((500, 1000), sources, strict=True):
             shutil.copytree(source, f"runs/fast-s{seed}/step-{step}")
-    assert list(study_of(["runs/fast-s0"], {}).models) == ["fast-s0@500", "fast-s0@1000"]
+    assert list(study_of_results(["runs/fast-s0"], {}).models) == ["fast-s0@500", "fast-s0@1000"]
     by_model = compare("old", "runs/fast-s*").summary.query("task == 'quiz'").set_index("model")["value"]
     assert by_model["fast@1000"] == pytest.approx((by_model["fast.s0@1000"] + by_model["fast.s1@1000"]) / 2)
 

@@ -8,7 +8,7 @@ import yaml
 
 import senselens
 from senselens.files import write_jsonl
-from senselens.items import Item, Writing
+from senselens.items import GenerationSettings, Item
 from senselens.stages.audit.copies import copies
 from senselens.stages.audit.corpus import CorpusFile
 from senselens.stages.audit.leaks import leaks_in
@@ -35,7 +35,7 @@ def listed(form, labels="ABC"):
 
 
 def from_lm_eval(prompt, options, row=ROW, gold=0, kind="choice"):
-    writing = Writing() if kind == "written" else None
+    writing = GenerationSettings() if kind == "written" else None
     item = Item(0, "{question}", {"question": prompt}, tuple(options), gold, kind, writing=writing)
     return replace(item, source_row=json.dumps(row))
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import senselens
 from senselens import cli
 from senselens.errors import WARNINGS
-from senselens.items import Item, Shot, Writing
+from senselens.items import GenerationSettings, Item, Shot
 from senselens.stages.accuracy.history import by_content
 from senselens.tasks.questions.entry import OwnTask
 from senselens.workflow.read_config import read_config
@@ -192,7 +192,7 @@ def test_an_item_of_release_3_is_found_in_a_checkpoints_history(answers):
     stored = replace(
         Item(0, "Question: {question}\nAnswer:", {"question": "Which version?"}, (answers[0],), 0, "written"),
         shots=(Shot(0, "Question: Sum?\nAnswer:", " ", "7.0"),),
-        writing=Writing(("\n", ". ", ", ", "。")),
+        writing=GenerationSettings(("\n", ". ", ", ", "。")),
         accepted=tuple(answers),
         matching="open",
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 
 Heads = Collection[tuple[int, int]]  # each as (layer, head)
 
@@ -16,7 +16,7 @@ class Request(NamedTuple):
     start: int
     words: Sequence[int | None] = ()  # for a masked model: which word each continuation token belongs to
     characters: int = 0  # for a blend: the length of the scored text, as `acc_norm` counts it
-    writing: Writing | None = None  # if the model must also write its own continuation
+    writing: GenerationSettings | None = None  # if the model must also write its own continuation
     is_window: bool = False  # of a document
 
     @property
@@ -35,7 +35,7 @@ class TextRequest(NamedTuple):
     context: str
     continuation: str
     row: int  # of its item, for messages
-    writing: Writing | None = None
+    writing: GenerationSettings | None = None
 
     @property
     def key(self) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from senselens.engines.engine import Heads, Reply, Request, TextRequest, joined
 from senselens.engines.written import answer_in
 from senselens.errors import UserError
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 from senselens.models.resolved import ChangedWeights, ResolvedModel
 from senselens.models.served import Client, Echo, TooLong
 
@@ -123,7 +123,7 @@ class ServerEngine:
         parts = [self.score([part])[0] for part in shorter_requests(requests[0])]
         return [joined(parts)._replace(truncated=True)]
 
-    def write(self, prompt: str, writing: Writing, truncated: bool = False) -> dict[str, Any]:
+    def write(self, prompt: str, writing: GenerationSettings, truncated: bool = False) -> dict[str, Any]:
         """Return the fields of a reply that hold the model's answer. A refused prompt loses its beginning."""
         try:
             text, hit_limit = self.client.write(prompt, writing)

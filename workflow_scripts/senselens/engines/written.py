@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from senselens.errors import NotANumber
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 
 if TYPE_CHECKING:  # a served model needs no torch
     from torch import Tensor
@@ -21,7 +21,7 @@ class Written(NamedTuple):
     hit_limit: bool
 
 
-def answer_in(text: str, writing: Writing) -> tuple[str, bool]:
+def answer_in(text: str, writing: GenerationSettings) -> tuple[str, bool]:
     """Return the answer in a written text, and whether a stop string has ended it.
 
     A stop string does not count inside the chat template's lead-in. For example, a model that has learnt
@@ -48,7 +48,7 @@ def likeliest(model: "AnyModel", logits: "Tensor") -> list[int]:
     return tokens
 
 
-def finished(model: "AnyModel", tokens: list[int], writing: Writing) -> Written | None:
+def finished(model: "AnyModel", tokens: list[int], writing: GenerationSettings) -> Written | None:
     """Return the answer, or None if the model must write on."""
     has_ended = tokens[-1] in (*model.end_tokens, *writing.turn_ends)
     text = model.tokenizer.decode(tokens[:-1] if has_ended else tokens, skip_special_tokens=True)

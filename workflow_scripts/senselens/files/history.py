@@ -20,7 +20,7 @@ def way_of_asking(model: Mapping[str, Any], precision: str, shots: int) -> str:
     return digest(map(repr, [*settings, heads, precision, shots or None, *loader]))
 
 
-def kept_items(items_sha256: str) -> Path:
+def history_items_path(items_sha256: str) -> Path:
     """Return the path at which the history has the items file with this hash."""
     return Path(HISTORY, ".items", f"{items_sha256}.jsonl")
 
@@ -31,11 +31,11 @@ def copy_once(source: Path, target: Path) -> None:
             shutil.copyfile(source, partial)
 
 
-def keep_scores(scores: Path, folder: Path, provenance: Mapping[str, Any]) -> None:
+def add_to_history(scores: Path, folder: Path, provenance: Mapping[str, Any]) -> None:
     """Copy a scores file into a checkpoint's folder, and its items beside all checkpoints."""
     items = Path(provenance["items"])
     if items.exists() and sha256(items) == provenance["items_sha256"]:
-        copy_once(items, kept_items(provenance["items_sha256"]))
+        copy_once(items, history_items_path(provenance["items_sha256"]))
     scorer = repr([provenance.get("scoring_protocol"), sorted(provenance["libraries"].items())])
     scorer += provenance["model"].get("loader_code", "")
     name = digest([sha256(scores), provenance["items_sha256"], scorer])
@@ -44,9 +44,9 @@ def keep_scores(scores: Path, folder: Path, provenance: Mapping[str, Any]) -> No
     copy_once(scores, target)
 
 
-def kept_scores(folder: Path, asking: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+def scores_in_history(folder: Path, asking: str) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Yield a checkpoint's scores files for one task and `way_of_asking`, with provenance, oldest first."""
     files = [(path, read_provenance(path)) for path in folder.glob(f"{asking}-*.csv")]
     for path, provenance in sorted(files, key=lambda pair: pair[1]["measured_at"]):
-        if kept_items(provenance["items_sha256"]).exists():
+        if history_items_path(provenance["items_sha256"]).exists():
             yield path, provenance

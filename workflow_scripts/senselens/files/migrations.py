@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from senselens.files import provenance_if_any, read_json, sha256
 from senselens.files.floats import without_float_spelling
-from senselens.files.history import copy_once, kept_items, way_of_asking
+from senselens.files.history import copy_once, history_items_path, way_of_asking
 from senselens.files.paths import MODEL, SCORES
-from senselens.items import VERSION_MARK, Item, Writing, read_items, write_items
+from senselens.items import VERSION_MARK, GenerationSettings, Item, read_items, write_items
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +61,7 @@ def as_in_every_release(item: Item) -> Item:
         options=tuple(map(without_float_spelling, item.options)),
         accepted=tuple(dict.fromkeys(accepted)),
         shots=tuple(shot._replace(answer=without_float_spelling(shot.answer)) for shot in item.shots),
-        writing=Writing(),
+        writing=GenerationSettings(),
     )
 
 
@@ -102,5 +102,5 @@ def with_release_2_shots(record: dict[str, Any]) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory() as folder:
         write_items(path := Path(folder, "items.jsonl"), map(with_shots, items))
-        copy_once(path, kept_items(sha256(path)))
+        copy_once(path, history_items_path(sha256(path)))
         return record | {"items_sha256": sha256(path)}

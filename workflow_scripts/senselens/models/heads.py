@@ -12,7 +12,7 @@ from transformers import PreTrainedModel
 from senselens.errors import NotApplicable, UserError
 
 OUTPUT_PROJECTION = re.compile(r"(attn|attention)\.(out_proj|c_proj|o_proj|dense|output\.dense)$")
-OTHER_SENSES = re.compile(r"vision|visual|audio|multi_modal")
+OTHER_MODALITIES = re.compile(r"vision|visual|audio|multi_modal")
 ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
@@ -20,7 +20,7 @@ def layers_of(network: PreTrainedModel) -> nn.ModuleList:
     """Return the language model's layers, and not those that read images."""
     count = network.config.get_text_config().num_hidden_layers
     for name, module in network.named_modules():
-        if isinstance(module, nn.ModuleList) and len(module) == count and not OTHER_SENSES.search(name):
+        if isinstance(module, nn.ModuleList) and len(module) == count and not OTHER_MODALITIES.search(name):
             return module
     return nn.ModuleList()
 

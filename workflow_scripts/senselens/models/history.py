@@ -23,7 +23,7 @@ from pydantic import TypeAdapter
 from senselens.errors import UserError
 from senselens.files import FORMAT_VERSION, digest, portable, read_json, write_json
 from senselens.files.disk_id import disk_id
-from senselens.files.history import copy_once, keep_scores
+from senselens.files.history import add_to_history, copy_once
 from senselens.files.migrations import release_2_scores, with_release_2_shots
 from senselens.files.paths import HISTORY, MODEL
 from senselens.models import folders
@@ -263,4 +263,4 @@ def migrate_release_2_scores(history: History, keys: Iterable[str], directory: P
     wanted = set(keys)
     for record, scores, provenance in unmigrated_release_2_scores(history.directory.name):
         if record.key in wanted:
-            keep_scores(scores, directory / record.key, with_release_2_shots(provenance))
+            add_to_history(scores, directory / record.key, with_release_2_shots(provenance))

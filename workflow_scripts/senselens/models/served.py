@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from senselens.errors import UserError, suggest
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 from senselens.models.spec import ModelSpec
 
 RETRIES, BACKOFF_SECONDS, TIMEOUT_SECONDS = 6, 0.25, 300
@@ -178,7 +178,7 @@ class Client:
             )
         return echo
 
-    def write(self, prompt: str, writing: Writing) -> tuple[str, bool]:
+    def write(self, prompt: str, writing: GenerationSettings) -> tuple[str, bool]:
         """Return the greedy continuation, and whether it hit the limit.
 
         Some servers take only four stop strings.

@@ -14,7 +14,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from senselens.errors import UserError
-from senselens.items import Writing
+from senselens.items import GenerationSettings
 from senselens.models.overrides import overridden
 from senselens.models.spec import ModelSpec
 
@@ -175,7 +175,7 @@ class Chat:
         special = (token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special)
         return reduce(lambda text, token: text.replace(token, ""), special, self.lead_in)
 
-    def writing(self, settings: Writing, has_answer_prefix: bool) -> Writing:
+    def writing(self, settings: GenerationSettings, has_answer_prefix: bool) -> GenerationSettings:
         """Return a task's settings for writing, with the start and the end of this template's turn."""
         texts, tokens = self.turn_ends
         lead_in = "" if has_answer_prefix else self.visible_lead_in

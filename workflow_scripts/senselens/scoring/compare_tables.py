@@ -32,7 +32,7 @@ def subjects_of(name: str, tables: Sequence[pd.DataFrame]) -> dict[Subject, pd.D
     }
 
 
-def question_marks(items: Sequence[Item]) -> str:
+def question_hashes(items: Sequence[Item]) -> str:
     """Return a hash of each row's question, without its template and its shots, for a table's `attrs`.
 
     It is one text, because pandas copies `attrs` with every operation.
@@ -43,7 +43,7 @@ def question_marks(items: Sequence[Item]) -> str:
 
 
 def with_questions(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the table with its `question_marks` as a column. One that was read from a file has none."""
+    """Return the table with its `question_hashes` as a column. One that was read from a file has none."""
     hashes = json.loads(table.attrs.get("questions", "{}"))
     return table.assign(question=table["row"].astype(str).map(hashes)) if hashes else table
 

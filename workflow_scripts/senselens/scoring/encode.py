@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from senselens.engines.engine import Request, TextRequest
 from senselens.errors import NotApplicable, UserError
-from senselens.items import Item, Writing
+from senselens.items import GenerationSettings, Item
 from senselens.models.resolved import ResolvedModel
 from senselens.scoring.chat import Chat, chat_of
 from senselens.scoring.fitting import Window
@@ -49,7 +49,7 @@ def from_parts(choices: Sequence[list[Request]], shots: int, truncated: bool) ->
     )
 
 
-def writing_of(item: Item, chat: Chat | None) -> Writing | None:
+def writing_of(item: Item, chat: Chat | None) -> GenerationSettings | None:
     """Return the item's settings for writing, with those that a chat template adds."""
     return chat.writing(item.writing, bool(item.answer_prefix)) if chat and item.writing else item.writing
 

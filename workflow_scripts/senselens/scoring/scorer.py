@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from senselens.engines.engine import Engine, Heads, Reply, Request, joined
 from senselens.errors import NotANumber, UserError
 from senselens.files.progress import Progress
-from senselens.items import Item, Writing, shot_count
+from senselens.items import GenerationSettings, Item, shot_count
 from senselens.scoring.cache import key_of, open_cache
 from senselens.scoring.encode import Encoded, Encoder, TextEncoder
 from senselens.scoring.scoring_protocol import SCORING_PROTOCOL
@@ -42,14 +42,14 @@ Asked = Literal["answer", "choices", "writing"]
 MORE_TOKENS = 4  # so that the model can finish its own word
 
 
-def writing_for(item: Item, request: Any, room: int) -> Writing | None:
+def writing_for(item: Item, request: Any, room: int) -> GenerationSettings | None:
     """Return the settings with which the model writes its own answer, or None if it writes none.
 
     A last word is written only to be shown. The suites have too many of those, after long prompts.
     """
     if item.kind != "greedy" or item.suite:
         return request.writing
-    return Writing(limit=min(room, len(item.options[0].split()) + MORE_TOKENS))
+    return GenerationSettings(limit=min(room, len(item.options[0].split()) + MORE_TOKENS))
 
 
 def only_choice(item: Item, asked: Asked) -> int | None:

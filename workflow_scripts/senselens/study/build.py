@@ -137,7 +137,8 @@ class Builder:
                 )
         if not runs:
             raise entries.NoCheckpointYet(
-                f"`runs` finds no finished model or checkpoint in {', '.join(entry.runs or ())}. Correct it."
+                f"`runs` finds no finished model or checkpoint in {', '.join(entry.runs or ())}. "
+                "Check the pattern. Run again later, or add --watch."
             )
         if self.seeds.setdefault(str(entry.name), list(runs)) != list(runs):
             raise UserError(SAME_NAME.format(entry.name))

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from senselens.errors import UserError
 from senselens.files import digest, sha256, user_path
-from senselens.items import BLANK, Item, Marking, Writing
+from senselens.items import BLANK, GenerationSettings, Item, Marking
 from senselens.tasks.documents import document_item, sizes_of
 from senselens.tasks.lm_eval_files import named_files
 from senselens.tasks.lm_eval_loading import YAML, accepted_answers, fault_of, tasks_with_data
@@ -101,11 +101,11 @@ def text_item(number: int, task: Any, document: Document, category: str) -> Item
     return document_item(number, text, category, (size, figures.get("word_perplexity", (-1, words))[1]))
 
 
-def writing_of(settings: Mapping[str, Any]) -> Writing:
+def writing_of(settings: Mapping[str, Any]) -> GenerationSettings:
     """Return the stop strings and the length limit in a task's `generation_kwargs`."""
     stops = settings.get("until") or []
-    limit = next((int(settings[key]) for key in LIMITS if settings.get(key)), Writing().limit)
-    return Writing(tuple(filter(None, [stops] if isinstance(stops, str) else stops)), limit)
+    limit = next((int(settings[key]) for key in LIMITS if settings.get(key)), GenerationSettings().limit)
+    return GenerationSettings(tuple(filter(None, [stops] if isinstance(stops, str) else stops)), limit)
 
 
 def is_greedy(task: Any) -> bool:

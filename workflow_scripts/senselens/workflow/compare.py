@@ -68,7 +68,7 @@ def entries_for(paths: Sequence[str]) -> Iterator[dict[str, Any]]:
         yield {"name": name, "path" if are_checkpoints else "runs": text}
 
 
-def study_of(paths: Sequence[str], settings: dict[str, Any]) -> Study:
+def study_of_results(paths: Sequence[str], settings: dict[str, Any]) -> Study:
     """Return the study of these results. `settings` are the keys of the config's section `accuracy`."""
     try:
         config = Config.model_validate(

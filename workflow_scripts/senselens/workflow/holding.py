@@ -16,7 +16,7 @@ from pathlib import Path
 
 from senselens.errors import UserError
 from senselens.files import atomic, atomic_folder, read_csv, read_jsonl, sha256, why_skipped
-from senselens.files.history import kept_scores, way_of_asking
+from senselens.files.history import scores_in_history, way_of_asking
 from senselens.files.paths import HISTORY, SCORES
 from senselens.models import folders, loader_layouts
 from senselens.models.fetch import parent_tokenizer
@@ -155,7 +155,7 @@ def has_scores(study: Study, case: Case, shots: int, precision: Precision) -> bo
     measured = [
         (path, record)
         for asking in ways_of_asking
-        for path, record in kept_scores(folder, asking)
+        for path, record in scores_in_history(folder, asking)
         if record["items_sha256"] == sha256(items)
     ]
     if any(record["settings"].get("shards") == 1 for _, record in measured):

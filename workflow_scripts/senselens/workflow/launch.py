@@ -145,9 +145,9 @@ def launch(options: argparse.Namespace) -> None:
     with ExitStack() as cleanup:
         give_gpus(options.gpus, cleanup)
         if members := take_members(options.step):
-            from senselens.scoring.kept_scorer import keeping_scorer
+            from senselens.scoring.reused_scorer import reusing_scorer
 
-            cleanup.enter_context(keeping_scorer())
+            cleanup.enter_context(reusing_scorer())
         for member in members:
             run_member(member)
         run = (lambda _: run_workers(options)) if options.processes > 1 else Call.run

@@ -9,7 +9,7 @@ import pandas as pd
 
 from senselens.errors import NotApplicable
 from senselens.files import library_versions, read_csv
-from senselens.files.history import kept_items, kept_scores
+from senselens.files.history import history_items_path, scores_in_history
 from senselens.files.item_keys import content_key
 from senselens.files.migrations import migrate_scores
 from senselens.items import Item, read_items
@@ -43,8 +43,8 @@ def by_content(scores: pd.DataFrame, items: Sequence[Item]) -> pd.DataFrame:
 
 def measurements_in(folder: Path, task: str, asking: str) -> Iterator[Measurement]:
     """Yield all that a checkpoint's history has on a task for one way of asking, from the oldest on."""
-    for path, record in kept_scores(folder / task, asking):
-        items = read_items(kept_items(record["items_sha256"]))
+    for path, record in scores_in_history(folder / task, asking):
+        items = read_items(history_items_path(record["items_sha256"]))
         yield Measurement(by_content(migrate_scores(read_csv(path)), items), record)
 
 

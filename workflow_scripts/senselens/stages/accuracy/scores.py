@@ -8,15 +8,15 @@ import pandas as pd
 
 from senselens.errors import UserError
 from senselens.files import read_csv, read_provenance, sha256, write_csv, write_provenance
-from senselens.files.history import keep_scores, way_of_asking
+from senselens.files.history import add_to_history, way_of_asking
 from senselens.files.roles import Input, Output
 from senselens.items import read_items
 from senselens.models.resolved import ChangedWeights, read_resolved
 from senselens.models.spec import Precision
 from senselens.models.trained_on import refuse_trained
-from senselens.scoring.kept_scorer import kept_or_new_scorer
 from senselens.scoring.lm_eval_marks import with_marks
 from senselens.scoring.lost_text import warn_if_no_bits
+from senselens.scoring.reused_scorer import reused_or_new_scorer
 from senselens.scoring.scores_file import (
     counts_of,
     merged_scores,
@@ -72,7 +72,7 @@ def score_items(
         "shards": shard[1],
     }
     try:
-        scorer = kept_or_new_scorer(resolved, precision)
+        scorer = reused_or_new_scorer(resolved, precision)
     except ChangedWeights:
         if not resolved.history:
             raise
@@ -94,7 +94,7 @@ def score_items(
         record["version_checks"] = check_against_history(table, chosen, Path(resolved.history), with_model)
     write_scores(out, table, scorer, shots, **record)
     if resolved.history:
-        keep_scores(out, Path(resolved.history), read_provenance(out))
+        add_to_history(out, Path(resolved.history), read_provenance(out))
 
 
 def merge_shards(out: Path, shards: list[Path], items: Path) -> None:

@@ -10,7 +10,7 @@ from transformers import Adafactor, PreTrainedModel
 
 from senselens.errors import UserError
 from senselens.models.blend import Blend
-from senselens.models.heads import OTHER_SENSES
+from senselens.models.heads import OTHER_MODALITIES
 from senselens.models.kernels import is_linear
 from senselens.models.model import Model
 from senselens.study.recipes import Recipe
@@ -89,7 +89,7 @@ def choose_weights(model: Model, recipe: Recipe) -> Callable[[], object]:
             is_tuned = bool(PARTS[recipe.tune].search(name))
         else:
             is_tuned = recipe.tune == "all" or weight not in embeddings
-        weight.requires_grad_(is_tuned and weight in used and not OTHER_SENSES.search(name))
+        weight.requires_grad_(is_tuned and weight in used and not OTHER_MODALITIES.search(name))
     if not any(weight.requires_grad for weight in network.parameters()):
         raise UserError(f"`tune: {recipe.tune}` matches no weight of {model.name}. Use `tune: layers`.")
     if recipe.gradient_checkpointing:

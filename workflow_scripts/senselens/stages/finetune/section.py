@@ -20,9 +20,11 @@ from senselens.report.wording import (
     difference_cell,
     in_words,
     listed,
+    sentences_text,
     what_would_settle,
 )
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
+from senselens.statistics.noise import ITEMS
 from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE
 
 from .gains import Gain
@@ -36,6 +38,9 @@ EFFECTS = {
     SAME: "made no difference to",
     UNCLEAR: "is not shown to help or harm",
 }
+ONE_SEED = (
+    "A verdict on a single fine-tune holds for those weights only. To judge its recipe, give it `seeds`."
+)
 TRY_AUTO = "Try `recipe: auto`, which starts from what the base model knows."
 
 
@@ -143,7 +148,8 @@ def on_best_recipe(results: Results, best: BestRecipe) -> Finding:
             for kind, count in changed_answers(results, model).items()
             if count.link and count.value
         ]
-    return Finding(title, f"{text}. {test} {doubt or what_would_settle(change)}".rstrip(), tuple(links))
+    text = sentences_text(f"{text}.", test, doubt or what_would_settle(change))
+    return Finding(title, text, tuple(links), caveat=ONE_SEED if change.noise == ITEMS else "")
 
 
 def tuning_verdict(model: TunedModel) -> str:

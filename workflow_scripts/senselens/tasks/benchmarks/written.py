@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from senselens.items import Item, Writing
+from senselens.items import GenerationSettings, Item
 from senselens.tasks.benchmarks.benchmark import Benchmark, Hub
 from senselens.tasks.sources import Row
 from senselens.tasks.spec import Size
 
-SHORT_ANSWER = Writing(("\n", ".", ","))
+SHORT_ANSWER = GenerationSettings(("\n", ".", ","))
 
 
 def written_item(number: int, row: Row, template: str, answers: Sequence[str], matching: str) -> Item:
@@ -23,7 +23,7 @@ def gsm8k_item(number: int, row: Row) -> Item:
     if "#### " not in row["answer"]:
         raise ValueError("its answer has no line with ####")
     item = written_item(number, row, "Question: {question}\nAnswer:", [row["answer"]], "gsm8k")
-    writing = Writing(("Question:", "</s>", "<|im_end|>"))
+    writing = GenerationSettings(("Question:", "</s>", "<|im_end|>"))
     return replace(item, writing=writing, accepted=(row["answer"].rpartition("#### ")[2],))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from senselens.errors import UserError
 from senselens.files.floats import without_float_spelling
 from senselens.files.sheets.cells import Row, Sheet, refuse_rows
-from senselens.items import BARE_PATTERN, PATTERN_WITH_EXAMPLE, VERSION_MARK, Item, Writing
+from senselens.items import BARE_PATTERN, PATTERN_WITH_EXAMPLE, VERSION_MARK, GenerationSettings, Item
 from senselens.tasks.questions.accepted import (
     answers_in,
     check_patterns,
@@ -138,7 +138,9 @@ def open_item(place: int, row: Row, layout: OpenLayout, task: OwnTask, as_typed:
         raise BadRow("it is a sentence with a blank, which needs choices. Put it in the column `question`.")
     if item.template.endswith(" "):  # a model writes badly after a space, which belongs to the next word
         item = replace(item, template=item.template.rstrip(" "), space=" ")
-    writing = Writing(stops=("\n",), skips_blank_start=True)  # so the answer is the first line with text
+    writing = GenerationSettings(
+        stops=("\n",), skips_blank_start=True
+    )  # so the answer is the first line with text
     return with_answers(replace(item, kind="written", gold=0, writing=writing), answers, example, task)
 
 

@@ -26,8 +26,8 @@ LAST_LOADED: ContextVar[list[LoadedScorer] | None] = ContextVar("the last scorer
 
 
 @contextmanager
-def keeping_scorer() -> Iterator[None]:
-    """Let `kept_or_new_scorer` reuse the model that it loaded last, inside the block."""
+def reusing_scorer() -> Iterator[None]:
+    """Let `reused_or_new_scorer` reuse the model that it loaded last, inside the block."""
     before = LAST_LOADED.set([])
     try:
         yield
@@ -43,8 +43,8 @@ def new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
     return scorer
 
 
-def kept_or_new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
-    """Return the model's scorer. Inside `keeping_scorer`, that is the last one if the model is the same."""
+def reused_or_new_scorer(resolved: ResolvedModel, precision: Precision) -> Scorer:
+    """Return the model's scorer. Inside `reusing_scorer`, that is the last one if the model is the same."""
     if (last := LAST_LOADED.get()) is None:
         return new_scorer(resolved, precision)
     if last and (last[0].resolved, last[0].precision) == (resolved, precision):
