@@ -113,7 +113,7 @@ def test_the_tutorial(folder):
     (config,) = blocks(ROOT / "docs/tutorial.md", "yaml")
     (folder / "config.yaml").write_text(with_stand_ins(config) + "limit: 30\n")
     compared, _, reworded = run_commands(ROOT / "docs/tutorial.md", folder)
-    assert "second against first" in compared and "Robustness:" in reworded
+    assert re.search(r"second (is|and) .*first", compared) and "Robustness:" in reworded
     assert (folder / "why.html").exists() and (
         folder / "results/answers/starter-choice/first/k0.csv"
     ).exists()
