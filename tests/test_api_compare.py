@@ -79,7 +79,7 @@ def test_tables_that_would_give_a_wrong_verdict_are_refused(study):
     for arguments, settings, message in [
         ((a, plant(study, "b", 0.6, "other")), {}, "Row 3 is another question"),
         ((a[a["row"] < 9], b[b["row"] > 9]), {}, "no items in common"),
-        ((a, b.assign(headline="acc_norm")), {}, "acc and acc_norm"),
+        ((a, b.assign(headline="acc_norm")), {}, "acc, acc_norm"),
         ((a, b), {"metric": "acc_pmi"}, "choices_alone=True"),
         ((a.assign(gold=None), b.assign(gold=None)), {}, "have no answers"),
         ((pd.concat([a, b]), b), {}, "twice"),

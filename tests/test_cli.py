@@ -42,7 +42,7 @@ def test_score_writes_the_scores_and_prints_their_accuracy(tmp_path):
 def test_shots_from_a_file_of_questions_are_not_scored_and_that_is_said(tmp_path):
     write_questions(tmp_path / "q.csv")
     result = score("--shots", "2", task="q.csv")
-    assert "only the half" in result.output
+    assert "only the held-out half" in result.output
     assert set(read_provenance(tmp_path / "out.csv")["shot_rows"]).isdisjoint(
         read_csv(tmp_path / "out.csv").row
     )

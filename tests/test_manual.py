@@ -106,7 +106,7 @@ def test_the_page_on_a_training_loop_ends_with_a_verdict(tmp_path, monkeypatch):
     (printed,) = run_commands(page, tmp_path)
     line = read_csv(tmp_path / "results/tables/changes.csv").query("model == 'fast'").iloc[0]
     assert (line.reference, line.verdict, line.noise) == ("slow", "better", "seeds")
-    assert "fast (3 runs)" in printed and "better" in printed
+    assert "fast (3 runs" in printed and "fast is better than slow" in printed
 
 
 def test_the_tutorial(folder):

@@ -54,7 +54,7 @@ def test_a_curve_gives_the_step_the_value_and_the_interval(page, run):
     values = page.locator(".readout li:first-child")
     expect(values).to_have_count(2)
     expect(values.first).to_have_text(written("average", 1100))
-    expect(page.locator("#findings .measured")).not_to_have_attribute("open", "")
+    expect(page.locator("#findings details details.measured")).not_to_have_attribute("open", "")
     assert f"{summary.loc[('average', 1100), 'bits_per_byte']:.3f} [" in values.last.inner_text()
     page.locator("[name=curve]").select_option("t")
     point_at(4 / 11)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from planted_study import Planted
+from senselens.files import read_csv, write_csv
 from senselens.report.wording import in_words, verdict_text
 from senselens.results.manifest import TaskRole
 from simulated import MARGINS, World
@@ -79,7 +80,7 @@ def test_a_mean_over_checkpoints_says_so_wherever_it_stands(study):
     places = [
         page.findings[0],
         *(" ".join(page.rows(name)[0]) for name in ("summary", "ways")),
-        *exports(study),
+        (study.root / "exports/summary.md").read_text(),
     ]
     assert all("mean of steps 1,000 to 1,001" in text for text in places)
 
@@ -103,3 +104,27 @@ def test_exports_name_a_chat_template_a_missing_task_and_each_caution(study, mon
         assert "for plain, no published protocol, 0 shots, acc" in text
         assert "No model has a figure on failed, so no average includes that." in text
         assert "Accuracy against chance" not in text
+
+
+@pytest.mark.parametrize("tasks", ["tu", "tuv"])
+def test_a_trend_that_rests_on_some_tasks_names_them(study, tasks):
+    for task in tasks:
+        study.task(task)
+        for step in range(1, 13):
+            study.scores(
+                task, f"run@{step}", range(5 if (task, step) == ("t", 12) else 30 + 4 * step), step=step
+            )
+    finding = study.report("accuracy").findings[0]
+    assert finding.startswith("run got worse at step 12 on t.") and "improves overall" not in finding
+    assert f"It still improves on {' and '.join(tasks[1:])}." in finding
+
+
+def test_a_ranking_has_the_marks_and_the_reasons_for_them(study):
+    study.task("t", **SAMPLED)
+    for model, right in {"a": 40, "b": 60, "c": 80}.items():
+        study.scores("t", model, range(right))
+    write_csv(path := study.root / "scores/t/c/k0.csv", read_csv(path).assign(truncated=1))
+    page = study.report("accuracy")
+    assert ["†" in row[1] for row in page.rows("ranking")] == [True, False, False]
+    assert all("† c on t: " in text for text in exports(study, "ranking") if not text.startswith("\ufeff"))
+    assert "These figures are not comparable" in page.texts("#findings")[0]

@@ -133,6 +133,10 @@ def test_a_fine_tune_and_its_base_have_the_same_sample_though_the_task_has_no_tr
     assert rows(tuned, "eval") == rows(tuned, "heldout") and len(rows(tuned, "eval")) == 10
     assert set(rows(tuned, "eval")).isdisjoint(rows(tuned, "train", None))
     assert rows(tuned, "eval", sample=60) == list(range(60))
+    assert (
+        set(rows(tuned, "heldout", 40)) < set(rows(tuned, "eval", 40)) and len(rows(tuned, "eval", 40)) == 40
+    )
+    assert rows(study(**config, shots=[0, 2]), "eval") == rows(tuned, "heldout")
     assert rows(untuned, "eval") == list(sample_places(60, 10, seed=0))
 
 

@@ -47,7 +47,9 @@ def assert_as_the_plain_way(spec, folder, sample, limit, seed):
     assert (folder / "chosen").read_bytes() == (folder / "plain").read_bytes()
     note = f"only {len(kept)} of the {len(whole.items)} documents were scored"
     departures = (note,) if len(kept) < len(whole.items) else ()
-    assert replace(chosen, items=[], unchosen=0) == replace(whole, items=[], departures=departures)
+    assert replace(chosen, items=[], unchosen=0, scored_share=None) == replace(
+        whole, items=[], departures=departures
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

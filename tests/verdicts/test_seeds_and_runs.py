@@ -172,7 +172,7 @@ def test_a_quantised_copy_is_cleared_or_named_first(study, capsys):
     assert "those weights only" in said(study) and gate_status(study) == 0
     study.scores("t", "q4", range(900))
     assert (
-        "q8 is not shown to be worse. It has 50.0% accuracy. q4 is worse, by 5.0 points."
+        "q8 is not shown to be worse. full has 50.0% accuracy. q4 is worse, by 5.0 points."
         in said(study).partition("q4 is worse than full")[0]
     )
     assert said(study).count("those weights only") == 1

@@ -74,9 +74,17 @@ def test_a_pattern_is_a_group_of_seeds_with_the_name_that_compare_gives_it():
 
 
 def test_seeds_may_be_whole_runs_or_one_checkpoint_of_each():
-    for seed, run in enumerate("ab"):
+    for seed, run in enumerate(["seed_a", "seed_b"]):
         Trainer(f"mix/{run}").save("final", seed)
-    assert plan(models="mix/*").seeds == plan(models="mix/*/final").seeds == {"mix": ["mix.a", "mix.b"]}
+    assert plan(models="mix/seed_*").seeds == plan(models="mix/seed_*/final").seeds
+    assert plan(models="mix/seed_*").seeds == {"mix": ["mix.seed_a", "mix.seed_b"]}
+
+
+@pytest.mark.parametrize("pattern", ["models/*", "models/lr-*"])
+def test_models_are_never_averaged_unless_the_pattern_calls_them_seeds(pattern):
+    save_models("models/lr-high", "models/lr-low")
+    study = plan(models=pattern)
+    assert not study.seeds and list(study.models) == ["lr-high", "lr-low"]
 
 
 @pytest.mark.parametrize("pattern", ["out/step*", "out/s*", "out/*"])

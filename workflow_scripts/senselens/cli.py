@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from senselens.errors import UserError, without_traceback
-from senselens.files import sha256, write_text
+from senselens.files import read_provenance, sha256, write_text
 from senselens.models.spec import PrecisionSetting
 from senselens.results.manifest import DEFAULT_MARGIN
 from senselens.study.config import Metric
@@ -358,7 +358,8 @@ def explain(
         task_options = options_in_use(data_dir=data_dir, seed=seed, format=task_format, match=match)
         task_options |= options_in_use(labels=labels, template=template, answers=answers, encoding=encoding)
         if not task_options and is_items_file(task):
-            spec, task_metric, all_items = None, "acc", read_items(Path(task))
+            published_metric = read_provenance(Path(task))["protocol"]["metric"]
+            spec, task_metric, all_items = None, published_metric or "acc", read_items(Path(task))
         elif study and not task_options and (task in study.tasks or not Path(task).suffix):
             spec, task_metric = study.task(task), study.metric(task)
             all_items = load_part(spec, "eval", seed=study.config.seed).items

@@ -208,7 +208,7 @@ def test_items_are_paired_by_their_content():
 def test_other_shots_and_limits_are_compared_on_the_shared_items_and_said():
     compared = compare("old", "shots")
     assert set(compared.changes.query("task == 'quiz'")["n"]) == {30}
-    assert "but they were not asked alike: on quiz, shots had 2 shots and old 0, and " in compared.text
+    assert "But they were not asked alike: on quiz, shots had 2 shots and old 0, and " in compared.text
     assert "only 30 of 32 items have a result on both sides." in compared.text
 
 

@@ -104,4 +104,4 @@ def test_the_terminal_and_the_page_say_why_there_is_no_finding(study, model, ans
     study.answers("t", model, study.pairs("t", "own", answer, count), {"own": count})
     (remark,) = study.report("robustness").texts(".remark")
     assert reason in remark
-    assert " ".join((study.root / "summary.txt").read_text().split()).endswith(f"Robustness: {remark}")
+    assert " ".join((study.root / "summary.txt").read_text().split()).endswith(f"Robustness: - {remark}")

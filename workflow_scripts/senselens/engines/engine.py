@@ -21,7 +21,7 @@ class Request(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """The most tokens that it comes to, with either continuation."""
+        """The request's greatest length in tokens, with the given continuation or a written one."""
         return max(len(self.tokens), self.start + self.writing.limit if self.writing else 0)
 
     @property

@@ -96,7 +96,7 @@ def accuracy_tables_with_methods(results: Results, tables: Sequence[Table]) -> I
     outside_suites = {one.task for one in measured} - in_suites  # A suite stands for its tasks.
     for table in tables:
         if "Task" in table.header and not table.column_tasks:
-            yield with_measured_rows(table, measured)
+            yield replace(with_measured_rows(table, measured), warning=warning)
         else:
             tasks = table.column_tasks or outside_suites
             yield replace(table, measured=[one for one in measured if one.task in tasks], warning=warning)

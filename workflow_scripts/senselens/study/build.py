@@ -29,6 +29,7 @@ from senselens.study.study import TRAIN_A_COPY, Case, Study, Tuning, unknown_nam
 from senselens.study.task_entries import task_specs
 from senselens.tasks.catalogue import FORMATS, SUITES
 from senselens.tasks.spec import TaskSpec
+from senselens.tasks.splits import measured_part
 from senselens.tasks.stored import is_from_a_log
 
 Spec = TypeVar("Spec", ModelSpec, TaskSpec)
@@ -229,13 +230,18 @@ class Builder:
                     self.seeds[tuning.group_name].append(name)
 
     def sample_held_out_halves(self) -> None:
-        """Draw the sample from the held-out half for each task on whose other half the study fine-tunes.
+        """Let a task's zero-shot sample have the items of its held-out half, if the study scores both.
 
-        A fine-tune is scored on that half alone, and its base must have the same items.
+        A fine-tune, or a model with shots, is scored on that half alone, and is compared with those.
         """
-        trained_sources = [self.tasks[tuning.task].source for tuning in self.tunings.values()]
+        trained_sources, config = (
+            [self.tasks[tuning.task].source for tuning in self.tunings.values()],
+            self.study.config,
+        )
         for name, spec in self.tasks.items():
-            if self.study.sample(name) and not spec.has_train and spec.source in trained_sources:
+            parts = {measured_part(spec, shots, config.shot_draw) for shots in config.shots}
+            is_halved = spec.source in trained_sources or parts == {"eval", "heldout"}
+            if self.study.sample(name) and not spec.has_train and is_halved:
                 self.tasks[name] = replace(spec, samples_held_out_half=True)
 
 

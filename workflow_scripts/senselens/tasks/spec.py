@@ -28,7 +28,7 @@ class TaskSpec:
     repeat_bos: bool = False  # for text: whether every window starts with the BOS token
     sample: int | None = None  # for a user's own text, which the study's `sample` leaves whole
     has_whole_documents: bool = False  # if so, none is cut into blocks, because a log has only their sums
-    # If so, `eval` has the sample of `heldout`, because a fine-tune is compared with its base on those items.
+    # If so, the sample of `eval` includes that of `heldout`, because scores on the two are compared.
     samples_held_out_half: bool = False
 
     @property

@@ -192,6 +192,15 @@ def held_out_items(spec: TaskSpec, items: list[Item], selection: Selection) -> l
     return [item for item in half if item.row in chosen_rows][: selection.limit]
 
 
+def sample_with_held_out_items(spec: TaskSpec, items: list[Item], selection: Selection) -> list[Item]:
+    """Return a sample of the whole task that has all of `held_out_items`, and then others up to its size."""
+    rows = {item.row for item in held_out_items(spec, items, selection)}
+    size = min(filter(None, (selection.sample, selection.limit)))
+    others = sample_items([item for item in items if item.row not in rows], size - len(rows), selection.seed)
+    rows |= {item.row for item in others}
+    return [item for item in items if item.row in rows]
+
+
 def evaluation_split(spec: TaskSpec, part: Part, selection: Selection) -> tuple[Split, list[Item]]:
     """Return a task's whole evaluation split, and those of its items that are scored."""
     if spec.reader == "text" and part == "eval":  # it may have millions of documents, so not all become items
@@ -199,8 +208,10 @@ def evaluation_split(spec: TaskSpec, part: Part, selection: Selection) -> tuple[
         return whole, whole.items
     whole = read_source(spec, "eval")
     is_sampled = selection.sample is not None and selection.sample < len(whole.items)
-    if not spec.has_train and (part == "heldout" or (spec.samples_held_out_half and is_sampled)):
+    if not spec.has_train and part == "heldout":
         return whole, held_out_items(spec, whole.items, selection)
+    if spec.samples_held_out_half and is_sampled:
+        return whole, sample_with_held_out_items(spec, whole.items, selection)
     return whole, [whole.items[place] for place in selection.places(len(whole.items))]
 
 
@@ -219,7 +230,10 @@ def load_part(
     else:
         whole, items = evaluation_split(spec, part, Selection(sample, limit, seed))
         departures = tuple(departures_of(spec, whole, items, shots))
-        scored_share = len(items) / (len(whole.items) + whole.unchosen)
+        is_halved = part == "heldout" and not spec.has_train
+        scored_share = len(items) / (
+            len(halve(whole.items, seed)[1] if is_halved else whole.items) + whole.unchosen
+        )
         split = replace(whole, items=items, departures=departures, scored_share=scored_share)
     if split.items and split.items[0].document:  # which takes no shots
         if spec.reader != "stored":  # whose documents are in blocks already

@@ -93,6 +93,20 @@ def rank(comparer: Comparer, entries: Sequence[Subject], known: KnownVerdicts, k
     return Ranking(headlines[0].scope, tuple(places))
 
 
+def with_cautions(ranking: Ranking, headlines: Sequence[Headline]) -> Ranking:
+    """Return the ranking with the caution that each entry's figure has among the study's headlines."""
+    cautions = {
+        headline.subject: headline.caution
+        for headline in headlines
+        if headline.scope.key == ranking.scope.key
+    }
+    places = (
+        replace(place, headline=replace(place.headline, caution=cautions.get(place.subject, "")))
+        for place in ranking.places
+    )
+    return replace(ranking, places=tuple(places))
+
+
 def is_listed_model(entry: Subject) -> bool:
     """Return whether it is an entry of `models`, and no untrained control or replaced run."""
     return not (entry.fine_tune or entry.is_untrained or (entry.run and entry.run.replaced_by))

@@ -24,7 +24,7 @@ from senselens.verdicts.estimates import SuitePart, TaskEstimates, suite_parts, 
 from senselens.verdicts.gaps import NotCompared
 from senselens.verdicts.gate import Coverage, Failures, failures_among, find_coverage
 from senselens.verdicts.headlines import Headline, measure_categories, measure_headlines
-from senselens.verdicts.rankings import Ranking, rank_listed_models, with_ranks
+from senselens.verdicts.rankings import Ranking, rank_listed_models, with_cautions, with_ranks
 from senselens.verdicts.signal import Signal, measure_signals
 from senselens.verdicts.trends import Trend, judge_trends
 
@@ -104,13 +104,16 @@ def judge_study(
     all_pairs, other_gaps = judge_all_pairs(comparer, known)
     between_entries = KnownVerdicts(all_pairs)
     listed = {frozenset((gap.subject, gap.reference)) for gap in gaps}
+    headlines = measure_headlines(comparer, standings(baselines))
     verdicts = Verdicts(
-        headlines=with_ranks(comparer, measure_headlines(comparer, standings(baselines)), between_entries),
+        headlines=with_ranks(comparer, headlines, between_entries),
         task_estimates=list(map(task_estimates, comparer.index.evaluations)),
         suite_parts=list(suite_parts(comparer.index)),
         changes=[change for change in changes if not change.scope.category],
         all_pairs=all_pairs,
-        rankings=rank_listed_models(comparer, between_entries),
+        rankings=[
+            with_cautions(ranking, headlines) for ranking in rank_listed_models(comparer, between_entries)
+        ],
         not_compared=gaps
         + [gap for gap in other_gaps if frozenset((gap.subject, gap.reference)) not in listed],
         breaks=breaks,

@@ -2,6 +2,7 @@
 
     models=gpt2,out/          [gpt2, {path: out/}]
     'models=runs/old-s*'      [{name: old, runs: runs/old-s*}]
+    'models=sweep/*'          [{path: sweep/a}, {path: sweep/b}]
     tasks=questions.xlsx      [{name: questions, eval: questions.xlsx}]
 
 All else is left as it is, for the study to read or to refuse.
@@ -10,7 +11,7 @@ All else is left as it is, for the study to read or to refuse.
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from senselens.errors import UserError
 from senselens.files import matching_paths, user_path
@@ -59,23 +60,31 @@ def listed_entries(value: Any, names: Collection[str] = ()) -> list[Any]:
     return [entry for part in parts for entry in part]
 
 
-def stands_for_seeds(pattern: str) -> bool:
-    """Return whether a pattern's matches are seeds, as those of runs/old-s* are.
+def meaning_of(pattern: str) -> Literal["one entry", "seeds", "models"]:
+    """Return what a pattern's matches are.
 
-    They are not if they are the checkpoints of one run, as in out/step*. Nor are other tools' logs, such as
-    logs/*, which may be of different models, unless "s" or "seed" stands before the wildcard.
+    They are one entry if they are a run's checkpoints, as in out/step*, or other tools' logs. They are seeds
+    only if "s" or "seed" stands before the wildcard, as in runs/old-s*, because a mean over different models
+    would be a wrong figure.
     """
     steps = {step_in(path.name) for path in matching_paths(user_path(pattern))} - {None}
     if len(steps) > 1 or STEP_WILDCARD.search(pattern):
-        return False
+        return "one entry"
+    names_seeds = bool(SEED_WILDCARD.search(pattern))
     (listed,) = listed_folders([pattern])
-    try:
+    with suppress(UserError):  # They cannot be one run, as when runs/*/final finds the same step in each.
         folder = survey(listed, Histories([listed]))
-        if listed.checkpoints or folder.is_series:
-            return False
-        return bool(SEED_WILDCARD.search(pattern)) or not results_in(folder, waits=True)
-    except UserError:  # They cannot be one run, as when runs/*/final finds the same step in each.
-        return True
+        if listed.checkpoints or folder.is_series or (not names_seeds and results_in(folder, waits=True)):
+            return "one entry"
+    return "seeds" if names_seeds else "models"
+
+
+def matching_models(text: str) -> list[str]:
+    """Return the folders and GGUF files of a pattern such as models/*. Any other text gives itself."""
+    if not (is_pattern(text) and meaning_of(text) == "models"):
+        return [text]
+    paths = matching_paths(user_path(text))
+    return [str(path) for path in paths if path.is_dir() or path.suffix == ".gguf"] or [text]
 
 
 def model_entry(text: str) -> str | dict[str, str]:
@@ -83,7 +92,7 @@ def model_entry(text: str) -> str | dict[str, str]:
 
     If a folder has the name of a model in the catalogue, the study decides which of the two is meant.
     """
-    if is_pattern(text) and stands_for_seeds(text):
+    if is_pattern(text) and meaning_of(text) == "seeds":
         return {"name": name_from_path(text), "runs": text}
     is_name = text.lower() in (*CATALOGUE, TINY_NEO, "")
     is_path = text.endswith("/") or is_pattern(text) or finds_a_path(text)
@@ -117,7 +126,11 @@ def names_apart(names: Mapping[str, str]) -> dict[str, str]:
 
 def model_entries(value: Any) -> list[Any]:
     """Return the value of `models` as a list of entries. Folders of one name get longer names."""
-    models = listed_entries(value)
+    models = [
+        model
+        for entry in listed_entries(value)
+        for model in (matching_models(entry) if isinstance(entry, str) else [entry])
+    ]
     full_entries: dict[str, dict[str, str]] = {}
     for text in (model for model in models if isinstance(model, str)):
         if isinstance(entry := model_entry(text), dict):

@@ -71,13 +71,13 @@ def counting_steps_sentences(pair: Change) -> Iterator[str]:
 def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:
     """Return, for example, "new is better than old, but worse on boolq"."""
     task, *other_tasks = dict.fromkeys(line.scope.task for line in on_tasks(lines) or lines[:1])
-    pair, wholes = lines[0], overall_lines(lines)
+    pair, summaries = lines[0], overall_lines(lines)
     first, second = (side.label(task, pair.scope.study_shots) for side in (pair.subject, pair.reference))
     hidden = {
         verdict: places_text(alike, lines)
         for verdict, alike in hidden_by_the_whole(lines, categories).items()
     }
-    verdict = wholes[0].difference.verdict if wholes else UNCLEAR
+    verdict = summaries[0].difference.verdict if summaries else UNCLEAR
     if hidden and verdict not in (BETTER, WORSE):
         (verdict, places), *opposite = hidden.items()
         but = "".join(f", but {' '.join(words)}" for words in opposite)
@@ -85,13 +85,13 @@ def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:
     where = on_part(lines) if other_tasks else f" on {task}"
     if verdict == UNCLEAR:
         return f"No difference is shown between {first} and {second}{where}"
-    where = where if wholes[0].scope.is_mean else f" on {wholes[0].scope.task}"
-    where += by_measure([line for line in wholes if line.difference.verdict == verdict], wholes)
+    where = where if summaries[0].scope.is_mean else f" on {summaries[0].scope.task}"
+    where += by_measure([line for line in summaries if line.difference.verdict == verdict], summaries)
     if verdict == SAME:
         return f"{first} is as good as {second}{where}"
     exceptions = [" ".join(words) for words in hidden.items()] + [
         f"{line.difference.verdict} by {line.scope.measure}"
-        for line in filter(is_decided, wholes)
+        for line in filter(is_decided, summaries)
         if line.difference.verdict != verdict
     ]
     return f"{first} is {verdict} than {second}{where}" + "".join(f", but {words}" for words in exceptions)

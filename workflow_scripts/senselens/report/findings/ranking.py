@@ -1,7 +1,9 @@
 """The finding and the table that put more than two entries in order."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from senselens.report.cautions import CAUTION, caution_sentences, overall_cell
 from senselens.report.cells import Cell, estimate_cell, whole
 from senselens.report.findings.order import Order, Ranked
 from senselens.report.findings.summing_up import group_by_part, on_part, overall
@@ -19,6 +21,7 @@ from senselens.report.wording import (
     size_text,
     unit_of,
 )
+from senselens.statistics.metrics import CENTRED
 from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
 from senselens.verdicts.judging import WORSE
 from senselens.verdicts.rankings import Place, Ranking
@@ -68,8 +71,14 @@ def ranking_sentences(ranking: Ranking) -> Iterator[str]:
     best, *others = ranking.places
     metric, in_units, steps = best.headline.metric, ranking.scope.in_units, best.headline.steps
     figure = estimate_cell(best.headline.estimate, in_units).figure
-    figure += unit_of(metric, in_units) if in_units else "% accuracy"
-    yield f"It has {figure}{f' ({counting_steps_text(steps)})' if steps else ''}."
+    figure += (
+        unit_of(metric, in_units)
+        if in_units
+        else "% accuracy"
+        if metric != CENTRED
+        else " as its centred score"
+    )
+    yield f"{name_of(best)} has {figure}{f' ({counting_steps_text(steps)})' if steps else ''}."
     if worse := [place for place in others if place.against_best and not place.rank]:
         sizes = [abs(place.against_best.difference) for place in worse if place.against_best]
         least, most = (size_text(size, metric, in_units) for size in (min(sizes), max(sizes)))
@@ -113,7 +122,7 @@ def place_row(place: Place, ranking: Ranking) -> dict[str, Cell]:
     if any(other.headline.steps and other.headline.steps.last.tokens for other in places):
         row["Tokens"] = whole(headline.steps and headline.steps.last.tokens)
     return row | {
-        column_title(headline.scope): estimate_cell(headline.estimate, headline.is_in_units),
+        column_title(headline.scope): overall_cell(headline),
         "Against the best": difference_cell(against_best) if against_best else "",
         "Verdict": place.rank or ("worse" if against_best else "not compared"),
     }
@@ -125,9 +134,17 @@ def ranking_tables(verdicts: Verdicts) -> Iterator[Table]:
         measure = "Fewer bits per byte are better" if ranking.scope.in_units else "Accuracy is in percent"
         if own_metric := ranking.scope.own_metric:
             measure = f"A {ranking.scope.direction} {own_metric} is better"
-        yield from report_table(
+        reading = (
+            f"{measure}, with 95% intervals. Tied means not shown to be worse than the best. {CORRECTED}"
+        )
+        subjects = {place.subject for place in ranking.places if place.headline.caution}
+        cautions = caution_sentences(
+            headline for headline, _ in verdicts.by_task if headline.subject in subjects
+        )
+        (table,) = report_table(
             "ranking" if number == 1 else f"ranking_{number}",
             f"Ranking{where_ranked(ranking)}",
-            f"{measure}, with 95% intervals. Tied means not shown to be worse than the best. {CORRECTED}",
+            sentences_text(reading, CAUTION if cautions else ""),
             (place_row(place, ranking) for place in ranking.places),
         )
+        yield replace(table, definitions=cautions)

@@ -18,6 +18,7 @@ from senselens.report.findings.summing_up import (
     MEASURES,
     by_measure,
     evidence_of,
+    has_verdict,
     hidden_by_the_whole,
     overall,
     overall_lines,
@@ -79,13 +80,21 @@ class RunPart:
         return [run_break for run_break in self.breaks if run_break.is_spike]
 
     @property
+    def long_trends(self) -> list[Trend]:
+        """The trends that have enough checkpoints to allow for the noise between them."""
+        return [trend for trend in self.trends if trend.difference.noise != ITEMS]
+
+    @property
     def is_long(self) -> bool:
-        """Whether it has a trend that allows for the noise between checkpoints."""
-        return any(trend.difference.noise != ITEMS for trend in overall_lines(self.trends))
+        return bool(self.long_trends)
 
     @property
     def is_getting_worse(self) -> bool:
-        return self.is_long and overall_lines(self.trends)[0].difference.verdict == WORSE
+        return has_verdict(overall_lines(self.long_trends), WORSE)
+
+    @property
+    def task_count(self) -> int:
+        return len({line.scope.task for line in (*self.bests, *self.breaks) if not line.scope.is_mean})
 
 
 def run_parts(verdicts: Verdicts) -> dict[tuple[Run | None, str, int], RunPart]:
@@ -108,38 +117,53 @@ def run_parts(verdicts: Verdicts) -> dict[tuple[Run | None, str, int], RunPart]:
     return parts
 
 
+def overall_trend_words(overall_trends: Sequence[Trend]) -> str:
+    """Return words such as "still improves by accuracy". The first of the trends decides."""
+    leading, change = overall_trends[0], overall_trends[0].difference
+    if words := TREND_WORDS.get(change.verdict):
+        agreeing = [trend for trend in overall_trends if trend.difference.verdict == change.verdict]
+        return words + by_measure(agreeing, overall_trends)
+    if all(trend.difference.verdict == SAME for trend in overall_trends):
+        return "has stopped improving"
+    loss = -leading.scope.sign_of_gain * change.difference
+    may_be_worse = loss > change.margin and change.p < SIGNIFICANCE_LEVEL
+    return "may be getting worse" if may_be_worse else "is not shown to improve any more"
+
+
 def trend_decision(run: RunPart) -> str:
-    """Return words such as "still improves by accuracy, but is getting worse on the domain math of text"."""
-    if not run.is_long:
+    """Return words such as "still improves overall, but is getting worse on the domain math of text"."""
+    if not (trends := run.long_trends):
         return "has too few checkpoints to tell whether it still improves"
-    wholes, hidden = overall_lines(run.trends), hidden_by_the_whole(run.trends, run.category_trends)
-    leading = wholes[0]
-    change = leading.difference
-    if state := TREND_WORDS.get(change.verdict):
-        state += by_measure([trend for trend in wholes if trend.difference.verdict == change.verdict], wholes)
-    elif all(trend.difference.verdict == SAME for trend in wholes):
-        state = "has stopped improving"
-    elif -leading.scope.sign_of_gain * change.difference > change.margin and change.p < SIGNIFICANCE_LEVEL:
-        state = "may be getting worse"
-    else:
-        state = "is not shown to improve any more"
-    if leading.since:
-        state += f", counting from {step_text(leading.since)}"
-    elif hidden or (run.open_breaks and change.verdict != WORSE):
-        state += " overall"
-    return state + "".join(
-        f", but {TREND_WORDS[verdict]} {places_text(alike, run.trends)}" for verdict, alike in hidden.items()
-    )
+    parts = [
+        f"{TREND_WORDS[verdict]} {places_text(lines, trends)}"
+        for verdict, lines in hidden_by_the_whole(trends, run.category_trends).items()
+    ]
+    if not (overall_trends := overall_lines(trends)):  # The run has no average, or a task has just broken.
+        return (
+            ", but ".join(parts)
+            or f"is not shown to improve on {where_text(trend.scope for trend in trends)}"
+        )
+    words, leading = overall_trend_words(overall_trends), overall_trends[0]
+    if not leading.scope.is_mean and run.task_count > 1:
+        words += f" on {leading.scope.task}"
+    elif not leading.since and (parts or (run.open_breaks and not run.is_getting_worse)):
+        words += " overall"
+    words += f", counting from {step_text(leading.since)}" if leading.since else ""
+    return ", but ".join([words, *parts])
 
 
 def trend_point(run: RunPart) -> Point:
-    if not (run.is_long and (trend := overall_lines(run.trends)[0]).steps and trend.earlier_steps):
-        is_cut = any(run_break.noise != ITEMS for run_break in run.breaks) and not overall_lines(run.trends)
-        wanted = "a few more after its break" if is_cut else f"at least {FEWEST_CHECKPOINTS}"
-        return Point(trend_decision(run), f"A trend takes {wanted}{'' if is_cut else ' checkpoints'}.")
+    if not run.is_long:
+        is_cut = any(run_break.noise != ITEMS for run_break in run.breaks)
+        wanted = "a few more checkpoints after a break" if is_cut else f"{FEWEST_CHECKPOINTS} checkpoints"
+        return Point(trend_decision(run), f"A trend takes {wanted}.")
+    trend, evidence = (
+        (overall_lines(run.long_trends) or run.long_trends)[0],
+        evidence_of(run.long_trends, run.category_trends),
+    )
+    assert trend.steps and trend.earlier_steps
     without = ", without any spike" if run.spikes else ""
     steps = f"The trend compares {steps_text(trend.steps)} with {steps_text(trend.earlier_steps)}{without}."
-    evidence = evidence_of(run.trends, run.category_trends)
     return Point(trend_decision(run), sentences_text(steps, evidence.text), evidence.details)
 
 
@@ -246,7 +270,10 @@ def finding_from(name: str, points: Sequence[Point], breaks: Sequence[Break], ca
 
 
 def deserves_a_finding(run: RunPart) -> bool:
-    best, leading = overall_best(run), [trend.difference for trend in overall_lines(run.trends)[:1]]
+    best, leading = (
+        overall_best(run),
+        [trend.difference for trend in overall_lines(run.trends)[:1] or run.long_trends],
+    )
     has_trend = any(change.verdict != UNCLEAR or change.n >= FEWEST_FOR_A_FINDING for change in leading)
     return bool(run.breaks or has_trend or hidden_loss(run) or (best and best.is_last_worse))
 

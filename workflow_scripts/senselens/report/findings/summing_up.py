@@ -1,4 +1,9 @@
-"""Sums up the lines that one pair or one run has on several tasks, in accuracy and in bits per byte."""
+"""Sums up the lines that one pair or one run has on several tasks, in accuracy and in bits per byte.
+
+A line is one verdict or figure, as in a table. The overall line of a measure is that on the mean over tasks,
+or on the task if there is only one. A figure is "in units" if it is no rate, as bits per byte and a judge's
+score are.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -163,9 +168,9 @@ def answers_sentence(change: Difference) -> str:
     )
 
 
-def leading_lines(wholes: Sequence[Judged]) -> list[Judged]:
+def leading_lines(summaries: Sequence[Judged]) -> list[Judged]:
     """Return the overall lines whose numbers a reader needs. Two measures that agree need only one."""
-    by_verdict = group_by(wholes, lambda line: line.difference.verdict)
+    by_verdict = group_by(summaries, lambda line: line.difference.verdict)
     if decided := [alike[0] for alike in by_verdict.values() if is_decided(alike[0])]:
         return decided
     if UNCLEAR in by_verdict:  # the measure that is nearest to a verdict
@@ -182,15 +187,15 @@ class Evidence(NamedTuple):
 
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
     """Return the numbers of the leading measure, and of whatever goes against it. The rest are details."""
-    wholes, hidden = overall_lines(lines), hidden_by_the_whole(lines, categories)
-    leading, is_whole_decided = leading_lines(wholes), any(map(is_decided, wholes))
+    summaries, hidden = overall_lines(lines), hidden_by_the_whole(lines, categories)
+    leading, is_whole_decided = leading_lines(summaries), any(map(is_decided, summaries))
     of_whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
     of_places = [place_sentence(alike[0]) for alike in hidden.values()]
-    pairs = [line for line in wholes if isinstance(line, Change)]
+    pairs = [line for line in summaries if isinstance(line, Change)]
     if not hidden:
         of_whole += (what_would_settle(line.difference, line.scope) for line in pairs if line in leading)
     details = [
-        *(overall_sentence(line, lines) for line in wholes if line not in leading),
+        *(overall_sentence(line, lines) for line in summaries if line not in leading),
         *(answers_sentence(line.difference) for line in pairs),
         *task_sentences(lines, categories),
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from senselens.report.cautions import marks
 from senselens.report.cells import Cell, Number, estimate_cell, plain, whole
 from senselens.report.findings.standing import seems_unlike_chance
 from senselens.report.section import CORRECTED, RATES, report_table
@@ -15,7 +16,7 @@ from senselens.verdicts.estimates import TaskEstimates
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
-from .shown import LAST_ONLY, OnTask, count_cell, marks, name_cells, seeds_text
+from .shown import LAST_ONLY, OnTask, count_cell, name_cells, seeds_text
 
 IN_OTHER_TABLES = {*ACCURACIES, *LOSSES, *BASELINES, "flexible_match", "chance"}  # metrics
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from senselens.grouping import group_by
+from senselens.report.cautions import CAUTION, caution_sentences, overall_cell
 from senselens.report.cells import Cell, Number, estimate_cell, whole
 from senselens.report.findings.breaks import events_in, when_and_where
 from senselens.report.findings.ranking import ranking_tables
@@ -33,7 +34,7 @@ from senselens.verdicts.changes import Change
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
-from .shown import CAUTION, caution_sentences, last_on_each_task, marks, without_empty_columns
+from .shown import last_on_each_task, without_empty_columns
 
 
 def overall_headlines(headlines: Iterable[Headline]) -> Iterator[Headline]:
@@ -55,15 +56,8 @@ def row_label(headline: Headline) -> Label:
 
 
 def figure_cells(headline: Headline) -> dict[str, Cell]:
-    accuracy = estimate_cell(headline.estimate, note=marks(headline, with_caution=True))
-    return {
-        "Accuracy": "" if headline.is_in_units else accuracy,
-        "Bits per byte": estimate_cell(headline.bits, in_units=True) if headline.bits else "",
-    } | (
-        {column_title(headline.scope): estimate_cell(headline.estimate, True)}
-        if headline.scope.own_metric
-        else {}
-    )
+    bits = estimate_cell(headline.bits, in_units=True) if headline.bits else ""
+    return {"Accuracy": "", "Bits per byte": bits} | {column_title(headline.scope): overall_cell(headline)}
 
 
 def what_broke(run: RunPart, verdicts: Verdicts) -> str:
@@ -171,7 +165,7 @@ def opening_table(
     """Yield a table of overall figures, with their units and their cautions."""
     rows = without_empty_columns(rows)
     titles = {title for row in rows for title in row}
-    has_caution = any("†" in str(row.get("Accuracy")) for row in rows)
+    has_caution = any(isinstance(cell, Number) and "†" in cell.note for row in rows for cell in row.values())
     reading = sentences_text(
         "Accuracy is in percent." if "Accuracy" in titles else "",
         "Fewer bits per byte are better." if "Bits per byte" in titles else "",

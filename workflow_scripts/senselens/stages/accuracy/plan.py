@@ -29,7 +29,9 @@ def errors(study: Study) -> Iterator[str]:
         yield from unknown_names("accuracy.metric", settings.metric, list(study.tasks))
     for task, metric in study.named_metrics().items():
         if not any(
-            x.is_log and task in (None, x.task) for model in study.stored.values() for x in model.scores
+            scores.is_log and task in (None, scores.task)
+            for model in study.stored.values()
+            for scores in model.scores
         ):
             yield from unknown_names("accuracy.metric", [metric], BUILT_IN_HEADLINES)
     if settings.reference:

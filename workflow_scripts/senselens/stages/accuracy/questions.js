@@ -47,7 +47,7 @@ const KINDS = {
 
 const showsWrittenText = (model, index) =>
   index in model.written && (model.chosen[index] < 0 || model.confidence[index] === null);
-const hsame = (item) => item.options.some(Boolean); // A table of results may not give the right answer.
+const hasOptions = (item) => item.options.some(Boolean); // A table of results may not give the right answer.
 
 function optionLine(index, choice, shownModels) {
   const tags = choice === items[index].gold ? [element("span.tag.right", "right")] : [];
@@ -64,7 +64,7 @@ function outcomeSentence(model, index) {
   if (!wasAsked(model, index)) return `${model.name} was not asked this question.`;
   if (index in model.outcomes) return `${model.name} ${model.outcomes[index]}.`;
   if (item.gold === null) return "";
-  if (!hsame(item)) return `${model.name} is ${isRight(model, index) ? "right" : "wrong"}.`;
+  if (!hasOptions(item)) return `${model.name} is ${isRight(model, index) ? "right" : "wrong"}.`;
   return model.chosen[index] < 0 && !showsWrittenText(model, index) ? `${model.name} would write something else.` : "";
 }
 
@@ -104,7 +104,7 @@ function card(index, shownModels) {
     "article",
     element("small", [item.task, `row ${item.row}`, item.category].filter(Boolean).join(", ")),
     element("p.item", item.prompt),
-    element("ul", ...range(hsame(item) ? item.options.length : 0).map((choice) => optionLine(index, choice, shownModels))),
+    element("ul", ...range(hasOptions(item) ? item.options.length : 0).map((choice) => optionLine(index, choice, shownModels))),
     ...shownModels
       .filter((model) => showsWrittenText(model, index))
       .map((model) => element("p.item", element("span.tag", `${model.name} wrote`), " ", model.written[index])),

@@ -123,6 +123,7 @@ def explain_commands(results: Results, verdicts: Verdicts) -> Iterator[tuple[str
         words = ["--model", str(model_files[scores.model]), "--task", scores.record["items"]]
         if (metric := results.manifest.tasks[scores.task].answer_metric) in get_args(Metric):
             words += ["--metric", metric]
+        words += ["--precision", precision] if (precision := scores.record["model"].get("dtype")) else []
         label = results.label(scores.task, scores.model, scores.shots)
         yield label, scores.task, f"senselens explain {shlex.join(words)}"
 

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from senselens.files.paths import SCORES, path_regex
+from senselens.report.cautions import caution_sentences
 from senselens.report.chart import chart_html
 from senselens.report.findings.changes import on_changes, on_signals
 from senselens.report.findings.gate import gate_sentences
@@ -26,7 +27,7 @@ from . import estimate_tables
 from .opening import names_to_open_with, opening_tables
 from .published import published_appendix
 from .questions import questions_appendix
-from .shown import LAST_SHOWN, caution_sentences, hidden_checkpoints, last_on_each_task, scores_title
+from .shown import LAST_SHOWN, hidden_checkpoints, last_on_each_task, scores_title
 from .summary_table import summary_table
 from .verdict_tables import verdict_tables
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from senselens.grouping import group_by
 from senselens.report.cells import Cell, Number, whole
 from senselens.report.findings.breaks import size_of
-from senselens.report.table import UNLIKE
 from senselens.report.wording import capitalised, counted, counting_steps_text, listed
 from senselens.results.subjects import Subject
 from senselens.verdicts.estimates import TaskEstimates
@@ -14,8 +13,6 @@ from senselens.verdicts.judging import WORSE
 from senselens.verdicts.study import Verdicts
 
 LAST_SHOWN = 12  # checkpoints of a long run
-CAUTION = "† marks a figure that may mislead."
-MOST_CAUTIONS = 6  # below a table
 LAST_ONLY = "Of a training run, only the last checkpoint is shown."
 OnTask = tuple[Headline, TaskEstimates]  # one model on one task
 
@@ -56,26 +53,6 @@ def scores_title(verdicts: Verdicts) -> str:
         for headline in verdicts.headlines
     }
     return "Scores" if "scores" in kinds else capitalised(listed(sorted(kinds)) or "accuracy")
-
-
-def caution_sentences(headlines: Iterable[Headline], most: int = MOST_CAUTIONS) -> list[str]:
-    """Return why each figure with a † may mislead. After the first few, the others are only named."""
-
-    def name_of(headline: Headline) -> str:
-        task = headline.scope.task
-        return f"{headline.subject.label(task, headline.scope.shots or 0)} on {task}"
-
-    with_caution = (headline for headline in headlines if headline.caution and not headline.scope.is_mean)
-    groups = list(group_by(with_caution, lambda headline: headline.caution).values())
-    sentences = [f"† {listed(map(name_of, alike))}: {alike[0].caution}." for alike in groups[:most]]
-    if others := listed(name_of(headline) for alike in groups[most:] for headline in alike):
-        sentences.append(f"† The file summary.csv has further cautions, for {others}.")
-    return sentences
-
-
-def marks(headline: Headline, with_caution: bool = False) -> str:
-    """Return what follows a figure that has a caution, or that cannot be set beside a published one."""
-    return ("†" if with_caution and headline.caution else "") + (UNLIKE if headline.departures else "")
 
 
 def seeds_text(headline: Headline) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from senselens.grouping import group_by
+from senselens.report.cautions import CAUTION, caution_sentences, marks
 from senselens.report.cells import Number, estimate_cell, plain
 from senselens.report.table import Table
 from senselens.report.wording import listed, sentences_text
@@ -15,7 +16,7 @@ from senselens.statistics.outcomes import AVERAGE
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
-from .shown import CAUTION, caution_sentences, marks, scores_title, seeds_text
+from .shown import scores_title, seeds_text
 
 RIGHT_ANSWERS = "Right answers"
 METRICS = {

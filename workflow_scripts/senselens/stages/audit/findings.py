@@ -80,17 +80,28 @@ def on_flags(rows: FlaggedRows, has_question_list: bool) -> Iterator[Finding]:
     for first in range(0, len(rows), FLAGS_PER_FINDING):
         flags = list(rows)[first : first + FLAGS_PER_FINDING]
         sentences = [f"{MEANINGS[flag]}: {rows_text(rows[flag])}." for flag in flags]
-        task, *other_tasks = {task for flag in flags for task in rows[flag]}
-        path = FLAGGED.format(task="TASK" if other_tasks else task)
+        tasks = list(dict.fromkeys(task for flag in flags for task in rows[flag]))
+        path = FLAGGED.format(task="TASK" if tasks[1:] else tasks[0])
         sentences.append(f"{path} has the evidence for each row, counting from 0.")
         links = tuple((f"See {flag}.", questions_address(flag=flag)) for flag in flags if has_question_list)
-        yield Finding("More flagged items" if first else "Flagged items", " ".join(sentences), links)
+        items = {(task, row) for flag in flags for task in rows[flag] for row in rows[flag][task]}
+        title = (
+            f"The audit {'also ' if first else ''}flagged {counted(len(items), 'item')} of {listed(tasks)}"
+        )
+        yield Finding(title, " ".join(sentences), links)
+
+
+def verdict_count(changed: pd.DataFrame) -> int:
+    """Return the number of verdicts in lines of audit_verdicts.csv, which repeats one for each flag."""
+    return len(changed.filter(["task", "shots", "model", "reference", "metric"]).drop_duplicates())
 
 
 def on_no_flags(has_corpus: bool) -> Finding:
     """Return the finding of an audit that flagged nothing. It must not pass for a check that was not made."""
     if has_corpus:
-        return Finding("The audit flagged no item", "It found no copies, and no leak into the training text.")
+        return Finding(
+            "The audit flagged no item", "It found no copies, and no leak in the text that it read."
+        )
     return Finding(
         "The audit flagged no item", "To look for leaks too, name the training text in `audit.corpus`."
     )
@@ -117,21 +128,21 @@ def on_verdicts(results: Results, rows: FlaggedRows) -> Iterator[Finding]:
     if not left_out or not record.get("verdicts"):
         return
     changed = results.table("audit_verdicts").query("flag in @left_out")
-    unchecked = sum(record["unchecked_verdicts"].get(flag, 0) for flag in left_out)
+    unchecked = max(record["unchecked_verdicts"].get(flag, 0) for flag in left_out)
     if len(changed):
-        title = f"{counted(len(changed), 'verdict')} would change without the flagged items"
+        title = f"{counted(verdict_count(changed), 'verdict')} would change without the flagged items"
         text = changed_verdict_example(results, changed)
     else:
         items = {(task, row) for flag in left_out for task in rows[flag] for row in rows[flag][task]}
         title = (
             "Some verdicts need the flagged items"
             if unchecked
-            else "The verdicts hold without the flagged items"
+            else "The verdicts on whole tasks hold without the flagged items"
         )
         text = f"No {'other ' if unchecked else ''}verdict changes without the {counted(len(items), 'item')} "
         text += f"flagged {listed(left_out, last='or')}{', one flag at a time' if len(left_out) > 1 else ''}."
     if unchecked:
-        text += f" Too few items are left to check {counted(unchecked, 'verdict')}."
+        text += f" Too few items are left to check at least {counted(unchecked, 'verdict')}."
     if SUSPECT in rows:
         text += " The items whose label may be wrong were not left out."
     yield Finding(title, text)

@@ -19,7 +19,10 @@ from senselens.statistics.outcomes import Outcomes
 from .copies import options_differ_by_item
 
 SURE, LEANING = 0.9, 0.6  # confidences
-MOST_SUSPECTS, AT_LEAST = 0.05, 10  # the reading list's share of the items, and its length in a small task
+MOST_SUSPECTS, SHORTEST_LIST = (
+    0.05,
+    10,
+)  # the reading list's share of the items, and its length in a small task
 
 
 def beats_chance(outcomes: Outcomes, chance: Outcomes) -> bool:
@@ -88,7 +91,7 @@ def suspect_answers(voters: Sequence[GradedScores], items: dict[int, Item]) -> I
     odds = (log_probs[:, places, chosen] - log_probs[:, places, golds]).clip(max=10).mean(0)
     is_suspect = (chosen != golds) & (agreeing >= 0.75 * len(voters)) & (confidence.mean(0) >= LEANING)
     ranked = [at for at in np.argsort(-odds, kind="stable") if is_suspect[at]]
-    for rank, at in enumerate(ranked[: max(AT_LEAST, math.ceil(MOST_SUSPECTS * len(rows)))], start=1):
+    for rank, at in enumerate(ranked[: max(SHORTEST_LIST, math.ceil(MOST_SUSPECTS * len(rows)))], start=1):
         other, label = (shortened(items[rows[at]].options[choice], 100) for choice in (chosen[at], golds[at]))
         evidence = (
             f"Rank {rank}. The label is “{label}”. Of {counted(len(voters), 'model')} above chance, "
