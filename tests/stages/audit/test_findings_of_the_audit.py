@@ -24,7 +24,7 @@ def plant_flags(study, rows_by_flag, task="t"):
 def test_doubtful_labels_are_named_with_their_file_and_no_verdict_is_said_to_hold(study):
     plant_flags(study, {"suspect-answer": [3, 17, 40]})
     assert study.report("audit").findings == [
-        "Flagged items. The label may be wrong: rows 3, 17 and 40 of t. "
+        "The audit flagged 3 items of t. The label may be wrong: rows 3, 17 and 40 of t. "
         "results/audit/t.csv has the evidence for each row, counting from 0."
     ]
 
@@ -35,7 +35,9 @@ def test_many_rows_tasks_and_flags_stay_short(study):
         study.task(task, n=4)
         plant_flags(study, {"duplicate": [1, 2]}, task)
     first, second, _ = study.report("audit").findings
-    assert first.startswith("Flagged items. Found in the training text: row 70 of t. A copy of an earlier")
+    assert first.startswith(
+        "The audit flagged 18 items of t, u, v and 2 more. Found in the training text: row 70"
+    )
     assert "rows 0, 1, 2, 3 and 5 more of t; " in first and "; 4 rows of 2 more tasks." in first
     assert "results/audit/TASK.csv" in first and "row 5 of t. results/audit/t.csv" in second
 

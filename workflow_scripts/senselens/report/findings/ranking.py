@@ -78,7 +78,8 @@ def ranking_sentences(ranking: Ranking) -> Iterator[str]:
         if metric != CENTRED
         else " as its centred score"
     )
-    yield f"{name_of(best)} has {figure}{f' ({counting_steps_text(steps)})' if steps else ''}."
+    winner = name_of(best) if any(place.rank for place in others) else "It"  # A tie names others last.
+    yield f"{winner} has {figure}{f' ({counting_steps_text(steps)})' if steps else ''}."
     if worse := [place for place in others if place.against_best and not place.rank]:
         sizes = [abs(place.against_best.difference) for place in worse if place.against_best]
         least, most = (size_text(size, metric, in_units) for size in (min(sizes), max(sizes)))

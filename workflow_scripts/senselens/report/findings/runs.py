@@ -94,7 +94,8 @@ class RunPart:
 
     @property
     def task_count(self) -> int:
-        return len({line.scope.task for line in (*self.bests, *self.breaks) if not line.scope.is_mean})
+        scopes = [best.scope for best in self.bests] + [run_break.scope for run_break in self.breaks]
+        return len({scope.task for scope in scopes if not scope.is_mean})
 
 
 def run_parts(verdicts: Verdicts) -> dict[tuple[Run | None, str, int], RunPart]:
@@ -285,7 +286,7 @@ def on_run(run: RunPart, verdicts: Verdicts) -> Ranked:
         order = Order.WORSE_TREND
     else:
         order = Order.TREND if run.is_long or run.breaks else Order.SHORT_RUN
-    name, points = run.last.whole_run.label(shots=run.study_shots), points_on(run, verdicts)
+    name, points = str(run.last.whole_run.label(shots=run.study_shots)), points_on(run, verdicts)
     if run.part and not run.open_breaks:  # A break names its tasks itself.
         name = f"On {run.part}, {name}"
     caveat = CAVEATS[CHECKPOINTS] if run.is_long else ""

@@ -86,7 +86,7 @@ def real_changes(lines: Sequence[Judged]) -> str:
     return "; ".join(f"{verdict} on {listed(names)}" for verdict, names in tasks.items() if names)
 
 
-def is_decided(line: Judged) -> bool:
+def is_decided(line: Change | Trend) -> bool:
     return line.difference.verdict in (BETTER, WORSE)
 
 
@@ -107,7 +107,8 @@ def categories_unlike_their_task(lines: Sequence[Judged], categories: Sequence[J
 
 def hidden_by_the_whole(lines: Sequence[Judged], categories: Sequence[Judged]) -> dict[Verdict, list[Judged]]:
     """Return by verdict the tasks and categories that are worse or better, although the whole is not."""
-    parts = [*by_size(filter(is_decided, on_tasks(lines))), *categories_unlike_their_task(lines, categories)]
+    parts = by_size(line for line in on_tasks(lines) if is_decided(line))
+    parts += categories_unlike_their_task(lines, categories)
     return {
         verdict: [line for line in parts if line.difference.verdict == verdict]
         for verdict in (WORSE, BETTER)
@@ -187,8 +188,10 @@ class Evidence(NamedTuple):
 
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
     """Return the numbers of the leading measure, and of whatever goes against it. The rest are details."""
-    summaries, hidden = overall_lines(lines), hidden_by_the_whole(lines, categories)
-    leading, is_whole_decided = leading_lines(summaries), any(map(is_decided, summaries))
+    summaries = overall_lines(lines)
+    hidden = hidden_by_the_whole(lines, categories)
+    leading = leading_lines(summaries)
+    is_whole_decided = any(map(is_decided, summaries))
     of_whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
     of_places = [place_sentence(alike[0]) for alike in hidden.values()]
     pairs = [line for line in summaries if isinstance(line, Change)]
