@@ -11,7 +11,7 @@ finetune:
   - {model: tiny-neo, task: kth-k2-s4, recipe: scratch}
 
 # The demo keeps these stages small.
-audit: {tasks: &starter [starter-choice, starter-blank, starter-yesno]}
-robustness: {tasks: *starter, count: 40}
+audit: {tasks: [starter-choice, starter-blank, starter-yesno]}
+robustness: {tasks: [starter-choice, starter-blank]}
 pruning: {models: [tiny-neo], fractions: [0, 0.2, 0.4, 0.6, 0.8]}
 patching: {tasks: [ioi], exact: 4}

@@ -209,3 +209,13 @@ def test_every_table_that_has_a_pair_gives_it_the_same_p(study, seed):
     pairs = [" ".join(sorted(names)) for names in zip(lines["model"], lines["reference"], strict=True)]
     p_values = lines.assign(pair=pairs).groupby(["pair", "task"])["p_holm"]
     assert p_values.size().max() >= 5 and (p_values.max() - p_values.min()).max() < 1e-12
+
+
+def test_a_model_that_is_trained_for_a_task_of_its_own_is_not_missed_in_the_comparison(study):
+    study.order, study.untrained = ["a"], ("random",)
+    study.scores("t", "a", range(60))
+    study.scores("u", "random", range(25))
+    study.tuned("u", "random", range(90))
+    assert not study.report("accuracy").texts("#not-compared")
+    study.scores("u", "b", range(25))
+    assert "b is not compared with a" in study.report("accuracy").texts("#not-compared")[0]

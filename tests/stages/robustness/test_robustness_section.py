@@ -86,7 +86,7 @@ def test_a_rate_is_not_called_the_lowest_above_a_lower_one(study):
     study.answers("t", "m", pairs, {"addition": 10, "replace": 3})
     study.scores("t", "m", range(50))
     page = study.report("accuracy", "robustness")
-    assert "keeps 75%" in page.findings[1] and "The table has lower rates" in page.findings[1]
+    assert "keeps 75%" in page.findings[1] and "Lower rates in the table" in page.findings[1]
     assert page.texts("#robustness .own-findings li") == page.findings[1:]
 
 

@@ -10,6 +10,7 @@ from senselens.report.table import Table
 from senselens.report.wording import counted
 
 MOST_ROWS, FIRST_ROWS, WIDTH = 16, 4, 100
+NO_FINDING = "Nothing here is clear enough for a finding. The report has the tables."
 
 
 def wrapped(text: str, start: str = "") -> list[str]:
@@ -28,15 +29,14 @@ def table_lines(table: Table) -> list[str]:
 
 
 def section_lines(section: Section) -> Iterator[str]:
-    """Yield a stage's title, its leading findings and its remarks, or nothing if it has only tables."""
+    """Yield a stage's title, its leading findings and its remarks."""
     findings = section.leading_findings
     texts = [*(finding.in_short for finding in findings), *section.not_compared, *section.remark.splitlines()]
-    if not texts and not section.tables:
-        texts = ["There are no results. The report says why."]
+    if not texts:
+        texts = [NO_FINDING if section.tables else "There are no results. The report says why."]
     if section.urgent > MOST_URGENT:
         texts.append(f"The report has {counted(section.urgent - MOST_URGENT, 'more comparison')}.")
-    if texts:
-        yield from ("", f"{section.title}:")
+    yield from ("", f"{section.title}:")
     for text in texts:
         yield from wrapped(text, "- ")
     yield from wrapped(" ".join(caveats_of(findings)))

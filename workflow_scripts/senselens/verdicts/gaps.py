@@ -104,7 +104,7 @@ def gaps_in(
     reference: Subject,
     results: Mapping[MetricKey, Compared | CannotCompare],
 ) -> list[NotCompared]:
-    """Return what is missing from a pair's results. A pair with no comparison at all always gets a line.
+    """Return what is missing from a pair's results. Two listed models with no comparison always get a line.
 
     A mean fails only where one of its tasks does, and that task gives the reason. A category is named only
     if its task was compared.
@@ -118,6 +118,8 @@ def gaps_in(
     )
     compared = [key for key, result in on_tasks.items() if isinstance(result, Compared)]
     other_shots = with_other_shots(comparer, subject, reference)
+    if not (compared or gaps or other_shots) and (subject.fine_tune or subject.is_untrained):
+        return []  # It is there for a task of its own, so nobody looks for this comparison.
     if not compared and not gaps:
         return [
             NotCompared(

@@ -188,13 +188,13 @@ class Evidence(NamedTuple):
 
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
     """Return the numbers of the leading measure, and of whatever goes against it. The rest are details."""
-    summaries = overall_lines(lines)
+    summaries: list[Judged] = overall_lines(lines)
     hidden = hidden_by_the_whole(lines, categories)
-    leading = leading_lines(summaries)
+    leading: list[Judged] = leading_lines(summaries)
     is_whole_decided = any(map(is_decided, summaries))
     of_whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
     of_places = [place_sentence(alike[0]) for alike in hidden.values()]
-    pairs = [line for line in summaries if isinstance(line, Change)]
+    pairs: list[Judged] = [line for line in summaries if isinstance(line, Change)]
     if not hidden:
         of_whole += (what_would_settle(line.difference, line.scope) for line in pairs if line in leading)
     details = [

@@ -73,7 +73,7 @@ def on_lowest_rate(results: Results, worst: Any) -> Finding:
     table = results.table("robustness")
     all_rates = table.loc[table["answer"] == worst.answer, "kept_if_correct"]
     if all_rates.min() < worst.kept_if_correct:
-        text += " The table has lower rates, but they are not reliable."
+        text += " Lower rates in the table rest on too few pairs, or on a model that always gives one answer."
     elif all_rates.count() > 1:
         text += f" That is the lowest of the {all_rates.count()} rates in the table."
     return Finding(title, text)
