@@ -99,16 +99,14 @@ def test_two_mixes_with_three_seeds(tmp_path, corpus):
     _, first = run_study(tmp_path, corpus, [{"name": name, "runs": f"runs/{name}-s*"} for name in mixes])
     changes = read_csv(tmp_path / "results/tables/category_changes.csv").query("model == 'more-math'")
     assert changes.set_index("category")["verdict"]["math"] == "better"
-    assert first.startswith("more-math") and "math" in first.split(". ")[1]
+    assert first.startswith("more-math") and "domain math" in first.split(". ")[0]
 
 
 def test_a_run_that_loses_a_domain_half_way(tmp_path, corpus):
     train(tmp_path / "out", corpus, lambda done: ["wiki", "facts", "math"][: 3 - (done >= 0.5)], 0, 1600, 16)
     status, first = run_study(tmp_path, corpus, [{"name": "run", "path": "out"}])
     assert status == 3
-    assert first.startswith(
-        "run on held-out. It broke at step 900 on the domain math of held-out, and has not"
-    )
+    assert first.startswith("run broke at step 900 on the domain math of held-out, and has not")
 
 
 def test_a_sweep_with_two_batch_sizes(tmp_path, corpus):
@@ -124,7 +122,5 @@ def test_a_sweep_with_two_batch_sizes(tmp_path, corpus):
     _, first = run_study(tmp_path, corpus, models)
     summary = read_csv(tmp_path / "results/tables/summary.csv")
     ends = summary[(summary["tokens"] == 4800 * WINDOW) & summary["way"].isna()]
-    assert first.startswith(
-        f"Ranking on held-out. {ends.set_index('series')['value'].idxmin()} is the best of 6"
-    )
+    assert first.startswith(f"{ends.set_index('series')['value'].idxmin()} is the best of 6 on held-out")
     assert (tmp_path / "results/figures/accuracy/setting_lr.png").exists()

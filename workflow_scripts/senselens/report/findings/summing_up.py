@@ -172,8 +172,6 @@ def answers_sentence(change: Difference) -> str:
 def leading_lines(summaries: Sequence[Judged]) -> list[Judged]:
     """Return the overall lines whose numbers a reader needs. Two measures that agree need only one."""
     by_verdict = group_by(summaries, lambda line: line.difference.verdict)
-    if decided := [alike[0] for alike in by_verdict.values() if is_decided(alike[0])]:
-        return decided
     if UNCLEAR in by_verdict:  # the measure that is nearest to a verdict
         by_verdict[UNCLEAR].sort(key=lambda line: line.difference.p_holm)
     return [alike[0] for alike in by_verdict.values()]
@@ -195,7 +193,7 @@ def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> E
     of_whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
     of_places = [place_sentence(alike[0]) for alike in hidden.values()]
     pairs: list[Judged] = [line for line in summaries if isinstance(line, Change)]
-    if not hidden:
+    if not (hidden or is_whole_decided):
         of_whole += (what_would_settle(line.difference, line.scope) for line in pairs if line in leading)
     details = [
         *(overall_sentence(line, lines) for line in summaries if line not in leading),
