@@ -58,7 +58,7 @@ def cluster(tmp_path):
     for kind in ("net", "mnt"):  # so that no real cluster's settings or ports are touched
         assert Path(f"/proc/self/ns/{kind}").readlink() != Path(f"/proc/{os.getppid()}/ns/{kind}").readlink()
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    subprocess.run(["ip", "addr", "add", "127.0.0.2/8", "dev", "lo"], check=True)
+    subprocess.run(["ip", "addr", "replace", "127.0.0.2/8", "dev", "lo"], check=True)
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/etc/slurm"], check=True)
     Path("/etc/slurm/slurm.conf").write_text(
         SETTINGS.format(host=socket.gethostname().split(".")[0], folder=tmp_path)

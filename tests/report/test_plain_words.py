@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from planted_study import Planted
@@ -10,6 +11,7 @@ from senselens.files import read_csv, write_csv
 from senselens.report.wording import in_words, verdict_text
 from senselens.results.manifest import TaskRole
 from simulated import MARGINS, World
+from stored_study import compare
 
 SAMPLED = {"protocol": {"name": "lm-eval", "shots": None, "metric": "acc"}, "departures": ["it is a sample"]}
 
@@ -67,7 +69,7 @@ def test_advice_on_more_items_knows_how_many_the_task_has(study, scored_share, i
     study.scores("t", "a", range(60))
     study.scores("t", "b", range(10, 73))
     finding = study.report("accuracy").findings[0]
-    assert "would take about" in finding and ("the task has only 100 items" in finding) == is_too_small
+    assert "would take about" in finding and ("the task has only 100." in finding) == is_too_small
 
 
 def test_a_mean_over_checkpoints_says_so_wherever_it_stands(study):
@@ -128,3 +130,47 @@ def test_a_ranking_has_the_marks_and_the_reasons_for_them(study):
     assert ["†" in row[1] for row in page.rows("ranking")] == [True, False, False]
     assert all("† c on t: " in text for text in exports(study, "ranking") if not text.startswith("\ufeff"))
     assert "These figures are not comparable" in page.texts("#findings")[0]
+
+
+def write_losses(level):
+    draw = np.random.default_rng(0)
+    lines = [
+        (step, domain, f"{domain}{n}", 1.5 - step / 5000 + level(step, domain) + draw.normal(0, 0.01))
+        for step in range(100, 1700, 100)
+        for domain in ("code", "news", "web")
+        for n in range(40)
+    ]
+    table = pd.DataFrame(lines, columns=["step", "category", "item", "value"])
+    table.assign(task="text", metric="bits_per_byte").to_csv("run.csv", index=False)
+
+
+@pytest.mark.parametrize(
+    ("domains", "start"),
+    [
+        ("code news web", "run has no figure after step 1,400."),
+        ("code", "run has no figure on the category code of text at its last checkpoint."),
+    ],
+)
+def test_a_diverged_run_does_not_lead_with_its_earlier_gains(monkeypatch, tmp_path, domains, start):
+    monkeypatch.chdir(tmp_path)
+    write_losses(lambda step, domain: np.nan if step > 1400 and domain in domains else 0)
+    assert any(start in finding[: len(start) + 10] for finding in compare("run.csv").json["findings"])
+
+
+def test_a_broken_domain_is_not_also_a_spike_of_its_task(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    write_losses(lambda step, domain: 0.2 * (domain == "code" and step >= 1100))
+    finding = compare("run.csv").json["findings"][0]
+    assert finding.startswith("run broke at step 1,100 on the category code") and "a spike" not in finding
+
+
+def test_an_average_says_what_it_leaves_out_and_which_task_lost(study):
+    study.roles["apart"] = TaskRole(in_average=False)
+    for task in ("t", "u", "apart"):
+        study.task(task)
+        for model in "abc":
+            study.scores(task, model, range(20 if (model, task) == ("b", "t") else 60))
+    ranking, pair = study.report("accuracy").findings[:2]
+    assert "on average without apart" in ranking and "On average without apart, accuracy fell by 20.0" in pair
+    assert "On t, accuracy fell by 40.0" in pair
+    assert all("The average leaves out apart." in text for text in exports(study, "ranking"))

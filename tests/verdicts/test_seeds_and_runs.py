@@ -288,11 +288,7 @@ def test_what_would_settle_a_change_follows_the_measure_that_it_is_about():
         for change, p, seeds in zip(on_task, (0.1, 0.9), (7, 20), strict=True)
     ]
     text = evidence_of(lines).text
-    assert (
-        text.startswith("Accuracy changed")
-        and "7 seeds of each side in all" in text
-        and "20 seeds" not in text
-    )
+    assert text.startswith("Accuracy changed") and "7 seeds on each side" in text and "20 seeds" not in text
 
 
 @pytest.mark.parametrize("has_seeds", [False, True])

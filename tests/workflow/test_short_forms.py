@@ -146,3 +146,10 @@ def test_what_is_unclear_gets_a_message(config, message):
     Path("val").mkdir()
     with pytest.raises(UserError, match=message):
         plan(**config)
+
+
+@pytest.mark.parametrize("pattern", ["logs/llama-*", "logs/llama-s*"])
+def test_compare_does_not_average_models_either(pattern):
+    write_results("logs/llama-sft", "logs/llama-small")
+    study = study_of_results([pattern], {})
+    assert not study.seeds and list(study.models) == ["llama-sft", "llama-small"]

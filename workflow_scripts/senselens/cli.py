@@ -115,7 +115,7 @@ def compare(
     reference: Annotated[str, typer.Argument(help="The results that the others are compared with.")],
     others: Annotated[
         list[str] | None,
-        typer.Argument(help="The other results. A quoted pattern, such as logs/new-s*, is several seeds."),
+        typer.Argument(help="The other results. A quoted pattern with s* or seed* is several seeds."),
     ] = None,
     fail_if_worse: Annotated[
         bool,

@@ -8,7 +8,7 @@ from senselens.grouping import group_by
 from senselens.report.results import Results
 from senselens.report.section import Section
 from senselens.report.table import Measured, Table
-from senselens.report.wording import counted, listed
+from senselens.report.wording import counted, listed, sentences_text
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
@@ -26,7 +26,7 @@ def how_measured(headline: Headline) -> Measured:
         shots = counted(scope.shots, "shot") + SHOT_DRAWS.get(scope.shot_draw or "", "")
     parts = [
         protocol_text(headline.published_protocol),
-        shots,
+        *([] if headline.has_unknown_prompts else [shots]),
         *(f"with a {part}" for part in headline.prompt_parts),
         "each task's own metric" if headline.metric == "headline" else headline.metric,
         counted(headline.estimate.n, "item"),
@@ -58,11 +58,17 @@ def of_headlines(headlines: Iterable[Headline]) -> Iterator[Measured]:
 
 
 def missing_tasks_warning(results: Results, verdicts: Verdicts) -> str:
-    """Return a sentence on the planned tasks that no model has a figure on, or "" if there are none."""
+    """Return sentences on the tasks that the average lacks, or "" if it has them all."""
     scored = {headline.scope.task for headline in verdicts.headlines}
     planned = dict.fromkeys(task for tasks in results.manifest.planned.values() for task in tasks)
     missing = ", ".join(task for task in planned if task not in scored)
-    return f"No model has a figure on {missing}, so no average includes that." if missing else ""
+    left_out = ", ".join(
+        dict.fromkeys(task for headline in verdicts.headlines for task in headline.scope.left_out)
+    )
+    return sentences_text(
+        f"No model has a figure on {missing}, so no average includes that." if missing else "",
+        f"The average leaves out {left_out}." if left_out else "",
+    )
 
 
 def in_other_stage(results: Results, section: Section, table: Table) -> Iterator[Measured]:

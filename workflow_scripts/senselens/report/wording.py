@@ -69,8 +69,8 @@ def unsigned(size: Number) -> Number:
 
 
 def unit_of(metric: str, in_units: bool) -> str:
-    """Return what follows a size, after a space. A judge's score changes by "0.4 in judge", for example."""
-    return " points" if not in_units else " bits per byte" if metric == BITS else f" in {metric}"
+    """Return what follows a size, after a space. A judge's score has " on the metric judge"."""
+    return " points" if not in_units else " bits per byte" if metric == BITS else f" on the metric {metric}"
 
 
 def size_text(size: float, metric: str, in_units: bool) -> str:
@@ -110,6 +110,11 @@ def where_text(scopes: Iterable[Scope]) -> str:
     return listed(names)
 
 
+def without_tasks(scope: Scope) -> str:
+    """Return, for example, " without code", if a figure is an average that leaves out some tasks."""
+    return f" without {listed(scope.left_out)}" if scope.left_out else ""
+
+
 def p_text(change: Difference) -> str:
     """Return, for example, "p = 0.125" or "p < 0.001"."""
     p = str(PValue(change.p_holm))
@@ -147,15 +152,14 @@ def in_words(change: Difference, scope: Scope | None = None) -> str:
 
 
 def sample_needed(change: Difference, scope: Scope | None = None) -> str:
-    """Return what would settle an unclear verdict, such as "about 800 items in all", or nothing."""
-    sizes = [counted(change.items_needed, "item")] if change.items_needed else []
-    sizes += [f"{change.seeds_needed} seeds of each side"] if change.seeds_needed else []
-    too_many = ""
-    if scope and scope.most_items and (change.items_needed or 0) > scope.most_items:
-        too_many = (
-            f", but the {'tasks have' if scope.is_mean else 'task has'} only {scope.most_items:,} items"
-        )
-    return f"about {listed(sizes)} in all{too_many}" if sizes else ""
+    """Return what would settle an unclear verdict, such as "about 5 seeds on each side", or nothing."""
+    seeds = f"{change.seeds_needed} seeds on each side" if change.seeds_needed else ""
+    if not change.items_needed:
+        return f"about {seeds}" if seeds else ""
+    now = f"in place of {change.n:,}"
+    if scope and scope.most_items and change.items_needed > scope.most_items:
+        now = f"but the {'tasks have' if scope.is_mean else 'task has'} only {scope.most_items:,}"
+    return f"about {listed(filter(None, [seeds, counted(change.items_needed, 'item')]))}, {now}"
 
 
 def what_would_settle(change: Difference, scope: Scope | None = None) -> str:
@@ -166,7 +170,7 @@ def what_would_settle(change: Difference, scope: Scope | None = None) -> str:
         return f"To settle a change of this size would take {needed}."
     if change.noise == CHECKPOINTS:
         return "Neighbouring checkpoints differ about as much, so only several seeds would settle it."
-    return "The change is too small for any usual number of items or seeds to settle it."
+    return "Beside this change, the noise is too large for any usual number of items or seeds to settle it."
 
 
 def step_text(subject: Subject) -> str:

@@ -30,6 +30,7 @@ class Asking:
     scored_share: float | None = None  # of the task's items, after `sample` and `limit`. A log does not tell.
     # These matter only on a task that some log of another tool has. A study asks all its own models alike.
     is_from_log: bool = False
+    is_from_table: bool = False  # whether that log is a plain table, which tells nothing of the prompts
     conditions: Mapping[str, str] = field(default_factory=dict)  # such as {"task version": "1.0"}
     prompts: Mapping[int, str] = field(default_factory=dict)  # by row, a hash of what the model was given
     targets: Mapping[int, str] = field(default_factory=dict)  # by row, a hash of the right answer

@@ -168,7 +168,9 @@ def logged_evaluation(
         metric = BITS if wanted_metric == BITS or not metric else metric
     if not metric:
         figures = ", ".join(f"{name} {value:.4g}" for name, value in task.totals.items())
-        raise NotApplicable(f"its log has no value for each item{f', but only {figures}' if figures else ''}")
+        if figures:
+            raise NotApplicable(f"its log has no value for each item, but only {figures}")
+        raise NotApplicable("each item's value in its log is missing or NaN, as after a run has diverged")
     lines = with_groups(pd.DataFrame({"row": list(items)}), items_file.items).set_index("row")
     categories = pd.Series({row: item.category for row, item in items.items()})
     for name, outcomes in measures.items():
@@ -207,6 +209,7 @@ def logged_evaluation(
         prompts={row: item.prompt_hash for row, item in logged.items() if item.prompt_hash},
         targets={row: item.target_hash for row, item in logged.items() if item.target_hash},
         is_from_log=True,
+        is_from_table=stored.format == "table",
     )
     return Evaluation(
         subject,

@@ -153,6 +153,8 @@ class Comparer:
         if unscored:
             return "neither has scores there" if len(unscored) > 1 else f"{unscored[0]} has no scores there"
         evaluation = next(self.evaluations_of(lacking[0], key))
+        if key.category:
+            return f"{lacking[0].label()} has no values there"
         if evaluation.asking.is_from_log:
             return f"{lacking[0].label()} goes by {evaluation.metric} there, and the other does not"
         return f"{lacking[0].label()} has no {'bits per byte' if key.in_units else 'accuracy'} there"

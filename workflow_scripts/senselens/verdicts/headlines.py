@@ -41,6 +41,7 @@ class Headline:
     steps: StepRange | None = None  # the checkpoints that count in it
     unfinished: dict[str, int] = field(default_factory=dict)  # counts of unfinished written answers
     prompt_parts: tuple[str, ...] = ()  # "chat template" and "system prompt", if the model had them
+    has_unknown_prompts: bool = False  # as for a plain table of results, which does not tell its shots
     mean_of: tuple[str, ...] = ()  # the tasks of an average
     is_deleted: bool = False
     rank: Rank = ""  # among the study's entries. "tied" means that the best one is not shown to beat it.
@@ -97,6 +98,7 @@ def headline_over(comparer: Comparer, subject: Subject, seeds: Sequence[Seed], k
         seed_count=len(seeds) if subject.is_seed_mean else None,
         steps=comparer.lineup.step_range(models),
         prompt_parts=prompt_parts_in(evaluations),
+        has_unknown_prompts=any(evaluation.asking.is_from_table for evaluation in evaluations),
         mean_of=tuple(evaluation.task for evaluation in evaluations) if key.kind == "average" else (),
     )
 

@@ -63,6 +63,7 @@ class Scope:
     is_text: bool = False  # whether its items are documents, and its categories domains
     own_metric: str = ""  # if the figure is in a metric with a scale of its own
     direction: Direction | None = None  # of that metric
+    left_out: tuple[str, ...] = ()  # for the average, the tasks with accuracy that it does not include
     most_items: int | None = None  # that its tasks have without `sample` and `limit`, if that is known
 
     @property
@@ -115,6 +116,12 @@ class EvaluationIndex:
             evaluation.task for evaluation in self.evaluations if evaluation.has_accuracy
         }
         self.averaged_tasks = self.find_averaged_tasks()
+        self.tasks_outside_average = tuple(
+            task
+            for task in self.tasks
+            if task in self.tasks_with_accuracy
+            and not (task in self.averaged_tasks or manifest.tasks[task].suite)
+        )
         self.suites = {suite.name: suite for suite in manifest.suites}
         self.suite_parts = self.find_suite_parts()
         self.judged_categories, self.small_categories = self.find_categories()
@@ -291,5 +298,6 @@ class EvaluationIndex:
             is_text=all(evaluation.is_text for evaluation in evaluations),
             own_metric=own_scale.metric if own_scale else "",
             direction=own_scale.direction if own_scale else None,
+            left_out=self.tasks_outside_average if key.kind == "average" else (),
             most_items=None if key.category else most_items(evaluations),
         )

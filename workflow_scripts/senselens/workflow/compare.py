@@ -34,7 +34,7 @@ from senselens.study.config_errors import config_error, describe
 from senselens.study.manifest import for_stage, manifest_of
 from senselens.study.study import Study
 from senselens.tasks.splits import make_items, part_and_shots
-from senselens.workflow.path_names import distinct_names
+from senselens.workflow.path_names import distinct_names, is_pattern, names_seeds
 from senselens.workflow.report import write_report
 
 SIGNS_OF_A_STUDY = (".snakemake", "results/scores", HISTORY)
@@ -55,17 +55,30 @@ def working_in(directory: Path | None, paths: Sequence[str]) -> Iterator[list[st
         yield paths_from_there
 
 
-def entries_for(paths: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Yield the entry that a config would have for each path. A pattern is seeds, unless it matches steps."""
+def are_checkpoints(pattern: str) -> bool:
+    """Return whether each match of a pattern is named by another step."""
+    matches = matching_paths(user_path(pattern))
+    steps = {None if path.stem.isdecimal() else step_in(path.stem) for path in matches}
+    return None not in steps and len(steps) == len(matches)
+
+
+def separate_results(text: str) -> list[str]:
+    """Return the matches of a pattern that is neither seeds nor checkpoints, or else the text itself."""
+    if user_path(text).exists():
+        return [text]
+    if not (matches := matching_paths(user_path(text))):
+        raise UserError(f"There is no file or folder {text}. Correct the path.")
+    return [text] if are_checkpoints(text) or names_seeds(text) else list(map(str, matches))
+
+
+def entries_for(arguments: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Yield the entries that a config would have for these folders, files and patterns."""
+    paths = [path for text in arguments for path in separate_results(text)]
     if len({user_path(text).resolve() for text in paths}) < len(paths):
         raise UserError("The same folder is given twice. Give the reference once, and then the others.")
     for text, name in zip(paths, distinct_names(paths), strict=True):
-        matches = [] if user_path(text).exists() else matching_paths(user_path(text))
-        if not (matches or user_path(text).exists()):
-            raise UserError(f"There is no file or folder {text}. Correct the path.")
-        steps = {None if path.stem.isdecimal() else step_in(path.stem) for path in matches}
-        are_checkpoints = None not in steps and len(steps) == len(matches)
-        yield {"name": name, "path" if are_checkpoints else "runs": text}
+        are_seeds = is_pattern(text) and not are_checkpoints(text)
+        yield {"name": name, "runs" if are_seeds else "path": text}
 
 
 def study_of_results(paths: Sequence[str], settings: dict[str, Any]) -> Study:

@@ -25,10 +25,9 @@ from senselens.study.config import as_list
 from senselens.study.entries import listed_folders
 from senselens.study.result_folders import results_in
 from senselens.tasks.catalogue import FORMATS, SUITES
-from senselens.workflow.path_names import distinct_names, is_pattern, name_from_path
+from senselens.workflow.path_names import distinct_names, is_pattern, name_from_path, names_seeds
 
 STEP_WILDCARD = re.compile(r"(?i)(step|checkpoint|ckpt|iter|iteration|epoch)s?[-_=]?\d*[*?[]")
-SEED_WILDCARD = re.compile(r"(?i)(^|[-_./])(s|seed)[-_=]?[*?[]")
 
 
 def finds_a_path(text: str) -> bool:
@@ -64,19 +63,18 @@ def meaning_of(pattern: str) -> Literal["one entry", "seeds", "models"]:
     """Return what a pattern's matches are.
 
     They are one entry if they are a run's checkpoints, as in out/step*, or other tools' logs. They are seeds
-    only if "s" or "seed" stands before the wildcard, as in runs/old-s*, because a mean over different models
-    would be a wrong figure.
+    only if the pattern says so.
     """
     steps = {step_in(path.name) for path in matching_paths(user_path(pattern))} - {None}
     if len(steps) > 1 or STEP_WILDCARD.search(pattern):
         return "one entry"
-    names_seeds = bool(SEED_WILDCARD.search(pattern))
+    are_seeds = names_seeds(pattern)
     (listed,) = listed_folders([pattern])
     with suppress(UserError):  # They cannot be one run, as when runs/*/final finds the same step in each.
         folder = survey(listed, Histories([listed]))
-        if listed.checkpoints or folder.is_series or (not names_seeds and results_in(folder, waits=True)):
+        if listed.checkpoints or folder.is_series or (not are_seeds and results_in(folder, waits=True)):
             return "one entry"
-    return "seeds" if names_seeds else "models"
+    return "seeds" if are_seeds else "models"
 
 
 def matching_models(text: str) -> list[str]:

@@ -20,6 +20,7 @@ from senselens.report.wording import (
     sentences_text,
     size_text,
     unit_of,
+    without_tasks,
 )
 from senselens.statistics.metrics import CENTRED
 from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
@@ -55,7 +56,9 @@ def caveat_on(ranking: Ranking) -> str:
 def where_ranked(ranking: Ranking) -> str:
     """Return, for example, " on piqa, 5-shot"."""
     shots = f", {ranking.scope.study_shots}-shot" if ranking.scope.study_shots else ""
-    where = "average" if ranking.scope.kind == "average" else ranking.scope.task
+    where = (
+        f"average{without_tasks(ranking.scope)}" if ranking.scope.kind == "average" else ranking.scope.task
+    )
     return f"{on_part([ranking]) or ' on ' + where}{shots}"
 
 

@@ -72,12 +72,23 @@ class RunPart:
         return [run_break for run_break in self.breaks if not run_break.recovered_at]
 
     @property
+    def past_drops(self) -> list[Break]:
+        """The drops that it has recovered from. A task's is left out if a broken domain caused it."""
+        open_starts = {(run_break.first_bad, run_break.scope.task) for run_break in self.open_breaks}
+        return [
+            drop
+            for drop in self.breaks
+            if drop.recovered_at
+            and (drop.scope.category or (drop.first_bad, drop.scope.task) not in open_starts)
+        ]
+
+    @property
     def recovered_breaks(self) -> list[Break]:
-        return [run_break for run_break in self.breaks if run_break.recovered_at and not run_break.is_spike]
+        return [drop for drop in self.past_drops if not drop.is_spike]
 
     @property
     def spikes(self) -> list[Break]:
-        return [run_break for run_break in self.breaks if run_break.is_spike]
+        return [drop for drop in self.past_drops if drop.is_spike]
 
     @property
     def long_trends(self) -> list[Trend]:
@@ -147,7 +158,7 @@ def trend_decision(run: RunPart) -> str:
     words, leading = overall_trend_words(overall_trends), overall_trends[0]
     if not leading.scope.is_mean and run.task_count > 1:
         words += f" on {leading.scope.task}"
-    elif not leading.since and (parts or (run.open_breaks and not run.is_getting_worse)):
+    elif parts or (run.open_breaks and not (leading.since or run.is_getting_worse)):
         words += " overall"
     words += f", counting from {step_text(leading.since)}" if leading.since else ""
     return ", but ".join([words, *parts])
@@ -234,6 +245,27 @@ def has_stayed_worse(run: RunPart, best: BestCheckpoint) -> bool:
     return best.is_last_worse
 
 
+def missing_figure_points(run: RunPart, verdicts: Verdicts) -> Iterator[Point]:
+    """Yield what the run's newest checkpoints have no figure on, as after it has diverged.
+
+    The trend and the best checkpoint are then about the rest, and would mislead if they stood first.
+    """
+    last, evidence = run.last, "The rest of this finding is only about the figures that it has."
+    if any(
+        gap.subject.run == last.run and gap.subject.position > last.position for gap in verdicts.not_compared
+    ):
+        yield Point(f"has no figure after {step_text(last)}", evidence)
+    in_run = [
+        headline
+        for headline in (*verdicts.headlines, *verdicts.category_headlines)
+        if headline.subject.run == last.run and not headline.scope.is_mean
+        if (headline.scope.part, headline.scope.study_shots) == (run.part, run.study_shots)
+    ]
+    at_last = {headline.scope.key for headline in in_run if headline.subject == last}
+    if lost := [headline.scope for headline in in_run if headline.scope.key not in at_last]:
+        yield Point(f"has no figure on {where_text(lost)} at its last checkpoint", evidence)
+
+
 def points_on(run: RunPart, verdicts: Verdicts) -> list[Point]:
     """Return all that is said of a run. What has got worse and stayed so comes before its trend."""
     before_trend, after_trend = list(open_break_points(run.open_breaks, verdicts)), list[Point]()
@@ -252,7 +284,7 @@ def points_on(run: RunPart, verdicts: Verdicts) -> list[Point]:
         *before_trend,
         *trend,
         *after_trend,
-        *recovered_points([*run.recovered_breaks, *run.spikes], verdicts),
+        *recovered_points(run.past_drops, verdicts),
     ]
 
 
@@ -279,17 +311,23 @@ def deserves_a_finding(run: RunPart) -> bool:
     return bool(run.breaks or has_trend or hidden_loss(run) or (best and best.is_last_worse))
 
 
-def on_run(run: RunPart, verdicts: Verdicts) -> Ranked:
-    if run.open_breaks:
+def part_name(run: RunPart) -> str:
+    """Return the name of a run's part of the study. The tasks of the average have none of their own."""
+    return run.part or listed(dict.fromkeys(best.scope.task for best in run.bests if not best.scope.is_mean))
+
+
+def on_run(run: RunPart, verdicts: Verdicts, has_other_parts: bool) -> Ranked:
+    missing = list(missing_figure_points(run, verdicts))
+    if run.open_breaks or missing:
         order = Order.LOSS
     elif run.is_getting_worse or any(best.is_last_worse and best.is_unusual for best in run.bests):
         order = Order.WORSE_TREND
     else:
         order = Order.TREND if run.is_long or run.breaks else Order.SHORT_RUN
-    name, points = str(run.last.whole_run.label(shots=run.study_shots)), points_on(run, verdicts)
-    if run.part and not run.open_breaks:  # A break names its tasks itself.
-        name = f"On {run.part}, {name}"
-    caveat = CAVEATS[CHECKPOINTS] if run.is_long else ""
+    name = str(run.last.whole_run.label(shots=run.study_shots))
+    if (run.part or has_other_parts) and not run.open_breaks:  # A break names its tasks itself.
+        name = f"On {part_name(run)}, {name}"
+    points, caveat = [*missing, *points_on(run, verdicts)], CAVEATS[CHECKPOINTS] if run.is_long else ""
     finding = finding_from(name, points, run.open_breaks or run.breaks, caveat)
     return Ranked(order, -max(map(size_of, run.open_breaks), default=0), finding)
 
@@ -308,7 +346,10 @@ def on_broken_seeds(seeds: Sequence[RunPart], verdicts: Verdicts) -> Ranked:
 def on_runs(verdicts: Verdicts) -> Iterator[Ranked]:
     """Yield a finding on each run. A group's seeds get one only for their breaks, and a fine-tune none."""
     runs = [run for run in run_parts(verdicts).values() if not run.last.fine_tune]
-    yield from (on_run(run, verdicts) for run in runs if not run.last.seed_group and deserves_a_finding(run))
+    has_several_parts = len({run.part for run in runs}) > 1
+    for run in runs:
+        if not run.last.seed_group and deserves_a_finding(run):
+            yield on_run(run, verdicts, has_several_parts)
     broken_seeds = (run for run in runs if run.last.seed_group and run.open_breaks)
     for seeds in group_by(
         broken_seeds, lambda run: (run.last.seed_group, run.part, run.study_shots)

@@ -20,6 +20,7 @@ from senselens.report.wording import (
     what_would_settle,
     where_text,
     with_these_shots,
+    without_tasks,
 )
 from senselens.verdicts.best_checkpoints import BestCheckpoint
 from senselens.verdicts.changes import Change
@@ -142,6 +143,8 @@ def place_sentence(line: Judged) -> str:
 
 def overall_sentence(line: Judged, lines: Sequence[Judged], start: str = "") -> str:
     """Return the numbers of an overall line. It names its task, if that has to stand for several."""
+    if line.scope.left_out:
+        return number_sentence(line, f"on average{without_tasks(line.scope)}, ")
     if line.scope.is_mean or len({other.scope.task for other in on_tasks(lines)}) == 1:
         return number_sentence(line, start)
     return f"{place_sentence(line)} No other task gives this measure for both."
@@ -184,6 +187,16 @@ class Evidence(NamedTuple):
     details: str
 
 
+def source_of_a_loss(lines: Sequence[Judged]) -> list[Judged]:
+    """Return the task that has lost the most, if the mean is worse although most tasks are not."""
+    for mean in overall_lines(lines)[:1]:
+        tasks = on_tasks(in_measure(lines, mean.difference.is_in_units))
+        losses = by_size(line for line in tasks if line.difference.verdict == WORSE)
+        if mean.difference.verdict == WORSE and 2 * len(losses) <= len(tasks):
+            return losses[:1]
+    return []
+
+
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
     """Return the numbers of the leading measure, and of whatever goes against it. The rest are details."""
     summaries: list[Judged] = overall_lines(lines)
@@ -192,6 +205,7 @@ def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> E
     is_whole_decided = any(map(is_decided, summaries))
     of_whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
     of_places = [place_sentence(alike[0]) for alike in hidden.values()]
+    of_places += map(place_sentence, source_of_a_loss(lines))
     pairs: list[Judged] = [line for line in summaries if isinstance(line, Change)]
     if not (hidden or is_whole_decided):
         of_whole += (what_would_settle(line.difference, line.scope) for line in pairs if line in leading)

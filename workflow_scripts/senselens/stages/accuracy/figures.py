@@ -23,8 +23,8 @@ from .shown import last_on_each_task
 MOST_IN_A_LEGEND = 6  # models; more get a row each
 BASELINE_MARKERS = dict(zip(BASELINES, "s<>x", strict=True))
 CHANCE = (
-    "Each dot is an accuracy, with its 95% interval. The dotted line is chance. The grey marks are "
-    f"baselines, such as always giving the most common label, on the same items. {panels.TUNED} "
+    "Each dot is an accuracy, with its 95% interval. Where known, a dotted line is chance, and grey marks "
+    f"are baselines, such as always giving the most common label, on the same items. {panels.TUNED} "
     "A † marks a result that has a caution in the table. A training run is shown by its last checkpoint."
 )
 SHOTS = (
@@ -183,9 +183,10 @@ def accuracy_figures(out: Output, verdicts: Input) -> None:
     lines = drawn_lines(study_verdicts)
     by_chance, by_size = list(chance_panels(lines)), list(size_panels(lines.dropna(subset="parameters")))
     by_shots = list(shots_panels(lines[lines["base"] == lines["model"]]))
+    title = "Accuracy against chance" if lines["chance"].notna().any() else "Accuracy on each task"
     with gallery(out) as figures:
         add_curves(figures, study_verdicts)
         add_setting_figures(figures, study_verdicts)
-        add_panels(figures, "against_chance", "Accuracy against chance", CHANCE, by_chance, in_report=6)
+        add_panels(figures, "against_chance", title, CHANCE, by_chance, in_report=6)
         add_panels(figures, "against_shots", "Accuracy against shots", SHOTS, by_shots)
         add_panels(figures, "against_size", "Accuracy against model size", SIZE, by_size)

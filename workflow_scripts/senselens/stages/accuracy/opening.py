@@ -190,7 +190,7 @@ def opening_tables(verdicts: Verdicts) -> Iterator[Table]:
     yield from map(with_bands, groups)
     yield from opening_table(
         "runs",
-        "Where each run stands, at its newest checkpoint",
+        "Where each run stands, at its last scored checkpoint",
         "A break is a drop that lasts for three checkpoints, or up to the newest. A spike is shorter.",
         run_rows(verdicts),
         verdicts,

@@ -50,7 +50,7 @@ def task_column(task: str, headlines: Sequence[Headline], has_intervals: bool) -
     if len({scope.shots for scope in scopes if not scope.study_shots}) > 1:
         task_shots = {}
     details = [
-        *([] if metric == "acc" else [metric_title(metric)]),
+        *([] if metric in ("acc", "value") else [metric_title(metric)]),
         *(f"{shots}-shot" for shots in task_shots),
     ]
     return Column(f"{task} ({', '.join(details)})" if details else task, metric, has_intervals)
