@@ -14,7 +14,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from senselens.items import Item
+from senselens.items import GenerationSettings, Item
 from senselens.models.catalogue import from_folder
 from senselens.models.fetch import fetch
 from senselens.models.resolved import ResolvedModel
@@ -153,10 +153,6 @@ def question(prompt, *options, gold=0, row=0, **more) -> Item:
 
 
 def open_question(prompt, answer="four", row=0, stops=("\n",), limit=12) -> Item:
-    from senselens.items import (
-        GenerationSettings,
-    )  # check_upgrade.py imports this file in release 3.
-
     more = {"writing": GenerationSettings(stops, limit), "accepted": (answer,), "matching": "open"}
     return question(prompt, answer, row=row, kind="written", **more)
 

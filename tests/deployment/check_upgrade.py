@@ -159,6 +159,7 @@ def test_checkpoints_that_were_deleted_under_release_3_keep_their_scores_and_ver
 def test_the_scores_that_protocol_3_pins_are_those_of_release_3(tmp_path):
     pinned, out = read_pinned(3), tmp_path / "scores.json"
     code = (
+        "from senselens import items; items.GenerationSettings = items.Writing; "  # its name in release 3
         "import json, sys; from reference_scores import score_case; "
         "json.dump({x: score_case(x)[0] for x in sys.argv[2:]}, open(sys.argv[1], 'w'))"
     )
