@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +19,10 @@ from tiny_families import SPAN, save_family
 from tiny_models import kept_model, resolve_folder, save_tiny, scratch
 
 HYBRIDS = ["qwen3_5_text", "lfm2_moe", "granitemoehybrid"]
+# In the oldest allowed transformers, these networks go on wrongly from a cache.
+# The probes notice that, so their texts are padded.
+HAS_FAULTY_CACHES = transformers.__version__.startswith("5.6.")
+needs_exact_caches = pytest.mark.skipif(HAS_FAULTY_CACHES, reason="this transformers has no exact caches")
 TOKENS = np.random.default_rng(1).integers(4, 300, size=250).tolist()
 # Shots that are longer than a chunk, questions of several lengths, and choices of one token or several.
 CHOICES = [
@@ -64,6 +69,9 @@ def test_a_hybrid_reads_its_shots_once(family):
     with hook:
         scores = scores_of(engine, CHOICES * 2 + [Request([*TOKENS[:90], n, 3], 91) for n in range(4)])
     assert scores[: len(CHOICES)] == plain(engine.model, CHOICES)
+    if HAS_FAULTY_CACHES:
+        assert engine.provenance["path"].startswith("padded")
+        return
     assert shapes[0] == (1, 90) and sum(shape.numel() for shape in shapes) < 300
     assert engine.provenance["path"].startswith("copied cache for texts of up to 256 tokens, because some")
 
@@ -71,6 +79,7 @@ def test_a_hybrid_reads_its_shots_once(family):
 PARTS = st.lists(st.sampled_from([[4], [5], TOKENS[:3], TOKENS[3:25]]), min_size=1, max_size=5)
 
 
+@needs_exact_caches
 @settings(max_examples=10)
 @given(
     texts=st.lists(
@@ -103,6 +112,7 @@ def test_answers_are_written_in_one_batch_as_they_are_alone(family):
     assert (4, 1) in shapes
 
 
+@needs_exact_caches
 def test_a_lost_recurrent_state_is_found_even_if_rounding_hides_it(monkeypatch):
     """This layer starts again from an empty state when it is given several tokens, as Mamba's does."""
     monkeypatch.setattr(cache_probes, "agree", lambda *_: True)
@@ -138,6 +148,7 @@ def test_mamba_is_right_and_choices_of_one_token_share_a_row():
     assert scores == plain(engine.model, CHOICES[:3]) and shapes == [(1, 100)]
 
 
+@needs_exact_caches
 def test_texts_past_a_window_or_longrope_are_padded(tmp_path, monkeypatch):
     """Only Moshi's cache applies its window. With LongRoPE, a long text's beginning gets other positions."""
     factors = {"short_factor": [1.0] * 4, "long_factor": [1.0, 3.0, 8.0, 20.0]}
@@ -177,6 +188,7 @@ def blind_probes(monkeypatch):
         monkeypatch.setattr(module, "agree", lambda model, scores, expected: scores is not None)
 
 
+@needs_exact_caches
 def test_a_network_that_would_count_its_positions_from_0_again_is_told_them(blind_probes):
     engine = LocalEngine(load(saved("bamba")))
     assert engine.shares_cache and scores_of(engine, CHOICES) == plain(engine.model, CHOICES)

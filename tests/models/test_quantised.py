@@ -47,6 +47,8 @@ def mxfp4(tmp_path_factory):
 def downloads(monkeypatch):
     """The kernels that were asked of the hub, on a machine that has all that they need."""
     kernel_names = []
+    if not hasattr(hub_kernels, "get_kernel_hub"):
+        pytest.skip("Without the package kernels, the oldest transformers cannot download any.")
     monkeypatch.setattr(hub_kernels, "get_kernel_hub", lambda name, **_: kernel_names.append(name))
     monkeypatch.setattr("transformers.quantizers.quantizer_mxfp4.is_triton_available", lambda *_: True)
     return kernel_names

@@ -123,7 +123,7 @@ def host(tmp_path, monkeypatch):
         server.calls, server.body = 0, archive.getvalue()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(bundle, "URL", f"http://127.0.0.1:{server.server_port}/eval_bundle.zip")
-        monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path)
+        monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *_, **__: tmp_path)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server

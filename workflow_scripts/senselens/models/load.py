@@ -99,6 +99,17 @@ def auto_class(config: transformers.PretrainedConfig) -> Any:
     return transformers.AutoModelForCausalLM
 
 
+def config_for(family: Any, config: transformers.PretrainedConfig) -> transformers.PretrainedConfig:
+    """Return the text part of a config if that is all that `family` builds, as for Llama 4, or else all.
+
+    The oldest transformers makes this choice only when it loads weights.
+    """
+    text_config = config.get_text_config()
+    network_class = transformers.MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
+    builds_text_part = getattr(network_class, "config_class", None) is type(text_config)
+    return text_config if family is transformers.AutoModelForCausalLM and builds_text_part else config
+
+
 def read_weights(
     model: ResolvedModel, family: Any, names: Collection[str], **options: Any
 ) -> transformers.PreTrainedModel:
@@ -164,7 +175,7 @@ def build(
         {"attn_implementation": "eager"} if eager else {}
     )
     with torch.device("meta"), overridden([NO_KERNEL_SEARCH]):
-        empty = family.from_config(config, **options)
+        empty = family.from_config(config_for(family, config), **options)
     parameters, packed_bytes = empty.num_parameters(), 0
     if seed is None and not decide_unpacking(model, config):
         parameters, packed_bytes = quantised.packed_size(stored_numbers(Path(str(model.folder))))
@@ -174,7 +185,7 @@ def build(
         refuse_offloading(model.name, getattr(network, "hf_device_map", {}))
     else:
         torch.manual_seed(seed)
-        network = family.from_config(config, dtype=arguments["dtype"], **options)
+        network = family.from_config(config_for(family, config), dtype=arguments["dtype"], **options)
         move(model.name, network, arguments)
     if config.model_type == "mpt":  # its layers have read the rate; a saved config must hold an integer
         network.config.attn_config.attn_pdrop = 0
