@@ -225,3 +225,11 @@ def save_gguf(path, network, tokenizer, add=lambda writer: None):
         write()
     writer.close()
     return path
+
+
+def save_in_bfloat16(folder):
+    """Save the tiny Llama with its weights in bfloat16, and return the folder."""
+    network = transformers.AutoModelForCausalLM.from_pretrained(kept_model("llama").folder, use_kernels=False)
+    for part in (network.bfloat16(), make_tokenizer("llama")):
+        part.save_pretrained(folder)
+    return folder

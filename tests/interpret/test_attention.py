@@ -11,12 +11,13 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reasoning_items import reasoning
 from senselens.errors import UserError
 from senselens.interpret import pooling
 from senselens.interpret.archive import normalised_entropy
 from senselens.interpret.attention import WITH_PLAIN_CACHE, attention_maps, shared_prefix
 from senselens.interpret.spans import mark
-from senselens.items import Item, Statement
+from senselens.items import Item
 from senselens.models.load import load
 from senselens.scoring.encode import Encoder
 from tiny_models import FAMILIES, MASKED, resolve_folder, save_tiny, with_shots
@@ -24,16 +25,6 @@ from tiny_models import FAMILIES, MASKED, resolve_folder, save_tiny, with_shots
 WINDOWS = {"gpt_neo": [None, 5], "mistral": [7, 7], "qwen2": [None, 6]}  # of each layer
 PLAIN = Item(7, "Q: {question}\nA:", {"question": "Is the hen in it?"}, ("no", "of course"), 1)
 BLANK = Item(8, "{sentence}", {"sentence": "Ann fed Bo, so _ ate."}, ("Ann", "Bo"), 1, "blank")
-
-
-def reasoning(row, *numbers):
-    ranks = np.argsort(np.argsort(numbers)).tolist()
-    statements = tuple(
-        Statement(f"It is {number}.", rank if rank < 2 else None, rank)
-        for number, rank in zip(numbers, ranks, strict=True)
-    )
-    fields = {"question": "Is it é?"}
-    return Item(row, "{statements}\nQ: {question}\nA:", fields, ("no", "yes"), 1, statements=statements)
 
 
 ITEMS = [reasoning(0, 5, 300, 41), reasoning(3, 7000, 2, 9), reasoning(4, 1, 22222, 33)]

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-import transformers
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.torch_version import TorchVersion
@@ -12,16 +11,12 @@ import own_gpt
 import senselens
 from senselens.models.load import load
 from simulated_gpu import simulated
-from tiny_models import kept_model, make_tokenizer, resolve_folder
+from tiny_models import kept_model, make_tokenizer, resolve_folder, save_in_bfloat16
 
 
 @pytest.fixture(scope="module")
 def in_bfloat16(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bfloat16")
-    network = transformers.AutoModelForCausalLM.from_pretrained(kept_model("llama").folder, use_kernels=False)
-    for part in (network.bfloat16(), make_tokenizer("llama")):
-        part.save_pretrained(folder)
-    return folder
+    return save_in_bfloat16(tmp_path_factory.mktemp("bfloat16"))
 
 
 def sees_later_tokens(logits_of):

@@ -1,7 +1,6 @@
 """Where a model goes and how much memory it takes, on a simulated GPU."""
 
 import pytest
-import transformers
 
 import senselens
 from senselens.errors import UserError
@@ -9,7 +8,7 @@ from senselens.models.devices import release_memory
 from senselens.models.load import load
 from senselens.scoring.scorer import local_scorer
 from simulated_gpu import simulated, weight_bytes
-from tiny_models import kept_model, make_tokenizer
+from tiny_models import kept_model, save_in_bfloat16
 
 WIDE = {"hidden_size": 256, "intermediate_size": 1024}  # 7 MB, as nvidia-smi counts whole megabytes
 
@@ -72,11 +71,7 @@ def test_a_trainers_cache_does_not_shrink_the_batch():
 
 @pytest.fixture(scope="module")
 def in_bfloat16(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bfloat16")
-    network = transformers.AutoModelForCausalLM.from_pretrained(kept_model("llama").folder, use_kernels=False)
-    for part in (network.bfloat16(), make_tokenizer("llama")):
-        part.save_pretrained(folder)
-    return folder
+    return save_in_bfloat16(tmp_path_factory.mktemp("bfloat16"))
 
 
 @pytest.mark.parametrize(("capability", "size"), [((9, 0), 2), ((7, 5), 4)], ids=["H100", "T4"])

@@ -8,25 +8,16 @@ import pytest
 import torch
 import transformers
 
+from reasoning_items import reasoning
 from senselens.errors import UserError
 from senselens.files import read_provenance, write_json
-from senselens.items import Item, Statement, write_items
+from senselens.items import Item, write_items
 from senselens.models.load import load
 from senselens.scoring.encode import Encoder
 from senselens.stages.attention.tensors import save_attention, token_texts
 from tiny_models import kept_model
 
 PLAIN = Item(7, "Q: {question}\nA:", {"question": "Is the hen in it?"}, ("no", "of course"), 1)
-
-
-def reasoning(row, *numbers):
-    ranks = np.argsort(np.argsort(numbers)).tolist()
-    statements = tuple(
-        Statement(f"It is {number}.", rank if rank < 2 else None, rank)
-        for number, rank in zip(numbers, ranks, strict=True)
-    )
-    fields = {"question": "Is it é?"}
-    return Item(row, "{statements}\nQ: {question}\nA:", fields, ("no", "yes"), 1, statements=statements)
 
 
 ITEMS = [reasoning(0, 5, 300, 41), reasoning(3, 7000, 2, 9), reasoning(4, 1, 22222, 33)]

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from glob import glob
+from glob import glob, has_magic
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -140,6 +140,11 @@ def portable(path: Path) -> str:
     """Return a path that stays right when the study is copied together with the folders in it."""
     absolute = Path(os.path.abspath(path))  # noqa: PTH100 (a link must not be followed)
     return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
+
+
+def is_pattern(text: str) -> bool:
+    """Return whether a path has wildcards. One that exists as it is written has none."""
+    return has_magic(text) and not user_path(text).exists()
 
 
 def matching_paths(pattern: Path | str) -> list[Path]:

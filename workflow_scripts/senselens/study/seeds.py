@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from senselens.errors import UserError
-from senselens.files import matching_paths, user_path
+from senselens.files import is_pattern, matching_paths, user_path
 from senselens.files.sheets.tables import SUFFIXES
 from senselens.models.folders import TrainingStep, step_in
 from senselens.results.readers.plain_table import may_be_table
@@ -35,8 +35,7 @@ def labelled_runs(paths: list[str], takes_any_file: bool) -> list[tuple[str, str
     """Return the label and the path of each run that `runs` names, by its path or by a pattern."""
     runs: list[tuple[str, str]] = []
     for text in paths:
-        is_pattern = glob.has_magic(text) and not user_path(text).exists()
-        runs += matching_runs(text, takes_any_file) if is_pattern else [(Path(text).name, text)]
+        runs += matching_runs(text, takes_any_file) if is_pattern(text) else [(Path(text).name, text)]
     if len({user_path(text).resolve() for _, text in runs}) < len(runs):
         raise UserError("`runs` names one run twice. List each seed once.")
     if len({label for label, _ in runs}) < len(runs):  # as in [a/final, b/final]

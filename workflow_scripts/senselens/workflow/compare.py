@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from senselens.errors import WARNINGS, NotApplicable, UserError
-from senselens.files import matching_paths, user_path, write_provenance, write_text
+from senselens.files import is_pattern, matching_paths, user_path, write_provenance, write_text
 from senselens.files.paths import (
     EXPORTS,
     FIGURES,
@@ -34,7 +34,7 @@ from senselens.study.config_errors import config_error, describe
 from senselens.study.manifest import for_stage, manifest_of
 from senselens.study.study import Study
 from senselens.tasks.splits import make_items, part_and_shots
-from senselens.workflow.path_names import distinct_names, is_pattern, names_seeds
+from senselens.workflow.path_names import distinct_names, names_seeds
 from senselens.workflow.report import write_report
 
 SIGNS_OF_A_STUDY = (".snakemake", "results/scores", HISTORY)

@@ -4,7 +4,7 @@ import glob
 import re
 from collections.abc import Sequence
 
-from senselens.files import matching_paths, user_path
+from senselens.files import is_pattern, matching_paths, user_path
 from senselens.results.logs import usable_name
 
 WILDCARD = re.compile(r"[*?[]")
@@ -12,11 +12,6 @@ SEED_WILDCARD = re.compile(r"(?i)(^|[-_./])(?P<word>s|seed)[-_=]?(?=[*?[])")
 SEPARATORS = "-_. "
 # The end of "new-s", "seed_" or "checkpoint-", which only introduces the number that a wildcard stands for.
 BEFORE_A_NUMBER = re.compile(r"(^|[-_.])(s|seed|run|step|checkpoint)?[-_=]?$")
-
-
-def is_pattern(text: str) -> bool:
-    """Return whether a path has wildcards. One that exists as it is written has none."""
-    return glob.has_magic(text) and not user_path(text).exists()
 
 
 def names_seeds(pattern: str) -> bool:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from senselens.errors import UserError
-from senselens.files import matching_paths, user_path
+from senselens.files import is_pattern, matching_paths, user_path
 from senselens.files.sheets.tables import SUFFIXES
 from senselens.grouping import group_by
 from senselens.models.catalogue import CATALOGUE, TINY_NEO
@@ -25,7 +25,7 @@ from senselens.study.config import as_list
 from senselens.study.entries import listed_folders
 from senselens.study.result_folders import results_in
 from senselens.tasks.catalogue import FORMATS, SUITES
-from senselens.workflow.path_names import distinct_names, is_pattern, name_from_path, names_seeds
+from senselens.workflow.path_names import distinct_names, name_from_path, names_seeds
 
 STEP_WILDCARD = re.compile(r"(?i)(step|checkpoint|ckpt|iter|iteration|epoch)s?[-_=]?\d*[*?[]")
 
