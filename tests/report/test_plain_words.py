@@ -157,6 +157,16 @@ def test_a_diverged_run_does_not_lead_with_its_earlier_gains(monkeypatch, tmp_pa
     assert any(start in finding[: len(start) + 10] for finding in compare("run.csv").json["findings"])
 
 
+def test_a_diverged_run_gets_its_finding_with_few_items_too(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    lines = [(step, n, np.nan if step == 3 else 1 + n * step % 3) for step in (1, 2, 3) for n in range(6)]
+    table = pd.DataFrame(lines, columns=["step", "item", "value"])
+    table.assign(task="text", metric="bits_per_byte").to_csv("run.csv", index=False)
+    assert any(
+        text.startswith("run has no figure after step 2.") for text in compare("run.csv").json["findings"]
+    )
+
+
 def test_a_broken_domain_is_not_also_a_spike_of_its_task(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     write_losses(lambda step, domain: 0.2 * (domain == "code" and step >= 1100))

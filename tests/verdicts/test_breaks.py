@@ -144,3 +144,23 @@ def test_a_break_on_one_domain_says_so_if_the_others_lost_nearly_as_much():
 
     text = findings(text_run(12, level, wobble=0.003, by_item=0.02))[0]
     assert "on the domain code of text, and probably on most other domains too" in text
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_overfitting_is_gradual_and_the_best_checkpoint_leads(power):
+    verdicts = text_run(24, lambda at, domain: 0.6 * (abs(at - 10) / 14) ** power)
+    first = findings(verdicts)[0]
+    assert first.startswith("run was best at step ") and "and is worse now." in first
+    assert "It got worse gradually on text, from step 1," in first and "broke" not in first
+    assert fails_gate(verdicts)
+
+
+def test_a_slide_in_one_domain_is_gradual_and_a_jump_after_a_slide_is_a_break():
+    def finding(jump):
+        def level(at, domain):
+            return 0.05 * max(0, at - 10) + jump * (at > 18) if domain == "code" else -0.05 * at
+
+        return findings(text_run(24, level))[0]
+
+    assert finding(0).startswith("run got worse gradually on the domain code of text, from step 1,")
+    assert finding(2).startswith("run broke at step") and "gradually" not in finding(2)

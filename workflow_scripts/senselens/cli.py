@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from senselens.errors import UserError, without_traceback
-from senselens.files import read_provenance, sha256, write_text
+from senselens.files import sha256, write_text
 from senselens.models.spec import PrecisionSetting
 from senselens.results.manifest import DEFAULT_MARGIN
 from senselens.study.config import Metric
@@ -340,59 +340,15 @@ def explain(
     results/fine-tuned, which need no config. The report's list of questions
     gives such a command for each mistake.
     """
-    from senselens import api
-    from senselens.items import read_items
-    from senselens.models.precision import precision_here
-    from senselens.models.resolved import read_resolved
-    from senselens.study.own_task import with_own_tasks
-    from senselens.tasks.splits import load_part
-    from senselens.workflow.study_files import is_items_file, is_model_file
-    from senselens.workflow.study_names import model_in_study, study_here
+    from senselens.workflow.explain_command import explanation_page, named
 
-    def options_in_use(**options: Any) -> dict[str, Any]:
-        return {key: value for key, value in options.items() if value is not None and value is not False}
-
+    layout = {"labels": labels, "template": template, "answers": answers, "encoding": encoding}
+    named_task = named(task, data_dir=data_dir, seed=seed, format=task_format, match=match, **layout)
+    server = {"url": url, "key_variable": key_variable}
+    models = [named(model, chat=chat, system=system, tokenizer=tokenizer, base=base, **server)]
+    if against:
+        models.append(named(against, chat=True, system=system) if against_chat else named(against))
     with without_traceback():
         check_out(out, ".html", task)
-        study = study_here()
-        task_options = options_in_use(data_dir=data_dir, seed=seed, format=task_format, match=match)
-        task_options |= options_in_use(labels=labels, template=template, answers=answers, encoding=encoding)
-        if not task_options and is_items_file(task):
-            published_metric = read_provenance(Path(task))["protocol"]["metric"]
-            spec, task_metric, all_items = None, published_metric or "acc", read_items(Path(task))
-        elif study and not task_options and (task in study.tasks or not Path(task).suffix):
-            spec, task_metric = study.task(task), study.metric(task)
-            all_items = load_part(spec, "eval", seed=study.config.seed).items
-        else:
-            loaded = api.load_task(task, shots=0, **task_options)
-            spec, task_metric, all_items = loaded.spec, usual_metric(loaded.spec), loaded.items
-        task_name = spec.name if spec else Path(task).parent.name
-        if not (items := [item for item in all_items if item.row == row]):
-            first, last = all_items[0].row, all_items[-1].row
-            raise UserError(f"{task} has no item in row {row}. Its rows go from {first} to {last}.")
-        model_options = options_in_use(chat=chat, system=system, tokenizer=tokenizer, base=base)
-        names_and_options = [(model, model_options | options_in_use(url=url, key_variable=key_variable))]
-        if against:
-            names_and_options.append(
-                (against, options_in_use(chat=True, system=system) if against_chat else {})
-            )
-        models, model_labels, precisions = [], [], []
-        for name, options in names_and_options:
-            resolved = model_in_study(study, name) if study and not options else None
-            if study and resolved:
-                model_labels.append(str(study.subject(resolved.name).label(task_name)))
-                precisions.append(
-                    precision_here(resolved, study.precision(name) if precision == "auto" else precision)
-                )
-            else:
-                is_stored = not options and is_model_file(name)
-                resolved = read_resolved(Path(name)) if is_stored else api.resolve_model(name, options)
-                model_labels.append(resolved.name)
-                precisions.append(precision_here(resolved, precision))
-            models.append(with_own_tasks(resolved, [spec]) if spec else resolved)
-        if against and model_labels[0] == model_labels[1]:
-            model_labels = [model, against]
-        from senselens.stages.explanations.explain import pages
-
-        write_text(out, pages(models, model_labels, task_name, items, metric or task_metric, precisions)[row])
+        write_text(out, explanation_page(models, named_task, row, metric, precision))
     typer.echo(f"Explanation: {out}")

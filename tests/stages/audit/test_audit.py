@@ -1,5 +1,6 @@
 """The audit as a whole: its table of scores, and a study with a corpus."""
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -76,3 +77,21 @@ def test_a_study_with_a_corpus(tmp_path):
         assert said in text and "not documents: data/README.md" in text
     (tmp_path / "data/b.txt").write_text("More.")
     assert planned(tmp_path)["find_leaks"] == 1
+
+
+def test_a_model_that_cannot_be_loaded_leaves_the_others_their_audit(tmp_path):
+    weights = shutil.copytree(kept_model("gpt2").folder, tmp_path / "broken") / "model.safetensors"
+    intact = weights.read_bytes()
+    weights.write_bytes(b"cut short")
+    config = {
+        "models": [{"name": "m", "path": kept_model("gpt2").folder}, {"name": "bad", "path": "broken"}],
+        "tasks": [{"name": "mine", "eval": str(SHEET)}],
+        "stages": ["audit"],
+    }
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    assert snakemake(tmp_path, check=False).returncode
+    page = Page((tmp_path / "results/report.html").read_text())
+    assert "Could not load bad" in page.texts("#missing li")[0] and page.rows("audit_flags")[0][2] == "3"
+    assert set(read_csv(tmp_path / "results/tables/audit.csv")["model"]) == {"m"}
+    weights.write_bytes(intact)
+    assert planned(tmp_path)["flag_items"] == 1

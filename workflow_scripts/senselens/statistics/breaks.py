@@ -4,6 +4,7 @@ A checkpoint goes by its place in the curve here. Gap 5 lies between the checkpo
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from senselens.statistics.outcomes import Tasks, mean_of, on_shared_rows
 WINDOW = 5  # the most checkpoints on each side of a gap
 LASTING_CHECKPOINTS = 3  # A drop that recovers sooner is a spike.
 MEDIAN_FACTOR = 1.4  # the median of three to five values varies about this much more than their mean
+GRADUAL_SHARE = 1 / 3  # In a gradual drop, no single gap has this share of all that is lost.
 CLEAR_DEVIATIONS = 3  # standard deviations of the wobble
 
 
@@ -27,6 +29,7 @@ class Drop(NamedTuple):
     end: int | None  # the first one that is as good as before, or None if the curve has not recovered
     size: Mean  # how much worse the first bad checkpoint is than the last good one
     remaining: float  # and how much worse the run's last checkpoint is
+    is_gradual: bool  # whether that came in many small steps, as in overfitting
 
     @property
     def is_spike(self) -> bool:
@@ -139,7 +142,10 @@ class DropFinder:
         size = self.shift(before, after)
         later = range(start + 1, len(self.losses))
         end = next((place for place in later if self.is_back(before, place, size.value)), None)
-        return Drop(start, end, self.shift(*self.sides(start, 1)), self.losses[-1] - self.losses[start - 1])
+        remaining = self.losses[-1] - self.losses[start - 1]
+        largest_step = max(new - old for old, new in pairwise(self.losses[start - 1 :]))
+        is_gradual = end is None and 0 < largest_step < GRADUAL_SHARE * remaining
+        return Drop(start, end, self.shift(*self.sides(start, 1)), remaining, bool(is_gradual))
 
     def drops(self, error_rate: float, worse_neighbours: Collection[int]) -> list[Drop]:
         """Return the breaks and the spikes, in order.

@@ -34,6 +34,7 @@ class Break:
     noise: str  # checkpoints if it is beyond the run's wobble, or items if the run is too short to tell
     is_spike: bool = False  # whether it recovered within two checkpoints
     is_widespread: bool = False  # whether it is on a category, and most others lost at least half as much
+    is_gradual: bool = False  # whether the loss since then came in many small steps, as in overfitting
 
     @property
     def is_in_units(self) -> bool:
@@ -102,6 +103,7 @@ def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | No
         CHECKPOINTS if comparer.curves.curve(*curve) else ITEMS,
         drop.is_spike,
         is_widespread(comparer, first_bad, checkpoints[drop.start - 1], curve.key),
+        drop.is_gradual,
     )
 
 

@@ -3,12 +3,12 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from senselens.errors import same_faults
-from senselens.files.paths import REPORT, TABLE, VERDICTS, fits_pattern
+from senselens.files.paths import REPORT, SCORES, TABLE, VERDICTS, fits_pattern
 from senselens.workflow import launch
 from senselens.workflow.arguments import expanded_arguments, shortened_arguments
 from senselens.workflow.internals import Job, Snakemake
@@ -60,6 +60,15 @@ def failure_sentence(error: str, jobs: list[Job]) -> str:
     return f"{job_names(jobs)}: {error}"
 
 
+def gathers_results(job: Job, lacking: Collection[str]) -> bool:
+    """Return whether a job can do without the inputs that it lacks.
+
+    A job on the whole study can. So can a job on one task, if it lacks only some of the models' scores.
+    """
+    lacks_only_scores = bool(lacking) and all(fits_pattern(SCORES, Path(path)) for path in lacking)
+    return not job.wildcards or (lacks_only_scores and set(job.wildcards) == {"task"})
+
+
 def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping[str, list[Job]]) -> bool:
     """Run the jobs that gather results, with what there is, and return whether that gave a report.
 
@@ -77,10 +86,10 @@ def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping
         return any(fits_pattern(TABLE, path) or fits_pattern(VERDICTS, path) for path in absent)
 
     for job in unfinished:
-        if job.outputs in failed or job.wildcards or not job.launch:
+        lacking = missing.intersection(job.inputs)
+        if job.outputs in failed or not job.launch or not gathers_results(job, lacking):
             continue
         step, *arguments = expanded_arguments(job.launch.step)
-        lacking = missing.intersection(job.inputs)
         words = [word for word in arguments if word not in lacking]
         if REPORT in job.outputs:
             complete_stages = [stage for stage in stages if not lacks_a_table(snakemake.inputs_of([stage]))]

@@ -9,6 +9,7 @@ from snakemake.iocontainers import ResourceList
 from snakemake.logging import logger
 from snakemake_interface_logger_plugins.common import LogEvent
 
+from senselens.grouping import group_by
 from senselens.workflow.failures import has_own_message, job_names
 from senselens.workflow.internals import Job
 from senselens.workflow.joint_jobs import JointJob
@@ -49,9 +50,7 @@ class JointScheduling:
         self.workflow, self.dag, self.scheduler = workflow, workflow.dag, workflow.scheduler
         self.join = join
         self.model_of = {job.in_snakemake: model for job, model in models.items()}  # while held back
-        self.held_back: dict[str, list[Job]] = {}
-        for job, model in models.items():
-            self.held_back.setdefault(model, []).append(job)
+        self.held_back = group_by(models, models.__getitem__)
         self.waiting: dict[Any, JointJob] = {}  # by its lead, as Snakemake knows it
         self.started: dict[Any, JointJob] = {}
         scheduler = self.scheduler

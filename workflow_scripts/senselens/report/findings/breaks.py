@@ -23,6 +23,7 @@ class Point(NamedTuple):
     evidence: str = ""  # the numbers behind it
     details: str = ""
     is_minor: bool = False  # whether even its decision belongs among the details
+    says_too_short: bool = False  # whether its evidence ends with TOO_SHORT
 
 
 def size_of(run_break: Break) -> float:
@@ -88,10 +89,16 @@ def with_size(event: Sequence[Break]) -> str:
 def open_event_point(event: Sequence[Break], verdicts: Verdicts) -> Point:
     """Return what happened at a checkpoint from which the run has not recovered."""
     largest, is_newest = event[0], verdicts.is_last(event[0].first_bad)
-    verb = "got worse" if is_newest or largest.noise == ITEMS else "broke"
+    if largest.is_gradual:
+        places = where_text(run_break.scope for run_break in event)
+        happened = f"got worse gradually on {places}, from {step_text(largest.first_bad)}"
+    else:
+        verb = "got worse" if is_newest or largest.noise == ITEMS else "broke"
+        happened = f"{verb} {when_and_where(event)}"
     others = "domains" if largest.scope.is_text else "categories"
     spread = f", and probably on most other {others} too" if largest.is_widespread else ""
     place = f"On {where_text([largest.scope])}" if event[1:] or spread else "There"
+    place += ", at that checkpoint" if largest.is_gradual else ""
     now = ""
     if not is_newest and largest.remaining * largest.difference.value > 0:
         remaining = size_text(largest.remaining, largest.metric, largest.is_in_units)
@@ -99,13 +106,14 @@ def open_event_point(event: Sequence[Break], verdicts: Verdicts) -> Point:
     too_early = "It is too early to tell a spike from a lasting break." if is_newest else ""
     has_grown = abs(largest.remaining) > abs(largest.difference.value)
     return Point(
-        f"{verb} {when_and_where(event)}{spread}{'' if is_newest else ', and has not recovered'}",
+        f"{happened}{spread}{'' if is_newest else ', and has not recovered'}",
         sentences_text(
             f"{place}, {movement(largest.difference, largest.metric, largest.is_in_units)}.",
             now if has_grown else "",
             TOO_SHORT if largest.noise == ITEMS else too_early,
         ),
         "" if has_grown else now,
+        says_too_short=largest.noise == ITEMS,
     )
 
 

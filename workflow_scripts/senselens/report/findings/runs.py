@@ -1,7 +1,6 @@
 """The finding on each run: what broke, whether it still improves, and which checkpoint to keep."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from senselens.grouping import group_by
 from senselens.report.findings.breaks import (
@@ -9,18 +8,21 @@ from senselens.report.findings.breaks import (
     Point,
     link_to_break,
     open_break_points,
-    place_of,
     recovered_points,
     size_of,
 )
 from senselens.report.findings.order import Order, Ranked
+from senselens.report.findings.run_parts import (
+    RunPart,
+    has_stayed_worse,
+    hidden_loss,
+    overall_best,
+    run_parts,
+)
 from senselens.report.findings.summing_up import (
-    MEASURES,
     by_measure,
     evidence_of,
-    has_verdict,
     hidden_by_the_whole,
-    overall,
     overall_lines,
     places_text,
 )
@@ -36,12 +38,11 @@ from senselens.report.wording import (
     steps_text,
     where_text,
 )
-from senselens.results.subjects import Run, Subject
+from senselens.results.subjects import Subject
 from senselens.statistics.intervals import SIGNIFICANCE_LEVEL
 from senselens.statistics.noise import CHECKPOINTS, FEWEST_CHECKPOINTS, ITEMS
 from senselens.verdicts.best_checkpoints import BestCheckpoint
 from senselens.verdicts.breaks import Break
-from senselens.verdicts.index import Scope
 from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE
 from senselens.verdicts.study import Verdicts
 from senselens.verdicts.trends import Trend
@@ -52,81 +53,6 @@ IS_UNUSUAL = {
     False: "That is not shown to be unusual for this run.",
     None: TOO_SHORT,
 }
-
-
-@dataclass
-class RunPart:
-    """All verdicts on one run in one part of the study, with one number of shots."""
-
-    last: Subject
-    part: str
-    study_shots: int
-    checkpoint_count: int = 0
-    breaks: list[Break] = field(default_factory=list)
-    trends: list[Trend] = field(default_factory=list)
-    category_trends: list[Trend] = field(default_factory=list)
-    bests: list[BestCheckpoint] = field(default_factory=list)
-
-    @property
-    def open_breaks(self) -> list[Break]:
-        return [run_break for run_break in self.breaks if not run_break.recovered_at]
-
-    @property
-    def past_drops(self) -> list[Break]:
-        """The drops that it has recovered from. A task's is left out if a broken domain caused it."""
-        open_starts = {(run_break.first_bad, run_break.scope.task) for run_break in self.open_breaks}
-        return [
-            drop
-            for drop in self.breaks
-            if drop.recovered_at
-            and (drop.scope.category or (drop.first_bad, drop.scope.task) not in open_starts)
-        ]
-
-    @property
-    def recovered_breaks(self) -> list[Break]:
-        return [drop for drop in self.past_drops if not drop.is_spike]
-
-    @property
-    def spikes(self) -> list[Break]:
-        return [drop for drop in self.past_drops if drop.is_spike]
-
-    @property
-    def long_trends(self) -> list[Trend]:
-        """The trends that have enough checkpoints to allow for the noise between them."""
-        return [trend for trend in self.trends if trend.difference.noise != ITEMS]
-
-    @property
-    def is_long(self) -> bool:
-        return bool(self.long_trends)
-
-    @property
-    def is_getting_worse(self) -> bool:
-        return has_verdict(overall_lines(self.long_trends), WORSE)
-
-    @property
-    def task_count(self) -> int:
-        scopes = [best.scope for best in self.bests] + [run_break.scope for run_break in self.breaks]
-        return len({scope.task for scope in scopes if not scope.is_mean})
-
-
-def run_parts(verdicts: Verdicts) -> dict[tuple[Run | None, str, int], RunPart]:
-    """Return the verdicts on the runs, by run, part and study shots."""
-    parts: dict[tuple[Run | None, str, int], RunPart] = {}
-
-    def part_of(checkpoint: Subject, scope: Scope) -> RunPart:
-        checkpoints = verdicts.checkpoints[checkpoint.run] if checkpoint.run else [checkpoint]
-        names = scope.part, scope.study_shots
-        return parts.setdefault((checkpoint.run, *names), RunPart(checkpoints[-1], *names, len(checkpoints)))
-
-    for best in verdicts.best_checkpoints:
-        part_of(best.last, best.scope).bests.append(best)
-    for run_break in verdicts.breaks:
-        part_of(run_break.first_bad, run_break.scope).breaks.append(run_break)
-    for trend in verdicts.trends:
-        part_of(trend.last, trend.scope).trends.append(trend)
-    for trend in verdicts.category_trends:
-        part_of(trend.last, trend.scope).category_trends.append(trend)
-    return parts
 
 
 def overall_trend_words(overall_trends: Sequence[Trend]) -> str:
@@ -169,10 +95,8 @@ def trend_point(run: RunPart) -> Point:
         is_cut = any(run_break.noise != ITEMS for run_break in run.breaks)
         wanted = "a few more checkpoints after a break" if is_cut else f"{FEWEST_CHECKPOINTS} checkpoints"
         return Point(trend_decision(run), f"A trend takes {wanted}.")
-    trend, evidence = (
-        (overall_lines(run.long_trends) or run.long_trends)[0],
-        evidence_of(run.long_trends, run.category_trends),
-    )
+    trend = (overall_lines(run.long_trends) or run.long_trends)[0]
+    evidence = evidence_of(run.long_trends, run.category_trends)
     assert trend.steps and trend.earlier_steps
     without = ", without any spike" if run.spikes else ""
     steps = f"The trend compares {steps_text(trend.steps)} with {steps_text(trend.earlier_steps)}{without}."
@@ -189,25 +113,8 @@ def loss_point(best: BestCheckpoint, decision: str) -> Point:
     else:
         details = f"It has lost {counted(loss.broken or 0, 'right answer')}, and gained {loss.fixed:,}."
     size = f"Its last checkpoint is {difference_size(loss)} worse than {best.best.name}."
-    return Point(decision, sentences_text(size, IS_UNUSUAL[best.is_unusual]), details)
-
-
-def overall_bests(run: RunPart) -> list[BestCheckpoint | None]:
-    """Return the run's best checkpoint on the whole part by accuracy, and that by bits per byte."""
-    of_tasks = [best for best in run.bests if not best.scope.category]
-    return [overall([best for best in of_tasks if best.scope.in_units == in_units]) for in_units in MEASURES]
-
-
-def overall_best(run: RunPart) -> BestCheckpoint | None:
-    """Return the line that says which checkpoint to keep.
-
-    It is one on which the last checkpoint is worse, if there is any. Bits per byte are the finer measure.
-    """
-    return max(
-        filter(None, overall_bests(run)),
-        key=lambda best: (best.is_last_worse, best.scope.in_units),
-        default=None,
-    )
+    evidence = sentences_text(size, IS_UNUSUAL[best.is_unusual])
+    return Point(decision, evidence, details, says_too_short=best.is_unusual is None)
 
 
 def best_point(best: BestCheckpoint, run: RunPart) -> Point:
@@ -222,27 +129,6 @@ def best_point(best: BestCheckpoint, run: RunPart) -> Point:
         return loss_point(best, f"{decision}, and is worse now")
     now = "is as good now" if best.last_against_best.verdict == SAME else "is not shown to be worse now"
     return Point(f"{decision}, but {now}", is_minor=bool(run.open_breaks))
-
-
-def hidden_loss(run: RunPart) -> BestCheckpoint | None:
-    """Return the task or category that has lost the most since its best, if no other point tells that."""
-    told_places = set(map(place_of, run.open_breaks))
-    told_places |= {(line.scope.task, None) for line in (*run.open_breaks, overall_best(run)) if line}
-    losses = [
-        (bool(best.is_unusual), abs(best.last_against_best.difference), best)
-        for best in run.bests
-        if best.last_against_best and best.is_last_worse and not best.scope.is_mean
-        if (best.scope.task, best.scope.category) not in told_places
-    ]
-    return max(losses, key=lambda loss: loss[:2])[-1] if losses else None
-
-
-def has_stayed_worse(run: RunPart, best: BestCheckpoint) -> bool:
-    """Return whether the last checkpoint is worse than the best, and that is no dip on a rising curve."""
-    trend = next((trend for trend in (*run.trends, *run.category_trends) if trend.scope == best.scope), None)
-    if trend and trend.steps and trend.difference.verdict == BETTER:
-        return best.is_last_worse and best.best.position < trend.steps.first.position
-    return best.is_last_worse
 
 
 def missing_figure_points(run: RunPart, verdicts: Verdicts) -> Iterator[Point]:
@@ -267,18 +153,22 @@ def missing_figure_points(run: RunPart, verdicts: Verdicts) -> Iterator[Point]:
 
 
 def points_on(run: RunPart, verdicts: Verdicts) -> list[Point]:
-    """Return all that is said of a run. What has got worse and stayed so comes before its trend."""
+    """Return all that is said of a run. What has got worse and stayed so comes before its trend.
+
+    If the whole run has only got worse gradually, as in overfitting, its best checkpoint comes first.
+    """
     before_trend, after_trend = list(open_break_points(run.open_breaks, verdicts)), list[Point]()
     if best := overall_best(run):
-        leads = not (before_trend or run.is_getting_worse) and (
-            has_stayed_worse(run, best) or not run.is_long
-        )
-        (before_trend if leads else after_trend).append(best_point(best, run))
+        if run.open_breaks:
+            leads = best.is_last_worse and all(run_break.is_gradual for run_break in run.open_breaks)
+        else:
+            leads = not run.is_getting_worse and (has_stayed_worse(run, best) or not run.is_long)
+        (before_trend if leads else after_trend).insert(0, best_point(best, run))
     if hidden := hidden_loss(run):
         leads = bool(hidden.is_unusual) or (not before_trend and has_stayed_worse(run, hidden))
         decision = f"is worse on {where_text([hidden.scope])} than it was at {step_text(hidden.best)}"
         (before_trend if leads else after_trend).append(loss_point(hidden, decision))
-    says_too_short = any(TOO_SHORT in point.evidence for point in before_trend[:1])
+    says_too_short = bool(before_trend) and before_trend[0].says_too_short
     trend = [] if says_too_short and not run.is_long else [trend_point(run)]
     return [
         *before_trend,
@@ -302,11 +192,12 @@ def finding_from(name: str, points: Sequence[Point], breaks: Sequence[Break], ca
     )
 
 
-def deserves_a_finding(run: RunPart) -> bool:
-    best, leading = (
-        overall_best(run),
-        [trend.difference for trend in overall_lines(run.trends)[:1] or run.long_trends],
-    )
+def deserves_a_finding(run: RunPart, verdicts: Verdicts) -> bool:
+    """Return whether something has happened to the run, or it has enough items to say that nothing has."""
+    if any(missing_figure_points(run, verdicts)):
+        return True
+    best = overall_best(run)
+    leading = [trend.difference for trend in overall_lines(run.trends)[:1] or run.long_trends]
     has_trend = any(change.verdict != UNCLEAR or change.n >= FEWEST_FOR_A_FINDING for change in leading)
     return bool(run.breaks or has_trend or hidden_loss(run) or (best and best.is_last_worse))
 
@@ -348,7 +239,7 @@ def on_runs(verdicts: Verdicts) -> Iterator[Ranked]:
     runs = [run for run in run_parts(verdicts).values() if not run.last.fine_tune]
     has_several_parts = len({run.part for run in runs}) > 1
     for run in runs:
-        if not run.last.seed_group and deserves_a_finding(run):
+        if not run.last.seed_group and deserves_a_finding(run, verdicts):
             yield on_run(run, verdicts, has_several_parts)
     broken_seeds = (run for run in runs if run.last.seed_group and run.open_breaks)
     for seeds in group_by(

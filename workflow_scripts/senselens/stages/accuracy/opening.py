@@ -8,7 +8,8 @@ from senselens.report.cautions import CAUTION, caution_sentences, overall_cell
 from senselens.report.cells import Cell, Number, estimate_cell, whole
 from senselens.report.findings.breaks import events_in, when_and_where
 from senselens.report.findings.ranking import ranking_tables
-from senselens.report.findings.runs import RunPart, run_parts, trend_decision
+from senselens.report.findings.run_parts import RunPart, run_parts
+from senselens.report.findings.runs import trend_decision
 from senselens.report.findings.summing_up import (
     MEASURES,
     Judged,

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from senselens.report.cells import Cell, Number, estimate_cell, plain, whole
-from senselens.report.findings.runs import RunPart, overall_bests, run_parts
+from senselens.report.findings.run_parts import RunPart, overall_bests, run_parts
 from senselens.report.findings.summing_up import (
     Judged,
     group_by_part,

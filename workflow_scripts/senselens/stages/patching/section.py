@@ -35,6 +35,9 @@ def verdict(line: Any) -> str:
     return direction + ("Confirmed" if line.difference_low > 0 else "Not shown to beat random heads")
 
 
+OVER_100 = " Over 100% means that these heads alone shift the scores more than the edit does."
+
+
 def findings(results: Results) -> Iterator[Finding]:
     """Yield a finding for each model and task whose top heads were confirmed on the other pairs."""
     for line in results.notable(results.table("patching_checks"), "checking_pairs").itertuples():
@@ -42,10 +45,11 @@ def findings(results: Results) -> Iterator[Finding]:
             top, random = (with_interval(line, name, digits=0, unit="%") for name in ("restored", "random"))
             heads, model = top_heads(line), results.label(line.task, line.model)
             named = f"{'heads' if len(heads) > 1 else 'head'} {listed(heads, 8)}"
+            overshoot = OVER_100 if line.restored > 1 else ""
             yield Finding(
                 f"Activation patching found heads that steer the answers of {model} on {line.task}",
-                f"When an edit changes the correct answer, {top} of the model's response goes through "
-                f"{named} (layer.head). For the same number of random heads, it is {random}.",
+                f"An edit that changes the correct answer shifts the model's scores. Patching only {named} "
+                f"(layer.head) gives {top} of that shift, and as many random heads give {random}.{overshoot}",
                 HeadLinks(results, line.model, line.task).for_finding(heads),
             )
 
