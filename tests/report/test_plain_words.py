@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from planted_study import Planted
@@ -11,7 +10,6 @@ from senselens.files import read_csv, write_csv
 from senselens.report.wording import in_words, verdict_text
 from senselens.results.manifest import TaskRole
 from simulated import MARGINS, World
-from stored_study import compare
 
 SAMPLED = {"protocol": {"name": "lm-eval", "shots": None, "metric": "acc"}, "departures": ["it is a sample"]}
 
@@ -132,48 +130,6 @@ def test_a_ranking_has_the_marks_and_the_reasons_for_them(study):
     assert "These figures are not comparable" in page.texts("#findings")[0]
 
 
-def write_losses(level):
-    draw = np.random.default_rng(0)
-    lines = [
-        (step, domain, f"{domain}{n}", 1.5 - step / 5000 + level(step, domain) + draw.normal(0, 0.01))
-        for step in range(100, 1700, 100)
-        for domain in ("code", "news", "web")
-        for n in range(40)
-    ]
-    table = pd.DataFrame(lines, columns=["step", "category", "item", "value"])
-    table.assign(task="text", metric="bits_per_byte").to_csv("run.csv", index=False)
-
-
-@pytest.mark.parametrize(
-    ("domains", "start"),
-    [
-        ("code news web", "run has no figure after step 1,400."),
-        ("code", "run has no figure on the category code of text at its last checkpoint."),
-    ],
-)
-def test_a_diverged_run_does_not_lead_with_its_earlier_gains(monkeypatch, tmp_path, domains, start):
-    monkeypatch.chdir(tmp_path)
-    write_losses(lambda step, domain: np.nan if step > 1400 and domain in domains else 0)
-    assert any(start in finding[: len(start) + 10] for finding in compare("run.csv").json["findings"])
-
-
-def test_a_diverged_run_gets_its_finding_with_few_items_too(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    lines = [(step, n, np.nan if step == 3 else 1 + n * step % 3) for step in (1, 2, 3) for n in range(6)]
-    table = pd.DataFrame(lines, columns=["step", "item", "value"])
-    table.assign(task="text", metric="bits_per_byte").to_csv("run.csv", index=False)
-    assert any(
-        text.startswith("run has no figure after step 2.") for text in compare("run.csv").json["findings"]
-    )
-
-
-def test_a_broken_domain_is_not_also_a_spike_of_its_task(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    write_losses(lambda step, domain: 0.2 * (domain == "code" and step >= 1100))
-    finding = compare("run.csv").json["findings"][0]
-    assert finding.startswith("run broke at step 1,100 on the category code") and "a spike" not in finding
-
-
 def test_an_average_says_what_it_leaves_out_and_which_task_lost(study):
     study.roles["apart"] = TaskRole(in_average=False)
     for task in ("t", "u", "apart"):
@@ -183,4 +139,15 @@ def test_an_average_says_what_it_leaves_out_and_which_task_lost(study):
     ranking, pair = study.report("accuracy").findings[:2]
     assert "on average without apart" in ranking and "On average without apart, accuracy fell by 20.0" in pair
     assert "On t, accuracy fell by 40.0" in pair
+    assert exports(study, "ranking")
     assert all("The average leaves out apart." in text for text in exports(study, "ranking"))
+
+
+def test_a_task_outside_the_average_is_not_blamed_for_the_average(study):
+    study.roles["apart"] = TaskRole(in_average=False)
+    for task, right in {"t": 40, "u": 60, "v": 60, "apart": 10}.items():
+        study.task(task)
+        study.scores(task, "a", range(60))
+        study.scores(task, "b", range(right))
+    finding = study.report("accuracy").findings[0]
+    assert finding.index("On t, accuracy fell by 20.0") < finding.index("On apart, accuracy fell by 50.0")

@@ -115,7 +115,7 @@ def compare(
     reference: Annotated[str, typer.Argument(help="The results that the others are compared with.")],
     others: Annotated[
         list[str] | None,
-        typer.Argument(help="The other results. A quoted pattern with s* or seed* is several seeds."),
+        typer.Argument(help="The other results. Give seeds as a quoted pattern, as in 'new-s*'."),
     ] = None,
     fail_if_worse: Annotated[
         bool,

@@ -91,7 +91,10 @@ def test_a_model_that_cannot_be_loaded_leaves_the_others_their_audit(tmp_path):
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     assert snakemake(tmp_path, check=False).returncode
     page = Page((tmp_path / "results/report.html").read_text())
-    assert "Could not load bad" in page.texts("#missing li")[0] and page.rows("audit_flags")[0][2] == "3"
+    assert (
+        "bad on mine: Could not load" in page.texts("#missing li")[0]
+        and page.rows("audit_flags")[0][2] == "3"
+    )
     assert set(read_csv(tmp_path / "results/tables/audit.csv")["model"]) == {"m"}
     weights.write_bytes(intact)
     assert planned(tmp_path)["flag_items"] == 1

@@ -100,9 +100,9 @@ def auto_class(config: transformers.PretrainedConfig) -> Any:
 
 
 def config_for(family: Any, config: transformers.PretrainedConfig) -> transformers.PretrainedConfig:
-    """Return the text part of a config if that is all that `family` builds, as for Llama 4, or else all.
+    """Return the config's text part if the auto class `family` builds only that, as it does for Llama 4.
 
-    The oldest transformers makes this choice only when it loads weights.
+    Otherwise return the whole config. The oldest transformers makes this choice only when it loads weights.
     """
     text_config = config.get_text_config()
     network_class = transformers.MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)

@@ -57,7 +57,7 @@ def of_headlines(headlines: Iterable[Headline]) -> Iterator[Measured]:
             yield measured._replace(method=models + measured.method)
 
 
-def missing_tasks_warning(results: Results, verdicts: Verdicts) -> str:
+def tasks_outside_average_warning(results: Results, verdicts: Verdicts) -> str:
     """Return sentences on the tasks that the average lacks, or "" if it has them all."""
     scored = {headline.scope.task for headline in verdicts.headlines}
     planned = dict.fromkeys(task for tasks in results.manifest.planned.values() for task in tasks)
@@ -97,7 +97,10 @@ def with_measured_rows(table: Table, measured: Iterable[Measured]) -> Table:
 def accuracy_tables_with_methods(results: Results, tables: Sequence[Table]) -> Iterator[Table]:
     """Yield the tables with `measured`. One that names no task is about them all."""
     verdicts = results.verdicts("accuracy", Verdicts)
-    measured, warning = list(of_headlines(verdicts.headlines)), missing_tasks_warning(results, verdicts)
+    measured, warning = (
+        list(of_headlines(verdicts.headlines)),
+        tasks_outside_average_warning(results, verdicts),
+    )
     in_suites = {task for task, role in results.manifest.tasks.items() if role.suite}
     outside_suites = {one.task for one in measured} - in_suites  # A suite stands for its tasks.
     for table in tables:

@@ -156,7 +156,7 @@ def sample_needed(change: Difference, scope: Scope | None = None) -> str:
     seeds = f"{change.seeds_needed} seeds on each side" if change.seeds_needed else ""
     if not change.items_needed:
         return f"about {seeds}" if seeds else ""
-    now = f"in place of {change.n:,}"
+    now = f"where it now has {counted(change.n, 'item')}" if seeds else f"in place of {change.n:,}"
     if scope and scope.most_items and change.items_needed > scope.most_items:
         now = f"but the {'tasks have' if scope.is_mean else 'task has'} only {scope.most_items:,}"
     return f"about {listed(filter(None, [seeds, counted(change.items_needed, 'item')]))}, {now}"
@@ -170,7 +170,9 @@ def what_would_settle(change: Difference, scope: Scope | None = None) -> str:
         return f"To settle a change of this size would take {needed}."
     if change.noise == CHECKPOINTS:
         return "Neighbouring checkpoints differ about as much, so only several seeds would settle it."
-    return "Beside this change, the noise is too large for any usual number of items or seeds to settle it."
+    return (
+        "The noise is so much larger than this change that no usual number of items or seeds would settle it."
+    )
 
 
 def step_text(subject: Subject) -> str:

@@ -19,6 +19,11 @@ def parts_of(path: Path) -> tuple[str, ...]:
     return (path.with_suffix("") if is_results else path).parts
 
 
+def may_be_run(path: Path) -> bool:
+    """Return whether a path may hold a model or its results. A job's log beside them does not."""
+    return path.is_dir() or path.suffix in (".gguf", ".eval") or may_be_table(path)
+
+
 def matching_runs(pattern: str, takes_any_file: bool) -> Iterator[tuple[str, str]]:
     """Yield the label and the path of each run that a pattern matches.
 
@@ -27,7 +32,7 @@ def matching_runs(pattern: str, takes_any_file: bool) -> Iterator[tuple[str, str
     parts = user_path(pattern).parts
     starred = [at - len(parts) for at, part in enumerate(parts) if glob.has_magic(part)]
     for path in matching_paths(user_path(pattern)):
-        if path.is_dir() or path.suffix in (".gguf", ".eval") or takes_any_file or may_be_table(path):
+        if takes_any_file or may_be_run(path):
             yield "-".join(parts_of(path)[at] for at in starred), str(path)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from senselens.grouping import group_by
 from senselens.results.evaluation import Evaluation
@@ -49,6 +50,7 @@ class Verdicts:
     signals: list[Signal]
     formats: list[FormatChange]
     coverage: Coverage  # of the gate
+    without_figure: list[Subject]  # the checkpoints that the study plans, and that have no figure on any task
     unanswered: int  # the evaluations that have only predictions, because their items have no answers
 
     @cached_property
@@ -66,6 +68,11 @@ class Verdicts:
     def is_last(self, subject: Subject) -> bool:
         """Return whether no later checkpoint of its run has a figure."""
         return not subject.run or subject == self.checkpoints.get(subject.run, [subject])[-1]
+
+    def newest(self, last: Subject) -> Subject:
+        """Return the newest checkpoint of a run, with or without a figure. `last` is its last with one."""
+        of_run = (checkpoint for checkpoint in self.without_figure if checkpoint.run == last.run)
+        return max([last, *of_run], key=lambda checkpoint: checkpoint.position)
 
     @cached_property
     def by_task(self) -> list[tuple[Headline, TaskEstimates]]:
@@ -127,6 +134,9 @@ def judge_study(
         signals=list(measure_signals(comparer)),
         formats=judge_formats(comparer.index),
         coverage=find_coverage(comparer, evaluations, changes, gaps),
+        without_figure=[
+            model for model in chain(*comparer.planned.runs.values()) if model not in comparer.lineup.subjects
+        ],
         unanswered=sum(evaluation.has_accuracy and not evaluation.measures for evaluation in evaluations),
     )
     return verdicts, baselines

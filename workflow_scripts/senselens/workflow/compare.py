@@ -5,6 +5,7 @@ It has no model to run, so it calls the accuracy stage's steps in this process, 
 
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ from senselens.files.paths import (
     VERDICTS,
     wildcards_of,
 )
-from senselens.models.folders import step_in
 from senselens.stages.accuracy.figures import accuracy_figures
 from senselens.stages.accuracy.plan import ACCURACY, ANSWERS, TABLE_NAMES
 from senselens.stages.accuracy.tables import accuracy_tables
@@ -34,7 +34,8 @@ from senselens.study.config_errors import config_error, describe
 from senselens.study.manifest import for_stage, manifest_of
 from senselens.study.study import Study
 from senselens.tasks.splits import make_items, part_and_shots
-from senselens.workflow.path_names import distinct_names, names_seeds
+from senselens.workflow.path_names import distinct_names
+from senselens.workflow.patterns import names_checkpoints, names_seeds
 from senselens.workflow.report import write_report
 
 SIGNS_OF_A_STUDY = (".snakemake", "results/scores", HISTORY)
@@ -55,29 +56,31 @@ def working_in(directory: Path | None, paths: Sequence[str]) -> Iterator[list[st
         yield paths_from_there
 
 
-def are_checkpoints(pattern: str) -> bool:
-    """Return whether each match of a pattern is named by another step."""
-    matches = matching_paths(user_path(pattern))
-    steps = {None if path.stem.isdecimal() else step_in(path.stem) for path in matches}
-    return None not in steps and len(steps) == len(matches)
-
-
-def separate_results(text: str) -> list[str]:
+def split_into_models(text: str) -> list[str]:
     """Return the matches of a pattern that is neither seeds nor checkpoints, or else the text itself."""
     if user_path(text).exists():
         return [text]
     if not (matches := matching_paths(user_path(text))):
         raise UserError(f"There is no file or folder {text}. Correct the path.")
-    return [text] if are_checkpoints(text) or names_seeds(text) else list(map(str, matches))
+    return [text] if names_checkpoints(text) or names_seeds(text) else list(map(str, matches))
 
 
 def entries_for(arguments: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Yield the entries that a config would have for these folders, files and patterns."""
-    paths = [path for text in arguments for path in separate_results(text)]
+    references, *others = map(split_into_models, arguments)
+    if references[1:] and others:
+        raise UserError(
+            f"The reference {arguments[0]} matches {len(references)} results, whose names do not say that "
+            "they are seeds. Give one of them. If they are seeds, name them like old-s0 and old-s1, or list "
+            "them under `runs` in a config."
+        )
+    paths = [*references, *chain(*others)]
     if len({user_path(text).resolve() for text in paths}) < len(paths):
-        raise UserError("The same folder is given twice. Give the reference once, and then the others.")
+        raise UserError(
+            "The same results are given twice. Give the reference once, and then only the others."
+        )
     for text, name in zip(paths, distinct_names(paths), strict=True):
-        are_seeds = is_pattern(text) and not are_checkpoints(text)
+        are_seeds = is_pattern(text) and not names_checkpoints(text)
         yield {"name": name, "runs" if are_seeds else "path": text}
 
 

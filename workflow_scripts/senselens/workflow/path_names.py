@@ -4,28 +4,13 @@ import glob
 import re
 from collections.abc import Sequence
 
-from senselens.files import is_pattern, matching_paths, user_path
+from senselens.files import is_pattern, user_path
 from senselens.results.logs import usable_name
 
 WILDCARD = re.compile(r"[*?[]")
-SEED_WILDCARD = re.compile(r"(?i)(^|[-_./])(?P<word>s|seed)[-_=]?(?=[*?[])")
 SEPARATORS = "-_. "
 # The end of "new-s", "seed_" or "checkpoint-", which only introduces the number that a wildcard stands for.
 BEFORE_A_NUMBER = re.compile(r"(^|[-_.])(s|seed|run|step|checkpoint)?[-_=]?$")
-
-
-def names_seeds(pattern: str) -> bool:
-    """Return whether a pattern says that its matches are seeds, as runs/old-s* and runs/seed_*/final do.
-
-    No other pattern is taken for seeds, because a mean over different models would be a wrong figure. After
-    a bare "s", a number must follow, so llama-s* does not pool llama-small and llama-sft.
-    """
-    if not (marker := SEED_WILDCARD.search(pattern)):
-        return False
-    if marker["word"].lower() == "seed" or pattern[marker.end()] != "*":
-        return True
-    numbered = f"{pattern[: marker.end()]}[0-9]{pattern[marker.end() :]}"
-    return matching_paths(user_path(numbered)) == matching_paths(user_path(pattern))
 
 
 def name_from_path(text: str, depth: int = 1) -> str:

@@ -25,7 +25,8 @@ from senselens.study.config import as_list
 from senselens.study.entries import listed_folders
 from senselens.study.result_folders import results_in
 from senselens.tasks.catalogue import FORMATS, SUITES
-from senselens.workflow.path_names import distinct_names, name_from_path, names_seeds
+from senselens.workflow.path_names import distinct_names, name_from_path
+from senselens.workflow.patterns import names_seeds
 
 STEP_WILDCARD = re.compile(r"(?i)(step|checkpoint|ckpt|iter|iteration|epoch)s?[-_=]?\d*[*?[]")
 

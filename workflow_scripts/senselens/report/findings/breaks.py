@@ -98,7 +98,8 @@ def open_event_point(event: Sequence[Break], verdicts: Verdicts) -> Point:
     others = "domains" if largest.scope.is_text else "categories"
     spread = f", and probably on most other {others} too" if largest.is_widespread else ""
     place = f"On {where_text([largest.scope])}" if event[1:] or spread else "There"
-    place += ", at that checkpoint" if largest.is_gradual else ""
+    if largest.is_gradual:
+        place = f"On {where_text([largest.scope])} at {step_text(largest.first_bad)}"
     now = ""
     if not is_newest and largest.remaining * largest.difference.value > 0:
         remaining = size_text(largest.remaining, largest.metric, largest.is_in_units)

@@ -8,6 +8,7 @@ from senselens.report.section import Finding
 
 
 class Order(IntEnum):
+    MISSING_FIGURES = auto()
     RANKING = auto()
     NOT_ASKED_ALIKE = auto()
     LOSS = auto()  # a break, or an entry that is worse than the reference

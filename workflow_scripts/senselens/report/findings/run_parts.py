@@ -25,7 +25,8 @@ from senselens.verdicts.trends import Trend
 class RunPart:
     """All verdicts on one run in one part of the study, with one number of shots."""
 
-    last: Subject
+    last: Subject  # that has a figure
+    newest: Subject  # the same, unless the newest checkpoints have none, as after the run has diverged
     part: str
     study_shots: int
     checkpoint_count: int = 0
@@ -40,7 +41,10 @@ class RunPart:
 
     @property
     def past_drops(self) -> list[Break]:
-        """The drops that it has recovered from. A task's is left out if a broken domain caused it."""
+        """The drops that it has recovered from.
+
+        A whole task's drop is left out if it began together with an open break in that task, as in a domain.
+        """
         open_starts = {(run_break.first_bad, run_break.scope.task) for run_break in self.open_breaks}
         return [
             drop
@@ -83,7 +87,8 @@ def run_parts(verdicts: Verdicts) -> dict[tuple[Run | None, str, int], RunPart]:
     def part_of(checkpoint: Subject, scope: Scope) -> RunPart:
         checkpoints = verdicts.checkpoints[checkpoint.run] if checkpoint.run else [checkpoint]
         names = scope.part, scope.study_shots
-        return parts.setdefault((checkpoint.run, *names), RunPart(checkpoints[-1], *names, len(checkpoints)))
+        part = RunPart(checkpoints[-1], verdicts.newest(checkpoints[-1]), *names, len(checkpoints))
+        return parts.setdefault((checkpoint.run, *names), part)
 
     for best in verdicts.best_checkpoints:
         part_of(best.last, best.scope).bests.append(best)

@@ -6,6 +6,7 @@ from senselens.grouping import group_by
 from senselens.report.findings.breaks import (
     TOO_SHORT,
     Point,
+    events_in,
     link_to_break,
     open_break_points,
     recovered_points,
@@ -87,6 +88,7 @@ def trend_decision(run: RunPart) -> str:
     elif parts or (run.open_breaks and not (leading.since or run.is_getting_worse)):
         words += " overall"
     words += f", counting from {step_text(leading.since)}" if leading.since else ""
+    words += f", going by its figures up to {step_text(leading.last)}" if leading.last != run.newest else ""
     return ", but ".join([words, *parts])
 
 
@@ -103,7 +105,12 @@ def trend_point(run: RunPart) -> Point:
     return Point(trend_decision(run), sentences_text(steps, evidence.text), evidence.details)
 
 
-def loss_point(best: BestCheckpoint, decision: str) -> Point:
+def now_text(best: BestCheckpoint, run: RunPart) -> str:
+    """Return "now", or words such as "at step 1,400" if the later checkpoints lack this figure."""
+    return "now" if best.last == run.newest else f"at {step_text(best.last)}"
+
+
+def loss_point(best: BestCheckpoint, run: RunPart, decision: str) -> Point:
     """Return by how much the last checkpoint is worse than the best, and whether that is unusual."""
     loss = best.last_against_best
     assert loss
@@ -112,7 +119,8 @@ def loss_point(best: BestCheckpoint, decision: str) -> Point:
         details = f"It is worse on {best.worse_items:,} of {items}."
     else:
         details = f"It has lost {counted(loss.broken or 0, 'right answer')}, and gained {loss.fixed:,}."
-    size = f"Its last checkpoint is {difference_size(loss)} worse than {best.best.name}."
+    last = "Its last checkpoint" if best.last == run.newest else best.last.name
+    size = f"{last} is {difference_size(loss)} worse than {best.best.name}."
     evidence = sentences_text(size, IS_UNUSUAL[best.is_unusual])
     return Point(decision, evidence, details, says_too_short=best.is_unusual is None)
 
@@ -123,51 +131,35 @@ def best_point(best: BestCheckpoint, run: RunPart) -> Point:
     if best.candidates < run.checkpoint_count:
         by += f", among the {best.candidates} checkpoints that can be compared"
     if not best.last_against_best:
-        return Point(f"is best at its last checkpoint, {by}", is_minor=bool(run.open_breaks))
+        last = (
+            "its last checkpoint"
+            if best.last == run.newest
+            else f"{step_text(best.last)}, the last with that figure"
+        )
+        return Point(f"is best at {last}, {by}", is_minor=bool(run.open_breaks))
     decision = f"was best at {step_text(best.best)}, {by}"
     if best.is_last_worse:
-        return loss_point(best, f"{decision}, and is worse now")
-    now = "is as good now" if best.last_against_best.verdict == SAME else "is not shown to be worse now"
-    return Point(f"{decision}, but {now}", is_minor=bool(run.open_breaks))
-
-
-def missing_figure_points(run: RunPart, verdicts: Verdicts) -> Iterator[Point]:
-    """Yield what the run's newest checkpoints have no figure on, as after it has diverged.
-
-    The trend and the best checkpoint are then about the rest, and would mislead if they stood first.
-    """
-    last, evidence = run.last, "The rest of this finding is only about the figures that it has."
-    if any(
-        gap.subject.run == last.run and gap.subject.position > last.position for gap in verdicts.not_compared
-    ):
-        yield Point(f"has no figure after {step_text(last)}", evidence)
-    in_run = [
-        headline
-        for headline in (*verdicts.headlines, *verdicts.category_headlines)
-        if headline.subject.run == last.run and not headline.scope.is_mean
-        if (headline.scope.part, headline.scope.study_shots) == (run.part, run.study_shots)
-    ]
-    at_last = {headline.scope.key for headline in in_run if headline.subject == last}
-    if lost := [headline.scope for headline in in_run if headline.scope.key not in at_last]:
-        yield Point(f"has no figure on {where_text(lost)} at its last checkpoint", evidence)
+        return loss_point(best, run, f"{decision}, and is worse {now_text(best, run)}")
+    state = "is as good" if best.last_against_best.verdict == SAME else "is not shown to be worse"
+    return Point(f"{decision}, but {state} {now_text(best, run)}", is_minor=bool(run.open_breaks))
 
 
 def points_on(run: RunPart, verdicts: Verdicts) -> list[Point]:
     """Return all that is said of a run. What has got worse and stayed so comes before its trend.
 
-    If the whole run has only got worse gradually, as in overfitting, its best checkpoint comes first.
+    If the run has got worse gradually, as in overfitting, its best checkpoint comes first.
     """
     before_trend, after_trend = list(open_break_points(run.open_breaks, verdicts)), list[Point]()
     if best := overall_best(run):
         if run.open_breaks:
-            leads = best.is_last_worse and all(run_break.is_gradual for run_break in run.open_breaks)
+            leads = best.is_last_worse and events_in(run.open_breaks, verdicts)[0][0].is_gradual
         else:
             leads = not run.is_getting_worse and (has_stayed_worse(run, best) or not run.is_long)
         (before_trend if leads else after_trend).insert(0, best_point(best, run))
     if hidden := hidden_loss(run):
         leads = bool(hidden.is_unusual) or (not before_trend and has_stayed_worse(run, hidden))
         decision = f"is worse on {where_text([hidden.scope])} than it was at {step_text(hidden.best)}"
-        (before_trend if leads else after_trend).append(loss_point(hidden, decision))
+        (before_trend if leads else after_trend).append(loss_point(hidden, run, decision))
     says_too_short = bool(before_trend) and before_trend[0].says_too_short
     trend = [] if says_too_short and not run.is_long else [trend_point(run)]
     return [
@@ -192,10 +184,8 @@ def finding_from(name: str, points: Sequence[Point], breaks: Sequence[Break], ca
     )
 
 
-def deserves_a_finding(run: RunPart, verdicts: Verdicts) -> bool:
+def deserves_a_finding(run: RunPart) -> bool:
     """Return whether something has happened to the run, or it has enough items to say that nothing has."""
-    if any(missing_figure_points(run, verdicts)):
-        return True
     best = overall_best(run)
     leading = [trend.difference for trend in overall_lines(run.trends)[:1] or run.long_trends]
     has_trend = any(change.verdict != UNCLEAR or change.n >= FEWEST_FOR_A_FINDING for change in leading)
@@ -203,13 +193,12 @@ def deserves_a_finding(run: RunPart, verdicts: Verdicts) -> bool:
 
 
 def part_name(run: RunPart) -> str:
-    """Return the name of a run's part of the study. The tasks of the average have none of their own."""
+    """Return the name of the suite or the single task, or else list the tasks of the average."""
     return run.part or listed(dict.fromkeys(best.scope.task for best in run.bests if not best.scope.is_mean))
 
 
 def on_run(run: RunPart, verdicts: Verdicts, has_other_parts: bool) -> Ranked:
-    missing = list(missing_figure_points(run, verdicts))
-    if run.open_breaks or missing:
+    if run.open_breaks:
         order = Order.LOSS
     elif run.is_getting_worse or any(best.is_last_worse and best.is_unusual for best in run.bests):
         order = Order.WORSE_TREND
@@ -218,7 +207,7 @@ def on_run(run: RunPart, verdicts: Verdicts, has_other_parts: bool) -> Ranked:
     name = str(run.last.whole_run.label(shots=run.study_shots))
     if (run.part or has_other_parts) and not run.open_breaks:  # A break names its tasks itself.
         name = f"On {part_name(run)}, {name}"
-    points, caveat = [*missing, *points_on(run, verdicts)], CAVEATS[CHECKPOINTS] if run.is_long else ""
+    points, caveat = points_on(run, verdicts), CAVEATS[CHECKPOINTS] if run.is_long else ""
     finding = finding_from(name, points, run.open_breaks or run.breaks, caveat)
     return Ranked(order, -max(map(size_of, run.open_breaks), default=0), finding)
 
@@ -239,7 +228,7 @@ def on_runs(verdicts: Verdicts) -> Iterator[Ranked]:
     runs = [run for run in run_parts(verdicts).values() if not run.last.fine_tune]
     has_several_parts = len({run.part for run in runs}) > 1
     for run in runs:
-        if not run.last.seed_group and deserves_a_finding(run, verdicts):
+        if not run.last.seed_group and deserves_a_finding(run):
             yield on_run(run, verdicts, has_several_parts)
     broken_seeds = (run for run in runs if run.last.seed_group and run.open_breaks)
     for seeds in group_by(

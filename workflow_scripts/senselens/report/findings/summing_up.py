@@ -188,13 +188,21 @@ class Evidence(NamedTuple):
 
 
 def source_of_a_loss(lines: Sequence[Judged]) -> list[Judged]:
-    """Return the task that has lost the most, if the mean is worse although most tasks are not."""
+    """Return the task of a mean that has lost the most, if the mean is worse although most tasks are not."""
     for mean in overall_lines(lines)[:1]:
-        tasks = on_tasks(in_measure(lines, mean.difference.is_in_units))
+        of_measure = on_tasks(in_measure(lines, mean.difference.is_in_units))
+        tasks = [line for line in of_measure if line.scope.task not in mean.scope.left_out]
         losses = by_size(line for line in tasks if line.difference.verdict == WORSE)
         if mean.difference.verdict == WORSE and 2 * len(losses) <= len(tasks):
             return losses[:1]
     return []
+
+
+def loss_outside_the_mean(lines: Sequence[Judged]) -> list[Judged]:
+    """Return the task that has lost the most among those that the mean leaves out."""
+    left_out = {task for mean in overall_lines(lines) for task in mean.scope.left_out}
+    outside = (line for line in on_tasks(lines) if line.scope.task in left_out)
+    return by_size(line for line in outside if line.difference.verdict == WORSE)[:1]
 
 
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
@@ -206,6 +214,7 @@ def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> E
     of_whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
     of_places = [place_sentence(alike[0]) for alike in hidden.values()]
     of_places += map(place_sentence, source_of_a_loss(lines))
+    of_places += map(place_sentence, [] if WORSE in hidden else loss_outside_the_mean(lines))
     pairs: list[Judged] = [line for line in summaries if isinstance(line, Change)]
     if not (hidden or is_whole_decided):
         of_whole += (what_would_settle(line.difference, line.scope) for line in pairs if line in leading)

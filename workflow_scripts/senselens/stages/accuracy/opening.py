@@ -80,7 +80,7 @@ def run_rows(verdicts: Verdicts) -> Iterator[dict[str, Cell]]:
         headline for headline in verdicts.headlines if headline.subject in lasts
     ):
         last, names = headline.subject, (headline.scope.part, headline.scope.study_shots)
-        run = parts.get((last.run, *names), RunPart(last, *names))
+        run = parts.get((last.run, *names), RunPart(last, last, *names))
         has_gaps = any(pair.subject.run == pair.reference.run == last.run for pair in verdicts.not_compared)
         yield {
             "Run": row_label(headline),

@@ -9,6 +9,7 @@ from senselens.report.cautions import caution_sentences
 from senselens.report.chart import chart_html
 from senselens.report.findings.changes import on_changes, on_signals
 from senselens.report.findings.gate import gate_sentences
+from senselens.report.findings.missing_figures import on_missing_figures
 from senselens.report.findings.not_compared import gap_sentences, gaps_table
 from senselens.report.findings.order import in_order
 from senselens.report.findings.ranking import on_rankings
@@ -125,9 +126,8 @@ def for_programs(verdicts: Verdicts, why_skipped: Sequence[str]) -> dict[str, An
 
 def on_comparisons(verdicts: Verdicts) -> list[Finding]:
     """Return the findings on rankings, runs and pairs, in the order in which a reader needs them."""
-    return in_order(
-        [*on_rankings(verdicts), *on_runs(verdicts), *on_changes(verdicts), *on_signals(verdicts.signals)]
-    )
+    findings = [*on_missing_figures(verdicts), *on_rankings(verdicts), *on_runs(verdicts)]
+    return in_order([*findings, *on_changes(verdicts), *on_signals(verdicts.signals)])
 
 
 def build_section(results: Results) -> Section:

@@ -1,0 +1,82 @@
+"""A run that has diverged says so first, and no other finding calls an earlier checkpoint its last."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stored_study import compare
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def losses(task="text", domains=("code", "news", "web"), count=40, seed=0):
+    """Return the table of a run that improves steadily until step 1,600."""
+    draw = np.random.default_rng(seed)
+    lines = [
+        (step, domain, f"{domain}{n}", 1.5 - step / 5000 + draw.normal(0, 0.01))
+        for step in range(100, 1700, 100)
+        for domain in domains
+        for n in range(count)
+    ]
+    table = pd.DataFrame(lines, columns=["step", "category", "item", "value"])
+    return table.assign(task=task, metric="bits_per_byte")
+
+
+def findings(table, nan_where="step < 0"):
+    table.assign(value=table["value"].mask(table.eval(nan_where))).to_csv("run.csv", index=False)
+    return compare("run.csv").json["findings"]
+
+
+@pytest.mark.parametrize(
+    ("nan_where", "start"),
+    [
+        ("step > 1400", "run has no figure after step 1,400."),
+        ("step > 100", "run has no figure after step 100."),
+        (
+            "step > 1400 and category == 'code'",
+            "run has no figure on the category code of text after step 1,400.",
+        ),
+        ("step > 1400 and index % 10 > 0", "run lacks over half of the items on text after step 1,400."),
+    ],
+)
+def test_a_diverged_run_does_not_lead_with_its_earlier_gains(nan_where, start):
+    assert findings(losses(), nan_where)[0].startswith(start)
+
+
+def test_it_gets_its_finding_with_few_items_too():
+    table = losses(domains=["web"], count=6).query("step < 400")
+    assert findings(table, "step == 300")[0].startswith("run has no figure after step 200.")
+
+
+@pytest.mark.parametrize("nan_where", ["step > 1400", "step > 1400 and task == 'code'"])
+def test_the_trend_and_the_best_checkpoint_name_the_step_at_which_they_end(nan_where):
+    table = pd.concat([losses("code", ["a"]), losses("web", ["a"], seed=1)], ignore_index=True)
+    text = " ".join(findings(table, nan_where))
+    assert "still improves, going by its figures up to step 1,400" in text
+    assert "best at step 1,400" in text and "last checkpoint" not in text
+
+
+def test_a_task_that_is_scored_less_often_has_not_ended():
+    table = pd.concat([losses("code", ["a"]).query("step % 400 == 100"), losses("web", ["a"], seed=1)])
+    assert "has no figure" not in " ".join(findings(table))
+
+
+def test_a_diverged_seed_comes_before_the_verdict_on_its_group():
+    for seed, name in enumerate(["old-s0", "old-s1", "new-s0", "new-s1"]):
+        table = losses(domains=["web"], seed=seed)
+        table.loc[(table["step"] > 1400) & (name == "new-s1"), "value"] = np.nan
+        table.to_csv(f"{name}.csv", index=False)
+    first, *others = compare("old-s*", "new-s*").json["findings"]
+    assert first.startswith("The seed new.s1 has no figure after step 1,400.") and others
+
+
+def test_a_broken_domain_is_not_also_a_spike_of_its_task_but_another_spike_is_named():
+    table = losses()
+    table.loc[table.eval("category == 'code' and step >= 1100"), "value"] += 0.2
+    finding = findings(table)[0]
+    assert finding.startswith("run broke at step 1,100 on the category code") and "a spike" not in finding
+    table.loc[table["step"] == 500, "value"] += 1
+    assert "a spike at step 500" in findings(table)[0]

@@ -1,0 +1,71 @@
+"""The findings on runs whose newest checkpoints lack figures, as after a run has diverged.
+
+All other findings are about the figures that exist, and would mislead if they came first.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from senselens.grouping import group_by
+from senselens.report.findings.order import Order, Ranked
+from senselens.report.section import Finding
+from senselens.report.wording import step_text, where_text
+from senselens.results.subjects import Subject
+from senselens.verdicts.headlines import Headline
+from senselens.verdicts.study import Verdicts
+
+CAUSES = "It may have diverged, or its evaluation may have failed."
+
+
+def is_whole(headline: Headline, most_items: int) -> bool:
+    """Return whether a figure rests on at least half as many items as the fullest one on its curve."""
+    return 2 * headline.estimate.n >= most_items
+
+
+def early_end(curve: Sequence[Headline], checkpoints: Sequence[Subject]) -> Headline | None:
+    """Return the last whole figure of a curve that ends before its run does.
+
+    A task that is scored at every fourth checkpoint has not ended until its next figure is overdue.
+    """
+    places = {checkpoint: place for place, checkpoint in enumerate(checkpoints)}
+    most_items = max(headline.estimate.n for headline in curve)
+    whole = {places[headline.subject]: headline for headline in curve if is_whole(headline, most_items)}
+    longest_pause = max((later - earlier for earlier, later in pairwise(sorted(whole))), default=1)
+    return whole[max(whole)] if max(whole) + longest_pause < len(checkpoints) else None
+
+
+def what_is_missing(headlines: Sequence[Headline], verdicts: Verdicts) -> str:
+    """Return words such as "has no figure after step 1,400" on one run, or "" if it lacks nothing."""
+    run = headlines[0].subject.run
+    assert run
+    checkpoints = verdicts.checkpoints[run]
+    curves = group_by(headlines, lambda headline: headline.scope.key)
+    ends = [end for curve in curves.values() if (end := early_end(curve, checkpoints))]
+    tasks = {end.scope.task for end in ends if not end.scope.category}
+    ends = [end for end in ends if not (end.scope.category and end.scope.task in tasks)]
+    clauses = []
+    for last, alike in group_by(ends, lambda end: end.subject).items():
+        later = (
+            line for end in alike for line in curves[end.scope.key] if line.subject.position > last.position
+        )
+        lacks = "lacks over half of the items" if any(later) else "has no figure"
+        clauses.append(f"{lacks} on {where_text(end.scope for end in alike)} after {step_text(last)}")
+    if verdicts.newest(checkpoints[-1]) != checkpoints[-1]:
+        clauses.append(f"has no figure after {step_text(checkpoints[-1])}")
+    return ", and ".join(clauses)
+
+
+def on_missing_figures(verdicts: Verdicts) -> Iterator[Ranked]:
+    """Yield a finding on each run or seed whose figures end early, on all tasks or on some."""
+    of_runs = (
+        headline
+        for headline in (*verdicts.headlines, *verdicts.category_headlines)
+        if headline.subject.run and not headline.scope.is_mean
+        if not (headline.subject.fine_tune or headline.subject.is_seed_mean)
+    )
+    for headlines in group_by(of_runs, lambda headline: headline.subject.run).values():
+        if missing := what_is_missing(headlines, verdicts):
+            subject = headlines[0].subject
+            name = f"The seed {subject.entry_name}" if subject.seed_group else subject.whole_run.label()
+            text = f"{CAUSES} The other findings go by the figures that exist."
+            yield Ranked(Order.MISSING_FIGURES, 0, Finding(f"{name} {missing}", text))
