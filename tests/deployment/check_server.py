@@ -26,16 +26,38 @@ def listed():
     return Client(ModelSpec("any", "server", "any", **SETTINGS)).call("models")["data"][0]
 
 
+@pytest.fixture(scope="module")
+def models(listed):
+    """The model from its weights, and the served one."""
+    weights = os.environ.get("SERVER_WEIGHTS") or listed["root"]
+    return senselens.load_model(weights), senselens.load_model(listed["id"], tokenizer=weights, **SETTINGS)
+
+
 @pytest.mark.parametrize(("task", "shots"), [("starter-choice", 0), ("starter-blank", 2)])
-def test_the_scores_are_those_of_the_weights(listed, task, shots):
+def test_the_scores_are_those_of_the_weights(models, task, shots):
     items = senselens.load_task(task, limit=12, shots=shots)
-    near = senselens.load_model(os.environ.get("SERVER_WEIGHTS") or listed["root"])
-    far = senselens.load_model(listed["id"], **SETTINGS)
-    expected, found = (senselens.score(model, items)["score"] for model in (near, far))
+    expected, found = (senselens.score(model, items)["score"] for model in models)
     gaps = (found - expected).abs()
     print(f"The largest difference in a score is {gaps.max():.2g}.")
     assert (gaps < 0.2 + 0.03 * expected.abs()).all()  # the server may compute in 16 bits
     assert gaps.mean() < 0.1 * expected.std()
+
+
+def test_text_of_several_windows_has_the_same_loss(models, tmp_path):
+    (tmp_path / "a.txt").write_text("The river rose in spring. 東京 was far from the café.", encoding="utf-8")
+    (tmp_path / "b.txt").write_text(" ".join(f"Day {day} was warm." for day in range(20)))
+    task = senselens.load_task(text=tmp_path, window=64)
+    local, served = (senselens.score(model, task)["score"] for model in models)
+    print(f"The largest difference in a document's score is {(served - local).abs().max():.2g}.")
+    assert list(served) == pytest.approx(list(local), rel=0.03)
+
+
+def test_it_writes_the_same_answers(models):
+    questions = {"What is the capital of France?": "Paris", "What is 2 + 3?": "5"}
+    rows = [{"question": question, "answer": answer} for question, answer in questions.items()]
+    task = senselens.load_task(rows, format="open")
+    local, served = (list(senselens.score(model, task)["written"]) for model in models)
+    assert served == local
 
 
 def test_another_name_is_refused(listed):

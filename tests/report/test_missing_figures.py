@@ -34,6 +34,10 @@ def findings(table, nan_where="step < 0"):
     ("nan_where", "start"),
     [
         ("step > 1400", "run has no figure after step 1,400."),
+        (
+            "category == 'code' and (step > 1500 or step == 500)",
+            "run has no figure on the category code of text after step 1,500.",
+        ),
         ("step > 100", "run has no figure after step 100."),
         (
             "step > 1400 and category == 'code'",
@@ -61,16 +65,32 @@ def test_the_trend_and_the_best_checkpoint_name_the_step_at_which_they_end(nan_w
 
 def test_a_task_that_is_scored_less_often_has_not_ended():
     table = pd.concat([losses("code", ["a"]).query("step % 400 == 100"), losses("web", ["a"], seed=1)])
-    assert "has no figure" not in " ".join(findings(table))
+    assert "may have diverged" not in " ".join(findings(table))
+    overdue = findings(table.reset_index(), "task == 'code' and step > 1000")
+    assert overdue[0].startswith("run has no figure on code after step 900.")
 
 
-def test_a_diverged_seed_comes_before_the_verdict_on_its_group():
+def test_one_larger_evaluation_makes_no_other_incomplete():
+    table = losses(domains=["web"], count=100)
+    table = table[(table["step"] == 800) | (table.index % 100 < 40)]
+    assert "may have diverged" not in " ".join(findings(table))
+
+
+def test_a_break_before_the_end_of_the_figures_is_not_told_as_of_now():
+    table = losses()
+    table.loc[table["step"] >= 1000, "value"] += 1
+    text = " ".join(findings(table, "step > 1400"))
+    assert "At step 1,400, it is 0.9" in text and " now" not in text
+
+
+@pytest.mark.parametrize(("last_step", "words"), [(1400, "after step 1,400"), (0, "at any checkpoint")])
+def test_a_diverged_seed_comes_before_the_verdict_on_its_group(last_step, words):
     for seed, name in enumerate(["old-s0", "old-s1", "new-s0", "new-s1"]):
         table = losses(domains=["web"], seed=seed)
-        table.loc[(table["step"] > 1400) & (name == "new-s1"), "value"] = np.nan
+        table.loc[(table["step"] > last_step) & (name == "new-s1"), "value"] = np.nan
         table.to_csv(f"{name}.csv", index=False)
     first, *others = compare("old-s*", "new-s*").json["findings"]
-    assert first.startswith("The seed new.s1 has no figure after step 1,400.") and others
+    assert first.startswith(f"The seed new.s1 has no figure {words}.") and others
 
 
 def test_a_broken_domain_is_not_also_a_spike_of_its_task_but_another_spike_is_named():

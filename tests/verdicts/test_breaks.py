@@ -150,7 +150,10 @@ def test_a_break_on_one_domain_says_so_if_the_others_lost_nearly_as_much():
 def test_overfitting_is_gradual_and_the_best_checkpoint_leads(power):
     verdicts = text_run(24, lambda at, domain: 0.6 * (abs(at - 10) / 14) ** power)
     first = findings(verdicts)[0]
-    assert first.startswith("run was best at step ") and "and is worse now." in first
+    assert (
+        first.startswith(("run was best at step 1,000", "run was best at step 1,100"))
+        and "and is worse now." in first
+    )
     assert "It got worse gradually on " in first and "broke" not in first
     assert fails_gate(verdicts)
 
@@ -162,5 +165,21 @@ def test_a_slide_in_one_domain_is_gradual_and_a_jump_after_a_slide_is_a_break():
 
         return findings(text_run(24, level))[0]
 
-    assert finding(0).startswith("run got worse gradually on the domain code of text, from step 1,")
-    assert finding(2).startswith("run broke at step") and "gradually" not in finding(2)
+    assert finding(0).startswith("run got worse gradually on the domain code of text, from step 1,200")
+    assert finding(2).startswith("run broke at step 1,900 on the domain code")
+    assert "after a slide that began at step 1,200" in finding(2)
+
+
+def test_a_large_break_leads_although_a_small_one_came_first():
+    verdicts = text_run(30, lambda at, domain: (0.4 * (at > 8) + 2 * (at > 20)) * (domain == "code"))
+    first = findings(verdicts)[0]
+    assert (
+        first.startswith("run broke at step 2,100 on the domain code")
+        and "also got worse at step 900" in first
+    )
+
+
+@pytest.mark.parametrize("count", [13, 16, 24])
+def test_a_jump_stays_a_break_when_a_slide_follows_it(count):
+    verdicts = text_run(count, lambda at, domain: 0.5 + 0.12 * (at - 8) if at >= 8 else 0)
+    assert findings(verdicts)[0].startswith("run broke at step 800 on text")

@@ -154,27 +154,32 @@ def test_what_is_unclear_gets_a_message(config, message):
         ("llama-*", ["llama-sft", "llama-small"]),
         ("llama-s*", ["llama-sft", "llama-small"]),
         ("llama-s?*", ["llama-sft", "llama-small"]),
-        ("seed-*", ["seed-coder", "seed-oss"]),
-        ("*-s*", ["a-s0", "b-s1"]),
         ("m*", ["ma-step100", "mb-step200"]),
     ],
 )
-def test_compare_neither_averages_models_nor_joins_them_into_a_run(pattern, names):
-    write_results(*names)
-    study = study_of_results([pattern], {})
-    assert not study.seeds and not study.series and list(study.models) == names
+def test_models_are_neither_averaged_nor_joined_into_a_run(pattern, names):
+    save_models(*(f"runs/{name}" for name in names))
+    write_results(*(f"logs/{name}" for name in names))
+    for study in (study_of_results([f"logs/{pattern}"], {}), plan(models=f"runs/{pattern}")):
+        assert not study.seeds and not study.series and list(study.models) == names
 
 
 @pytest.mark.parametrize(
     ("pattern", "names"),
-    [("*-s*", ["a-s0", "a-s1", "b-s0", "b-s1"]), ("new-s*", ["new-s0", "new-s1", "new-sft"])],
+    [
+        ("*-s*", ["a-s0", "a-s1", "b-s0", "b-s1"]),
+        ("new-s*", ["new-s0", "new-s1", "new-sft"]),
+        ("seed-*", ["seed-coder", "seed-oss"]),
+        ("*-s*", ["a-s0", "b-s1"]),
+        ("m-s*", ["m-s1-7b", "m-s2-70b"]),
+    ],
 )
 def test_seeds_among_other_matches_are_refused(pattern, names):
     save_models(*(f"runs/{name}" for name in names))
     write_results(*(f"logs/{name}" for name in names))
-    with pytest.raises(UserError, match="matches more than the seeds of one variant"):
+    with pytest.raises(UserError, match="not named like the seeds of one variant"):
         plan(models=f"runs/{pattern}")
-    with pytest.raises(UserError, match="matches more than the seeds of one variant"):
+    with pytest.raises(UserError, match="not named like the seeds of one variant"):
         study_of_results([f"logs/{pattern}"], {})
 
 
@@ -182,6 +187,12 @@ def test_seeds_may_have_a_date_after_them_and_notes_beside_them():
     write_results("s1/new-s1-0412", "s1/new-s12-0413")
     Path("s1/new-summary.txt").write_text("Notes.")
     assert study_of_results(["s1/new-s*"], {}).seeds == {"new": ["new.s1-0412", "new.s12-0413"]}
+
+
+@pytest.mark.parametrize("names", [["new-seedA", "new-seedB"], ["new-s1-7b", "new-s2-7b"]])
+def test_seeds_may_have_letters_or_a_shared_ending(names):
+    write_results(*names)
+    assert len(study_of_results(["new-s*"], {}).seeds["new"]) == 2
 
 
 def test_the_reference_is_not_one_match_of_its_pattern():

@@ -340,14 +340,20 @@ def explain(
     results/fine-tuned, which need no config. The report's list of questions
     gives such a command for each mistake.
     """
-    from senselens.workflow.explain_command import explanation_page, named
+    from senselens.workflow.explain_command import explanation_page, with_given_options
 
     layout = {"labels": labels, "template": template, "answers": answers, "encoding": encoding}
-    named_task = named(task, data_dir=data_dir, seed=seed, format=task_format, match=match, **layout)
+    named_task = with_given_options(
+        task, data_dir=data_dir, seed=seed, format=task_format, match=match, **layout
+    )
     server = {"url": url, "key_variable": key_variable}
-    models = [named(model, chat=chat, system=system, tokenizer=tokenizer, base=base, **server)]
+    models = [with_given_options(model, chat=chat, system=system, tokenizer=tokenizer, base=base, **server)]
     if against:
-        models.append(named(against, chat=True, system=system) if against_chat else named(against))
+        models.append(
+            with_given_options(against, chat=True, system=system)
+            if against_chat
+            else with_given_options(against)
+        )
     with without_traceback():
         check_out(out, ".html", task)
         write_text(out, explanation_page(models, named_task, row, metric, precision))

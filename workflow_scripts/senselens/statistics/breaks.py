@@ -5,7 +5,7 @@ A checkpoint goes by its place in the curve here. Gap 5 lies between the checkpo
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from scipy.special import stdtr
@@ -18,7 +18,6 @@ from senselens.statistics.outcomes import Tasks, mean_of, on_shared_rows
 WINDOW = 5  # the most checkpoints on each side of a gap
 LASTING_CHECKPOINTS = 3  # A drop that recovers sooner is a spike.
 MEDIAN_FACTOR = 1.4  # the median of three to five values varies about this much more than their mean
-GRADUAL_SHARE = 1 / 3  # In a gradual drop, no single gap has this share of all that is lost.
 CLEAR_DEVIATIONS = 3  # standard deviations of the wobble
 
 
@@ -30,6 +29,7 @@ class Drop(NamedTuple):
     size: Mean  # how much worse the first bad checkpoint is than the last good one
     remaining: float  # and how much worse the run's last checkpoint is
     is_gradual: bool  # whether that came in many small steps, as in overfitting
+    jump: int | None  # the checkpoint that brought over half of it, if a slide came first
 
     @property
     def is_spike(self) -> bool:
@@ -47,6 +47,12 @@ class Suspect(NamedTuple):
 def variance_factor(count: int) -> float:
     """Return the variance of the median of so many checkpoints, in units of the wobble."""
     return (MEDIAN_FACTOR if count > 2 else 1) / count
+
+
+def rises_gradually(losses: Sequence[float]) -> bool:
+    """Return whether no step is a third of the whole rise, and the first is under three usual steps."""
+    steps = [new - old for old, new in pairwise(losses)]
+    return len(steps) > 3 and 0 < 3 * max(steps) < sum(steps) and steps[0] < 3 * fmean(steps[1:])
 
 
 class DropFinder:
@@ -136,16 +142,21 @@ class DropFinder:
             return True
         return remaining < size / 2 and self.shift(before, after).p >= SIGNIFICANCE_LEVEL
 
-    def drop_at(self, start: int, window: int) -> Drop:
+    def drop_at(self, start: int, window: int, next_start: int) -> Drop:
         """Return the drop that starts at a checkpoint, judged by up to `window` checkpoints on each side."""
         before, after = self.sides(start, window)
         size = self.shift(before, after)
         later = range(start + 1, len(self.losses))
         end = next((place for place in later if self.is_back(before, place, size.value)), None)
         remaining = self.losses[-1] - self.losses[start - 1]
-        largest_step = max(new - old for old, new in pairwise(self.losses[start - 1 :]))
-        is_gradual = end is None and 0 < largest_step < GRADUAL_SHARE * remaining
-        return Drop(start, end, self.shift(*self.sides(start, 1)), remaining, bool(is_gradual))
+        stops = next_start, len(self.losses)
+        is_gradual = end is None and any(rises_gradually(self.losses[start - 1 : stop]) for stop in stops)
+        jumps = (
+            place
+            for place in range(start + LASTING_CHECKPOINTS, next_start)
+            if end is None and min(self.losses[place:]) - self.losses[place - 1] > remaining / 2 > 0
+        )
+        return Drop(start, end, self.shift(*self.sides(start, 1)), remaining, is_gradual, next(jumps, None))
 
     def drops(self, error_rate: float, worse_neighbours: Collection[int]) -> list[Drop]:
         """Return the breaks and the spikes, in order.
@@ -165,4 +176,7 @@ class DropFinder:
         for number, start in enumerate(starts):  # a drop in several steps began with the first
             while start - 1 in worse_neighbours:
                 starts[number] = start = start - 1
-        return [self.drop_at(start, 1 if start in worse_neighbours else WINDOW) for start in starts]
+        return [
+            self.drop_at(start, 1 if start in worse_neighbours else WINDOW, next_start)
+            for start, next_start in pairwise([*starts, len(self.losses)])
+        ]

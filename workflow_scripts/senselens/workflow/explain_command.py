@@ -28,7 +28,7 @@ from senselens.workflow.read_config import read_config
 CONFIG = Path("config.yaml")
 
 
-class Named(NamedTuple):
+class NameAndOptions(NamedTuple):
     """A task or a model as the command names it. One that has options is not looked up in a study."""
 
     name: str
@@ -48,9 +48,9 @@ class FoundModel(NamedTuple):
     precision: Precision
 
 
-def named(name: str, **options: Any) -> Named:
+def with_given_options(name: str, **options: Any) -> NameAndOptions:
     """Return a name with those of the command's options that the user has given."""
-    return Named(
+    return NameAndOptions(
         name, {key: value for key, value in options.items() if value is not None and value is not False}
     )
 
@@ -97,7 +97,7 @@ def model_in_study(study: Study, name: str) -> ResolvedModel | None:
     return read_resolved(path)
 
 
-def find_task(task: Named, study: Study | None) -> FoundTask:
+def find_task(task: NameAndOptions, study: Study | None) -> FoundTask:
     name, options = task
     if not options and is_items_file(name):
         published_metric = read_provenance(Path(name))["protocol"]["metric"]
@@ -111,7 +111,9 @@ def find_task(task: Named, study: Study | None) -> FoundTask:
     return FoundTask(loaded.spec.name, loaded.spec, usual_metric(loaded.spec), loaded.items)
 
 
-def find_model(model: Named, study: Study | None, task: FoundTask, precision: PrecisionSetting) -> FoundModel:
+def find_model(
+    model: NameAndOptions, study: Study | None, task: FoundTask, precision: PrecisionSetting
+) -> FoundModel:
     name, options = model
     if study and not options and (resolved := model_in_study(study, name)):
         label = str(study.subject(resolved.name).label(task.name))
@@ -125,7 +127,11 @@ def find_model(model: Named, study: Study | None, task: FoundTask, precision: Pr
 
 
 def explanation_page(
-    models: Sequence[Named], task: Named, row: int, metric: str | None, precision: PrecisionSetting
+    models: Sequence[NameAndOptions],
+    task: NameAndOptions,
+    row: int,
+    metric: str | None,
+    precision: PrecisionSetting,
 ) -> str:
     """Return the page that explains the answer of one model, or of two, to the item in this row."""
     study = study_here()

@@ -60,7 +60,7 @@ def failure_sentence(error: str, jobs: list[Job]) -> str:
     return f"{job_names(jobs)}: {error}"
 
 
-def gathers_results(job: Job, lacking: Collection[str]) -> bool:
+def can_do_without(job: Job, lacking: Collection[str]) -> bool:
     """Return whether a job can do without the inputs that it lacks.
 
     A job on the whole study can. So can a job on one task, if it lacks only some of the models' scores.
@@ -87,7 +87,7 @@ def report_the_rest(snakemake: Snakemake, stages: Iterable[str], errors: Mapping
 
     for job in unfinished:
         lacking = missing.intersection(job.inputs)
-        if job.outputs in failed or not job.launch or not gathers_results(job, lacking):
+        if job.outputs in failed or not job.launch or not can_do_without(job, lacking):
             continue
         step, *arguments = expanded_arguments(job.launch.step)
         words = [word for word in arguments if word not in lacking]

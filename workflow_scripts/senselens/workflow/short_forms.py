@@ -26,7 +26,7 @@ from senselens.study.entries import listed_folders
 from senselens.study.result_folders import results_in
 from senselens.tasks.catalogue import FORMATS, SUITES
 from senselens.workflow.path_names import distinct_names, name_from_path
-from senselens.workflow.patterns import names_seeds
+from senselens.workflow.patterns import names_seeds, names_several_runs
 
 STEP_WILDCARD = re.compile(r"(?i)(step|checkpoint|ckpt|iter|iteration|epoch)s?[-_=]?\d*[*?[]")
 
@@ -66,6 +66,8 @@ def meaning_of(pattern: str) -> Literal["one entry", "seeds", "models"]:
     They are one entry if they are a run's checkpoints, as in out/step*, or other tools' logs. They are seeds
     only if the pattern says so.
     """
+    if names_several_runs(pattern):
+        return "seeds" if names_seeds(pattern) else "models"
     steps = {step_in(path.name) for path in matching_paths(user_path(pattern))} - {None}
     if len(steps) > 1 or STEP_WILDCARD.search(pattern):
         return "one entry"

@@ -32,6 +32,17 @@ def size_of(run_break: Break) -> float:
     return 100 * max(abs(run_break.difference.value), remaining)
 
 
+def own_size(run_break: Break, breaks: Sequence[Break]) -> float:
+    """Return the size of an open break, without what the later ones on its curve have added."""
+    later = (
+        size_of(other)
+        for other in breaks
+        if other.scope == run_break.scope and not (other.recovered_at or run_break.recovered_at)
+        if other.first_bad.position > run_break.first_bad.position
+    )
+    return max(100 * abs(run_break.difference.value), size_of(run_break) - max(later, default=0))
+
+
 def place_of(run_break: Break) -> tuple[str, str | None]:
     return run_break.scope.task, run_break.scope.category
 
@@ -72,7 +83,7 @@ def events_in(breaks: Sequence[Break], verdicts: Verdicts) -> list[list[Break]]:
         places = set(map(place_of, most_precise(nearby, verdicts)))
         if telling := [run_break for run_break in at_start if place_of(run_break) in places]:
             events.append(most_precise(telling, verdicts))
-    return sorted(events, key=lambda event: size_of(event[0]), reverse=True)
+    return sorted(events, key=lambda event: own_size(event[0], breaks), reverse=True)
 
 
 def when_and_where(event: Sequence[Break]) -> str:
@@ -86,28 +97,36 @@ def with_size(event: Sequence[Break]) -> str:
     return f"{when_and_where(event)} (by {'up to ' if event[1:] else ''}{size})"
 
 
+def what_happened(event: Sequence[Break], verdicts: Verdicts) -> str:
+    """Return, for example, "broke at step 300 on piqa", or "got worse gradually on piqa, from step 300"."""
+    largest, places = event[0], where_text(run_break.scope for run_break in event)
+    start, sudden = step_text(largest.first_bad), largest.jump_at or largest.first_bad
+    if largest.is_gradual:
+        return f"got worse gradually on {places}, from {start}"
+    verb = "got worse" if verdicts.is_last(sudden) or largest.noise == ITEMS else "broke"
+    slide = f", after a slide that began at {start}" if largest.jump_at else ""
+    return f"{verb} at {step_text(sudden)} on {places}{slide}"
+
+
 def open_event_point(event: Sequence[Break], verdicts: Verdicts) -> Point:
     """Return what happened at a checkpoint from which the run has not recovered."""
     largest, is_newest = event[0], verdicts.is_last(event[0].first_bad)
-    if largest.is_gradual:
-        places = where_text(run_break.scope for run_break in event)
-        happened = f"got worse gradually on {places}, from {step_text(largest.first_bad)}"
-    else:
-        verb = "got worse" if is_newest or largest.noise == ITEMS else "broke"
-        happened = f"{verb} {when_and_where(event)}"
+    last = verdicts.checkpoints[largest.first_bad.run][-1] if largest.first_bad.run else largest.first_bad
+    goes_on = verdicts.newest(last) == last  # Otherwise its newest checkpoints have no figure.
     others = "domains" if largest.scope.is_text else "categories"
     spread = f", and probably on most other {others} too" if largest.is_widespread else ""
     place = f"On {where_text([largest.scope])}" if event[1:] or spread else "There"
-    if largest.is_gradual:
+    if largest.is_gradual or largest.jump_at:
         place = f"On {where_text([largest.scope])} at {step_text(largest.first_bad)}"
     now = ""
     if not is_newest and largest.remaining * largest.difference.value > 0:
         remaining = size_text(largest.remaining, largest.metric, largest.is_in_units)
-        now = f"It is now {remaining} worse there than at {step_text(largest.last_good)}."
-    too_early = "It is too early to tell a spike from a lasting break." if is_newest else ""
+        start = "It is now" if goes_on else f"At {step_text(last)}, it is"
+        now = f"{start} {remaining} worse there than at {step_text(largest.last_good)}."
+    too_early = "It is too early to tell a spike from a lasting break." if is_newest and goes_on else ""
     has_grown = abs(largest.remaining) > abs(largest.difference.value)
     return Point(
-        f"{happened}{spread}{'' if is_newest else ', and has not recovered'}",
+        f"{what_happened(event, verdicts)}{spread}{'' if is_newest else ', and has not recovered'}",
         sentences_text(
             f"{place}, {movement(largest.difference, largest.metric, largest.is_in_units)}.",
             now if has_grown else "",

@@ -5,6 +5,7 @@ All other findings are about the figures that exist, and would mislead if they c
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from statistics import median, median_low
 
 from senselens.grouping import group_by
 from senselens.report.findings.order import Order, Ranked
@@ -14,24 +15,23 @@ from senselens.results.subjects import Subject
 from senselens.verdicts.headlines import Headline
 from senselens.verdicts.study import Verdicts
 
-CAUSES = "It may have diverged, or its evaluation may have failed."
-
-
-def is_whole(headline: Headline, most_items: int) -> bool:
-    """Return whether a figure rests on at least half as many items as the fullest one on its curve."""
-    return 2 * headline.estimate.n >= most_items
+CAUSES = (
+    "It may have diverged, or its evaluation may have failed. Other findings use only the figures that exist."
+)
 
 
 def early_end(curve: Sequence[Headline], checkpoints: Sequence[Subject]) -> Headline | None:
-    """Return the last whole figure of a curve that ends before its run does.
+    """Return the last figure of a curve that ends before its run does.
 
-    A task that is scored at every fourth checkpoint has not ended until its next figure is overdue.
+    A figure counts if it has at least half as many items as the curve began with. A task that is scored at
+    every fourth checkpoint has not ended until its next figure is overdue.
     """
     places = {checkpoint: place for place, checkpoint in enumerate(checkpoints)}
-    most_items = max(headline.estimate.n for headline in curve)
-    whole = {places[headline.subject]: headline for headline in curve if is_whole(headline, most_items)}
-    longest_pause = max((later - earlier for earlier, later in pairwise(sorted(whole))), default=1)
-    return whole[max(whole)] if max(whole) + longest_pause < len(checkpoints) else None
+    curve = sorted(curve, key=lambda headline: places[headline.subject])
+    usual_items = median(headline.estimate.n for headline in curve[:3])
+    figures = {places[line.subject]: line for line in curve if 2 * line.estimate.n >= usual_items}
+    usual_interval = median_low([later - earlier for earlier, later in pairwise(figures)] or [1])
+    return figures[max(figures)] if max(figures) + usual_interval < len(checkpoints) else None
 
 
 def what_is_missing(headlines: Sequence[Headline], verdicts: Verdicts) -> str:
@@ -55,6 +55,11 @@ def what_is_missing(headlines: Sequence[Headline], verdicts: Verdicts) -> str:
     return ", and ".join(clauses)
 
 
+def finding_on(checkpoint: Subject, missing: str) -> Ranked:
+    name = f"The seed {checkpoint.entry_name}" if checkpoint.seed_group else checkpoint.whole_run.label()
+    return Ranked(Order.MISSING_FIGURES, 0, Finding(f"{name} {missing}", CAUSES))
+
+
 def on_missing_figures(verdicts: Verdicts) -> Iterator[Ranked]:
     """Yield a finding on each run or seed whose figures end early, on all tasks or on some."""
     of_runs = (
@@ -65,7 +70,7 @@ def on_missing_figures(verdicts: Verdicts) -> Iterator[Ranked]:
     )
     for headlines in group_by(of_runs, lambda headline: headline.subject.run).values():
         if missing := what_is_missing(headlines, verdicts):
-            subject = headlines[0].subject
-            name = f"The seed {subject.entry_name}" if subject.seed_group else subject.whole_run.label()
-            text = f"{CAUSES} The other findings go by the figures that exist."
-            yield Ranked(Order.MISSING_FIGURES, 0, Finding(f"{name} {missing}", text))
+            yield finding_on(headlines[0].subject, missing)
+    for run, (first, *_) in group_by(verdicts.without_figure, lambda checkpoint: checkpoint.run).items():
+        if run not in verdicts.checkpoints and not first.fine_tune:
+            yield finding_on(first, "has no figure at any checkpoint")

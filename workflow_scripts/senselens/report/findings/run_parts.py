@@ -25,8 +25,8 @@ from senselens.verdicts.trends import Trend
 class RunPart:
     """All verdicts on one run in one part of the study, with one number of shots."""
 
-    last: Subject  # that has a figure
-    newest: Subject  # the same, unless the newest checkpoints have none, as after the run has diverged
+    last: Subject  # the last checkpoint that has a figure
+    newest: Subject  # the newest checkpoint, with or without a figure
     part: str
     study_shots: int
     checkpoint_count: int = 0
