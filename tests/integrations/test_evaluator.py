@@ -209,7 +209,7 @@ def test_items_are_paired_by_content_and_what_is_left_out_is_named():
     line = result.changes.query("task == 'mine' and metric == 'bits_per_byte'").iloc[0]
     assert line.n == 5 and line.difference == pytest.approx(0, abs=1e-6)
     assert result.summary.query("task == 'mine'")["n"].tolist() == [9, 6]
-    assert "its folder has no scores on this task" in result.text
+    assert "its stored results have no scores on this task" in result.text
     listed = run_study(models=["evals/a", "evals/b"], tasks=[MINE])
     assert "because the study does not have their items: 4 items" in listed.page
     assert "also hold val, which `tasks` does not list" in listed.json["warnings"][0]

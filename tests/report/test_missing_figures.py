@@ -43,7 +43,7 @@ def findings(table, nan_where="step < 0"):
             "step > 1400 and category == 'code'",
             "run has no figure on the category code of text after step 1,400.",
         ),
-        ("step > 1400 and index % 10 > 0", "run lacks over half of the items on text after step 1,400."),
+        ("step > 1400 and index % 10 > 0", "run has no figure after step 1,400."),
     ],
 )
 def test_a_diverged_run_does_not_lead_with_its_earlier_gains(nan_where, start):
@@ -100,3 +100,25 @@ def test_a_broken_domain_is_not_also_a_spike_of_its_task_but_another_spike_is_na
     assert finding.startswith("run broke at step 1,100 on the category code") and "a spike" not in finding
     table.loc[table["step"] == 500, "value"] += 1
     assert "a spike at step 500" in findings(table)[0]
+
+
+def test_the_gate_cannot_judge_a_checkpoint_that_has_values_on_few_items():
+    findings(losses(), "step > 1400 and index % 10 > 0")
+    assert "run@1600" in " ".join(compare("run.csv").json["not_judged"])
+
+
+@pytest.mark.parametrize("diverged", [["new-s1"], ["new-s0", "new-s1", "new-s2"]])
+def test_seeds_that_lose_one_task_early_do_not_turn_the_verdict_on_their_group(diverged):
+    """The new way is better until step 400, and worse from then on."""
+    for seed, name in enumerate(f"{way}-s{number}" for way in ("old", "new") for number in range(3)):
+        table = pd.concat([losses(task, ["a"], seed=seed) for task in "tuv"], ignore_index=True)
+        level = 0.6 + name.startswith("new") * np.where(table["step"] > 400, -0.2, 0.2)
+        is_right = np.random.default_rng(seed).random(len(table)) < level
+        table = table.assign(value=is_right.astype(float), metric="acc").drop(columns="category")
+        table.loc[table.eval("task == 't' and step > 300") & (name in diverged), "value"] = np.nan
+        table.to_csv(f"{name}.csv", index=False)
+    summary = compare("old-s*", "new-s*").json
+    (verdict,) = (text for text in summary["findings"] if "than old" in text)
+    assert verdict.startswith("new is worse than old") and "better" not in verdict
+    assert ("This leaves out t and the average" in verdict) == (len(diverged) == 3)
+    assert ("counts by its other seeds" in str(summary["not_compared"])) == (len(diverged) == 1)

@@ -165,9 +165,9 @@ def test_a_slide_in_one_domain_is_gradual_and_a_jump_after_a_slide_is_a_break():
 
         return findings(text_run(24, level))[0]
 
-    assert finding(0).startswith("run got worse gradually on the domain code of text, from step 1,200")
+    assert finding(0).startswith("run got worse gradually on the domain code of text from step 1,200")
     assert finding(2).startswith("run broke at step 1,900 on the domain code")
-    assert "after a slide that began at step 1,200" in finding(2)
+    assert "also got worse gradually on the domain code of text from step 1,200" in finding(2)
 
 
 def test_a_large_break_leads_although_a_small_one_came_first():

@@ -99,15 +99,15 @@ def movement(difference: Estimate, metric: str, in_units: bool) -> str:
 
 def where_text(scopes: Iterable[Scope]) -> str:
     """Return, for example, "piqa and boolq", or "the domains code and math of held-out"."""
-    names = []
+    tasks, parts = [], []  # Whole tasks come first, so that "the domain code of a and b" cannot arise.
     for task, on_task in group_by(scopes, lambda scope: scope.task).items():
         categories = list(dict.fromkeys(filter(None, (scope.category for scope in on_task))))
         singular, plural = ("domain", "domains") if on_task[0].is_text else ("category", "categories")
         if any(not scope.category for scope in on_task):
-            names.append("the average" if on_task[0].kind == "average" else task)
+            tasks.append("the average" if on_task[0].kind == "average" else task)
         else:
-            names.append(f"the {plural if categories[1:] else singular} {listed(categories)} of {task}")
-    return listed(names)
+            parts.append(f"the {plural if categories[1:] else singular} {listed(categories)} of {task}")
+    return listed(tasks + parts)
 
 
 def without_tasks(scope: Scope) -> str:

@@ -183,7 +183,11 @@ def logged_evaluation(
             weights=weights if outcomes.weights is None else outcomes.weights,
         )
     if (scored := len(measures[metric].values)) < len(logged):
-        cautions.append(f"only {scored:,} of its {len(logged):,} items have a value for {metric}")
+        shortfall = f"only {scored:,} of its {len(logged):,} items have a value"
+        shortfall += "" if metric == "value" else f" for {metric}"
+        if 2 * scored < len(logged):  # The few that are left would be no fair sample.
+            raise NotApplicable(f"{shortfall}, as after a run has diverged")
+        cautions.append(shortfall)
     departures, conditions = list(task.departures), dict(task.conditions)
     if len(logged) < len(task.items):
         departures.append(f"only {len(logged):,} of the log's items are in the study")

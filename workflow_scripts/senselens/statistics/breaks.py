@@ -29,7 +29,6 @@ class Drop(NamedTuple):
     size: Mean  # how much worse the first bad checkpoint is than the last good one
     remaining: float  # and how much worse the run's last checkpoint is
     is_gradual: bool  # whether that came in many small steps, as in overfitting
-    jump: int | None  # the checkpoint that brought over half of it, if a slide came first
 
     @property
     def is_spike(self) -> bool:
@@ -49,10 +48,19 @@ def variance_factor(count: int) -> float:
     return (MEDIAN_FACTOR if count > 2 else 1) / count
 
 
-def rises_gradually(losses: Sequence[float]) -> bool:
-    """Return whether no step is a third of the whole rise, and the first is under three usual steps."""
-    steps = [new - old for old, new in pairwise(losses)]
-    return len(steps) > 3 and 0 < 3 * max(steps) < sum(steps) and steps[0] < 3 * fmean(steps[1:])
+def steps_in(losses: Sequence[float]) -> list[float]:
+    return [new - old for old, new in pairwise(losses)]
+
+
+def stands_out(steps: Sequence[float], place: int) -> bool:
+    """Return whether one step is over three times the mean of the others."""
+    return steps[place] > 3 * fmean([*steps[:place], *steps[place + 1 :]])
+
+
+def begins_gradually(losses: Sequence[float]) -> bool:
+    """Return whether the first step of a rise is under a third of it, and does not stand out."""
+    steps = steps_in(losses)
+    return len(steps) > 2 and 3 * max(0, steps[0]) < sum(steps) and not stands_out(steps, 0)
 
 
 class DropFinder:
@@ -149,14 +157,17 @@ class DropFinder:
         later = range(start + 1, len(self.losses))
         end = next((place for place in later if self.is_back(before, place, size.value)), None)
         remaining = self.losses[-1] - self.losses[start - 1]
-        stops = next_start, len(self.losses)
-        is_gradual = end is None and any(rises_gradually(self.losses[start - 1 : stop]) for stop in stops)
-        jumps = (
-            place
-            for place in range(start + LASTING_CHECKPOINTS, next_start)
-            if end is None and min(self.losses[place:]) - self.losses[place - 1] > remaining / 2 > 0
-        )
-        return Drop(start, end, self.shift(*self.sides(start, 1)), remaining, is_gradual, next(jumps, None))
+        is_gradual = end is None and begins_gradually(self.losses[start - 1 : next_start])
+        return Drop(start, end, self.shift(*self.sides(start, 1)), remaining, is_gradual)
+
+    def jumps_in_slide(self, start: int, next_start: int) -> Iterator[int]:
+        """Yield the checkpoints within a slide at which a third of its loss came at once, and stayed."""
+        losses = self.losses[start - 1 : next_start]
+        if begins_gradually(losses):
+            for place in range(1, len(losses) - 1):
+                lasting_rise = min(self.losses[start + place :]) - losses[place]
+                if 3 * lasting_rise > losses[-1] - losses[0] and stands_out(steps_in(losses), place):
+                    yield start + place
 
     def drops(self, error_rate: float, worse_neighbours: Collection[int]) -> list[Drop]:
         """Return the breaks and the spikes, in order.
@@ -176,7 +187,12 @@ class DropFinder:
         for number, start in enumerate(starts):  # a drop in several steps began with the first
             while start - 1 in worse_neighbours:
                 starts[number] = start = start - 1
+        jumps = [
+            jump
+            for stretch in pairwise([*starts, len(self.losses)])
+            for jump in self.jumps_in_slide(*stretch)
+        ]
         return [
-            self.drop_at(start, 1 if start in worse_neighbours else WINDOW, next_start)
-            for start, next_start in pairwise([*starts, len(self.losses)])
+            self.drop_at(start, 1 if start in (*worse_neighbours, *jumps) else WINDOW, next_start)
+            for start, next_start in pairwise([*sorted(starts + jumps), len(self.losses)])
         ]

@@ -34,7 +34,7 @@ from senselens.tasks.spec import Size, TaskSpec
 from senselens.tasks.splits import measured_part
 
 TRAIN_A_COPY = "To train {} further, copy its folder out of results/, and list that under `models`."
-NOT_STORED = "its folder has no scores on this task"
+NOT_STORED = "its stored results have no scores on this task"
 LEAST_BILLIONS = 0.0003  # about the size of tiny-neo
 
 

@@ -35,9 +35,6 @@ class Break:
     is_spike: bool = False  # whether it recovered within two checkpoints
     is_widespread: bool = False  # whether it is on a category, and most others lost at least half as much
     is_gradual: bool = False  # whether the loss since then came in many small steps, as in overfitting
-    jump_at: Subject | None = (
-        None  # the checkpoint that brought over half of that loss, if a slide came first
-    )
 
     @property
     def is_in_units(self) -> bool:
@@ -107,7 +104,6 @@ def as_break(comparer: Comparer, curve: RunFigure, drop: Drop, pair: Change | No
         drop.is_spike,
         is_widespread(comparer, first_bad, checkpoints[drop.start - 1], curve.key),
         drop.is_gradual,
-        None if drop.jump is None else checkpoints[drop.jump],
     )
 
 

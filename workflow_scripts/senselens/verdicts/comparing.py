@@ -76,14 +76,24 @@ class Comparer:
             )
 
     def seeds_with_figure(self, subject: Subject, key: MetricKey) -> list[Seed]:
-        """Return, for each of the subject's seeds that has this figure, the models that have it."""
+        """Return, for each of the subject's seeds that has this figure, the models that have it.
+
+        A seed that has it only early in its run is left out, unless all are like that. It would pull its
+        whole group back to an early step on this figure, but not on the others.
+        """
         seeds: list[Seed] = []
         for first, *_ in self.lineup.seeds_of(subject):
             if subject.is_seed_mean and first.run:
                 seeds.append(self.curves.comparable_checkpoints(first.run, key))
             elif self.index.outcomes(first, key):
                 seeds.append([first])
-        return [seed for seed in seeds if seed]
+        seeds = [seed for seed in seeds if seed]
+        return [seed for seed in seeds if self.reaches_last_third(seed[-1])] or seeds
+
+    def reaches_last_third(self, model: Subject) -> bool:
+        """Return whether a checkpoint lies in the last third of those of its run that have any figure."""
+        run = self.lineup.runs[model.run] if model.run else [model]
+        return model in run[int(LAST_PART * len(run)) - 1 :]
 
     def at_like_progress(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Return the checkpoints by which each seed counts, so that all are trained about equally long.

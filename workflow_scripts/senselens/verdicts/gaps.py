@@ -69,12 +69,13 @@ def missing_seeds(
     for seed in (
         comparer.planned.seeds_of(mean) if mean.is_seed_mean and mean in comparer.planned.subjects else ()
     ):
-        reason = f"it has no scores there, so {mean.label()} counts by its other seeds"
+        when = " late in its run" if seed[-1].run else ""
+        reason = f"it has no scores there{when}, so {mean.label()} counts by its other seeds"
         lacking = (
             key
             for key in keys
             if is_planned(comparer, seed, key)
-            and not any(comparer.index.outcomes(model, key) for model in seed)
+            and not any(counting[-1] in seed for counting in comparer.seeds_with_figure(mean, key))
         )
         yield from by_reason(seed[-1], other, ((key, reason) for key in lacking))
 

@@ -87,54 +87,55 @@ def events_in(breaks: Sequence[Break], verdicts: Verdicts) -> list[list[Break]]:
 
 
 def when_and_where(event: Sequence[Break]) -> str:
-    """Return, for example, "at step 300 on piqa and boolq"."""
-    return f"at {step_text(event[0].first_bad)} on {where_text(run_break.scope for run_break in event)}"
+    """Return, for example, "at step 300 on piqa and boolq", or "gradually on piqa from step 300"."""
+    places, step = where_text(run_break.scope for run_break in event), step_text(event[0].first_bad)
+    return f"gradually on {places} from {step}" if event[0].is_gradual else f"at {step} on {places}"
 
 
 def with_size(event: Sequence[Break]) -> str:
     """Return, for example, "at step 300 on piqa and boolq (by up to 5.6 points)"."""
-    size = size_text(event[0].difference.value, event[0].metric, event[0].is_in_units)
+    largest = event[0]
+    if largest.is_gradual:  # Its first step says little, and its whole loss may include a later jump.
+        return when_and_where(event)
+    size = size_text(largest.difference.value, largest.metric, largest.is_in_units)
     return f"{when_and_where(event)} (by {'up to ' if event[1:] else ''}{size})"
 
 
-def what_happened(event: Sequence[Break], verdicts: Verdicts) -> str:
-    """Return, for example, "broke at step 300 on piqa", or "got worse gradually on piqa, from step 300"."""
-    largest, places = event[0], where_text(run_break.scope for run_break in event)
-    start, sudden = step_text(largest.first_bad), largest.jump_at or largest.first_bad
-    if largest.is_gradual:
-        return f"got worse gradually on {places}, from {start}"
-    verb = "got worse" if verdicts.is_last(sudden) or largest.noise == ITEMS else "broke"
-    slide = f", after a slide that began at {start}" if largest.jump_at else ""
-    return f"{verb} at {step_text(sudden)} on {places}{slide}"
+def remaining_sentence(run_break: Break, verdicts: Verdicts, where: str) -> str:
+    """Return how much worse the run is at its last checkpoint than before the break, or "" if it is not."""
+    first_bad = run_break.first_bad
+    if (
+        verdicts.is_last(first_bad)
+        or not first_bad.run
+        or run_break.remaining * run_break.scope.sign_of_gain >= 0
+    ):
+        return ""
+    last = verdicts.checkpoints[first_bad.run][-1]
+    start = "It is now" if verdicts.newest(last) == last else f"At {step_text(last)}, it is"
+    size = size_text(run_break.remaining, run_break.metric, run_break.is_in_units)
+    return f"{start} {size} worse {where} than at {step_text(run_break.last_good)}."
 
 
 def open_event_point(event: Sequence[Break], verdicts: Verdicts) -> Point:
     """Return what happened at a checkpoint from which the run has not recovered."""
-    largest, is_newest = event[0], verdicts.is_last(event[0].first_bad)
-    last = verdicts.checkpoints[largest.first_bad.run][-1] if largest.first_bad.run else largest.first_bad
-    goes_on = verdicts.newest(last) == last  # Otherwise its newest checkpoints have no figure.
+    largest, is_last = event[0], verdicts.is_last(event[0].first_bad)
+    is_short, place = largest.noise == ITEMS, where_text([largest.scope])
+    verb = "got worse" if is_last or is_short or largest.is_gradual else "broke"
     others = "domains" if largest.scope.is_text else "categories"
     spread = f", and probably on most other {others} too" if largest.is_widespread else ""
-    place = f"On {where_text([largest.scope])}" if event[1:] or spread else "There"
-    if largest.is_gradual or largest.jump_at:
-        place = f"On {where_text([largest.scope])} at {step_text(largest.first_bad)}"
-    now = ""
-    if not is_newest and largest.remaining * largest.difference.value > 0:
-        remaining = size_text(largest.remaining, largest.metric, largest.is_in_units)
-        start = "It is now" if goes_on else f"At {step_text(last)}, it is"
-        now = f"{start} {remaining} worse there than at {step_text(largest.last_good)}."
-    too_early = "It is too early to tell a spike from a lasting break." if is_newest and goes_on else ""
-    has_grown = abs(largest.remaining) > abs(largest.difference.value)
-    return Point(
-        f"{what_happened(event, verdicts)}{spread}{'' if is_newest else ', and has not recovered'}",
-        sentences_text(
-            f"{place}, {movement(largest.difference, largest.metric, largest.is_in_units)}.",
-            now if has_grown else "",
-            TOO_SHORT if largest.noise == ITEMS else too_early,
-        ),
-        "" if has_grown else now,
-        says_too_short=largest.noise == ITEMS,
-    )
+    decision = f"{verb} {when_and_where(event)}{spread}{'' if is_last else ', and has not recovered'}"
+    if largest.is_gradual:  # Its first step says little.
+        evidence, details = remaining_sentence(largest, verdicts, f"on {place}"), ""
+    else:
+        change = movement(largest.difference, largest.metric, largest.is_in_units)
+        evidence = f"{f'On {place}' if event[1:] or spread else 'There'}, {change}."
+        details = remaining_sentence(largest, verdicts, "there")
+        if abs(largest.remaining) > abs(largest.difference.value):
+            evidence, details = sentences_text(evidence, details), ""
+    is_newest = is_last and verdicts.newest(largest.first_bad) == largest.first_bad
+    too_early = "It is too early to tell a spike from a lasting break." if is_newest else ""
+    evidence = sentences_text(evidence, TOO_SHORT if is_short else too_early)
+    return Point(decision, evidence, details, says_too_short=is_short)
 
 
 def open_break_points(breaks: Sequence[Break], verdicts: Verdicts) -> Iterator[Point]:

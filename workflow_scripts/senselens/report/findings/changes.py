@@ -28,10 +28,13 @@ from senselens.report.wording import (
     counting_steps_text,
     listed,
     sentences_text,
+    steps_text,
+    where_text,
 )
 from senselens.results.subjects import Run
 from senselens.statistics.noise import CHECKPOINTS, ITEMS, SEEDS
 from senselens.verdicts.changes import Change
+from senselens.verdicts.comparing import LAST_PART
 from senselens.verdicts.judging import BETTER, SAME, UNCLEAR, WORSE
 from senselens.verdicts.progress import need_tokens
 from senselens.verdicts.signal import Signal
@@ -66,6 +69,19 @@ def counting_steps_sentences(pair: Change) -> Iterator[str]:
     for steps, (side, *others) in by_steps.items():
         sides = "Both are" if others else f"{side.subject.label()} is"
         yield f"{sides} taken {'as the' if side.steps and side.steps.ends[1:] else 'at'} {steps}."
+
+
+def last_position(line: Change) -> float:
+    """Return how far into their training the two sides of a line are taken, or 0 if they have no steps."""
+    return min((side.steps.last.position for side in (line.first, line.second) if side.steps), default=0)
+
+
+def other_steps_sentences(lines: Sequence[Change]) -> Iterator[str]:
+    """Yield the tasks on which other checkpoints count than on the first line."""
+    others = (line for line in lines if line.first.steps != lines[0].first.steps)
+    for steps, alike in group_by(others, lambda line: line.first.steps).items():
+        if steps:
+            yield f"On {where_text(line.scope for line in alike)}, it goes by {steps_text(steps)}."
 
 
 def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:
@@ -119,11 +135,20 @@ def caveat_on(pair: Change) -> str:
 
 
 def on_pair(lines: Sequence[Change], categories: Sequence[Change]) -> Finding:
-    """Return the finding on one pair, from its lines on one part of the study."""
+    """Return the finding on one pair, from its lines on one part of the study.
+
+    A line from early in the training is left out, because it does not tell where the two stand now.
+    """
+    end = max(map(last_position, lines))
+    early = [line for line in lines if last_position(line) < LAST_PART * end]
+    lines = sorted((line for line in lines if line not in early), key=last_position, reverse=True)
+    categories = [line for line in categories if last_position(line) >= LAST_PART * end]
+    left_out = f"This leaves out {where_text(line.scope for line in early)}, whose figures end early."
     evidence = evidence_of(lines, categories)
+    text = unlike_sentence(lines), evidence.text, *circumstances(lines[0]), *other_steps_sentences(lines)
     return Finding(
         decision_on(lines, categories),
-        sentences_text(unlike_sentence(lines), evidence.text, *circumstances(lines[0])),
+        sentences_text(*text, left_out if early else ""),
         tuple(link_to_broken_answers(lines)),
         evidence.details,
         caveat_on(lines[0]),

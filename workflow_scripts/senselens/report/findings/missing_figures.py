@@ -5,7 +5,7 @@ All other findings are about the figures that exist, and would mislead if they c
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from statistics import median, median_low
+from statistics import median_low
 
 from senselens.grouping import group_by
 from senselens.report.findings.order import Order, Ranked
@@ -23,14 +23,11 @@ CAUSES = (
 def early_end(curve: Sequence[Headline], checkpoints: Sequence[Subject]) -> Headline | None:
     """Return the last figure of a curve that ends before its run does.
 
-    A figure counts if it has at least half as many items as the curve began with. A task that is scored at
-    every fourth checkpoint has not ended until its next figure is overdue.
+    A task that is scored at every fourth checkpoint has not ended until its next figure is overdue.
     """
     places = {checkpoint: place for place, checkpoint in enumerate(checkpoints)}
-    curve = sorted(curve, key=lambda headline: places[headline.subject])
-    usual_items = median(headline.estimate.n for headline in curve[:3])
-    figures = {places[line.subject]: line for line in curve if 2 * line.estimate.n >= usual_items}
-    usual_interval = median_low([later - earlier for earlier, later in pairwise(figures)] or [1])
+    figures = {places[headline.subject]: headline for headline in curve}
+    usual_interval = median_low([later - earlier for earlier, later in pairwise(sorted(figures))] or [1])
     return figures[max(figures)] if max(figures) + usual_interval < len(checkpoints) else None
 
 
@@ -43,13 +40,10 @@ def what_is_missing(headlines: Sequence[Headline], verdicts: Verdicts) -> str:
     ends = [end for curve in curves.values() if (end := early_end(curve, checkpoints))]
     tasks = {end.scope.task for end in ends if not end.scope.category}
     ends = [end for end in ends if not (end.scope.category and end.scope.task in tasks)]
-    clauses = []
-    for last, alike in group_by(ends, lambda end: end.subject).items():
-        later = (
-            line for end in alike for line in curves[end.scope.key] if line.subject.position > last.position
-        )
-        lacks = "lacks over half of the items" if any(later) else "has no figure"
-        clauses.append(f"{lacks} on {where_text(end.scope for end in alike)} after {step_text(last)}")
+    clauses = [
+        f"has no figure on {where_text(end.scope for end in alike)} after {step_text(last)}"
+        for last, alike in group_by(ends, lambda end: end.subject).items()
+    ]
     if verdicts.newest(checkpoints[-1]) != checkpoints[-1]:
         clauses.append(f"has no figure after {step_text(checkpoints[-1])}")
     return ", and ".join(clauses)

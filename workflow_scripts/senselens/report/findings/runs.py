@@ -131,12 +131,11 @@ def best_point(best: BestCheckpoint, run: RunPart) -> Point:
     if best.candidates < run.checkpoint_count:
         by += f", among the {best.candidates} checkpoints that can be compared"
     if not best.last_against_best:
-        last = (
-            "its last checkpoint"
-            if best.last == run.newest
-            else f"{step_text(best.last)}, the last with that figure"
-        )
-        return Point(f"is best at {last}, {by}", is_minor=bool(run.open_breaks))
+        decision = f"is best at its last checkpoint, {by}"
+        if best.last != run.newest:
+            ends = f"has no later figure on {where_text([best.scope])}"
+            decision = f"is best at {step_text(best.last)}, {by}, but {ends}"
+        return Point(decision, is_minor=bool(run.open_breaks))
     decision = f"was best at {step_text(best.best)}, {by}"
     if best.is_last_worse:
         return loss_point(best, run, f"{decision}, and is worse {now_text(best, run)}")
