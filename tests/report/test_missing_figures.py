@@ -70,6 +70,35 @@ def test_a_task_that_is_scored_less_often_has_not_ended():
     assert overdue[0].startswith("run has no figure on code after step 900.")
 
 
+def test_a_task_that_is_scored_less_often_than_at_first_has_not_ended():
+    table = pd.concat(
+        [losses("code", ["a"]).query("step < 500 or step % 400 == 0"), losses("web", ["a"], seed=1)]
+    )
+    assert "may have diverged" not in " ".join(findings(table.query("step < 1500")))
+
+
+def test_no_seed_is_left_out_for_being_further_than_another():
+    for seed, name in enumerate(["old-s0", "old-s1", "new-s0", "new-s1"]):
+        table = pd.concat(
+            [losses("t", ["a"], seed=seed).query("step in [100, 800]"), losses("u", ["a"], seed=seed)]
+        )
+        table[table["step"] <= (1000 if name == "new-s1" else 1600)].to_csv(f"{name}.csv", index=False)
+    assert "its other seeds" not in str(compare("old-s*", "new-s*").json["not_compared"])
+
+
+def test_items_that_have_another_metric_are_not_missing():
+    for name, right in {"old": 60, "new": 20}.items():
+        metrics = ["acc"] * 80 + ["f1"] * 60 + ["rouge"] * 60
+        columns = {
+            "task": "t",
+            "item": range(200),
+            "metric": metrics,
+            "value": [int(n < right) for n in range(200)],
+        }
+        pd.DataFrame(columns).to_csv(f"{name}.csv", index=False)
+    assert compare("old.csv", "new.csv").json["findings"][0].startswith("new is worse than old on t")
+
+
 def test_one_larger_evaluation_makes_no_other_incomplete():
     table = losses(domains=["web"], count=100)
     table = table[(table["step"] == 800) | (table.index % 100 < 40)]
@@ -119,6 +148,6 @@ def test_seeds_that_lose_one_task_early_do_not_turn_the_verdict_on_their_group(d
         table.to_csv(f"{name}.csv", index=False)
     summary = compare("old-s*", "new-s*").json
     (verdict,) = (text for text in summary["findings"] if "than old" in text)
-    assert verdict.startswith("new is worse than old") and "better" not in verdict
-    assert ("This leaves out t and the average" in verdict) == (len(diverged) == 3)
+    assert verdict.startswith("new is worse than old")
+    assert ("but better on t" in verdict) == ("On t, it goes by step 300." in verdict) == (len(diverged) == 3)
     assert ("counts by its other seeds" in str(summary["not_compared"])) == (len(diverged) == 1)

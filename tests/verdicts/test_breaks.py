@@ -183,3 +183,12 @@ def test_a_large_break_leads_although_a_small_one_came_first():
 def test_a_jump_stays_a_break_when_a_slide_follows_it(count):
     verdicts = text_run(count, lambda at, domain: 0.5 + 0.12 * (at - 8) if at >= 8 else 0)
     assert findings(verdicts)[0].startswith("run broke at step 800 on text")
+
+
+def test_a_wide_gap_between_checkpoints_is_no_jump_in_a_slide():
+    world = TextWorld(np.random.default_rng(0))
+    world.series(
+        "run", [*range(100, 1500, 100), 2000, 2100, 2200], lambda step, domain: abs(step - 1000) / 2000
+    )
+    first = findings(world.verdicts(MARGINS))[0]
+    assert "got worse gradually" in first and "broke" not in first

@@ -182,12 +182,12 @@ def logged_evaluation(
             groups=lines["group"][rows] if "group" in lines else None,
             weights=weights if outcomes.weights is None else outcomes.weights,
         )
+    with_value = len(set[int]().union(*(outcomes.values.index for outcomes in measures.values())))
+    if 2 * with_value < len(logged):  # The few that are left would be no fair sample.
+        raise NotApplicable(f"only {with_value:,} of its {len(logged):,} items have a value that is a number")
     if (scored := len(measures[metric].values)) < len(logged):
-        shortfall = f"only {scored:,} of its {len(logged):,} items have a value"
-        shortfall += "" if metric == "value" else f" for {metric}"
-        if 2 * scored < len(logged):  # The few that are left would be no fair sample.
-            raise NotApplicable(f"{shortfall}, as after a run has diverged")
-        cautions.append(shortfall)
+        of_metric = "" if metric == "value" else f" for {metric}"
+        cautions.append(f"only {scored:,} of its {len(logged):,} items have a value{of_metric}")
     departures, conditions = list(task.departures), dict(task.conditions)
     if len(logged) < len(task.items):
         departures.append(f"only {len(logged):,} of the log's items are in the study")

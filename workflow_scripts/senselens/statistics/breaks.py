@@ -5,9 +5,10 @@ A checkpoint goes by its place in the curve here. Gap 5 lies between the checkpo
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import median
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import stdtr
 
 from senselens.statistics.compare import difference_over_items
@@ -48,19 +49,28 @@ def variance_factor(count: int) -> float:
     return (MEDIAN_FACTOR if count > 2 else 1) / count
 
 
-def steps_in(losses: Sequence[float]) -> list[float]:
-    return [new - old for old, new in pairwise(losses)]
+class Rise(NamedTuple):
+    """The losses from the last good checkpoint of a drop to the next drop, with their positions."""
 
+    losses: Sequence[float]
+    positions: Sequence[float]
 
-def stands_out(steps: Sequence[float], place: int) -> bool:
-    """Return whether one step is over three times the mean of the others."""
-    return steps[place] > 3 * fmean([*steps[:place], *steps[place + 1 :]])
+    @property
+    def total(self) -> float:
+        return self.losses[-1] - self.losses[0]
 
+    def stands_out(self, number: int) -> bool:
+        """Return whether one gap rises over three times as much as the others, also for its width."""
+        rises = np.diff(self.losses)
+        slopes = rises / np.diff(self.positions)
+        return all(sizes[number] > 3 * np.delete(sizes, number).mean() for sizes in (rises, slopes))
 
-def begins_gradually(losses: Sequence[float]) -> bool:
-    """Return whether the first step of a rise is under a third of it, and does not stand out."""
-    steps = steps_in(losses)
-    return len(steps) > 2 and 3 * max(0, steps[0]) < sum(steps) and not stands_out(steps, 0)
+    @property
+    def is_gradual(self) -> bool:
+        """Whether its first gap has under a third of it, and does not stand out."""
+        if len(self.losses) <= LASTING_CHECKPOINTS:
+            return False
+        return 3 * max(0, self.losses[1] - self.losses[0]) < self.total and not self.stands_out(0)
 
 
 class DropFinder:
@@ -150,6 +160,10 @@ class DropFinder:
             return True
         return remaining < size / 2 and self.shift(before, after).p >= SIGNIFICANCE_LEVEL
 
+    def rise(self, start: int, next_start: int) -> Rise:
+        positions = list(self.curve.positions if self.curve else range(len(self.losses)))
+        return Rise(self.losses[start - 1 : next_start], positions[start - 1 : next_start])
+
     def drop_at(self, start: int, window: int, next_start: int) -> Drop:
         """Return the drop that starts at a checkpoint, judged by up to `window` checkpoints on each side."""
         before, after = self.sides(start, window)
@@ -157,17 +171,16 @@ class DropFinder:
         later = range(start + 1, len(self.losses))
         end = next((place for place in later if self.is_back(before, place, size.value)), None)
         remaining = self.losses[-1] - self.losses[start - 1]
-        is_gradual = end is None and begins_gradually(self.losses[start - 1 : next_start])
+        is_gradual = end is None and self.rise(start, next_start).is_gradual
         return Drop(start, end, self.shift(*self.sides(start, 1)), remaining, is_gradual)
 
     def jumps_in_slide(self, start: int, next_start: int) -> Iterator[int]:
         """Yield the checkpoints within a slide at which a third of its loss came at once, and stayed."""
-        losses = self.losses[start - 1 : next_start]
-        if begins_gradually(losses):
-            for place in range(1, len(losses) - 1):
-                lasting_rise = min(self.losses[start + place :]) - losses[place]
-                if 3 * lasting_rise > losses[-1] - losses[0] and stands_out(steps_in(losses), place):
-                    yield start + place
+        if (rise := self.rise(start, next_start)).is_gradual:
+            for place in range(start + 1, next_start):
+                lasting = min(self.losses[place:]) - self.losses[place - 1]
+                if 3 * lasting > rise.total and rise.stands_out(place - start):
+                    yield place
 
     def drops(self, error_rate: float, worse_neighbours: Collection[int]) -> list[Drop]:
         """Return the breaks and the spikes, in order.

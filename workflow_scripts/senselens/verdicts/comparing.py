@@ -76,24 +76,27 @@ class Comparer:
             )
 
     def seeds_with_figure(self, subject: Subject, key: MetricKey) -> list[Seed]:
-        """Return, for each of the subject's seeds that has this figure, the models that have it.
-
-        A seed that has it only early in its run is left out, unless all are like that. It would pull its
-        whole group back to an early step on this figure, but not on the others.
-        """
+        """Return, for each of the subject's seeds that has this figure, the models that have it."""
         seeds: list[Seed] = []
         for first, *_ in self.lineup.seeds_of(subject):
             if subject.is_seed_mean and first.run:
                 seeds.append(self.curves.comparable_checkpoints(first.run, key))
             elif self.index.outcomes(first, key):
                 seeds.append([first])
-        seeds = [seed for seed in seeds if seed]
-        return [seed for seed in seeds if self.reaches_last_third(seed[-1])] or seeds
+        return self.without_early_ends([seed for seed in seeds if seed])
 
-    def reaches_last_third(self, model: Subject) -> bool:
-        """Return whether a checkpoint lies in the last third of those of its run that have any figure."""
-        run = self.lineup.runs[model.run] if model.run else [model]
-        return model in run[int(LAST_PART * len(run)) - 1 :]
+    def without_early_ends(self, seeds: Sequence[Seed]) -> list[Seed]:
+        """Return the seeds, less those whose figure ends over a third earlier than that of another seed.
+
+        Such a seed would pull its whole group back to an early step on this figure, but not on the others.
+        Only the steps that all the runs have reached count here, so a seed that is just slow stays.
+        """
+        ends = [self.lineup.runs[seed[-1].run][-1].position for seed in seeds if seed[-1].run]
+        if len(ends) < 2:
+            return list(seeds)
+        reached = (model.position for model in chain(*seeds) if model.run and model.position <= min(ends))
+        earliest_end = LAST_PART * max(reached, default=0)
+        return [seed for seed in seeds if not seed[-1].run or seed[-1].position >= earliest_end]
 
     def at_like_progress(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Return the checkpoints by which each seed counts, so that all are trained about equally long.

@@ -6,7 +6,7 @@ from itertools import chain
 
 from senselens.grouping import group_by
 from senselens.results.subjects import Subject
-from senselens.verdicts.comparing import CannotCompare, Compared, Comparer
+from senselens.verdicts.comparing import CannotCompare, Compared, Comparer, Seed
 from senselens.verdicts.index import MetricKey
 from senselens.verdicts.pairs import wanted_pairs
 
@@ -62,6 +62,14 @@ def by_reason(
     ]
 
 
+def is_missing(comparer: Comparer, seed: Seed, mean: Subject, key: MetricKey) -> bool:
+    """Return whether a seed lacks a figure, or has it too early to count. A copied seed is not missing."""
+    with_figure = {model for model in seed if comparer.index.outcomes(model, key)}
+    is_listed = not with_figure.isdisjoint(chain(*comparer.lineup.seeds_of(mean)))
+    counts = not with_figure.isdisjoint(chain(*comparer.seeds_with_figure(mean, key)))
+    return not with_figure or (is_listed and not counts)
+
+
 def missing_seeds(
     comparer: Comparer, mean: Subject, other: Subject, keys: Iterable[MetricKey]
 ) -> Iterator[NotCompared]:
@@ -72,10 +80,7 @@ def missing_seeds(
         when = " late in its run" if seed[-1].run else ""
         reason = f"it has no scores there{when}, so {mean.label()} counts by its other seeds"
         lacking = (
-            key
-            for key in keys
-            if is_planned(comparer, seed, key)
-            and not any(counting[-1] in seed for counting in comparer.seeds_with_figure(mean, key))
+            key for key in keys if is_planned(comparer, seed, key) and is_missing(comparer, seed, mean, key)
         )
         yield from by_reason(seed[-1], other, ((key, reason) for key in lacking))
 

@@ -76,6 +76,15 @@ def last_position(line: Change) -> float:
     return min((side.steps.last.position for side in (line.first, line.second) if side.steps), default=0)
 
 
+def without_early_means(lines: Sequence[Change]) -> list[Change]:
+    """Return a pair's lines, less any mean that exists only early in the training, as one task ends there.
+
+    Such a mean would lead the finding, although it does not tell where the two stand now.
+    """
+    end = max(map(last_position, lines))
+    return [line for line in lines if not line.scope.is_mean or last_position(line) >= LAST_PART * end]
+
+
 def other_steps_sentences(lines: Sequence[Change]) -> Iterator[str]:
     """Yield the tasks on which other checkpoints count than on the first line."""
     others = (line for line in lines if line.first.steps != lines[0].first.steps)
@@ -135,20 +144,13 @@ def caveat_on(pair: Change) -> str:
 
 
 def on_pair(lines: Sequence[Change], categories: Sequence[Change]) -> Finding:
-    """Return the finding on one pair, from its lines on one part of the study.
-
-    A line from early in the training is left out, because it does not tell where the two stand now.
-    """
-    end = max(map(last_position, lines))
-    early = [line for line in lines if last_position(line) < LAST_PART * end]
-    lines = sorted((line for line in lines if line not in early), key=last_position, reverse=True)
-    categories = [line for line in categories if last_position(line) >= LAST_PART * end]
-    left_out = f"This leaves out {where_text(line.scope for line in early)}, whose figures end early."
+    """Return the finding on one pair, from its lines on one part of the study."""
+    lines = sorted(lines, key=last_position, reverse=True)
     evidence = evidence_of(lines, categories)
     text = unlike_sentence(lines), evidence.text, *circumstances(lines[0]), *other_steps_sentences(lines)
     return Finding(
         decision_on(lines, categories),
-        sentences_text(*text, left_out if early else ""),
+        sentences_text(*text),
         tuple(link_to_broken_answers(lines)),
         evidence.details,
         caveat_on(lines[0]),
@@ -209,7 +211,8 @@ def on_changes(verdicts: Verdicts) -> Iterator[Ranked]:
         verdicts.category_changes, lambda line: (line.subject, line.reference, line.scope.key.whole_task)
     )
     pairs_with_finding, with_few_items = set(), list[Change]()
-    for lines in group_by_part(changes, lambda line: (line.subject, line.reference)):
+    by_pair_and_part = group_by_part(changes, lambda line: (line.subject, line.reference))
+    for lines in map(without_early_means, by_pair_and_part):
         categories = [
             category
             for line in lines
