@@ -75,6 +75,8 @@ def test_a_task_that_is_scored_less_often_than_at_first_has_not_ended():
         [losses("code", ["a"]).query("step < 500 or step % 400 == 0"), losses("web", ["a"], seed=1)]
     )
     assert "may have diverged" not in " ".join(findings(table.query("step < 1500")))
+    once_so_far = table.query("step < 800 and (task == 'web' or step == 400)")
+    assert "may have diverged" not in " ".join(findings(once_so_far))
 
 
 def test_no_seed_is_left_out_for_being_further_than_another():

@@ -87,10 +87,10 @@ def without_early_means(lines: Sequence[Change]) -> list[Change]:
 
 def other_steps_sentences(lines: Sequence[Change]) -> Iterator[str]:
     """Yield the tasks on which other checkpoints count than on the first line."""
-    others = (line for line in lines if line.first.steps != lines[0].first.steps)
-    for steps, alike in group_by(others, lambda line: line.first.steps).items():
+    by_steps = group_by(lines, lambda line: steps_text(line.first.steps) if line.first.steps else "")
+    for steps, alike in list(by_steps.items())[1:]:
         if steps:
-            yield f"On {where_text(line.scope for line in alike)}, it goes by {steps_text(steps)}."
+            yield f"On {where_text(line.scope for line in alike)}, it goes by {steps}."
 
 
 def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:

@@ -27,7 +27,7 @@ def early_end(curve: Sequence[Headline], checkpoints: Sequence[Subject]) -> Head
     """
     places = {checkpoint: place for place, checkpoint in enumerate(checkpoints)}
     figures = {places[headline.subject]: headline for headline in curve}
-    intervals = [later - earlier for earlier, later in pairwise(sorted(figures))] or [1]
+    intervals = [later - earlier for earlier, later in pairwise([-1, *sorted(figures)])]
     usual_interval = max(median_low(intervals), intervals[-1])  # A task may be scored less often by now.
     return figures[max(figures)] if max(figures) + usual_interval < len(checkpoints) else None
 
