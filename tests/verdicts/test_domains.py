@@ -1,5 +1,6 @@
 """Verdicts on each domain of text and each category of questions."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -33,6 +34,44 @@ def test_a_domain_that_goes_against_the_whole_gets_a_verdict_and_leads_the_findi
     assert findings(verdicts)[0].startswith(
         "b is worse than a on the domain code of text, but better on the domain math of text."
     )
+
+
+def two_mixes(change_on_math, change_elsewhere):
+    world = TextWorld(np.random.default_rng(0))
+    for seed in range(3):
+        world.model(f"a.s{seed}", group="a")
+    for seed in range(3):
+        world.model(
+            f"b.s{seed}", lambda name: change_on_math if name == "math" else change_elsewhere, group="b"
+        )
+    return findings(world.verdicts(MARGINS))[0]
+
+
+@pytest.mark.parametrize(("sign", "verdict", "verb"), [(-1, "better", "fell"), (1, "worse", "rose")])
+@pytest.mark.parametrize("change_elsewhere", [0, 0.15])
+def test_the_domain_that_moves_the_whole_is_named(sign, verdict, verb, change_elsewhere):
+    finding = two_mixes(sign * 0.6, sign * change_elsewhere)
+    assert finding.startswith(f"b is {verdict} than a on text, especially on the domain math")
+    overall, on_math = (
+        float(re.search(rf"{place}, bits per byte {verb} by ([\d.]+)", finding)[1])
+        for place in ("Overall", "On the domain math of text")
+    )
+    assert (overall, on_math) == pytest.approx(((0.6 + 4 * change_elsewhere) / 5, 0.6), abs=0.04)
+
+
+def test_no_domain_is_named_when_all_change_alike():
+    finding = two_mixes(-0.2, -0.2)
+    assert finding.startswith("b is better than a on text.") and "domain" not in finding
+
+
+def test_luck_seldom_makes_one_of_many_domains_stand_out():
+    draw, named = np.random.default_rng(0), 0
+    for _ in range(20):
+        world = TextWorld(draw, wobble=0, domains=[f"part{number}" for number in range(50)])
+        world.model("a")
+        world.model("b", lambda _: -0.1)
+        named += "especially" in findings(world.verdicts(MARGINS))[0]
+    assert named <= 2
 
 
 def test_domains_are_corrected_for_their_number_and_leave_the_test_of_the_whole_as_it_is():

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from senselens.grouping import group_by
 from senselens.results.manifest import Margins
 from senselens.statistics.compare import Comparison
-from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Mean, holm
+from senselens.statistics.intervals import SIGNIFICANCE_LEVEL, Mean, Z, holm
 from senselens.statistics.metrics import Direction, is_rate, sign_of_gain
 from senselens.statistics.noise import Noise
 
@@ -61,6 +61,14 @@ class Difference:
     def is_unclear_only_when_corrected(self) -> bool:
         """Whether the interval excludes 0, although the corrected p does not rule out noise."""
         return self.verdict == UNCLEAR and self.low * self.high > 0 and self.p_holm >= SIGNIFICANCE_LEVEL
+
+    def is_clearly_larger_than(self, size: float, candidates: int) -> bool:
+        """Return whether the interval lies beyond this size, even as the largest of so many candidates.
+
+        The interval is widened by Bonferroni's correction, because some candidate is large by luck.
+        """
+        half_width = (self.high - self.low) / 2 * ndtri(1 - SIGNIFICANCE_LEVEL / 2 / candidates) / Z
+        return bool(abs(self.difference) - half_width > size)
 
     def mirrored(self) -> "Difference":
         """Return the same result with the two sides swapped."""

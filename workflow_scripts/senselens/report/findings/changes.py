@@ -13,6 +13,7 @@ from senselens.report.findings.summing_up import (
     has_verdict,
     hidden_by_the_whole,
     is_decided,
+    leading_category,
     on_part,
     on_tasks,
     overall_lines,
@@ -114,6 +115,8 @@ def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:
     where += by_measure([line for line in summaries if line.difference.verdict == verdict], summaries)
     if verdict == SAME:
         return f"{first} is as good as {second}{where}"
+    for category in leading_category(summaries[0], categories):
+        where += f", especially on {where_text([category.scope]).removesuffix(f' of {category.scope.task}')}"
     exceptions = [" ".join(words) for words in hidden.items()] + [
         f"{line.difference.verdict} by {line.scope.measure}"
         for line in filter(is_decided, summaries)

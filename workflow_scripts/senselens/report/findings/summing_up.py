@@ -205,16 +205,36 @@ def loss_outside_the_mean(lines: Sequence[Judged]) -> list[Judged]:
     return by_size(line for line in outside if line.difference.verdict == WORSE)[:1]
 
 
+def leading_category(line: Judged, categories: Sequence[Judged]) -> list[Judged]:
+    """Return the category in which a pair differs the most, if it differs clearly more than its task.
+
+    `line` is the pair's line on the task, whose verdict the category must share. It is not enough that no
+    other category reaches a verdict, because that can be luck.
+    """
+    if not (isinstance(line, Change) and is_decided(line)):
+        return []
+    of_task = [category for category in categories if category.scope.key.whole_task == line.scope.key]
+    return by_size(
+        category
+        for category in of_task
+        if category.difference.verdict == line.difference.verdict
+        and category.difference.is_clearly_larger_than(abs(line.difference.difference), len(of_task))
+    )[:1]
+
+
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
     """Return the numbers of the leading measure, and of whatever goes against it. The rest are details."""
     summaries: list[Judged] = overall_lines(lines)
     hidden = hidden_by_the_whole(lines, categories)
     leading: list[Judged] = leading_lines(summaries)
     is_whole_decided = any(map(is_decided, summaries))
-    of_whole = [overall_sentence(line, lines, "overall, " if hidden else "") for line in leading]
-    of_places = [place_sentence(alike[0]) for alike in hidden.values()]
-    of_places += map(place_sentence, source_of_a_loss(lines))
-    of_places += map(place_sentence, [] if WORSE in hidden else loss_outside_the_mean(lines))
+    standing_out = [category for line in summaries[:1] for category in leading_category(line, categories)]
+    start = "overall, " if hidden or standing_out else ""
+    of_whole = [overall_sentence(line, lines, start) for line in leading]
+    places = [alike[0] for alike in hidden.values()] + source_of_a_loss(lines)
+    places += [] if WORSE in hidden else loss_outside_the_mean(lines)
+    places += [category for line in places for category in leading_category(line, categories)]
+    of_places = list(dict.fromkeys(map(place_sentence, standing_out + places)))
     pairs: list[Judged] = [line for line in summaries if isinstance(line, Change)]
     if not (hidden or is_whole_decided):
         of_whole += (what_would_settle(line.difference, line.scope) for line in pairs if line in leading)
