@@ -151,5 +151,52 @@ def test_seeds_that_lose_one_task_early_do_not_turn_the_verdict_on_their_group(d
     summary = compare("old-s*", "new-s*").json
     (verdict,) = (text for text in summary["findings"] if "than old" in text)
     assert verdict.startswith("new is worse than old")
-    assert ("but better on t" in verdict) == ("On t, it goes by step 300." in verdict) == (len(diverged) == 3)
+    assert "better" not in verdict
+    assert ("This leaves out t, whose figures end early." in verdict) == (len(diverged) == 3)
     assert ("counts by its other seeds" in str(summary["not_compared"])) == (len(diverged) == 1)
+
+
+@pytest.mark.parametrize(
+    ("nan_where", "last_step"), [("step > 500 and step != 1100", "1,100"), ("step != 900", "900")]
+)
+def test_a_failed_evaluation_ends_a_curve_however_rare_its_figures_were(nan_where, last_step):
+    table = pd.concat([losses("code", ["a"]), losses("web", ["a"], seed=1)], ignore_index=True)
+    first = findings(table, f"task == 'code' and {nan_where}")[0]
+    assert first.startswith(f"run has no figure on code after step {last_step}.")
+
+
+def verdict_on_groups(change, nan_where, diverged=("new-s0", "new-s1", "new-s2")):
+    """Return the finding on three new seeds, whose losses differ by `change`, against three old ones."""
+    for seed, name in enumerate(f"{way}-s{number}" for way in ("old", "new") for number in range(3)):
+        table = pd.concat([losses("t", seed=seed), losses("u", ["a"], seed=10 + seed)], ignore_index=True)
+        table["value"] += table.eval(change) * name.startswith("new")
+        table.loc[table.eval(nan_where) & (name in diverged), "value"] = np.nan
+        table.to_csv(f"{name}.csv", index=False)
+    (verdict,) = (text for text in compare("old-s*", "new-s*").json["findings"] if " old" in text[:30])
+    return verdict
+
+
+def test_a_seed_that_diverges_on_all_tasks_does_not_pull_its_group_back():
+    verdict = verdict_on_groups("(step - 600) / 5000", "step > 300", ["new-s0"])
+    assert verdict.startswith("new is worse than old") and "step 300" not in verdict
+
+
+@pytest.mark.parametrize(
+    ("part", "words"), [("task == 't'", "t"), ("category == 'code'", "the category code of t")]
+)
+def test_an_early_gain_is_left_out_and_an_early_loss_is_told_with_its_step(part, words):
+    gain = verdict_on_groups(f"-0.5 * ({part})", f"{part} and step > 300")
+    assert gain.startswith("new is as good as old") and f"This leaves out {words}, whose figures end" in gain
+    loss = verdict_on_groups(f"0.5 * ({part})", f"{part} and step > 300")
+    assert loss.startswith("new is worse than old") and f"On {words}, it goes by step 300." in loss
+
+
+def test_a_second_metric_does_not_make_up_for_missing_values():
+    for name, with_value in {"old": 200, "new": 30}.items():
+        accuracy = [n % 2 if n < with_value else np.nan for n in range(200)]
+        columns = {"item": [*range(200)] * 2, "metric": np.repeat(["acc", "f1"], 200)}
+        pd.DataFrame(columns).assign(task="t", value=accuracy + [0.5] * 200).to_csv(
+            f"{name}.csv", index=False
+        )
+    results = compare("old.csv", "new.csv")
+    assert "only 30 of its 200 items have a value for acc" in results.printed and results.changes.empty

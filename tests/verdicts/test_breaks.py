@@ -192,3 +192,11 @@ def test_a_wide_gap_between_checkpoints_is_no_jump_in_a_slide():
     )
     first = findings(world.verdicts(MARGINS))[0]
     assert "got worse gradually" in first and "broke" not in first
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_narrow_gap_between_checkpoints_does_not_hide_a_jump_in_a_slide(seed):
+    world = TextWorld(np.random.default_rng(seed))
+    steps = [*range(100, 1800, 100), 1701]
+    world.series("run", steps, lambda step, domain: 0.0006 * max(0, step - 900) + (step >= 1600))
+    assert "broke at step 1,600 on text" in findings(world.verdicts(MARGINS))[0]

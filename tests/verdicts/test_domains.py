@@ -59,6 +59,13 @@ def test_the_domain_that_moves_the_whole_is_named(sign, verdict, verb, change_el
     assert (overall, on_math) == pytest.approx(((0.6 + 4 * change_elsewhere) / 5, 0.6), abs=0.04)
 
 
+def test_two_domains_that_move_the_whole_are_both_named():
+    world = TextWorld(np.random.default_rng(0), wobble=0)
+    world.model("a")
+    world.model("b", lambda name: {"code": 0.5, "math": 0.45}.get(name, 0))
+    assert "especially on the domains code and math." in findings(world.verdicts(MARGINS))[0]
+
+
 def test_no_domain_is_named_when_all_change_alike():
     finding = two_mixes(-0.2, -0.2)
     assert finding.startswith("b is better than a on text.") and "domain" not in finding

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from senselens.results.stored import StoredScores
+from senselens.results.stored import NOT_STORED, StoredScores
 from senselens.results.subjects import Label, Subject
 from senselens.statistics.metrics import Direction, is_rate
 
@@ -99,6 +99,16 @@ class Manifest:
     def bases(self) -> dict[str, str]:
         """Return the name of each fine-tuned model's base."""
         return {name: subject.fine_tune.base for name, subject in self.subjects.items() if subject.fine_tune}
+
+    @property
+    def attempted(self) -> set[tuple[str, str]]:
+        """Return each model and task whose evaluation was tried. Stored results may have skipped a task."""
+        planned = {(model, task) for model, tasks in self.planned.items() for task in tasks}
+        return planned - {
+            (case.model, case.scores.task)
+            for case in self.stored
+            if case.scores.missing_because == NOT_STORED
+        }
 
     def study_shots(self, task: str, shots: int) -> int:
         """Return the number in the config's `shots` under which an evaluation stands.

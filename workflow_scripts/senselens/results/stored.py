@@ -9,6 +9,7 @@ from senselens.results.subjects import Unit
 Format = Literal["evaluator", "lm-eval", "inspect", "table"]
 # As the value of a condition: there was no such thing, or there was one whose text is not known.
 ABSENT, UNKNOWN = "none", "unknown"
+NOT_STORED = "its stored results have no scores on this task"
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,13 @@ def headline_among(measures: Mapping[str, Outcomes], wanted: Sequence[str]) -> s
     return next((name for name in in_order if name in usable), "")
 
 
+def count_missing(logged: ByRow, measures: Mapping[str, Outcomes], metric: str) -> int:
+    """Return how many items lack a value for a metric. Those that go by other metrics do not lack it."""
+    with_any_value = set[int]().union(*(outcomes.values.index for outcomes in measures.values()))
+    without_value = logged.keys() - set(measures[metric].values.index)
+    return sum(metric in logged[row].values or row not in with_any_value for row in without_value)
+
+
 def answers_of(
     logged: ByRow, items: Mapping[int, Item], outcomes: Outcomes, graded: Graded | None, keeps_text: bool
 ) -> pd.DataFrame:
@@ -182,12 +189,12 @@ def logged_evaluation(
             groups=lines["group"][rows] if "group" in lines else None,
             weights=weights if outcomes.weights is None else outcomes.weights,
         )
-    with_value = len(set[int]().union(*(outcomes.values.index for outcomes in measures.values())))
-    if 2 * with_value < len(logged):  # The few that are left would be no fair sample.
-        raise NotApplicable(f"only {with_value:,} of its {len(logged):,} items have a value that is a number")
     if (scored := len(measures[metric].values)) < len(logged):
-        of_metric = "" if metric == "value" else f" for {metric}"
-        cautions.append(f"only {scored:,} of its {len(logged):,} items have a value{of_metric}")
+        shortfall = f"only {scored:,} of its {len(logged):,} items have a value"
+        shortfall += "" if metric == "value" else f" for {metric}"
+        if scored < count_missing(logged, measures, metric):  # The few that are left would be no fair sample.
+            raise NotApplicable(shortfall)
+        cautions.append(shortfall)
     departures, conditions = list(task.departures), dict(task.conditions)
     if len(logged) < len(task.items):
         departures.append(f"only {len(logged):,} of the log's items are in the study")

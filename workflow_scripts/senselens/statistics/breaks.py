@@ -61,14 +61,14 @@ class Rise(NamedTuple):
 
     def stands_out(self, number: int) -> bool:
         """Return whether one gap rises over three times as much as the others, also for its width."""
-        rises = np.diff(self.losses)
-        slopes = rises / np.diff(self.positions)
-        return all(sizes[number] > 3 * np.delete(sizes, number).mean() for sizes in (rises, slopes))
+        rises, widths = np.diff(self.losses), np.diff(self.positions)
+        usual_rise, usual_width = (np.delete(sizes, number).mean() for sizes in (rises, widths))
+        return bool(rises[number] > 3 * usual_rise * max(1, widths[number] / usual_width))
 
     @property
     def is_gradual(self) -> bool:
         """Whether its first gap has under a third of it, and does not stand out."""
-        if len(self.losses) <= LASTING_CHECKPOINTS:
+        if len(self.losses) <= 3:  # Two gaps are too few to tell.
             return False
         return 3 * max(0, self.losses[1] - self.losses[0]) < self.total and not self.stands_out(0)
 

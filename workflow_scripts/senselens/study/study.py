@@ -13,7 +13,7 @@ from senselens.models.sizes import estimate_billions
 from senselens.models.spec import ModelSpec, PrecisionSetting
 from senselens.models.training_run import TrainingFolder
 from senselens.results.manifest import Setting, StoredCase
-from senselens.results.stored import StoredModel, StoredScores
+from senselens.results.stored import NOT_STORED, StoredModel, StoredScores
 from senselens.results.subjects import Checkpoint, FineTune, SeedGroup, Subject
 from senselens.statistics.metrics import BITS
 from senselens.study import entries
@@ -34,7 +34,6 @@ from senselens.tasks.spec import Size, TaskSpec
 from senselens.tasks.splits import measured_part
 
 TRAIN_A_COPY = "To train {} further, copy its folder out of results/, and list that under `models`."
-NOT_STORED = "its stored results have no scores on this task"
 LEAST_BILLIONS = 0.0003  # about the size of tiny-neo
 
 

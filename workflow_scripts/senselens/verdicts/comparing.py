@@ -89,9 +89,11 @@ class Comparer:
         """Return the seeds, less those whose figure ends over a third earlier than that of another seed.
 
         Such a seed would pull its whole group back to an early step on this figure, but not on the others.
-        Only the steps that all the runs have reached count here, so a seed that is just slow stays.
+        Only the steps that all the runs have reached count here, with or without a figure, so a seed that is
+        just slow stays.
         """
-        ends = [self.lineup.runs[seed[-1].run][-1].position for seed in seeds if seed[-1].run]
+        runs = self.lineup.runs | self.planned.runs
+        ends = [runs[seed[-1].run][-1].position for seed in seeds if seed[-1].run]
         if len(ends) < 2:
             return list(seeds)
         reached = (model.position for model in chain(*seeds) if model.run and model.position <= min(ends))

@@ -51,6 +51,9 @@ class Verdicts:
     formats: list[FormatChange]
     coverage: Coverage  # of the gate
     without_figure: list[Subject]  # the checkpoints that the study plans, and that have no figure on any task
+    failed_tasks: dict[
+        str, list[str]
+    ]  # by model, those on which its evaluation was tried, and gave no figure
     unanswered: int  # the evaluations that have only predictions, because their items have no answers
 
     @cached_property
@@ -95,6 +98,15 @@ class Verdicts:
         return failures_among(changes, self.breaks, trends, self.best_checkpoints)
 
 
+def find_failed_tasks(evaluations: Sequence[Evaluation], manifest: Manifest) -> dict[str, list[str]]:
+    """Return by model the tasks that were tried, and gave no evaluation."""
+    failed = manifest.attempted - {(evaluation.subject.name, evaluation.task) for evaluation in evaluations}
+    return {
+        model: [task for task in tasks if (model, task) in failed]
+        for model, tasks in manifest.planned.items()
+    }
+
+
 def judge_study(
     evaluations: Sequence[Evaluation], manifest: Manifest
 ) -> tuple[Verdicts, list[AgainstBaseline]]:
@@ -137,6 +149,7 @@ def judge_study(
         without_figure=[
             model for model in chain(*comparer.planned.runs.values()) if model not in comparer.lineup.subjects
         ],
+        failed_tasks=find_failed_tasks(evaluations, manifest),
         unanswered=sum(evaluation.has_accuracy and not evaluation.measures for evaluation in evaluations),
     )
     return verdicts, baselines

@@ -13,7 +13,7 @@ from senselens.report.findings.summing_up import (
     has_verdict,
     hidden_by_the_whole,
     is_decided,
-    leading_category,
+    leading_categories,
     on_part,
     on_tasks,
     overall_lines,
@@ -77,13 +77,13 @@ def last_position(line: Change) -> float:
     return min((side.steps.last.position for side in (line.first, line.second) if side.steps), default=0)
 
 
-def without_early_means(lines: Sequence[Change]) -> list[Change]:
-    """Return a pair's lines, less any mean that exists only early in the training, as one task ends there.
+def is_outdated(line: Change, end: float) -> bool:
+    """Return whether a line is from too early in the training to tell where a pair stands at `end`.
 
-    Such a mean would lead the finding, although it does not tell where the two stand now.
+    A loss on a task or a category is told even so, because it fails the gate.
     """
-    end = max(map(last_position, lines))
-    return [line for line in lines if not line.scope.is_mean or last_position(line) >= LAST_PART * end]
+    is_loss = line.difference.verdict == WORSE and not line.scope.is_mean
+    return last_position(line) < LAST_PART * end and not is_loss
 
 
 def other_steps_sentences(lines: Sequence[Change]) -> Iterator[str]:
@@ -115,8 +115,8 @@ def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:
     where += by_measure([line for line in summaries if line.difference.verdict == verdict], summaries)
     if verdict == SAME:
         return f"{first} is as good as {second}{where}"
-    for category in leading_category(summaries[0], categories):
-        where += f", especially on {where_text([category.scope]).removesuffix(f' of {category.scope.task}')}"
+    if standing_out := [line.scope for line in leading_categories(summaries[0], categories)]:
+        where += f", especially on {where_text(standing_out).removesuffix(f' of {standing_out[0].task}')}"
     exceptions = [" ".join(words) for words in hidden.items()] + [
         f"{line.difference.verdict} by {line.scope.measure}"
         for line in filter(is_decided, summaries)
@@ -146,11 +146,14 @@ def caveat_on(pair: Change) -> str:
     )
 
 
-def on_pair(lines: Sequence[Change], categories: Sequence[Change]) -> Finding:
-    """Return the finding on one pair, from its lines on one part of the study."""
+def on_pair(lines: Sequence[Change], categories: Sequence[Change], outdated: Sequence[Change]) -> Finding:
+    """Return the finding on one pair, from its lines on one part of the study. `outdated` are only named."""
     lines = sorted(lines, key=last_position, reverse=True)
     evidence = evidence_of(lines, categories)
-    text = unlike_sentence(lines), evidence.text, *circumstances(lines[0]), *other_steps_sentences(lines)
+    text = [unlike_sentence(lines), evidence.text, *circumstances(lines[0])]
+    text += other_steps_sentences([*lines, *filter(is_decided, categories)])
+    if left_out := [line.scope for line in on_tasks(outdated)]:
+        text.append(f"This leaves out {where_text(left_out)}, whose figures end early.")
     return Finding(
         decision_on(lines, categories),
         sentences_text(*text),
@@ -214,15 +217,19 @@ def on_changes(verdicts: Verdicts) -> Iterator[Ranked]:
         verdicts.category_changes, lambda line: (line.subject, line.reference, line.scope.key.whole_task)
     )
     pairs_with_finding, with_few_items = set(), list[Change]()
-    by_pair_and_part = group_by_part(changes, lambda line: (line.subject, line.reference))
-    for lines in map(without_early_means, by_pair_and_part):
+    for lines in group_by_part(changes, lambda line: (line.subject, line.reference)):
         categories = [
             category
             for line in lines
             for category in categories_by_task.get((line.subject, line.reference, line.scope.key), ())
         ]
+        end = max(map(last_position, lines))
+        outdated = [line for line in (*lines, *categories) if is_outdated(line, end)]
+        lines, categories = (
+            [line for line in part if not is_outdated(line, end)] for part in (lines, categories)
+        )
         if order := order_of(lines, categories):
-            yield Ranked(order, place_among_equals(lines, categories), on_pair(lines, categories))
+            yield Ranked(order, place_among_equals(lines, categories), on_pair(lines, categories, outdated))
             pairs_with_finding.add(pair_of(lines[0]))
         elif not lines[0].is_within_run:
             with_few_items += lines

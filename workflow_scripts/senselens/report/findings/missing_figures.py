@@ -20,16 +20,24 @@ CAUSES = (
 )
 
 
-def early_end(curve: Sequence[Headline], checkpoints: Sequence[Subject]) -> Headline | None:
+def early_end(
+    curve: Sequence[Headline], checkpoints: Sequence[Subject], verdicts: Verdicts
+) -> Headline | None:
     """Return the last figure of a curve that ends before its run does.
 
-    A task that is scored at every fourth checkpoint has not ended until its next figure is overdue.
+    A task that is scored at every fourth checkpoint has not ended until its next figure is overdue, or
+    until an evaluation has failed.
     """
     places = {checkpoint: place for place, checkpoint in enumerate(checkpoints)}
     figures = {places[headline.subject]: headline for headline in curve}
+    last = figures[max(figures)]
+    later_checkpoints = checkpoints[max(figures) + 1 :]
+    if any(last.scope.task in verdicts.failed_tasks.get(later.name, ()) for later in later_checkpoints):
+        return last
+    # The wait for the first figure counts as an interval too.
     intervals = [later - earlier for earlier, later in pairwise([-1, *sorted(figures)])]
     usual_interval = max(median_low(intervals), intervals[-1])  # A task may be scored less often by now.
-    return figures[max(figures)] if max(figures) + usual_interval < len(checkpoints) else None
+    return last if max(figures) + usual_interval < len(checkpoints) else None
 
 
 def what_is_missing(headlines: Sequence[Headline], verdicts: Verdicts) -> str:
@@ -38,7 +46,7 @@ def what_is_missing(headlines: Sequence[Headline], verdicts: Verdicts) -> str:
     assert run
     checkpoints = verdicts.checkpoints[run]
     curves = group_by(headlines, lambda headline: headline.scope.key)
-    ends = [end for curve in curves.values() if (end := early_end(curve, checkpoints))]
+    ends = [end for curve in curves.values() if (end := early_end(curve, checkpoints, verdicts))]
     tasks = {end.scope.task for end in ends if not end.scope.category}
     ends = [end for end in ends if not (end.scope.category and end.scope.task in tasks)]
     clauses = [

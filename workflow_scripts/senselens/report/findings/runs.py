@@ -133,7 +133,11 @@ def best_point(best: BestCheckpoint, run: RunPart) -> Point:
     if not best.last_against_best:
         decision = f"is best at its last checkpoint, {by}"
         if best.last != run.newest:
-            lacking = "average" if best.scope.kind == "average" else f"figure on {best.scope.task}"
+            lacking = (
+                "figure for the average over tasks"
+                if best.scope.kind == "average"
+                else f"figure on {best.scope.task}"
+            )
             ends = f"has no later {lacking}"
             decision = f"is best at {step_text(best.last)}, {by}, but {ends}"
         return Point(decision, is_minor=bool(run.open_breaks))

@@ -160,6 +160,9 @@ def task_sentences(lines: Sequence[Judged], categories: Sequence[Judged]) -> Ite
     for verdict, alike in group_by(unlike, lambda line: line.difference.verdict).items():
         if has_verdict(overall_lines(lines), verdict):
             yield f"It is {verdict} {places_text(alike, lines)}."
+    for line in on_tasks(lines):
+        if line not in overall_lines(lines)[:1] and (leading := leading_categories(line, categories)):
+            yield f"It is {line.difference.verdict} especially {places_text(leading, lines)}."
 
 
 def answers_sentence(change: Difference) -> str:
@@ -205,10 +208,10 @@ def loss_outside_the_mean(lines: Sequence[Judged]) -> list[Judged]:
     return by_size(line for line in outside if line.difference.verdict == WORSE)[:1]
 
 
-def leading_category(line: Judged, categories: Sequence[Judged]) -> list[Judged]:
-    """Return the category in which a pair differs the most, if it differs clearly more than its task.
+def leading_categories(line: Judged, categories: Sequence[Judged]) -> list[Judged]:
+    """Return the categories in which a pair differs clearly more than in their task, the largest first.
 
-    `line` is the pair's line on the task, whose verdict the category must share. It is not enough that no
+    `line` is the pair's line on the task, whose verdict a category must share. It is not enough that no
     other category reaches a verdict, because that can be luck.
     """
     if not (isinstance(line, Change) and is_decided(line)):
@@ -219,7 +222,7 @@ def leading_category(line: Judged, categories: Sequence[Judged]) -> list[Judged]
         for category in of_task
         if category.difference.verdict == line.difference.verdict
         and category.difference.is_clearly_larger_than(abs(line.difference.difference), len(of_task))
-    )[:1]
+    )
 
 
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
@@ -228,12 +231,14 @@ def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> E
     hidden = hidden_by_the_whole(lines, categories)
     leading: list[Judged] = leading_lines(summaries)
     is_whole_decided = any(map(is_decided, summaries))
-    standing_out = [category for line in summaries[:1] for category in leading_category(line, categories)]
+    standing_out = [
+        category for line in summaries[:1] for category in leading_categories(line, categories)[:1]
+    ]
     start = "overall, " if hidden or standing_out else ""
     of_whole = [overall_sentence(line, lines, start) for line in leading]
     places = [alike[0] for alike in hidden.values()] + source_of_a_loss(lines)
     places += [] if WORSE in hidden else loss_outside_the_mean(lines)
-    places += [category for line in places for category in leading_category(line, categories)]
+    places += [category for line in places for category in leading_categories(line, categories)[:1]]
     of_places = list(dict.fromkeys(map(place_sentence, standing_out + places)))
     pairs: list[Judged] = [line for line in summaries if isinstance(line, Change)]
     if not (hidden or is_whole_decided):

@@ -147,6 +147,7 @@ class TableReader:
         self.table = PlainTable({}, {})
         self.items: dict[tuple[ModelOnTask, str], tuple[LoggedItem, list[str]]] = {}
         self.empty_rows: dict[ModelOnTask, list[int]] = {}
+        self.empty_values: list[tuple[LoggedItem, str]] = []  # with their metric
         self.samples: set[tuple[ModelOnTask, str, str, str]] = set()
         values = (str(row.cells["value"]) for row in sheet.rows)
         self.has_decimal_commas = any(
@@ -198,6 +199,7 @@ class TableReader:
             self.samples.add((part, name, metric, sample))
         if math.isnan(value):
             self.empty_rows.setdefault(part, []).append(row.number)
+            self.empty_values.append((logged, metric))
             return
         logged.values.setdefault(metric, []).append(value)
         if metric not in task.directions:
@@ -234,6 +236,8 @@ def read_table(path: Path, _content_hash: str) -> PlainTable:
         unnamed = {value for item in task.items for value in item.values.get(UNNAMED, ())}
         if unnamed and unnamed <= {0, 1}:
             task.directions[UNNAMED] = "higher"
+    for logged, metric in reader.empty_values:  # NaN tells a missing value from a metric that does not apply.
+        logged.values.setdefault(metric, [math.nan])
     return reader.table
 
 
