@@ -66,6 +66,43 @@ def test_two_domains_that_move_the_whole_are_both_named():
     assert "especially on the domains code and math." in findings(world.verdicts(MARGINS))[0]
 
 
+def finding_on_questions(folder, **tasks):
+    """Each task gives, by category, its number of items and how many more the new model gets right."""
+    study = Planted(folder)
+    study.order = ["old", "new"]
+    for task, categories in tasks.items():
+        names, old, new = [], [], []
+        for name, (count, gain) in categories.items():
+            old += range(len(names), len(names) + count // 2)
+            new += range(len(names), len(names) + count // 2 + gain)
+            names += [name] * count
+        study.task(task, n=len(names), category=names.__getitem__)
+        study.scores(task, "old", old)
+        study.scores(task, "new", new)
+    return study.report("accuracy").findings[0]
+
+
+def test_the_category_that_moves_its_task_most_comes_before_a_small_one_that_moves_further(tmp_path):
+    flat = dict.fromkeys(("art", "law", "music"), (600, 0))
+    finding = finding_on_questions(tmp_path, t={"ethics": (60, -27), "algebra": (600, -120)} | flat)
+    assert "especially on the categories algebra and ethics." in finding
+
+
+def test_one_category_that_goes_the_other_way_does_not_make_the_rest_stand_out(tmp_path):
+    alike = dict.fromkeys(("art", "law", "music", "physics"), (600, 90))
+    finding = finding_on_questions(tmp_path, t=alike | {"ethics": (600, -120)})
+    assert "but worse on the category ethics" in finding and "especially" not in finding
+
+
+def test_the_category_behind_the_loss_of_each_task_gets_its_number(tmp_path):
+    flat = dict.fromkeys(("art", "law", "music"), (200, 0))
+    finding = finding_on_questions(
+        tmp_path, t=flat | {"algebra": (200, -60)}, u=flat | {"ethics": (200, -80)}
+    )
+    assert "On the category algebra of t, accuracy fell by 30.0 points" in finding
+    assert "On the category ethics of u, accuracy fell by 40.0 points" in finding
+
+
 def test_no_domain_is_named_when_all_change_alike():
     finding = two_mixes(-0.2, -0.2)
     assert finding.startswith("b is better than a on text.") and "domain" not in finding

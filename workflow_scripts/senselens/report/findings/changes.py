@@ -115,7 +115,7 @@ def decision_on(lines: Sequence[Change], categories: Sequence[Change]) -> str:
     where += by_measure([line for line in summaries if line.difference.verdict == verdict], summaries)
     if verdict == SAME:
         return f"{first} is as good as {second}{where}"
-    if standing_out := [line.scope for line in leading_categories(summaries[0], categories)]:
+    if standing_out := [line.scope for line in leading_categories(summaries[:1], categories)]:
         where += f", especially on {where_text(standing_out).removesuffix(f' of {standing_out[0].task}')}"
     exceptions = [" ".join(words) for words in hidden.items()] + [
         f"{line.difference.verdict} by {line.scope.measure}"

@@ -5,7 +5,9 @@ or on the task if there is only one. A figure is "in units" if it is no rate, as
 score are.
 """
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from statistics import median_low
 from typing import NamedTuple, TypeVar
 
 from senselens.grouping import group_by
@@ -32,6 +34,7 @@ from senselens.verdicts.trends import Trend
 Line = TypeVar("Line", Headline, Change, Trend, BestCheckpoint, Ranking)
 Judged = TypeVar("Judged", Change, Trend)
 BY_URGENCY = [WORSE, BETTER, SAME, UNCLEAR]  # the order in which a reader needs to hear of them
+MOST_CATEGORIES = 2  # whose numbers a finding gives because they stand out
 MEASURES = {False: "accuracy", True: "bits per byte"}  # by whether a figure is in bits
 
 
@@ -160,9 +163,6 @@ def task_sentences(lines: Sequence[Judged], categories: Sequence[Judged]) -> Ite
     for verdict, alike in group_by(unlike, lambda line: line.difference.verdict).items():
         if has_verdict(overall_lines(lines), verdict):
             yield f"It is {verdict} {places_text(alike, lines)}."
-    for line in on_tasks(lines):
-        if line not in overall_lines(lines)[:1] and (leading := leading_categories(line, categories)):
-            yield f"It is {line.difference.verdict} especially {places_text(leading, lines)}."
 
 
 def answers_sentence(change: Difference) -> str:
@@ -208,21 +208,29 @@ def loss_outside_the_mean(lines: Sequence[Judged]) -> list[Judged]:
     return by_size(line for line in outside if line.difference.verdict == WORSE)[:1]
 
 
-def leading_categories(line: Judged, categories: Sequence[Judged]) -> list[Judged]:
-    """Return the categories in which a pair differs clearly more than in their task, the largest first.
+def stands_out(category: Judged, task: Judged, of_task: Sequence[Judged]) -> bool:
+    """Return whether a category shares its task's verdict, and changes clearly more than is usual there.
 
-    `line` is the pair's line on the task, whose verdict a category must share. It is not enough that no
-    other category reaches a verdict, because that can be luck.
+    It must exceed the task's change and that of the median category. It is not enough that no other category
+    reaches a verdict, because that can be luck.
     """
-    if not (isinstance(line, Change) and is_decided(line)):
-        return []
-    of_task = [category for category in categories if category.scope.key.whole_task == line.scope.key]
-    return by_size(
-        category
-        for category in of_task
-        if category.difference.verdict == line.difference.verdict
-        and category.difference.is_clearly_larger_than(abs(line.difference.difference), len(of_task))
-    )
+    change, whole = category.difference, task.difference
+    sign = math.copysign(1, whole.difference)
+    usual = max(abs(whole.difference), median_low(sign * line.difference.difference for line in of_task))
+    return change.verdict == whole.verdict and change.is_clearly_larger_than(usual, len(of_task))
+
+
+def leading_categories(lines: Sequence[Judged], categories: Sequence[Judged]) -> list[Judged]:
+    """Return the categories that stand out in a pair's tasks. The one that moves its task most is first."""
+    by_task = group_by(categories, lambda category: category.scope.key.whole_task)
+    contributions = [
+        (abs(category.difference.difference) * category.difference.n / task.difference.n, category)
+        for task in lines
+        if isinstance(task, Change) and is_decided(task)
+        for category in by_task.get(task.scope.key, ())
+        if stands_out(category, task, by_task[task.scope.key])
+    ]
+    return [category for _, category in sorted(contributions, key=lambda pair: -pair[0])]
 
 
 def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> Evidence:
@@ -231,15 +239,14 @@ def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> E
     hidden = hidden_by_the_whole(lines, categories)
     leading: list[Judged] = leading_lines(summaries)
     is_whole_decided = any(map(is_decided, summaries))
-    standing_out = [
-        category for line in summaries[:1] for category in leading_categories(line, categories)[:1]
-    ]
-    start = "overall, " if hidden or standing_out else ""
-    of_whole = [overall_sentence(line, lines, start) for line in leading]
     places = [alike[0] for alike in hidden.values()] + source_of_a_loss(lines)
     places += [] if WORSE in hidden else loss_outside_the_mean(lines)
-    places += [category for line in places for category in leading_categories(line, categories)[:1]]
-    of_places = list(dict.fromkeys(map(place_sentence, standing_out + places)))
+    in_units = any(line.difference.is_in_units for line in summaries[:1])
+    tasks = [line for line in lines if line.difference.is_in_units == in_units or line in places]
+    standing_out = leading_categories(tasks, categories)
+    start = "overall, " if hidden or standing_out else ""
+    of_whole = [overall_sentence(line, lines, start) for line in leading]
+    of_places = list(dict.fromkeys(map(place_sentence, places + standing_out[:MOST_CATEGORIES])))
     pairs: list[Judged] = [line for line in summaries if isinstance(line, Change)]
     if not (hidden or is_whole_decided):
         of_whole += (what_would_settle(line.difference, line.scope) for line in pairs if line in leading)
@@ -248,5 +255,7 @@ def evidence_of(lines: Sequence[Judged], categories: Sequence[Judged] = ()) -> E
         *(answers_sentence(line.difference) for line in pairs),
         *task_sentences(lines, categories),
     ]
+    if others := standing_out[MOST_CATEGORIES:]:
+        details.append(f"The change also stands out {places_text(others, lines)}.")
     text = of_whole + of_places if is_whole_decided else of_places + of_whole
     return Evidence(sentences_text(*text), sentences_text(*details))
