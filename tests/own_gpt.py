@@ -94,7 +94,7 @@ def train_step(net, optimizer):
 @torch.no_grad()
 def log_probs(forward, tokens):
     """Each token's log-probability after those before it, and whether it is the likeliest."""
-    predicted = forward(torch.tensor([tokens]))[0, :-1].float().log_softmax(-1)
+    predicted = forward(torch.tensor([tokens]))[0, :-1].double().log_softmax(-1)
     targets = torch.tensor(tokens[1:])
     return predicted[range(len(targets)), targets], predicted.argmax(-1) == targets
 

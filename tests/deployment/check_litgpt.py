@@ -28,6 +28,10 @@ convert_hf_checkpoint(folder, model_name="pythia-70m", dtype="float32")
 net, tokenizer = GPT(Config.from_name("pythia-70m")), Tokenizer(folder)
 net.load_state_dict(torch.load(folder / "lit_model.pth"))
 net.max_seq_length = 512
+# In float32, rounding moves this model's scores by up to 0.01, and differently on each processor. So it
+# computes in float64. Its logits are very large, and subtracting their mean changes no probability.
+net.double()
+net.lm_head.weight.data -= net.lm_head.weight.data.mean(0)
 model = senselens.load_model(net, tokenizer=tokenizer)
 encode = lambda text: tokenizer.encode(text).tolist()
 load = lambda name, **more: senselens.load_task(name, data_dir=DATA, limit=12, **more)
@@ -36,14 +40,14 @@ net.eval()
 for task in map(load, ("piqa", "winogrande", "olmes-piqa", "olmes-piqa-letters", "lambada")):
     expected = [plain_score(net, encode, *x[:2]) for item in task.items for x in render(item)]
     scores = senselens.score(model, task)
-    assert scores["score"].tolist() == pytest.approx(expected, abs=5e-3), task.spec.name
+    assert scores["score"].tolist() == pytest.approx(expected, abs=1e-4), task.spec.name
 assert 0 < scores["greedy"].sum() < 12
 
 task = load("core-copa")
 texts = ([0, *encode(x.context + x.continuation)] for item in task.items for x in render(item))
 scores = senselens.score(model, task)
 expected = [log_probs(net, x)[0][-n:].sum().item() for x, n in zip(texts, scores["counted_tokens"])]
-assert scores["counted_score"].tolist() == pytest.approx(expected, abs=5e-3)
+assert scores["counted_score"].tolist() == pytest.approx(expected, abs=1e-4)
 
 task = load("nq-open")
 for item, written in zip(task.items, senselens.score(model, task)["written"]):
